@@ -1,0 +1,56 @@
+# rocbake includes this in the source's project(). It changes how the targets are built, never their code.
+include_guard(GLOBAL)
+cmake_policy(PUSH)
+cmake_policy(SET CMP0079 NEW) # lets a target be linked from another folder
+
+# DT_RPATH, unlike DT_RUNPATH, wins over LD_LIBRARY_PATH.
+add_link_options("LINKER:--disable-new-dtags")
+
+# ROCm's libraries have a DT_RUNPATH, so an old LD_LIBRARY_PATH could still replace the ones that they load.
+# Asking for those directly brings them under our DT_RPATH.
+function(rocbake_link_indirect_libraries)
+    if (ROCBAKE_ROCM_LIBRARIES)
+        list(JOIN ROCBAKE_ROCM_LIBRARIES ",-l:" libraries)
+        target_link_directories(ggml-hip PUBLIC ${ROCBAKE_ROCM_FOLDERS})
+        target_link_libraries(ggml-hip PRIVATE "-Wl,--push-state,--no-as-needed,-l:${libraries},--pop-state")
+    endif()
+endfunction()
+
+# Ninja starts files in the order of this list, and a slow one that starts last leaves the other cores idle.
+# The order is also the link order, so it must come from the names and not from measured times.
+function(rocbake_start_slow_files_first)
+    get_target_property(sources ggml-hip SOURCES)
+    set(ordered)
+    foreach(slow "(mmv[fq]|fattn|binbcast)[.]" mmq-instance fattn-mma fattn-tile-instance fattn-wmma "[a-z-]*-instance")
+        set(matching ${sources})
+        list(FILTER matching INCLUDE REGEX "/${slow}[^/]*$")
+        list(FILTER sources EXCLUDE REGEX "/${slow}[^/]*$")
+        list(APPEND ordered ${matching})
+    endforeach()
+    set_property(TARGET ggml-hip PROPERTY SOURCES ${ordered} ${sources})
+endfunction()
+
+function(rocbake_leave_out_tests folder)
+    get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
+    foreach(target IN LISTS targets)
+        if ((target MATCHES "^test-" OR folder STREQUAL "${CMAKE_SOURCE_DIR}/tests")
+                AND NOT target STREQUAL "test-backend-ops")
+            set_property(TARGET ${target} PROPERTY EXCLUDE_FROM_ALL ON)
+        endif()
+    endforeach()
+    get_directory_property(children DIRECTORY "${folder}" SUBDIRECTORIES)
+    foreach(child IN LISTS children)
+        rocbake_leave_out_tests("${child}")
+    endforeach()
+endfunction()
+
+function(rocbake_finish)
+    if (TARGET ggml-hip)
+        rocbake_link_indirect_libraries()
+        rocbake_start_slow_files_first()
+    endif()
+    rocbake_leave_out_tests("${CMAKE_SOURCE_DIR}")
+endfunction()
+
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL rocbake_finish)
+cmake_policy(POP)

@@ -1,0 +1,76 @@
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use console::style;
+
+use super::{App, print};
+use crate::diagnose::{self, Diagnosis};
+use crate::error::{Problem, Result};
+use crate::host::Distro;
+
+/// Name the cause and the fix for a build or run log
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  rocbake explain                                    The last build that failed
+  rocbake explain cmake.log
+  journalctl --user -u llama | rocbake explain -")]
+pub struct Args {
+    /// A file, or - for standard input [default: the last failed build's log]
+    log: Option<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("{0}")]
+#[diagnostic(code(usage), help("give a log file, or pipe one into `rocbake explain -`"))]
+struct NoLog(String);
+
+impl Problem for NoLog {}
+
+impl Args {
+    pub fn run(self, app: &App) -> Result<()> {
+        let diagnosis =
+            diagnose::explain(BufReader::with_capacity(1 << 18, self.open(app)?), &Distro::of(&app.cx.host))?;
+        app.report(&diagnosis, || in_words(&diagnosis))
+    }
+
+    fn open(self, app: &App) -> Result<Box<dyn Read>> {
+        let is_fed = std::fs::metadata("/dev/stdin").is_ok_and(|input| input.file_type().is_fifo() || input.is_file());
+        let path = match self.log {
+            Some(path) if path == Path::new("-") => return Ok(Box::new(io::stdin())),
+            Some(path) => path,
+            None => {
+                // A script's standard input is often an empty pipe, which is no log.
+                if is_fed && !io::BufRead::fill_buf(&mut io::stdin().lock())?.is_empty() {
+                    return Ok(Box::new(io::stdin()));
+                }
+                let last =
+                    app.cx.store.last_failure().ok_or_else(|| NoLog("no build has failed in this store".into()))?;
+                app.cx.progress.note(format!("reading {}", app.short(&last)));
+                last
+            }
+        };
+        Ok(Box::new(fs_err::File::open(path).map_err(|error| NoLog(error.to_string()))?))
+    }
+}
+
+fn in_words(Diagnosis { findings, first_error }: &Diagnosis) {
+    for (index, finding) in findings.iter().enumerate() {
+        out!("{}{}", if index == 0 { "" } else { "\n" }, style(&finding.id).red().bold());
+        let lines = [
+            ("line", finding.line.as_ref()),
+            ("cause", Some(&finding.cause)),
+            ("fix", Some(&finding.fix)),
+            ("report", finding.report.as_ref()),
+        ];
+        for (label, text) in lines {
+            text.inspect(|text| out!("{}", print::labelled(style(format!("  {label:7}")).dim(), text)));
+        }
+    }
+    match first_error {
+        _ if !findings.is_empty() => {}
+        Some(error) => out!("rocbake does not know this failure. The first error is:\n  {error}"),
+        None => out!("This log shows no error that rocbake can find."),
+    }
+}

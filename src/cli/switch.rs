@@ -1,0 +1,54 @@
+//! `use` and `rollback`.
+
+use super::{App, show};
+use crate::activate;
+use crate::error::Result;
+use crate::runtime::RuntimeError;
+use crate::store::Build;
+
+/// Make a build the current one
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  rocbake use strix-halo+rocwmma\n  rocbake use 3fa9")]
+pub struct Use {
+    /// An id, the start of one, or a variant
+    build: String,
+}
+
+/// Go back to the build before, pins included
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  rocbake rollback               To the build that was current before
+  rocbake rollback strix-halo    To that variant's build before its newest")]
+pub struct Rollback {
+    variant: Option<String>,
+}
+
+impl Use {
+    pub fn run(self, app: &App) -> Result<()> {
+        let build = app.cx.store.find_build(Some(&self.build))?;
+        if !build.rocm().exists() {
+            return Err(RuntimeError::NoToolchain(build.variant).into());
+        }
+        activate::make_current(&app.cx, &build)?;
+        report(app, &build)
+    }
+}
+
+impl Rollback {
+    pub fn run(self, app: &App) -> Result<()> {
+        report(app, &activate::roll_back(&app.cx, self.variant.as_deref())?)
+    }
+}
+
+fn report(app: &App, build: &Build) -> Result<()> {
+    let is_current = app.cx.store.state()?.is_current(build.id());
+    app.report(&show::document(build, is_current), || {
+        let (name, id, pins) = (&build.variant, build.id(), &build.manifest.pins);
+        if is_current {
+            out!("The current build is {name} ({id}): {pins}\nA server that is running keeps its old build until it restarts.");
+        } else {
+            out!("{name} is back at {id}: {pins}");
+        }
+    })
+}

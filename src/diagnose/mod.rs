@@ -1,0 +1,41 @@
+//! What is wrong and how to fix it: in a log, on the host, or in a choice of versions.
+
+pub mod host;
+mod log;
+pub mod versions;
+
+use serde::Serialize;
+
+pub use log::{Diagnosis, explain};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Ok,
+    Warning,
+    Error,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Finding {
+    pub id: String,
+    pub level: Level,
+    pub cause: String,
+    /// Empty where there is nothing to fix.
+    pub fix: String,
+    /// The line of the log that showed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report: Option<String>,
+}
+
+impl Finding {
+    fn new(id: &str, level: Level, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { id: id.to_owned(), level, cause: cause.into(), fix: fix.into(), line: None, report: None }
+    }
+
+    pub fn as_warning(&self) -> String {
+        format!("{} [{}]\n{}", self.cause, self.id, self.fix)
+    }
+}

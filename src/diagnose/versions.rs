@@ -1,0 +1,120 @@
+//! Warns of versions that build well and then misbehave.
+
+use jiff::civil::Date;
+use serde::Deserialize;
+
+use super::host::Kernel;
+use super::{Finding, Level};
+use crate::model::{GfxTarget, Recipe, RocmVersion, VersionRequest};
+
+/// What is about to be built.
+pub struct Case<'a> {
+    pub recipe: &'a Recipe,
+    pub rocm: Option<&'a RocmVersion>,
+    pub kernel: Option<Kernel>,
+    pub build_number: u64,
+    /// Whether a file of the patched source holds a text.
+    pub source_has: &'a dyn Fn(&str, &str) -> bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Rule {
+    id: String,
+    cause: String,
+    fix: String,
+    report: Option<String>,
+    targets: Vec<GfxTarget>,
+    integrated: bool,
+    rocwmma: bool,
+    rocm: Vec<VersionRequest>,
+    nightlies_before: Option<Date>,
+    kernel: Option<Kernel>,
+    source: Option<SourceText>,
+    unless_patch: Option<String>,
+    unless_flag: Option<String>,
+    hits: Vec<String>,
+    misses: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct SourceText {
+    file: String,
+    text: String,
+    below: u64,
+}
+
+fn rules() -> Vec<Rule> {
+    #[derive(Deserialize)]
+    struct Table {
+        rule: Vec<Rule>,
+    }
+    toml::from_str::<Table>(include_str!("version_rules.toml")).expect("the embedded rules are valid").rule
+}
+
+impl Rule {
+    fn applies(&self, case: &Case<'_>) -> bool {
+        let Recipe { targets, rocwmma, patches, hip_flags, .. } = case.recipe;
+        let is_hit = |target: &GfxTarget| {
+            (self.targets.is_empty() || self.targets.contains(target)) && (!self.integrated || target.is_integrated())
+        };
+        let is_bad = |version: &RocmVersion| match version.date().zip(self.nightlies_before) {
+            Some((date, first_good)) => date < first_good,
+            None => self.rocm.iter().any(|bad| bad.accepts(version)),
+        };
+        targets.iter().any(is_hit)
+            && (!self.rocwmma || *rocwmma)
+            && (self.rocm.is_empty() || case.rocm.is_some_and(is_bad))
+            && self.kernel.is_none_or(|kernel| case.kernel == Some(kernel))
+            && !patches.iter().any(|patch| Some(&patch.name) == self.unless_patch.as_ref())
+            && !self.unless_flag.as_ref().is_some_and(|cure| hip_flags.iter().any(|flag| flag.contains(cure)))
+            && self
+                .source
+                .as_ref()
+                .is_none_or(|it| case.build_number < it.below && (case.source_has)(&it.file, &it.text))
+    }
+}
+
+pub fn check(case: &Case<'_>) -> Vec<Finding> {
+    let finding =
+        |rule: Rule| Finding { report: rule.report, ..Finding::new(&rule.id, Level::Warning, rule.cause, rule.fix) };
+    rules().into_iter().filter(|rule| rule.applies(case)).map(finding).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Patch, PatchBody};
+
+    fn applies(rule: &Rule, case: &str) -> bool {
+        let words: Vec<_> = case.split(' ').collect();
+        let patch = |name: &&str| Patch {
+            name: name.to_string(),
+            optional: false,
+            body: PatchBody::Text { text: String::new() },
+        };
+        let recipe = Recipe {
+            targets: vec![words[0].parse().unwrap()],
+            rocwmma: words.contains(&"rocwmma"),
+            patches: words[2..].iter().map(patch).collect(),
+            hip_flags: words[2..].iter().map(|word| word.to_string()).collect(),
+            ..Recipe::default()
+        };
+        rule.applies(&Case {
+            recipe: &recipe,
+            rocm: Some(&words[1].parse().unwrap()),
+            kernel: words.contains(&"fixed").then_some(Kernel::Fixed).or(words.contains(&"old").then_some(Kernel::Old)),
+            build_number: 10043,
+            source_has: &|_, _| words.contains(&"source"),
+        })
+    }
+
+    #[test]
+    fn every_rule_applies_to_its_hits_and_not_to_its_misses() {
+        for rule in rules() {
+            assert!(!rule.hits.is_empty() && !rule.misses.is_empty(), "{} lacks cases", rule.id);
+            rule.hits.iter().for_each(|case| assert!(applies(&rule, case), "{}: {case}", rule.id));
+            rule.misses.iter().for_each(|case| assert!(!applies(&rule, case), "{}: {case}", rule.id));
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Inflates on a thread of its own, so that writing files does not hold it up.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::sync::mpsc::{self, Receiver};
+use std::thread::Scope;
+
+const BLOCK: usize = 1 << 20;
+const BLOCKS_AHEAD: usize = 16;
+
+pub struct Gunzip {
+    blocks: Receiver<io::Result<Vec<u8>>>,
+    spent: mpsc::Sender<Vec<u8>>,
+    block: io::Cursor<Vec<u8>>,
+}
+
+impl Gunzip {
+    pub fn spawn<'scope>(scope: &'scope Scope<'scope, '_>, packed: impl Read + Send + 'scope) -> Self {
+        let (filled, blocks) = mpsc::sync_channel(BLOCKS_AHEAD);
+        let (spent, reusable) = mpsc::channel::<Vec<u8>>();
+        scope.spawn(move || {
+            let mut decoder = flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(BLOCK / 2, packed));
+            loop {
+                let mut block = reusable.try_recv().unwrap_or_default();
+                block.resize(BLOCK, 0);
+                let read = decoder.read(&mut block);
+                let goes_on = matches!(read, Ok(1..));
+                let block = read.map(|count| {
+                    block.truncate(count);
+                    block
+                });
+                if filled.send(block).is_err() || !goes_on {
+                    break;
+                }
+            }
+        });
+        Self { blocks, spent, block: io::Cursor::default() }
+    }
+}
+
+impl Read for Gunzip {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.block.fill_buf()?.is_empty()
+            && let Ok(next) = self.blocks.recv()
+        {
+            let _ = self.spent.send(std::mem::replace(&mut self.block, io::Cursor::new(next?)).into_inner());
+        }
+        self.block.read(buffer)
+    }
+}

@@ -1,0 +1,64 @@
+//! An archive's links. They are made last, so that no file is ever written through one.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use super::ArchiveError;
+use crate::error::Result;
+
+/// As many as Linux follows.
+const MOST_HOPS: u32 = 40;
+
+/// Links by their path in the tree.
+#[derive(Default)]
+pub struct Links {
+    pub symbolic: BTreeMap<PathBuf, PathBuf>,
+    pub hard: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Links {
+    /// The links' folders must exist already.
+    pub fn create(mut self, root: &Path) -> Result<()> {
+        let refuse = |path: &Path, reason| ArchiveError::Unsafe { path: path.to_owned(), reason };
+        let vacant = |path: &Path| match root.join(path) {
+            place if place.symlink_metadata().is_ok() => Err(refuse(path, "is both a link and something else")),
+            place => Ok(place),
+        };
+        for (path, target) in self.hard {
+            if let Some(target) = self.symbolic.get(&target).cloned() {
+                self.symbolic.insert(path, target);
+            } else if root.join(&target).is_file() {
+                fs_err::hard_link(root.join(target), vacant(&path)?)?;
+            } else {
+                return Err(refuse(&path, "is a hard link to no file of the archive").into());
+            }
+        }
+        for (path, target) in &self.symbolic {
+            if resolve(&self.symbolic, PathBuf::new(), path, &mut 0).is_none() {
+                return Err(refuse(path, "is a link that leaves the tree").into());
+            }
+            fs_err::os::unix::fs::symlink(target, vacant(path)?)?;
+        }
+        Ok(())
+    }
+}
+
+/// Where `path` leads from `place`, unless that is outside the tree or nowhere.
+fn resolve(links: &BTreeMap<PathBuf, PathBuf>, mut place: PathBuf, path: &Path, hops: &mut u32) -> Option<PathBuf> {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => place.pop().then_some(())?,
+            Component::Normal(name) => match links.get(&place.join(name)) {
+                None => place.push(name),
+                Some(_) if *hops == MOST_HOPS => return None,
+                Some(target) => {
+                    *hops += 1;
+                    place = resolve(links, place, target, hops)?;
+                }
+            },
+            Component::RootDir | Component::Prefix(_) => return None,
+        }
+    }
+    Some(place)
+}

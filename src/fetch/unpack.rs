@@ -1,0 +1,138 @@
+//! Unpacks a tar.gz from a stream, and refuses one that could write outside its folder.
+
+use std::cell::Cell;
+use std::io::{self, Read, Write};
+use std::path::{Component, Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use fs_err::os::unix::fs::OpenOptionsExt;
+use tar::EntryType;
+
+use super::gunzip::Gunzip;
+use super::links::Links;
+use crate::error::{Problem, Result};
+use crate::model::Running;
+
+/// A one-family tarball unpacks to 13 GB at most, in tens of thousands of entries.
+const MOST_BYTES: u64 = 200 << 30;
+const MOST_ENTRIES: u64 = 2_000_000;
+/// The tar crate holds a long name or an extended header in memory.
+const LARGEST_HEADER: u64 = 1 << 20;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[diagnostic(help("nothing was installed; check the address, or choose another version"))]
+pub enum ArchiveError {
+    #[error("the download is a web page, not a tar.gz; a login page or a proxy may have answered in its place")]
+    WebPage,
+    #[error("the archive is damaged or cut short: {0}")]
+    Damaged(String),
+    #[error("the archive is not safe to unpack: `{}` {reason}", path.display())]
+    Unsafe { path: PathBuf, reason: &'static str },
+    #[error("the archive holds more than the limit of 200 GiB or {MOST_ENTRIES} entries")]
+    TooLarge,
+}
+
+impl Problem for ArchiveError {}
+
+fn damaged(error: io::Error) -> ArchiveError {
+    ArchiveError::Damaged(error.to_string().replace(char::is_control, "?"))
+}
+
+/// Unpacks into the empty folder `root`. `size` is that of the packed stream, for the progress bar.
+pub fn unpack(packed: &mut (dyn Read + Send), root: &Path, size: Option<u64>, step: &Running<'_>) -> Result<()> {
+    let mut start = Vec::new();
+    packed.take(64).read_to_end(&mut start)?;
+    if String::from_utf8_lossy(&start).trim_start_matches('\u{feff}').trim_start().starts_with('<') {
+        return Err(ArchiveError::WebPage.into());
+    }
+    let mut done = 0;
+    let packed = Metered(start.chain(packed), |count| {
+        done += count;
+        step.advance(done, size);
+        Ok(())
+    });
+    let disk = fs_err::File::open(root)?.into_file();
+    std::thread::scope(|scope| {
+        let (_until_done, done) = mpsc::channel::<()>();
+        // Keeps the disk busy meanwhile, so that the sync before publishing finds little left to do.
+        scope.spawn(move || {
+            while done.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {
+                let _ = rustix::fs::syncfs(&disk);
+            }
+        });
+        extract(Gunzip::spawn(scope, packed), root)
+    })
+}
+
+fn extract(stream: impl Read, root: &Path) -> Result<()> {
+    let allowance = Cell::new(LARGEST_HEADER);
+    let mut archive = tar::Archive::new(Metered(stream, |count| {
+        allowance.set(allowance.get().checked_sub(count).ok_or_else(|| io::Error::other("a header is too long"))?);
+        Ok(())
+    }));
+    let (mut links, mut buffer, mut bytes) = (Links::default(), vec![0; 1 << 18], 0u64);
+    for (count, entry) in (1..).zip(archive.entries().map_err(damaged)?) {
+        let mut entry = entry.map_err(damaged)?;
+        bytes = bytes.saturating_add(entry.size());
+        if bytes > MOST_BYTES || count > MOST_ENTRIES {
+            return Err(ArchiveError::TooLarge.into());
+        }
+        allowance.set(entry.size() + LARGEST_HEADER);
+        let kind = entry.header().entry_type();
+        if kind == EntryType::XGlobalHeader {
+            continue;
+        }
+        let path = inside(&entry.path().map_err(damaged)?)?;
+        let target = entry.link_name().map_err(damaged)?.unwrap_or_default().into_owned();
+        fs_err::create_dir_all(root.join(if kind.is_dir() { &path } else { path.parent().unwrap_or(&path) }))?;
+        match kind {
+            EntryType::Directory => {}
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+                write_file(&mut entry, &root.join(path), &mut buffer)?;
+            }
+            EntryType::Symlink => drop(links.symbolic.insert(path, target)),
+            EntryType::Link => links.hard.push((path, inside(&target)?)),
+            _ => return Err(ArchiveError::Unsafe { path, reason: "is a device or another special file" }.into()),
+        }
+    }
+    // Reading to the end checks gzip's checksum. A whole tar ends in two empty blocks, and one has been read.
+    allowance.set(MOST_BYTES);
+    if io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(damaged)? < 512 {
+        return Err(ArchiveError::Damaged("its end is missing".into()).into());
+    }
+    links.create(root)
+}
+
+fn inside(path: &Path) -> Result<PathBuf, ArchiveError> {
+    let steps = path.components().filter(|step| *step != Component::CurDir);
+    let refuse = || ArchiveError::Unsafe { path: path.to_owned(), reason: "lies outside the tree" };
+    steps.map(|step| matches!(step, Component::Normal(_)).then_some(step).ok_or_else(refuse)).collect()
+}
+
+fn write_file(entry: &mut tar::Entry<'_, impl Read>, path: &Path, buffer: &mut [u8]) -> Result<()> {
+    let is_program = entry.header().mode().is_ok_and(|mode| mode & 0o100 != 0);
+    let mut options = fs_err::OpenOptions::new();
+    let mut file =
+        options.write(true).create(true).truncate(true).mode(if is_program { 0o755 } else { 0o644 }).open(path)?;
+    let mut left = entry.size();
+    while left > 0 {
+        let count = entry.read(buffer).map_err(damaged)?;
+        if count == 0 {
+            return Err(ArchiveError::Damaged("it ends in the middle of a file".into()).into());
+        }
+        file.write_all(&buffer[..count])?;
+        left = left.saturating_sub(count as u64);
+    }
+    Ok(())
+}
+
+/// A reader that reports the size of each read.
+struct Metered<R, F: FnMut(u64) -> io::Result<()>>(R, F);
+
+impl<R: Read, F: FnMut(u64) -> io::Result<()>> Read for Metered<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        self.1(count as u64).map(|()| count)
+    }
+}

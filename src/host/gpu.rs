@@ -1,0 +1,72 @@
+//! GPUs as the kernel's compute driver (KFD) lists them. This needs no ROCm.
+
+use super::{Host, entries, field, file_name};
+use crate::model::GfxTarget;
+
+#[derive(Debug, Clone)]
+pub struct Gpu {
+    pub target: GfxTarget,
+    /// Its number for `ROCR_VISIBLE_DEVICES`.
+    pub index: usize,
+    pub render_minor: Option<u64>,
+    pub memory: Option<u64>,
+    /// The system memory that it may map.
+    pub gtt: Option<u64>,
+    pub mes_firmware: Option<String>,
+    /// Whether the kernel reports the size of the wave save area, which came with the fix for gfx1151's hangs.
+    pub reports_cwsr_size: bool,
+}
+
+pub fn detect(host: &Host) -> Vec<Gpu> {
+    let mut nodes = entries(&host.system("/sys/class/kfd/kfd/topology/nodes"));
+    nodes.sort_by_key(|node| file_name(node).parse::<u32>().ok());
+    let mut gpus = Vec::new();
+    for node in nodes {
+        let properties = std::fs::read_to_string(node.join("properties")).unwrap_or_default();
+        let number = |key| field(&properties, key, ' ')?.parse::<u64>().ok();
+        let version = number("gfx_target_version").and_then(|version| u32::try_from(version).ok());
+        let (Some(1..), Some(version @ 1..)) = (number("simd_count"), version) else { continue };
+        let (target, render_minor) = (GfxTarget::from_kfd(version), number("drm_render_minor"));
+        let device = |file| device_file(host, render_minor, file);
+        let bank = std::fs::read_to_string(node.join("mem_banks/0/properties")).unwrap_or_default();
+        let memory = device("mem_info_vram_total").or_else(|| field(&bank, "size_in_bytes", ' ').map(str::to_owned));
+        gpus.push(Gpu {
+            target,
+            index: gpus.len(),
+            render_minor,
+            memory: memory.and_then(|bytes| bytes.parse().ok()),
+            gtt: device("mem_info_gtt_total").and_then(|bytes| bytes.parse().ok()),
+            mes_firmware: device("fw_version/mes_fw_version"),
+            reports_cwsr_size: number("cwsr_size").is_some(),
+        });
+    }
+    gpus
+}
+
+/// A file of the GPU's PCI device: through its render node, or, where sysfs shows none, the first card that has it.
+fn device_file(host: &Host, render_minor: Option<u64>, file: &str) -> Option<String> {
+    let drm = host.system("/sys/class/drm");
+    let own = render_minor.map(|minor| drm.join(format!("renderD{minor}"))).filter(|node| node.exists());
+    let nodes = own.map_or_else(|| entries(&drm), |node| vec![node]);
+    let text = nodes.iter().find_map(|node| std::fs::read_to_string(node.join("device").join(file)).ok())?;
+    Some(text.trim().to_owned())
+}
+
+impl Host {
+    /// The GPUs worth building for, and the small iGPUs that are left out because there is a better one.
+    pub fn chosen_gpus(&self) -> (Vec<&Gpu>, Vec<&Gpu>) {
+        let has_better = self.gpus.iter().any(|gpu| !gpu.target.is_small());
+        self.gpus.iter().partition(|gpu| !(has_better && gpu.target.is_small()))
+    }
+
+    pub fn has_gpu_for(&self, targets: &[GfxTarget]) -> bool {
+        self.gpus.iter().any(|gpu| targets.contains(&gpu.target))
+    }
+
+    /// `ROCR_VISIBLE_DEVICES` for a build that leaves out some of this machine's GPUs, but not all.
+    pub fn visible_devices(&self, targets: &[GfxTarget]) -> Option<String> {
+        let served: Vec<_> =
+            self.gpus.iter().filter(|gpu| targets.contains(&gpu.target)).map(|gpu| gpu.index).collect();
+        (1..self.gpus.len()).contains(&served.len()).then(|| crate::model::text::join(served, ","))
+    }
+}

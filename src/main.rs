@@ -1,0 +1,50 @@
+//! rocbake builds llama.cpp for AMD GPUs. docs/architecture.md is the map of these modules.
+
+mod activate;
+mod bake;
+mod cli;
+mod config;
+mod context;
+mod diagnose;
+mod document;
+mod error;
+mod fetch;
+mod host;
+mod input;
+mod model;
+mod nightly;
+mod pipeline;
+mod plan;
+mod recipe;
+mod resolve;
+mod runtime;
+mod source;
+mod store;
+mod toolchain;
+mod upkeep;
+
+use std::process::ExitCode;
+
+/// The same program serves as a build's helpers, chosen by the name that it is called by.
+fn main() -> ExitCode {
+    let mut arguments = std::env::args_os();
+    let name = arguments.next().unwrap_or_default();
+    let helper = match host::file_name(name.as_ref()) {
+        bake::cmake_child::ROLE => bake::cmake_child::main,
+        bake::precompiled::ROLE => bake::precompiled::main,
+        plan::LAUNCHER => bake::launcher::main,
+        host::tether::GUARD => host::tether::guard,
+        _ => return cli::main(),
+    };
+    helper(&arguments.collect::<Vec<_>>()).unwrap_or_else(|error| {
+        eprintln!("rocbake: error: {error}");
+        ExitCode::from(127)
+    })
+}
+
+/// Property tests try the same cases in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1151), failure_persistence: None, ..Config::default() }
+}

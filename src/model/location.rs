@@ -1,0 +1,133 @@
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::LazyLock;
+use std::{fmt, str::FromStr};
+
+use regex::Regex;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+
+use super::Invalid;
+
+/// A URL, an ssh address for git, or a path.
+///
+/// It prints, serialises and compares without its credentials. Only [`Location::reveal`] gives them out.
+#[derive(Clone, SerializeDisplay, DeserializeFromStr)]
+pub struct Location(String);
+
+impl Location {
+    pub fn fixed(url: &'static str) -> Self {
+        Self(url.to_owned())
+    }
+
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+
+    pub fn as_path(&self) -> Option<&Path> {
+        let is_remote = self.0.split_once(':').is_some_and(|(before, _)| !before.contains('/'));
+        (!is_remote).then(|| Path::new(&self.0))
+    }
+
+    /// The place of `name` in this folder.
+    pub fn join(&self, name: &str) -> Self {
+        if let Some(path) = self.as_path() {
+            return Self::from(path.join(name).as_path());
+        }
+        let (folder, query) = self.split_query();
+        let folder = folder.trim_end_matches("index.html").trim_end_matches('/');
+        Self(format!("{folder}/{}{query}", name.replace('+', "%2B")))
+    }
+
+    pub fn with_query(&self, pairs: &[(&str, &str)]) -> Self {
+        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+        Self(format!("{}{}{query}", self.0, if self.0.contains('?') { '&' } else { '?' }))
+    }
+
+    pub fn file_name(&self) -> String {
+        let path = self.as_path().map_or_else(|| redact(self.split_query().0), Path::to_string_lossy);
+        path.trim_end_matches('/').rsplit('/').next().unwrap_or_default().replace("%2B", "+")
+    }
+
+    fn split_query(&self) -> (&str, &str) {
+        self.0.split_at(self.0.find('?').unwrap_or(self.0.len()))
+    }
+}
+
+/// `text` without the user, the password and the secret query values of each URL in it.
+pub fn redact(text: &str) -> Cow<'_, str> {
+    static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
+        let user = r"((?:https?|rediss?)://)[^/\s]*@";
+        let password = r"(ssh://[^/:@\s]*):[^/\s]*(@)";
+        let query = r#"([?&][a-z_-]*(?:token|key|sig|signature|credential|password|secret|auth)[a-z_-]*=)[^&\s"']*"#;
+        Regex::new(&format!("(?i){user}|{password}|{query}")).expect("the pattern is valid")
+    });
+    let may_hold_one = text.contains("://") && text.contains(['@', '?']);
+    if may_hold_one { SECRETS.replace_all(text, "$1$2$3$4") } else { text.into() }
+}
+
+impl FromStr for Location {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let text = text.trim();
+        let invalid = || Invalid::new(text, "a path or an http, https, ssh or git URL");
+        // Git reads `name::address` as a helper program to run.
+        let is_helper = text.split_once("::").is_some_and(|(name, _)| !name.contains('/'));
+        if text.is_empty() || text.starts_with('-') || text.contains(char::is_control) || is_helper {
+            return Err(invalid());
+        }
+        if !text.contains("://") {
+            return Ok(Self(text.to_owned()));
+        }
+        let url = url::Url::parse(text).map_err(|_| invalid())?;
+        match url.scheme() {
+            "file" => Ok(Self::from(url.to_file_path().map_err(|()| invalid())?.as_path())),
+            "http" | "https" | "ssh" | "git" => Ok(Self(url.into())),
+            _ => Err(invalid()),
+        }
+    }
+}
+
+impl From<&Path> for Location {
+    fn from(path: &Path) -> Self {
+        Self(path.to_string_lossy().into_owned())
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&redact(&self.0))
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        redact(&self.0).fmt(f)
+    }
+}
+
+impl PartialEq for Location {
+    fn eq(&self, other: &Self) -> bool {
+        redact(&self.0) == redact(&other.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_are_not_shown() {
+        let location: Location = "https://me:p@ss@nas/rocm/?id=7&access_token=abc".parse().unwrap();
+        assert_eq!(location.join("a+b.tar.gz").to_string(), "https://nas/rocm/a%2Bb.tar.gz?id=7&access_token=");
+        assert_eq!(redact("at ssh://git:pw@host/x"), "at ssh://git@host/x");
+    }
+
+    #[test]
+    fn git_options_and_helpers_are_no_locations() {
+        for text in ["--upload-pack=x", "ext::sh -c id", "ftp://host/x", "a\nb", ""] {
+            assert!(text.parse::<Location>().is_err(), "{text}");
+        }
+        assert!("git@host:me/llama.cpp".parse::<Location>().unwrap().as_path().is_none());
+    }
+}

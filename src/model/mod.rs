@@ -1,0 +1,80 @@
+//! Types that every layer shares. Nothing here does I/O.
+
+mod digest;
+mod location;
+mod manifest;
+mod name;
+mod pins;
+mod progress;
+mod recipe;
+mod settings;
+mod target;
+pub mod text;
+mod version;
+
+pub use digest::{BuildId, GitId, Hashing, Sha256};
+pub use location::{Location, redact};
+pub use manifest::{Inputs, Manifest, PatchOutcome, PatchStatus};
+pub use name::{GitRef, Name, Word};
+pub use pins::{FilePin, PagePin, Pins, SourcePin, ToolchainPin};
+pub use progress::{Event, Progress, Running, Step};
+pub use recipe::{
+    Cpu, Patch, PatchBody, Recipe, RecipeRef, Selection, SourceRequest, ToolchainChoice, ToolchainRequest, Trial,
+};
+pub use settings::{Check, Gate, Settings};
+pub use target::{GfxTarget, Rocwmma};
+pub use version::{Channel, RocmVersion, VersionRequest};
+
+/// The format of the lock, the manifest and the state file.
+pub const FORMAT: u32 = 1;
+
+/// Text from outside that is not what its place asks for.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("`{text}` is not {expected}")]
+#[diagnostic(code(usage))]
+pub struct Invalid {
+    text: String,
+    expected: String,
+}
+
+impl Invalid {
+    pub fn new(text: &str, expected: impl Into<String>) -> Self {
+        Self { text: redact(text).replace(char::is_control, "?"), expected: expected.into() }
+    }
+}
+
+impl crate::error::Problem for Invalid {}
+
+/// Defines a string that has passed a check, and that serde reads through the same check.
+macro_rules! checked_string {
+    ($(#[$doc:meta])* $name:ident, $expected:literal, $check:expr) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(serde_with::SerializeDisplay, serde_with::DeserializeFromStr)]
+        pub struct $name(String);
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::model::Invalid;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                let (text, check): (_, fn(&str) -> bool) = (text.trim(), $check);
+                if check(text) { Ok(Self(text.to_owned())) } else { Err(Self::Err::new(text, $expected)) }
+            }
+        }
+
+        impl std::ops::Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+use checked_string;

@@ -1,0 +1,96 @@
+//! What a recipe's requests resolved to. This is the content of a lock.
+
+use std::fmt;
+
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use super::{GitId, Location, RocmVersion, Sha256, SourceRequest, ToolchainRequest};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pins {
+    /// The hashes of the patches that come from URLs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<Sha256>,
+    pub toolchain: ToolchainPin,
+    pub source: SourcePin,
+    /// Built in place of `source` when rocWMMA is on and `source` no longer has it.
+    pub fallback: Option<SourcePin>,
+    pub page: Option<PagePin>,
+    /// Absent where the toolchain's own headers serve.
+    pub rocwmma_headers: Option<SourcePin>,
+}
+
+impl Pins {
+    /// The source that is compiled.
+    pub fn built_source(&self) -> &SourcePin {
+        self.fallback.as_ref().unwrap_or(&self.source)
+    }
+}
+
+impl fmt::Display for Pins {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "llama.cpp {} on {}", self.built_source(), self.toolchain)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolchainPin {
+    pub resolved: Date,
+    pub version: Option<RocmVersion>,
+    pub family: Option<String>,
+    /// The tarball, or the folder of an installed ROCm.
+    pub url: Location,
+    pub size: Option<u64>,
+    /// AMD publishes no hashes, so this is known only after the first download.
+    pub sha256: Option<Sha256>,
+    pub asked: ToolchainRequest,
+}
+
+impl fmt::Display for ToolchainPin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.version {
+            Some(version) => write!(f, "ROCm {version}"),
+            None => write!(f, "ROCm from {}", self.url.file_name()),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SourcePin {
+    pub resolved: Date,
+    /// The tag that a channel led to, or the ref as it was asked.
+    #[serde(rename = "ref")]
+    pub reference: String,
+    pub commit: GitId,
+    /// For a working copy this includes the changes on top of `commit`.
+    pub tree: GitId,
+    pub build_number: u64,
+    /// The number of the nearest `b` tag at or before the commit.
+    pub nearest_tag: Option<u64>,
+    pub asked: SourceRequest,
+}
+
+impl fmt::Display for SourcePin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.commit.starts_with(&self.reference) {
+            f.write_str(self.commit.short())
+        } else {
+            write!(f, "{} ({})", self.reference, self.commit.short())
+        }
+    }
+}
+
+/// llama-server's web page for one `b` tag. No `file` records that there was none to be had.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PagePin {
+    pub tag: u64,
+    pub file: Option<FilePin>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FilePin {
+    pub url: Location,
+    pub size: u64,
+    pub sha256: Sha256,
+}

@@ -1,0 +1,159 @@
+//! What to build, once every layer is applied.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{GfxTarget, GitRef, Location, Name, Sha256, VersionRequest, Word};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub targets: Vec<GfxTarget>,
+    pub rocwmma: bool,
+    pub rocwmma_headers: Option<SourceRequest>,
+    pub patches: Vec<Patch>,
+    pub toolchain: ToolchainRequest,
+    pub source: SourceRequest,
+    pub cpu: Cpu,
+    pub ui: bool,
+    pub precompiled_headers: bool,
+    pub hip_flags: Vec<String>,
+    pub cmake: BTreeMap<String, String>,
+}
+
+impl Default for Recipe {
+    fn default() -> Self {
+        Self {
+            targets: Vec::new(),
+            rocwmma: false,
+            rocwmma_headers: None,
+            patches: Vec::new(),
+            toolchain: ToolchainRequest {
+                choice: ToolchainChoice::Version(VersionRequest::Stable),
+                family: None,
+                mirror: None,
+                sha256: None,
+            },
+            source: SourceRequest::llama_cpp(),
+            cpu: Cpu::Native,
+            ui: true,
+            precompiled_headers: true,
+            hip_flags: Vec::new(),
+            cmake: BTreeMap::new(),
+        }
+    }
+}
+
+impl Recipe {
+    pub fn has_vulkan(&self) -> bool {
+        self.cmake.get("GGML_VULKAN").is_some_and(|value| value != "OFF" && value != "0")
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cpu {
+    Native,
+    Portable,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolchainRequest {
+    #[serde(flatten)]
+    pub choice: ToolchainChoice,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub family: Option<Word>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<Location>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<Sha256>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ToolchainChoice {
+    Version(VersionRequest),
+    Url(Location),
+    Path(PathBuf),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum SourceRequest {
+    Git {
+        repo: Location,
+        #[serde(rename = "ref")]
+        reference: GitRef,
+    },
+    Folder {
+        path: PathBuf,
+    },
+}
+
+impl SourceRequest {
+    pub const LLAMA_CPP: &str = "https://github.com/ggml-org/llama.cpp";
+    pub const ROCWMMA: &str = "https://github.com/ROCm/rocWMMA.git";
+
+    pub fn llama_cpp() -> Self {
+        Self::Git { repo: Location::fixed(Self::LLAMA_CPP), reference: GitRef::fixed("release") }
+    }
+
+    pub fn rocwmma() -> Self {
+        Self::Git { repo: Location::fixed(Self::ROCWMMA), reference: GitRef::fixed("HEAD") }
+    }
+
+    pub fn location(&self) -> Location {
+        match self {
+            Self::Git { repo, .. } => repo.clone(),
+            Self::Folder { path } => path.as_path().into(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Patch {
+    pub name: String,
+    pub optional: bool,
+    #[serde(flatten)]
+    pub body: PatchBody,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum PatchBody {
+    Text { text: String },
+    Remote { url: Location, sha256: Sha256 },
+}
+
+/// How a variant was asked for. The store keeps it, so that the variant's name alone can ask again.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Selection {
+    pub recipe: RecipeRef,
+    /// Names, or absolute paths.
+    pub profiles: Vec<String>,
+    pub targets: Vec<GfxTarget>,
+    pub trial: Option<Trial>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RecipeRef {
+    Builtin(String),
+    File(PathBuf),
+}
+
+/// The flags that make a build a trial. Paths in it are absolute.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trial {
+    pub name: Option<Name>,
+    #[serde(rename = "ref")]
+    pub reference: Option<GitRef>,
+    pub repo: Option<Location>,
+    pub source: Option<PathBuf>,
+    pub rocm: Option<ToolchainChoice>,
+    pub patches: Vec<Location>,
+    pub no_patches: Vec<String>,
+    pub defines: BTreeMap<String, String>,
+}

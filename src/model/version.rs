@@ -1,0 +1,186 @@
+use std::{fmt, str::FromStr};
+
+use jiff::civil::Date;
+use serde::Deserialize;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+
+use super::{Invalid, text::made_of};
+
+/// A ROCm version, in the order of PEP 440.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
+pub struct RocmVersion {
+    release: [u32; 3],
+    stage: Stage,
+    local: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Dev(u32),
+    Alpha(u32),
+    Candidate(u32),
+    Final,
+}
+
+/// Listed from the least to the most preferred.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Channel {
+    Nightly,
+    Candidate,
+    Stable,
+}
+
+impl RocmVersion {
+    /// The day of a nightly. Until October 2025 those were named `rc` and a date.
+    pub fn date(&self) -> Option<Date> {
+        let (Stage::Alpha(stamp) | Stage::Candidate(stamp)) = self.stage else { return None };
+        stamp.to_string().parse().ok()
+    }
+
+    /// `None` for a development or one-off build, which is never picked unasked.
+    pub fn channel(&self) -> Option<Channel> {
+        match self.stage {
+            _ if self.local.is_some() => None,
+            _ if self.date().is_some() => Some(Channel::Nightly),
+            Stage::Candidate(_) => Some(Channel::Candidate),
+            Stage::Final => Some(Channel::Stable),
+            Stage::Alpha(_) | Stage::Dev(_) => None,
+        }
+    }
+
+    pub fn is_in(&self, series: &[u32]) -> bool {
+        self.release.starts_with(series)
+    }
+}
+
+fn number(text: &str) -> Option<u32> {
+    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+}
+
+fn numbers(text: &str) -> Option<Vec<u32>> {
+    text.split('.').map(number).collect()
+}
+
+impl FromStr for RocmVersion {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let parse = || {
+            let (public, local) = text.split_once('+').map_or((text, None), |(public, local)| (public, Some(local)));
+            let (release, stage) = if let Some((release, n)) = public.split_once(".dev") {
+                (release, Stage::Dev(number(n)?))
+            } else if let Some((release, n)) = public.split_once("rc") {
+                (release, Stage::Candidate(number(n)?))
+            } else if let Some((release, n)) = public.split_once('a') {
+                (release, Stage::Alpha(number(n)?))
+            } else {
+                (public, Stage::Final)
+            };
+            let release = numbers(release)?.try_into().ok()?;
+            local.is_none_or(|local| !local.is_empty() && made_of(local, ".")).then(|| Self {
+                release,
+                stage,
+                local: local.map(str::to_owned),
+            })
+        };
+        parse().ok_or_else(|| Invalid::new(text, "a ROCm version such as 10.2.0 or 7.10.0a20251017"))
+    }
+}
+
+impl fmt::Display for RocmVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [major, minor, patch] = self.release;
+        write!(f, "{major}.{minor}.{patch}")?;
+        match self.stage {
+            Stage::Dev(n) => write!(f, ".dev{n}")?,
+            Stage::Alpha(n) => write!(f, "a{n}")?,
+            Stage::Candidate(n) => write!(f, "rc{n}")?,
+            Stage::Final => {}
+        }
+        self.local.iter().try_for_each(|local| write!(f, "+{local}"))
+    }
+}
+
+/// What `toolchain.version` may say.
+#[derive(Debug, Clone, PartialEq, SerializeDisplay, DeserializeFromStr)]
+pub enum VersionRequest {
+    Stable,
+    Nightly,
+    Series(Vec<u32>),
+    Exact(RocmVersion),
+}
+
+impl VersionRequest {
+    pub fn accepts(&self, version: &RocmVersion) -> bool {
+        match self {
+            Self::Stable => version.channel() == Some(Channel::Stable),
+            Self::Nightly => version.channel() == Some(Channel::Nightly),
+            Self::Series(series) => version.channel().is_some() && version.is_in(series),
+            Self::Exact(exact) => exact == version,
+        }
+    }
+}
+
+impl FromStr for VersionRequest {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.trim().to_lowercase().as_str() {
+            "stable" => Ok(Self::Stable),
+            "nightly" => Ok(Self::Nightly),
+            other => match numbers(other) {
+                Some(series) if series.len() < 3 => Ok(Self::Series(series)),
+                _ => other.parse().map(Self::Exact).map_err(|_| {
+                    Invalid::new(text, r#"a ROCm version: use "stable", "nightly", a series like "10.1", or "10.1.0""#)
+                }),
+            },
+        }
+    }
+}
+
+impl fmt::Display for VersionRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stable => f.write_str("stable"),
+            Self::Nightly => f.write_str("nightly"),
+            Self::Series(series) => f.write_str(&super::text::join(series, ".")),
+            Self::Exact(version) => version.fmt(f),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// In ascending order.
+    const SUFFIXES: [&str; 8] =
+        [".dev0+abc", "a20251017", "a20261013", "a20261013+bkc.20261019", "rc0", "rc10", "rc20251008", ""];
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn versions_order_by_number_then_stage(
+            a in (7..12u32, 8..11u32, 0..2u32, 0..SUFFIXES.len()),
+            b in (7..12u32, 8..11u32, 0..2u32, 0..SUFFIXES.len()),
+        ) {
+            let [first, second] = [a, b].map(|(x, y, z, stage)| format!("{x}.{y}.{z}{}", SUFFIXES[stage]));
+            let version: RocmVersion = first.parse().unwrap();
+            prop_assert_eq!(version.cmp(&second.parse().unwrap()), a.cmp(&b));
+            prop_assert_eq!(version.to_string(), first);
+        }
+    }
+
+    #[test]
+    fn an_rc_with_a_date_is_a_nightly_and_one_offs_have_no_channel() {
+        let channel = |text: &str| text.parse::<RocmVersion>().unwrap().channel();
+        assert_eq!(channel("7.9.0rc20251008"), Some(Channel::Nightly));
+        assert_eq!(channel("10.2.0rc0"), Some(Channel::Candidate));
+        assert_eq!(channel("10.2.0a20261013+bkc.20261019"), None);
+        assert_eq!(channel("7.11.0.dev0+0a1b"), None);
+    }
+}

@@ -1,0 +1,96 @@
+//! llama.cpp's source: git, patches, and what a tree offers.
+
+mod diff;
+mod edits;
+mod git;
+mod mirror;
+mod options;
+pub mod page;
+mod patch;
+pub mod rocwmma;
+mod snapshot;
+mod tree;
+
+pub use mirror::{Fetch, Mirror};
+pub use options::Options;
+pub use patch::PatchError;
+pub use tree::{Kind, Tree};
+
+use crate::context::Context;
+use crate::error::{Problem, Result};
+use crate::model::{Location, Patch, PatchBody, PatchOutcome, Recipe, SourcePin, SourceRequest};
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum SourceError {
+    #[error("could not fetch {repo}\n{reason}")]
+    #[diagnostic(help("check the address and the network; git's own settings for proxies and credentials apply"))]
+    Fetch { repo: Location, reason: String },
+
+    #[error("{repo} has no `{reference}`")]
+    #[diagnostic(code(usage), help("{hint}"))]
+    NoSuchRef { repo: Location, reference: String, hint: String },
+
+    #[error("commit {commit} is no longer in {repo}")]
+    #[diagnostic(help("`rocbake update` moves the lock to what is there today"))]
+    Vanished { repo: Location, commit: String },
+
+    #[error("{0} is not a folder")]
+    #[diagnostic(code(usage), help("give the path of a working copy"))]
+    NoFolder(Location),
+
+    #[error("{0} has no CMakeLists.txt with a GGML_HIP option")]
+    #[diagnostic(code(usage), help("rocbake builds llama.cpp and its forks, from November 2024 on"))]
+    NotLlama(String),
+
+    #[error("git {command} failed: {reason}")]
+    #[diagnostic(help("if the store's mirror is damaged, remove {mirror}; it is fetched again"))]
+    Git { command: String, reason: String, mirror: String },
+
+    #[error("the source holds the path `{0}`, which cannot be written safely")]
+    #[diagnostic(help("choose another commit"))]
+    UnsafePath(String),
+}
+
+impl Problem for SourceError {
+    fn key(&self) -> Option<String> {
+        match self {
+            Self::NoSuchRef { .. } => Some("source.ref".into()),
+            Self::NoFolder(_) => Some("source.path".into()),
+            _ => None,
+        }
+    }
+}
+
+/// A pinned tree with its patches applied, all in memory.
+pub struct Source {
+    pub tree: Tree,
+    pub options: Options,
+    /// Each with its text.
+    pub patches: Vec<Patch>,
+    pub outcomes: Vec<PatchOutcome>,
+}
+
+impl Source {
+    pub fn prepare(cx: &Context, recipe: &Recipe, pin: &SourcePin) -> Result<Self> {
+        let mut tree = Tree::of(cx, pin)?;
+        let (mut patches, mut outcomes) = (Vec::new(), Vec::new());
+        for patch in &recipe.patches {
+            let text = patch::text(cx, patch)?;
+            outcomes.push(patch::apply(cx, patch, &text, &mut tree, &recipe.targets)?);
+            patches.push(Patch { body: PatchBody::Text { text }, ..patch.clone() });
+        }
+        let options = Options::of(&tree)?;
+        if !tree.has("CMakeLists.txt") || !options.reads("GGML_HIP") {
+            return Err(SourceError::NotLlama(format!("{} at {pin}", pin.asked.location())).into());
+        }
+        Ok(Self { tree, options, patches, outcomes })
+    }
+}
+
+/// Resolves a request afresh.
+pub fn pin(cx: &Context, request: &SourceRequest, fetch: Fetch) -> Result<SourcePin> {
+    match request {
+        SourceRequest::Git { repo, reference } => Mirror::open(cx, repo)?.pin(reference, fetch),
+        SourceRequest::Folder { path } => snapshot::take(cx, path),
+    }
+}

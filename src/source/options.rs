@@ -1,0 +1,113 @@
+//! Which `-D` options a source reacts to.
+//!
+//! CMake cannot tell: ggml reads every `GGML_*` variable to write its package file, so "unused" is never reported.
+
+use std::collections::BTreeSet;
+
+use super::Tree;
+use crate::error::Result;
+
+#[derive(Default)]
+pub struct Options {
+    declared: BTreeSet<String>,
+    read: BTreeSet<String>,
+}
+
+impl Options {
+    pub fn of(tree: &Tree) -> Result<Self> {
+        let mut options = Self::default();
+        tree.each(
+            |path| path.ends_with("CMakeLists.txt") || path.ends_with(".cmake"),
+            |_, _, bytes| {
+                options.scan(&String::from_utf8_lossy(bytes));
+                Ok(())
+            },
+        )?;
+        Ok(options)
+    }
+
+    /// Whether this is an `option()` or a cache variable.
+    pub fn declares(&self, name: &str) -> bool {
+        self.declared.contains(name)
+    }
+
+    /// Whether this is declared, tested or expanded anywhere.
+    pub fn reads(&self, name: &str) -> bool {
+        self.declares(name) || self.read.contains(name)
+    }
+
+    pub fn declared(&self) -> impl Iterator<Item = &str> {
+        self.declared.iter().map(String::as_str)
+    }
+
+    fn scan(&mut self, script: &str) {
+        for (command, arguments) in commands(script) {
+            let mut words = arguments.split(|c| !is_name(c)).filter(|word| !word.is_empty()).map(str::to_owned);
+            match command.to_lowercase().as_str() {
+                "option" | "cmake_dependent_option" => self.declared.extend(words.next()),
+                "set" if arguments.split_whitespace().any(|word| word == "CACHE") => self.declared.extend(words.next()),
+                "if" | "elseif" => self.read.extend(words),
+                // llama.cpp forwards renamed options through a function, and stops on those marked fatal.
+                name if name.contains("option_depr") && !arguments.contains("FATAL_ERROR") => self.read.extend(words),
+                _ => {}
+            }
+            let expanded = arguments.split("${").skip(1).filter_map(|rest| rest.split('}').next());
+            self.read.extend(expanded.map(str::to_owned));
+        }
+    }
+}
+
+fn is_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+/// Each `command(arguments)` of a script, without comments.
+fn commands(script: &str) -> Vec<(String, String)> {
+    let (mut commands, mut name, mut arguments) = (Vec::new(), String::new(), String::new());
+    let (mut depth, mut quoted) = (0u32, false);
+    let mut chars = script.chars();
+    while let Some(c) = chars.next() {
+        match c {
+            '\\' => drop(chars.next()),
+            '#' if !quoted => arguments.extend(chars.find(|c| *c == '\n')),
+            '"' => quoted = !quoted,
+            '(' if !quoted => depth += 1,
+            ')' if !quoted && depth > 1 => depth -= 1,
+            ')' if !quoted => {
+                depth = 0;
+                commands.push((std::mem::take(&mut name), std::mem::take(&mut arguments)));
+            }
+            _ if depth == 0 => name.extend(Some(c).filter(|c| is_name(*c))),
+            _ => arguments.push(c),
+        }
+        if "()\"".contains(c) {
+            arguments.push(' ');
+        }
+    }
+    commands
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_the_source_reacts_to_counts() {
+        let mut options = Options::default();
+        options.scan(
+            r#"
+            # option(IN_A_COMMENT "gone" ON)
+            OPTION (A "uses # and ) freely" OFF)
+            set   (B "x" CACHE STRING
+                   "help")
+            if (C AND (D OR NOT E))
+                add_compile_definitions(A_MACRO X=${F})
+            endif()
+            llama_option_depr(FATAL_ERROR DEAD A)
+            llama_option_depr(WARNING RENAMED A)"#,
+        );
+        assert_eq!(options.declared().collect::<Vec<_>>(), ["A", "B"]);
+        assert_eq!(["C", "D", "E", "F", "RENAMED"].map(|name| options.reads(name)), [true; 5]);
+        assert_eq!(["IN_A_COMMENT", "A_MACRO", "DEAD"].map(|name| options.reads(name)), [false; 3]);
+    }
+}

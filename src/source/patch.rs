@@ -1,0 +1,78 @@
+//! Applies a patch of either kind, whole or not at all.
+
+use super::edits::Edits;
+use super::{Tree, diff};
+use crate::context::Context;
+use crate::document::{Document, read_text};
+use crate::error::{Problem, Result};
+use crate::input::Input;
+use crate::model::{GfxTarget, Patch, PatchBody, PatchOutcome, PatchStatus, text};
+use crate::recipe::LARGEST_PATCH;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum PatchError {
+    #[error("patch {name} does not fit {}: {}", misfit.file, misfit.reason)]
+    #[diagnostic(help("bring the patch up to date, choose a source that it fits, or try `--no-patch {name}`"))]
+    Misfit { name: String, misfit: Misfit },
+
+    #[error("patch {name} cannot be read: {reason}")]
+    #[diagnostic(
+        code(usage),
+        help("a patch is a unified diff, or a TOML file of [[edit]] tables: see docs/recipes.md")
+    )]
+    Malformed { name: String, reason: String },
+}
+
+impl Problem for PatchError {
+    fn key(&self) -> Option<String> {
+        Some("patches".into())
+    }
+}
+
+#[derive(Debug)]
+pub struct Misfit {
+    pub file: String,
+    pub reason: String,
+    /// Whether the code that it was meant for is simply not there, which an optional patch may shrug off.
+    pub is_gone: bool,
+}
+
+impl Misfit {
+    pub fn gone(file: &str, reason: impl Into<String>) -> Self {
+        Self { file: file.to_owned(), reason: reason.into(), is_gone: true }
+    }
+}
+
+/// What applying gave, short of an error that has nothing to do with the fit.
+pub type Fit = Result<PatchStatus, Misfit>;
+
+pub fn text(cx: &Context, patch: &Patch) -> Result<String> {
+    match &patch.body {
+        PatchBody::Text { text } => Ok(text.clone()),
+        PatchBody::Remote { url, sha256 } => read_text(&Input::keep(cx, url, *sha256)?, LARGEST_PATCH),
+    }
+}
+
+pub fn apply(cx: &Context, patch: &Patch, text: &str, tree: &mut Tree, targets: &[GfxTarget]) -> Result<PatchOutcome> {
+    let (name, mut optional, mut patched) = (patch.name.clone(), patch.optional, tree.clone());
+    let fit = if text.lines().any(|line| line.trim().starts_with("[[edit]]")) && !diff::is_diff(text) {
+        let edits: Edits = Document::new(&name, text).parse()?;
+        optional |= edits.optional;
+        if !edits.acts_on.is_empty() && !targets.iter().any(|target| edits.acts_on.contains(target)) {
+            let (ours, theirs) = (text::join(targets, ", "), text::join(&edits.acts_on, ", "));
+            cx.progress.warn(format!("patch {name} changes nothing on {ours}: its code runs only on {theirs}"));
+        }
+        edits.apply(&mut patched)?
+    } else {
+        diff::apply(&name, text, &mut patched)?
+    };
+    let status = match fit {
+        Ok(status) => {
+            *tree = patched;
+            status
+        }
+        Err(misfit) if optional && misfit.is_gone => PatchStatus::NotNeeded,
+        Err(misfit) => return Err(PatchError::Misfit { name, misfit }.into()),
+    };
+    Ok(PatchOutcome { name, status })
+}

@@ -1,0 +1,110 @@
+//! Published builds, and how a user names one.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::{Area, Format, Store, StoreError, read_versioned};
+use crate::error::Result;
+use crate::host::{entries, file_name};
+use crate::model::{BuildId, Manifest, Name, Sha256, text};
+
+#[derive(Debug, Clone)]
+pub struct Build {
+    pub path: PathBuf,
+    /// The variant through which it was reached. Several can share one build.
+    pub variant: Name,
+    pub manifest: Manifest,
+}
+
+impl Build {
+    pub const MANIFEST: &str = "manifest.json";
+
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        let manifest: Option<Manifest> = read_versioned(&path.join(Self::MANIFEST), Format::Json)?;
+        Ok(manifest.map(|manifest| Self { path: path.to_owned(), variant: manifest.variant.clone(), manifest }))
+    }
+
+    pub fn id(&self) -> &BuildId {
+        &self.manifest.id
+    }
+
+    pub fn bin(&self) -> PathBuf {
+        self.path.join("bin")
+    }
+
+    pub fn rocm(&self) -> PathBuf {
+        self.path.join("rocm")
+    }
+
+    /// Whether none of its files has been deleted. `verify` looks inside them.
+    pub fn is_whole(&self) -> bool {
+        self.rocm().exists() && self.manifest.files.keys().all(|name| self.bin().join(name).symlink_metadata().is_ok())
+    }
+
+    pub fn program(&self, name: &str) -> Option<PathBuf> {
+        self.manifest.files.contains_key(name).then(|| self.bin().join(name))
+    }
+
+    pub fn programs(&self) -> impl Iterator<Item = &str> {
+        self.manifest.files.keys().map(String::as_str).filter(|name| !name.contains(['.', '/']))
+    }
+}
+
+/// The manifest's `files` for a `bin` folder.
+pub fn hash_files(bin: &Path) -> Result<BTreeMap<String, String>> {
+    let mut files = BTreeMap::new();
+    for entry in walkdir::WalkDir::new(bin) {
+        let entry = entry?;
+        let content = match entry.file_type() {
+            kind if kind.is_dir() => continue,
+            kind if kind.is_symlink() => format!("-> {}", fs_err::read_link(entry.path())?.display()),
+            _ => Sha256::of_reader(fs_err::File::open(entry.path())?)?.to_string(),
+        };
+        files.insert(entry.path().strip_prefix(bin).unwrap_or(entry.path()).to_string_lossy().into_owned(), content);
+    }
+    Ok(files)
+}
+
+impl Store {
+    /// A build, leased along with its toolchain.
+    pub fn build(&self, id: &BuildId, variant: &Name) -> Result<Option<Build>> {
+        let path = self.build_path(id);
+        if !self.lease(&path) {
+            return Ok(None);
+        }
+        self.lease(&path.join("rocm"));
+        Ok(Build::open(&path)?.map(|build| Build { variant: variant.clone(), ..build }))
+    }
+
+    /// Every build whose manifest can be read, oldest first.
+    pub fn builds(&self) -> Vec<Build> {
+        let folders = entries(&self.area(Area::Builds));
+        let mut builds: Vec<_> = folders.iter().filter_map(|path| Build::open(path).ok()?).collect();
+        builds.sort_by_key(|build| build.manifest.created);
+        builds
+    }
+
+    /// The build that a variant, an id or the start of an id names. Without a name, the current one.
+    pub fn find_build(&self, name: Option<&str>) -> Result<Build> {
+        let state = self.state()?;
+        let existing = |id: &BuildId, variant| self.build(id, variant)?.ok_or(StoreError::Removed(id.clone()).into());
+        let Some(name) = name.filter(|name| *name != "current") else {
+            let current = state.current.as_ref().ok_or(StoreError::NoCurrent)?;
+            return existing(&current.id, &current.variant);
+        };
+        if let Some((name, Some(head))) = state.variant(name).map(|(name, variant)| (name, variant.head())) {
+            return existing(&head.id, name);
+        }
+        let mut matching = entries(&self.area(Area::Builds));
+        matching.retain(|path| !name.is_empty() && file_name(path).starts_with(name));
+        if matching.len() > 1 {
+            return Err(StoreError::Ambiguous(name.to_owned()).into());
+        }
+        let Some(build) = matching.first().map(|path| Build::open(path)).transpose()?.flatten() else {
+            let built = state.variants.iter().filter(|(_, variant)| variant.head().is_some());
+            let hint = text::suggest(name, built.map(|(name, _)| &**name), "`rocbake list` shows the builds");
+            return Err(StoreError::NoSuchBuild { name: name.to_owned(), hint }.into());
+        };
+        existing(build.id(), &build.variant)
+    }
+}

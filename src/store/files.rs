@@ -1,0 +1,85 @@
+//! Reading and replacing single files so that a crash leaves the old one or the new one.
+
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use super::StoreError;
+use crate::error::Result;
+use crate::model::FORMAT;
+
+#[derive(Clone, Copy)]
+pub enum Format {
+    Json,
+    Toml,
+}
+
+impl Format {
+    fn parse<T: DeserializeOwned>(self, bytes: &[u8]) -> Result<T, String> {
+        match self {
+            Self::Json => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
+            Self::Toml => toml::from_slice(bytes).map_err(|error| error.to_string()),
+        }
+    }
+}
+
+/// Reads a lock, a manifest or the state, if it exists.
+pub fn read_versioned<T: DeserializeOwned>(path: &Path, format: Format) -> Result<Option<T>> {
+    #[derive(serde::Deserialize)]
+    struct Header {
+        version: u64,
+    }
+    let bytes = match fs_err::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        other => other?,
+    };
+    let damaged = |reason| StoreError::Damaged { path: path.to_owned(), reason };
+    let Header { version } = format.parse(&bytes).map_err(damaged)?;
+    if version > FORMAT.into() {
+        return Err(StoreError::TooNew { path: path.to_owned(), found: version }.into());
+    }
+    Ok(Some(format.parse(&bytes).map_err(damaged)?))
+}
+
+/// Replaces a file by rename. One that already has this content is not touched.
+pub fn write_atomically(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    if std::fs::read(path).is_ok_and(|old| old == content.as_ref()) {
+        return Ok(());
+    }
+    let folder = path.parent().unwrap_or(path);
+    fs_err::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
+    file.write_all(content.as_ref())?;
+    file.as_file().sync_all()?;
+    fs_err::rename(file.into_temp_path(), path)?;
+    fs_err::File::open(folder)?.sync_all()
+}
+
+/// Points `link` at `target`, with no moment in which it is missing. The caller holds a lock that covers it.
+pub fn replace_link(link: &Path, target: &Path) -> io::Result<()> {
+    if link.read_link().is_ok_and(|old| old == target) {
+        return Ok(());
+    }
+    let next = link.with_file_name(".next-link");
+    fs_err::create_dir_all(link.parent().unwrap_or(link))?;
+    remove(&next)?;
+    fs_err::os::unix::fs::symlink(target, &next)?;
+    fs_err::rename(next, link)
+}
+
+/// Removes a file, a link or a folder, if it is there.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(entry) if entry.is_dir() => fs_err::remove_dir_all(path),
+        Ok(_) => fs_err::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}
+
+pub fn disk_usage(path: &Path) -> u64 {
+    let entries =
+        walkdir::WalkDir::new(path).into_iter().flatten().filter_map(|entry| entry.path().symlink_metadata().ok());
+    entries.map(|entry| entry.blocks() * 512 / if entry.is_file() { entry.nlink().max(1) } else { 1 }).sum()
+}

@@ -1,0 +1,165 @@
+//! The folder that holds everything rocbake makes. docs/architecture.md draws it.
+
+mod build;
+mod files;
+mod locks;
+mod state;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+pub use build::{Build, hash_files};
+pub use files::{Format, disk_usage, read_versioned, remove, replace_link, write_atomically};
+pub use locks::{Guard, Scratch};
+pub use state::{Activation, Entry, Rejected, State, VariantState};
+
+use crate::error::{Problem, Result};
+use crate::model::{BuildId, Location, Name, Sha256, text};
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum StoreError {
+    #[error("{} has format {found}, and this rocbake knows only format {}", path.display(), crate::model::FORMAT)]
+    #[diagnostic(help("install a newer rocbake; the file was not changed"))]
+    TooNew { path: PathBuf, found: u64 },
+
+    #[error("{} cannot be read: {reason}", path.display())]
+    #[diagnostic(help("restore it from a backup or move it away; the file was not changed"))]
+    Damaged { path: PathBuf, reason: String },
+
+    #[error("there is no current build yet")]
+    #[diagnostic(help("run `rocbake build`"))]
+    NoCurrent,
+
+    #[error("there is no build or variant `{name}`")]
+    #[diagnostic(code(usage), help("{hint}"))]
+    NoSuchBuild { name: String, hint: String },
+
+    #[error("more than one build's id starts with `{0}`")]
+    #[diagnostic(code(usage), help("type more of the id; `rocbake list` shows them"))]
+    Ambiguous(String),
+
+    #[error("build {0} has been removed from the store")]
+    #[diagnostic(help("`rocbake build` makes it again"))]
+    Removed(BuildId),
+
+    #[error("{what} needs about {} of disk, and {} has {} free",
+        indicatif::HumanBytes(*needed), root.display(), indicatif::HumanBytes(*free))]
+    #[diagnostic(help(
+        "free some space (`rocbake gc` removes what nothing needs), or set ROCBAKE_HOME to a larger disk"
+    ))]
+    NoRoom { what: String, root: PathBuf, needed: u64, free: u64 },
+
+    #[error("CMake cannot build in {}", .0.display())]
+    #[diagnostic(code(usage), help("set ROCBAKE_HOME to a path without any of {UNUSABLE}"))]
+    UnusablePath(PathBuf),
+}
+
+impl Problem for StoreError {}
+
+/// Characters that CMake's lists, PATH or the quoting of compiler flags cannot carry.
+const UNUSABLE: &str = r#";:"$`\"#;
+
+/// A folder of the store whose entries come and go one by one.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Area {
+    Builds,
+    Toolchains,
+    Files,
+    Downloads,
+    Mirrors,
+    Work,
+    Logs,
+    Scratch,
+}
+
+pub struct Store {
+    root: PathBuf,
+    leases: Mutex<BTreeMap<PathBuf, std::fs::File>>,
+}
+
+impl Store {
+    /// Nothing is created until something is stored.
+    pub fn new(root: &Path) -> Self {
+        // Compilers and /proc report real paths, so links are resolved as far as the path exists.
+        let real =
+            root.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(root.strip_prefix(part).ok()?)));
+        Self { root: real.as_deref().unwrap_or(root).components().collect(), leases: Mutex::default() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn area(&self, area: Area) -> PathBuf {
+        self.root.join(match area {
+            Area::Builds => "builds",
+            Area::Toolchains => "toolchains",
+            Area::Files => "inputs/files",
+            Area::Downloads => "inputs/downloads",
+            Area::Mirrors => "inputs/git",
+            Area::Work => "cache/work",
+            Area::Logs => "logs",
+            Area::Scratch => "tmp",
+        })
+    }
+
+    pub fn build_path(&self, id: &BuildId) -> PathBuf {
+        self.area(Area::Builds).join(&**id)
+    }
+
+    pub fn variant_path(&self, name: &Name) -> PathBuf {
+        self.root.join("variants").join(&**name)
+    }
+
+    pub fn toolchain_path(&self, tarball: &Sha256) -> PathBuf {
+        self.area(Area::Toolchains).join(tarball.prefix())
+    }
+
+    pub fn file_path(&self, content: &Sha256) -> PathBuf {
+        self.area(Area::Files).join(content.to_string())
+    }
+
+    pub fn download_path(&self, url: &Location) -> PathBuf {
+        self.area(Area::Downloads).join(Sha256::of(url.to_string()).prefix())
+    }
+
+    pub fn mirror_path(&self, repo: &Location) -> PathBuf {
+        let address = repo.to_string();
+        let key = Sha256::of(address.trim_end_matches('/').trim_end_matches(".git")).prefix();
+        self.area(Area::Mirrors).join(format!("{:.40}-{key}", text::slug(repo.file_name().trim_end_matches(".git"))))
+    }
+
+    /// The lock of a built-in recipe or of a trial.
+    pub fn lock_path(&self, name: &Name) -> PathBuf {
+        self.root.join("locks").join(format!("{name}.lock"))
+    }
+
+    pub fn last_failure(&self) -> Option<PathBuf> {
+        let logs = crate::host::entries(&self.area(Area::Logs));
+        logs.into_iter().max_by_key(|log| log.metadata().and_then(|file| file.modified()).ok())
+    }
+
+    pub fn free_space(&self) -> Option<u64> {
+        let disk = self.root.ancestors().find_map(|part| rustix::fs::statvfs(part).ok())?;
+        Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
+    pub fn require_room(&self, what: &str, needed: u64) -> Result<()> {
+        match self.free_space() {
+            Some(free) if free < needed => {
+                Err(StoreError::NoRoom { what: what.to_owned(), root: self.root.clone(), needed, free }.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn require_usable_path(&self) -> Result<()> {
+        let is_usable = |path: &str| !path.contains(|c: char| c.is_control() || UNUSABLE.contains(c));
+        if self.root.to_str().is_some_and(is_usable) {
+            Ok(())
+        } else {
+            Err(StoreError::UnusablePath(self.root.clone()).into())
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Which tarball a version and a set of targets stand for.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ToolchainError, index};
+use crate::context::Context;
+use crate::error::Result;
+use crate::model::{Channel, GfxTarget, Location, RocmVersion, ToolchainRequest, VersionRequest, text};
+
+/// A nightly older than this suggests that its family goes on under another name.
+const STALE_AFTER_DAYS: i32 = 14;
+
+#[derive(Deserialize)]
+struct Base {
+    url: Location,
+    channels: Vec<Channel>,
+    #[serde(default)]
+    frozen: bool,
+}
+
+impl Base {
+    fn official() -> Vec<Self> {
+        #[derive(Deserialize)]
+        struct Table {
+            base: Vec<Base>,
+        }
+        toml::from_str::<Table>(include_str!("bases.toml")).expect("the embedded table is valid").base
+    }
+
+    fn may_hold(&self, request: &VersionRequest) -> bool {
+        match request {
+            VersionRequest::Stable => self.channels.contains(&Channel::Stable),
+            VersionRequest::Nightly => self.channels.contains(&Channel::Nightly) && !self.frozen,
+            VersionRequest::Series(_) => true,
+            VersionRequest::Exact(version) => version.channel().is_none_or(|channel| self.channels.contains(&channel)),
+        }
+    }
+}
+
+#[derive(Clone, Serialize)]
+pub struct Offer {
+    pub version: RocmVersion,
+    pub family: String,
+    pub url: Location,
+}
+
+/// The families that hold all of `targets`, in the order to try them.
+pub fn families(request: &ToolchainRequest, targets: &[GfxTarget]) -> Vec<String> {
+    if let Some(family) = &request.family {
+        return vec![family.to_string()];
+    }
+    let mut families = targets.first().map(GfxTarget::families).unwrap_or_default();
+    families.retain(|family| targets.iter().all(|target| target.families().contains(family)));
+    families.extend((targets.len() > 1).then(|| "multiarch".to_owned()));
+    families
+}
+
+pub struct Catalog<'a> {
+    cx: &'a Context,
+    bases: Vec<Base>,
+    families: Vec<String>,
+}
+
+impl<'a> Catalog<'a> {
+    pub fn new(cx: &'a Context, request: &ToolchainRequest, targets: &[GfxTarget]) -> Self {
+        let channels = [Channel::Stable, Channel::Candidate, Channel::Nightly];
+        let mirror = |url: &Location| Base { url: url.clone(), channels: channels.to_vec(), frozen: false };
+        let mirrors: Vec<_> = Self::mirrors(cx, request).iter().map(mirror).collect();
+        Self {
+            cx,
+            bases: if mirrors.is_empty() { Base::official() } else { mirrors },
+            families: families(request, targets),
+        }
+    }
+
+    pub(super) fn mirrors<'b>(cx: &'b Context, request: &'b ToolchainRequest) -> &'b [Location] {
+        request.mirror.as_ref().map_or(&cx.config.mirrors.rocm.0, std::slice::from_ref)
+    }
+
+    /// The tarball to use, and its size where the server tells it.
+    pub fn find(&self, request: &VersionRequest) -> Result<(Offer, Option<u64>)> {
+        let bases: Vec<_> = self.bases.iter().filter(|base| base.may_hold(request)).collect();
+        let candidates = match request {
+            VersionRequest::Exact(version) => {
+                let on = |base: &'_ Base| {
+                    self.families.iter().map(|family| offer(base, family, version)).collect::<Vec<_>>()
+                };
+                bases.iter().flat_map(|base| on(base)).collect()
+            }
+            _ => Vec::from_iter(self.newest(&bases, request)?),
+        };
+        for offer in candidates {
+            if let Some(remote) = self.cx.http.probe(&offer.url)? {
+                self.remark_on(&offer, request);
+                return Ok((offer, remote.size));
+            }
+        }
+        let (families, bases) = (self.families.join(" or "), text::join(bases.iter().map(|base| &base.url), ", "));
+        Err(ToolchainError::NotOffered { request: request.to_string(), families, bases }.into())
+    }
+
+    /// In a series a release beats a candidate, and a candidate a nightly. Bases are listed newest first.
+    fn newest(&self, bases: &[&Base], request: &VersionRequest) -> Result<Option<Offer>> {
+        let mut best: Option<Offer> = None;
+        for base in bases {
+            let to_beat = best.as_ref().and_then(|best| best.version.channel());
+            let settled = to_beat.is_some() && !matches!(request, VersionRequest::Series(_));
+            if settled || base.channels.iter().all(|channel| Some(*channel) <= to_beat) {
+                continue;
+            }
+            let mut offers = self.offers(base)?;
+            offers.retain(|offer| request.accepts(&offer.version) && offer.version.channel() > to_beat);
+            let rank = |offer: &Offer| {
+                let family = self.families.iter().position(|family| *family == offer.family);
+                (offer.version.channel(), std::cmp::Reverse(family), offer.version.clone())
+            };
+            best = offers.into_iter().max_by_key(rank).or(best);
+        }
+        Ok(best)
+    }
+
+    fn offers(&self, base: &Base) -> Result<Vec<Offer>> {
+        let names = index::names(&self.cx.http, &base.url)?;
+        let parts = names.iter().filter_map(|name| index::split_name(name));
+        let ours = parts.filter(|(family, _)| self.families.iter().any(|ours| ours == family));
+        Ok(ours.map(|(family, version)| offer(base, family, &version)).collect())
+    }
+
+    /// Every version on offer, oldest first.
+    pub fn all(&self) -> Result<Vec<Offer>> {
+        let mut offers = self.bases.iter().map(|base| self.offers(base)).collect::<Result<Vec<_>>>()?.concat();
+        offers
+            .sort_by_key(|offer| (offer.version.clone(), self.families.iter().position(|ours| *ours == offer.family)));
+        offers.dedup_by_key(|offer| offer.version.clone());
+        Ok(offers)
+    }
+
+    fn remark_on(&self, offer: &Offer, request: &VersionRequest) {
+        let progress = &self.cx.progress;
+        if offer.family == "multiarch" {
+            progress.note("no single family holds all the targets, so this takes the multiarch tarball (about 9 GB)");
+        }
+        let age = offer.version.date().map_or(0, |date| (self.cx.host.today - date).get_days());
+        if *request == VersionRequest::Nightly && age > STALE_AFTER_DAYS {
+            progress.warn(format!(
+                "the newest nightly for {} is {age} days old; AMD may have renamed the family, which `family` under \
+                 [toolchain] can follow",
+                offer.family
+            ));
+        }
+    }
+}
+
+fn offer(base: &Base, family: &str, version: &RocmVersion) -> Offer {
+    Offer {
+        version: version.clone(),
+        family: family.to_owned(),
+        url: base.url.join(&index::tarball_name(family, version)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_form_of_version_looks_only_where_it_can_be() {
+        let looks_at = |request: &str| -> Vec<usize> {
+            let bases = Base::official().into_iter().enumerate();
+            bases.filter(|(_, base)| base.may_hold(&request.parse().unwrap())).map(|(index, _)| index).collect()
+        };
+        assert_eq!(looks_at("nightly"), [1], "never a frozen base");
+        assert_eq!(looks_at("stable"), [0, 3, 4]);
+        assert_eq!(looks_at("7.9.0rc20251008"), [1, 5, 6]);
+        assert_eq!(looks_at("7.9.0rc1"), [2, 4]);
+        assert_eq!(looks_at("10.1").len(), 7);
+    }
+}

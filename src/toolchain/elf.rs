@@ -1,0 +1,56 @@
+//! What a program or a library asks of the dynamic loader.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use object::read::elf::FileHeader;
+use object::{Endianness, ReadCache, elf};
+
+#[derive(Default)]
+pub struct Needs {
+    pub libraries: Vec<String>,
+    /// The newest `GLIBC_x.y` among the symbol versions.
+    pub glibc: Option<Vec<u32>>,
+}
+
+/// `None` for anything but a 64-bit ELF file. Only the few pages that matter are read.
+pub fn needs(path: &Path) -> Option<Needs> {
+    let data = &ReadCache::new(std::fs::File::open(path).ok()?);
+    let header = elf::FileHeader64::<Endianness>::parse(data).ok()?;
+    let endian = header.endian().ok()?;
+    let sections = header.sections(endian, data).ok()?;
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+
+    let dynamic = sections.dynamic_table(endian, data).ok()?;
+    let needed = dynamic.iter().filter(|entry| entry.tag == elf::DT_NEEDED);
+    let mut needs =
+        Needs { libraries: needed.filter_map(|entry| dynamic.string(entry).ok().map(text)).collect(), glibc: None };
+
+    if let Ok(Some((mut files, link))) = sections.gnu_verneed(endian, data) {
+        let strings = sections.strings(endian, data, link).ok()?;
+        while let Ok(Some((_, mut versions))) = files.next() {
+            while let Ok(Some(version)) = versions.next() {
+                let name = version.name(endian, strings).map(text).unwrap_or_default();
+                let numbers =
+                    name.strip_prefix("GLIBC_").and_then(|it| it.split('.').map(|n| n.parse().ok()).collect());
+                needs.glibc = needs.glibc.max(numbers);
+            }
+        }
+    }
+    Some(needs)
+}
+
+/// The libraries in `folders` that loading `names` brings in, by the name they are asked for.
+pub fn closure(names: impl IntoIterator<Item = String>, folders: &[PathBuf]) -> BTreeMap<String, PathBuf> {
+    let (mut found, mut pending) = (BTreeMap::new(), Vec::from_iter(names));
+    while let Some(name) = pending.pop() {
+        if !found.contains_key(&name)
+            && !name.contains('/')
+            && let Some(path) = folders.iter().map(|folder| folder.join(&name)).find(|path| path.exists())
+        {
+            pending.extend(needs(&path).unwrap_or_default().libraries);
+            found.insert(name, path);
+        }
+    }
+    found
+}

@@ -1,0 +1,87 @@
+//! The names of the tarballs on a base.
+
+use crate::error::Result;
+use crate::fetch::Http;
+use crate::host::{entries, file_name};
+use crate::model::{Location, RocmVersion};
+
+const PREFIX: &str = "therock-dist-linux-";
+const SUFFIX: &str = ".tar.gz";
+/// An index of ten thousand names is about a megabyte.
+const LARGEST_PAGE: u64 = 64 << 20;
+const MOST_PAGES: usize = 200;
+
+pub fn tarball_name(family: &str, version: &RocmVersion) -> String {
+    format!("{PREFIX}{family}-{version}{SUFFIX}")
+}
+
+/// The family and the version in a tarball's name. Test archives and one-off names have none.
+pub fn split_name(name: &str) -> Option<(&str, RocmVersion)> {
+    let (family, version) = name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)?.rsplit_once('-')?;
+    (!family.ends_with("-tests")).then_some((family, version.parse().ok()?))
+}
+
+/// Reads AMD's page, a plain listing, an S3 bucket or a folder.
+pub fn names(http: &Http, base: &Location) -> Result<Vec<String>> {
+    if let Some(folder) = base.as_path() {
+        return Ok(entries(folder).iter().map(|path| file_name(path).to_owned()).collect());
+    }
+    let root = base.join("");
+    if let Some(page) = http.text(&root, LARGEST_PAGE)?.filter(|page| !page.contains("<ListBucketResult")) {
+        return Ok(scan(&page));
+    }
+    let (mut names, mut token) = (Vec::new(), None::<String>);
+    for _ in 0..MOST_PAGES {
+        let mut query = vec![("list-type", "2"), ("prefix", PREFIX)];
+        query.extend(token.as_deref().map(|token| ("continuation-token", token)));
+        let page = http.text(&root.with_query(&query), LARGEST_PAGE)?.unwrap_or_default();
+        names.extend(scan(&page));
+        token = element(&page, "NextContinuationToken").map(|token| token.replace("&amp;", "&"));
+        if token.is_none() || element(&page, "IsTruncated") != Some("true") {
+            break;
+        }
+    }
+    Ok(names)
+}
+
+fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
+    xml.split_once(&format!("<{name}>"))?.1.split('<').next()
+}
+
+/// Every form of index spells the names out, so one scan serves JSON in a script, links and XML alike.
+fn scan(page: &str) -> Vec<String> {
+    let page = page.replace("%2B", "+").replace("%2b", "+").replace("\\u002b", "+");
+    let words = page.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c));
+    words.filter(|word| split_name(word).is_some()).map(str::to_owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn every_form_of_index_gives_the_tarballs_and_nothing_else(
+            family in "gfx[0-9]{3}X(-all|-dgpu)?",
+            version in r"[1-9]\.[1-9]\.0(a20261[01]1[0-9](\+bkc\.1)?|rc[0-3])?",
+            noise in "\\PC{0,40}",
+        ) {
+            let name = tarball_name(&family, &version.parse().unwrap());
+            let others = [
+                name.replace("linux", "windows"),
+                format!("{PREFIX}{family}-tests-{version}{SUFFIX}"),
+                format!("{PREFIX}{family}-ADHOCBUILD{SUFFIX}"),
+                format!("{name}.sha256"),
+            ];
+            for form in [r#"{"name": "@", "mtime": 1.0},"#, r#"<a href="/rocm/@">file</a>"#, "<Key>@</Key>"] {
+                let encode = |name: &String| if form.contains("href") { name.replace('+', "%2B") } else { name.clone() };
+                let page: String = others.iter().chain([&name]).map(|name| form.replace('@', &encode(name)) + &noise).collect();
+                prop_assert_eq!(scan(&page), [name.clone()]);
+            }
+        }
+    }
+}

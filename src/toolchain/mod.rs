@@ -1,0 +1,44 @@
+//! ROCm: finding a TheRock tarball, installing it, and knowing the way around the result.
+
+mod catalog;
+pub mod elf;
+mod index;
+mod install;
+mod layout;
+
+use std::path::PathBuf;
+
+pub use catalog::{Catalog, families};
+pub use index::split_name;
+pub use install::{Toolchain, acquire, installed};
+pub use layout::Layout;
+
+use crate::error::Problem;
+use crate::model::Location;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum ToolchainError {
+    #[error("no ROCm tarball `{request}` was found for {families}\nlooked at {bases}")]
+    #[diagnostic(help(
+        "`rocbake toolchains --remote` lists what is offered; choose with `version` or `family` under [toolchain]"
+    ))]
+    NotOffered { request: String, families: String, bases: String },
+
+    #[error("{0} is gone from the server, and the store has no copy")]
+    #[diagnostic(help("AMD deletes old nightlies; `rocbake update` moves the lock to one that is offered today"))]
+    Vanished(Location),
+
+    #[error("{place} is not a ROCm that can compile: it has no {part}")]
+    #[diagnostic(help("use one of TheRock's `therock-dist-linux` tarballs, or a ROCm with its development packages"))]
+    Incomplete { place: String, part: &'static str },
+
+    #[error("{} does not exist", .0.display())]
+    #[diagnostic(code(usage), help("give the path of a tarball, or of an installed ROCm such as /opt/rocm"))]
+    NoSuchPath(PathBuf),
+}
+
+impl Problem for ToolchainError {
+    fn key(&self) -> Option<String> {
+        matches!(self, Self::NotOffered { .. }).then(|| "toolchain.version".into())
+    }
+}
