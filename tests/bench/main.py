@@ -1,0 +1,141 @@
+"""The benchmark's rows. `run` starts this inside the testbed."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import hand
+import tenfold
+from timing import SYSTEM, Bench
+
+TESTBED = Path("/testbed")
+TARBALL = next((TESTBED / "mirror").glob("*.tar.gz"))
+MEGABYTES_PER_CONNECTION = 20
+EDITED = "ggml/src/ggml-cuda/rope.cu"
+
+rocbake_binary, *words = sys.argv[1:]
+bench = Bench(TESTBED / "bench", jobs=len(os.sched_getaffinity(0)))
+
+
+@contextmanager
+def mirror(folder: Path, *rate: int) -> Iterator[str]:
+    script = Path(__file__).parent.parent / "testbed/serve.py"
+    with subprocess.Popen([sys.executable, script, folder, *map(str, rate)], stdout=subprocess.PIPE, text=True) as server:
+        assert server.stdout
+        try:
+            yield server.stdout.readline().strip()
+        finally:
+            server.terminate()
+
+
+def set_up(name: str, url: str, repo: Path) -> Path:
+    """A folder with a recipe and a configuration, whose store is `store` inside it."""
+    home = bench.root / name
+    (home / "rocbake").mkdir(parents=True, exist_ok=True)
+    (home / "bench.toml").write_text('targets = ["gfx1151"]\npatches = ["fattn-occupancy", "fattn-mma-512"]\n')
+    config = f'jobs = {bench.jobs}\nmirrors = {{ rocm = "{url}", source = "{repo}" }}\ncache.dir = "{home}/ccache"\n'
+    (home / "rocbake/config.toml").write_text(config)
+    return home
+
+
+def rocbake(home: Path, command: str, *flags: str, store: str = "store") -> float:
+    env = SYSTEM | {"XDG_CONFIG_HOME": str(home), "ROCBAKE_HOME": str(home / store)}
+    return bench.time([rocbake_binary, command, "bench.toml", *flags], cwd=home, env=env)
+
+
+def fetch(url: str) -> float:
+    bench.fresh("fetch")
+    seconds = rocbake(set_up("fetch", url, TESTBED / "slim.git"), "fetch")
+    bench.fresh("fetch")
+    return seconds
+
+
+def row(work: str, baseline: float, ours: float, goal: float) -> None:
+    verdict = "met" if ours / baseline <= goal else "MISSED"
+    print(f"{work:44} {baseline:8.1f} s {ours:8.2f} s {ours / baseline:7.3f}x   goal {goal:.2f}x {verdict}", flush=True)
+
+
+def limit(work: str, value: float, goal: float, unit: str) -> None:
+    print(f"{work:44} {'':10} {value:8.1f} {unit:12} goal {goal:g} {unit} {'met' if value <= goal else 'MISSED'}", flush=True)
+
+
+def download() -> None:
+    for name, rate, rounds, goal in [("loopback", (), 5, 0.40), ("limited", (MEGABYTES_PER_CONNECTION,), 3, 0.35)]:
+        with mirror(TARBALL.parent, *rate) as url:
+
+            @cache
+            def medians() -> list[float]:
+                pairs = [(hand.download(bench, url + TARBALL.name), fetch(url)) for _ in range(rounds)]
+                return [statistics.median(side) for side in zip(*pairs)]
+
+            baseline = bench.figure(f"hand-{name}", lambda: medians()[0])
+            row(f"download and unpack, {name}", baseline, bench.figure(name, lambda: medians()[1]), goal)
+
+
+def memory() -> None:
+    def peak(folder: Path) -> float:
+        with mirror(folder) as url:
+            fetch(url)
+        return bench.peak_megabytes
+
+    def peak_tenfold() -> float:
+        tenfold.write(TARBALL, bench.fresh("tenfold"))
+        megabytes = peak(bench.root / "tenfold")
+        bench.fresh("tenfold")
+        return megabytes
+
+    limit("memory while fetching", bench.figure("memory", lambda: peak(TARBALL.parent)), 150, "MB")
+    limit("the same, ten times the size and the files", bench.figure("memory-tenfold", peak_tenfold), 150, "MB")
+
+
+def build() -> None:
+    upstream = bench.root / "upstream"
+    if not upstream.exists():
+        bench.time(["git", "clone", "-q", str(TESTBED / "llama.git"), str(upstream)], cwd=bench.root)
+    by_hand = bench.figure("hand-first", lambda: hand.first_build(bench, TARBALL, upstream))
+
+    with mirror(TARBALL.parent) as url:
+        home = set_up("ours", url, upstream)
+
+        def from_nothing(store: str, *stale: str) -> float:
+            for folder in (store, *stale):
+                shutil.rmtree(home / folder, ignore_errors=True)
+            rocbake(home, "fetch", store=store)
+            return rocbake(home, "build", store=store)
+
+        def median_of(*variants: tuple[str, ...]) -> Callable[[], float]:
+            return lambda: 1000 * statistics.median(rocbake(home, "build", "--offline", *flags) for flags in variants * 10)
+
+        row("first build", by_hand, bench.figure("first", lambda: from_nothing("store", "ccache")), 0.75)
+        row("a new profile (rpc)", by_hand, bench.figure("profile", lambda: rocbake(home, "build", "-p", "rpc")), 0.10)
+        row("a second store with a shared cache", by_hand, bench.figure("second", lambda: from_nothing("second")), 0.10)
+        limit("a switch to a variant already built", bench.figure("switch", median_of(("-p", "rpc"), ())), 100, "ms")
+        limit("nothing changed", bench.figure("nothing", median_of(())), 100, "ms")
+
+        def release_an_edit() -> float:
+            with (upstream / EDITED).open("a") as file:
+                file.write("__global__ void edited_upstream(float * x) { *x += 1; }\n")
+            git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.invalid"]
+            bench.time([*git, "commit", "-qam", "Edit one file"], cwd=upstream)
+            bench.time([*git, "tag", "v99.0.0"], cwd=upstream)
+            return hand.rebuild(bench, upstream, "master")
+
+        incremental = bench.figure("hand-edit", release_an_edit)
+        ours = bench.figure("edit", lambda: rocbake(home, "update", "--only", "source") + rocbake(home, "build"))
+        row("one .cu file changed upstream", by_hand, ours, 0.05)
+        limit(f"the same, beyond make's {incremental:.1f} s", ours - incremental, 10, "s")
+
+
+if "--fresh" in words:
+    shutil.rmtree(bench.root, ignore_errors=True)
+bench.root.mkdir(exist_ok=True)
+print(f"{f'work, with {bench.jobs} jobs':44} {'by hand':>10} {'rocbake':>10}")
+for part in (download, memory, build):
+    if part.__name__ in words or set(words) <= {"--fresh"}:
+        part()

@@ -1,0 +1,70 @@
+use crate::support::*;
+
+/// Builds a new release on a new ROCm.
+fn advance(world: &World, step: u32) -> String {
+    world.offer(&format!("11.{step}.0"));
+    world.repo.width(step).release(&format!("v1.{step}.0"));
+    world.run("update").ok();
+    world.build("")
+}
+
+fn sorted(ids: &[String]) -> Vec<String> {
+    let mut ids = ids.to_vec();
+    ids.sort();
+    ids
+}
+
+#[test]
+fn gc_keeps_what_rollback_and_the_locks_need() {
+    let world = World::new();
+    let ids = [1, 2, 3].map(|step| advance(&world, step));
+    assert!(world.json("list")[0]["size"].as_u64().unwrap() > 0);
+
+    assert!(world.json("gc --keep 0 --dry-run")["freed"].as_u64().unwrap() > 0);
+    assert_eq!(world.stored("builds").len(), 3);
+    world.run("gc --keep 1").ok();
+    assert_eq!(world.stored("builds"), sorted(&ids[1..]));
+    assert_eq!(["toolchains", "inputs/files", "cache/work"].map(|area| world.stored(area).len()), [2; 3]);
+    world.run("rollback").ok();
+    assert!(world.features().ends_with("width=2"));
+
+    // Pinned and never built, and gone from the server.
+    world.offer("12.0.0");
+    world.run("update").ok();
+    world.mirror.remove(&tarball_name("12.0.0"));
+    world.run("gc --keep 0").ok();
+    std::fs::remove_dir_all(world.store.join("toolchains")).unwrap();
+    assert_eq!(world.json("build --offline")["toolchain"]["version"], "12.0.0");
+}
+
+#[test]
+fn gc_keeps_what_a_running_program_uses() {
+    let world = World::new();
+    let wait = "#include <cstdlib>\n#include <unistd.h>\nstatic int slept = getenv(\"SERVE\") ? sleep(120) : 0;";
+    world.repo.append("cli.cpp", wait);
+    let old = advance(&world, 1);
+    let mut server = world.program(world.store.join("current/bin/llama-cli")).env("SERVE", "1").start();
+    let new = advance(&world, 2);
+
+    world.run("gc --keep 0").ok();
+    assert_eq!((world.stored("builds"), world.stored("toolchains").len()), (sorted(&[old, new.clone()]), 2));
+
+    server.kill().and_then(|()| server.wait()).unwrap();
+    world.run("gc --keep 0").ok();
+    assert_eq!((world.stored("builds"), world.stored("toolchains").len()), (vec![new], 1));
+}
+
+#[test]
+fn a_trial_is_kept_until_it_is_forgotten() {
+    let world = World::new();
+    let current = world.build("");
+    world.offer("11.0.0");
+    world.build("--rocm 11");
+    world.run("gc --keep 0").ok().says("nothing to remove");
+
+    world.run("gc --forget box").exits(1).says("is the current build");
+    world.run("gc --forget box@rocm-11").ok();
+
+    assert_eq!((world.stored("builds"), world.stored("toolchains").len()), (vec![current], 1));
+    assert_eq!(world.stored("variants"), ["box", "box.env"]);
+}

@@ -1,0 +1,41 @@
+//! The files through which Linux describes a machine, under `ROCBAKE_SYSROOT`.
+
+use super::{World, names_in, write};
+
+pub const STRIX_HALO: u32 = 110501;
+pub const RX_6700: u32 = 100301;
+pub const RX_7900: u32 = 110000;
+pub const RAPHAEL: u32 = 100306;
+const NODES: &str = "sys/class/kfd/kfd/topology/nodes";
+
+impl World {
+    pub fn system(&self, file: &str, content: impl AsRef<[u8]>) -> &Self {
+        write(self.path("sysroot").join(file), content);
+        self
+    }
+
+    pub(super) fn without_gpu(&self) {
+        self.system(&format!("{NODES}/0/properties"), "cpu_cores_count 32\nsimd_count 0\ngfx_target_version 0\n");
+        self.system("etc/os-release", "PRETTY_NAME=\"Ubuntu 25.10\"\nID=ubuntu\nID_LIKE=debian\n");
+        self.system("proc/meminfo", "MemTotal: 134217728 kB\nMemAvailable: 100000000 kB\n").kernel("6.18.4");
+    }
+
+    pub fn kernel(&self, release: &str) -> &Self {
+        self.system("proc/sys/kernel/osrelease", release)
+    }
+
+    /// Adds a healthy GPU. The first is `renderD128`.
+    pub fn gpu(&self, version: u32) -> &Self {
+        let node = names_in(self.path("sysroot").join(NODES)).len();
+        let (minor, properties) = (127 + node, format!("{NODES}/{node}/properties"));
+        self.system(&properties, format!("simd_count 80\ngfx_target_version {version}\ndrm_render_minor {minor}\n"));
+        for (file, value) in [
+            ("mem_info_vram_total", "536870912"),
+            ("mem_info_gtt_total", "120259084288"),
+            ("fw_version/mes_fw_version", "0x00000086"),
+        ] {
+            self.system(&format!("sys/class/drm/renderD{minor}/device/{file}"), value);
+        }
+        self.system("dev/kfd", "").system(&format!("dev/dri/renderD{minor}"), "")
+    }
+}
