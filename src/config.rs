@@ -9,7 +9,7 @@ use crate::document::{Document, OneOrMany};
 use crate::error::Result;
 use crate::fetch::Tuning;
 use crate::host::Host;
-use crate::model::{Location, SourceRequest};
+use crate::model::{Invalid, Location, SourceRequest};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -60,7 +60,16 @@ impl Config {
             *mirror = host.anchor_location(&folder, mirror.clone());
         }
         config.cache.dir = config.cache.dir.map(|dir| host.anchor(&folder, &dir));
-        Ok(config)
+        // ccache takes a server that is down in its stride, but fails every compile over an address it cannot read.
+        let is_storage = |remote: &str| {
+            ["redis:", "redis+unix:", "http:", "https:", "file:"].iter().any(|start| remote.starts_with(start))
+        };
+        match &config.cache.remote {
+            Some(remote) if !is_storage(remote) => {
+                Err(Invalid::new(remote, "a `cache.remote` such as \"redis://nas:6379\"").into())
+            }
+            _ => Ok(config),
+        }
     }
 }
 

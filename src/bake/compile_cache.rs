@@ -33,6 +33,8 @@ pub fn variables(cx: &Context, work: &Path) -> BTreeMap<String, String> {
         ("CCACHE_STATSLOG", Some(work.join(LOG).display().to_string())),
         // Clang's own headers lie in the store's toolchain, so paths are made relative from the store down.
         ("CCACHE_BASEDIR", Some(cx.store.root().display().to_string())),
+        // The sources have only just been written, but nothing changes them during the build.
+        ("CCACHE_SLOPPINESS", Some("include_file_mtime,include_file_ctime".into())),
         ("CCACHE_NOHASHDIR", Some("1".into())),
         ("CCACHE_REMOTE_STORAGE", cache.remote.clone()),
         ("CCACHE_SECONDARY_STORAGE", cache.remote.clone()), // its name before ccache 4.7

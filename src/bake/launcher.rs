@@ -35,7 +35,7 @@ impl Settings {
             toolchain: toolchain.root.clone(),
             ccache: ccache.map(Path::to_owned),
             precompiles: inputs.precompiled_headers,
-            hip_check: Sha256::of_value(&(inputs.version, inputs.toolchain, inputs.precompiled_headers)),
+            hip_check: Sha256::of_value(&(host, inputs.toolchain, &inputs.rocwmma_headers, inputs.precompiled_headers)),
             host_check: Sha256::of_value(&host),
             cpu_check: Sha256::of_value(&(host, inputs.host.get("cpu"))),
         }
@@ -93,7 +93,6 @@ pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
         }
     }
 
-    let precompiles = is_hip && settings.precompiles;
     let mut command = match &settings.ccache {
         Some(ccache) => {
             let is_native = arguments.iter().any(|argument| argument.ends_with("=native"));
@@ -105,17 +104,20 @@ pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
             };
             let mut command = Command::new(ccache);
             // ccache hashes the plain command, and calls the prefix only on a miss.
-            command.envs(precompiles.then_some(("CCACHE_PREFIX", precompiled::ROLE)));
+            command.envs(is_hip.then_some(("CCACHE_PREFIX", precompiled::ROLE)));
+            // The prefix makes the list of dependencies whole, so ccache need not preprocess a miss twice more.
+            command.envs(is_hip.then_some(("CCACHE_DEPEND", "1")));
             command.env("CCACHE_COMPILERCHECK", format!("string:{check}")).arg(compiler);
             command
         }
-        None if precompiles => {
+        None if is_hip => {
             let mut command = Command::new(precompiled::ROLE);
             command.arg(compiler);
             command
         }
         None => Command::new(compiler),
     };
+    command.envs(settings.precompiles.then_some((precompiled::ENABLED, "1")));
     // Fixes `__DATE__`. Set for cmake as well, it would turn ggml's CPU options off.
     Err(command.args(arguments).env("SOURCE_DATE_EPOCH", "0").exec())
 }

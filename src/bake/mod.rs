@@ -2,6 +2,7 @@
 
 pub mod cmake_child;
 mod compile_cache;
+mod dependencies;
 mod inspect;
 pub mod launcher;
 mod preamble;

@@ -1,6 +1,6 @@
 //! Tells whether a file starts with the precompiled header.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const HEADER: &str = "common.cuh";
 /// The chain of first includes is two or three files long.
@@ -12,15 +12,21 @@ const DEEPEST: usize = 8;
 pub fn starts_with_header(file: &Path, header: &Path) -> bool {
     let chain = std::iter::successors(Some(file.to_owned()), |file| {
         let text = std::fs::read_to_string(file).ok()?;
-        let name = first_include(&text)?;
-        // Beside the file, or else on the include path, which holds the header's parent folder.
-        [file.parent()?, header.parent()?.parent()?]
-            .map(|folder| folder.join(name))
-            .into_iter()
-            .find(|path| path.exists())
+        locate(first_include(&text)?, file, header)
     });
     let real = header.canonicalize().ok();
     chain.take(DEEPEST).any(|file| file.ends_with(HEADER) && file.canonicalize().ok() == real)
+}
+
+/// The name in the `#include "name"` that `text` starts with.
+pub fn included(text: &str) -> Option<&str> {
+    text.strip_prefix('#')?.trim_start().strip_prefix("include")?.trim_start().strip_prefix('"')?.split('"').next()
+}
+
+/// Looks beside the file that names it, and then on the include path, which holds the folder above the header's.
+pub fn locate(name: &str, named_in: &Path, header: &Path) -> Option<PathBuf> {
+    let folders = [named_in.parent()?, header.parent()?.parent()?];
+    folders.map(|folder| folder.join(name)).into_iter().find(|path| path.is_file())
 }
 
 fn first_include(mut text: &str) -> Option<&str> {
@@ -31,7 +37,7 @@ fn first_include(mut text: &str) -> Option<&str> {
         } else if text.starts_with("//") || text.starts_with("#pragma once") {
             text.split_once('\n').filter(|(line, _)| !line.trim_end().ends_with('\\'))?.1
         } else {
-            return text.strip_prefix("#include")?.trim_start().strip_prefix('"')?.split('"').next();
+            return included(text);
         };
     }
 }

@@ -11,11 +11,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Output, Stdio};
 
 use super::launcher::value_of;
-use super::preamble;
+use super::{dependencies, preamble};
+use crate::host::file_name;
 use crate::host::tether::exit_code;
 use crate::model::Sha256;
 
 pub const ROLE: &str = "rocbake-pch";
+/// Set where the recipe wants the headers. Without it, only the list of dependencies is corrected.
+pub const ENABLED: &str = "ROCBAKE_PRECOMPILE";
 pub const FOLDER: &str = "pch";
 pub const NOTICE: &str =
     "the compiler rejected the precompiled headers, so files were compiled without; that is only slower";
@@ -25,27 +28,34 @@ const HEADER: &str = "../src/ggml/src/ggml-cuda/common.cuh";
 pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
     let [compiler, arguments @ ..] = arguments else { return Ok(ExitCode::FAILURE) };
     let arguments: Vec<_> = arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
-    let compile = |extra: &[String]| Command::new(compiler).args(&arguments).args(extra).output();
-
-    let source = arguments.iter().rfind(|argument| argument.ends_with(".cu"));
-    let Some(source) = source.filter(|source| preamble::starts_with_header(source.as_ref(), HEADER.as_ref())) else {
-        return pass_on(&compile(&[])?);
+    let Some(source) = arguments.iter().rfind(|argument| argument.ends_with(".cu")) else {
+        return pass_on(&Command::new(compiler).args(&arguments).output()?);
     };
     let headers = Headers::for_command(&arguments, source);
+    let fits = std::env::var_os(ENABLED).is_some() && preamble::starts_with_header(source.as_ref(), HEADER.as_ref());
+    let output = compile(compiler, &arguments, fits.then_some(&headers))?;
+    if let Some(list) = value_of(&arguments, "-MF").filter(|_| output.status.success()) {
+        let transient = format!("/{FOLDER}/{}/", file_name(&headers.folder));
+        dependencies::correct(list.as_ref(), source.as_ref(), HEADER.as_ref(), &transient)?;
+    }
+    pass_on(&output)
+}
+
+/// With the headers if there are any and the compiler takes them, and else plainly.
+fn compile(compiler: &OsStr, arguments: &[String], headers: Option<&Headers>) -> io::Result<Output> {
+    let run = |extra: &[String]| Command::new(compiler).args(arguments).args(extra).output();
+    let Some(headers) = headers else { return run(&[]) };
     if headers.make(compiler)? {
-        let output = compile(&headers.flags())?;
-        if output.status.success() {
-            value_of(&arguments, "-MF").map_or(Ok(()), |file| headers.forget_in(file.as_ref()))?;
-        }
+        let output = run(&headers.flags())?;
         if output.status.success() || was_killed(&output) {
-            return pass_on(&output);
+            return Ok(output);
         }
     }
-    let output = compile(&[])?;
+    let output = run(&[])?;
     if output.status.success() && File::create_new(Path::new("..").join(FOLDER).join("noticed")).is_ok() {
         eprintln!("{NOTICE}");
     }
-    pass_on(&output)
+    Ok(output)
 }
 
 fn was_killed(output: &Output) -> bool {
@@ -149,14 +159,5 @@ impl Headers {
             all_made &= status.success();
         }
         fs_err::write(if all_made { made } else { rejected }, "").map(|()| all_made)
-    }
-
-    /// Takes the headers' own files out of a list of dependencies, or ninja would rebuild everything after each run.
-    /// What the headers were made from stays in it.
-    fn forget_in(&self, list: &Path) -> io::Result<()> {
-        let folder = format!("/{FOLDER}/{}/", crate::host::file_name(&self.folder));
-        let text = fs_err::read_to_string(list)?.replace("\\\n", " ").replace("\\ ", "\0");
-        let words: Vec<_> = text.split_whitespace().filter(|word| !word.contains(&folder)).collect();
-        fs_err::write(list, words.join(" \\\n ").replace('\0', "\\ ") + "\n")
     }
 }

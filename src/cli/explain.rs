@@ -1,6 +1,7 @@
-use std::io::{self, BufReader, Read};
-use std::os::unix::fs::FileTypeExt;
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use console::style;
 
@@ -36,15 +37,11 @@ impl Args {
     }
 
     fn open(self, app: &App) -> Result<Box<dyn Read>> {
-        let is_fed = std::fs::metadata("/dev/stdin").is_ok_and(|input| input.file_type().is_fifo() || input.is_file());
         let path = match self.log {
             Some(path) if path == Path::new("-") => return Ok(Box::new(io::stdin())),
             Some(path) => path,
+            None if is_fed() => return Ok(Box::new(io::stdin())),
             None => {
-                // A script's standard input is often an empty pipe, which is no log.
-                if is_fed && !io::BufRead::fill_buf(&mut io::stdin().lock())?.is_empty() {
-                    return Ok(Box::new(io::stdin()));
-                }
                 let last =
                     app.cx.store.last_failure().ok_or_else(|| NoLog("no build has failed in this store".into()))?;
                 app.cx.progress.note(format!("reading {}", app.short(&last)));
@@ -52,6 +49,15 @@ impl Args {
             }
         };
         Ok(Box::new(fs_err::File::open(path).map_err(|error| NoLog(error.to_string()))?))
+    }
+}
+
+/// Whether a log is being piped in. Under ssh or a script, standard input is often a pipe that never speaks.
+fn is_fed() -> bool {
+    let (answer, asked) = mpsc::channel();
+    !io::stdin().is_terminal() && {
+        std::thread::spawn(move || answer.send(io::stdin().lock().fill_buf().is_ok_and(|start| !start.is_empty())));
+        asked.recv_timeout(Duration::from_secs(3)) == Ok(true)
     }
 }
 

@@ -34,7 +34,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{CommandFactory, Parser};
-use signal_hook::consts::SIGINT;
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::config::Config;
 use crate::context::Context;
@@ -194,7 +194,7 @@ pub fn main() -> ExitCode {
 fn handle_interrupts(terminal: Arc<Terminal>) -> Arc<AtomicBool> {
     let interrupted = Arc::new(AtomicBool::new(false));
     let signals = signal_hook::flag::register(SIGINT, interrupted.clone())
-        .and_then(|_| signal_hook::iterator::Signals::new([SIGINT]));
+        .and_then(|_| signal_hook::iterator::Signals::new([SIGINT, SIGTERM]));
     if let Ok(mut signals) = signals {
         std::thread::spawn(move || {
             signals.forever().next();

@@ -38,13 +38,17 @@ pub fn labelled(label: impl Display, text: &str) -> String {
     format!("{label} {}", lines.join(&format!("\n{indent}")))
 }
 
-/// Breaks prose at spaces. A line that holds a command is left whole, so that it can be copied.
+/// Breaks prose at spaces, but never a command, which has to be copied whole.
 fn wrap(line: &str, width: usize) -> Vec<String> {
-    if ["sudo ", "apt-get ", ": rocbake "].iter().any(|command| line.contains(command)) {
+    if [" -y ", "pacman -", "&&", ": rocbake "].iter().any(|command| line.contains(command)) {
         return vec![line.to_owned()];
     }
     let mut lines: Vec<String> = Vec::new();
-    for word in line.split(' ') {
+    let mut is_code = false;
+    for word in line.split(|c| {
+        is_code ^= c == '`';
+        c == ' ' && !is_code
+    }) {
         match lines.last_mut() {
             Some(last) if measure_text_width(last) + measure_text_width(word) < width => *last += &format!(" {word}"),
             _ => lines.push(word.to_owned()),

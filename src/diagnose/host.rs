@@ -99,8 +99,8 @@ fn strix_kernel(host: &Host, distro: &Distro) -> Option<Finding> {
             Level::Warning,
             format!("With kernel {release}, Strix Halo hangs at long context."),
             format!(
-                "Run `{}` and restart. The fix is in 6.18.4, in Ubuntu's OEM 6.14.0-1018 and in its HWE 6.17.0-19. \
-                 It replaced the \"LR compute workaround\" of 6.17.2 that older guides ask for.",
+                "The fix is in 6.18.4, in Ubuntu's OEM 6.14.0-1018 and in its HWE 6.17.0-19. It replaced the \
+                 \"LR compute workaround\" of 6.17.2 that older guides ask for. Update, then restart:\n{}",
                 distro.upgrade_advice()
             ),
         ),
@@ -113,7 +113,7 @@ fn strix_firmware(host: &Host, distro: &Distro) -> Option<Finding> {
         return Some(ok("strix-firmware", format!("The MES firmware, {version:#x}, is not the faulty one.")));
     }
     let cause = "MES firmware 0x83, from linux-firmware 20251125, makes Strix Halo fault.";
-    let fix = format!("Run `{}` for a newer linux-firmware, and restart.", distro.upgrade_advice());
+    let fix = format!("Get a newer linux-firmware, then restart:\n{}", distro.upgrade_advice());
     Some(Finding::new("strix-firmware", Level::Error, cause, fix))
 }
 

@@ -40,6 +40,15 @@ impl Host {
             gpus: Vec::new(),
             sysroot: "/".into(),
         };
+        let store_variables = ["ROCBAKE_HOME", "XDG_DATA_HOME", "HOME"].map(OsString::from);
+        if let Some(value) =
+            store_variables.iter().find_map(|name| host.env.get(name)).filter(|it| it.to_str().is_none())
+        {
+            return Err(std::io::Error::other(format!(
+                "{} is not UTF-8; set ROCBAKE_HOME to a path that is",
+                value.display()
+            )));
+        }
         host.sysroot = host.path_var("ROCBAKE_SYSROOT").unwrap_or_else(|| "/".into());
         host.gpus = gpu::detect(&host);
         Ok(host)
@@ -70,7 +79,8 @@ impl Host {
         while let (Ok(below), Some(parent)) = (rest.strip_prefix(Component::ParentDir), base.parent()) {
             (base, rest) = (parent, below);
         }
-        base.join(rest).components().collect()
+        // Paths go into locks and JSON. One that is not UTF-8 is reported as missing, with its odd bytes marked.
+        Path::new(&*base.join(rest).to_string_lossy()).components().collect()
     }
 
     pub fn anchor_location(&self, base: &Path, location: Location) -> Location {

@@ -36,11 +36,9 @@ impl Tools {
 
     /// Finds all that a build cannot do without, or names all that is missing.
     pub fn find(host: &Host, vulkan: bool) -> Result<Self, MissingTools> {
-        let missing = Self::missing(host, vulkan);
-        if !missing.is_empty() {
-            return Err(MissingTools::on(host, missing));
-        }
         let find = || {
+            let rest = [Need::Compiler, Need::Git, Need::Libatomic, Need::Libquadmath];
+            rest.into_iter().chain(vulkan.then_some(Need::Vulkan)).all(|need| host.has(need)).then_some(())?;
             let gxx = host.which("g++")?;
             let linker = PathBuf::from(ask(&gxx, "-print-prog-name=ld")?);
             let glslc = host.which("glslc").filter(|_| vulkan);
@@ -53,7 +51,7 @@ impl Tools {
             ];
             Some(Self {
                 gcc: host.which("gcc")?,
-                cmake: host.which("cmake")?,
+                cmake: host.cmake()?,
                 ninja: host.ninja()?,
                 ccache: host.which("ccache"),
                 gcc_install_dir: Path::new(&ask(&gxx, "-print-libgcc-file-name")?).parent()?.to_owned(),
@@ -62,7 +60,9 @@ impl Tools {
                 gxx,
             })
         };
-        find().ok_or_else(|| MissingTools::on(host, vec![Need::Compiler]))
+        // With nothing missing by name, it is the compiler that does not answer.
+        let missing = || Some(Self::missing(host, vulkan)).filter(|needs| !needs.is_empty());
+        find().ok_or_else(|| MissingTools::on(host, missing().unwrap_or(vec![Need::Compiler])))
     }
 
     pub fn missing(host: &Host, vulkan: bool) -> Vec<Need> {
@@ -92,17 +92,28 @@ impl MissingTools {
 }
 
 impl Host {
-    /// Looks a program up in PATH. Some distributions put links to ccache there under the compilers' names.
     pub fn which(&self, name: &str) -> Option<PathBuf> {
+        self.candidates(name).next()
+    }
+
+    /// Looks a program up in PATH. Some distributions put links to ccache there under the compilers' names.
+    fn candidates(&self, name: &str) -> impl Iterator<Item = PathBuf> {
         let folders = std::env::split_paths(self.var("PATH").unwrap_or(Tools::SYSTEM_PATH));
-        folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join(name)).find(|path| {
+        folders.filter(|folder| folder.is_absolute()).map(move |folder| folder.join(name)).filter(move |path| {
             let runs = path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
             runs && (name == "ccache" || path.canonicalize().is_ok_and(|real| file_name(&real) != "ccache"))
         })
     }
 
+    /// The first that is new enough for HIP and works without the user's environment, as a Python shim may not.
+    fn cmake(&self) -> Option<PathBuf> {
+        let is_new =
+            |line: String| line.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok()).take(2).ge([3, 21]);
+        self.candidates("cmake").find(|cmake| ask(cmake, "--version").is_some_and(is_new))
+    }
+
     fn ninja(&self) -> Option<PathBuf> {
-        self.which("ninja").or_else(|| self.which("ninja-build"))
+        self.candidates("ninja").chain(self.candidates("ninja-build")).find(|ninja| ask(ninja, "--version").is_some())
     }
 
     pub fn has(&self, need: Need) -> bool {
@@ -114,10 +125,7 @@ impl Host {
                 let is_whole = |gxx: PathBuf| finds(&gxx, "libstdc++.so") && finds(&gxx, "crti.o");
                 self.which("gcc").is_some() && self.which("g++").is_some_and(is_whole)
             }
-            Need::Cmake => self.which("cmake").and_then(|cmake| ask(&cmake, "--version")).is_some_and(|line| {
-                let numbers = line.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
-                numbers.take(2).ge([3, 21])
-            }),
+            Need::Cmake => self.cmake().is_some(),
             Need::Ninja => self.ninja().is_some(),
             Need::Git => self.which("git").is_some(),
             Need::Ccache => self.which("ccache").is_some(),

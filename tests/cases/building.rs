@@ -47,7 +47,7 @@ fn cmake_gets_exactly_what_plan_shows() {
     let record =
         format!("[ \"$2\" = -B ] && printf '%s\\n' \"$@\" > {:?}\nexec {} \"$@\"", world.path("args"), cmake.trim());
     script(world.path("bin/cmake"), &record);
-    let path = format!("{}:{}", world.path("bin").display(), std::env::var("PATH").unwrap());
+    let path = world.path_with_own_bin();
     world
         .recipe("cmake = { GGML_NATIVE = 'off', OPENSSL_ROOT_DIR = '/a b', CMAKE_CXX_FLAGS = '-O1' }")
         .run("fetch")
@@ -217,6 +217,16 @@ fn missing_tools_are_one_error_with_the_distributions_line() {
     run("build").says("lacks cmake 3.21 or later, ninja").says("dnf install -y cmake ninja-build");
     run("build --install-deps").says("installing: install -y cmake ninja-build");
     assert_eq!(world.mirror.site().requests.len(), 0);
+}
+
+#[test]
+fn a_broken_or_old_cmake_early_in_the_path_is_passed_over() {
+    let world = World::new();
+    script(world.path("shim/cmake"), "exit 127");
+    script(world.path("old/cmake"), "echo cmake version 3.16.3");
+    let path =
+        format!("{}:{}:{}", world.path("shim").display(), world.path("old").display(), std::env::var("PATH").unwrap());
+    world.command("build").env("PATH", path).run().ok();
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn verify_works_from_a_manifest_alone_and_names_what_differs() {
     world.run("verify manifest.json").ok().says("the same bytes in all 2 files");
 
     script(world.path("bin/g++"), "[ \"$1\" = --version ] && echo 'g++ 99' || exec /usr/bin/g++ \"$@\" -O1");
-    let path = format!("{}:{}", world.path("bin").display(), std::env::var("PATH").unwrap());
+    let path = world.path_with_own_bin();
     world.command("verify manifest.json").env("PATH", path).run().exits(1).says("bin/llama-cli").says("-> g++ 99");
 }
 

@@ -87,7 +87,7 @@ fn a_stopped_checkout_is_completed() {
                 hold.replace("exec cat", "read -r never")
             ),
         );
-        let path = format!("{}:{}", world.path("bin").display(), std::env::var("PATH").unwrap());
+        let path = world.path_with_own_bin();
 
         let child = world.command("build").env("PATH", path).start();
         wait_until("the checkout is half done", || world.path("held").exists());

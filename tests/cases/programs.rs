@@ -20,7 +20,11 @@ fn started() -> World {
     release(&world, "v1.0.0", ["", ""]);
     let check =
         format!("model = '{}/tiny.gguf'\nargs = ['-t', '1', '-fa', 'on', '--no-mmap', '-ctk', 'q8_0']", prefix());
-    world.recipe(&format!("env.STANDIN_GPUS = 1\n[check]\nrequire = ['perplexity', 'speed']\n{check}")).build("");
+    world
+        .recipe(&format!(
+            "env.STANDIN_GPUS = 1\n[check]\nperplexity_tolerance = 1\nrequire = ['perplexity', 'speed']\n{check}"
+        ))
+        .build("");
     world
 }
 

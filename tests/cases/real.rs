@@ -46,9 +46,10 @@ macro_rules! testbed_tests {
 fn a_user_with_a_stale_shell_and_a_spoilt_system_gets_a_build() {
     let _alone = ROOT.write().unwrap_or_else(PoisonError::into_inner);
     let world = real();
-    let spoilt = ["/usr/include/hip", "/usr/lib/gcc/x86_64-linux-gnu/99"];
+    let spoilt = ["/usr/include/hip", "/usr/lib/gcc/x86_64-linux-gnu/98", "/usr/lib/gcc/x86_64-linux-gnu/99"];
+    std::fs::create_dir_all(spoilt[2]).unwrap();
     write("/usr/include/hip/hip_runtime.h", "#error the distribution's old HIP");
-    write("/usr/lib/gcc/x86_64-linux-gnu/99/crtbegin.o", "");
+    write("/usr/lib/gcc/x86_64-linux-gnu/98/crtbegin.o", "");
     let stale = [
         ("HIP_PATH", "/opt/rocm/hip"),
         ("HIP_DEVICE_LIB_PATH", "/dead"),
@@ -58,26 +59,31 @@ fn a_user_with_a_stale_shell_and_a_spoilt_system_gets_a_build() {
     ];
 
     let built = world.unprivileged("build").envs(stale).run();
-    let by_hand = by_hand(&world, &[]);
-    std::fs::remove_dir_all(spoilt[1]).unwrap();
-    let shadowed = self::by_hand(&world, &[]);
+    by_hand(&world, &[]);
+    let with_wrong_gcc = read(world.path("box/log"));
+    spoilt[1..].iter().for_each(|folder| std::fs::remove_dir_all(folder).unwrap());
+    let shadowed = by_hand(&world, &[]);
     std::fs::remove_dir_all(spoilt[0]).unwrap();
 
     built.ok().never_says("rejected");
     assert_eq!(world.features(), "rocwmma=0 mma512=0 width=32");
-    assert_eq!((&*by_hand[0], &*shadowed[0]), ("cxx-headers", "distro-hip"), "both do break the hand recipe");
+    assert!(
+        with_wrong_gcc.contains("Configuring incomplete") && shadowed == ["distro-hip"],
+        "both break the hand recipe"
+    );
 }
 
 /// Follows the hand recipe with some variables changed, and gives the ids that `explain` finds in its output.
 fn by_hand(world: &World, changed: &[(&str, &str)]) -> Vec<String> {
-    let recipe = r#"rm -rf b && { cmake -S ../llama.cpp -B b -G Ninja -DGGML_HIP=ON -DGPU_TARGETS=gfx1151 $FLAGS &&
-        cmake --build b && env -i b/bin/llama-cli --list-devices; } > log 2>&1"#;
+    let recipe = r#"rm -rf b && { cmake -S ../llama.cpp -B b -G Ninja -DGGML_HIP=ON -DGPU_TARGETS=gfx1151 &&
+        cmake --build b && b/bin/llama-cli --list-devices; } > log 2>&1"#;
     let rocm = world.path("rocm");
     let _ = std::os::unix::fs::symlink(world.store.join("toolchains").join(&world.stored("toolchains")[0]), &rocm);
     let mut shell = world.program("sh");
     shell.args(["-c", recipe]).env("ROCM_PATH", &rocm).env("HIP_PATH", &rocm).env("HIP_PLATFORM", "amd");
     shell.env("HIPCXX", rocm.join("llvm/bin/clang")).env("HIP_DEVICE_LIB_PATH", rocm.join("lib/llvm/amdgcn/bitcode"));
-    shell.envs(changed.iter().copied()).run();
+    shell.env("PATH", format!("{}:/usr/bin", rocm.join("bin").display()));
+    shell.env("LD_LIBRARY_PATH", rocm.join("lib")).envs(changed.iter().copied()).run();
     each(&world.json("explain log")["findings"], "id").into_iter().map(str::to_owned).collect()
 }
 
@@ -99,7 +105,7 @@ testbed_tests! {
         assert_eq!(by_hand(&world, &[("HIP_PATH", "/opt/rocm/hip")])[0], "hip-runtime");
         assert_eq!(by_hand(&world, &[("HIP_DEVICE_LIB_PATH", "/opt/rocm/dead")]), ["device-libs"]);
         assert_eq!(by_hand(&world, &[("HIPCXX", hipcc.to_str().unwrap())]), ["hipcc-wrapper"]);
-        assert_eq!(by_hand(&world, &[("FLAGS", "-DCMAKE_SKIP_RPATH=ON -DBUILD_SHARED_LIBS=OFF")]), ["missing-library"]);
+        assert_eq!(by_hand(&world, &[("LD_LIBRARY_PATH", "")]), ["missing-library"]);
         world.run("explain log").ok().says("belongs to ROCm");
     }
 
@@ -170,6 +176,17 @@ testbed_tests! {
         world.build("--source ../llama.cpp --use");
         assert_eq!(read(world.store.join("current/build.log")).matches("Building HIP object").count(), 1);
         world.run("verify").ok();
+    }
+
+    fn an_edit_to_a_header_that_only_the_gpu_side_includes_is_compiled() {
+        let world = real();
+        world.repo.append("ggml/src/ggml-cuda/scale.cu", "#ifdef __HIP_DEVICE_COMPILE__\n#include \"device.cuh\"\n#endif");
+        world.repo.write("ggml/src/ggml-cuda/device.cuh", "// fine");
+        world.build("--source ../llama.cpp");
+
+        world.repo.write("ggml/src/ggml-cuda/device.cuh", "#error seen");
+
+        world.run("build --source ../llama.cpp").exits(1).says("error: seen");
     }
 
     fn the_built_in_patches_fit_every_real_ggml() {

@@ -42,6 +42,11 @@ impl World {
         self.root.path().join(name)
     }
 
+    /// A PATH that starts with `~/bin`.
+    pub fn path_with_own_bin(&self) -> String {
+        format!("{}:{}", self.path("bin").display(), std::env::var("PATH").unwrap())
+    }
+
     pub fn offer(&self, version: &str) {
         self.mirror.put(&tarball_name(version), Tarball::rocm(version).with_rocwmma([2, 2, 0]).pack());
     }
