@@ -1,4 +1,4 @@
-# rocbake includes this in the source's project(). It changes how the targets are built, never their code.
+# rocbake includes this in the source's project(). It changes how the targets are built, never the libraries' code.
 include_guard(GLOBAL)
 cmake_policy(PUSH)
 cmake_policy(SET CMP0079 NEW) # lets a target be linked from another folder
@@ -48,6 +48,10 @@ function(rocbake_finish)
     if (TARGET ggml-hip)
         rocbake_link_indirect_libraries()
         rocbake_start_slow_files_first()
+    endif()
+    if (TARGET test-backend-ops)
+        # One huge file, which ninja starts last. It only calls the libraries, and they stay fully optimised.
+        target_compile_options(test-backend-ops PRIVATE $<$<CONFIG:Release>:-O1>)
     endif()
     rocbake_leave_out_tests("${CMAKE_SOURCE_DIR}")
 endfunction()
