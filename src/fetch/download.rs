@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::ScopedJoinHandle;
 use std::time::Duration;
 
 use reqwest::{Method, StatusCode, header};
@@ -13,7 +14,7 @@ use super::http::{Failure, Link};
 use super::partial::Partial;
 use super::{ArchiveError, FetchError, Http, Remote};
 use crate::error::{Error, Result};
-use crate::model::{Hashing, Location, Progress, Running, Sha256, Step};
+use crate::model::{Location, Progress, Running, Sha256, Step};
 
 /// How often a download may start over because the server changed the file or its ways.
 const MOST_RESTARTS: u32 = 3;
@@ -82,24 +83,22 @@ impl Download<'_> {
         consume: Consumer<'_, T>,
     ) -> Result<(Sha256, T), Stop> {
         let step = self.progress.start(Step::Download, self.url.file_name());
-        let (filled, read) = std::thread::scope(|scope| {
+        let (filled, hashed, consumed) = std::thread::scope(|scope| {
             let filler = scope.spawn(move || {
                 let filled = self.fill(partial, remote, &step);
                 partial.close();
                 filled
             });
-            let mut reader = Hashing::new(partial.follow());
-            let read = consume(&mut reader).and_then(|consumed| Ok((reader.finish()?, consumed)));
-            partial.close();
-            (filler.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), read)
+            let hasher = scope.spawn(|| Sha256::of_reader(partial.follow()));
+            let consumed = consume(&mut partial.follow()).inspect_err(|_| partial.close());
+            (join(filler), join(hasher), consumed)
         });
         // A download that broke off looks like a short file to the reader, so its error comes first.
         filled?;
-        match (read?, self.expected) {
-            ((actual, _), Some(expected)) if actual != expected => {
-                Err(FetchError::Mismatch { url: self.url.clone(), expected, actual }.into())
-            }
-            (read, _) => Ok(read),
+        let (consumed, actual) = (consumed?, hashed?);
+        match self.expected.filter(|expected| *expected != actual) {
+            Some(expected) => Err(FetchError::Mismatch { url: self.url.clone(), expected, actual }.into()),
+            None => Ok((actual, consumed)),
         }
     }
 
@@ -124,6 +123,10 @@ impl Download<'_> {
             Ok(())
         })
     }
+}
+
+fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn blames_the_bytes(error: &Error) -> bool {

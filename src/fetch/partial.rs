@@ -1,6 +1,6 @@
-//! A file that several connections fill piece by piece while one reader follows them from the start.
+//! A file that several connections fill piece by piece while readers follow them from the start.
 //!
-//! The file is the only buffer between the two, so memory does not grow with its size or with the reader's lag.
+//! The file is the only buffer between them, so memory does not grow with its size or with a reader's lag.
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -119,7 +119,7 @@ impl Partial {
         self.file.write_all_at(&bytes[..count as usize], missing.start)?;
         let mut shared = self.shared();
         shared.record.missing[piece].start += count;
-        self.grew.notify_one();
+        self.grew.notify_all();
         if shared.saved.elapsed() > SAVE_EVERY { self.save(&mut shared) } else { Ok(()) }
     }
 
@@ -135,7 +135,7 @@ impl Partial {
         shared.closed = true;
         // Without the record a later run downloads a little more, which is not worth an error.
         let _ = self.save(&mut shared);
-        self.grew.notify_one();
+        self.grew.notify_all();
     }
 
     pub fn follow(&self) -> impl Read + Send {

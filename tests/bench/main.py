@@ -11,7 +11,6 @@ from functools import cache
 from pathlib import Path
 
 import hand
-import tenfold
 from timing import SYSTEM, Bench
 
 TESTBED = Path("/testbed")
@@ -85,7 +84,8 @@ def memory() -> None:
         return bench.peak_megabytes
 
     def peak_tenfold() -> float:
-        tenfold.write(TARBALL, bench.fresh("tenfold"))
+        # In a process of its own, since a child's peak memory starts from its parent's.
+        subprocess.run([sys.executable, Path(__file__).with_name("tenfold.py"), TARBALL, bench.fresh("tenfold")], check=True)
         megabytes = peak(bench.root / "tenfold")
         bench.fresh("tenfold")
         return megabytes

@@ -1,6 +1,10 @@
-"""Writes a mirror whose tarball holds ten copies of another's tree."""
+"""Writes a mirror whose tarball holds ten copies of another's tree.
+
+usage: tenfold.py TARBALL MIRROR
+"""
 
 import gzip
+import sys
 import tarfile
 from pathlib import Path
 
@@ -19,3 +23,6 @@ def write(tarball: Path, mirror: Path) -> None:
                 header = entry.replace(name=folder + entry.name, linkname=link).tobuf(tarfile.GNU_FORMAT)
                 output.write(gzip.compress(header) + packed)
         output.write(gzip.compress(bytes(1024)))
+
+
+write(Path(sys.argv[1]), Path(sys.argv[2]))
