@@ -67,26 +67,37 @@ fn given<T: Clone>(list: &[T]) -> Option<Vec<T>> {
 
 impl ModelFlags {
     pub fn over(&self, host: &Host, base: Settings) -> Result<Settings> {
+        self.require_model(host)?;
+        Ok(Settings { check: self.check(host).over(base.check), ..base })
+    }
+
+    fn check(&self, host: &Host) -> Check {
         let model = self.model.as_ref().map(|path| host.anchor(&host.cwd, path));
-        if let Some(missing) = model.as_ref().filter(|model| !model.is_file()) {
-            return Err(CheckError::NoSuchModel(missing.clone()).into());
-        }
         let (depths, args) = (given(&self.depths), given(&self.args));
-        let flags = Check { model, depths, args, rounds: self.rounds, timeout: self.timeout, ..Check::default() };
-        Ok(Settings { check: flags.over(base.check), ..base })
+        Check { model, depths, args, rounds: self.rounds, timeout: self.timeout, ..Check::default() }
+    }
+
+    fn require_model(&self, host: &Host) -> Result<(), CheckError> {
+        let missing = self.check(host).model.filter(|model| !model.is_file());
+        missing.map_or(Ok(()), |model| Err(CheckError::NoSuchModel(model)))
     }
 }
 
 impl GateFlags {
     pub fn over(&self, host: &Host, base: Settings) -> Result<Settings> {
-        let base = self.model.over(host, base)?;
+        self.model.require_model(host)?;
+        Ok(self.unchecked_over(host, base))
+    }
+
+    /// For a night, which must reach its history and its hooks even if the model is gone.
+    pub fn unchecked_over(&self, host: &Host, base: Settings) -> Settings {
         let flags = Check {
             gates: given(&self.gates),
             require: given(&self.require),
             command: self.command.clone(),
-            ..Check::default()
+            ..self.model.check(host)
         };
-        Ok(Settings { check: flags.over(base.check), ..base })
+        Settings { check: flags.over(base.check), ..base }
     }
 
     pub fn names_gates(&self) -> bool {

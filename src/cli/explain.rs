@@ -74,9 +74,11 @@ fn in_words(Diagnosis { findings, first_error }: &Diagnosis) {
             text.inspect(|text| out!("{}", print::labelled(style(format!("  {label:7}")).dim(), text)));
         }
     }
-    match first_error {
-        _ if !findings.is_empty() => {}
-        Some(error) => out!("rocbake does not know this failure. The first error is:\n  {error}"),
-        None => out!("This log shows no error that rocbake can find."),
+    let is_shown = |error: &str| findings.iter().filter_map(|it| it.line.as_ref()).any(|line| error.contains(line));
+    match (first_error, findings.is_empty()) {
+        (Some(error), true) => out!("rocbake does not know this failure. The first error is:\n  {error}"),
+        (Some(error), false) if !is_shown(error) => out!("\nThe log's first error is:\n  {error}"),
+        (None, true) => out!("This log shows no error that rocbake can find."),
+        (_, false) => {}
     }
 }

@@ -34,7 +34,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{CommandFactory, Parser};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::config::Config;
 use crate::context::Context;
@@ -193,8 +193,9 @@ pub fn main() -> ExitCode {
 /// The store survives a kill at any moment, so all that Ctrl-C has to add is ending the children.
 fn handle_interrupts(terminal: Arc<Terminal>) -> Arc<AtomicBool> {
     let interrupted = Arc::new(AtomicBool::new(false));
+    let hang_up = (!tether::ignores_hang_up()).then_some(SIGHUP);
     let signals = signal_hook::flag::register(SIGINT, interrupted.clone())
-        .and_then(|_| signal_hook::iterator::Signals::new([SIGINT, SIGTERM]));
+        .and_then(|_| signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up)));
     if let Ok(mut signals) = signals {
         std::thread::spawn(move || {
             signals.forever().next();

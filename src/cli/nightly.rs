@@ -54,7 +54,7 @@ impl Args {
         for recipe in or_default(&self.recipes) {
             let night = match self.flags.load(cx, recipe) {
                 Ok(variant) => {
-                    let settings = self.gates.over(&cx.host, variant.settings.clone())?;
+                    let settings = self.gates.unchecked_over(&cx.host, variant.settings.clone());
                     let refresh = if self.flags.locked { Refresh::default() } else { refresh(self.only) };
                     Watch { cx, variant: &variant, settings, refresh, retries: self.retry }.run()
                 }

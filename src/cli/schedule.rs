@@ -106,8 +106,9 @@ impl Args {
         let (host, text) = (&cx.host, |path: &std::path::Path| path.to_string_lossy().into_owned());
         let model = self.model.as_ref().map(|model| host.anchor(&host.cwd, model));
         let mut command = vec![text(&host.exe), "nightly".to_owned()];
-        for recipe in or_default(&self.recipes) {
-            let variant = self.flags.load(cx, recipe)?;
+        let variants = or_default(&self.recipes).into_iter().map(|recipe| self.flags.load(cx, recipe));
+        let variants = variants.collect::<Result<Vec<_>>>()?;
+        for variant in &variants {
             match model.as_ref().or(variant.settings.check.model.as_ref()) {
                 _ if self.no_model => {}
                 Some(model) if model.is_file() => {}
@@ -117,7 +118,15 @@ impl Args {
                     return Err(CheckError::NoModel { what, otherwise: "; or add --no-model to do without" }.into());
                 }
             }
-            command.push(argument_for(cx, &variant)?);
+            command.push(argument_for(cx, variant)?);
+        }
+        if let (Some(current), Some(first)) = (cx.store.state()?.current, variants.first())
+            && variants.iter().all(|variant| variant.name != current.variant)
+        {
+            cx.progress.warn(format!(
+                "these nights will not move the current build, which is {}; to change that, run: rocbake build {}",
+                current.variant, first.name
+            ));
         }
         let only = self.only.and_then(|only| only.to_possible_value()).map(|only| only.get_name().to_owned());
         let jobs = self.flags.resources.jobs.map(|jobs| jobs.to_string());

@@ -47,7 +47,9 @@ pub fn all_checks(host: &Host, store: &Store) -> Vec<Finding> {
 
 /// Being in the right group proves nothing until the next login, so this opens the devices.
 fn kfd_access(host: &Host) -> Option<Finding> {
-    host.gpus.first()?;
+    if !host.has_amd_gpu() {
+        return None;
+    }
     let render_nodes =
         host.chosen_gpus().0.into_iter().filter_map(|gpu| Some(format!("/dev/dri/renderD{}", gpu.render_minor?)));
     let mut devices = ["/dev/kfd".to_owned()].into_iter().chain(render_nodes);

@@ -101,7 +101,10 @@ impl<'a> Reader<'a> {
             distro,
             rules,
             any_rule: pattern(&String::from_utf8_lossy(&unnamed)),
-            severity: pattern(r"\berror:|\bwarning:|^CMake Error|undefined reference to|GGML_ASSERT.*failed"),
+            severity: pattern(concat!(
+                r"\berror(:| loading model)|\bwarning:|^CMake Error|undefined reference to|GGML_ASSERT.*failed",
+                "|Segmentation fault|Illegal instruction|terminate called after",
+            )),
             wrapper: pattern(
                 r"(ld|linker command|command) (returned|failed with exit code)|^(g?make|ninja)\S*: (\*\*\*|build stopped)",
             ),

@@ -59,6 +59,17 @@ impl Host {
         self.gpus.iter().partition(|gpu| !(has_better && gpu.target.is_small()))
     }
 
+    /// Also true where KFD does not list it, as in a container without the devices, or when amdgpu failed to load.
+    pub fn has_amd_gpu(&self) -> bool {
+        let is_amd_gpu = |device: &std::path::PathBuf| {
+            let read = |file| std::fs::read_to_string(device.join(file)).unwrap_or_default();
+            // A display controller, or an accelerator such as the Instinct cards.
+            read("vendor").starts_with("0x1002")
+                && ["0x03", "0x12"].iter().any(|class| read("class").starts_with(class))
+        };
+        !self.gpus.is_empty() || entries(&self.system("/sys/bus/pci/devices")).iter().any(is_amd_gpu)
+    }
+
     pub fn has_gpu_for(&self, targets: &[GfxTarget]) -> bool {
         self.gpus.iter().any(|gpu| targets.contains(&gpu.target))
     }

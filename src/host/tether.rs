@@ -77,6 +77,13 @@ pub fn on_interrupt(cleanup: Option<Command>) {
     registry().cleanup = cleanup;
 }
 
+/// True under `nohup`, which a handler for that signal would undo.
+pub fn ignores_hang_up() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = super::field(&status, "SigIgn", ':').and_then(|mask| u64::from_str_radix(mask, 16).ok());
+    ignored.is_none_or(|mask| mask & 1 != 0)
+}
+
 /// Ends every helper, waits for that, and exits.
 pub fn exit_interrupted() -> ! {
     // The lock is held to the end, so that no other thread takes a child's death for a failure of its work.

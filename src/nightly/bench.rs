@@ -72,7 +72,9 @@ impl Runner {
             arguments.force(&["-d", "--n-depth"], &text::join(depths, ","));
         }
         device.inspect(|device| arguments.force(&["-dev", "--device"], device));
-        Ok(Self { program, runtime, arguments: arguments.words(), limit })
+        // Without this it keeps to itself why a model did not load, and a busy GPU would look like a bad build.
+        let verbose = arguments.knows("--verbose").then(|| "--verbose".to_owned());
+        Ok(Self { program, runtime, arguments: arguments.words().into_iter().chain(verbose).collect(), limit })
     }
 
     pub fn run(&self) -> std::io::Result<Finished> {

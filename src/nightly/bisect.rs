@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Checker, Hooks, Status, blames_the_versions};
+use crate::bake::BakeError;
 use crate::context::Context;
 use crate::error::{Problem, Result};
 use crate::model::{
@@ -203,15 +204,18 @@ impl Bisection<'_> {
 
     fn test(&self, base: &Pins, version: &Version) -> Result<Test> {
         let (cx, check) = (self.cx, &self.settings.check);
+        let runs = |gate| check.gates.as_ref().is_none_or(|gates| gates.contains(&gate));
         let build = match pin(cx, self.recipe(), base, ask_for(&version.to_string())?).and_then(|pins| self.build(pins))
         {
             Err(error) if blames_the_versions(&error) => {
-                return Ok(Test { verdict: Verdict::Skipped, detail: error.to_string().replace('\n', ": ") });
+                // A build that does not start is never published, so that gate would not see it.
+                let fails_to_start = matches!(error.downcast(), Some(BakeError::DoesNotStart { .. }));
+                let verdict = if fails_to_start && runs(Gate::Starts) { Verdict::Bad } else { Verdict::Skipped };
+                return Ok(Test { verdict, detail: error.to_string().replace('\n', ": ") });
             }
             build => build?,
         };
-        let measures_speed =
-            check.model.is_some() && check.gates.as_ref().is_none_or(|gates| gates.contains(&Gate::Speed));
+        let measures_speed = check.model.is_some() && runs(Gate::Speed);
         let baseline = measures_speed.then(|| self.build(self.good.clone())).transpose()?;
         let hooks = Hooks { cx, check, variant: &build.variant };
         let gates = hooks.around(|| Checker::new(cx, &build, self.settings, baseline.as_ref())?.run())?;

@@ -41,6 +41,8 @@ pub(super) enum Halt {
     CannotRun(String),
     Failed(String),
     OutOfMemory(String),
+    /// A failure that says nothing of the build.
+    Inconclusive(String),
     Error(Error),
 }
 
@@ -82,7 +84,7 @@ impl<'a> Checker<'a> {
         let Check { gates, require, .. } = &self.settings.check;
         let is_required = |gate: &Gate| {
             require.iter().flatten().any(|required| required == gate)
-                || *gate == Gate::Device && !self.cx.host.gpus.is_empty()
+                || *gate == Gate::Device && self.cx.host.has_amd_gpu()
         };
         let is_wanted = |gate: &&Gate| gates.as_ref().is_none_or(|gates| gates.contains(gate)) || is_required(gate);
         Gate::value_variants().iter().filter(is_wanted).map(|gate| self.judge(*gate, is_required(gate))).collect()
@@ -102,7 +104,7 @@ impl<'a> Checker<'a> {
         let is_out_of_memory = matches!(judgement, Err(Halt::OutOfMemory(_)));
         let (status, detail) = match judgement {
             Ok(detail) => (Status::Passed, detail),
-            Err(Halt::Failed(detail)) => (Status::Failed, detail),
+            Err(Halt::Failed(detail) | Halt::Inconclusive(detail)) => (Status::Failed, detail),
             Err(Halt::OutOfMemory(detail)) => {
                 (Status::Failed, format!("the GPU is out of memory; is a server running? ({detail})"))
             }
@@ -159,13 +161,15 @@ impl<'a> Checker<'a> {
     }
 
     fn device(&self) -> Judgement {
-        let is_reachable = || {
-            diagnose::host::run_time_checks(&self.cx.host).iter().all(|it| it.id != "kfd-access" || it.fix.is_empty())
-        };
+        let host = &self.cx.host;
+        let is_reachable =
+            || diagnose::host::run_time_checks(host).iter().all(|it| it.id != "kfd-access" || it.fix.is_empty());
         match &self.devices {
             Ok(devices) => Ok(devices.join(", ")),
-            Err(_) if self.cx.host.gpus.is_empty() => Err(Halt::CannotRun("this machine has no AMD GPU".into())),
-            Err(_) if !is_reachable() => Err(Halt::CannotRun("the GPU cannot be opened; see `rocbake doctor`".into())),
+            Err(_) if !host.has_amd_gpu() => Err(Halt::CannotRun("this machine has no AMD GPU".into())),
+            Err(_) if host.gpus.is_empty() || !is_reachable() => {
+                Err(Halt::CannotRun("the GPU cannot be opened; see `rocbake doctor`".into()))
+            }
             Err(reason) => Err(Halt::Failed(reason.clone())),
         }
     }
@@ -183,14 +187,14 @@ impl<'a> Checker<'a> {
                     let (passed, all) = line.trim().strip_suffix(" tests passed")?.split_once('/')?;
                     Some((passed.parse::<u32>().ok()?, all.parse::<u32>().ok()?))
                 });
-                if let Some((passed, all)) = count.filter(|(passed, all)| passed < all) {
-                    return Err(Halt::Failed(format!("{what}: only {passed} of {all} tests passed")));
-                }
-                self.require_success(&what, &finished)?;
-                total += count
-                    .map(|(passed, _)| passed)
-                    .filter(|passed| *passed > 0)
-                    .ok_or(Halt::Failed(format!("{what}: no test ran")))?;
+                total += match (self.require_success(&what, &finished), count) {
+                    (Ok(()) | Err(Halt::Failed(_)), Some((passed, all))) if passed < all => {
+                        Err(Halt::Failed(format!("{what}: only {passed} of {all} tests passed")))
+                    }
+                    (Err(halt), _) => Err(halt),
+                    (Ok(()), Some((passed @ 1.., _))) => Ok(passed),
+                    (Ok(()), _) => Err(Halt::Failed(format!("{what}: no test ran"))),
+                }?;
             }
         }
         Ok(format!("{total} tests on {}", devices.join(", ")))

@@ -40,11 +40,15 @@ impl ModelArgs {
 
     fn respell(&self, group: &[String]) -> Option<Vec<String>> {
         let words: Vec<_> = group.iter().map(String::as_str).collect();
-        let takes_digits = self.help.contains("--flash-attn <0|1>");
+        let takes = |form: &str| self.usage(words[0]).is_some_and(|usage| usage.contains(form));
         let spellings: &[&[&str]] = match words[..] {
             ["--no-mmap"] => &[&["--no-mmap"], &["--load-mode", "none"], &["-mmp", "0"]],
-            ["-fa" | "--flash-attn", "off"] if takes_digits => &[&["-fa", "0"]],
-            ["-fa" | "--flash-attn"] | ["-fa" | "--flash-attn", "on" | "auto"] if takes_digits => &[&["-fa", "1"]],
+            [flag, "off"] if takes("<0|1>") => &[&[flag, "0"]],
+            [flag] | [flag, "on" | "auto"] if takes("<0|1>") => &[&[flag, "1"]],
+            [flag @ ("-ngl" | "--n-gpu-layers"), "all" | "auto"] if takes("<n>") => &[&[flag, "999"]],
+            // To llama-bench a comma separates tests, so its lists have other separators.
+            [flag, list] if takes("0/") => &[&[flag, &list.replace(',', "/")]],
+            [flag, list] if takes(";...") => &[&[flag, &list.replace(',', ";")]],
             _ => &[&words],
         };
         // Without a help text there is no telling, and the program itself will object.
@@ -52,8 +56,13 @@ impl ModelArgs {
         Some(known.iter().map(|word| (*word).to_owned()).collect())
     }
 
+    /// The first line of the help that names `flag`.
+    fn usage(&self, flag: &str) -> Option<&str> {
+        self.help.lines().find(|line| line.split(|c: char| c.is_whitespace() || c == ',').any(|word| word == flag))
+    }
+
     pub fn knows(&self, flag: &str) -> bool {
-        self.help.split(|c: char| c.is_whitespace() || c == ',').any(|word| word == flag)
+        self.usage(flag).is_some()
     }
 
     /// Sets a flag, given in each of its spellings, unless the user has.

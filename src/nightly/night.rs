@@ -91,6 +91,10 @@ impl Watch<'_> {
 
     fn decide(&self) -> Result<Night> {
         let (cx, variant) = (self.cx, self.variant);
+        // The gates that need it would be skipped, and wrong output would be promoted.
+        if let Some(model) = self.settings.check.model.as_ref().filter(|model| !model.is_file()) {
+            return Ok(self.night(Outcome::Deferred, CheckError::NoSuchModel(model.clone()).to_string()));
+        }
         let known = Lock::known(&cx.store, variant)?;
         let resolver = Resolver { cx, recipe: &variant.recipe, known: &known, refresh: self.refresh, locked: false };
         let mut pins = pipeline::pin(variant, &resolver)?;

@@ -2,6 +2,7 @@
 
 use super::gates::{Checker, Halt, Judgement};
 use super::model_args::ModelArgs;
+use crate::runtime::Finished;
 
 const DEFAULT_TOLERANCE_PERCENT: f64 = 5.0;
 /// Any prose serves, since both figures come from the same text. It must fill two contexts with any tokeniser.
@@ -31,15 +32,20 @@ pub fn judge(checker: &Checker<'_>) -> Judgement {
     arguments.default(&["--chunks"], "2");
     arguments.force(&["-m", "--model"], &model.to_string_lossy());
     arguments.force(&["-f", "--file"], &text.to_string_lossy());
-    let measure = |place: &str, arguments: &ModelArgs| {
-        let finished = checker.runtime.job(&program, checker.limit).args(arguments.words()).run()?;
-        checker.require_success(&format!("on the {place}"), &finished)?;
+    let run = |arguments: &ModelArgs| checker.runtime.job(&program, checker.limit).args(arguments.words()).run();
+    let figure = |place: &str, finished: &Finished| {
+        checker.require_success(&format!("on the {place}"), finished)?;
         estimate(&finished.output())
             .ok_or_else(|| Halt::Failed(format!("on the {place}: no figure; is the text 2048 tokens long?")))
     };
-    let gpu = measure("GPU", &arguments)?;
+    let gpu = figure("GPU", &run(&arguments)?)?;
     arguments.force(&["--device", "-dev"], "none");
-    let cpu = measure("CPU", &arguments)?;
+    let reference = run(&arguments)?;
+    if reference.was_cut_short() {
+        let reason = "the run on the CPU was killed or timed out; check with a smaller model, or raise `timeout`";
+        return Err(Halt::Inconclusive(reason.into()));
+    }
+    let cpu = figure("CPU", &reference)?;
 
     let (apart, tolerance) =
         ((gpu / cpu - 1.0).abs() * 100.0, check.perplexity_tolerance.unwrap_or(DEFAULT_TOLERANCE_PERCENT));

@@ -42,7 +42,11 @@ pub fn judge(checker: &Checker<'_>) -> Judgement {
     race.run(bench::rounds(check), [&measure_old, &measure_new])?;
     // A loss is measured a second time before it counts, which also settles one that the noise hid.
     if race.results().iter().any(|result| result.change < -threshold) {
-        race.run(bench::rounds(check), [&measure_old, &measure_new])?;
+        match race.run(bench::rounds(check), [&measure_old, &measure_new]) {
+            // What was measured stands, even if the earlier build fails now.
+            Ok(()) | Err(Halt::CannotRun(_)) => {}
+            Err(halt) => return Err(halt),
+        }
     }
     let results = race.results();
     let changes =

@@ -101,6 +101,11 @@ impl Finished {
         self.status?.code()
     }
 
+    /// By the time limit, or by the kernel for lack of memory.
+    pub fn was_cut_short(&self) -> bool {
+        self.code().is_none_or(|code| code == 128 + 9)
+    }
+
     pub fn output(&self) -> String {
         format!("{}\n{}", self.stdout, self.stderr)
     }

@@ -42,6 +42,16 @@ fn what_does_not_build_is_skipped() {
 }
 
 #[test]
+fn a_crash_at_the_start_is_bad_for_the_gate_that_asks() {
+    let world = World::new();
+    world.build("");
+    let planted = world.repo.append("cli.cpp", "static int crash = (__builtin_trap(), 0);").commit();
+    world.repo.commit();
+
+    assert_eq!(world.json("bisect --good box --bad master --gate starts")["suspects"], json!([planted]));
+}
+
+#[test]
 fn a_planted_nightly_is_found_even_if_the_source_moved_too() {
     let world = World::without_toolchain();
     for day in 1..=6 {

@@ -71,7 +71,9 @@ fn each_gpu_is_shown_with_its_tarball() {
 
 #[test]
 fn devices_that_are_missing_or_closed_are_errors_and_no_gpu_is_not() {
-    assert_eq!(troubles(&World::without_toolchain(), &[]), "warning no-device");
+    let world = World::without_toolchain();
+    assert_eq!(troubles(&world, &[]), "warning no-device");
+    assert_eq!(troubles(world.unlisted_gpu(), &[]), "warning no-device, error kfd-access");
 
     let world = machine(STRIX_HALO);
     world.program("chmod").args(["000", "../sysroot/dev/kfd"]).run().ok();

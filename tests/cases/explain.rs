@@ -24,6 +24,15 @@ fn an_unknown_failure_gets_its_first_real_error_and_no_guess() {
     assert_eq!(explain(wrapped), json!({ "findings": [], "first_error": "a.hip:1:2: error: new kind" }));
     let own = "CMake Error at y.txt:9 (message):\n  At least HIP 6.3\n  is required\n\nninja: build stopped";
     assert_eq!(explain(own)["first_error"], "CMake Error at y.txt:9 (message): At least HIP 6.3 is required");
+    let model = "llama_model_load: error loading model: unknown model architecture: 'new'";
+    assert_eq!(explain(format!("{model}\nmain: exiting due to model loading error"))["first_error"], model);
+}
+
+#[test]
+fn a_known_warning_does_not_hide_an_unknown_error() {
+    let world = World::without_toolchain();
+    write(world.path("log"), "  Manually-specified variables were not used by the project:\na.cu:1:2: error: new kind");
+    world.run("explain ../log").ok().says("dead-option").says("error: new kind");
 }
 
 #[test]

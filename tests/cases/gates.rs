@@ -35,6 +35,7 @@ fn a_gate_that_cannot_run_is_skipped_unless_it_is_required() {
 
     world.recipe("check.require = ['speed']");
     assert_eq!(gate(&world, "speed", ""), "failed: required, but no model is set");
+    assert!(gate(world.unlisted_gpu(), "device", "").starts_with("failed: required, but the GPU cannot be opened"));
     assert_eq!(gate(world.gpu(STRIX_HALO), "device", ""), "failed: the build lists no GPU");
     assert_eq!(gate(world.recipe("env.STANDIN_GPUS = 2"), "device", ""), "passed: ROCm0, ROCm1");
 }
@@ -47,6 +48,10 @@ fn ops_passes_only_if_tests_ran_and_all_passed() {
         ("echo '1/1 backends passed'; echo OK", "failed: MUL_MAT on ROCm0: no test ran"),
         ("echo '  0/0 tests passed'", "failed: MUL_MAT on ROCm0: no test ran"),
         ("echo '  11/12 tests passed'; exit 1", "failed: MUL_MAT on ROCm0: only 11 of 12 tests passed"),
+        (
+            "echo 'cudaMalloc failed: out of memory' >&2; echo '  11/12 tests passed'; exit 1",
+            "failed: the GPU is out of memory; is a server running? (MUL_MAT on ROCm0: exit code 1: cudaMalloc failed: out of memory)",
+        ),
         ("kill -SEGV $$", "failed: MUL_MAT on ROCm0: crashed with signal 11"),
     ] {
         write(world.path("does/test-backend-ops"), does);
@@ -64,6 +69,9 @@ fn perplexity_catches_wrong_output() {
         write(world.path("does/llama-perplexity"), does);
         assert!(gate(&world, "perplexity", "").starts_with(status), "{on_gpu}");
     }
+    let does = "case $* in *'--device none'*) kill -KILL $$;; esac; echo 'Final estimate: PPL = 6.8'";
+    write(world.path("does/llama-perplexity"), does);
+    assert!(gate(&world, "perplexity", "").contains("smaller model"));
 }
 
 #[test]
@@ -81,6 +89,23 @@ fn a_stall_at_depth_is_a_time_out_and_model_arguments_are_passed_on() {
 }
 
 #[test]
+fn a_measured_loss_stands_when_the_earlier_build_then_crashes() {
+    let world = scripted("check.model = 'model.gguf'");
+    let earlier = world.link("current");
+    world.repo.release("v1.1.0");
+    world.run("update").ok();
+    world.build("");
+    let does = format!(
+        r#"speed=40; case $0 in *{earlier}*) speed=100; echo >> runs; [ $(wc -l < runs) -le 3 ] || exit 1;; esac
+        echo "{{\"n_prompt\": 2048, \"n_gen\": 0, \"avg_ts\": $speed}}""#
+    );
+    write(world.path("does/llama-bench"), does);
+
+    assert!(gate(&world, "speed", "").starts_with("failed: against"));
+    assert_eq!(read(world.path("box/runs")).len(), 4);
+}
+
+#[test]
 fn the_command_runs_in_the_builds_environment_between_the_hooks() {
     let world = scripted("check = { before_check = 'echo before >> order', after_check = 'echo after >> order' }");
     assert_eq!(gate(&world, "command", "--command 'llama-cli --features >> order'"), "passed: exit code 0");
@@ -95,6 +120,18 @@ fn the_command_runs_in_the_builds_environment_between_the_hooks() {
         read(world.path("box/order")).replace('\n', " "),
         "before rocwmma=0 mma512=0 width=32 after before after before after "
     );
+}
+
+#[test]
+fn a_closed_terminal_is_an_interruption_except_under_nohup() {
+    let world = scripted("check.after_check = 'echo >> restarts'");
+    // The command's parent is rocbake's helper, and that one's parent is rocbake.
+    let hang_up = "kill -HUP $(cut -d' ' -f4 /proc/$PPID/stat); sleep 1";
+    for (disposition, code) in [("--default-signal=HUP", 130), ("--ignore-signal=HUP", 0)] {
+        let line = [disposition, env!("CARGO_BIN_EXE_rocbake"), "check", "--command", hang_up];
+        world.program("env").args(line).run().exits(code);
+    }
+    assert_eq!(read(world.path("box/restarts")).len(), 2);
 }
 
 #[test]

@@ -78,10 +78,11 @@ fn what_the_user_rolled_back_from_stays_away() {
 }
 
 #[test]
-fn a_busy_gpu_or_a_network_fault_is_tried_again() {
+fn a_missing_model_a_busy_gpu_or_a_network_fault_is_tried_again() {
     let (world, _) = started("after_check = 'touch restarted'");
     world.repo.width(14).release("b12111");
     let busy = "--command 'test -e restarted || { echo cudaMalloc failed: out of memory; exit 1; }'";
+    night(&world, "--model unmounted.gguf", "deferred").says("does not exist");
     night(&world, busy, "deferred");
     night(&world, busy, "promoted").never_says("Compiling");
 

@@ -18,8 +18,8 @@ fn release(world: &World, tag: &str, [bench, perplexity]: [&str; 2]) {
 fn started() -> World {
     let world = World::new();
     release(&world, "v1.0.0", ["", ""]);
-    let check =
-        format!("model = '{}/tiny.gguf'\nargs = ['-t', '1', '-fa', 'on', '--no-mmap', '-ctk', 'q8_0']", prefix());
+    let as_for_the_server = "-t 1 -fa on --no-mmap -nkvo -ngl all -ot a=CPU,b=CPU -ctk q8_0";
+    let check = format!("model = '{}/tiny.gguf'\nargs = {:?}", prefix(), Vec::from_iter(as_for_the_server.split(' ')));
     world
         .recipe(&format!(
             "env.STANDIN_GPUS = 1\n[check]\nperplexity_tolerance = 1\nrequire = ['perplexity', 'speed']\n{check}"

@@ -24,6 +24,12 @@ impl World {
         self.system("proc/sys/kernel/osrelease", release)
     }
 
+    /// Adds a GPU that only the PCI bus shows, as in a container that was not given the devices.
+    pub fn unlisted_gpu(&self) -> &Self {
+        let device = "sys/bus/pci/devices/0000:c2:00.0";
+        self.system(&format!("{device}/vendor"), "0x1002\n").system(&format!("{device}/class"), "0x038000\n")
+    }
+
     /// Adds a healthy GPU. The first is `renderD128`.
     pub fn gpu(&self, version: u32) -> &Self {
         let node = names_in(self.path("sysroot").join(NODES)).len();
