@@ -111,6 +111,11 @@ impl Oven<'_> {
             progress.warn(format!("a compiler was killed, most likely for lack of memory; going on with -j {jobs}"));
         }
 
+        let has_page = self.page.is_some_and(|page| page.file.is_some());
+        if has_page && memchr::memmem::find(&fs_err::read(&log)?, b"UI: no assets available").is_some() {
+            progress.warn("this source did not take the web page, so llama-server has only its API");
+        }
+
         let _step = progress.start(Step::Inspect, "the programs");
         let folder = store.scratch()?;
         work::copy_programs(&work.join("build/bin"), &folder.path().join("bin"))?;

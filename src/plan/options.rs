@@ -92,6 +92,8 @@ impl Ingredients<'_> {
             ("LLAMA_BUILD_IS_DEV", is_release.then_some(false)),
             ("LLAMA_BUILD_UI", self.keeps_page_off().then_some(false)),
             ("LLAMA_USE_PREBUILT_UI", Some(false)),
+            // gzip would stamp each of the page's files with the time of the build.
+            ("LLAMA_UI_GZIP", Some(false)),
             ("LLAMA_BUILD_WEBUI", (!recipe.ui).then_some(false)),
         ];
         let switches = switches.into_iter().filter(|(name, _)| source.options.declares(name));
@@ -105,9 +107,7 @@ impl Ingredients<'_> {
 
     /// Whether the source would get its page from npm or from the network if it were let.
     fn keeps_page_off(&self) -> bool {
-        !self.recipe.ui
-            || self.source.tree.has("scripts/ui-assets.cmake")
-            || !self.source.tree.has("tools/server/public/index.html")
+        !self.recipe.ui || self.source.tree.has(page::SCRIPT) || !self.source.tree.has("tools/server/public/index.html")
     }
 
     /// What the build will lack.
@@ -126,8 +126,7 @@ impl Ingredients<'_> {
                 install(need)
             ));
         }
-        let has_page =
-            pins.page.as_ref().is_some_and(|page| page.file.is_some()) || source.tree.has("tools/ui/dist/index.html");
+        let has_page = pins.page.as_ref().is_some_and(|page| page.file.is_some()) || page::is_built_in(&source.tree);
         let needs_page =
             page::is_downloaded_by(&source.tree) || source.options.declares("LLAMA_BUILD_UI") && self.keeps_page_off();
         if recipe.ui && needs_page && !has_page {

@@ -3,21 +3,51 @@
 //! Left alone, the build runs npm or downloads whatever page is newest. A page that is already in the tree wins over
 //! both, so rocbake puts a pinned one there.
 
+use std::path::PathBuf;
+
 use super::Tree;
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Problem, Result};
 use crate::fetch::unpack;
+use crate::host::entries;
 use crate::input::Input;
 use crate::model::{FilePin, Location, PagePin, Sha256, Step};
 use crate::store::Scratch;
 
 const BUCKET: &str = "https://huggingface.co/buckets/ggml-org/llama-ui/resolve";
 const RELEASES: &str = "https://github.com/ggml-org/llama.cpp/releases/download";
-const FOLDER: &str = "tools/ui/dist";
+pub const SCRIPT: &str = "scripts/ui-assets.cmake";
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("{0} holds no index.html")]
+#[diagnostic(help("`rocbake update` looks again, and `ui = false` under [build] does without the page"))]
+struct NoPage(Location);
+
+impl Problem for NoPage {}
+
+/// Whether a finished page is part of the source.
+pub fn is_built_in(tree: &Tree) -> bool {
+    tree.paths().any(|path| path.contains("ui/") && path.ends_with("/dist/index.html"))
+}
 
 /// Older sources carry the page themselves.
 pub fn is_downloaded_by(tree: &Tree) -> bool {
-    tree.has("scripts/ui-assets.cmake") && !tree.has(&format!("{FOLDER}/index.html"))
+    tree.has(SCRIPT) && !is_built_in(tree)
+}
+
+/// The script looks in `dist` beside the CMakeLists.txt that calls it, which upstream moves now and then.
+fn destination(tree: &Tree) -> Result<String> {
+    let mut caller = "tools/ui".to_owned();
+    tree.each(
+        |path| path.ends_with("/CMakeLists.txt"),
+        |path, _, text| {
+            if memchr::memmem::find(text, SCRIPT.as_bytes()).is_some() {
+                caller = path.trim_end_matches("/CMakeLists.txt").to_owned();
+            }
+            Ok(())
+        },
+    )?;
+    Ok(caller + "/dist")
 }
 
 fn addresses(cx: &Context, tag: u64) -> Vec<Location> {
@@ -51,11 +81,14 @@ fn download(cx: &Context, url: &Location) -> Result<Option<FilePin>> {
     Ok(Some(open(cx, url, published)?.0))
 }
 
-fn open(cx: &Context, url: &Location, sha256: Option<Sha256>) -> Result<(FilePin, Scratch)> {
+/// Unpacks the archive, and finds the page in it: GitHub's has a folder around it.
+fn open(cx: &Context, url: &Location, sha256: Option<Sha256>) -> Result<(FilePin, (Scratch, PathBuf))> {
     Input::claim(cx, url, sha256)?.read(5, &mut |packed| {
         let folder = cx.store.scratch()?;
         unpack(packed, folder.path(), None, &cx.progress.start(Step::Unpack, "the web page"))?;
-        Ok(folder)
+        let mut places = [folder.path().to_owned()].into_iter().chain(entries(folder.path()));
+        let page = places.find(|place| place.join("index.html").is_file()).ok_or_else(|| NoPage(url.clone()))?;
+        Ok((folder, page))
     })
 }
 
@@ -70,6 +103,6 @@ pub fn keep(cx: &Context, pin: &PagePin) -> Result<()> {
 
 pub fn add_to(cx: &Context, pin: &PagePin, tree: &mut Tree) -> Result<()> {
     let Some(file) = &pin.file else { return Ok(()) };
-    let (_, folder) = open(cx, &address(cx, pin.tag, file), Some(file.sha256))?;
-    tree.put_folder(FOLDER, folder.path())
+    let (_, (_unpacked, page)) = open(cx, &address(cx, pin.tag, file), Some(file.sha256))?;
+    tree.put_folder(&destination(tree)?, &page)
 }

@@ -99,6 +99,22 @@ fn the_web_page_is_pinned_and_put_where_the_build_finds_it() {
 }
 
 #[test]
+fn a_wrapped_page_goes_beside_whichever_folder_embeds_it() {
+    let world = World::new();
+    let embeds = "set(script scripts/ui-assets.cmake)\nfile(COPY dist/index.html DESTINATION ${CMAKE_BINARY_DIR}/bin)";
+    world.repo.write("scripts/ui-assets.cmake", "").write("ui/apps/chat/CMakeLists.txt", embeds);
+    world.repo.append("CMakeLists.txt", "add_subdirectory(ui/apps/chat)").release("v1.0.0");
+    world.mirror.put("ui/b12110/dist.tar.gz", Tarball::default().file("other.html", "").pack());
+    world.run("fetch").ok().says("holds no index.html");
+
+    world.mirror.put("ui/b12110/dist.tar.gz", Tarball::default().file("llama-b12110/index.html", "the page").pack());
+    world.run("update").ok();
+    world.build("");
+
+    assert_eq!(read(world.store.join("current/bin/index.html")), "the page");
+}
+
+#[test]
 fn a_source_that_wants_missing_headers_is_warned_of() {
     let world = World::new();
     world.repo.append("CMakeLists.txt", "option(LLAMA_OPENSSL x ON)").release("v1.0.0");
