@@ -3,7 +3,6 @@ use serde_json::json;
 use super::recipe_args::RecipeArgs;
 use super::{App, print};
 use crate::error::Result;
-use crate::host::entries;
 use crate::model::Channel;
 use crate::store::{Area, disk_usage};
 use crate::toolchain::{Catalog, Layout};
@@ -54,7 +53,7 @@ fn installed(app: &App) -> Result<()> {
     let store = &app.cx.store;
     let (builds, locked) = (store.builds(), crate::upkeep::gc::locked_pins(store, &store.state()?)?);
     let (mut documents, mut rows) = (Vec::new(), Vec::new());
-    for path in entries(&store.area(Area::Toolchains)) {
+    for path in store.contents(Area::Toolchains) {
         let is_here =
             |pins: &&crate::model::Pins| pins.toolchain.sha256.is_some_and(|hash| store.toolchain_path(&hash) == path);
         let built: Vec<_> = builds.iter().map(|build| &build.manifest.pins).filter(is_here).collect();

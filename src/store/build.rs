@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Area, Format, Store, StoreError, read_versioned};
 use crate::error::Result;
-use crate::host::{entries, file_name};
+use crate::host::file_name;
 use crate::model::{BuildId, Manifest, Name, Sha256, text};
 
 #[derive(Debug, Clone)]
@@ -78,7 +78,7 @@ impl Store {
 
     /// Every build whose manifest can be read, oldest first.
     pub fn builds(&self) -> Vec<Build> {
-        let folders = entries(&self.area(Area::Builds));
+        let folders = self.contents(Area::Builds);
         let mut builds: Vec<_> = folders.iter().filter_map(|path| Build::open(path).ok()?).collect();
         builds.sort_by_key(|build| build.manifest.created);
         builds
@@ -95,7 +95,7 @@ impl Store {
         if let Some((name, Some(head))) = state.variant(name).map(|(name, variant)| (name, variant.head())) {
             return existing(&head.id, name);
         }
-        let mut matching = entries(&self.area(Area::Builds));
+        let mut matching = self.contents(Area::Builds);
         matching.retain(|path| !name.is_empty() && file_name(path).starts_with(name));
         if matching.len() > 1 {
             return Err(StoreError::Ambiguous(name.to_owned()).into());

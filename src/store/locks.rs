@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 
 use super::{Area, Store, remove};
-use crate::host::entries;
 use crate::model::{Progress, Sha256};
 
 pub struct Guard(File);
@@ -27,6 +26,8 @@ impl Guard {
 pub struct Scratch(PathBuf);
 
 impl Scratch {
+    pub(super) const PREFIX: &str = "rocbake-scratch-";
+
     pub fn path(&self) -> &Path {
         &self.0
     }
@@ -90,13 +91,14 @@ impl Store {
     pub fn scratch(&self) -> io::Result<Scratch> {
         let area = self.area(Area::Scratch);
         fs_err::create_dir_all(&area)?;
-        for abandoned in entries(&area) {
+        for abandoned in self.contents(Area::Scratch) {
             if let Some(_claim) = Self::claim(&abandoned) {
                 let _ = remove(&abandoned);
             }
         }
         let mode = PermissionsExt::from_mode(0o777);
-        let path = tempfile::Builder::new().prefix("").rand_bytes(12).permissions(mode).tempdir_in(area)?.keep();
+        let path =
+            tempfile::Builder::new().prefix(Scratch::PREFIX).rand_bytes(12).permissions(mode).tempdir_in(area)?.keep();
         self.lease_folder(&path)?;
         Ok(Scratch(path))
     }

@@ -15,6 +15,7 @@ pub use locks::{Guard, Scratch};
 pub use state::{Activation, Entry, Rejected, State, VariantState};
 
 use crate::error::{Problem, Result};
+use crate::host::{entries, file_name};
 use crate::model::{BuildId, Location, Name, Sha256, text};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -73,6 +74,20 @@ pub enum Area {
     Scratch,
 }
 
+impl Area {
+    /// Whether rocbake gives such a name to an entry here.
+    fn has_named(self, name: &str) -> bool {
+        let hash = match self {
+            Self::Scratch => return name.starts_with(Scratch::PREFIX),
+            Self::Logs => name.strip_suffix(".log"),
+            Self::Mirrors => name.rsplit('-').next(),
+            Self::Work => name.split('-').next(),
+            Self::Builds | Self::Toolchains | Self::Files | Self::Downloads => Some(name),
+        };
+        hash.is_some_and(|hash| matches!(hash.len(), 16 | 64) && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    }
+}
+
 pub struct Store {
     root: PathBuf,
     leases: Mutex<BTreeMap<PathBuf, std::fs::File>>,
@@ -102,6 +117,11 @@ impl Store {
             Area::Logs => "logs",
             Area::Scratch => "tmp",
         })
+    }
+
+    /// What rocbake has put in an area. A store may be a folder that had its own `tmp` or `logs` before.
+    pub fn contents(&self, area: Area) -> Vec<PathBuf> {
+        entries(&self.area(area)).into_iter().filter(|path| area.has_named(file_name(path))).collect()
     }
 
     pub fn build_path(&self, id: &BuildId) -> PathBuf {
@@ -135,8 +155,18 @@ impl Store {
         self.root.join("locks").join(format!("{name}.lock"))
     }
 
+    pub fn own_locks(&self) -> impl Iterator<Item = PathBuf> {
+        entries(&self.root.join("locks")).into_iter().filter(|path| file_name(path).ends_with(".lock"))
+    }
+
+    /// The builds that the stable paths lead to.
+    pub fn linked_builds(&self) -> impl Iterator<Item = PathBuf> {
+        let links = entries(&self.root.join("variants")).into_iter().chain([self.root.join("current")]);
+        links.filter_map(|link| Some(self.area(Area::Builds).join(link.read_link().ok()?.file_name()?)))
+    }
+
     pub fn last_failure(&self) -> Option<PathBuf> {
-        let logs = crate::host::entries(&self.area(Area::Logs));
+        let logs = self.contents(Area::Logs);
         logs.into_iter().max_by_key(|log| log.metadata().and_then(|file| file.modified()).ok())
     }
 

@@ -1,6 +1,8 @@
 //! Removes what nothing needs.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -39,7 +41,7 @@ impl Sweep {
             let (mut removed, mut pins) = (Vec::new(), locked_pins(store, state)?);
             let mut sweep = |area, needed: &dyn Fn(&Path) -> bool| -> Result<Vec<PathBuf>> {
                 let mut kept = Vec::new();
-                for path in entries(&store.area(area)) {
+                for path in store.contents(area) {
                     let is_free = !needed(&path) && !in_use.iter().any(|used| used.starts_with(&path));
                     match is_free.then(|| Store::claim(&path)).flatten() {
                         None => kept.push(path),
@@ -55,7 +57,8 @@ impl Sweep {
 
             sweep(Area::Scratch, &|_| false)?;
             // A manifest that cannot be read may be a newer rocbake's.
-            let builds = sweep(Area::Builds, &|path| needed.contains(path) || Build::open(path).is_err())?;
+            let builds =
+                sweep(Area::Builds, &|path| needed.contains(path) || Build::open(path).is_err() || is_running(path))?;
             let toolchains = builds.iter().filter_map(|build| build.join("rocm").canonicalize().ok());
             needed.extend(toolchains.chain(store.last_failure()));
             pins.extend(builds.iter().filter_map(|path| Some(Build::open(path).ok()??.manifest.pins)));
@@ -95,7 +98,9 @@ impl Sweep {
         let activations = state.current.iter().chain(state.previous.iter().rev().take(self.keep)).map(|it| &it.id);
         let histories =
             state.variants.values().flat_map(|variant| variant.history.iter().rev().take(self.keep.saturating_add(1)));
-        activations.chain(histories.map(|entry| &entry.id)).map(|id| store.build_path(id)).collect()
+        let recorded = activations.chain(histories.map(|entry| &entry.id)).map(|id| store.build_path(id));
+        // The links say the same, unless state.json was lost.
+        recorded.chain(store.linked_builds()).collect()
     }
 }
 
@@ -103,7 +108,12 @@ impl Sweep {
 pub fn locked_pins(store: &Store, state: &State) -> Result<Vec<Pins>> {
     let paths =
         state.variants.iter().map(|(name, variant)| Lock::path(store, name, &variant.recipe, &variant.selection));
-    let locks = paths.collect::<BTreeSet<_>>().into_iter().map(|path| Lock::read(&path)).collect::<Result<Vec<_>>>()?;
+    let locks = paths
+        .chain(store.own_locks())
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .map(|path| Lock::read(&path))
+        .collect::<Result<Vec<_>>>()?;
     Ok(locks.into_iter().flat_map(|lock| lock.variants.into_values()).collect())
 }
 
@@ -120,6 +130,13 @@ fn inputs(store: &Store, pins: &Pins) -> Vec<PathBuf> {
     let sources =
         [&pins.source].into_iter().chain(&pins.rocwmma_headers).map(|pin| store.mirror_path(&pin.asked.location()));
     files.chain(sources).chain(pins.toolchain.sha256.map(|hash| store.toolchain_path(&hash))).collect()
+}
+
+/// Tells of other users' processes too, whose maps cannot be read: a running program cannot be opened for writing.
+fn is_running(build: &Path) -> bool {
+    let mut refusals =
+        entries(&build.join("bin")).into_iter().filter_map(|file| File::options().write(true).open(file).err());
+    refusals.any(|error| error.kind() == ErrorKind::ExecutableFileBusy)
 }
 
 /// The paths below `root` that a running process has mapped, runs from, works in or was given as its ROCm.

@@ -46,7 +46,7 @@ fn gc_keeps_what_a_running_program_uses() {
     let mut server = world.program(world.store.join("current/bin/llama-cli")).env("SERVE", "1").start();
     let new = advance(&world, 2);
 
-    world.run("gc --keep 0").ok();
+    world.unprivileged("gc --keep 0").run().ok();
     assert_eq!((world.stored("builds"), world.stored("toolchains").len()), (sorted(&[old, new.clone()]), 2));
 
     server.kill().and_then(|()| server.wait()).unwrap();
@@ -67,4 +67,19 @@ fn a_trial_is_kept_until_it_is_forgotten() {
 
     assert_eq!((world.stored("builds"), world.stored("toolchains").len()), (vec![current], 1));
     assert_eq!(world.stored("variants"), ["box", "box.env"]);
+}
+
+#[test]
+fn neither_the_users_own_files_nor_the_build_of_a_lost_state_are_removed() {
+    let world = World::new();
+    let own =
+        ["tmp/notes", "logs/server.log", "builds/mine/file", "toolchains/gcc/file"].map(|it| world.store.join(it));
+    own.iter().for_each(|file| write(file, "mine"));
+    world.build("");
+    std::fs::remove_file(world.store.join("state.json")).unwrap();
+
+    world.run("gc --keep 0").ok().says("nothing to remove");
+
+    assert_eq!(own.map(read), ["mine"; 4]);
+    assert!(world.features().ends_with("width=32"));
 }
