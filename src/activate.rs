@@ -112,15 +112,8 @@ pub fn roll_back(cx: &Context, variant: Option<&str>) -> Result<Build> {
             let mut earlier = std::iter::from_fn(|| state.previous.pop());
             let earlier = earlier.find(|earlier| earlier.id != current.id && cx.store.build_path(&earlier.id).exists());
             let earlier = earlier.ok_or_else(|| ActivationError::NothingEarlier("that was current".into()))?;
-            // Otherwise the variant's lock would bring back what was just left.
-            if state
-                .variants
-                .get(&earlier.variant)
-                .and_then(VariantState::head)
-                .is_some_and(|head| head.id == current.id)
-            {
-                step_back(cx, state, &earlier.variant, Some(&earlier.id))?;
-            }
+            // Otherwise the variant's lock would bring back a later build.
+            step_back(cx, state, &earlier.variant, Some(&earlier.id))?;
             state.current = Some(earlier.clone());
             Ok(earlier)
         }

@@ -8,7 +8,7 @@ use crate::document::{Document, Short, read_text};
 use crate::error::{Error, Place, Result};
 use crate::host::{Host, file_name};
 use crate::model::{
-    Check, GitRef, Invalid, Location, Patch, PatchBody, Recipe, Settings, SourceRequest, ToolchainChoice,
+    Check, GitRef, Invalid, Location, Patch, PatchBody, Recipe, Settings, Sha256, SourceRequest, ToolchainChoice,
     ToolchainRequest, Trial, redact,
 };
 
@@ -201,6 +201,9 @@ impl Layer {
             Err(unknown) if !place.reveal().contains(['/', '.']) && !file.exists() => return Err(unknown.into()),
             Err(_) => read_text(&file, LARGEST_PATCH)?,
         };
+        if sha256.is_some_and(|expected| std::fs::read(&file).map(Sha256::of).ok() != Some(expected)) {
+            return Err(conflict("a patch's file does not have the sha256 that is given for it").into());
+        }
         Ok(Patch { name: file_name(path).to_owned(), optional, body: PatchBody::Text { text } })
     }
 }

@@ -21,24 +21,32 @@ pub fn apply(name: &str, text: &str, tree: &mut Tree) -> Result<Fit> {
         return Err(malformed("it changes no file, or a binary one".into()).into());
     }
 
-    // Backwards first: a hunk that only adds lines at a file's edge would fit forwards a second time.
-    let mut undone = tree.clone();
-    let mut is_present = true;
-    for file in files.iter().rev() {
-        is_present = is_present && apply_file(file, &mut undone, true)?.is_ok();
+    let has = |sign, heading| text.lines().any(|line| line.starts_with(sign) && !line.starts_with(heading));
+    let (adds, removes) = (has('+', "+++ "), has('-', "--- "));
+    let mut patched = tree.clone();
+    let forwards = apply_files(files.iter(), &mut patched, false)?;
+    let backwards = apply_files(files.iter().rev(), &mut tree.clone(), true)?;
+    let applies = match (forwards, backwards) {
+        (Err(misfit), Err(_)) => return Ok(Err(misfit)),
+        // Lines can be added again and again. A change that fits both ways has a twin elsewhere in the file.
+        (Ok(forwards), Ok(backwards)) => !adds || removes && forwards < backwards,
+        (forwards, _) => forwards.is_ok(),
+    };
+    if applies {
+        *tree = patched;
     }
-    let only_removes = !text.lines().any(|line| line.starts_with('+') && !line.starts_with("+++ "));
-    if is_present && !only_removes {
-        return Ok(Ok(PatchStatus::Present));
-    }
-    let original = tree.clone();
-    for file in &files {
-        if let Err(misfit) = apply_file(file, tree, false)? {
-            *tree = original;
-            return Ok(if is_present { Ok(PatchStatus::Present) } else { Err(misfit) });
-        }
-    }
-    Ok(Ok(PatchStatus::Applied))
+    Ok(Ok(if applies { PatchStatus::Applied } else { PatchStatus::Present }))
+}
+
+/// How many lines the hunks lie from where the patch says.
+type Drift = usize;
+
+fn apply_files<'a>(
+    files: impl Iterator<Item = &'a FilePatch<'a, str>>,
+    tree: &mut Tree,
+    backwards: bool,
+) -> Result<Result<Drift, Misfit>> {
+    files.map(|file| apply_file(file, tree, backwards)).sum()
 }
 
 /// `git format-patch` ends each mail with `-- ` and its version, which reads like a removed line.
@@ -47,7 +55,7 @@ fn without_signatures(text: &str) -> String {
     format!("{}\n", signature.replace_all(text, "").trim_end_matches('\n'))
 }
 
-fn apply_file(file: &FilePatch<'_, str>, tree: &mut Tree, backwards: bool) -> Result<Result<(), Misfit>> {
+fn apply_file(file: &FilePatch<'_, str>, tree: &mut Tree, backwards: bool) -> Result<Result<Drift, Misfit>> {
     // The first step of a path is `a/`, `b/` or the like, unless the tree has that folder.
     let local = |path: &str| match path.split_once('/') {
         Some((first, rest)) if !tree.paths().any(|known| known.split('/').next() == Some(first)) => rest.to_owned(),
@@ -65,7 +73,7 @@ fn apply_file(file: &FilePatch<'_, str>, tree: &mut Tree, backwards: bool) -> Re
             (Some(from.to_string()), Some(to.to_string()))
         }
     };
-    let Some(patch) = file.patch().as_text() else { return Ok(Ok(())) };
+    let Some(patch) = file.patch().as_text() else { return Ok(Ok(0)) };
     let patch = if backwards { patch.reverse() } else { patch.clone() };
     if backwards {
         (old, new) = (new, old);
@@ -87,18 +95,32 @@ fn apply_file(file: &FilePatch<'_, str>, tree: &mut Tree, backwards: bool) -> Re
     if let Some(old) = old.filter(|old| !is_copy && Some(old) != new.as_ref()) {
         tree.remove(&old);
     }
-    new.map_or(Ok(()), |new| tree.put(&new, after.replace('\n', line_end))).map(Ok)
+    new.map_or(Ok(()), |new| tree.put(&new, after.replace('\n', line_end)))?;
+    Ok(Ok(drift(&before, &patch)))
 }
 
-fn first_misfit(text: &str, patch: &diffy::Patch<'_, str>) -> String {
-    let mut expected = patch.hunks().iter().map(|hunk| {
+/// Each hunk's line number, and the lines that it expects there.
+fn expectations<'a>(patch: &'a diffy::Patch<'_, str>) -> impl Iterator<Item = (usize, Vec<&'a str>)> {
+    patch.hunks().iter().map(|hunk| {
         let lines = hunk.lines().iter().filter_map(|line| match line {
             diffy::Line::Context(line) | diffy::Line::Delete(line) => Some(*line),
             diffy::Line::Insert(_) => None,
         });
         (hunk.old_range().start(), lines.collect::<Vec<_>>())
-    });
-    let (start, lines) = expected.find(|(_, lines)| !text.contains(&lines.concat())).unwrap_or_default();
+    })
+}
+
+fn drift(text: &str, patch: &diffy::Patch<'_, str>) -> Drift {
+    let lines: Vec<_> = text.split_inclusive('\n').collect();
+    let nearest = |(start, expected): (usize, Vec<&str>)| {
+        let places = (0..lines.len()).filter(|at| lines[*at..].starts_with(&expected));
+        places.map(|at| start.abs_diff(at + 1)).min()
+    };
+    expectations(patch).filter_map(nearest).sum()
+}
+
+fn first_misfit(text: &str, patch: &diffy::Patch<'_, str>) -> String {
+    let (start, lines) = expectations(patch).find(|(_, lines)| !text.contains(&lines.concat())).unwrap_or_default();
     let anchor = lines.iter().find(|line| !text.contains(**line)).or(lines.first()).map_or("", |line| line.trim());
     format!("the hunk for line {start} expects `{anchor}`")
 }

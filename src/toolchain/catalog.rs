@@ -121,6 +121,10 @@ impl<'a> Catalog<'a> {
 
     fn offers(&self, base: &Base) -> Result<Vec<Offer>> {
         let names = index::names(&self.cx.http, &base.url)?;
+        if names.is_empty() {
+            let url = &base.url;
+            self.cx.progress.warn(format!("{url} lists no tarball; if it is blocked, an older ROCm may be taken"));
+        }
         let parts = names.iter().filter_map(|name| index::split_name(name));
         let ours = parts.filter(|(family, _)| self.families.iter().any(|ours| ours == family));
         Ok(ours.map(|(family, version)| offer(base, family, &version)).collect())

@@ -125,6 +125,11 @@ fn rollback_restores_the_build_and_its_pins() {
         assert_eq!(world.lock(), lock);
         assert_eq!(world.json(&format!("show {}", &second[..6]))["current"], false);
     }
+
+    // By way of another variant.
+    world.build("-p debug");
+    ["update", "build", "rollback", "rollback"].iter().for_each(|line| drop(world.run(line).ok()));
+    assert_eq!([world.link("current"), world.build("")], [first.clone(), first]);
 }
 
 #[test]

@@ -72,6 +72,16 @@ fn a_mailed_diff_with_crlf_applies_where_its_lines_have_moved() {
 }
 
 #[test]
+fn a_change_with_a_twin_in_the_file_goes_by_its_line_number() {
+    let world = World::new();
+    world.repo.write("twins", "old\n\n\nnew\n").release("v1.0.0");
+    for (line, status) in [(1, "applied"), (4, "present")] {
+        write(world.path("box/fix.patch"), format!("--- a/twins\n+++ b/twins\n@@ -{line} +{line} @@\n-old\n+new\n"));
+        assert_eq!(statuses(&world, "--patch fix.patch"), status);
+    }
+}
+
+#[test]
 fn a_patch_from_a_url_must_have_its_hash_and_is_kept() {
     let world = World::new();
     let diff =
@@ -86,6 +96,14 @@ fn a_patch_from_a_url_must_have_its_hash_and_is_kept() {
 
     assert!(world.features().ends_with("width=9"));
     assert_eq!(world.json("show")["recipe"]["patches"][0]["text"], diff);
+
+    write(world.path("box/fix.diff"), diff);
+    world.recipe(&format!("patches = [{{ path = 'fix.diff', sha256 = '{right}' }}]")).run("plan").ok();
+    world
+        .recipe(&format!("patches = [{{ path = 'fix.diff', sha256 = '{wrong}' }}]"))
+        .run("plan")
+        .exits(2)
+        .says("sha256");
 }
 
 #[test]
