@@ -2,9 +2,10 @@
 
 use super::gates::{Checker, Halt, Judgement};
 use super::model_args::ModelArgs;
-use crate::runtime::Finished;
+use crate::runtime::{Finished, Job};
 
 const DEFAULT_TOLERANCE_PERCENT: f64 = 5.0;
+const MOST_RUNS: u32 = 6;
 /// Any prose serves, since both figures come from the same text. It must fill two contexts with any tokeniser.
 const TEXT: &str = concat!(
     include_str!("../../docs/nightly.md"),
@@ -32,7 +33,9 @@ pub fn judge(checker: &Checker<'_>) -> Judgement {
     arguments.default(&["--chunks"], "2");
     arguments.force(&["-m", "--model"], &model.to_string_lossy());
     arguments.force(&["-f", "--file"], &text.to_string_lossy());
-    let run = |arguments: &ModelArgs| checker.runtime.job(&program, checker.limit).args(arguments.words()).run();
+    let run = |arguments: &ModelArgs| {
+        until_it_answers(|| checker.runtime.job(&program, checker.limit).args(arguments.words()))
+    };
     let figure = |place: &str, finished: &Finished| {
         checker.require_success(&format!("on the {place}"), finished)?;
         estimate(&finished.output())
@@ -54,6 +57,21 @@ pub fn judge(checker: &Checker<'_>) -> Judgement {
     if apart <= tolerance { Ok(detail) } else { Err(Halt::Failed(detail)) }
 }
 
+/// llama.cpp logs from a thread that it does not wait for, so on a busy machine its last lines can be lost.
+fn until_it_answers(job: impl Fn() -> Job) -> std::io::Result<Finished> {
+    for _ in 1..MOST_RUNS {
+        let finished = job().run()?;
+        if finished.success().is_err() || estimate(&finished.output()).is_some() {
+            return Ok(finished);
+        }
+    }
+    job().run()
+}
+
 fn estimate(output: &str) -> Option<f64> {
+    // It prints no estimate after a NaN, only the running figures: `[1]nan,[2]nan,`.
+    if ["]nan,", "]-nan,"].iter().any(|figure| output.contains(figure)) {
+        return Some(f64::NAN);
+    }
     output.rsplit_once("Final estimate: PPL =")?.1.split_whitespace().next()?.parse().ok()
 }

@@ -72,6 +72,13 @@ fn perplexity_catches_wrong_output() {
     let does = "case $* in *'--device none'*) kill -KILL $$;; esac; echo 'Final estimate: PPL = 6.8'";
     write(world.path("does/llama-perplexity"), does);
     assert!(gate(&world, "perplexity", "").contains("smaller model"));
+
+    // The last line is lost on every other run.
+    write(
+        world.path("does/llama-perplexity"),
+        "[ -e lost ] && rm lost && echo 'Final estimate: PPL = 6.8' || touch lost",
+    );
+    assert!(gate(&world, "perplexity", "").starts_with("passed"));
 }
 
 #[test]
