@@ -10,7 +10,7 @@ use crate::store::{Activation, Build, Entry, Rejected, State, StoreError, Varian
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[diagnostic(help("`rocbake list` shows the builds, and `rocbake use` switches to any of them"))]
 enum ActivationError {
-    #[error("the store has no earlier build {0} to go back to")]
+    #[error("{0} has no earlier build to go back to")]
     NothingEarlier(String),
     #[error("{0} is the current build, so it cannot be forgotten")]
     IsCurrent(Name),
@@ -98,8 +98,8 @@ pub fn roll_back(cx: &Context, variant: Option<&str>) -> Result<Build> {
     let Activation { variant, id } = cx.store.update(|state| match variant {
         Some(typed) => {
             let name = cx.store.find_build(Some(typed))?.variant;
-            let id = step_back(cx, state, &name, None)?
-                .ok_or_else(|| ActivationError::NothingEarlier(format!("of {name}")))?;
+            let id =
+                step_back(cx, state, &name, None)?.ok_or_else(|| ActivationError::NothingEarlier(name.to_string()))?;
             let earlier = Activation { variant: name, id };
             if state.is_current_variant(&earlier.variant) {
                 state.previous.pop_if(|last| *last == earlier);
@@ -111,7 +111,7 @@ pub fn roll_back(cx: &Context, variant: Option<&str>) -> Result<Build> {
             let current = state.current.clone().ok_or(StoreError::NoCurrent)?;
             let mut earlier = std::iter::from_fn(|| state.previous.pop());
             let earlier = earlier.find(|earlier| earlier.id != current.id && cx.store.build_path(&earlier.id).exists());
-            let earlier = earlier.ok_or_else(|| ActivationError::NothingEarlier("that was current".into()))?;
+            let earlier = earlier.ok_or_else(|| ActivationError::NothingEarlier("the store".into()))?;
             // Otherwise the variant's lock would bring back a later build.
             step_back(cx, state, &earlier.variant, Some(&earlier.id))?;
             state.current = Some(earlier.clone());

@@ -13,6 +13,8 @@ use crate::store::{Build, write_atomically};
 
 /// Which build wins can change with the depth, so one depth would mislead.
 const DEFAULT_DEPTHS: [u32; 3] = [0, 4096, 16384];
+/// A tie this far apart means noise, not equal speed.
+const LARGE_CHANGE: f64 = 0.1;
 const BAR_WIDTH: f64 = 20.0;
 
 /// Benchmark two builds side by side
@@ -92,6 +94,9 @@ impl Args {
             .around(|| race.run(bench::rounds(&check), [&measure_a, &measure_b]))?;
 
         let (results, names, differences) = (race.results(), [a.name, b.name], a.differences(&b));
+        if results.iter().any(|result| result.is_tie && result.change.abs() > LARGE_CHANGE) {
+            cx.progress.note("the runs were too noisy to tell; close other programs, or raise --rounds");
+        }
         let side =
             |side: &Side<'_>| json!({ "id": side.build.id(), "variant": side.build.variant, "device": side.device });
         let document =

@@ -28,6 +28,8 @@ struct Record {
     running: BTreeMap<Step, (ProgressBar, Instant)>,
     seconds: BTreeMap<Step, f64>,
     warnings: Vec<String>,
+    /// How many of them came before the latest step.
+    earlier_warnings: usize,
 }
 
 fn verb(step: Step) -> &'static str {
@@ -73,7 +75,8 @@ impl Terminal {
 
     /// After a long compile they have scrolled out of sight and out of mind.
     pub fn repeat_warnings(&self) {
-        self.warnings().iter().for_each(|text| self.say_warning(text));
+        let record = self.record();
+        record.warnings[..record.earlier_warnings].iter().for_each(|text| self.say_warning(text));
     }
 
     /// How long each step took.
@@ -96,7 +99,9 @@ impl Terminal {
         if !self.bars.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(120));
         }
-        self.record().running.insert(step, (bar, Instant::now()));
+        let mut record = self.record();
+        record.running.insert(step, (bar, Instant::now()));
+        record.earlier_warnings = record.warnings.len();
     }
 
     fn advance(&self, step: Step, done: u64, total: Option<u64>) {

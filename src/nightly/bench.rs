@@ -55,8 +55,7 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(cx: &Context, build: &Build, settings: &Settings, model: &Path, device: Option<&str>) -> Result<Self> {
-        let failed = |reason: &str| CheckError::Bench { side: build.variant.to_string(), reason: reason.into() };
-        let program = build.program(PROGRAM).ok_or_else(|| failed("the build does not have that program"))?;
+        let program = build.program(PROGRAM).ok_or_else(|| CheckError::NoBench(build.variant.clone()))?;
         let (check, runtime) = (&settings.check, Runtime::new(&cx.host, build, &settings.env)?);
         let limit = time_limit(check);
         let mut arguments =

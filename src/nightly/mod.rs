@@ -21,7 +21,7 @@ pub use night::{Night, Outcome, Watch};
 use crate::bake::BakeError;
 use crate::error::{Error, Problem};
 use crate::fetch::ArchiveError;
-use crate::model::Check;
+use crate::model::{Check, Name};
 use crate::source::PatchError;
 use crate::toolchain::ToolchainError;
 
@@ -38,6 +38,10 @@ pub enum CheckError {
     #[error("{what} needs a model, and none is set")]
     #[diagnostic(code(usage), help("add `--model FILE.gguf`, or set `model` under [check] in the recipe{otherwise}"))]
     NoModel { what: String, otherwise: &'static str },
+
+    #[error("{0} has no llama-bench")]
+    #[diagnostic(help("build it again without the options that turn llama.cpp's tools off"))]
+    NoBench(Name),
 
     #[error("llama-bench of {side} failed: {reason}")]
     #[diagnostic(help("try fewer or smaller depths, a longer --timeout, or the model's arguments after `--`"))]
