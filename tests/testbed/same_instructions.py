@@ -13,8 +13,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
-# This function prints its file's name, which is spelt by the way that the header was reached.
-MAY_DIFFER = "no_device_code"
 
 
 def code_objects(library: bytes) -> Iterator[bytes]:
@@ -45,7 +43,5 @@ def functions(build: Path) -> dict[tuple[int, str], bytes]:
 
 first, second = (functions(Path(build)) for build in sys.argv[1:])
 differing = [name for index, name in first.keys() | second.keys() if first.get((index, name)) != second.get((index, name))]
-unexpected = sorted(name for name in differing if MAY_DIFFER not in name)
-print(f"{len(first)} GPU functions: {len(first) - len(differing)} the same, {len(differing) - len(unexpected)} copies of {MAY_DIFFER} differ, {len(unexpected)} others differ")
-print(*unexpected[:20], sep="\n", end="")
-sys.exit(bool(unexpected) or not first)
+print(f"{len(first)} GPU functions, of which {len(differing)} differ", *sorted(differing)[:20], sep="\n")
+sys.exit(bool(differing) or not first)
