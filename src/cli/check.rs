@@ -8,7 +8,7 @@ use super::{App, Verdict, print};
 use crate::error::Result;
 use crate::host::Host;
 use crate::model::{Check, Gate, Settings};
-use crate::nightly::{self, CheckError, Checker, GateResult, Hooks, Status};
+use crate::nightly::{self, Checker, GateResult, Hooks, Status, refuse_missing_model};
 
 /// Run the gates on a build: does it start, see the GPU, compute right, and keep its speed?
 #[derive(clap::Args)]
@@ -67,8 +67,9 @@ fn given<T: Clone>(list: &[T]) -> Option<Vec<T>> {
 
 impl ModelFlags {
     pub fn over(&self, host: &Host, base: Settings) -> Result<Settings> {
-        self.require_model(host)?;
-        Ok(Settings { check: self.check(host).over(base.check), ..base })
+        let flags = self.check(host);
+        refuse_missing_model(&flags)?;
+        Ok(Settings { check: flags.over(base.check), ..base })
     }
 
     fn check(&self, host: &Host) -> Check {
@@ -76,16 +77,11 @@ impl ModelFlags {
         let (depths, args) = (given(&self.depths), given(&self.args));
         Check { model, depths, args, rounds: self.rounds, timeout: self.timeout, ..Check::default() }
     }
-
-    fn require_model(&self, host: &Host) -> Result<(), CheckError> {
-        let missing = self.check(host).model.filter(|model| !model.is_file());
-        missing.map_or(Ok(()), |model| Err(CheckError::NoSuchModel(model)))
-    }
 }
 
 impl GateFlags {
     pub fn over(&self, host: &Host, base: Settings) -> Result<Settings> {
-        self.model.require_model(host)?;
+        refuse_missing_model(&self.model.check(host))?;
         Ok(self.unchecked_over(host, base))
     }
 

@@ -50,6 +50,14 @@ pub enum CheckError {
 
 impl Problem for CheckError {}
 
+/// Setting no model is fine; setting one that is not there is not.
+pub fn refuse_missing_model(check: &Check) -> Result<(), CheckError> {
+    match &check.model {
+        Some(model) if !model.is_file() => Err(CheckError::NoSuchModel(model.clone())),
+        _ => Ok(()),
+    }
+}
+
 /// How long one program may run.
 pub fn time_limit(check: &Check) -> Duration {
     Duration::from_secs(check.timeout.map_or(1200, |seconds| seconds.get().into()))

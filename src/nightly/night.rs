@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{CheckError, Checker, GateResult, Hooks, Status, blames_the_versions};
+use super::{CheckError, Checker, GateResult, Hooks, Status, blames_the_versions, refuse_missing_model};
 use crate::activate::{self, Switch};
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -92,8 +92,8 @@ impl Watch<'_> {
     fn decide(&self) -> Result<Night> {
         let (cx, variant) = (self.cx, self.variant);
         // The gates that need it would be skipped, and wrong output would be promoted.
-        if let Some(model) = self.settings.check.model.as_ref().filter(|model| !model.is_file()) {
-            return Ok(self.night(Outcome::Deferred, CheckError::NoSuchModel(model.clone()).to_string()));
+        if let Err(missing) = refuse_missing_model(&self.settings.check) {
+            return Ok(self.night(Outcome::Deferred, missing.to_string()));
         }
         let known = Lock::known(&cx.store, variant)?;
         let resolver = Resolver { cx, recipe: &variant.recipe, known: &known, refresh: self.refresh, locked: false };
