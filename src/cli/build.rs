@@ -102,7 +102,7 @@ fn summarise(app: &App, Built { build, pins, reused, cache }: &Built, is_current
         let all = cache.hits + cache.misses;
         format!("{} of {all} files were hits ({}%)", cache.hits, cache.hits * 100 / all)
     });
-    let link = if is_current { store.root().join("current") } else { store.variant_path(name) };
+    let link = if is_current { store.current_path() } else { store.variant_path(name) };
     let more = [
         ("programs", app.short(&link.join("bin"))),
         ("time", join(steps, ", ")),

@@ -94,6 +94,9 @@ pub struct Store {
 }
 
 impl Store {
+    const VARIANTS: &str = "variants";
+    const LOCKS: &str = "locks";
+
     /// Nothing is created until something is stored.
     pub fn new(root: &Path) -> Self {
         // Compilers and /proc report real paths, so links are resolved as far as the path exists.
@@ -128,8 +131,12 @@ impl Store {
         self.area(Area::Builds).join(&**id)
     }
 
+    pub fn current_path(&self) -> PathBuf {
+        self.root.join("current")
+    }
+
     pub fn variant_path(&self, name: &Name) -> PathBuf {
-        self.root.join("variants").join(&**name)
+        self.root.join(Self::VARIANTS).join(&**name)
     }
 
     pub fn toolchain_path(&self, tarball: &Sha256) -> PathBuf {
@@ -152,16 +159,16 @@ impl Store {
 
     /// The lock of a built-in recipe or of a trial.
     pub fn lock_path(&self, name: &Name) -> PathBuf {
-        self.root.join("locks").join(format!("{name}.lock"))
+        self.root.join(Self::LOCKS).join(format!("{name}.lock"))
     }
 
     pub fn own_locks(&self) -> impl Iterator<Item = PathBuf> {
-        entries(&self.root.join("locks")).into_iter().filter(|path| file_name(path).ends_with(".lock"))
+        entries(&self.root.join(Self::LOCKS)).into_iter().filter(|path| file_name(path).ends_with(".lock"))
     }
 
     /// The builds that the stable paths lead to.
     pub fn linked_builds(&self) -> impl Iterator<Item = PathBuf> {
-        let links = entries(&self.root.join("variants")).into_iter().chain([self.root.join("current")]);
+        let links = entries(&self.root.join(Self::VARIANTS)).into_iter().chain([self.current_path()]);
         links.filter_map(|link| Some(self.area(Area::Builds).join(link.read_link().ok()?.file_name()?)))
     }
 

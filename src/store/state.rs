@@ -130,7 +130,7 @@ impl Store {
             }
         }
         if let Some(current) = &state.current {
-            let (link, target) = (self.root.join("current"), Path::new("builds").join(&*current.id));
+            let (link, target) = (self.current_path(), Path::new("builds").join(&*current.id));
             match state.variants.get(&current.variant) {
                 Some(variant) => self.expose(&link, &target, variant)?,
                 None => replace_link(&link, &target)?,
