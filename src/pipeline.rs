@@ -13,7 +13,7 @@ use crate::runtime::Runtime;
 use crate::source::rocwmma::{self, RocwmmaError};
 use crate::source::{Source, Tree, page};
 use crate::store::{self, Build};
-use crate::toolchain::{self, Layout, Toolchain};
+use crate::toolchain::{self, Kernels, Layout, Toolchain};
 
 pub struct Built {
     pub build: Build,
@@ -109,6 +109,9 @@ impl Checked {
         let toolchain = toolchain::acquire(cx, &mut self.pins.toolchain)?;
         self.warn(cx); // A tarball with a name of its own has only now told its version.
         resolver.complete(&mut self.pins, &toolchain)?;
+        for warning in Kernels::of(&toolchain.root).warnings(&self.recipe.targets) {
+            cx.progress.warn(warning);
+        }
 
         let rocwmma_headers = if asked_headers.is_some() { asked_headers } else { headers(&self.pins)? };
         if self.recipe.rocwmma {

@@ -23,6 +23,10 @@ pub fn inspect(cx: &Context, folder: &Path, toolchain: &Toolchain, targets: &[Gf
     let (libraries, programs): (Vec<_>, Vec<_>) = binaries.iter().partition(|path| file_name(path).contains(".so"));
     let first_program = programs.first().ok_or(BakeError::NoPrograms)?;
 
+    for binary in &binaries {
+        require_relative_rpath(binary)?;
+    }
+
     // In a static build the code is in each program.
     let hip_library = libraries.iter().find(|path| file_name(path).starts_with("libggml-hip"));
     let main_program = programs.iter().find(|path| starts::MAIN_PROGRAMS.contains(&file_name(path)));
@@ -42,13 +46,31 @@ pub fn inspect(cx: &Context, folder: &Path, toolchain: &Toolchain, targets: &[Gf
     Ok(())
 }
 
+/// An absolute path ties the bytes to one store, and a `DT_RUNPATH` loses to an old `LD_LIBRARY_PATH`.
+fn require_relative_rpath(binary: &Path) -> Result<(), BakeError> {
+    let needs = elf::needs(binary).unwrap_or_default();
+    let fault = match needs.rpath.iter().find(|folder| folder.starts_with('/')) {
+        Some(folder) => format!("the absolute path {folder} in its RPATH"),
+        None if needs.runpath.is_empty() => return Ok(()),
+        None => "a DT_RUNPATH".to_owned(),
+    };
+    Err(BakeError::WrongSearchPath { file: file_name(binary).into(), fault })
+}
+
+/// Whether these bytes name a bundle of code for `target`. LLVM is moving from the first spelling to the second.
+fn names_bundle(bytes: &[u8], target: &GfxTarget) -> bool {
+    let spellings = [format!("-amdhsa--{target}"), format!("-amdhsa-unknown-{target}")];
+    spellings.iter().any(|name| memmem::find(bytes, name.as_bytes()).is_some())
+}
+
 /// Each HIP object adds a bundle whose header names its targets.
 fn require_code(cx: &Context, library: &Path, targets: &[GfxTarget]) -> Result<()> {
-    let names: Vec<_> = targets.iter().map(|target| format!("amdgcn-amd-amdhsa--{target}")).collect();
-    let (mut missing, mut is_compressed) = (Vec::from_iter(names.iter().zip(targets)), false);
-    let (mut file, mut window) = (fs_err::File::open(library)?, Vec::new());
+    let mut missing = targets.to_vec();
+    let mut is_compressed = false;
+    let mut file = fs_err::File::open(library)?;
+    let mut window = Vec::new();
     while !missing.is_empty() && file.by_ref().take(4 << 20).read_to_end(&mut window)? > 0 {
-        missing.retain(|(name, _)| memmem::find(&window, name.as_bytes()).is_none());
+        missing.retain(|target| !names_bundle(&window, target));
         is_compressed |=
             memmem::find_iter(&window, b"CCOB").any(|at| matches!(window.get(at + 4..at + 6), Some([1..=9, 0])));
         window.drain(..window.len().saturating_sub(64));
@@ -57,7 +79,7 @@ fn require_code(cx: &Context, library: &Path, targets: &[GfxTarget]) -> Result<(
         Some(_) if is_compressed => {
             cx.progress.warn("skipped the check for each target's code, since the bundles are compressed")
         }
-        Some((_, target)) => return Err(BakeError::NoCode((*target).clone()).into()),
+        Some(target) => return Err(BakeError::NoCode(target.clone()).into()),
         None => {}
     }
     Ok(())

@@ -43,6 +43,10 @@ pub enum BakeError {
     #[diagnostic(help("the toolchain or the host lacks a library; `rocbake doctor` checks the host"))]
     WrongLibrary { file: String, library: String, place: String },
 
+    #[error("{file} was linked with {fault}, so it could load another ROCm's libraries")]
+    #[diagnostic(help("nothing was published; take out the linker flag or the patch that sets a library path"))]
+    WrongSearchPath { file: String, fault: String },
+
     #[error("{program} does not start: {reason}")]
     #[diagnostic(help("nothing was published; try another ROCm or source, and see `rocbake doctor`"))]
     DoesNotStart { program: String, reason: String },

@@ -6,12 +6,30 @@ cmake_policy(SET CMP0079 NEW) # lets a target be linked from another folder
 # DT_RPATH, unlike DT_RUNPATH, wins over LD_LIBRARY_PATH.
 add_link_options("LINKER:--disable-new-dtags")
 
+# AMD's configuration files beside clang would turn that into a DT_RUNPATH, and add the toolchain's absolute path to it.
+get_filename_component(rocbake_clang_folder "${CMAKE_HIP_COMPILER}" DIRECTORY)
+file(GLOB rocbake_clang_configuration "${rocbake_clang_folder}/*.cfg")
+if (rocbake_clang_configuration)
+    add_link_options($<$<LINK_LANGUAGE:HIP>:--no-default-config>)
+endif()
+
 # ROCm's libraries have a DT_RUNPATH, so an old LD_LIBRARY_PATH could still replace the ones that they load.
 # Asking for those directly brings them under our DT_RPATH.
 function(rocbake_link_indirect_libraries)
-    if (ROCBAKE_ROCM_LIBRARIES)
-        list(JOIN ROCBAKE_ROCM_LIBRARIES ",-l:" libraries)
-        target_link_directories(ggml-hip PUBLIC ${ROCBAKE_ROCM_FOLDERS})
+    set(libraries ${ROCBAKE_ROCM_LIBRARIES})
+    target_link_directories(ggml-hip PUBLIC ${ROCBAKE_ROCM_FOLDERS})
+
+    # LLVM's folder holds a libgomp.so.1 that is another OpenMP, so no file with ggml's CPU code may search it.
+    # In a static build, every program is such a file.
+    get_target_property(type ggml-hip TYPE)
+    if (ROCBAKE_LLVM_FOLDER AND NOT type STREQUAL "STATIC_LIBRARY")
+        list(APPEND libraries ${ROCBAKE_LLVM_LIBRARIES})
+        target_link_directories(ggml-hip PRIVATE "${CMAKE_HIP_COMPILER_ROCM_ROOT}/${ROCBAKE_LLVM_FOLDER}")
+        set_property(TARGET ggml-hip APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../rocm/${ROCBAKE_LLVM_FOLDER}")
+    endif()
+
+    if (libraries)
+        list(JOIN libraries ",-l:" libraries)
         target_link_libraries(ggml-hip PRIVATE "-Wl,--push-state,--no-as-needed,-l:${libraries},--pop-state")
     endif()
 endfunction()

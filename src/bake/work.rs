@@ -64,9 +64,11 @@ pub fn furnish(work: &Path, rocm: &Path, exe: &Path, tools: &Tools) -> Result<()
     for link in ["rocm", "build/rocm"] {
         replace_link(&work.join(link), rocm)?;
     }
-    let helpers = [(LAUNCHER, Some(exe)), (precompiled::ROLE, Some(exe)), ("glslc", tools.glslc.as_deref())];
+    // The build's PATH is the system's, so a tool that was found elsewhere needs a link.
+    let mut helpers = vec![(LAUNCHER, exe), (precompiled::ROLE, exe), ("ninja", &tools.ninja)];
+    helpers.extend(tools.glslc.as_deref().map(|glslc| ("glslc", glslc)));
     for (name, target) in helpers {
-        target.map_or(Ok(()), |target| replace_link(&work.join("tools").join(name), target))?;
+        replace_link(&work.join("tools").join(name), target)?;
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ pub enum Need {
     Openssl,
     Curl,
     Vulkan,
+    Spirv,
     Libatomic,
     Libquadmath,
 }
@@ -32,12 +33,13 @@ impl Need {
             Self::Vulkan => (
                 "glslc and Vulkan's headers",
                 [
-                    "glslc libvulkan-dev spirv-headers",
-                    "glslc vulkan-loader-devel spirv-headers-devel",
-                    "shaderc vulkan-headers vulkan-icd-loader spirv-headers",
-                    "shaderc vulkan-devel spirv-headers",
+                    "glslc libvulkan-dev",
+                    "glslc vulkan-loader-devel",
+                    "shaderc vulkan-headers vulkan-icd-loader",
+                    "shaderc vulkan-devel",
                 ],
             ),
+            Self::Spirv => ("SPIRV-Headers", ["spirv-headers", "spirv-headers-devel", "spirv-headers", "spirv-headers"]),
             Self::Libatomic => ("libatomic", ["libatomic1", "libatomic", "gcc-libs", "libatomic1"]),
             Self::Libquadmath => ("libquadmath", ["libquadmath0", "libquadmath", "gcc-libs", "libquadmath0"]),
         }

@@ -36,38 +36,44 @@ impl Tools {
 
     /// Finds all that a build cannot do without, or names all that is missing.
     pub fn find(host: &Host, vulkan: bool) -> Result<Self, MissingTools> {
-        let find = || {
-            let rest = [Need::Compiler, Need::Git, Need::Libatomic, Need::Libquadmath];
-            rest.into_iter().chain(vulkan.then_some(Need::Vulkan)).all(|need| host.has(need)).then_some(())?;
-            let gxx = host.which("g++")?;
-            let linker = PathBuf::from(ask(&gxx, "-print-prog-name=ld")?);
-            let glslc = host.which("glslc").filter(|_| vulkan);
-            let identity = [
-                ("g++", ask(&gxx, "--version")),
-                ("linker", ask(&linker, "--version")),
-                ("openssl", header_version(Need::Openssl)),
-                ("curl", header_version(Need::Curl)),
-                ("glslc", glslc.as_ref().and_then(|glslc| ask(glslc, "--version"))),
-            ];
-            Some(Self {
-                gcc: host.which("gcc")?,
-                cmake: host.cmake()?,
-                ninja: host.ninja()?,
-                ccache: host.which("ccache"),
-                gcc_install_dir: Path::new(&ask(&gxx, "-print-libgcc-file-name")?).parent()?.to_owned(),
-                identity: identity.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect(),
-                glslc,
-                gxx,
-            })
-        };
-        // With nothing missing by name, it is the compiler that does not answer.
-        let missing = || Some(Self::missing(host, vulkan)).filter(|needs| !needs.is_empty());
-        find().ok_or_else(|| MissingTools::on(host, missing().unwrap_or(vec![Need::Compiler])))
+        let missing = Self::missing(host, vulkan);
+        if !missing.is_empty() {
+            return Err(MissingTools::on(host, missing));
+        }
+        // Every tool is there, so only the compiler can still fail, by giving no answer.
+        Self::locate(host, vulkan).ok_or_else(|| MissingTools::on(host, vec![Need::Compiler]))
+    }
+
+    fn locate(host: &Host, vulkan: bool) -> Option<Self> {
+        let gxx = host.which("g++")?;
+        let linker = PathBuf::from(ask(&gxx, "-print-prog-name=ld")?);
+        let glslc = if vulkan { host.which("glslc") } else { None };
+        let identity = [
+            ("g++", ask(&gxx, "--version")),
+            ("linker", ask(&linker, "--version")),
+            ("openssl", header_version(Need::Openssl)),
+            ("curl", header_version(Need::Curl)),
+            ("glslc", glslc.as_ref().and_then(|glslc| ask(glslc, "--version"))),
+        ];
+        Some(Self {
+            gcc: host.which("gcc")?,
+            cmake: host.cmake()?,
+            ninja: host.ninja()?,
+            ccache: host.which("ccache"),
+            gcc_install_dir: Path::new(&ask(&gxx, "-print-libgcc-file-name")?).parent()?.to_owned(),
+            identity: identity.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect(),
+            glslc,
+            gxx,
+        })
     }
 
     pub fn missing(host: &Host, vulkan: bool) -> Vec<Need> {
-        let required = [Need::Compiler, Need::Cmake, Need::Ninja, Need::Git, Need::Libatomic, Need::Libquadmath];
-        required.into_iter().chain(vulkan.then_some(Need::Vulkan)).filter(|need| !host.has(*need)).collect()
+        let mut needs = vec![Need::Compiler, Need::Cmake, Need::Ninja, Need::Git, Need::Libatomic, Need::Libquadmath];
+        if vulkan {
+            needs.extend([Need::Vulkan, Need::Spirv]);
+        }
+        needs.retain(|need| !host.has(*need));
+        needs
     }
 
     /// Adds what is missing and not required, so that one install line does it all.
@@ -131,6 +137,7 @@ impl Host {
             Need::Ccache => self.which("ccache").is_some(),
             Need::Openssl | Need::Curl => header_version(need).is_some(),
             Need::Vulkan => self.which("glslc").is_some() && header("vulkan/vulkan.h").is_some(),
+            Need::Spirv => header("spirv/unified1/spirv.hpp").is_some(),
             Need::Libatomic => has_library("libatomic.so.1"),
             Need::Libquadmath => has_library("libquadmath.so.0"),
         }

@@ -15,7 +15,7 @@ use crate::store::{Area, Store};
 use crate::toolchain::{Layout, Toolchain};
 
 /// See [`Inputs::version`]. It covers the compiler launcher and project.cmake.
-const METHOD: u32 = 1;
+pub const METHOD: u32 = 2;
 /// The name under which rocbake stands between ninja and each compiler.
 pub const LAUNCHER: &str = "rocbake-cc";
 
@@ -98,6 +98,9 @@ impl Invocation {
         let own = [
             ("PATH", format!("{work}/tools:{}", Tools::SYSTEM_PATH)),
             ("CMAKE", tools.cmake.display().to_string()),
+            // Vulkan's shader tool is a CMake project of its own, which our options do not reach.
+            ("CC", gcc),
+            ("CXX", gxx),
             ("TMPDIR", format!("{work}/tmp")),
             ("LC_ALL", "C".into()),
             ("TZ", "UTC".into()),

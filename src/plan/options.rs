@@ -57,6 +57,8 @@ impl Ingredients<'_> {
             ("CMAKE_PROJECT_INCLUDE", format!("{WORK}/project.cmake")),
             ("ROCBAKE_ROCM_FOLDERS", in_rocm(&rocm).join(";")),
             ("ROCBAKE_ROCM_LIBRARIES", layout.indirect_libraries.join(";")),
+            ("ROCBAKE_LLVM_FOLDER", layout.llvm_folder.clone().unwrap_or_default()),
+            ("ROCBAKE_LLVM_LIBRARIES", layout.indirect_llvm_libraries.join(";")),
         ];
         options.map(|(name, value)| (name.to_owned(), value)).into()
     }

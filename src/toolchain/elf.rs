@@ -9,6 +9,10 @@ use object::{Endianness, ReadCache, elf};
 #[derive(Default)]
 pub struct Needs {
     pub libraries: Vec<String>,
+    /// The folders of its `DT_RPATH`, which wins over `LD_LIBRARY_PATH`.
+    pub rpath: Vec<String>,
+    /// The folders of its `DT_RUNPATH`, which loses to it.
+    pub runpath: Vec<String>,
     /// The newest `GLIBC_x.y` among the symbol versions.
     pub glibc: Option<Vec<u32>>,
 }
@@ -22,9 +26,16 @@ pub fn needs(path: &Path) -> Option<Needs> {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
 
     let dynamic = sections.dynamic_table(endian, data).ok()?;
-    let needed = dynamic.iter().filter(|entry| entry.tag == elf::DT_NEEDED);
-    let mut needs =
-        Needs { libraries: needed.filter_map(|entry| dynamic.string(entry).ok().map(text)).collect(), glibc: None };
+    let mut needs = Needs::default();
+    for entry in dynamic.iter() {
+        let list = match entry.tag {
+            elf::DT_NEEDED => &mut needs.libraries,
+            elf::DT_RPATH => &mut needs.rpath,
+            elf::DT_RUNPATH => &mut needs.runpath,
+            _ => continue,
+        };
+        list.extend(text(dynamic.string(entry).ok()?).split(':').map(str::to_owned));
+    }
 
     if let Ok(Some((mut files, link))) = sections.gnu_verneed(endian, data) {
         let strings = sections.strings(endian, data, link).ok()?;
@@ -40,13 +51,13 @@ pub fn needs(path: &Path) -> Option<Needs> {
     Some(needs)
 }
 
-/// The libraries in `folders` that loading `names` brings in, by the name they are asked for.
-pub fn closure(names: impl IntoIterator<Item = String>, folders: &[PathBuf]) -> BTreeMap<String, PathBuf> {
+/// The libraries that loading `names` brings in, as far as `find` knows them.
+pub fn closure(names: impl IntoIterator<Item = String>, find: impl Fn(&str) -> Option<PathBuf>) -> BTreeMap<String, PathBuf> {
     let (mut found, mut pending) = (BTreeMap::new(), Vec::from_iter(names));
     while let Some(name) = pending.pop() {
         if !found.contains_key(&name)
             && !name.contains('/')
-            && let Some(path) = folders.iter().map(|folder| folder.join(&name)).find(|path| path.exists())
+            && let Some(path) = find(&name)
         {
             pending.extend(needs(&path).unwrap_or_default().libraries);
             found.insert(name, path);

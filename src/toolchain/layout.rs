@@ -7,14 +7,21 @@ use super::elf;
 use crate::host::{entries, file_name};
 use crate::model::RocmVersion;
 
+const HOSTS_OPENMP: &str = "libgomp.so.1";
+
 /// Paths are relative to the tree's root.
 #[derive(Debug, Clone)]
 pub struct Layout {
     pub clang: String,
     pub bitcode: String,
+    /// The folders that any program may search for libraries.
     pub library_folders: Vec<String>,
-    /// The libraries that the ones ggml links load in turn.
+    /// LLVM's libraries are kept apart, since the `libgomp.so.1` among them would replace the host's OpenMP.
+    pub llvm_folder: Option<String>,
+    /// The libraries that the ones ggml links load in turn, outside LLVM's folder.
     pub indirect_libraries: Vec<String>,
+    /// The same, inside LLVM's folder.
+    pub indirect_llvm_libraries: Vec<String>,
     /// Whether the tree is the system's own `/usr`, whose headers and libraries need no pointing at.
     pub is_system: bool,
 }
@@ -27,8 +34,10 @@ impl Layout {
         Self {
             clang: "lib/llvm/bin/clang".into(),
             bitcode: "lib/llvm/amdgcn/bitcode".into(),
-            library_folders: ["lib", "lib/llvm/lib", "lib/rocm_sysdeps/lib"].map(String::from).into(),
+            library_folders: ["lib", "lib/rocm_sysdeps/lib"].map(String::from).into(),
+            llvm_folder: Some("lib/llvm/lib".into()),
             indirect_libraries: Vec::new(),
+            indirect_llvm_libraries: Vec::new(),
             is_system: false,
         }
     }
@@ -54,17 +63,46 @@ impl Layout {
             libs.into_iter().find(|lib| lib.join(Self::LINKED[0]).exists()).ok_or("HIP runtime (libamdhip64.so)")?;
 
         let is_system = lib.join("libc.so.6").exists();
-        let folders = [lib.clone(), llvm.join("lib"), lib.join("rocm_sysdeps/lib")];
-        let folders: Vec<_> = folders.into_iter().filter(|folder| folder.is_dir() && !is_system).collect();
-        let loaded =
-            Self::LINKED.iter().filter_map(|name| elf::needs(&lib.join(name))).flat_map(|needs| needs.libraries);
-        Ok(Self {
+        let is_own = |folder: &PathBuf| folder.is_dir() && !is_system;
+        let folders = [lib.clone(), lib.join("rocm_sysdeps/lib")].into_iter().filter(is_own);
+        let llvm_folder = Some(llvm.join("lib")).filter(is_own);
+        let mut layout = Self {
             clang: relative(&llvm.join("bin/clang")),
             bitcode: relative(&bitcode),
-            library_folders: folders.iter().map(|folder| relative(folder)).collect(),
-            indirect_libraries: elf::closure(loaded, &folders).into_keys().collect(),
+            library_folders: folders.map(|folder| relative(&folder)).collect(),
+            llvm_folder: llvm_folder.as_deref().map(relative),
+            indirect_libraries: Vec::new(),
+            indirect_llvm_libraries: Vec::new(),
             is_system,
+        };
+        let linked = Self::LINKED.iter().filter_map(|name| elf::needs(&lib.join(name)));
+        for (name, path) in layout.libraries_loaded_by(root, linked.flat_map(|needs| needs.libraries)) {
+            if path.parent() == llvm_folder.as_deref() {
+                layout.indirect_llvm_libraries.push(name);
+            } else {
+                layout.indirect_libraries.push(name);
+            }
+        }
+        Ok(layout)
+    }
+
+    /// The tree's libraries that loading `names` brings in, by the name they are asked for.
+    pub fn libraries_loaded_by(
+        &self,
+        root: &Path,
+        names: impl IntoIterator<Item = String>,
+    ) -> BTreeMap<String, PathBuf> {
+        let folders = self.all_library_paths(root);
+        elf::closure(names, |name| {
+            if name == HOSTS_OPENMP {
+                return None;
+            }
+            folders.iter().map(|folder| folder.join(name)).find(|path| path.exists())
         })
+    }
+
+    pub fn all_library_paths(&self, root: &Path) -> Vec<PathBuf> {
+        self.library_folders.iter().chain(&self.llvm_folder).map(|folder| root.join(folder)).collect()
     }
 
     pub fn library_paths(&self, root: &Path) -> Vec<PathBuf> {

@@ -4,6 +4,7 @@ mod catalog;
 pub mod elf;
 mod index;
 mod install;
+mod kernels;
 mod layout;
 
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use std::path::PathBuf;
 pub use catalog::{Catalog, families};
 pub use index::split_name;
 pub use install::{Toolchain, acquire, installed};
+pub use kernels::Kernels;
 pub use layout::Layout;
 
 use crate::error::Problem;

@@ -7,21 +7,18 @@ use std::path::{Path, PathBuf};
 
 use flate2::write::GzEncoder;
 use serde::Serialize;
-use walkdir::WalkDir;
 
 use crate::context::Context;
 use crate::error::{Problem, Result};
-use crate::host::{entries, file_name};
+use crate::host::{entries, file_name, files_below};
 use crate::model::{Cpu, GfxTarget, Manifest, Sha256, Step, text};
 use crate::runtime::RuntimeError;
 use crate::source::Tree;
 use crate::store::Build;
-use crate::toolchain::{Layout, elf};
+use crate::toolchain::{Kernels, Layout, elf};
 
 /// No `DT_NEEDED` names these: HIP and rocBLAS open them at run time.
 const OPENED_LATER: [&str; 5] = ["libamd_comgr", "libLLVM.", "libLLVM-", "libhiprtc", "libhipblaslt"];
-/// The libraries look for their kernels relative to themselves.
-const KERNEL_FOLDERS: [&str; 5] = [".kpack", "lib/rocblas", "lib/hipblaslt", "lib64/rocblas", "lib64/hipblaslt"];
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("this build uses the distribution's own ROCm, which cannot be told apart from the rest of the system")]
@@ -111,12 +108,12 @@ impl Members {
     }
 
     fn add_libraries(&mut self, root: &Path, layout: &Layout) -> io::Result<()> {
-        let folders = layout.library_paths(root);
+        let folders = layout.all_library_paths(root);
         let present = folders.iter().flat_map(|folder| entries(folder)).map(|path| file_name(&path).to_owned());
         let opened =
             present.filter(|name| name.contains(".so") && OPENED_LATER.iter().any(|start| name.starts_with(start)));
         let wanted: Vec<_> = self.needs().flat_map(|needs| needs.libraries).chain(opened).collect();
-        elf::closure(wanted, &folders).values().try_for_each(|library| self.add_from_rocm(root, library))
+        layout.libraries_loaded_by(root, wanted).values().try_for_each(|library| self.add_from_rocm(root, library))
     }
 
     fn host_needs(&self) -> (String, Vec<String>) {
@@ -129,22 +126,12 @@ impl Members {
     }
 
     fn add_kernels(&mut self, cx: &Context, root: &Path, targets: &[GfxTarget]) -> Result<()> {
-        let mut without_kernels = targets.to_vec();
-        for path in KERNEL_FOLDERS.iter().flat_map(|folder| files_below(&root.join(folder))) {
-            let name = path.strip_prefix(root).unwrap_or(&path).to_string_lossy();
-            let named: Vec<_> =
-                name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| word.starts_with("gfx")).collect();
-            let is_for = |target: &GfxTarget| named.iter().any(|word| covers(word, &target.to_string()));
-            // Other libraries' kernel packs, such as those for FFTs, are large and never loaded.
-            let is_blas =
-                !name.starts_with(".kpack") || named.is_empty() || name.contains("blas") || name.contains("solver");
-            if is_blas && (named.is_empty() || targets.iter().any(is_for)) {
-                without_kernels.retain(|target| !is_for(target));
-                self.add_from_rocm(root, &path)?;
-            }
+        let kernels = Kernels::of(root);
+        for file in kernels.needed_for(targets) {
+            self.add_from_rocm(root, &root.join(file))?;
         }
-        for target in without_kernels {
-            cx.progress.warn(format!("this ROCm has no BLAS kernels for {target}"));
+        for warning in kernels.warnings(targets) {
+            cx.progress.warn(warning);
         }
         Ok(())
     }
@@ -200,14 +187,4 @@ impl Members {
         }
         io::Write::flush(&mut archive.into_inner()?.finish()?)
     }
-}
-
-fn files_below(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    WalkDir::new(folder).into_iter().flatten().map(walkdir::DirEntry::into_path).filter(|path| path.is_file())
-}
-
-/// Whether a name such as `gfx1151` or `gfx110X` stands for `target`.
-fn covers(name: &str, target: &str) -> bool {
-    name == target
-        || name.len() == target.len() && name.strip_suffix('X').is_some_and(|family| target.starts_with(family))
 }

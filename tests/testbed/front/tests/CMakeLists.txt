@@ -1,0 +1,6 @@
+set(ops ${CMAKE_SOURCE_DIR}/ggml/tests/test-backend-ops.cpp)
+if (EXISTS ${ops})
+    add_executable(test-backend-ops ${ops})
+    target_link_libraries(test-backend-ops PRIVATE ggml)
+    install(TARGETS test-backend-ops)
+endif()
