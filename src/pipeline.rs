@@ -160,7 +160,8 @@ impl Ready {
             return Ok(Built { build, pins: self.checked.pins, reused: true, cache: None });
         }
 
-        let Baked { folder, cache } = self.oven(cx, &plan, tools).bake(&plan.work)?;
+        let Baked { folder, cache, ignored_page } = self.oven(cx, &plan, tools).bake(&plan.work)?;
+        let lacks_page = ignored_page || self.checked.ingredients(tools).lacks_page();
         let Checked { recipe, pins, source } = self.checked;
         let manifest = Manifest {
             version: FORMAT,
@@ -173,10 +174,11 @@ impl Ready {
             inputs: plan.inputs,
             tools: tools.versions(),
             files: store::hash_files(&folder.path().join("bin"))?,
+            lacks_page,
         };
         fs_err::write(folder.path().join(Build::MANIFEST), serde_json::to_string_pretty(&manifest)? + "\n")?;
         let unpublished = Build { path: folder.path().to_owned(), variant: variant.clone(), manifest };
-        bake::look_for_the_gpu(cx, &unpublished, &Runtime::new(&cx.host, &unpublished, &settings.env)?)?;
+        bake::look_for_the_gpu(cx, &unpublished, &Runtime::new(cx, &unpublished, &settings.env)?)?;
 
         let _damaged = path.exists().then(|| store.discard(&path)).transpose()?;
         store.publish(folder, &path)?;

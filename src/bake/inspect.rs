@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::host::{Tools, entries, file_name};
 use crate::model::GfxTarget;
-use crate::runtime::{Job, Runtime, gpu_devices, starts};
+use crate::runtime::{Devices, Job, Runtime, starts};
 use crate::store::Build;
 use crate::toolchain::{Toolchain, elf};
 
@@ -105,7 +105,10 @@ fn require_own_libraries(cx: &Context, binary: &Path, toolchain: &Toolchain) -> 
 
 /// Warns if this machine has a GPU that the build was made for, and the build does not list it.
 pub fn look_for_the_gpu(cx: &Context, build: &Build, runtime: &Runtime) -> Result<()> {
-    if cx.host.has_gpu_for(&build.manifest.recipe.targets) && gpu_devices(build, runtime, TIME_LIMIT)?.is_err() {
+    if !cx.host.has_gpu_for(&build.manifest.recipe.targets) {
+        return Ok(());
+    }
+    if !Devices::of(build, runtime, TIME_LIMIT)?.is_ok_and(|devices| devices.has_rocm()) {
         cx.progress.warn("this build does not list the GPU, so it would run on the CPU; `rocbake doctor` says why");
     }
     Ok(())

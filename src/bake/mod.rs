@@ -85,6 +85,8 @@ pub struct Oven<'a> {
 pub struct Baked {
     pub folder: Scratch,
     pub cache: Option<CacheUse>,
+    /// Whether the source passed over the web page that it was given.
+    pub ignored_page: bool,
 }
 
 impl Oven<'_> {
@@ -116,7 +118,8 @@ impl Oven<'_> {
         }
 
         let has_page = self.page.is_some_and(|page| page.file.is_some());
-        if has_page && memchr::memmem::find(&fs_err::read(&log)?, b"UI: no assets available").is_some() {
+        let ignored_page = has_page && memchr::memmem::find(&fs_err::read(&log)?, b"UI: no assets available").is_some();
+        if ignored_page {
             progress.warn("this source did not take the web page, so llama-server has only its API");
         }
 
@@ -128,7 +131,7 @@ impl Oven<'_> {
         let relative = self.toolchain.root.strip_prefix(store.root()).map(|below| Path::new("../..").join(below));
         replace_link(&folder.path().join("rocm"), relative.as_ref().unwrap_or(&self.toolchain.root))?;
         inspect::inspect(self.cx, folder.path(), self.toolchain, &self.plan.inputs.targets)?;
-        Ok(Baked { folder, cache: ccache.map(|_| compile_cache::usage(work)) })
+        Ok(Baked { folder, cache: ccache.map(|_| compile_cache::usage(work)), ignored_page })
     }
 
     fn lay_out(&self, work: &Path) -> Result<()> {

@@ -8,7 +8,7 @@ use super::{App, chart, print};
 use crate::error::Result;
 use crate::model::{Settings, Step};
 use crate::nightly::bench::{self, Comparison, Race, Runner, Spread};
-use crate::nightly::{CheckError, Hooks};
+use crate::nightly::{CheckError, Hooks, LeftOut};
 use crate::store::{Build, write_atomically};
 
 /// Which build wins can change with the depth, so one depth would mislead.
@@ -78,9 +78,11 @@ impl Args {
         let mut check = self.model.over(&cx.host, a.settings.clone())?.check;
         check.depths.get_or_insert(DEFAULT_DEPTHS.into());
         let model = check.model.as_ref().ok_or(CheckError::NoModel { what: "compare".into(), otherwise: "" })?;
-        let measurer = |side: &Side<'_>| -> Result<_> {
+        let mut left_out = LeftOut::default();
+        let mut measurer = |side: &Side<'_>| -> Result<_> {
             let settings = Settings { env: side.settings.env.clone(), check: check.clone() };
-            let (runner, name) = (Runner::new(cx, &side.build, &settings, model, side.device)?, side.name.to_owned());
+            let (runner, name) =
+                (Runner::new(cx, &side.build, &settings, model, side.device, &mut left_out)?, side.name.to_owned());
             Ok(move || -> Result<_> {
                 let _step = cx.progress.start(Step::Check, format!("the speed of {name}"));
                 let finished = runner.run()?;
@@ -90,6 +92,7 @@ impl Args {
             })
         };
         let (mut race, measure_a, measure_b) = (Race::default(), measurer(&a)?, measurer(&b)?);
+        left_out.mention(&*cx.progress);
         Hooks { cx, check: &check, variant: &a.build.variant }
             .around(|| race.run(bench::rounds(&check), [&measure_a, &measure_b]))?;
 

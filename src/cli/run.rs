@@ -26,7 +26,7 @@ pub struct Args {
 /// A build and its environment. The user is told what that overrules.
 pub fn runtime(app: &App, build: Option<&str>) -> Result<(Build, Runtime)> {
     let build = app.cx.store.find_build(build)?;
-    let runtime = Runtime::new(&app.cx.host, &build, &app.cx.store.state()?.settings(&build.variant).env)?;
+    let runtime = Runtime::new(&app.cx, &build, &app.cx.store.state()?.settings(&build.variant).env)?;
     runtime.notes.iter().for_each(|note| app.cx.progress.note(note));
     Ok((build, runtime))
 }

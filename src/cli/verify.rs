@@ -1,5 +1,6 @@
 use super::{App, Resources, Verdict};
 use crate::error::Result;
+use crate::model::Name;
 use crate::store::{Build, Format, StoreError, read_versioned};
 use crate::upkeep::verify::{Verification, verify};
 
@@ -31,15 +32,20 @@ impl Args {
             name => cx.store.find_build(name).map(|build| (build.manifest.clone(), Some(build.bin())))?,
         };
         let verification = verify(cx, &manifest, published.as_deref())?;
-        app.report(&verification, || in_words(&verification))?;
+        app.report(&verification, || in_words(&verification, &manifest.variant))?;
         Ok(Verdict::of(verification.identical))
     }
 }
 
-fn in_words(verification: &Verification) {
+fn in_words(verification: &Verification, variant: &Name) {
     let Verification { id, files_compared, differing_files, differing_inputs, .. } = verification;
     if verification.identical {
         return out!("Verified {id}: a new build gave the same bytes in all {files_compared} files");
+    }
+    if verification.method_changed {
+        out!("{id} cannot be verified: rocbake's method of building has changed.");
+        out!("The build still works. To get one that can be verified, run:");
+        return out!("  rocbake build {variant} && rocbake verify");
     }
     out!(
         "{}",

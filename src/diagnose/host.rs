@@ -150,11 +150,13 @@ fn gfx_override(host: &Host) -> Finding {
 /// Whether a folder of `LD_LIBRARY_PATH` is, or was, one of ROCm's.
 pub fn is_rocm_folder(folder: &Path) -> bool {
     let is_rocm = |path: &PathBuf| {
-        ["libamdhip64", "libhsa-runtime", "librocblas"].iter().any(|lib| file_name(path).starts_with(lib))
+        let libraries = ["libamdhip64", "libhsa-runtime", "librocblas", "libamd_comgr", "librocm_sysdeps"];
+        libraries.iter().any(|library| file_name(path).starts_with(library))
     };
     let is_named_so = || ["rocm", "therock"].iter().any(|word| folder.to_string_lossy().to_lowercase().contains(word));
     if folder.exists() {
-        entries(folder).iter().any(is_rocm) && !folder.join("libc.so.6").exists()
+        let is_its_llvm = folder.with_file_name("amdgcn").exists();
+        (is_its_llvm || entries(folder).iter().any(is_rocm)) && !folder.join("libc.so.6").exists()
     } else {
         is_named_so()
     }

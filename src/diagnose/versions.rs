@@ -31,6 +31,7 @@ struct Rule {
     nightlies_before: Option<Date>,
     kernel: Option<Kernel>,
     source: Option<SourceText>,
+    patch: Option<String>,
     unless_patch: Option<String>,
     unless_flag: Option<String>,
     hits: Vec<String>,
@@ -62,11 +63,13 @@ impl Rule {
             Some((date, first_good)) => date < first_good,
             None => self.rocm.iter().any(|bad| bad.accepts(version)),
         };
+        let has_patch = |name: &String| patches.iter().any(|patch| patch.name == *name);
         targets.iter().any(is_hit)
             && (!self.rocwmma || *rocwmma)
             && (self.rocm.is_empty() || case.rocm.is_some_and(is_bad))
             && self.kernel.is_none_or(|kernel| case.kernel == Some(kernel))
-            && !patches.iter().any(|patch| Some(&patch.name) == self.unless_patch.as_ref())
+            && self.patch.as_ref().is_none_or(has_patch)
+            && !self.unless_patch.as_ref().is_some_and(has_patch)
             && !self.unless_flag.as_ref().is_some_and(|cure| hip_flags.iter().any(|flag| flag.contains(cure)))
             && self
                 .source

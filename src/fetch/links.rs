@@ -17,14 +17,19 @@ pub struct Links {
 }
 
 impl Links {
-    /// The links' folders must exist already.
-    pub fn create(mut self, root: &Path) -> Result<()> {
+    /// Makes the links that stay in the tree, and gives the paths of the others. Their folders must exist already.
+    pub fn create(mut self, root: &Path) -> Result<Vec<PathBuf>> {
         let refuse = |path: &Path, reason| ArchiveError::Unsafe { path: path.to_owned(), reason };
         let vacant = |path: &Path| match root.join(path) {
             place if place.symlink_metadata().is_ok() => Err(refuse(path, "is both a link and something else")),
             place => Ok(place),
         };
+        let mut left_out = Vec::new();
         for (path, target) in self.hard {
+            let Some(target) = below_root(&target) else {
+                left_out.push(path);
+                continue;
+            };
             if let Some(target) = self.symbolic.get(&target).cloned() {
                 self.symbolic.insert(path, target);
             } else if root.join(&target).is_file() {
@@ -34,13 +39,28 @@ impl Links {
             }
         }
         for (path, target) in &self.symbolic {
-            if resolve(&self.symbolic, PathBuf::new(), path, &mut 0).is_none() {
-                return Err(refuse(path, "is a link that leaves the tree").into());
+            let place = vacant(path)?;
+            if resolve(&self.symbolic, PathBuf::new(), path, &mut 0).is_some() {
+                fs_err::os::unix::fs::symlink(target, place)?;
+            } else {
+                left_out.push(path.clone());
             }
-            fs_err::os::unix::fs::symlink(target, vacant(path)?)?;
         }
-        Ok(())
+        Ok(left_out)
     }
+}
+
+/// A member's name without its `./`, unless the name is absolute or has a `..`.
+pub fn below_root(name: &Path) -> Option<PathBuf> {
+    let mut path = PathBuf::new();
+    for step in name.components() {
+        match step {
+            Component::CurDir => {}
+            Component::Normal(name) => path.push(name),
+            _ => return None,
+        }
+    }
+    Some(path)
 }
 
 /// Where `path` leads from `place`, unless that is outside the tree or nowhere.

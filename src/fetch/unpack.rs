@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::io::{self, Read, Write};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 use tar::EntryType;
 
 use super::gunzip::Gunzip;
-use super::links::Links;
+use super::links::{Links, below_root};
 use crate::error::{Problem, Result};
 use crate::model::Running;
 
@@ -53,7 +53,7 @@ pub fn unpack(packed: &mut (dyn Read + Send), root: &Path, size: Option<u64>, st
         Ok(())
     });
     let disk = fs_err::File::open(root)?.into_file();
-    std::thread::scope(|scope| {
+    let left_out = std::thread::scope(|scope| {
         let (_until_done, done) = mpsc::channel::<()>();
         // Keeps the disk busy meanwhile, so that the sync before publishing finds little left to do.
         scope.spawn(move || {
@@ -62,10 +62,16 @@ pub fn unpack(packed: &mut (dyn Read + Send), root: &Path, size: Option<u64>, st
             }
         });
         extract(Gunzip::spawn(scope, packed), root)
-    })
+    })?;
+    if let Some(first) = left_out.first() {
+        let others = if left_out.len() > 1 { format!(", and {} more", left_out.len() - 1) } else { String::new() };
+        step.warn(format!("left out a link that leaves the archive's tree: {first:?}{others}"));
+    }
+    Ok(())
 }
 
-fn extract(stream: impl Read, root: &Path) -> Result<()> {
+/// Gives the links that were left out.
+fn extract(stream: impl Read, root: &Path) -> Result<Vec<PathBuf>> {
     let allowance = Cell::new(LARGEST_HEADER);
     let mut archive = tar::Archive::new(Metered(stream, |count| {
         allowance.set(allowance.get().checked_sub(count).ok_or_else(|| io::Error::other("a header is too long"))?);
@@ -92,7 +98,7 @@ fn extract(stream: impl Read, root: &Path) -> Result<()> {
                 write_file(&mut entry, &root.join(path), &mut buffer)?;
             }
             EntryType::Symlink => drop(links.symbolic.insert(path, target)),
-            EntryType::Link => links.hard.push((path, inside(&target)?)),
+            EntryType::Link => links.hard.push((path, target)),
             _ => return Err(ArchiveError::Unsafe { path, reason: "is a device or another special file" }.into()),
         }
     }
@@ -105,9 +111,7 @@ fn extract(stream: impl Read, root: &Path) -> Result<()> {
 }
 
 fn inside(path: &Path) -> Result<PathBuf, ArchiveError> {
-    let steps = path.components().filter(|step| *step != Component::CurDir);
-    let refuse = || ArchiveError::Unsafe { path: path.to_owned(), reason: "lies outside the tree" };
-    steps.map(|step| matches!(step, Component::Normal(_)).then_some(step).ok_or_else(refuse)).collect()
+    below_root(path).ok_or_else(|| ArchiveError::Unsafe { path: path.to_owned(), reason: "lies outside the tree" })
 }
 
 fn write_file(entry: &mut tar::Entry<'_, impl Read>, path: &Path, buffer: &mut [u8]) -> Result<()> {

@@ -39,7 +39,9 @@ impl Need {
                     "shaderc vulkan-devel",
                 ],
             ),
-            Self::Spirv => ("SPIRV-Headers", ["spirv-headers", "spirv-headers-devel", "spirv-headers", "spirv-headers"]),
+            Self::Spirv => {
+                ("SPIRV-Headers", ["spirv-headers", "spirv-headers-devel", "spirv-headers", "spirv-headers"])
+            }
             Self::Libatomic => ("libatomic", ["libatomic1", "libatomic", "gcc-libs", "libatomic1"]),
             Self::Libquadmath => ("libquadmath", ["libquadmath0", "libquadmath", "gcc-libs", "libquadmath0"]),
         }

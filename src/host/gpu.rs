@@ -1,5 +1,8 @@
 //! GPUs as the kernel's compute driver (KFD) lists them. This needs no ROCm.
 
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+
 use super::{Host, entries, field, file_name};
 use crate::model::GfxTarget;
 
@@ -40,7 +43,28 @@ pub fn detect(host: &Host) -> Vec<Gpu> {
             reports_cwsr_size: number("cwsr_size").is_some(),
         });
     }
-    gpus
+    only_those_that_rocm_counts(host, gpus)
+}
+
+/// A container sees every GPU of its host in sysfs, but ROCm skips those whose render node it was not given.
+///
+/// One that was given none may still build for them all.
+fn only_those_that_rocm_counts(host: &Host, all: Vec<Gpu>) -> Vec<Gpu> {
+    // Opening a render node wakes its GPU, which is not worth it for a list of one.
+    if all.len() < 2 {
+        return all;
+    }
+    let given = all.iter().filter(|gpu| !is_withheld(host, gpu));
+    let counted: Vec<_> = given.enumerate().map(|(index, gpu)| Gpu { index, ..gpu.clone() }).collect();
+    if counted.is_empty() { all } else { counted }
+}
+
+/// A user who is not in the node's group gets EACCES instead, and ROCm does not skip a GPU for that.
+fn is_withheld(host: &Host, gpu: &Gpu) -> bool {
+    let Some(minor) = gpu.render_minor else { return false };
+    let node = host.system(format!("/dev/dri/renderD{minor}"));
+    let opened = rustix::fs::open(node, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty());
+    matches!(opened, Err(Errno::NOENT | Errno::PERM))
 }
 
 /// A file of the GPU's PCI device: through its render node, or, where sysfs shows none, the first card that has it.

@@ -8,6 +8,7 @@ mod tools;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
 
 pub use distro::{Distro, Need};
 pub use gpu::Gpu;
@@ -27,6 +28,7 @@ pub struct Host {
     pub today: jiff::civil::Date,
     pub gpus: Vec<Gpu>,
     sysroot: PathBuf,
+    header_folders: OnceLock<Vec<PathBuf>>,
 }
 
 impl Host {
@@ -39,6 +41,7 @@ impl Host {
             today: jiff::tz::TimeZone::UTC.to_datetime(jiff::Timestamp::now()).date(),
             gpus: Vec::new(),
             sysroot: "/".into(),
+            header_folders: OnceLock::new(),
         };
         let store_variables = ["ROCBAKE_HOME", "XDG_DATA_HOME", "HOME"].map(OsString::from);
         if let Some(value) =

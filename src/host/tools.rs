@@ -51,8 +51,8 @@ impl Tools {
         let identity = [
             ("g++", ask(&gxx, "--version")),
             ("linker", ask(&linker, "--version")),
-            ("openssl", header_version(Need::Openssl)),
-            ("curl", header_version(Need::Curl)),
+            ("openssl", host.header_version(Need::Openssl)),
+            ("curl", host.header_version(Need::Curl)),
             ("glslc", glslc.as_ref().and_then(|glslc| ask(glslc, "--version"))),
         ];
         Some(Self {
@@ -135,33 +135,51 @@ impl Host {
             Need::Ninja => self.ninja().is_some(),
             Need::Git => self.which("git").is_some(),
             Need::Ccache => self.which("ccache").is_some(),
-            Need::Openssl | Need::Curl => header_version(need).is_some(),
-            Need::Vulkan => self.which("glslc").is_some() && header("vulkan/vulkan.h").is_some(),
-            Need::Spirv => header("spirv/unified1/spirv.hpp").is_some(),
+            Need::Openssl | Need::Curl => self.header_version(need).is_some(),
+            Need::Vulkan => self.which("glslc").is_some() && self.header("vulkan/vulkan.h").is_some(),
+            Need::Spirv => self.header("spirv/unified1/spirv.hpp").is_some(),
             Need::Libatomic => has_library("libatomic.so.1"),
             Need::Libquadmath => has_library("libquadmath.so.0"),
         }
     }
 }
 
+/// A tool as a build runs it, without the user's environment.
+fn bare(tool: &Path) -> Command {
+    let mut command = Command::new(tool);
+    command.env_clear().env("PATH", Tools::SYSTEM_PATH);
+    command
+}
+
 /// The first line that a tool prints for one argument.
 fn ask(tool: &Path, argument: &str) -> Option<String> {
-    let output = Command::new(tool).arg(argument).env_clear().env("PATH", Tools::SYSTEM_PATH).output().ok()?;
+    let output = bare(tool).arg(argument).output().ok()?;
     let line = String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned();
     output.status.success().then_some(line)
 }
 
-fn header(name: &str) -> Option<String> {
-    let folders = ["/usr/local/include", "/usr/include", "/usr/include/x86_64-linux-gnu"];
-    folders.iter().find_map(|folder| std::fs::read_to_string(Path::new(folder).join(name)).ok())
-}
+impl Host {
+    /// Reads a header from where the host's compiler would find it.
+    fn header(&self, name: &str) -> Option<String> {
+        let folders = self.header_folders.get_or_init(|| self.ask_for_header_folders().unwrap_or_default());
+        folders.iter().find_map(|folder| std::fs::read_to_string(folder.join(name)).ok())
+    }
 
-fn header_version(need: Need) -> Option<String> {
-    let (file, name) = match need {
-        Need::Curl => ("curl/curlver.h", "LIBCURL_VERSION "),
-        _ => ("openssl/opensslv.h", "OPENSSL_VERSION_TEXT "),
-    };
-    Some(header(file)?.lines().filter(|line| line.contains(name)).find_map(|line| line.split('"').nth(1))?.to_owned())
+    fn ask_for_header_folders(&self) -> Option<Vec<PathBuf>> {
+        let output = bare(&self.which("g++")?).args(["-E", "-Wp,-v", "-xc", "/dev/null"]).output().ok()?;
+        let listing = String::from_utf8_lossy(&output.stderr);
+        Some(listing.lines().filter_map(|line| line.strip_prefix(' ')).map(PathBuf::from).collect())
+    }
+
+    fn header_version(&self, need: Need) -> Option<String> {
+        let (file, name) = match need {
+            Need::Curl => ("curl/curlver.h", "LIBCURL_VERSION "),
+            _ => ("openssl/opensslv.h", "OPENSSL_VERSION_TEXT "),
+        };
+        let header = self.header(file)?;
+        let version = header.lines().filter(|line| line.contains(name)).find_map(|line| line.split('"').nth(1))?;
+        Some(version.to_owned())
+    }
 }
 
 fn has_library(name: &str) -> bool {

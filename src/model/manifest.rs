@@ -22,6 +22,16 @@ pub struct Manifest {
     pub tools: BTreeMap<String, String>,
     /// Each file under `bin/`: its hash, or `-> target` for a link.
     pub files: BTreeMap<String, String>,
+    /// Set where the recipe asked for llama-server's web page, and the build has none.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_page: bool,
+}
+
+impl Manifest {
+    pub fn has_page(&self) -> bool {
+        // A manifest from before `lacks_page` shows it only in its pins.
+        self.recipe.ui && !self.lacks_page && self.pins.page.as_ref().is_none_or(|page| page.file.is_some())
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -57,6 +57,10 @@ impl Running<'_> {
     pub fn advance(&self, done: u64, total: Option<u64>) {
         self.progress.send(Event::Advance { step: self.step, done, total });
     }
+
+    pub fn warn(&self, text: impl AsRef<str>) {
+        self.progress.send(Event::Warning(text.as_ref()));
+    }
 }
 
 impl Drop for Running<'_> {

@@ -47,7 +47,14 @@ impl Default for Recipe {
 
 impl Recipe {
     pub fn has_vulkan(&self) -> bool {
-        self.cmake.get("GGML_VULKAN").is_some_and(|value| value != "OFF" && value != "0")
+        self.switch("GGML_VULKAN") == Some(true)
+    }
+
+    /// Whether the recipe turns a cmake option on or off, if it sets it at all.
+    pub fn switch(&self, option: &str) -> Option<bool> {
+        const FALSE_TO_CMAKE: [&str; 6] = ["", "0", "OFF", "NO", "FALSE", "N"];
+        let value = self.cmake.get(option)?.to_uppercase();
+        Some(!FALSE_TO_CMAKE.contains(&value.as_str()))
     }
 }
 

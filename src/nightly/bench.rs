@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::model_args::ModelArgs;
+use super::help::Help;
+use super::model_args::{CONTEXT, FIT, FIT_TARGET, GPU_LAYERS, LeftOut, MODEL, ModelArgs, PLACEMENT};
 use super::{CheckError, time_limit};
 use crate::context::Context;
 use crate::error::Result;
@@ -16,6 +17,7 @@ use crate::runtime::{Finished, Runtime};
 use crate::store::Build;
 
 pub const PROGRAM: &str = "llama-bench";
+const PROMPT_LENGTH: &[&str] = &["-p", "--n-prompt"];
 
 /// In llama-bench's own keys.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -54,31 +56,89 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(cx: &Context, build: &Build, settings: &Settings, model: &Path, device: Option<&str>) -> Result<Self> {
+    /// `devices` is a list with commas. Without one, llama-bench takes every device.
+    pub fn new(
+        cx: &Context,
+        build: &Build,
+        settings: &Settings,
+        model: &Path,
+        devices: Option<&str>,
+        left_out: &mut LeftOut,
+    ) -> Result<Self> {
         let program = build.program(PROGRAM).ok_or_else(|| CheckError::NoBench(build.variant.clone()))?;
-        let (check, runtime) = (&settings.check, Runtime::new(&cx.host, build, &settings.env)?);
+        let check = &settings.check;
+        let runtime = Runtime::new(cx, build, &settings.env)?;
         let limit = time_limit(check);
-        let mut arguments =
-            ModelArgs::fit(&program, &runtime, limit, check.args.as_deref().unwrap_or_default(), &*cx.progress)?;
+        let help = Help::of(&program, &runtime, limit)?;
+
+        let mut arguments = ModelArgs::parse(check.args.as_deref().unwrap_or_default());
+        hint_at_depth(cx, check, &mut arguments);
+        drop_the_servers_length_limit(&mut arguments);
+        if help.lists(FIT_TARGET[0]) {
+            fit_as_the_server_does(&mut arguments);
+        }
+        let mut arguments = arguments.fit(&help, left_out);
+
         // A flag that is given twice makes two tests, so each default yields to the user's.
-        arguments.default(&["-p", "--n-prompt"], "2048");
+        arguments.default(PROMPT_LENGTH, "2048");
         arguments.default(&["-n", "--n-gen"], "128");
         arguments.default(&["-fa", "--flash-attn"], "1");
         arguments.default(&["-r", "--repetitions"], "2");
-        arguments.force(&["-m", "--model"], &model.to_string_lossy());
+        arguments.force(MODEL, &model.to_string_lossy());
         arguments.force(&["-o", "--output"], "jsonl");
         if let Some(depths) = check.depths.as_ref().filter(|depths| depths.iter().any(|depth| *depth > 0)) {
             arguments.force(&["-d", "--n-depth"], &text::join(depths, ","));
         }
-        device.inspect(|device| arguments.force(&["-dev", "--device"], device));
+        if let Some(devices) = devices {
+            arguments.force(&["-dev", "--device"], &devices.replace(',', "/"));
+        }
+        let mut arguments = arguments.words();
         // Without this it keeps to itself why a model did not load, and a busy GPU would look like a bad build.
-        let verbose = arguments.knows("--verbose").then(|| "--verbose".to_owned());
-        Ok(Self { program, runtime, arguments: arguments.words().into_iter().chain(verbose).collect(), limit })
+        if help.lists("--verbose") {
+            arguments.push("--verbose".into());
+        }
+        Ok(Self { program, runtime, arguments, limit })
     }
 
     pub fn run(&self) -> std::io::Result<Finished> {
         self.runtime.job(&self.program, self.limit).args(&self.arguments).run()
     }
+}
+
+/// llama-bench sizes its own context. What a long one costs shows only once it is filled.
+fn hint_at_depth(cx: &Context, check: &Check, arguments: &mut ModelArgs) {
+    if let Some(size) = arguments.value(CONTEXT).filter(|size| *size != "0")
+        && check.depths.iter().flatten().all(|depth| *depth == 0)
+    {
+        cx.progress
+            .warn(format!("`-c` does not reach llama-bench; to measure with a full context, add `--depth {size}`"));
+    }
+    arguments.remove(CONTEXT);
+}
+
+/// To the server `-n` is only a limit, and llama-bench would generate that many tokens in every run.
+fn drop_the_servers_length_limit(arguments: &mut ModelArgs) {
+    // The server has no `-p`, so whoever gives one is speaking to llama-bench.
+    if !arguments.has(PROMPT_LENGTH) {
+        arguments.remove(&["-n", "--predict", "--n-predict"]);
+    }
+}
+
+/// The server fits a model into the GPU unless it is told where things go. llama-bench does so only when asked, and
+/// then discards what it was told.
+fn fit_as_the_server_does(arguments: &mut ModelArgs) {
+    /// In MiB.
+    const SERVERS_MARGIN: &str = "1024";
+    if matches!(arguments.value(GPU_LAYERS), Some("auto" | "-1")) {
+        arguments.remove(GPU_LAYERS);
+    }
+    let is_placed_by_hand = PLACEMENT.iter().any(|flag| arguments.has(flag));
+    if is_placed_by_hand || arguments.value(FIT) == Some("off") {
+        arguments.remove(FIT_TARGET);
+    } else {
+        arguments.default(FIT_TARGET, SERVERS_MARGIN);
+    }
+    arguments.remove(FIT);
 }
 
 pub fn speeds(finished: &Finished) -> Option<Speeds> {

@@ -1,5 +1,7 @@
 //! The gates that a build must pass.
 
+use std::cell::RefCell;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -7,13 +9,14 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::hooks::SHELL;
-use super::{perplexity, speed, time_limit};
+use super::model_args::{DEVICE, LeftOut, ModelArgs};
+use super::{ops, perplexity, speed, time_limit};
 use crate::context::Context;
 use crate::diagnose;
 use crate::error::{Error, Result};
 use crate::host::Distro;
 use crate::model::{Check, Gate, Settings, Step};
-use crate::runtime::{Finished, Runtime, gpu_devices, starts};
+use crate::runtime::{Devices, Finished, Runtime, starts};
 use crate::store::{Build, Store};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -52,6 +55,29 @@ impl<E: Into<Error>> From<E> for Halt {
     }
 }
 
+impl Halt {
+    fn reworded(self, reword: impl FnOnce(String) -> String) -> Self {
+        match self {
+            Self::CannotRun(reason) => Self::CannotRun(reword(reason)),
+            Self::Failed(reason) => Self::Failed(reword(reason)),
+            Self::OutOfMemory(reason) => Self::OutOfMemory(reword(reason)),
+            Self::Inconclusive(reason) => Self::Inconclusive(reword(reason)),
+            Self::Error(error) => Self::Error(error),
+        }
+    }
+}
+
+impl fmt::Display for Halt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CannotRun(reason) | Self::Failed(reason) | Self::OutOfMemory(reason) | Self::Inconclusive(reason) => {
+                f.write_str(reason)
+            }
+            Self::Error(error) => error.fmt(f),
+        }
+    }
+}
+
 /// What a gate found, in words.
 pub(super) type Judgement = Result<String, Halt>;
 
@@ -62,8 +88,9 @@ pub struct Checker<'a> {
     pub(super) settings: &'a Settings,
     pub(super) baseline: Option<&'a Build>,
     pub(super) limit: Duration,
-    /// The ROCm devices that the build lists, or why it lists none.
-    devices: Result<Vec<String>, String>,
+    pub(super) left_out: RefCell<LeftOut>,
+    /// The GPUs that the build lists, or why it lists none.
+    devices: Result<Devices, String>,
 }
 
 /// The variant's build that `build` is to be no slower than.
@@ -75,9 +102,9 @@ pub fn last_good(store: &Store, build: &Build) -> Result<Option<Build>> {
 
 impl<'a> Checker<'a> {
     pub fn new(cx: &'a Context, build: &'a Build, settings: &'a Settings, baseline: Option<&'a Build>) -> Result<Self> {
-        let (runtime, limit) = (Runtime::new(&cx.host, build, &settings.env)?, time_limit(&settings.check));
-        let devices = gpu_devices(build, &runtime, limit)?;
-        Ok(Self { cx, build, runtime, settings, baseline, limit, devices })
+        let (runtime, limit) = (Runtime::new(cx, build, &settings.env)?, time_limit(&settings.check));
+        let devices = Devices::of(build, &runtime, limit)?;
+        Ok(Self { cx, build, runtime, settings, baseline, limit, left_out: RefCell::default(), devices })
     }
 
     pub fn run(&self) -> Result<Vec<GateResult>> {
@@ -87,7 +114,10 @@ impl<'a> Checker<'a> {
                 || *gate == Gate::Device && self.cx.host.has_amd_gpu()
         };
         let is_wanted = |gate: &&Gate| gates.as_ref().is_none_or(|gates| gates.contains(gate)) || is_required(gate);
-        Gate::value_variants().iter().filter(is_wanted).map(|gate| self.judge(*gate, is_required(gate))).collect()
+        let wanted = Gate::value_variants().iter().filter(is_wanted);
+        let results = wanted.map(|gate| self.judge(*gate, is_required(gate))).collect();
+        self.left_out.borrow().mention(&*self.cx.progress);
+        results
     }
 
     fn judge(&self, name: Gate, is_required: bool) -> Result<GateResult> {
@@ -95,7 +125,7 @@ impl<'a> Checker<'a> {
         let judgement = match name {
             Gate::Starts => self.starts(),
             Gate::Device => self.device(),
-            Gate::Ops => self.ops(),
+            Gate::Ops => ops::judge(self),
             Gate::Perplexity => perplexity::judge(self),
             Gate::Speed => speed::judge(self),
             Gate::Command => self.command(),
@@ -119,8 +149,33 @@ impl<'a> Checker<'a> {
         self.build.program(name).ok_or_else(|| Halt::CannotRun(format!("the build has no {name}")))
     }
 
-    pub(super) fn gpus(&self) -> Result<&[String], Halt> {
-        self.devices.as_deref().map_err(|reason| Halt::CannotRun(reason.clone()))
+    pub(super) fn gpus(&self) -> Result<&Devices, Halt> {
+        self.devices.as_ref().map_err(|reason| Halt::CannotRun(reason.clone()))
+    }
+
+    /// Judges once for each back end, given its devices with commas between them.
+    ///
+    /// Where there is only one back end, or the user has chosen the devices, `judge` runs once and gets none.
+    pub(super) fn on_each_back_end(&self, judge: impl Fn(Option<&str>) -> Judgement) -> Judgement {
+        let back_ends: Vec<_> = self.devices.iter().flat_map(Devices::by_back_end).collect();
+        if back_ends.len() < 2 || ModelArgs::parse(self.model_args()).has(DEVICE) {
+            return judge(None);
+        }
+        let mut details = Vec::new();
+        let mut any_passed = false;
+        for devices in back_ends {
+            let devices = devices.join(",");
+            match judge(Some(&devices)) {
+                Ok(detail) => {
+                    any_passed = true;
+                    details.push(format!("{devices}: {detail}"));
+                }
+                Err(Halt::CannotRun(reason)) => details.push(format!("{devices}: skipped, since {reason}")),
+                Err(halt) => return Err(halt.reworded(|reason| format!("{devices}: {reason}"))),
+            }
+        }
+        let details = details.join("\n");
+        if any_passed { Ok(details) } else { Err(Halt::CannotRun(details)) }
     }
 
     pub(super) fn model(&self) -> Result<&Path, Halt> {
@@ -165,39 +220,17 @@ impl<'a> Checker<'a> {
         let is_reachable =
             || diagnose::host::run_time_checks(host).iter().all(|it| it.id != "kfd-access" || it.fix.is_empty());
         match &self.devices {
-            Ok(devices) => Ok(devices.join(", ")),
+            Ok(devices) if devices.has_rocm() || !host.has_amd_gpu() => Ok(devices.names().join(", ")),
             Err(_) if !host.has_amd_gpu() => Err(Halt::CannotRun("this machine has no AMD GPU".into())),
-            Err(_) if host.gpus.is_empty() || !is_reachable() => {
+            _ if host.gpus.is_empty() || !is_reachable() => {
                 Err(Halt::CannotRun("the GPU cannot be opened; see `rocbake doctor`".into()))
+            }
+            // A back end that is loaded at run time fails in silence, and another would hide that.
+            Ok(devices) => {
+                Err(Halt::Failed(format!("the build lists {}, but no ROCm device", devices.names().join(", "))))
             }
             Err(reason) => Err(Halt::Failed(reason.clone())),
         }
-    }
-
-    /// With no GPU, or an unknown operation, test-backend-ops tests nothing, says OK and exits 0. So count its tests.
-    fn ops(&self) -> Judgement {
-        let (program, devices) = (self.program("test-backend-ops")?, self.gpus()?);
-        let default = ["MUL_MAT", "FLASH_ATTN_EXT"].map(String::from);
-        let mut total = 0;
-        for device in devices {
-            for operation in self.settings.check.ops.as_deref().filter(|ops| !ops.is_empty()).unwrap_or(&default) {
-                let what = format!("{operation} on {device}");
-                let finished = self.runtime.job(&program, self.limit).args(["-b", device, "-o", operation]).run()?;
-                let count = finished.output().lines().find_map(|line| {
-                    let (passed, all) = line.trim().strip_suffix(" tests passed")?.split_once('/')?;
-                    Some((passed.parse::<u32>().ok()?, all.parse::<u32>().ok()?))
-                });
-                total += match (self.require_success(&what, &finished), count) {
-                    (Ok(()) | Err(Halt::Failed(_)), Some((passed, all))) if passed < all => {
-                        Err(Halt::Failed(format!("{what}: only {passed} of {all} tests passed")))
-                    }
-                    (Err(halt), _) => Err(halt),
-                    (Ok(()), Some((passed @ 1.., _))) => Ok(passed),
-                    (Ok(()), _) => Err(Halt::Failed(format!("{what}: no test ran"))),
-                }?;
-            }
-        }
-        Ok(format!("{total} tests on {}", devices.join(", ")))
     }
 
     fn command(&self) -> Judgement {

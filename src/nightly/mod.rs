@@ -3,10 +3,12 @@
 pub mod bench;
 pub mod bisect;
 mod gates;
+mod help;
 pub mod history;
 mod hooks;
 mod model_args;
 mod night;
+mod ops;
 mod perplexity;
 pub mod schedule;
 mod speed;
@@ -16,6 +18,7 @@ use std::time::Duration;
 
 pub use gates::{Checker, GateResult, Status, last_good};
 pub use hooks::Hooks;
+pub use model_args::LeftOut;
 pub use night::{Night, Outcome, Watch};
 
 use crate::bake::BakeError;

@@ -176,6 +176,12 @@ impl Watch<'_> {
         }
 
         let baseline = head.map(|head| cx.store.build(&head.id, &variant.name)).transpose()?.flatten();
+        let had_page = baseline.as_ref().is_some_and(|baseline| baseline.manifest.has_page());
+        if had_page && variant.recipe.ui && !built.build.manifest.has_page() {
+            let detail = "this llama-server has no web page, and the one before had; the next night looks again, \
+                          and `ui = false` under [build] does without";
+            return Ok(Night { id: Some(id.clone()), ..self.night(Outcome::Deferred, detail.into()) });
+        }
         let gates =
             match self.hooks().around(|| Checker::new(cx, &built.build, &self.settings, baseline.as_ref())?.run()) {
                 Err(error) if matches!(error.downcast(), Some(CheckError::Hook { .. })) => {

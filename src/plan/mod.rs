@@ -1,6 +1,7 @@
 //! From a recipe and its pins to cmake's arguments, its environment and the build's id. Nothing here does I/O.
 
 mod options;
+mod shortcomings;
 mod user_options;
 
 use std::collections::BTreeMap;

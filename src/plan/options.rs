@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::user_options;
 use crate::error::Result;
-use crate::host::{Need, Tools};
+use crate::host::Tools;
 use crate::model::text::join;
 use crate::model::{Cpu, Pins, Recipe};
 use crate::source::{Source, page, rocwmma};
@@ -108,37 +108,7 @@ impl Ingredients<'_> {
     }
 
     /// Whether the source would get its page from npm or from the network if it were let.
-    fn keeps_page_off(&self) -> bool {
+    pub(super) fn keeps_page_off(&self) -> bool {
         !self.recipe.ui || self.source.tree.has(page::SCRIPT) || !self.source.tree.has("tools/server/public/index.html")
-    }
-
-    /// What the build will lack.
-    pub fn shortcomings(&self, install: impl Fn(Need) -> String) -> Vec<String> {
-        let Self { recipe, pins, source, tools } = *self;
-        let mut warnings = Vec::new();
-        let https = [("LLAMA_CURL", "curl", Need::Curl), ("LLAMA_OPENSSL", "openssl", Need::Openssl)];
-        let is_own_choice = |name: &String| name.contains("SSL") || name.contains("CURL");
-        if let Some((_, library, need)) = https.into_iter().find(|(option, ..)| source.options.declares(option))
-            && !tools.identity.contains_key(library)
-            && !recipe.cmake.keys().any(is_own_choice)
-        {
-            let lacks = Need::describe(&[need]);
-            warnings.push(format!(
-                "Without {lacks} this build has no HTTPS, so `-hf` cannot download models. [no-https]\n{}",
-                install(need)
-            ));
-        }
-        let has_page = pins.page.as_ref().is_some_and(|page| page.file.is_some()) || page::is_built_in(&source.tree);
-        let needs_page =
-            page::is_downloaded_by(&source.tree) || source.options.declares("LLAMA_BUILD_UI") && self.keeps_page_off();
-        if recipe.ui && needs_page && !has_page {
-            warnings.push(
-                "no web page was found for this source, so llama-server has only its API; `rocbake update` looks again"
-                    .into(),
-            );
-        }
-        let unknown = recipe.targets.iter().filter(|target| !target.is_known());
-        warnings.extend(unknown.map(|target| format!("rocbake does not know {target}, and takes it on trust")));
-        warnings
     }
 }

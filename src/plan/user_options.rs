@@ -80,7 +80,7 @@ pub fn apply(
         if own.is_some_and(|own| own == value) {
             continue;
         }
-        if !source.reads(name) && !belongs_to_cmake(name) && own.is_none() {
+        if !source.reads(name) && !source.ignores(name) && !belongs_to_cmake(name) && own.is_none() {
             let dead = DEAD.iter().find(|(dead, _)| *dead == name).map(|(_, hint)| (*hint).to_owned());
             let near = || match text::nearest(name, source.declared().chain([rocwmma::OPTION])) {
                 Some(rocwmma::OPTION) => format!("did you mean `{}`? `-p rocwmma` turns that on", rocwmma::OPTION),

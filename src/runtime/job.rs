@@ -58,6 +58,13 @@ impl Job {
         self
     }
 
+    pub fn without_env(mut self, names: &[&str]) -> Self {
+        for name in names {
+            self.command.env_remove(name);
+        }
+        self
+    }
+
     /// Lets the program print to standard error, and lets what it starts in the background live on.
     pub fn hook(self) -> Self {
         Self { is_hook: true, ..self }

@@ -1,5 +1,6 @@
 //! The environment in which a build's programs run.
 
+mod devices;
 mod job;
 pub mod starts;
 
@@ -9,8 +10,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+pub use devices::Devices;
 pub use job::{Finished, Job};
 
+use crate::context::Context;
 use crate::diagnose::host::is_rocm_folder;
 use crate::error::{Problem, Result};
 use crate::host::{Host, Tools};
@@ -21,8 +24,14 @@ use crate::toolchain::Layout;
 const DEVICE_VARIABLES: [&str; 4] =
     ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
 /// These send ROCm's libraries to another ROCm's files.
-const REDIRECTS: [&str; 4] =
-    ["ROCBLAS_TENSILE_LIBPATH", "HIPBLASLT_TENSILE_LIBPATH", "HIP_CLANG_PATH", "DEVICE_LIB_PATH"];
+const REDIRECTS: [&str; 6] = [
+    "ROCBLAS_TENSILE_LIBPATH",
+    "HIPBLASLT_TENSILE_LIBPATH",
+    "HIP_CLANG_PATH",
+    "DEVICE_LIB_PATH",
+    "LLVM_PATH",
+    "ROCM_KPACK_PATH",
+];
 const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -39,6 +48,7 @@ pub enum RuntimeError {
 impl Problem for RuntimeError {}
 
 /// Changes to the user's environment.
+#[derive(Clone)]
 pub struct Runtime {
     /// `None` takes a variable away.
     pub changes: BTreeMap<String, Option<String>>,
@@ -49,11 +59,14 @@ pub struct Runtime {
 
 impl Runtime {
     /// `own` is the recipe's `[env]`, which has the last word.
-    pub fn new(host: &Host, build: &Build, own: &BTreeMap<String, String>) -> Result<Self> {
+    pub fn new(cx: &Context, build: &Build, own: &BTreeMap<String, String>) -> Result<Self> {
+        let host = &cx.host;
         let (rocm, targets) = (build.rocm(), &build.manifest.recipe.targets);
         let layout = Layout::of(&rocm).map_err(|_| RuntimeError::NoToolchain(build.variant.clone()))?;
         let mut set = layout.variables(&rocm.to_string_lossy());
         set.insert("HIPCXX".into(), rocm.join(&layout.clang).display().to_string());
+        let comgr_cache = cx.store.comgr_cache_path(&build.manifest.inputs.toolchain);
+        set.insert("AMD_COMGR_CACHE_DIR".into(), comgr_cache.display().to_string());
 
         let same_place = |a: &str, b: &str| {
             a == b || Path::new(a).canonicalize().is_ok_and(|a| Path::new(b).canonicalize().is_ok_and(|b| a == b))
@@ -122,17 +135,4 @@ fn is_needed(version: &str, host: &Host, targets: &[GfxTarget]) -> bool {
     !host.gpus.is_empty()
         && !host.has_gpu_for(targets)
         && number.is_some_and(|number| targets.contains(&GfxTarget::from_kfd(number)))
-}
-
-/// The ROCm devices that a build lists, such as `ROCm0`, or why there are none.
-pub fn gpu_devices(build: &Build, runtime: &Runtime, limit: Duration) -> Result<Result<Vec<String>, String>> {
-    let Some(program) = ["llama-cli", "llama-server", "llama-bench"].iter().find_map(|name| build.program(name)) else {
-        return Ok(Err("the build has no program that lists devices".into()));
-    };
-    let listing = runtime.job(&program, limit).arg("--list-devices").run()?;
-    let names = listing.stdout.lines().filter_map(|line| line.trim().split_once(':')).map(|(name, _)| name);
-    let devices: Vec<_> = names.filter(|name| name.starts_with("ROCm")).map(str::to_owned).collect();
-    Ok(listing
-        .success()
-        .and_then(|()| if devices.is_empty() { Err("the build lists no GPU".into()) } else { Ok(devices) }))
 }

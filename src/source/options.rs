@@ -11,6 +11,7 @@ use crate::error::Result;
 pub struct Options {
     declared: BTreeSet<String>,
     read: BTreeSet<String>,
+    ignored: BTreeSet<String>,
 }
 
 impl Options {
@@ -36,6 +37,11 @@ impl Options {
         self.declares(name) || self.read.contains(name)
     }
 
+    /// Whether the source names this only to say that it no longer has any effect.
+    pub fn ignores(&self, name: &str) -> bool {
+        self.ignored.contains(name) && !self.reads(name)
+    }
+
     pub fn declared(&self) -> impl Iterator<Item = &str> {
         self.declared.iter().map(String::as_str)
     }
@@ -47,12 +53,21 @@ impl Options {
                 "option" | "cmake_dependent_option" => self.declared.extend(words.next()),
                 "set" if arguments.split_whitespace().any(|word| word == "CACHE") => self.declared.extend(words.next()),
                 "if" | "elseif" => self.read.extend(words),
-                // llama.cpp forwards renamed options through a function, and stops on those marked fatal.
-                name if name.contains("option_depr") && !arguments.contains("FATAL_ERROR") => self.read.extend(words),
+                name if name.contains("option_depr") => self.note_retired(&words.collect::<Vec<_>>()),
                 _ => {}
             }
             let expanded = arguments.split("${").skip(1).filter_map(|rest| rest.split('}').next());
             self.read.extend(expanded.map(str::to_owned));
+        }
+    }
+
+    /// llama.cpp retires an option through a function that takes a severity, the option and maybe its successor.
+    fn note_retired(&mut self, arguments: &[String]) {
+        match arguments {
+            [severity, ..] if severity == "FATAL_ERROR" => {}
+            [_, option] => self.ignored.extend([option.clone()]),
+            [_, options @ ..] => self.read.extend(options.iter().cloned()),
+            [] => {}
         }
     }
 }
@@ -104,10 +119,12 @@ mod tests {
                 add_compile_definitions(A_MACRO X=${F})
             endif()
             llama_option_depr(FATAL_ERROR DEAD A)
+            llama_option_depr(WARNING IGNORED)
             llama_option_depr(WARNING RENAMED A)"#,
         );
         assert_eq!(options.declared().collect::<Vec<_>>(), ["A", "B"]);
         assert_eq!(["C", "D", "E", "F", "RENAMED"].map(|name| options.reads(name)), [true; 5]);
-        assert_eq!(["IN_A_COMMENT", "A_MACRO", "DEAD"].map(|name| options.reads(name)), [false; 3]);
+        assert_eq!(["IN_A_COMMENT", "A_MACRO", "DEAD", "IGNORED"].map(|name| options.reads(name)), [false; 4]);
+        assert_eq!(["IGNORED", "RENAMED", "DEAD"].map(|name| options.ignores(name)), [true, false, false]);
     }
 }

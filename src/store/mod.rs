@@ -70,6 +70,8 @@ pub enum Area {
     Downloads,
     Mirrors,
     Work,
+    /// The kernels that HIP compiles for itself at run time, for each toolchain.
+    Comgr,
     Logs,
     Scratch,
 }
@@ -82,7 +84,7 @@ impl Area {
             Self::Logs => name.strip_suffix(".log"),
             Self::Mirrors => name.rsplit('-').next(),
             Self::Work => name.split('-').next(),
-            Self::Builds | Self::Toolchains | Self::Files | Self::Downloads => Some(name),
+            Self::Builds | Self::Toolchains | Self::Comgr | Self::Files | Self::Downloads => Some(name),
         };
         hash.is_some_and(|hash| matches!(hash.len(), 16 | 64) && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
     }
@@ -117,6 +119,7 @@ impl Store {
             Area::Downloads => "inputs/downloads",
             Area::Mirrors => "inputs/git",
             Area::Work => "cache/work",
+            Area::Comgr => "cache/comgr",
             Area::Logs => "logs",
             Area::Scratch => "tmp",
         })
@@ -141,6 +144,11 @@ impl Store {
 
     pub fn toolchain_path(&self, tarball: &Sha256) -> PathBuf {
         self.area(Area::Toolchains).join(tarball.prefix())
+    }
+
+    /// An entry that another ROCm left in a shared cache makes HIP fail, and report that as a lack of memory.
+    pub fn comgr_cache_path(&self, toolchain: &Sha256) -> PathBuf {
+        self.area(Area::Comgr).join(toolchain.prefix())
     }
 
     pub fn file_path(&self, content: &Sha256) -> PathBuf {

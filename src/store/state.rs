@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Format, Store, read_versioned, remove, replace_link, write_atomically};
+use super::{Area, Build, Format, Store, read_versioned, remove, replace_link, write_atomically};
 use crate::error::Result;
 use crate::model::{BuildId, FORMAT, Name, Pins, Selection, Settings, Sha256, text};
 
@@ -151,6 +151,9 @@ impl Store {
     fn expose(&self, link: &Path, target: &Path, variant: &VariantState) -> Result<()> {
         let rocm = link.join("rocm").to_string_lossy().into_owned();
         let mut env = BTreeMap::from([("ROCM_PATH", &rocm), ("HIP_PATH", &rocm)]);
+        let build = Build::open(&self.area(Area::Builds).join(target.file_name().unwrap_or_default())).ok().flatten();
+        let cache = build.map(|build| self.comgr_cache_path(&build.manifest.inputs.toolchain).display().to_string());
+        env.extend(cache.iter().map(|cache| ("AMD_COMGR_CACHE_DIR", cache)));
         let own = &variant.settings.env;
         let picks_devices = own.keys().any(|name| name.ends_with("_VISIBLE_DEVICES"));
         env.extend(

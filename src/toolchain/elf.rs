@@ -52,7 +52,10 @@ pub fn needs(path: &Path) -> Option<Needs> {
 }
 
 /// The libraries that loading `names` brings in, as far as `find` knows them.
-pub fn closure(names: impl IntoIterator<Item = String>, find: impl Fn(&str) -> Option<PathBuf>) -> BTreeMap<String, PathBuf> {
+pub fn closure(
+    names: impl IntoIterator<Item = String>,
+    find: impl Fn(&str) -> Option<PathBuf>,
+) -> BTreeMap<String, PathBuf> {
     let (mut found, mut pending) = (BTreeMap::new(), Vec::from_iter(names));
     while let Some(name) = pending.pop() {
         if !found.contains_key(&name)

@@ -74,6 +74,7 @@ impl Sweep {
                 names.into_iter().any(|name| file_name(work).starts_with(name))
             };
             sweep(Area::Work, &has_toolchain)?;
+            sweep(Area::Comgr, &has_toolchain)?;
             sweep(Area::Mirrors, &|path| needed.contains(path))?;
             sweep(Area::Logs, &|path| needed.contains(path))?;
             let files = sweep(Area::Files, &|path| needed.contains(path))?;

@@ -9,6 +9,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::model::{BuildId, Manifest};
 use crate::pipeline;
+use crate::plan::METHOD;
 use crate::resolve::{Refresh, Resolver};
 use crate::store::hash_files;
 
@@ -18,6 +19,8 @@ pub struct Verification {
     pub identical: bool,
     /// False where the published files were changed, which a rebuild could add nothing to.
     pub rebuilt: bool,
+    /// Whether another rocbake made it in another way, so that this one could not give the same bytes.
+    pub method_changed: bool,
     pub files_compared: usize,
     pub differing_files: Vec<String>,
     /// As `name: then -> now`.
@@ -31,10 +34,23 @@ pub fn verify(cx: &Context, manifest: &Manifest, published: Option<&std::path::P
         let differing = names.iter().filter(|name| files.get(**name) != manifest.files.get(**name));
         let differing_files: Vec<_> = differing.map(|name| format!("bin/{name}")).collect();
         let (id, identical) = (manifest.id.clone(), differing_files.is_empty());
-        Verification { id, identical, rebuilt, files_compared: names.len(), differing_files, differing_inputs }
+        Verification {
+            id,
+            identical,
+            rebuilt,
+            method_changed: false,
+            files_compared: names.len(),
+            differing_files,
+            differing_inputs,
+        }
     };
     if let Some(files) = published.map(hash_files).transpose()?.filter(|files| *files != manifest.files) {
         return Ok(verdict(&files, false, Vec::new()));
+    }
+    if manifest.inputs.version != METHOD {
+        let method = format!("rocbake's method: {} -> {METHOD}", manifest.inputs.version);
+        let unverified = verdict(&manifest.files, false, vec![method]);
+        return Ok(Verification { identical: false, method_changed: true, ..unverified });
     }
 
     let (recipe, known) = (&manifest.recipe, std::slice::from_ref(&manifest.pins));

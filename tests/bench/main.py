@@ -14,7 +14,7 @@ import hand
 from timing import SYSTEM, Bench
 
 TESTBED = Path("/testbed")
-TARBALL = next((TESTBED / "mirror").glob("*.tar.gz"))
+TARBALL = next((TESTBED / "plain-mirror").glob("*.tar.gz"))
 MEGABYTES_PER_CONNECTION = 20
 EDITED = "ggml/src/ggml-cuda/rope.cu"
 

@@ -204,8 +204,54 @@ fn a_build_that_fails_inspection_is_not_published() {
         .repo
         .append("CMakeLists.txt", "set_property(TARGET ggml-hip llama-cli PROPERTY INSTALL_RPATH $ORIGIN $<0:>)")
         .commit();
-    world.run("build --ref master").exits(1);
+    world.run("build --ref master").exits(1).says("not found");
     assert!(world.stored("builds").is_empty());
+}
+
+#[test]
+fn a_binary_that_could_load_another_rocm_is_not_published() {
+    let world = World::new();
+    for (flag, fault) in
+        [("--enable-new-dtags", "a DT_RUNPATH"), ("-rpath,/opt/rocm/lib", "absolute path /opt/rocm/lib")]
+    {
+        world.repo.git("reset -q --hard v0.9.0");
+        world.repo.append("CMakeLists.txt", &format!("target_link_options(llama-cli PRIVATE LINKER:{flag})")).commit();
+        world.run("build --ref master").exits(1).says("llama-cli was linked with").says(fault);
+    }
+    assert!(world.stored("builds").is_empty());
+}
+
+#[test]
+fn the_newer_name_of_a_code_bundle_is_accepted() {
+    let world = World::new();
+    world.repo.append("ggml/CMakeLists.txt", "set_property(TARGET ggml-hip PROPERTY HIP_ARCHITECTURES gfx900)");
+    world.repo.append("ggml/src/ggml-cuda/scale.cu", "const char * name = \"hip-amdgpu-amd-amdhsa-unknown-gfx1151\";");
+    world.repo.release("v1.0.0");
+
+    world.run("build").ok().says("Built box").never_says("skipped the check");
+}
+
+#[test]
+fn a_rocm_without_blas_kernels_for_a_target_is_named_before_compiling() {
+    let world = World::new();
+    world.recipe("targets = ['gfx1151', 'gfx906']\ntoolchain.family = 'gfx1151'");
+
+    let run = world.run("build").ok().never_says("kernels for gfx1151");
+
+    let (before, _) = run.stderr.split_once("Configuring").unwrap();
+    assert!(before.contains("no BLAS kernels for gfx906"), "{before}");
+}
+
+#[test]
+fn a_project_inside_the_source_finds_the_ninja_that_rocbake_found() {
+    let world = World::new();
+    script(world.path("bin/ninja"), "[ \"$1\" = --whose ] && echo mine || exec /usr/bin/ninja \"$@\"");
+    let lists = "execute_process(COMMAND ninja --whose OUTPUT_FILE ${CMAKE_BINARY_DIR}/bin/whose.txt)";
+    world.repo.program("first", "").append("CMakeLists.txt", lists).release("v1.0.0");
+
+    world.command("build").env("PATH", world.path_with_own_bin()).run().ok();
+
+    assert_eq!(read(world.store.join("current/bin/whose.txt")), "mine\n");
 }
 
 #[test]

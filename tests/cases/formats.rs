@@ -58,3 +58,13 @@ fn a_newer_or_damaged_format_is_refused_and_left_unchanged() {
         }
     }
 }
+
+#[test]
+fn verify_says_what_to_run_for_a_build_of_an_older_method() {
+    let world = format_1();
+    let manifest = world.store.join("builds/2b3df54e75ad0ce5/manifest.json");
+
+    let run = world.command("verify").arg(manifest).run().exits(1);
+
+    run.says("method of building has changed").says("rocbake build ").never_says("Compiling");
+}

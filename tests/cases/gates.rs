@@ -2,13 +2,26 @@
 
 use crate::support::*;
 
+const HELP: &str = "-m -ctk --n-cpu-moe -p -n -sm --log-disable\n-fa, --flash-attn <0|1>\n-ngl <n>\n-fitt <MiB>";
+
 /// A build whose programs each run the file of their name in `~/does`.
 fn scripted(recipe: &str) -> World {
+    scripted_in(World::new(), recipe)
+}
+
+/// The same, with a llama-cli that lists these devices.
+fn listing(devices: &[&str], recipe: &str) -> World {
     let world = World::new();
+    let lines: String = devices.iter().map(|device| format!("echo '  {device}: a GPU'\n")).collect();
+    world.repo.replace_cli(&lines);
+    scripted_in(world, recipe)
+}
+
+fn scripted_in(world: World, recipe: &str) -> World {
     for name in ["test-backend-ops", "llama-bench", "llama-perplexity"] {
         let file = world.path("does").join(name);
         write(&file, "");
-        world.repo.program(name, &format!("case $1 in --help|--version) echo '-m -ctk --n-cpu-moe -fa, --flash-attn <0|1>'; exit; esac\n. {file:?}"));
+        world.repo.program(name, &format!("case $1 in --help|--version) echo '{HELP}'; exit; esac\n. {file:?}"));
     }
     world.repo.release("v1.0.0");
     write(world.path("box/model.gguf"), "");
@@ -44,7 +57,7 @@ fn a_gate_that_cannot_run_is_skipped_unless_it_is_required() {
 fn ops_passes_only_if_tests_ran_and_all_passed() {
     let world = scripted("env.STANDIN_GPUS = 1");
     for (does, expected) in [
-        ("[ $2 = ROCm0 ] && echo '  12/12 tests passed'", "passed: 24 tests on ROCm0"),
+        ("[ $2 = ROCm0 ] && echo '  12/12 tests passed'", "passed: 36 tests on ROCm0"),
         ("echo '1/1 backends passed'; echo OK", "failed: MUL_MAT on ROCm0: no test ran"),
         ("echo '  0/0 tests passed'", "failed: MUL_MAT on ROCm0: no test ran"),
         ("echo '  11/12 tests passed'; exit 1", "failed: MUL_MAT on ROCm0: only 11 of 12 tests passed"),
@@ -92,7 +105,7 @@ fn a_stall_at_depth_is_a_time_out_and_model_arguments_are_passed_on() {
     assert!(read(&arguments).starts_with("--n-cpu-moe 22 -fa 1 -p") && read(&arguments).contains("-d 64000"));
     wait_until("the program has ended", || !is_running(&read(&pid)));
     world.run("check --gate speed --timeout 2 -- -ctk q8_0").exits(1);
-    assert!(read(&arguments).starts_with("-ctk q8_0 -p"));
+    assert!(read(&arguments).starts_with("-ctk q8_0 -fitt 1024 -p"));
 }
 
 #[test]
@@ -157,4 +170,103 @@ fn compare_runs_each_side_on_its_device_in_turn() {
         .says("device: ROCm0 -> Vulkan0");
     assert_eq!(read(world.path("box/order")), "ABBAAB");
     assert!(read(world.path("box/chart.svg")).contains("150.0   +50.0%"));
+}
+
+#[test]
+fn ops_fails_only_on_a_case_that_fails_twice_and_that_the_last_good_build_passes() {
+    let world = scripted("env.STANDIN_GPUS = 1\ncheck.ops = ['ADD']");
+    let earlier = world.link("current");
+    world.repo.release("v1.1.0");
+    world.run("update").ok();
+    world.build("");
+    let judged = |fails_alone: &str| {
+        let does = format!(
+            r"[ $4 = ADD ] && printf '  10/12 tests passed\n\nFailing tests:\n  ADD(a=1)\n  ADD(a=2)\n  Backend ROCm0: FAIL\n' && exit 1
+            case $0/$4 in {fails_alone}) echo '  0/1 tests passed'; exit 1;; esac; echo '  1/1 tests passed'"
+        );
+        write(world.path("does/test-backend-ops"), does);
+        gate(&world, "ops", "")
+    };
+
+    assert_eq!(judged("never"), "passed: 10 tests on ROCm0\npassed at the second try: ADD(a=1), ADD(a=2)");
+    assert!(judged("*a=2*").ends_with("the last good build does not pass them either: ADD(a=2)"));
+    assert_eq!(
+        judged(&format!("*{earlier}*) ;; *a=2*")),
+        "failed: ADD on ROCm0: only 10 of 12 tests passed; these failed twice: ADD(a=2)"
+    );
+}
+
+#[test]
+fn ops_leaves_out_the_head_sizes_that_abort_on_rocwmma_alone() {
+    let world = World::new();
+    world.repo.git("reset -q --hard b10043");
+    let world = scripted_in(world, "env.STANDIN_GPUS = 1");
+    write(world.path("does/test-backend-ops"), "echo \"$*\" >> calls; echo '1/1 tests passed'");
+    gate(&world, "ops", "");
+    world.build("-p rocwmma");
+    gate(&world, "ops", "");
+
+    let all = "-b ROCm0 -o MUL_MAT\n-b ROCm0 -o MUL_MAT_ID\n-b ROCm0 -o FLASH_ATTN_EXT";
+    assert_eq!(read(world.path("box/calls")), format!("{all}\n{all} -p hsk=(64|128|256),\n"));
+}
+
+#[test]
+fn every_back_end_is_judged() {
+    let world = listing(&["ROCm0", "ROCm1", "Vulkan0", "BLAS"], "check.model = 'model.gguf'");
+    write(world.path("does/test-backend-ops"), "echo '1/1 tests passed'");
+    let does = "case $* in *Vulkan0*) ppl=900;; *) ppl=6.8;; esac; echo \"Final estimate: PPL = $ppl\"";
+    write(world.path("does/llama-perplexity"), does);
+    let does = r#"case $* in *'-dev ROCm0/ROCm1'*) echo '{"n_prompt": 1, "n_gen": 0, "avg_ts": 1}';; *) exit 3;; esac"#;
+    write(world.path("does/llama-bench"), does);
+
+    assert_eq!(gate(&world, "ops", ""), "passed: 9 tests on ROCm0, ROCm1, Vulkan0");
+    assert!(gate(&world, "perplexity", "").starts_with("failed: Vulkan0: 900.00 on the GPU"));
+    assert_eq!(gate(&world, "speed", ""), "failed: Vulkan0: llama-bench: exit code 3");
+}
+
+#[test]
+fn vulkan_does_not_hide_that_hip_failed_to_load() {
+    let world = listing(&["Vulkan0"], "");
+    assert_eq!(gate(&world, "device", ""), "passed: Vulkan0");
+    assert_eq!(gate(world.gpu(STRIX_HALO), "device", ""), "failed: the build lists Vulkan0, but no ROCm device");
+}
+
+#[test]
+fn llama_bench_places_the_model_as_the_server_would() {
+    let world = scripted("check.model = 'model.gguf'");
+    write(world.path("does/llama-bench"), "echo \"$*\" > arguments");
+    for (given, expected) in [
+        ("-ngl auto -n 30000", "-fitt 1024 -p 2048 -n 128"),
+        ("--gpu-layers 20", "-ngl 20 -p"),
+        ("-cmoe", "--n-cpu-moe 999 -p"),
+        ("--fit off", "-p"),
+        ("-fitt 512,256 -p 64 -n 8", "-fitt 512 -p 64 -n 8"),
+    ] {
+        gate(&world, "speed", &format!("-- {given}"));
+        assert!(read(world.path("box/arguments")).starts_with(expected), "{}", read(world.path("box/arguments")));
+    }
+}
+
+#[test]
+fn the_servers_own_flags_cost_one_line_and_its_context_is_a_hint() {
+    let world = scripted("env.STANDIN_GPUS = 1\ncheck.model = 'model.gguf'");
+
+    let run = world.run("check -- --jinja --port 80 --host x -c 65536").says("`--depth 65536`");
+
+    assert_eq!(run.says("`--host`, `--jinja`, `--port`").stderr.matches("--jinja").count(), 1);
+}
+
+#[test]
+fn the_cpus_run_gets_no_placement_and_its_failure_bans_nothing() {
+    let world = scripted("env.STANDIN_GPUS = 1\ncheck.model = 'model.gguf'\ncheck.gates = ['perplexity']");
+    let does =
+        |on_cpu| format!("case $* in *--log-disable*) exit;; {on_cpu}) exit 1;; esac; echo 'Final estimate: PPL = 7'");
+    write(world.path("does/llama-perplexity"), does("*-sm*none* | *-ngl*none*"));
+    assert!(gate(&world, "perplexity", "-- -sm tensor -ngl 9 --log-disable").starts_with("passed"));
+
+    write(world.path("does/llama-perplexity"), does("*none*"));
+    world.repo.release("v1.1.0");
+    world.run("nightly").exits(1).says("the run on the CPU");
+    write(world.path("does/llama-perplexity"), does("never"));
+    world.run("nightly").ok().says("promoted");
 }

@@ -110,3 +110,21 @@ fn each_variant_is_judged_on_its_own_and_old_builds_are_pruned() {
 
     assert!(!world.stored("builds").contains(&first));
 }
+
+#[test]
+fn a_server_that_has_lost_its_web_page_is_not_promoted() {
+    let world = World::new();
+    let page = Tarball::default().file("index.html", "the page").pack();
+    world.repo.write("scripts/ui-assets.cmake", "").release("b12111");
+    world.mirror.put("ui/b12111/dist.tar.gz", &*page);
+    world.recipe("source.ref = 'nightly'").build("");
+
+    world.repo.release("b12112");
+    night(&world, "", "deferred").says("has no web page");
+    world.mirror.put("ui/b12112/dist.tar.gz", &*page);
+    night(&world, "", "promoted");
+
+    world.repo.append("CMakeLists.txt", "message(WARNING \"UI: no assets available\")").release("b12113");
+    world.mirror.put("ui/b12113/dist.tar.gz", &*page);
+    night(&world, "", "deferred").says("has no web page");
+}

@@ -1,30 +1,31 @@
-//! The gates and `compare` against real llama.cpp programs on the CPU. tests/programs runs these.
+//! The gates and `compare` against Debian's llama.cpp, on the CPU and on llvmpipe. tests/testbed/test runs these.
 
 use crate::support::*;
 
-fn prefix() -> String {
-    std::env::var("ROCBAKE_TEST_PROGRAMS").expect("run tests/programs")
-}
+const PROGRAMS: &str = "/testbed/programs/bin";
+const MODEL: &str = "/testbed/programs/tiny.gguf";
+/// ggml leaves out a software device unless it is asked for. Its shaders are compiled once for all tests.
+const ON_LLVMPIPE: &str = "env = { GGML_VK_VISIBLE_DEVICES = 0, MESA_SHADER_CACHE_DIR = '/testbed/shaders' }";
 
-/// Releases a source whose programs are the real ones, each started after its shell line.
-fn release(world: &World, tag: &str, [bench, perplexity]: [&str; 2]) {
-    for (name, line) in [("llama-bench", bench), ("llama-perplexity", perplexity)] {
-        world.repo.program(name, &format!("PATH=/usr/bin:/bin\n{line}\nexec {}/bin/{name} \"$@\"", prefix()));
+/// Releases a source whose programs are the real ones. Those named in `planted` first run a shell line.
+fn release(world: &World, tag: &str, planted: &[(&str, &str)]) {
+    for name in ["llama-cli", "llama-bench", "llama-perplexity", "test-backend-ops"] {
+        let line = planted.iter().find(|(program, _)| *program == name).map_or("", |(_, line)| line);
+        let body = format!("PATH=/usr/bin:/bin\n{line}\nexec {PROGRAMS}/{name} \"$@\"");
+        match name {
+            "llama-cli" => world.repo.replace_cli(&body),
+            _ => world.repo.program(name, &body),
+        };
     }
     world.repo.release(tag);
 }
 
-/// The stand-in library lists a GPU, so the perplexity gate runs. The real programs compute on the CPU.
-fn started() -> World {
+fn started(env: &str, arguments: &str) -> World {
     let world = World::new();
-    release(&world, "v1.0.0", ["", ""]);
-    let as_for_the_server = "-t 1 -fa on --no-mmap -nkvo -ngl all -ot a=CPU,b=CPU -ctk q8_0";
-    let check = format!("model = '{}/tiny.gguf'\nargs = {:?}", prefix(), Vec::from_iter(as_for_the_server.split(' ')));
-    world
-        .recipe(&format!(
-            "env.STANDIN_GPUS = 1\n[check]\nperplexity_tolerance = 1\nrequire = ['perplexity', 'speed']\n{check}"
-        ))
-        .build("");
+    release(&world, "v1.0.0", &[]);
+    let arguments = Vec::from_iter(arguments.split(' '));
+    let check = format!("model = '{MODEL}'\nargs = {arguments:?}\nops = ['SCALE']\nperplexity_tolerance = 1");
+    world.recipe(&format!("{env}\n[check]\n{check}")).build("");
     world
 }
 
@@ -35,48 +36,68 @@ const STEALS_THE_CPU: &str = r#"if [ "$1" != --help ]; then
 fi"#;
 
 #[test]
-#[ignore = "needs real llama.cpp programs: run tests/programs"]
-fn a_build_passes_against_itself() {
-    let world = started();
+#[ignore = "needs the testbed: run tests/testbed/test"]
+fn a_good_build_passes_on_llvmpipe() {
+    let world = started(ON_LLVMPIPE, "-fa on --no-mmap --gpu-layers all -cmoe --jinja --no-mmproj --log-disable");
 
-    let gates = &world.json("check --against box")["gates"];
+    let gates = &world.json("check --gate device,ops,perplexity")["gates"];
 
-    assert_eq!(each(gates, "status")[3..5], ["passed", "passed"], "{gates}");
-    assert!(text(&gates[4]["detail"]).contains("generation at depth 0"));
+    assert_eq!(each(gates, "status"), ["passed"; 3], "{gates}");
+    assert_eq!(gates[0]["detail"], "Vulkan0");
+    assert!(text(&gates[1]["detail"]).ends_with("tests on Vulkan0"), "{gates}");
 }
 
 #[test]
-#[ignore = "needs real llama.cpp programs: run tests/programs"]
+#[ignore = "needs the testbed: run tests/testbed/test"]
+fn planted_wrong_results_on_llvmpipe_are_held() {
+    let world = started(ON_LLVMPIPE, "-t 1");
+    let spoiler = world.path("wrong_result.so");
+    world
+        .program("gcc")
+        .args(["-shared", "-fPIC", "-o"])
+        .args([&spoiler, &fixture("testbed/wrong_result.c")])
+        .run()
+        .ok();
+    let wrong_kernel = format!("export LD_PRELOAD={spoiler:?}");
+    let wrong_model = r#"case $* in *'--device none'* | --help | --version) ;;
+        *) set -- "$@" --override-kv llama.attention.layer_norm_rms_epsilon=float:100;; esac"#;
+    release(&world, "v1.1.0", &[("test-backend-ops", &wrong_kernel), ("llama-perplexity", wrong_model)]);
+
+    let night = &world.run("nightly --json --gate ops,perplexity").exits(1).json()[0];
+
+    assert_eq!(night["outcome"], "held");
+    assert_eq!(each(&night["gates"], "status"), ["failed"; 2]);
+    let details = each(&night["gates"], "detail");
+    assert!(details[0].contains("these failed twice: SCALE(") && details[1].contains("apart"), "{night}");
+}
+
+#[test]
+#[ignore = "needs the testbed: run tests/testbed/test"]
+fn llama_bench_takes_what_people_give_the_server() {
+    let world = started("", "-t 1");
+    for arguments in [
+        "-c 65536 -n 30000 --jinja --port 8080 --temp 0.6 -fitt 512,512",
+        "-fa on --no-mmap -nkvo --gpu-layers all -cmoe -ot a=CPU,b=CPU -ctk q8_0",
+    ] {
+        let gates = &world.json(&format!("check --gate speed -- -t 1 {arguments}"))["gates"];
+        assert!(text(&gates[0]["detail"]).contains("generation at depth 0"), "{gates}");
+    }
+}
+
+#[test]
+#[ignore = "needs the testbed: run tests/testbed/test"]
 fn a_real_slowdown_is_held_and_compare_shows_it() {
-    let world = started();
-    release(&world, "v1.1.0", [STEALS_THE_CPU, ""]);
+    let world = started("", "-t 1 -p 512");
+    world.run("check --gate speed --require speed --against box").ok().says("passed  speed");
+    release(&world, "v1.1.0", &[("llama-bench", STEALS_THE_CPU)]);
 
-    let night = &world.run("nightly --json").exits(1).json()[0];
-    assert_eq!(
-        (text(&night["outcome"]), &each(&night["gates"], "status")[3..5]),
-        ("held", &["passed", "failed"][..]),
-        "{night}"
-    );
+    let night = &world.run("nightly --json --gate speed").exits(1).json()[0];
+    assert_eq!(night["outcome"], "held", "{night}");
 
-    let compared = world.json(&format!("compare box {} --depth 0,256 --rounds 5 -- -t 1 -p 512", text(&night["id"])));
+    let compared = world.json(&format!("compare box {} --depth 0,256 --rounds 5", text(&night["id"])));
     let results = compared["results"].as_array().unwrap();
     assert_eq!(results.len(), 4);
-    assert!(
-        results.iter().any(|result| result["tie"] == false && result["change"].as_f64().unwrap() < -0.3),
-        "{compared}"
-    );
+    let is_clear_loss = |result: &Value| result["tie"] == false && result["change"].as_f64().unwrap() < -0.3;
+    assert!(results.iter().any(is_clear_loss), "{compared}");
     assert!(compared["differences"].to_string().contains("v1.0.0 -> v1.1.0"));
-}
-
-#[test]
-#[ignore = "needs real llama.cpp programs: run tests/programs"]
-fn really_wrong_output_is_held() {
-    let world = started();
-    let wrong = r#"case $* in *'--device none'* | --help | --version) ;; *) set -- "$@" --override-kv llama.attention.layer_norm_rms_epsilon=float:100;; esac"#;
-    release(&world, "v1.1.0", ["", wrong]);
-
-    let night = &world.run("nightly --json --gate perplexity --require perplexity").exits(1).json()[0];
-
-    assert_eq!(each(&night["gates"], "status"), ["failed"]);
-    assert!(text(&night["gates"][0]["detail"]).contains("apart"), "{night}");
 }

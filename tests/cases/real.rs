@@ -10,16 +10,27 @@ use super::bisect::history;
 use super::nightly::{GATE, following_nightlies, night};
 use crate::support::*;
 
-static TARBALL: LazyLock<Arc<Vec<u8>>> = LazyLock::new(|| {
-    Arc::new(std::fs::read(Path::new("/testbed/mirror").join(tarball_name("6.4.4"))).expect("run tests/testbed/test"))
-});
+static TARBALL: LazyLock<Arc<Vec<u8>>> = LazyLock::new(|| tarball_in("/testbed/mirror"));
+
+fn tarball_in(mirror: &str) -> Arc<Vec<u8>> {
+    Arc::new(std::fs::read(Path::new(mirror).join(tarball_name("6.4.4"))).expect("run tests/testbed/test"))
+}
+
+/// The plain tree has no configuration beside its compiler, like older tarballs.
+fn plain() -> World {
+    offering(tarball_in("/testbed/plain-mirror"))
+}
 
 /// Held for writing by the test that spoils the testbed's own folders.
 static ROOT: RwLock<()> = RwLock::new(());
 
 fn real() -> World {
+    offering(TARBALL.clone())
+}
+
+fn offering(tarball: Arc<Vec<u8>>) -> World {
     let world = World::without_toolchain();
-    world.mirror.share(&tarball_name("6.4.4"), TARBALL.clone());
+    world.mirror.share(&tarball_name("6.4.4"), tarball);
     world
         .program("git")
         .args(["fetch", "-q", "--force", "--tags", "/testbed/slim.git"])
@@ -98,7 +109,7 @@ fn hashes(world: &World) -> Vec<String> {
 
 testbed_tests! {
     fn explain_names_each_failure_of_the_hand_recipe() {
-        let world = real();
+        let world = plain();
         world.run("fetch").ok();
         let hipcc = world.path("rocm/bin/hipcc");
         assert_eq!(by_hand(&world, &[]), [""; 0]);
@@ -107,6 +118,9 @@ testbed_tests! {
         assert_eq!(by_hand(&world, &[("HIPCXX", hipcc.to_str().unwrap())]), ["hipcc-wrapper"]);
         assert_eq!(by_hand(&world, &[("LD_LIBRARY_PATH", "")]), ["missing-library"]);
         world.run("explain log").ok().says("belongs to ROCm");
+
+        world.build("");
+        world.run("verify").ok().says("the same bytes");
     }
 
     fn rocwmma_goes_on_and_off() {
@@ -152,11 +166,36 @@ testbed_tests! {
         std::fs::remove_dir_all(&world.store).unwrap();
 
         world.program("tar").args(["xzf", "../bundle.tar.gz"]).run().ok();
+        let with_the_stores_path = world.program("grep").arg("-rlF").arg(&world.store).arg(".").run().stdout;
+        assert_eq!(with_the_stores_path, "");
+        assert!(world.path("box/rocm/lib/rocm_sysdeps/lib/librocm_sysdeps_z.so.1").exists());
+        assert!(world.path("box/rocm/.kpack/blas_lib_gfx1151.kpack").exists());
         names_in(world.path("box/rocm/lib")).iter().for_each(|name| write(world.path("old").join(name), "not a library"));
 
         for env in [vec![], vec![("LD_LIBRARY_PATH", world.path("old"))]] {
             Command::new(world.path("box/bin/llama-cli")).arg("--list-devices").env_clear().envs(env).run().ok().says("Available devices:");
         }
+    }
+
+    fn the_cpu_code_uses_the_hosts_openmp_and_an_old_ld_library_path_changes_nothing() {
+        let world = real();
+        world.repo.write("cpu.c", "#include <omp.h>\nint threads(void) { return omp_get_max_threads(); }");
+        world.repo.append("cli.cpp", "extern \"C\" int threads();\nint count = threads();");
+        let lists = "find_package(OpenMP REQUIRED C)\nadd_library(ggml-cpu cpu.c)\n\
+                     target_link_libraries(ggml-cpu PRIVATE OpenMP::OpenMP_C)\ntarget_link_libraries(llama-cli PRIVATE ggml-cpu)";
+        world.repo.append("CMakeLists.txt", lists).release("v1.0.0");
+
+        for flags in ["-D BUILD_SHARED_LIBS=OFF --use", ""] {
+            world.build(flags);
+            for name in world.stored("current/rocm/lib") {
+                write(world.path("old").join(name), "not a library");
+            }
+            let cli = world.store.join("current/bin/llama-cli");
+            let loads = || world.program("ldd").arg(&cli).env("LD_LIBRARY_PATH", world.path("old")).run().ok();
+            loads().says("libgomp.so.1 => /usr/lib/").says("rocm/lib/libhsa-runtime64").never_says("/old/");
+            world.command("run ldd").arg(&cli).run().ok().says("libgomp.so.1 => /usr/lib/");
+        }
+        world.run("run printenv LD_LIBRARY_PATH").ok().never_says("llvm");
     }
 
     fn an_edit_to_the_precompiled_header_of_the_same_size_and_time_reaches_every_file() {
@@ -200,6 +239,7 @@ testbed_tests! {
         for option in ["GGML_HIP_ROCWMA_FATTN", "LLAMA_HIPBLAS"] {
             world.run(&format!("build -D {option}=ON")).exits(2).says("has no option");
         }
+        world.run("plan -D LLAMA_CURL=ON").ok().says("LLAMA_CURL is ignored").says("-DLLAMA_BUILD_EXAMPLES=OFF");
 
         // fattn.cu is among the first files of the HIP library, and the rest would take a quarter of an hour.
         let mut build = world.command("build").start();

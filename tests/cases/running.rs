@@ -75,3 +75,38 @@ fn another_rocm_in_ld_library_path_is_never_loaded() {
         .run()
         .ok();
 }
+
+#[test]
+fn each_toolchain_has_its_own_comgr_cache_and_redirects_are_dropped() {
+    let world = World::new();
+    world.offer("10.1.0");
+    let cache = || {
+        let stale = [("AMD_COMGR_CACHE_DIR", "/shared"), ("LLVM_PATH", "/other"), ("ROCM_KPACK_PATH", "/other")];
+        let run = world.command("run env").envs(stale).run().ok().says("LLVM_PATH, ROCM_KPACK_PATH");
+        assert!(!run.stdout.contains("/other"));
+        let cache = run.stdout.lines().find_map(|line| line.strip_prefix("AMD_COMGR_CACHE_DIR=")).unwrap().to_owned();
+        assert!(read(world.store.join("current.env")).contains(&cache));
+        world.run("env").ok().says(&cache);
+        world.run(&format!("check --command 'test \"$AMD_COMGR_CACHE_DIR\" = \"{cache}\"'")).ok();
+        cache
+    };
+
+    world.build("");
+    let first = cache();
+    world.build("--rocm 10.1.0 --use");
+
+    assert_ne!(cache(), first);
+    assert!(first.starts_with(world.store.to_str().unwrap()));
+}
+
+#[test]
+fn a_container_with_one_render_node_keeps_its_only_gpu() {
+    let world = World::new();
+    world.gpu(RAPHAEL).gpu(RX_7900).recipe("targets = []\ntoolchain.family = 'gfx1151'");
+    std::fs::remove_file(world.path("sysroot/dev/dri/renderD128")).unwrap();
+
+    assert_eq!(world.json("build")["targets"], json!(["gfx1100"]));
+
+    world.run("run env").ok().never_says("ROCR_VISIBLE_DEVICES");
+    assert!(!read(world.store.join("current.env")).contains("ROCR_VISIBLE_DEVICES"));
+}

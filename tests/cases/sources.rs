@@ -115,9 +115,33 @@ fn a_wrapped_page_goes_beside_whichever_folder_embeds_it() {
 }
 
 #[test]
-fn a_source_that_wants_missing_headers_is_warned_of() {
+fn missing_https_headers_are_warned_of_unless_the_recipe_sees_to_it() {
     let world = World::new();
-    world.repo.append("CMakeLists.txt", "option(LLAMA_OPENSSL x ON)").release("v1.0.0");
-    let has_headers = std::path::Path::new("/usr/include/openssl/opensslv.h").exists();
-    assert_eq!(world.json("plan")["warnings"].to_string().contains("no-https"), !has_headers);
+    let options =
+        "option(LLAMA_OPENSSL x ON)\nllama_option_depr(WARNING LLAMA_CURL)\noption(LLAMA_BUILD_BORINGSSL x OFF)";
+    world.repo.append("CMakeLists.txt", options).release("v1.0.0");
+    let plan = |flags: &str| world.command(&format!("plan {flags}")).env("PATH", world.path_with_own_bin()).run().ok();
+
+    world.only_headers(&[]);
+    plan("").says("[no-https]");
+    plan("-D LLAMA_OPENSSL=ON").says("[no-https]");
+    plan("-D LLAMA_CURL=ON").says("[no-https]").says("LLAMA_CURL is ignored");
+    plan("-D LLAMA_OPENSSL=OFF").never_says("[no-https]");
+    plan("-D LLAMA_BUILD_BORINGSSL=ON").never_says("[no-https]").says("The lock does not cover that code");
+    plan("-D LLAMA_BUILD_BORINGSSL=OFF").never_says("The lock does not cover");
+
+    world.only_headers(&[("openssl/opensslv.h", "#define OPENSSL_VERSION_TEXT \"OpenSSL 3\"")]);
+    plan("").never_says("[no-https]");
+}
+
+#[test]
+fn vulkan_without_spirv_headers_is_refused_before_anything_is_fetched() {
+    let world = World::new();
+    world.only_headers(&[("vulkan/vulkan.h", "")]);
+    script(world.path("bin/glslc"), "echo glslc");
+
+    let run = world.command("build -p vulkan").env("PATH", world.path_with_own_bin()).run();
+
+    run.exits(1).says("lacks SPIRV-Headers").says("install -y spirv-headers").never_says("Fetching");
+    assert_eq!(world.mirror.site().requests.len(), 0);
 }

@@ -15,11 +15,8 @@ fn unsafe_and_broken_tarballs_are_refused_with_nothing_written_outside() {
     for (tarball, reason) in [
         (rocm().file("../../../outside/new", "x").pack(), "outside the tree"),
         (rocm().file(&format!("{outside_name}/new"), "x").pack(), "outside the tree"),
-        (rocm().link("out", outside_name).file("out/new", "x").pack(), "leaves the tree"),
-        (rocm().link("lib/up", "../..").pack(), "leaves the tree"),
-        (rocm().link("here", ".").link("up", "here/..").pack(), "leaves the tree"),
+        (rocm().link("out", outside_name).file("out/new", "x").pack(), "both a link and"),
         (rocm().link("in", "lib").file("in/new", "x").pack(), "both a link and"),
-        (rocm().entry(EntryType::Link, "hard", "../../../outside/kept", &[]).pack(), "outside the tree"),
         (rocm().entry(EntryType::Char, "null", "", &[]).pack(), "device"),
         (rocm().header(EntryType::Regular, "huge", "", 1 << 40).pack(), "more than the limit"),
         (rocm().entry(EntryType::GNULongName, "././@LongLink", "", &vec![b'a'; 3 << 20]).pack(), "header is too long"),
@@ -55,4 +52,19 @@ fn what_therock_tarballs_hold_is_unpacked() {
 
     let root = world.store.join("toolchains").join(&world.stored("toolchains")[0]);
     assert_eq!(["early", "hard", &long].map(|name| read(root.join(name))), ["x", "x", "y"]);
+}
+
+#[test]
+fn links_that_leave_the_tree_are_left_out_with_a_warning() {
+    let world = World::without_toolchain();
+    write(world.path("outside"), "kept");
+    let tarball = Tarball::rocm(STABLE).link("absolute", "/usr/lib").link("lib/up", "../..");
+    let tarball = tarball.link("here", ".").link("up", "here/..").link("through", "absolute/x");
+    world.mirror.put(&tarball_name(STABLE), tarball.entry(EntryType::Link, "hard", "../../../outside", &[]).pack());
+
+    world.run("build").ok().says("left out a link that leaves").says("4 more");
+
+    let is_there = |name: &str| world.store.join("current/rocm").join(name).symlink_metadata().is_ok();
+    assert_eq!(["absolute", "lib/up", "up", "through", "hard"].map(is_there), [false; 5]);
+    assert!(is_there("here"));
 }

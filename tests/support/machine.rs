@@ -1,6 +1,6 @@
 //! The files through which Linux describes a machine, under `ROCBAKE_SYSROOT`.
 
-use super::{World, names_in, write};
+use super::{World, names_in, script, write};
 
 pub const STRIX_HALO: u32 = 110501;
 pub const RX_6700: u32 = 100301;
@@ -28,6 +28,17 @@ impl World {
     pub fn unlisted_gpu(&self) -> &Self {
         let device = "sys/bus/pci/devices/0000:c2:00.0";
         self.system(&format!("{device}/vendor"), "0x1002\n").system(&format!("{device}/class"), "0x038000\n")
+    }
+
+    /// Puts a g++ into `~/bin` that finds these headers and no others. It serves for `plan`, not for compiling.
+    pub fn only_headers(&self, headers: &[(&str, &str)]) -> &Self {
+        let folder = self.path("headers");
+        let _ = std::fs::remove_dir_all(&folder);
+        for (name, content) in headers {
+            write(folder.join(name), content);
+        }
+        script(self.path("bin/g++"), &format!("exec /usr/bin/g++ -nostdinc -isystem {folder:?} \"$@\""));
+        self
     }
 
     /// Adds a healthy GPU. The first is `renderD128`.

@@ -66,6 +66,12 @@ impl Repo {
         self.append("CMakeLists.txt", &format!("file(COPY programs/{name} DESTINATION ${{CMAKE_BINARY_DIR}}/bin)"))
     }
 
+    /// Puts a shell script in place of the compiled llama-cli.
+    pub fn replace_cli(&self, body: &str) -> &Self {
+        self.append("CMakeLists.txt", "set_property(TARGET llama-cli PROPERTY OUTPUT_NAME slim-cli)");
+        self.program("llama-cli", body)
+    }
+
     pub fn commit(&self) -> String {
         self.git("add -A");
         self.git("commit -q --allow-empty -m change");

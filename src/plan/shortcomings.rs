@@ -1,0 +1,74 @@
+//! What a build will lack, or will get from outside its lock.
+
+use super::Ingredients;
+use crate::host::Need;
+use crate::source::page;
+
+/// Each of these is off by default, and makes cmake download code of its own choosing.
+const DOWNLOADING_OPTIONS: [&str; 7] = [
+    "LLAMA_BUILD_BORINGSSL",
+    "LLAMA_BUILD_LIBRESSL",
+    "LLAMA_LLGUIDANCE",
+    "LLAMA_CONNECT",
+    "GGML_CPU_KLEIDIAI",
+    "GGML_VIRTGPU",
+    "GGML_ZENDNN",
+];
+
+impl Ingredients<'_> {
+    /// One warning for each. `install` gives the line that installs a package.
+    pub fn shortcomings(&self, install: impl Fn(Need) -> String) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for name in self.recipe.cmake.keys() {
+            if self.source.options.ignores(name) {
+                warnings.push(format!("{name} is ignored by this llama.cpp, so you can leave it out"));
+            }
+        }
+        for name in DOWNLOADING_OPTIONS {
+            if self.recipe.switch(name) == Some(true) {
+                warnings.push(format!(
+                    "{name} downloads code during the build. The lock does not cover that code, so the build needs \
+                     the network and may not give the same bytes again."
+                ));
+            }
+        }
+        if let Some(need) = self.missing_for_https() {
+            warnings.push(format!(
+                "Without {} this build has no HTTPS, so `-hf` cannot download models. [no-https]\n{}",
+                Need::describe(&[need]),
+                install(need)
+            ));
+        }
+        if self.lacks_page() {
+            warnings.push(
+                "no web page was found for this source, so llama-server has only its API; `rocbake update` looks again"
+                    .into(),
+            );
+        }
+        for target in self.recipe.targets.iter().filter(|target| !target.is_known()) {
+            warnings.push(format!("rocbake does not know {target}, and takes it on trust"));
+        }
+        warnings
+    }
+
+    /// The headers that HTTPS needs and the host lacks, unless the recipe has seen to that itself.
+    fn missing_for_https(&self) -> Option<Need> {
+        let ways = [("LLAMA_CURL", "curl", Need::Curl), ("LLAMA_OPENSSL", "openssl", Need::Openssl)];
+        let (option, library, need) = ways.into_iter().find(|(option, ..)| self.source.options.declares(option))?;
+        let recipe = self.recipe;
+        let is_turned_off = recipe.switch(option) == Some(false);
+        let is_pointed_at = recipe.cmake.keys().any(|name| name.to_lowercase().starts_with(library));
+        let is_downloaded = ["LLAMA_BUILD_BORINGSSL", "LLAMA_BUILD_LIBRESSL"].map(|name| recipe.switch(name));
+        let is_seen_to = is_turned_off || is_pointed_at || is_downloaded.contains(&Some(true));
+        (!is_seen_to && !self.tools.identity.contains_key(library)).then_some(need)
+    }
+
+    /// Whether the recipe wants llama-server's web page, and neither the source nor the pins have one.
+    pub fn lacks_page(&self) -> bool {
+        let tree = &self.source.tree;
+        let is_pinned = self.pins.page.as_ref().is_some_and(|page| page.file.is_some());
+        let would_make_one = self.source.options.declares("LLAMA_BUILD_UI") && self.keeps_page_off();
+        let needs_one = page::is_downloaded_by(tree) || would_make_one;
+        self.recipe.ui && needs_one && !is_pinned && !page::is_built_in(tree)
+    }
+}
