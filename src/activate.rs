@@ -31,14 +31,17 @@ pub enum Switch {
 
 /// Makes the variant known to the store. One that is known keeps its settings until it has a new build.
 pub fn register<'a>(cx: &Context, state: &'a mut State, variant: &Variant) -> &'a mut VariantState {
-    state.variants.entry(variant.name.clone()).or_insert(VariantState {
-        recipe: variant.recipe_name.clone(),
-        selection: variant.selection.clone(),
-        settings: variant.settings.clone(),
-        visible_devices: cx.host.visible_devices(&variant.recipe.targets),
-        history: Vec::new(),
-        rejected: Vec::new(),
-    })
+    state
+        .variants
+        .entry(variant.name.clone())
+        .or_insert(VariantState {
+            recipe: variant.recipe_name.clone(),
+            selection: variant.selection.clone(),
+            settings: variant.settings.clone(),
+            visible_devices: cx.host.visible_devices(&variant.recipe.targets),
+            history: Vec::new(),
+            rejected: Vec::new(),
+        })
 }
 
 pub fn record_pins(cx: &Context, variant: &Variant, pins: &Pins) -> Result<()> {
@@ -49,21 +52,37 @@ pub fn record_pins(cx: &Context, variant: &Variant, pins: &Pins) -> Result<()> {
 }
 
 /// Makes `id` the variant's newest build. Says whether it is current afterwards.
-pub fn advance(cx: &Context, variant: &Variant, id: &BuildId, pins: &Pins, switch: Switch) -> Result<bool> {
+pub fn advance(
+    cx: &Context,
+    variant: &Variant,
+    id: &BuildId,
+    pins: &Pins,
+    switch: Switch,
+) -> Result<bool> {
     cx.store.update(|state| {
         Lock::record(&Lock::path_of(&cx.store, variant), &variant.name, pins)?;
         let old = state.variants.remove(&variant.name);
         let renewed = register(cx, state, variant);
-        (renewed.history, renewed.rejected) = old.map(|old| (old.history, old.rejected)).unwrap_or_default();
-        renewed.advance(Entry { id: id.clone(), pins: pins.clone() });
+        (renewed.history, renewed.rejected) = old
+            .map(|old| (old.history, old.rejected))
+            .unwrap_or_default();
+        renewed.advance(Entry {
+            id: id.clone(),
+            pins: pins.clone(),
+        });
         let switches = match switch {
             Switch::Always => true,
             Switch::Never => false,
             Switch::IfNoneIsCurrent => state.current.is_none(),
-            Switch::IfVariantIsCurrent => state.current.is_none() || state.is_current_variant(&variant.name),
+            Switch::IfVariantIsCurrent => {
+                state.current.is_none() || state.is_current_variant(&variant.name)
+            }
         };
         if switches {
-            state.make_current(Activation { variant: variant.name.clone(), id: id.clone() });
+            state.make_current(Activation {
+                variant: variant.name.clone(),
+                id: id.clone(),
+            });
         }
         Ok(state.is_current(id))
     })
@@ -71,7 +90,10 @@ pub fn advance(cx: &Context, variant: &Variant, id: &BuildId, pins: &Pins, switc
 
 pub fn make_current(cx: &Context, build: &Build) -> Result<()> {
     cx.store.update(|state| {
-        state.make_current(Activation { variant: build.variant.clone(), id: build.id().clone() });
+        state.make_current(Activation {
+            variant: build.variant.clone(),
+            id: build.id().clone(),
+        });
         Ok(())
     })
 }
@@ -79,8 +101,10 @@ pub fn make_current(cx: &Context, build: &Build) -> Result<()> {
 /// A lock beside a recipe is the user's, and is left as it is.
 pub fn forget(cx: &Context, name: &Name) -> Result<()> {
     cx.store.update(|state| {
-        let unknown =
-            || StoreError::NoSuchBuild { name: name.to_string(), hint: "`rocbake list` shows the variants".into() };
+        let unknown = || StoreError::NoSuchBuild {
+            name: name.to_string(),
+            hint: "`rocbake list` shows the variants".into(),
+        };
         let variant = state.variants.get(name).ok_or_else(unknown)?;
         if state.is_current_variant(name) {
             return Err(ActivationError::IsCurrent(name.clone()).into());
@@ -98,8 +122,8 @@ pub fn roll_back(cx: &Context, variant: Option<&str>) -> Result<Build> {
     let Activation { variant, id } = cx.store.update(|state| match variant {
         Some(typed) => {
             let name = cx.store.find_build(Some(typed))?.variant;
-            let id =
-                step_back(cx, state, &name, None)?.ok_or_else(|| ActivationError::NothingEarlier(name.to_string()))?;
+            let id = step_back(cx, state, &name, None)?
+                .ok_or_else(|| ActivationError::NothingEarlier(name.to_string()))?;
             let earlier = Activation { variant: name, id };
             if state.is_current_variant(&earlier.variant) {
                 state.previous.pop_if(|last| *last == earlier);
@@ -110,29 +134,56 @@ pub fn roll_back(cx: &Context, variant: Option<&str>) -> Result<Build> {
         None => {
             let current = state.current.clone().ok_or(StoreError::NoCurrent)?;
             let mut earlier = std::iter::from_fn(|| state.previous.pop());
-            let earlier = earlier.find(|earlier| earlier.id != current.id && cx.store.build_path(&earlier.id).exists());
-            let earlier = earlier.ok_or_else(|| ActivationError::NothingEarlier("the store".into()))?;
+            let earlier = earlier.find(|earlier| {
+                earlier.id != current.id && cx.store.build_path(&earlier.id).exists()
+            });
+            let earlier =
+                earlier.ok_or_else(|| ActivationError::NothingEarlier("the store".into()))?;
             // Otherwise the variant's lock would bring back a later build.
             step_back(cx, state, &earlier.variant, Some(&earlier.id))?;
             state.current = Some(earlier.clone());
             Ok(earlier)
         }
     })?;
-    Ok(cx.store.build(&id, &variant)?.ok_or(StoreError::Removed(id))?)
+    Ok(cx
+        .store
+        .build(&id, &variant)?
+        .ok_or(StoreError::Removed(id))?)
 }
 
 /// Drops a variant's newest builds down to `to`, or to the next that still exists, and restores that one's pins.
-fn step_back(cx: &Context, state: &mut State, name: &Name, to: Option<&BuildId>) -> Result<Option<BuildId>> {
-    let Some(variant) = state.variants.get_mut(name) else { return Ok(None) };
-    let Some((left, older)) = variant.history.split_last() else { return Ok(None) };
-    let is_wanted = |entry: &Entry| to.is_none_or(|to| *to == entry.id) && cx.store.build_path(&entry.id).exists();
-    let Some(index) = older.iter().rposition(is_wanted) else { return Ok(None) };
+fn step_back(
+    cx: &Context,
+    state: &mut State,
+    name: &Name,
+    to: Option<&BuildId>,
+) -> Result<Option<BuildId>> {
+    let Some(variant) = state.variants.get_mut(name) else {
+        return Ok(None);
+    };
+    let Some((left, older)) = variant.history.split_last() else {
+        return Ok(None);
+    };
+    let is_wanted = |entry: &Entry| {
+        to.is_none_or(|to| *to == entry.id) && cx.store.build_path(&entry.id).exists()
+    };
+    let Some(index) = older.iter().rposition(is_wanted) else {
+        return Ok(None);
+    };
     let (earlier, pair) = (older[index].clone(), Rejected::pair(&left.pins));
 
-    Lock::record(&Lock::path(&cx.store, name, &variant.recipe, &variant.selection), name, &earlier.pins)?;
+    Lock::record(
+        &Lock::path(&cx.store, name, &variant.recipe, &variant.selection),
+        name,
+        &earlier.pins,
+    )?;
     variant.history.truncate(index + 1);
     if pair != Rejected::pair(&earlier.pins) {
-        variant.reject(Rejected { pair, under: None, reason: "you rolled back from it".into() });
+        variant.reject(Rejected {
+            pair,
+            under: None,
+            reason: "you rolled back from it".into(),
+        });
     }
     Ok(Some(earlier.id))
 }

@@ -42,7 +42,12 @@ pub struct Cache {
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { enabled: true, dir: None, remote: None, max_size: "5G".into() }
+        Self {
+            enabled: true,
+            dir: None,
+            remote: None,
+            max_size: "5G".into(),
+        }
     }
 }
 
@@ -54,15 +59,26 @@ impl Config {
     pub fn load(host: &Host) -> Result<Self> {
         let folder = Self::folder(host);
         let path = folder.join("config.toml");
-        let mut config: Self = if path.exists() { Document::read(&path)?.parse()? } else { Self::default() };
-        let Mirrors { rocm, source, rocwmma, ui } = &mut config.mirrors;
+        let mut config: Self = if path.exists() {
+            Document::read(&path)?.parse()?
+        } else {
+            Self::default()
+        };
+        let Mirrors {
+            rocm,
+            source,
+            rocwmma,
+            ui,
+        } = &mut config.mirrors;
         for mirror in rocm.0.iter_mut().chain(source).chain(rocwmma).chain(ui) {
             *mirror = host.anchor_location(&folder, mirror.clone());
         }
         config.cache.dir = config.cache.dir.map(|dir| host.anchor(&folder, &dir));
         // ccache takes a server that is down in its stride, but fails every compile over an address it cannot read.
         let is_storage = |remote: &str| {
-            ["redis:", "redis+unix:", "http:", "https:", "file:"].iter().any(|start| remote.starts_with(start))
+            ["redis:", "redis+unix:", "http:", "https:", "file:"]
+                .iter()
+                .any(|start| remote.starts_with(start))
         };
         match &config.cache.remote {
             Some(remote) if !is_storage(remote) => {
@@ -76,8 +92,16 @@ impl Config {
 impl Mirrors {
     /// Where to fetch `repo` from.
     pub fn for_repo<'a>(&'a self, repo: &'a Location) -> &'a Location {
-        let is = |default: &str| repo.reveal().trim_end_matches(".git") == default.trim_end_matches(".git");
-        let mirrors = [(SourceRequest::LLAMA_CPP, &self.source), (SourceRequest::ROCWMMA, &self.rocwmma)];
-        mirrors.into_iter().find_map(|(default, mirror)| mirror.as_ref().filter(|_| is(default))).unwrap_or(repo)
+        let is = |default: &str| {
+            repo.reveal().trim_end_matches(".git") == default.trim_end_matches(".git")
+        };
+        let mirrors = [
+            (SourceRequest::LLAMA_CPP, &self.source),
+            (SourceRequest::ROCWMMA, &self.rocwmma),
+        ];
+        mirrors
+            .into_iter()
+            .find_map(|(default, mirror)| mirror.as_ref().filter(|_| is(default)))
+            .unwrap_or(repo)
     }
 }

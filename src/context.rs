@@ -18,6 +18,8 @@ pub struct Context {
 
 impl Context {
     pub fn jobs(&self) -> usize {
-        self.config.jobs.map_or_else(|| self.host.jobs(), usize::from)
+        self.config
+            .jobs
+            .map_or_else(|| self.host.jobs(), usize::from)
     }
 }

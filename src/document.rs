@@ -32,11 +32,17 @@ pub struct Document {
 
 impl Document {
     pub fn new(name: impl Into<String>, text: &str) -> Self {
-        Self { name: name.into(), text: text.to_owned() }
+        Self {
+            name: name.into(),
+            text: text.to_owned(),
+        }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        Ok(Self { name: path.display().to_string(), text: read_text(path, LARGEST)? })
+        Ok(Self {
+            name: path.display().to_string(),
+            text: read_text(path, LARGEST)?,
+        })
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
@@ -49,12 +55,17 @@ impl Document {
 
     fn place(&self, span: Range<usize>) -> Place {
         let place = Place::new(&self.name, &self.text, span);
-        Place { text: redact(&place.text).into_owned(), ..place }
+        Place {
+            text: redact(&place.text).into_owned(),
+            ..place
+        }
     }
 
     /// Each value that is set: its dotted key, where it stands, and its text.
     pub fn entries(&self) -> Vec<(String, Place, &str)> {
-        let Ok(root) = DeTable::parse(&self.text) else { return Vec::new() };
+        let Ok(root) = DeTable::parse(&self.text) else {
+            return Vec::new();
+        };
         let mut entries = Vec::new();
         let mut add = |name: String, key: Range<usize>, value: Range<usize>| {
             entries.push((name, self.place(key.start..value.end), &self.text[value]));
@@ -62,7 +73,9 @@ impl Document {
         for (key, value) in root.get_ref() {
             match value.get_ref().as_table() {
                 Some(table) => {
-                    table.iter().for_each(|(inner, value)| add(format!("{key}.{inner}"), inner.span(), value.span()));
+                    table.iter().for_each(|(inner, value)| {
+                        add(format!("{key}.{inner}"), inner.span(), value.span())
+                    });
                 }
                 None => add(key.to_string(), key.span(), value.span()),
             }
@@ -76,47 +89,93 @@ fn plain_words(message: &str, line: &str) -> DocumentError {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let unknown = [("unknown field", "key"), ("unknown variant", "value")];
     if let Some((_, kind)) = unknown.iter().find(|(start, _)| message.starts_with(start)) {
-        let (typed, known) = (quoted.next().unwrap_or_default(), quoted.collect::<Vec<_>>());
-        let hint = text::suggest(typed, known.iter().copied(), &format!("here you can use: {}", known.join(", ")));
-        return DocumentError { message: format!("unknown {kind} `{typed}`"), hint: Some(hint) };
+        let (typed, known) = (
+            quoted.next().unwrap_or_default(),
+            quoted.collect::<Vec<_>>(),
+        );
+        let hint = text::suggest(
+            typed,
+            known.iter().copied(),
+            &format!("here you can use: {}", known.join(", ")),
+        );
+        return DocumentError {
+            message: format!("unknown {kind} `{typed}`"),
+            hint: Some(hint),
+        };
     }
-    let bare =
-        line.split_once('=').map(|(key, value)| (key.trim(), value.split('#').next().unwrap_or_default().trim()));
+    let bare = line.split_once('=').map(|(key, value)| {
+        (
+            key.trim(),
+            value.split('#').next().unwrap_or_default().trim(),
+        )
+    });
     let hint = match bare {
-        _ if line.contains(['“', '”', '‘', '’']) => Some("use straight quotes: \"".to_owned()),
-        _ if line.contains('\u{a0}') => Some("this line holds a no-break space; type its spaces again".to_owned()),
-        Some((_, value)) if message.contains("expected a boolean") => Some(format!("write true or false, not {value}")),
+        _ if line.contains(['“', '”', '‘', '’']) => {
+            Some("use straight quotes: \"".to_owned())
+        }
+        _ if line.contains('\u{a0}') => {
+            Some("this line holds a no-break space; type its spaces again".to_owned())
+        }
+        Some((_, value)) if message.contains("expected a boolean") => {
+            Some(format!("write true or false, not {value}"))
+        }
         Some((key, value))
             if !value.is_empty()
                 && !value.starts_with(['"', '\'', '[', '{'])
-                && (message.contains("expected a string") || !message.starts_with("invalid value")) =>
+                && (message.contains("expected a string")
+                    || !message.starts_with("invalid value")) =>
         {
             Some(format!("text needs quotes: {key} = \"{value}\""))
         }
         _ => None,
     };
-    DocumentError { message: message.to_owned(), hint }
+    DocumentError {
+        message: message.to_owned(),
+        hint,
+    }
 }
 
 /// Reads UTF-8 or UTF-16, with or without a byte order mark, with any line ends.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
-    let refuse = |message, hint: &str| DocumentError { message, hint: Some(hint.to_owned()) };
+    let refuse = |message, hint: &str| DocumentError {
+        message,
+        hint: Some(hint.to_owned()),
+    };
     let mut bytes = Vec::new();
-    let read = fs_err::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
+    let read =
+        fs_err::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
     read.map_err(|error| refuse(error.to_string(), "check the path"))?;
     if bytes.len() as u64 > limit {
-        let message = format!("{} is larger than the limit of {} MiB", path.display(), limit >> 20);
+        let message = format!(
+            "{} is larger than the limit of {} MiB",
+            path.display(),
+            limit >> 20
+        );
         return Err(refuse(message, "check that this is the file you meant").into());
     }
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+        String::from_utf16(
+            &bytes
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(unit)
+                .collect::<Vec<_>>(),
+        )
+        .ok()
     };
     let text = match bytes.as_slice() {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
         _ => String::from_utf8(bytes).ok(),
     };
-    let text = text.ok_or_else(|| refuse(format!("{} is not text", path.display()), "save it as UTF-8"))?;
+    let text = text.ok_or_else(|| {
+        refuse(
+            format!("{} is not text", path.display()),
+            "save it as UTF-8",
+        )
+    })?;
     let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
     Ok(text.trim_start_matches('\u{feff}').replace(line_end, "\n"))
 }
@@ -151,7 +210,9 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for OneOrMany<T> {
             }
         }
 
-        deserializer.deserialize_any(Visitor(std::marker::PhantomData)).map(Self)
+        deserializer
+            .deserialize_any(Visitor(std::marker::PhantomData))
+            .map(Self)
     }
 }
 

@@ -48,7 +48,10 @@ impl Place {
 
 impl Error {
     pub fn at(self, place: Option<Place>) -> Self {
-        Self { place: self.place.or(place.map(Box::new)), ..self }
+        Self {
+            place: self.place.or(place.map(Box::new)),
+            ..self
+        }
     }
 
     pub fn place(&self) -> Option<&Place> {
@@ -64,7 +67,9 @@ impl Error {
     }
 
     pub fn is_usage(&self) -> bool {
-        self.problem.code().is_some_and(|code| code.to_string() == "usage")
+        self.problem
+            .code()
+            .is_some_and(|code| code.to_string() == "usage")
     }
 
     pub fn downcast<P: Problem>(&self) -> Option<&P> {
@@ -80,7 +85,10 @@ impl fmt::Display for Error {
 
 impl<P: Problem> From<P> for Error {
     fn from(problem: P) -> Self {
-        Self { problem: Box::new(problem), place: None }
+        Self {
+            problem: Box::new(problem),
+            place: None,
+        }
     }
 }
 
@@ -99,12 +107,12 @@ impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         use io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
         let hint = match error.kind() {
-            StorageFull | QuotaExceeded => {
-                Some("free some space (`rocbake gc` removes what nothing needs), or set ROCBAKE_HOME to a larger disk")
-            }
-            PermissionDenied | ReadOnlyFilesystem => {
-                Some("check who owns that path; if it is in the store, set ROCBAKE_HOME to a folder you can write to")
-            }
+            StorageFull | QuotaExceeded => Some(
+                "free some space (`rocbake gc` removes what nothing needs), or set ROCBAKE_HOME to a larger disk",
+            ),
+            PermissionDenied | ReadOnlyFilesystem => Some(
+                "check who owns that path; if it is in the store, set ROCBAKE_HOME to a folder you can write to",
+            ),
             _ => None,
         };
         IoError { error, hint }.into()

@@ -32,9 +32,19 @@ impl<'a> Input<'a> {
 
     pub fn claim(cx: &'a Context, url: &'a Location, pinned: Option<Sha256>) -> Result<Self> {
         let folder = cx.store.download_path(url);
-        let guard = cx.store.lock(&folder, &format!("downloading {}", url.file_name()), &*cx.progress)?;
+        let guard = cx.store.lock(
+            &folder,
+            &format!("downloading {}", url.file_name()),
+            &*cx.progress,
+        )?;
         cx.store.lease_folder(&folder)?;
-        let mut input = Self { cx, url, folder, sha256: pinned, _guard: guard };
+        let mut input = Self {
+            cx,
+            url,
+            folder,
+            sha256: pinned,
+            _guard: guard,
+        };
         if pinned.is_none()
             && let Some(receipt) = Self::receipt(&input.folder)
             && (cx.http.offline || receipt.remote.may_be(&input.probe()?))
@@ -54,15 +64,28 @@ impl<'a> Input<'a> {
     }
 
     fn probe(&self) -> Result<Remote> {
-        Ok(self.cx.http.probe(self.url)?.ok_or_else(|| FetchError::Missing(self.url.clone()))?)
+        Ok(self
+            .cx
+            .http
+            .probe(self.url)?
+            .ok_or_else(|| FetchError::Missing(self.url.clone()))?)
     }
 
     /// Passes the file to `consume`, from the store or as it downloads. `growth` is how many times its size
     /// `consume` will write.
     pub fn read<T>(&self, growth: u64, consume: Consumer<'_, T>) -> Result<(FilePin, T)> {
-        let Context { store, http, progress, .. } = self.cx;
+        let Context {
+            store,
+            http,
+            progress,
+            ..
+        } = self.cx;
         let name = self.url.file_name();
-        let pin = |size, sha256| FilePin { url: self.url.clone(), size, sha256 };
+        let pin = |size, sha256| FilePin {
+            url: self.url.clone(),
+            size,
+            sha256,
+        };
 
         if let Some((sha256, path)) = self.sha256.map(|sha256| (sha256, store.file_path(&sha256)))
             && store.lease(&path)
@@ -74,21 +97,37 @@ impl<'a> Input<'a> {
             if reader.finish()? == sha256 {
                 return Ok((pin(size, sha256), consumed?));
             }
-            progress.warn(format!("the store's copy of {name} is damaged, so it is downloaded again"));
+            progress.warn(format!(
+                "the store's copy of {name} is damaged, so it is downloaded again"
+            ));
         }
 
         let remote = self.probe()?;
         let needed = remote.size.unwrap_or(0).saturating_mul(growth + 1);
         store.require_room(&name, needed.saturating_sub(disk_usage(&self.folder)))?;
-        let download =
-            Download { http, url: self.url, expected: self.sha256, folder: &self.folder, progress: &**progress };
+        let download = Download {
+            http,
+            url: self.url,
+            expected: self.sha256,
+            folder: &self.folder,
+            progress: &**progress,
+        };
         let done = download.run(remote, consume)?;
-        let (path, size) = (store.file_path(&done.sha256), fs_err::metadata(&done.file)?.len());
+        let (path, size) = (
+            store.file_path(&done.sha256),
+            fs_err::metadata(&done.file)?.len(),
+        );
         store.lease(&done.file);
         fs_err::create_dir_all(path.parent().unwrap_or(&path))?;
         fs_err::rename(&done.file, &path)?;
-        let receipt = Receipt { remote: done.remote, sha256: done.sha256 };
-        write_atomically(&self.folder.join(Self::RECEIPT), serde_json::to_vec(&receipt)?)?;
+        let receipt = Receipt {
+            remote: done.remote,
+            sha256: done.sha256,
+        };
+        write_atomically(
+            &self.folder.join(Self::RECEIPT),
+            serde_json::to_vec(&receipt)?,
+        )?;
         Ok((pin(size, done.sha256), done.consumed))
     }
 

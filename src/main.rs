@@ -46,5 +46,9 @@ fn main() -> ExitCode {
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
-    Config { rng_seed: RngSeed::Fixed(1151), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(1151),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

@@ -19,18 +19,38 @@ const TRIPLE: &str = "x86_64-unknown-linux-gnu";
 
 /// Takes the work folder, then `NAME=VALUE` for each option.
 pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
-    let [work, defines @ ..] = tether::watch_parent(arguments)? else { return Ok(ExitCode::FAILURE) };
+    let [work, defines @ ..] = tether::watch_parent(arguments)? else {
+        return Ok(ExitCode::FAILURE);
+    };
     let mut cmake = cmake::Config::new(Path::new(work).join("src"));
-    cmake.out_dir(work).host(TRIPLE).target(TRIPLE).profile("Release").no_default_flags(true).no_build_target(true);
+    cmake
+        .out_dir(work)
+        .host(TRIPLE)
+        .target(TRIPLE)
+        .profile("Release")
+        .no_default_flags(true)
+        .no_build_target(true);
     cmake
         .generator(Invocation::GENERATOR)
         .configure_arg(Invocation::QUIET)
         .env(SUPERVISOR, std::process::id().to_string());
-    for (name, value) in defines.iter().filter_map(|define| define.to_str()?.split_once('=')) {
+    for (name, value) in defines
+        .iter()
+        .filter_map(|define| define.to_str()?.split_once('='))
+    {
         cmake.define(name, value);
     }
     std::panic::set_hook(Box::new(|panic| {
-        eprintln!("rocbake: {}", panic.payload_as_str().unwrap_or_default().trim().lines().next().unwrap_or_default());
+        eprintln!(
+            "rocbake: {}",
+            panic
+                .payload_as_str()
+                .unwrap_or_default()
+                .trim()
+                .lines()
+                .next()
+                .unwrap_or_default()
+        );
     }));
     cmake.build();
     Ok(ExitCode::SUCCESS)

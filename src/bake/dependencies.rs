@@ -12,17 +12,34 @@ use super::preamble;
 /// side reads, and would miss an edit to a header that only the GPU's side includes.
 pub fn correct(list: &Path, source: &Path, header: &Path, transient: &str) -> io::Result<()> {
     // NUL stands for an escaped space while the list is split at the others.
-    let text = fs_err::read_to_string(list)?.replace("\\\n", " ").replace("\\ ", "\0");
-    let listed = text.split_whitespace().filter(|word| !word.contains(transient)).map(str::to_owned);
-    let named = reachable(source, header).into_iter().map(|path| path.to_string_lossy().replace(' ', "\0"));
-    fs_err::write(list, listed.chain(named).collect::<Vec<_>>().join(" \\\n ").replace('\0', "\\ ") + "\n")
+    let text = fs_err::read_to_string(list)?
+        .replace("\\\n", " ")
+        .replace("\\ ", "\0");
+    let listed = text
+        .split_whitespace()
+        .filter(|word| !word.contains(transient))
+        .map(str::to_owned);
+    let named = reachable(source, header)
+        .into_iter()
+        .map(|path| path.to_string_lossy().replace(' ', "\0"));
+    fs_err::write(
+        list,
+        listed
+            .chain(named)
+            .collect::<Vec<_>>()
+            .join(" \\\n ")
+            .replace('\0', "\\ ")
+            + "\n",
+    )
 }
 
 fn reachable(source: &Path, header: &Path) -> Vec<PathBuf> {
     let (mut found, mut seen, mut next) = (vec![source.to_owned()], BTreeSet::new(), 0);
     while let Some(file) = found.get(next).cloned() {
         let text = std::fs::read_to_string(&file).unwrap_or_default();
-        let names = text.lines().filter_map(|line| preamble::included(line.trim_start()));
+        let names = text
+            .lines()
+            .filter_map(|line| preamble::included(line.trim_start()));
         let files = names.filter_map(|name| preamble::locate(name, &file, header));
         found.extend(files.filter(|path| seen.insert(path.canonicalize().ok())));
         next += 1;

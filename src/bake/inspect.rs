@@ -17,10 +17,17 @@ use crate::toolchain::{Toolchain, elf};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
-pub fn inspect(cx: &Context, folder: &Path, toolchain: &Toolchain, targets: &[GfxTarget]) -> Result<()> {
+pub fn inspect(
+    cx: &Context,
+    folder: &Path,
+    toolchain: &Toolchain,
+    targets: &[GfxTarget],
+) -> Result<()> {
     let mut binaries = entries(&folder.join("bin"));
     binaries.retain(|path| !path.is_symlink() && elf::needs(path).is_some());
-    let (libraries, programs): (Vec<_>, Vec<_>) = binaries.iter().partition(|path| file_name(path).contains(".so"));
+    let (libraries, programs): (Vec<_>, Vec<_>) = binaries
+        .iter()
+        .partition(|path| file_name(path).contains(".so"));
     let first_program = programs.first().ok_or(BakeError::NoPrograms)?;
 
     for binary in &binaries {
@@ -28,20 +35,35 @@ pub fn inspect(cx: &Context, folder: &Path, toolchain: &Toolchain, targets: &[Gf
     }
 
     // In a static build the code is in each program.
-    let hip_library = libraries.iter().find(|path| file_name(path).starts_with("libggml-hip"));
-    let main_program = programs.iter().find(|path| starts::MAIN_PROGRAMS.contains(&file_name(path)));
-    require_code(cx, hip_library.or(main_program).unwrap_or(first_program), targets)?;
+    let hip_library = libraries
+        .iter()
+        .find(|path| file_name(path).starts_with("libggml-hip"));
+    let main_program = programs
+        .iter()
+        .find(|path| starts::MAIN_PROGRAMS.contains(&file_name(path)));
+    require_code(
+        cx,
+        hip_library.or(main_program).unwrap_or(first_program),
+        targets,
+    )?;
 
     // A back end that is loaded at run time fails in silence, so libraries are traced too.
-    let is_worth_tracing =
-        |path: &&PathBuf| file_name(path).starts_with("libggml-") || starts::MAIN_PROGRAMS.contains(&file_name(path));
+    let is_worth_tracing = |path: &&PathBuf| {
+        file_name(path).starts_with("libggml-") || starts::MAIN_PROGRAMS.contains(&file_name(path))
+    };
     for binary in binaries.iter().filter(is_worth_tracing) {
         require_own_libraries(cx, binary, toolchain)?;
     }
-    for program in starts::MAIN_PROGRAMS.iter().map(|name| folder.join("bin").join(name)).filter(|path| path.exists()) {
+    for program in starts::MAIN_PROGRAMS
+        .iter()
+        .map(|name| folder.join("bin").join(name))
+        .filter(|path| path.exists())
+    {
         let job = Job::bare(&cx.host, &program, TIME_LIMIT);
-        starts::check(job)?
-            .map_err(|reason| BakeError::DoesNotStart { program: file_name(&program).into(), reason })?;
+        starts::check(job)?.map_err(|reason| BakeError::DoesNotStart {
+            program: file_name(&program).into(),
+            reason,
+        })?;
     }
     Ok(())
 }
@@ -54,13 +76,21 @@ fn require_relative_rpath(binary: &Path) -> Result<(), BakeError> {
         None if needs.runpath.is_empty() => return Ok(()),
         None => "a DT_RUNPATH".to_owned(),
     };
-    Err(BakeError::WrongSearchPath { file: file_name(binary).into(), fault })
+    Err(BakeError::WrongSearchPath {
+        file: file_name(binary).into(),
+        fault,
+    })
 }
 
 /// Whether these bytes name a bundle of code for `target`. LLVM is moving from the first spelling to the second.
 fn names_bundle(bytes: &[u8], target: &GfxTarget) -> bool {
-    let spellings = [format!("-amdhsa--{target}"), format!("-amdhsa-unknown-{target}")];
-    spellings.iter().any(|name| memmem::find(bytes, name.as_bytes()).is_some())
+    let spellings = [
+        format!("-amdhsa--{target}"),
+        format!("-amdhsa-unknown-{target}"),
+    ];
+    spellings
+        .iter()
+        .any(|name| memmem::find(bytes, name.as_bytes()).is_some())
 }
 
 /// Each HIP object adds a bundle whose header names its targets.
@@ -71,14 +101,14 @@ fn require_code(cx: &Context, library: &Path, targets: &[GfxTarget]) -> Result<(
     let mut window = Vec::new();
     while !missing.is_empty() && file.by_ref().take(4 << 20).read_to_end(&mut window)? > 0 {
         missing.retain(|target| !names_bundle(&window, target));
-        is_compressed |=
-            memmem::find_iter(&window, b"CCOB").any(|at| matches!(window.get(at + 4..at + 6), Some([1..=9, 0])));
+        is_compressed |= memmem::find_iter(&window, b"CCOB")
+            .any(|at| matches!(window.get(at + 4..at + 6), Some([1..=9, 0])));
         window.drain(..window.len().saturating_sub(64));
     }
     match missing.first() {
-        Some(_) if is_compressed => {
-            cx.progress.warn("skipped the check for each target's code, since the bundles are compressed")
-        }
+        Some(_) if is_compressed => cx
+            .progress
+            .warn("skipped the check for each target's code, since the bundles are compressed"),
         Some(target) => return Err(BakeError::NoCode(target.clone()).into()),
         None => {}
     }
@@ -88,9 +118,16 @@ fn require_code(cx: &Context, library: &Path, targets: &[GfxTarget]) -> Result<(
 /// Asks the host's own loader, with an empty environment.
 fn require_own_libraries(cx: &Context, binary: &Path, toolchain: &Toolchain) -> Result<()> {
     const ROCM: [&str; 5] = ["libamdhip", "libamd_comgr", "libhip", "libhsa", "libroc"];
-    let trace = Job::bare(&cx.host, "ldd".as_ref(), TIME_LIMIT).env("PATH", Tools::SYSTEM_PATH).arg(binary).run()?;
+    let trace = Job::bare(&cx.host, "ldd".as_ref(), TIME_LIMIT)
+        .env("PATH", Tools::SYSTEM_PATH)
+        .arg(binary)
+        .run()?;
     let root = fs_err::canonicalize(&toolchain.root)?;
-    for (library, place) in trace.stdout.lines().filter_map(|line| line.trim().split_once(" => ")) {
+    for (library, place) in trace
+        .stdout
+        .lines()
+        .filter_map(|line| line.trim().split_once(" => "))
+    {
         let path = Path::new(place.rsplit_once(" (0x").map_or(place, |(path, _)| path));
         let is_rocms = ROCM.iter().any(|start| library.starts_with(start));
         let place = match path.canonicalize() {
@@ -98,7 +135,12 @@ fn require_own_libraries(cx: &Context, binary: &Path, toolchain: &Toolchain) -> 
             Ok(real) => format!("{}, outside the toolchain", real.display()),
             Err(_) => "nowhere: it is not found".to_owned(),
         };
-        return Err(BakeError::WrongLibrary { file: file_name(binary).into(), library: library.into(), place }.into());
+        return Err(BakeError::WrongLibrary {
+            file: file_name(binary).into(),
+            library: library.into(),
+            place,
+        }
+        .into());
     }
     Ok(())
 }

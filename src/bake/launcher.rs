@@ -29,13 +29,22 @@ pub struct Settings {
 
 impl Settings {
     pub fn new(work: &Path, toolchain: &Toolchain, inputs: &Inputs, ccache: Option<&Path>) -> Self {
-        let host = (inputs.version, inputs.host.get("g++"), inputs.host.get("linker"));
+        let host = (
+            inputs.version,
+            inputs.host.get("g++"),
+            inputs.host.get("linker"),
+        );
         Self {
             work: work.to_owned(),
             toolchain: toolchain.root.clone(),
             ccache: ccache.map(Path::to_owned),
             precompiles: inputs.precompiled_headers,
-            hip_check: Sha256::of_value(&(host, inputs.toolchain, &inputs.rocwmma_headers, inputs.precompiled_headers)),
+            hip_check: Sha256::of_value(&(
+                host,
+                inputs.toolchain,
+                &inputs.rocwmma_headers,
+                inputs.precompiled_headers,
+            )),
             host_check: Sha256::of_value(&host),
             cpu_check: Sha256::of_value(&(host, inputs.host.get("cpu"))),
         }
@@ -50,8 +59,13 @@ impl Settings {
     /// ccache tidies paths like this too, and `__FILE__` must not depend on whether it is installed.
     fn relative(&self, argument: &str) -> String {
         let (flag, path) = argument.split_at(argument.find('/').unwrap_or(0));
-        let below = Path::new(path).strip_prefix(&self.work).ok().filter(|_| matches!(flag, "" | "-I" | "-isystem"));
-        let Some(below) = below else { return argument.to_owned() };
+        let below = Path::new(path)
+            .strip_prefix(&self.work)
+            .ok()
+            .filter(|_| matches!(flag, "" | "-I" | "-isystem"));
+        let Some(below) = below else {
+            return argument.to_owned();
+        };
         let mut tidy = PathBuf::new();
         for step in below.components() {
             if step != Component::ParentDir || !tidy.pop() {
@@ -68,19 +82,29 @@ impl Settings {
 
 /// The argument that follows `flag`.
 pub fn value_of<'a>(arguments: &'a [String], flag: &str) -> Option<&'a str> {
-    arguments.windows(2).find(|pair| pair[0] == flag).map(|pair| pair[1].as_str())
+    arguments
+        .windows(2)
+        .find(|pair| pair[0] == flag)
+        .map(|pair| pair[1].as_str())
 }
 
 /// Takes the compiler and its arguments.
 pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
-    let settings: Settings = serde_json::from_str(&std::env::var(VARIABLE).map_err(io::Error::other)?)?;
+    let settings: Settings =
+        serde_json::from_str(&std::env::var(VARIABLE).map_err(io::Error::other)?)?;
     let supervisor = std::env::var(cmake_child::SUPERVISOR).unwrap_or_default();
     if Path::new("/proc/self").exists() && !Path::new("/proc").join(supervisor).exists() {
-        return Err(io::Error::other("the rocbake that started this build is gone"));
+        return Err(io::Error::other(
+            "the rocbake that started this build is gone",
+        ));
     }
-    let [compiler, arguments @ ..] = arguments else { return Ok(ExitCode::FAILURE) };
-    let mut arguments: Vec<_> =
-        arguments.iter().map(|argument| settings.relative(&argument.to_string_lossy())).collect();
+    let [compiler, arguments @ ..] = arguments else {
+        return Ok(ExitCode::FAILURE);
+    };
+    let mut arguments: Vec<_> = arguments
+        .iter()
+        .map(|argument| settings.relative(&argument.to_string_lossy()))
+        .collect();
     arguments.push(format!("-ffile-prefix-map={}=..", settings.work.display()));
 
     let is_hip = value_of(&arguments, "-x") == Some("hip");
@@ -89,13 +113,18 @@ pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
         let object = Sha256::of(value_of(&arguments, "-o").unwrap_or_default());
         arguments.push(format!("-cuid={}", object.prefix()));
         if settings.toolchain != Path::new("/usr") {
-            arguments.push(format!("-ffile-prefix-map={}=../rocm", settings.toolchain.display()));
+            arguments.push(format!(
+                "-ffile-prefix-map={}=../rocm",
+                settings.toolchain.display()
+            ));
         }
     }
 
     let mut command = match &settings.ccache {
         Some(ccache) => {
-            let is_native = arguments.iter().any(|argument| argument.ends_with("=native"));
+            let is_native = arguments
+                .iter()
+                .any(|argument| argument.ends_with("=native"));
             let check = match (is_hip, is_native) {
                 (true, false) => settings.hip_check.to_string(),
                 (true, true) => format!("{}{}", settings.hip_check, settings.cpu_check),
@@ -107,7 +136,9 @@ pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
             command.envs(is_hip.then_some(("CCACHE_PREFIX", precompiled::ROLE)));
             // The prefix makes the list of dependencies whole, so ccache need not preprocess a miss twice more.
             command.envs(is_hip.then_some(("CCACHE_DEPEND", "1")));
-            command.env("CCACHE_COMPILERCHECK", format!("string:{check}")).arg(compiler);
+            command
+                .env("CCACHE_COMPILERCHECK", format!("string:{check}"))
+                .arg(compiler);
             command
         }
         None if is_hip => {

@@ -36,19 +36,31 @@ pub enum BakeError {
     NoPrograms,
 
     #[error("the HIP library holds no code for {0}")]
-    #[diagnostic(help("this source or one of its patches overrides the targets; try it with `--ref release`"))]
+    #[diagnostic(help(
+        "this source or one of its patches overrides the targets; try it with `--ref release`"
+    ))]
     NoCode(GfxTarget),
 
     #[error("{file} would load {library} from {place}")]
-    #[diagnostic(help("the toolchain or the host lacks a library; `rocbake doctor` checks the host"))]
-    WrongLibrary { file: String, library: String, place: String },
+    #[diagnostic(help(
+        "the toolchain or the host lacks a library; `rocbake doctor` checks the host"
+    ))]
+    WrongLibrary {
+        file: String,
+        library: String,
+        place: String,
+    },
 
     #[error("{file} was linked with {fault}, so it could load another ROCm's libraries")]
-    #[diagnostic(help("nothing was published; take out the linker flag or the patch that sets a library path"))]
+    #[diagnostic(help(
+        "nothing was published; take out the linker flag or the patch that sets a library path"
+    ))]
     WrongSearchPath { file: String, fault: String },
 
     #[error("{program} does not start: {reason}")]
-    #[diagnostic(help("nothing was published; try another ROCm or source, and see `rocbake doctor`"))]
+    #[diagnostic(help(
+        "nothing was published; try another ROCm or source, and see `rocbake doctor`"
+    ))]
     DoesNotStart { program: String, reason: String },
 }
 
@@ -62,12 +74,23 @@ impl BakeError {
 }
 
 fn summary(diagnosis: &Diagnosis) -> &str {
-    let matched = diagnosis.findings.first().and_then(|finding| finding.line.as_ref());
-    diagnosis.first_error.as_ref().or(matched).map_or("the log shows no error", String::as_str)
+    let matched = diagnosis
+        .findings
+        .first()
+        .and_then(|finding| finding.line.as_ref());
+    diagnosis
+        .first_error
+        .as_ref()
+        .or(matched)
+        .map_or("the log shows no error", String::as_str)
 }
 
 fn advice(diagnosis: &Diagnosis) -> String {
-    diagnosis.findings.iter().map(|finding| finding.as_warning() + "\n").collect()
+    diagnosis
+        .findings
+        .iter()
+        .map(|finding| finding.as_warning() + "\n")
+        .collect()
 }
 
 pub struct Oven<'a> {
@@ -94,33 +117,63 @@ impl Oven<'_> {
     const ROOM: u64 = 1 << 30;
 
     pub fn bake(&self, work: &Path) -> Result<Baked> {
-        let Context { store, progress, .. } = self.cx;
+        let Context {
+            store, progress, ..
+        } = self.cx;
         let guard = store.lock(work, "compiling in the same work folder", &**progress)?;
         store.lease_folder(work)?;
         store.require_room("the build", Self::ROOM)?;
         self.lay_out(work)?;
 
-        let mut invocation =
-            Invocation::new(&self.plan.inputs.options, self.tools, &self.toolchain.layout, &work.to_string_lossy());
-        let ccache = self.tools.ccache.as_deref().filter(|_| self.uses_cache && self.cx.config.cache.enabled);
-        invocation.env.extend(ccache.map(|_| compile_cache::variables(self.cx, work)).unwrap_or_default());
-        invocation.env.extend([launcher::Settings::new(work, self.toolchain, &self.plan.inputs, ccache).variable()?]);
+        let mut invocation = Invocation::new(
+            &self.plan.inputs.options,
+            self.tools,
+            &self.toolchain.layout,
+            &work.to_string_lossy(),
+        );
+        let ccache = self
+            .tools
+            .ccache
+            .as_deref()
+            .filter(|_| self.uses_cache && self.cx.config.cache.enabled);
+        invocation.env.extend(
+            ccache
+                .map(|_| compile_cache::variables(self.cx, work))
+                .unwrap_or_default(),
+        );
+        invocation.env.extend([launcher::Settings::new(
+            work,
+            self.toolchain,
+            &self.plan.inputs,
+            ccache,
+        )
+        .variable()?]);
 
         let (log, mut jobs) = (work.join("build.log"), self.cx.jobs());
         while !run::cmake(self.cx, work, &invocation, jobs, &guard, &log)? {
-            let diagnosis =
-                diagnose::explain(std::io::BufReader::new(fs_err::File::open(&log)?), &Distro::of(&self.cx.host))?;
+            let diagnosis = diagnose::explain(
+                std::io::BufReader::new(fs_err::File::open(&log)?),
+                &Distro::of(&self.cx.host),
+            )?;
             if jobs == 1 || !diagnosis.has("compiler-killed") {
-                return Err(BakeError::Compile { diagnosis, log: self.keep_log(&log) }.into());
+                return Err(BakeError::Compile {
+                    diagnosis,
+                    log: self.keep_log(&log),
+                }
+                .into());
             }
             jobs /= 2;
-            progress.warn(format!("a compiler was killed, most likely for lack of memory; going on with -j {jobs}"));
+            progress.warn(format!(
+                "a compiler was killed, most likely for lack of memory; going on with -j {jobs}"
+            ));
         }
 
         let has_page = self.page.is_some_and(|page| page.file.is_some());
-        let ignored_page = has_page && memchr::memmem::find(&fs_err::read(&log)?, b"UI: no assets available").is_some();
+        let ignored_page = has_page
+            && memchr::memmem::find(&fs_err::read(&log)?, b"UI: no assets available").is_some();
         if ignored_page {
-            progress.warn("this source did not take the web page, so llama-server has only its API");
+            progress
+                .warn("this source did not take the web page, so llama-server has only its API");
         }
 
         let _step = progress.start(Step::Inspect, "the programs");
@@ -128,17 +181,35 @@ impl Oven<'_> {
         work::copy_programs(&work.join("build/bin"), &folder.path().join("bin"))?;
         fs_err::copy(&log, folder.path().join("build.log"))?;
         // A scratch folder lies as deep in the store as a build, so one relative link serves both, in a moved store too.
-        let relative = self.toolchain.root.strip_prefix(store.root()).map(|below| Path::new("../..").join(below));
-        replace_link(&folder.path().join("rocm"), relative.as_ref().unwrap_or(&self.toolchain.root))?;
-        inspect::inspect(self.cx, folder.path(), self.toolchain, &self.plan.inputs.targets)?;
-        Ok(Baked { folder, cache: ccache.map(|_| compile_cache::usage(work)), ignored_page })
+        let relative = self
+            .toolchain
+            .root
+            .strip_prefix(store.root())
+            .map(|below| Path::new("../..").join(below));
+        replace_link(
+            &folder.path().join("rocm"),
+            relative.as_ref().unwrap_or(&self.toolchain.root),
+        )?;
+        inspect::inspect(
+            self.cx,
+            folder.path(),
+            self.toolchain,
+            &self.plan.inputs.targets,
+        )?;
+        Ok(Baked {
+            folder,
+            cache: ccache.map(|_| compile_cache::usage(work)),
+            ignored_page,
+        })
     }
 
     fn lay_out(&self, work: &Path) -> Result<()> {
         let mut source = self.source.clone();
-        self.page.map_or(Ok(()), |pin| page::add_to(self.cx, pin, &mut source))?;
+        self.page
+            .map_or(Ok(()), |pin| page::add_to(self.cx, pin, &mut source))?;
         work::sync(&source, &work.join("src"))?;
-        self.rocwmma_headers.map_or(Ok(()), |headers| work::sync(headers, &work.join("rocwmma")))?;
+        self.rocwmma_headers
+            .map_or(Ok(()), |headers| work::sync(headers, &work.join("rocwmma")))?;
         work::furnish(work, &self.toolchain.root, &self.cx.host.exe, self.tools)
     }
 

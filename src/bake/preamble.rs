@@ -15,18 +15,29 @@ pub fn starts_with_header(file: &Path, header: &Path) -> bool {
         locate(first_include(&text)?, file, header)
     });
     let real = header.canonicalize().ok();
-    chain.take(DEEPEST).any(|file| file.ends_with(HEADER) && file.canonicalize().ok() == real)
+    chain
+        .take(DEEPEST)
+        .any(|file| file.ends_with(HEADER) && file.canonicalize().ok() == real)
 }
 
 /// The name in the `#include "name"` that `text` starts with.
 pub fn included(text: &str) -> Option<&str> {
-    text.strip_prefix('#')?.trim_start().strip_prefix("include")?.trim_start().strip_prefix('"')?.split('"').next()
+    text.strip_prefix('#')?
+        .trim_start()
+        .strip_prefix("include")?
+        .trim_start()
+        .strip_prefix('"')?
+        .split('"')
+        .next()
 }
 
 /// Looks beside the file that names it, and then on the include path, which holds the folder above the header's.
 pub fn locate(name: &str, named_in: &Path, header: &Path) -> Option<PathBuf> {
     let folders = [named_in.parent()?, header.parent()?.parent()?];
-    folders.map(|folder| folder.join(name)).into_iter().find(|path| path.is_file())
+    folders
+        .map(|folder| folder.join(name))
+        .into_iter()
+        .find(|path| path.is_file())
 }
 
 fn first_include(mut text: &str) -> Option<&str> {
@@ -35,7 +46,9 @@ fn first_include(mut text: &str) -> Option<&str> {
         text = if let Some(rest) = text.strip_prefix("/*") {
             rest.split_once("*/")?.1
         } else if text.starts_with("//") || text.starts_with("#pragma once") {
-            text.split_once('\n').filter(|(line, _)| !line.trim_end().ends_with('\\'))?.1
+            text.split_once('\n')
+                .filter(|(line, _)| !line.trim_end().ends_with('\\'))?
+                .1
         } else {
             return included(text);
         };
@@ -48,9 +61,21 @@ mod tests {
 
     #[test]
     fn only_comments_may_come_before_the_include() {
-        assert_eq!(first_include("// a\n/* b\n*/ #pragma once\n\n#include \"../x.cuh\"\n"), Some("../x.cuh"));
-        assert_eq!(first_include("#define USE_CUB\n#include \"common.cuh\""), None);
-        assert_eq!(first_include("#if A\n#include \"common.cuh\"\n#endif"), None);
-        assert_eq!(first_include("#include <cmath>\n#include \"common.cuh\""), None);
+        assert_eq!(
+            first_include("// a\n/* b\n*/ #pragma once\n\n#include \"../x.cuh\"\n"),
+            Some("../x.cuh")
+        );
+        assert_eq!(
+            first_include("#define USE_CUB\n#include \"common.cuh\""),
+            None
+        );
+        assert_eq!(
+            first_include("#if A\n#include \"common.cuh\"\n#endif"),
+            None
+        );
+        assert_eq!(
+            first_include("#include <cmath>\n#include \"common.cuh\""),
+            None
+        );
     }
 }

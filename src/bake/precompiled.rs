@@ -20,19 +20,24 @@ pub const ROLE: &str = "rocbake-pch";
 /// Set where the recipe wants the headers. Without it, only the list of dependencies is corrected.
 pub const ENABLED: &str = "ROCBAKE_PRECOMPILE";
 pub const FOLDER: &str = "pch";
-pub const NOTICE: &str =
-    "the compiler rejected the precompiled headers, so files were compiled without; that is only slower";
+pub const NOTICE: &str = "the compiler rejected the precompiled headers, so files were compiled without; that is only slower";
 const HEADER: &str = "../src/ggml/src/ggml-cuda/common.cuh";
 
 /// Takes the compiler and its arguments. It runs in the work folder's `build`.
 pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
-    let [compiler, arguments @ ..] = arguments else { return Ok(ExitCode::FAILURE) };
-    let arguments: Vec<_> = arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
+    let [compiler, arguments @ ..] = arguments else {
+        return Ok(ExitCode::FAILURE);
+    };
+    let arguments: Vec<_> = arguments
+        .iter()
+        .map(|argument| argument.to_string_lossy().into_owned())
+        .collect();
     let Some(source) = arguments.iter().rfind(|argument| argument.ends_with(".cu")) else {
         return pass_on(&Command::new(compiler).args(&arguments).output()?);
     };
     let headers = Headers::for_command(&arguments, source);
-    let fits = std::env::var_os(ENABLED).is_some() && preamble::starts_with_header(source.as_ref(), HEADER.as_ref());
+    let fits = std::env::var_os(ENABLED).is_some()
+        && preamble::starts_with_header(source.as_ref(), HEADER.as_ref());
     let output = compile(compiler, &arguments, fits.then_some(&headers))?;
     if let Some(list) = value_of(&arguments, "-MF").filter(|_| output.status.success()) {
         let transient = format!("/{FOLDER}/{}/", file_name(&headers.folder));
@@ -42,9 +47,15 @@ pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
 }
 
 /// With the headers if there are any and the compiler takes them, and else plainly.
-fn compile(compiler: &OsStr, arguments: &[String], headers: Option<&Headers>) -> io::Result<Output> {
+fn compile(
+    compiler: &OsStr,
+    arguments: &[String],
+    headers: Option<&Headers>,
+) -> io::Result<Output> {
     let run = |extra: &[String]| Command::new(compiler).args(arguments).args(extra).output();
-    let Some(headers) = headers else { return run(&[]) };
+    let Some(headers) = headers else {
+        return run(&[]);
+    };
     if headers.make(compiler)? {
         let output = run(&headers.flags())?;
         if output.status.success() || was_killed(&output) {
@@ -52,7 +63,9 @@ fn compile(compiler: &OsStr, arguments: &[String], headers: Option<&Headers>) ->
         }
     }
     let output = run(&[])?;
-    if output.status.success() && File::create_new(Path::new("..").join(FOLDER).join("noticed")).is_ok() {
+    if output.status.success()
+        && File::create_new(Path::new("..").join(FOLDER).join("noticed")).is_ok()
+    {
         eprintln!("{NOTICE}");
     }
     Ok(output)
@@ -94,12 +107,20 @@ impl Headers {
                 },
             }
         }
-        let folder = Path::new("..").join(FOLDER).join(Sha256::of_value(&(&shared, &targets)).prefix());
-        Self { folder, shared, targets }
+        let folder = Path::new("..")
+            .join(FOLDER)
+            .join(Sha256::of_value(&(&shared, &targets)).prefix());
+        Self {
+            folder,
+            shared,
+            targets,
+        }
     }
 
     fn sides(&self) -> impl Iterator<Item = &str> {
-        ["host"].into_iter().chain(self.targets.iter().map(String::as_str))
+        ["host"]
+            .into_iter()
+            .chain(self.targets.iter().map(String::as_str))
     }
 
     /// Clang reads `X.h.pch` in place of `X.h` when it lies beside it.
@@ -109,7 +130,12 @@ impl Headers {
 
     fn flags(&self) -> Vec<String> {
         self.sides()
-            .flat_map(|side| [format!("-Xarch_{side}"), format!("-include{}", self.stub(side).display())])
+            .flat_map(|side| {
+                [
+                    format!("-Xarch_{side}"),
+                    format!("-include{}", self.stub(side).display()),
+                ]
+            })
             .collect()
     }
 
@@ -130,7 +156,14 @@ impl Headers {
             let mut command = Command::new(compiler);
             command
                 .args(&self.shared)
-                .args(["-x", "hip", "-S", "-Xclang", "-emit-pch", "-fpch-instantiate-templates"])
+                .args([
+                    "-x",
+                    "hip",
+                    "-S",
+                    "-Xclang",
+                    "-emit-pch",
+                    "-fpch-instantiate-templates",
+                ])
                 .arg(&source);
             match side {
                 "host" => command

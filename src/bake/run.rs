@@ -27,14 +27,30 @@ pub fn cmake(
     // A file, not a pipe: were rocbake killed, a broken pipe would end ninja before it could end its compilers.
     let output = fs_err::File::create(log)?.into_file();
     let mut command = tether::command(&cx.host.exe, cmake_child::ROLE);
-    command.arg(work).args(invocation.defines.iter().map(|(name, value)| format!("{name}={value}")));
-    command.current_dir(work).env_clear().envs(&invocation.env).env("NUM_JOBS", jobs.to_string());
-    command.stdin(guard.share()?).stdout(output.try_clone()?).stderr(output);
+    command.arg(work).args(
+        invocation
+            .defines
+            .iter()
+            .map(|(name, value)| format!("{name}={value}")),
+    );
+    command
+        .current_dir(work)
+        .env_clear()
+        .envs(&invocation.env)
+        .env("NUM_JOBS", jobs.to_string());
+    command
+        .stdin(guard.share()?)
+        .stdout(output.try_clone()?)
+        .stderr(output);
     let mut child = Tethered::spawn(&mut command)?;
 
     let (mut log, mut line) = (BufReader::new(fs_err::File::open(log)?), Vec::new());
-    let mut follower =
-        Follower { cx, jobs, step: Some(cx.progress.start(Step::Configure, "with cmake")), compiles: false };
+    let mut follower = Follower {
+        cx,
+        jobs,
+        step: Some(cx.progress.start(Step::Configure, "with cmake")),
+        compiles: false,
+    };
     loop {
         let status = child.poll()?;
         while log.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
@@ -58,10 +74,13 @@ impl Follower<'_> {
     fn read(&mut self, line: &str) {
         let progress = &self.cx.progress;
         progress.send(Event::Output(line));
-        if line.starts_with("-- Build files have been written") && !std::mem::replace(&mut self.compiles, true) {
+        if line.starts_with("-- Build files have been written")
+            && !std::mem::replace(&mut self.compiles, true)
+        {
             self.step = None;
             let plural = if self.jobs == 1 { "" } else { "s" };
-            self.step = Some(progress.start(Step::Compile, format!("with {} job{plural}", self.jobs)));
+            self.step =
+                Some(progress.start(Step::Compile, format!("with {} job{plural}", self.jobs)));
         } else if line == precompiled::NOTICE {
             progress.warn(line);
         } else if let (Some(step), Some((done, total))) = (&self.step, ninja_count(line)) {

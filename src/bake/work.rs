@@ -20,10 +20,17 @@ pub fn sync(tree: &Tree, folder: &Path) -> Result<()> {
     fs_err::create_dir_all(folder)?;
     for entry in WalkDir::new(folder).min_depth(1).contents_first(true) {
         let entry = entry?;
-        let name = entry.path().strip_prefix(folder).ok().and_then(Path::to_str).unwrap_or_default();
+        let name = entry
+            .path()
+            .strip_prefix(folder)
+            .ok()
+            .and_then(Path::to_str)
+            .unwrap_or_default();
         if entry.file_type().is_dir() {
             let _only_if_empty = std::fs::remove_dir(entry.path());
-        } else if entry.file_type().is_symlink() || tree.kind(name).is_none_or(|kind| kind == Kind::Link) {
+        } else if entry.file_type().is_symlink()
+            || tree.kind(name).is_none_or(|kind| kind == Kind::Link)
+        {
             fs_err::remove_file(entry.path())?;
         }
     }
@@ -44,18 +51,30 @@ pub fn sync(tree: &Tree, folder: &Path) -> Result<()> {
         },
     )?;
     // Last, so that no file is written through a link.
-    Ok(links.into_iter().try_for_each(|(path, target)| fs_err::os::unix::fs::symlink(target, path))?)
+    Ok(links
+        .into_iter()
+        .try_for_each(|(path, target)| fs_err::os::unix::fs::symlink(target, path))?)
 }
 
 fn set_mode(path: &Path, is_program: bool) -> std::io::Result<()> {
     let wanted = if is_program { 0o755 } else { 0o644 };
     let is_right = fs_err::metadata(path)?.permissions().mode() & 0o7777 == wanted;
-    if is_right { Ok(()) } else { fs_err::set_permissions(path, PermissionsExt::from_mode(wanted)) }
+    if is_right {
+        Ok(())
+    } else {
+        fs_err::set_permissions(path, PermissionsExt::from_mode(wanted))
+    }
 }
 
 /// Puts in all but the sources, and clears what must not outlive a run.
 pub fn furnish(work: &Path, rocm: &Path, exe: &Path, tools: &Tools) -> Result<()> {
-    for stale in ["tools", "tmp", "build.log", precompiled::FOLDER, compile_cache::LOG] {
+    for stale in [
+        "tools",
+        "tmp",
+        "build.log",
+        precompiled::FOLDER,
+        compile_cache::LOG,
+    ] {
         remove(&work.join(stale))?;
     }
     fs_err::create_dir_all(work.join("tmp"))?;
@@ -65,7 +84,11 @@ pub fn furnish(work: &Path, rocm: &Path, exe: &Path, tools: &Tools) -> Result<()
         replace_link(&work.join(link), rocm)?;
     }
     // The build's PATH is the system's, so a tool that was found elsewhere needs a link.
-    let mut helpers = vec![(LAUNCHER, exe), (precompiled::ROLE, exe), ("ninja", &tools.ninja)];
+    let mut helpers = vec![
+        (LAUNCHER, exe),
+        (precompiled::ROLE, exe),
+        ("ninja", &tools.ninja),
+    ];
     helpers.extend(tools.glslc.as_deref().map(|glslc| ("glslc", glslc)));
     for (name, target) in helpers {
         replace_link(&work.join("tools").join(name), target)?;
@@ -88,7 +111,10 @@ pub fn copy_programs(from: &Path, to: &Path) -> Result<()> {
         } else {
             fs_err::copy(entry.path(), &copy)?;
         }
-        set_mode(&copy, fs_err::metadata(entry.path())?.permissions().mode() & 0o100 != 0)?;
+        set_mode(
+            &copy,
+            fs_err::metadata(entry.path())?.permissions().mode() & 0o100 != 0,
+        )?;
     }
     Ok(())
 }

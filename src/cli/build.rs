@@ -42,7 +42,9 @@ impl Args {
             install_tools(cx, &variant.recipe)?;
         }
         mention_gpus_left_out(cx, &variant);
-        let built = self.recipe.resolving(cx, &variant, None, |resolver| pipeline::build(&variant, resolver))?;
+        let built = self.recipe.resolving(cx, &variant, None, |resolver| {
+            pipeline::build(&variant, resolver)
+        })?;
         let switch = match (self.no_use, self.use_it || variant.parent.is_none()) {
             (true, _) => Switch::Never,
             (false, true) => Switch::Always,
@@ -59,18 +61,32 @@ impl Args {
         }
         let (seconds, warnings) = (app.terminal.seconds(), app.terminal.warnings());
         let more = json!({ "reused": built.reused, "seconds": seconds, "cache": built.cache, "warnings": warnings });
-        let document =
-            show::merged(show::document(&built.build, is_current), show::inputs(&variant.recipe, &built.pins));
-        app.report(&show::merged(document, more), || summarise(app, &built, is_current))
+        let document = show::merged(
+            show::document(&built.build, is_current),
+            show::inputs(&variant.recipe, &built.pins),
+        );
+        app.report(&show::merged(document, more), || {
+            summarise(app, &built, is_current)
+        })
     }
 }
 
 fn install_tools(cx: &Context, recipe: &Recipe) -> Result<()> {
     let needs = Tools::with_useful(&cx.host, Tools::missing(&cx.host, recipe.has_vulkan()));
-    let Some(line) = Distro::of(&cx.host).install_line(&needs).filter(|_| !needs.is_empty()) else { return Ok(()) };
+    let Some(line) = Distro::of(&cx.host)
+        .install_line(&needs)
+        .filter(|_| !needs.is_empty())
+    else {
+        return Ok(());
+    };
     cx.progress.note(format!("running: {line}"));
     // If what a build needs is still missing afterwards, the build says so.
-    if !std::process::Command::new("/bin/sh").args(["-c", &line]).stdout(std::io::stderr()).status()?.success() {
+    if !std::process::Command::new("/bin/sh")
+        .args(["-c", &line])
+        .stdout(std::io::stderr())
+        .status()?
+        .success()
+    {
         cx.progress.warn("the package manager failed");
     }
     Ok(())
@@ -78,31 +94,67 @@ fn install_tools(cx: &Context, recipe: &Recipe) -> Result<()> {
 
 pub fn mention_gpus_left_out(cx: &Context, variant: &Variant) {
     let targets = &variant.recipe.targets;
-    for gpu in cx.host.gpus.iter().filter(|gpu| !targets.contains(&gpu.target)) {
+    for gpu in cx
+        .host
+        .gpus
+        .iter()
+        .filter(|gpu| !targets.contains(&gpu.target))
+    {
         let (target, product) = (&gpu.target, gpu.target.product());
         if cx.host.has_gpu_for(targets) {
             cx.progress
                 .note(format!("leaving out {target} ({product}); `rocbake run` hides it, and --target would add it"));
         } else {
-            cx.progress.warn(format!("this build will not run on this machine's {target} ({product})"));
+            cx.progress.warn(format!(
+                "this build will not run on this machine's {target} ({product})"
+            ));
         }
     }
 }
 
-fn summarise(app: &App, Built { build, pins, reused, cache }: &Built, is_current: bool) {
+fn summarise(
+    app: &App,
+    Built {
+        build,
+        pins,
+        reused,
+        cache,
+    }: &Built,
+    is_current: bool,
+) {
     let (store, name) = (&app.cx.store, &build.variant);
-    let verb = style(if *reused { "Reused" } else { "Built" }).green().bold();
-    out!("{verb} {name} ({}){}", build.id(), if is_current { ", now the current build" } else { "" });
+    let verb = style(if *reused { "Reused" } else { "Built" })
+        .green()
+        .bold();
+    out!(
+        "{verb} {name} ({}){}",
+        build.id(),
+        if is_current {
+            ", now the current build"
+        } else {
+            ""
+        }
+    );
     let steps = app
         .terminal
         .seconds()
         .into_iter()
         .map(|(step, took)| format!("{step:?} {}", print::duration(took)).to_lowercase());
-    let cache = cache.filter(|cache| cache.hits + cache.misses > 0).map(|cache| {
-        let all = cache.hits + cache.misses;
-        format!("{} of {all} files were hits ({}%)", cache.hits, cache.hits * 100 / all)
-    });
-    let link = if is_current { store.current_path() } else { store.variant_path(name) };
+    let cache = cache
+        .filter(|cache| cache.hits + cache.misses > 0)
+        .map(|cache| {
+            let all = cache.hits + cache.misses;
+            format!(
+                "{} of {all} files were hits ({}%)",
+                cache.hits,
+                cache.hits * 100 / all
+            )
+        });
+    let link = if is_current {
+        store.current_path()
+    } else {
+        store.variant_path(name)
+    };
     let more = [
         ("programs", app.short(&link.join("bin"))),
         ("time", join(steps, ", ")),
@@ -114,14 +166,31 @@ fn summarise(app: &App, Built { build, pins, reused, cache }: &Built, is_current
                 .unwrap_or_default(),
         ),
     ];
-    print::facts(show::facts(&build.manifest.recipe, pins, &build.manifest.patches).into_iter().chain(more));
+    print::facts(
+        show::facts(&build.manifest.recipe, pins, &build.manifest.patches)
+            .into_iter()
+            .chain(more),
+    );
 
-    let which = if is_current { String::new() } else { format!("--build {name} ") };
-    let program =
-        if build.program("llama-server").is_some() { "llama-server -m MODEL.gguf" } else { "llama-cli --list-devices" };
-    out!("\nNext: {}", style(format!("rocbake run {which}{program}")).bold());
+    let which = if is_current {
+        String::new()
+    } else {
+        format!("--build {name} ")
+    };
+    let program = if build.program("llama-server").is_some() {
+        "llama-server -m MODEL.gguf"
+    } else {
+        "llama-cli --list-devices"
+    };
+    out!(
+        "\nNext: {}",
+        style(format!("rocbake run {which}{program}")).bold()
+    );
     if !is_current {
-        out!("  or: {} to make it current", style(format!("rocbake use {name}")).bold());
+        out!(
+            "  or: {} to make it current",
+            style(format!("rocbake use {name}")).bold()
+        );
     }
 }
 

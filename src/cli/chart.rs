@@ -9,22 +9,42 @@ const LONGEST_BAR: f64 = 420.0;
 const ROW: f64 = 20.0;
 
 fn text(x: f64, y: f64, attributes: &str, words: &str) -> String {
-    format!(r#"<text x="{x:.0}" y="{y:.0}" {attributes}>{}</text>"#, words.replace('&', "&amp;").replace('<', "&lt;"))
+    format!(
+        r#"<text x="{x:.0}" y="{y:.0}" {attributes}>{}</text>"#,
+        words.replace('&', "&amp;").replace('<', "&lt;")
+    )
 }
 
 fn bar(x: f64, y: f64, width: f64, colour: &str) -> String {
-    format!(r#"<rect x="{x:.0}" y="{y:.0}" width="{width:.1}" height="{}" fill="{colour}"/>"#, ROW - 4.0)
+    format!(
+        r#"<rect x="{x:.0}" y="{y:.0}" width="{width:.1}" height="{}" fill="{colour}"/>"#,
+        ROW - 4.0
+    )
 }
 
 pub fn svg(model: &str, names: [&str; 2], results: &[Comparison]) -> String {
-    let (mut parts, mut y) = (vec![text(16.0, 28.0, r#"font-size="16" font-weight="bold""#, model)], 40.0);
+    let (mut parts, mut y) = (
+        vec![text(
+            16.0,
+            28.0,
+            r#"font-size="16" font-weight="bold""#,
+            model,
+        )],
+        40.0,
+    );
     for (name, colour) in names.iter().zip(COLOURS) {
-        parts.extend([bar(16.0, y, ROW - 4.0, colour), text(40.0, y + 13.0, "", name)]);
+        parts.extend([
+            bar(16.0, y, ROW - 4.0, colour),
+            text(40.0, y + 13.0, "", name),
+        ]);
         y += ROW;
     }
     for panel in results.chunk_by(|a, b| a.test.kind() == b.test.kind()) {
-        let reach =
-            panel.iter().flat_map(|it| [it.a, it.b]).map(|speed| speed.mean + speed.deviation).fold(0.0, f64::max);
+        let reach = panel
+            .iter()
+            .flat_map(|it| [it.a, it.b])
+            .map(|speed| speed.mean + speed.deviation)
+            .fold(0.0, f64::max);
         let scale = LONGEST_BAR / reach;
         parts.push(text(
             16.0,
@@ -40,12 +60,18 @@ pub fn svg(model: &str, names: [&str; 2], results: &[Comparison]) -> String {
                 r#"text-anchor="end""#,
                 &format!("depth {}", result.test.n_depth),
             ));
-            for ((speed, colour), remark) in
-                [result.a, result.b].into_iter().zip(COLOURS).zip([String::new(), change(result)])
+            for ((speed, colour), remark) in [result.a, result.b]
+                .into_iter()
+                .zip(COLOURS)
+                .zip([String::new(), change(result)])
             {
-                let [from, to] = [-1.0, 1.0].map(|side| LEFT + (speed.mean + side * speed.deviation).max(0.0) * scale);
+                let [from, to] = [-1.0, 1.0]
+                    .map(|side| LEFT + (speed.mean + side * speed.deviation).max(0.0) * scale);
                 parts.push(bar(LEFT, y, speed.mean * scale, colour));
-                parts.push(format!(r#"<path d="M{from:.1} {:.0}H{to:.1}" stroke="black"/>"#, y + 8.0));
+                parts.push(format!(
+                    r#"<path d="M{from:.1} {:.0}H{to:.1}" stroke="black"/>"#,
+                    y + 8.0
+                ));
                 parts.push(text(
                     to + 6.0,
                     y + 13.0,

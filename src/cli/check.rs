@@ -69,13 +69,23 @@ impl ModelFlags {
     pub fn over(&self, host: &Host, base: Settings) -> Result<Settings> {
         let flags = self.check(host);
         refuse_missing_model(&flags)?;
-        Ok(Settings { check: flags.over(base.check), ..base })
+        Ok(Settings {
+            check: flags.over(base.check),
+            ..base
+        })
     }
 
     fn check(&self, host: &Host) -> Check {
         let model = self.model.as_ref().map(|path| host.anchor(&host.cwd, path));
         let (depths, args) = (given(&self.depths), given(&self.args));
-        Check { model, depths, args, rounds: self.rounds, timeout: self.timeout, ..Check::default() }
+        Check {
+            model,
+            depths,
+            args,
+            rounds: self.rounds,
+            timeout: self.timeout,
+            ..Check::default()
+        }
     }
 }
 
@@ -93,7 +103,10 @@ impl GateFlags {
             command: self.command.clone(),
             ..self.model.check(host)
         };
-        Settings { check: flags.over(base.check), ..base }
+        Settings {
+            check: flags.over(base.check),
+            ..base
+        }
     }
 
     pub fn names_gates(&self) -> bool {
@@ -105,19 +118,36 @@ impl Args {
     pub fn run(self, app: &App) -> Result<Verdict> {
         let cx = &app.cx;
         let (build, _) = super::run::runtime(app, self.build.as_deref())?;
-        let settings =
-            self.gates.over(&cx.host, crate::recipe::settings_of(&build.variant, &cx.host, &cx.store.state()?))?;
+        let settings = self.gates.over(
+            &cx.host,
+            crate::recipe::settings_of(&build.variant, &cx.host, &cx.store.state()?),
+        )?;
         let baseline = match &self.against {
             Some(name) => Some(cx.store.find_build(Some(name))?),
             None => nightly::last_good(&cx.store, &build)?,
         };
-        let hooks = Hooks { cx, check: &settings.check, variant: &build.variant };
-        let gates = hooks.around(|| Checker::new(cx, &build, &settings, baseline.as_ref())?.run())?;
-        app.report(&json!({ "id": build.id(), "variant": build.variant, "gates": gates }), || {
-            out!("{} ({}): {}", build.variant, build.id(), build.manifest.pins);
-            print_gates(&gates);
-        })?;
-        Ok(Verdict::of(gates.iter().all(|gate| gate.status != Status::Failed)))
+        let hooks = Hooks {
+            cx,
+            check: &settings.check,
+            variant: &build.variant,
+        };
+        let gates =
+            hooks.around(|| Checker::new(cx, &build, &settings, baseline.as_ref())?.run())?;
+        app.report(
+            &json!({ "id": build.id(), "variant": build.variant, "gates": gates }),
+            || {
+                out!(
+                    "{} ({}): {}",
+                    build.variant,
+                    build.id(),
+                    build.manifest.pins
+                );
+                print_gates(&gates);
+            },
+        )?;
+        Ok(Verdict::of(
+            gates.iter().all(|gate| gate.status != Status::Failed),
+        ))
     }
 }
 
@@ -128,6 +158,12 @@ pub fn print_gates(gates: &[GateResult]) {
             Status::Failed => style("failed ").red().bold(),
             Status::Skipped => style("skipped").yellow(),
         };
-        out!("{}", print::labelled(format!("  {status} {:11}", gate.name.to_string()), &gate.detail));
+        out!(
+            "{}",
+            print::labelled(
+                format!("  {status} {:11}", gate.name.to_string()),
+                &gate.detail
+            )
+        );
     }
 }

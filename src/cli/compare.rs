@@ -47,63 +47,125 @@ struct Side<'a> {
 
 impl<'a> Side<'a> {
     fn find(app: &App, name: &'a str) -> Result<Self> {
-        let (build, device) = name.split_once(':').map_or((name, None), |(build, device)| (build, Some(device)));
+        let (build, device) = name
+            .split_once(':')
+            .map_or((name, None), |(build, device)| (build, Some(device)));
         let build = app.cx.store.find_build(Some(build))?;
-        let settings = crate::recipe::settings_of(&build.variant, &app.cx.host, &app.cx.store.state()?);
-        Ok(Self { name, device, build, settings })
+        let settings =
+            crate::recipe::settings_of(&build.variant, &app.cx.host, &app.cx.store.state()?);
+        Ok(Self {
+            name,
+            device,
+            build,
+            settings,
+        })
     }
 
     /// Each value in which `other` differs, as `name: mine -> theirs`.
     fn differences(&self, other: &Self) -> Vec<String> {
-        let mut differences = self.build.manifest.inputs.differences(&other.build.manifest.inputs);
+        let mut differences = self
+            .build
+            .manifest
+            .inputs
+            .differences(&other.build.manifest.inputs);
         let env = |side: &Self| {
-            crate::model::text::join(side.settings.env.iter().map(|(name, value)| format!("{name}={value}")), " ")
+            crate::model::text::join(
+                side.settings
+                    .env
+                    .iter()
+                    .map(|(name, value)| format!("{name}={value}")),
+                " ",
+            )
         };
         let more = [
-            ("llama.cpp", [self, other].map(|side| side.build.manifest.pins.built_source().reference.clone())),
-            ("ROCm", [self, other].map(|side| side.build.manifest.pins.toolchain.to_string())),
-            ("device", [self, other].map(|side| side.device.unwrap_or("default").to_owned())),
+            (
+                "llama.cpp",
+                [self, other].map(|side| side.build.manifest.pins.built_source().reference.clone()),
+            ),
+            (
+                "ROCm",
+                [self, other].map(|side| side.build.manifest.pins.toolchain.to_string()),
+            ),
+            (
+                "device",
+                [self, other].map(|side| side.device.unwrap_or("default").to_owned()),
+            ),
             ("[env]", [self, other].map(env)),
         ];
-        differences
-            .splice(0..0, more.iter().filter(|(_, [a, b])| a != b).map(|(name, [a, b])| format!("{name}: {a} -> {b}")));
+        differences.splice(
+            0..0,
+            more.iter()
+                .filter(|(_, [a, b])| a != b)
+                .map(|(name, [a, b])| format!("{name}: {a} -> {b}")),
+        );
         differences
     }
 }
 
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
-        let (cx, a, b) = (&app.cx, Side::find(app, &self.a)?, Side::find(app, &self.b)?);
+        let (cx, a, b) = (
+            &app.cx,
+            Side::find(app, &self.a)?,
+            Side::find(app, &self.b)?,
+        );
         // Both sides are measured one way, each in its own environment.
         let mut check = self.model.over(&cx.host, a.settings.clone())?.check;
         check.depths.get_or_insert(DEFAULT_DEPTHS.into());
-        let model = check.model.as_ref().ok_or(CheckError::NoModel { what: "compare".into(), otherwise: "" })?;
+        let model = check.model.as_ref().ok_or(CheckError::NoModel {
+            what: "compare".into(),
+            otherwise: "",
+        })?;
         let mut left_out = LeftOut::default();
         let mut measurer = |side: &Side<'_>| -> Result<_> {
-            let settings = Settings { env: side.settings.env.clone(), check: check.clone() };
-            let (runner, name) =
-                (Runner::new(cx, &side.build, &settings, model, side.device, &mut left_out)?, side.name.to_owned());
+            let settings = Settings {
+                env: side.settings.env.clone(),
+                check: check.clone(),
+            };
+            let (runner, name) = (
+                Runner::new(
+                    cx,
+                    &side.build,
+                    &settings,
+                    model,
+                    side.device,
+                    &mut left_out,
+                )?,
+                side.name.to_owned(),
+            );
             Ok(move || -> Result<_> {
-                let _step = cx.progress.start(Step::Check, format!("the speed of {name}"));
+                let _step = cx
+                    .progress
+                    .start(Step::Check, format!("the speed of {name}"));
                 let finished = runner.run()?;
-                let speeds =
-                    finished.success().and_then(|()| bench::speeds(&finished).ok_or("it printed no result".into()));
-                Ok(speeds.map_err(|reason| CheckError::Bench { side: name.clone(), reason })?)
+                let speeds = finished
+                    .success()
+                    .and_then(|()| bench::speeds(&finished).ok_or("it printed no result".into()));
+                Ok(speeds.map_err(|reason| CheckError::Bench {
+                    side: name.clone(),
+                    reason,
+                })?)
             })
         };
         let (mut race, measure_a, measure_b) = (Race::default(), measurer(&a)?, measurer(&b)?);
         left_out.mention(&*cx.progress);
-        Hooks { cx, check: &check, variant: &a.build.variant }
-            .around(|| race.run(bench::rounds(&check), [&measure_a, &measure_b]))?;
+        Hooks {
+            cx,
+            check: &check,
+            variant: &a.build.variant,
+        }
+        .around(|| race.run(bench::rounds(&check), [&measure_a, &measure_b]))?;
 
         let (results, names, differences) = (race.results(), [a.name, b.name], a.differences(&b));
-        if results.iter().any(|result| result.is_tie && result.change.abs() > LARGE_CHANGE) {
-            cx.progress.note("the runs were too noisy to tell; close other programs, or raise --rounds");
+        if results
+            .iter()
+            .any(|result| result.is_tie && result.change.abs() > LARGE_CHANGE)
+        {
+            cx.progress
+                .note("the runs were too noisy to tell; close other programs, or raise --rounds");
         }
-        let side =
-            |side: &Side<'_>| json!({ "id": side.build.id(), "variant": side.build.variant, "device": side.device });
-        let document =
-            json!({ "a": side(&a), "b": side(&b), "model": model, "results": results, "differences": differences });
+        let side = |side: &Side<'_>| json!({ "id": side.build.id(), "variant": side.build.variant, "device": side.device });
+        let document = json!({ "a": side(&a), "b": side(&b), "model": model, "results": results, "differences": differences });
         app.report(&document, || {
             if self.markdown {
                 as_markdown(names, &results)
@@ -112,12 +174,20 @@ impl Args {
             }
             match &differences[..] {
                 [] => out!("\nThe two have the same inputs."),
-                lines => out!("\nThey differ in ({} -> {}):\n- {}", a.name, b.name, lines.join("\n- ")),
+                lines => out!(
+                    "\nThey differ in ({} -> {}):\n- {}",
+                    a.name,
+                    b.name,
+                    lines.join("\n- ")
+                ),
             }
         })?;
         let svg = self.svg.map(|path| cx.host.anchor(&cx.host.cwd, &path));
         Ok(svg.map_or(Ok(()), |path| {
-            write_atomically(&path, chart::svg(crate::host::file_name(model), names, &results))
+            write_atomically(
+                &path,
+                chart::svg(crate::host::file_name(model), names, &results),
+            )
         })?)
     }
 }
@@ -128,17 +198,36 @@ fn figure(speed: Spread) -> String {
 
 pub fn change(result: &Comparison) -> String {
     let percent = result.change * 100.0;
-    if result.is_tie { format!("tie ({percent:+.1}%)") } else { format!("{percent:+.1}%") }
+    if result.is_tie {
+        format!("tie ({percent:+.1}%)")
+    } else {
+        format!("{percent:+.1}%")
+    }
 }
 
 fn with_bars(names: [&str; 2], results: &[Comparison]) {
     let rows = results.iter().flat_map(|result| {
-        let same_kind = results.iter().filter(|other| other.test.kind() == result.test.kind());
-        let fastest = same_kind.map(|other| other.a.mean.max(other.b.mean)).fold(0.0, f64::max);
-        let bar = |speed: Spread| style("█".repeat((speed.mean / fastest * BAR_WIDTH).ceil() as usize));
-        let (kind, depth) = (result.test.kind().to_owned(), result.test.n_depth.to_string());
+        let same_kind = results
+            .iter()
+            .filter(|other| other.test.kind() == result.test.kind());
+        let fastest = same_kind
+            .map(|other| other.a.mean.max(other.b.mean))
+            .fold(0.0, f64::max);
+        let bar =
+            |speed: Spread| style("█".repeat((speed.mean / fastest * BAR_WIDTH).ceil() as usize));
+        let (kind, depth) = (
+            result.test.kind().to_owned(),
+            result.test.n_depth.to_string(),
+        );
         [
-            [kind, depth, names[0].into(), figure(result.a), bar(result.a).blue().to_string(), String::new()],
+            [
+                kind,
+                depth,
+                names[0].into(),
+                figure(result.a),
+                bar(result.a).blue().to_string(),
+                String::new(),
+            ],
             [
                 String::new(),
                 String::new(),
@@ -155,6 +244,13 @@ fn with_bars(names: [&str; 2], results: &[Comparison]) {
 fn as_markdown([a, b]: [&str; 2], results: &[Comparison]) {
     out!("| test | depth | {a} (t/s) | {b} (t/s) | change |\n| --- | ---: | ---: | ---: | ---: |");
     for it in results {
-        out!("| {} | {} | {} | {} | {} |", it.test.kind(), it.test.n_depth, figure(it.a), figure(it.b), change(it));
+        out!(
+            "| {} | {} | {} | {} | {} |",
+            it.test.kind(),
+            it.test.n_depth,
+            figure(it.a),
+            figure(it.b),
+            change(it)
+        );
     }
 }

@@ -23,8 +23,15 @@ enum Shell {
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
         let (_, runtime) = run::runtime(app, self.build.as_deref())?;
-        let logs_in_with_fish = || app.cx.host.var("SHELL").is_some_and(|shell| shell.ends_with("/fish"));
-        let is_fish = self.shell.map_or_else(logs_in_with_fish, |shell| shell == Shell::Fish);
+        let logs_in_with_fish = || {
+            app.cx
+                .host
+                .var("SHELL")
+                .is_some_and(|shell| shell.ends_with("/fish"))
+        };
+        let is_fish = self
+            .shell
+            .map_or_else(logs_in_with_fish, |shell| shell == Shell::Fish);
         app.report(&runtime.changes, || {
             for (name, value) in &runtime.changes {
                 match (value, is_fish) {

@@ -24,15 +24,20 @@ pub struct Args {
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{0}")]
-#[diagnostic(code(usage), help("give a log file, or pipe one into `rocbake explain -`"))]
+#[diagnostic(
+    code(usage),
+    help("give a log file, or pipe one into `rocbake explain -`")
+)]
 struct NoLog(String);
 
 impl Problem for NoLog {}
 
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
-        let diagnosis =
-            diagnose::explain(BufReader::with_capacity(1 << 18, self.open(app)?), &Distro::of(&app.cx.host))?;
+        let diagnosis = diagnose::explain(
+            BufReader::with_capacity(1 << 18, self.open(app)?),
+            &Distro::of(&app.cx.host),
+        )?;
         app.report(&diagnosis, || in_words(&diagnosis))
     }
 
@@ -42,13 +47,20 @@ impl Args {
             Some(path) => path,
             None if is_fed() => return Ok(Box::new(io::stdin())),
             None => {
-                let last =
-                    app.cx.store.last_failure().ok_or_else(|| NoLog("no build has failed in this store".into()))?;
-                app.cx.progress.note(format!("reading {}", app.short(&last)));
+                let last = app
+                    .cx
+                    .store
+                    .last_failure()
+                    .ok_or_else(|| NoLog("no build has failed in this store".into()))?;
+                app.cx
+                    .progress
+                    .note(format!("reading {}", app.short(&last)));
                 last
             }
         };
-        Ok(Box::new(fs_err::File::open(path).map_err(|error| NoLog(error.to_string()))?))
+        Ok(Box::new(
+            fs_err::File::open(path).map_err(|error| NoLog(error.to_string()))?,
+        ))
     }
 }
 
@@ -56,14 +68,30 @@ impl Args {
 fn is_fed() -> bool {
     let (answer, asked) = mpsc::channel();
     !io::stdin().is_terminal() && {
-        std::thread::spawn(move || answer.send(io::stdin().lock().fill_buf().is_ok_and(|start| !start.is_empty())));
+        std::thread::spawn(move || {
+            answer.send(
+                io::stdin()
+                    .lock()
+                    .fill_buf()
+                    .is_ok_and(|start| !start.is_empty()),
+            )
+        });
         asked.recv_timeout(Duration::from_secs(3)) == Ok(true)
     }
 }
 
-fn in_words(Diagnosis { findings, first_error }: &Diagnosis) {
+fn in_words(
+    Diagnosis {
+        findings,
+        first_error,
+    }: &Diagnosis,
+) {
     for (index, finding) in findings.iter().enumerate() {
-        out!("{}{}", if index == 0 { "" } else { "\n" }, style(&finding.id).red().bold());
+        out!(
+            "{}{}",
+            if index == 0 { "" } else { "\n" },
+            style(&finding.id).red().bold()
+        );
         let lines = [
             ("line", finding.line.as_ref()),
             ("cause", Some(&finding.cause)),
@@ -71,12 +99,24 @@ fn in_words(Diagnosis { findings, first_error }: &Diagnosis) {
             ("report", finding.report.as_ref()),
         ];
         for (label, text) in lines {
-            text.inspect(|text| out!("{}", print::labelled(style(format!("  {label:7}")).dim(), text)));
+            text.inspect(|text| {
+                out!(
+                    "{}",
+                    print::labelled(style(format!("  {label:7}")).dim(), text)
+                )
+            });
         }
     }
-    let is_shown = |error: &str| findings.iter().filter_map(|it| it.line.as_ref()).any(|line| error.contains(line));
+    let is_shown = |error: &str| {
+        findings
+            .iter()
+            .filter_map(|it| it.line.as_ref())
+            .any(|line| error.contains(line))
+    };
     match (first_error, findings.is_empty()) {
-        (Some(error), true) => out!("rocbake does not know this failure. The first error is:\n  {error}"),
+        (Some(error), true) => {
+            out!("rocbake does not know this failure. The first error is:\n  {error}")
+        }
         (Some(error), false) if !is_shown(error) => out!("\nThe log's first error is:\n  {error}"),
         (None, true) => out!("This log shows no error that rocbake can find."),
         (_, false) => {}

@@ -19,7 +19,9 @@ pub struct Fetch {
 
 /// Move a variant's pins to today's versions, and fetch them
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  rocbake update && rocbake build\n  rocbake update --only source")]
+#[command(
+    after_help = "Examples:\n  rocbake update && rocbake build\n  rocbake update --only source"
+)]
 pub struct Update {
     /// Move only this one
     #[arg(long, conflicts_with = "locked")]
@@ -48,7 +50,13 @@ fn fetch(app: &mut App, args: &RecipeArgs, refresh: Option<Refresh>) -> Result<(
     let ready = args.resolving(cx, &variant, refresh, |resolver| {
         // A machine that only fetches needs no compiler.
         let tools = pipeline::find_tools(cx, recipe).ok();
-        pipeline::preflight(cx, recipe, pipeline::pin(&variant, resolver)?, tools.as_ref())?.acquire(resolver)
+        pipeline::preflight(
+            cx,
+            recipe,
+            pipeline::pin(&variant, resolver)?,
+            tools.as_ref(),
+        )?
+        .acquire(resolver)
     })?;
     let pins = &ready.checked.pins;
     activate::record_pins(cx, &variant, pins)?;
@@ -62,7 +70,9 @@ fn fetch(app: &mut App, args: &RecipeArgs, refresh: Option<Refresh>) -> Result<(
             None => out!("Fetched all that {name} needs"),
         }
         print::facts(
-            show::facts(recipe, pins, &ready.checked.source.outcomes).into_iter().chain([("lock", app.short(&lock))]),
+            show::facts(recipe, pins, &ready.checked.source.outcomes)
+                .into_iter()
+                .chain([("lock", app.short(&lock))]),
         );
         out!("\nNext: rocbake build {name}");
     })

@@ -26,22 +26,40 @@ pub struct Args {
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
         let store = &app.cx.store;
-        self.forget.iter().try_for_each(|variant| activate::forget(&app.cx, variant))?;
-        let removed = Sweep { keep: self.keep, dry_run: self.dry_run }.run(store)?;
+        self.forget
+            .iter()
+            .try_for_each(|variant| activate::forget(&app.cx, variant))?;
+        let removed = Sweep {
+            keep: self.keep,
+            dry_run: self.dry_run,
+        }
+        .run(store)?;
         let freed: u64 = removed.iter().map(|removal| removal.size).sum();
-        app.report(&json!({ "dry_run": self.dry_run, "removed": removed, "freed": freed }), || {
-            if removed.is_empty() {
-                return out!("There is nothing to remove.");
-            }
-            out!(
-                "{} {} in {}",
-                if self.dry_run { "Would free" } else { "Freed" },
-                print::size(freed),
-                app.short(store.root())
-            );
-            let name =
-                |path: &std::path::Path| format!("  {:.40}", path.strip_prefix(store.root()).unwrap_or(path).display());
-            print::table(&[], removed.iter().map(|removal| [name(&removal.path), print::size(removal.size)]));
-        })
+        app.report(
+            &json!({ "dry_run": self.dry_run, "removed": removed, "freed": freed }),
+            || {
+                if removed.is_empty() {
+                    return out!("There is nothing to remove.");
+                }
+                out!(
+                    "{} {} in {}",
+                    if self.dry_run { "Would free" } else { "Freed" },
+                    print::size(freed),
+                    app.short(store.root())
+                );
+                let name = |path: &std::path::Path| {
+                    format!(
+                        "  {:.40}",
+                        path.strip_prefix(store.root()).unwrap_or(path).display()
+                    )
+                };
+                print::table(
+                    &[],
+                    removed
+                        .iter()
+                        .map(|removal| [name(&removal.path), print::size(removal.size)]),
+                );
+            },
+        )
     }
 }

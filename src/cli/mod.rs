@@ -66,7 +66,13 @@ struct Cli {
     #[arg(short, long, global = true, help_heading = "Output")]
     quiet: bool,
     /// Also print what cmake and the compilers say
-    #[arg(short, long, global = true, help_heading = "Output", conflicts_with = "quiet")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        help_heading = "Output",
+        conflicts_with = "quiet"
+    )]
     verbose: bool,
 }
 
@@ -100,7 +106,9 @@ enum Command {
     Bundle(bundle::Args),
     Gc(gc::Args),
     /// Print completions for a shell
-    #[command(after_help = "Example:\n  rocbake completions fish > ~/.config/fish/completions/rocbake.fish")]
+    #[command(
+        after_help = "Example:\n  rocbake completions fish > ~/.config/fish/completions/rocbake.fish"
+    )]
     Completions {
         shell: clap_complete::Shell,
     },
@@ -118,7 +126,17 @@ impl App {
         let host = Host::read()?;
         let config = Config::load(&host)?;
         let (store, http) = (Store::new(&host.store_root()), Http::new(config.download));
-        Ok(Self { cx: Context { host, config, store, http, progress: terminal.clone() }, terminal, json: cli.json })
+        Ok(Self {
+            cx: Context {
+                host,
+                config,
+                store,
+                http,
+                progress: terminal.clone(),
+            },
+            terminal,
+            json: cli.json,
+        })
     }
 
     /// Prints `document` for `--json`, and otherwise leaves it to `in_words`.
@@ -133,8 +151,14 @@ impl App {
 
     /// A path as the user would type it.
     fn short(&self, path: &std::path::Path) -> String {
-        let below_home = path.strip_prefix(&self.cx.host.home).ok().filter(|_| self.cx.host.home.parent().is_some());
-        below_home.map_or_else(|| path.display().to_string(), |below| format!("~/{}", below.display()))
+        let below_home = path
+            .strip_prefix(&self.cx.host.home)
+            .ok()
+            .filter(|_| self.cx.host.home.parent().is_some());
+        below_home.map_or_else(
+            || path.display().to_string(),
+            |below| format!("~/{}", below.display()),
+        )
     }
 }
 
@@ -194,8 +218,9 @@ pub fn main() -> ExitCode {
 fn handle_interrupts(terminal: Arc<Terminal>) -> Arc<AtomicBool> {
     let interrupted = Arc::new(AtomicBool::new(false));
     let hang_up = (!tether::ignores_hang_up()).then_some(SIGHUP);
-    let signals = signal_hook::flag::register(SIGINT, interrupted.clone())
-        .and_then(|_| signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up)));
+    let signals = signal_hook::flag::register(SIGINT, interrupted.clone()).and_then(|_| {
+        signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up))
+    });
     if let Ok(mut signals) = signals {
         std::thread::spawn(move || {
             signals.forever().next();

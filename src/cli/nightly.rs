@@ -39,7 +39,11 @@ pub struct Args {
 
 /// The recipes that were named, or the default one.
 pub fn or_default(recipes: &[String]) -> Vec<Option<&str>> {
-    if recipes.is_empty() { vec![None] } else { recipes.iter().map(|recipe| Some(recipe.as_str())).collect() }
+    if recipes.is_empty() {
+        vec![None]
+    } else {
+        recipes.iter().map(|recipe| Some(recipe.as_str())).collect()
+    }
 }
 
 impl Args {
@@ -49,41 +53,80 @@ impl Args {
         }
         self.flags.resources.apply(&mut app.cx);
         let cx = &app.cx;
-        let _guard = cx.store.lock(&history::path(&cx.store), "running a nightly", &*cx.progress)?;
+        let _guard = cx.store.lock(
+            &history::path(&cx.store),
+            "running a nightly",
+            &*cx.progress,
+        )?;
         let mut nights = Vec::new();
         for recipe in or_default(&self.recipes) {
             let night = match self.flags.load(cx, recipe) {
                 Ok(variant) => {
-                    let settings = self.gates.unchecked_over(&cx.host, variant.settings.clone());
-                    let refresh = if self.flags.locked { Refresh::default() } else { refresh(self.only) };
-                    Watch { cx, variant: &variant, settings, refresh, retries: self.retry }.run()
+                    let settings = self
+                        .gates
+                        .unchecked_over(&cx.host, variant.settings.clone());
+                    let refresh = if self.flags.locked {
+                        Refresh::default()
+                    } else {
+                        refresh(self.only)
+                    };
+                    Watch {
+                        cx,
+                        variant: &variant,
+                        settings,
+                        refresh,
+                        retries: self.retry,
+                    }
+                    .run()
                 }
                 // One broken recipe must not cost the others their night.
-                Err(error) if self.recipes.len() > 1 => Night::failed(recipe.unwrap_or_default(), &error),
+                Err(error) if self.recipes.len() > 1 => {
+                    Night::failed(recipe.unwrap_or_default(), &error)
+                }
                 Err(error) => return Err(error),
             };
             history::append(&cx.store, &night)?;
             nights.push(night);
         }
         // Tonight's builds are leased, so one that was held stays for `compare` and `bisect`.
-        if nights.iter().any(|night| night.outcome != Outcome::Unchanged)
-            && let Err(error) = (Sweep { keep: self.keep, dry_run: false }).run(&cx.store)
+        if nights
+            .iter()
+            .any(|night| night.outcome != Outcome::Unchanged)
+            && let Err(error) = (Sweep {
+                keep: self.keep,
+                dry_run: false,
+            })
+            .run(&cx.store)
         {
-            cx.progress.warn(format!("old builds could not be removed: {error}"));
+            cx.progress
+                .warn(format!("old builds could not be removed: {error}"));
         }
         app.report(&nights, || {
             for night in &nights {
-                let id = night.id.as_ref().map(|id| format!(" ({id})")).unwrap_or_default();
-                out!("{} {}{id}\n{}", outcome(night), night.variant, print::labelled(" ", &night.detail));
+                let id = night
+                    .id
+                    .as_ref()
+                    .map(|id| format!(" ({id})"))
+                    .unwrap_or_default();
+                out!(
+                    "{} {}{id}\n{}",
+                    outcome(night),
+                    night.variant,
+                    print::labelled(" ", &night.detail)
+                );
                 print_gates(&night.gates);
             }
         })?;
-        Ok(Verdict::of(nights.iter().all(|night| night.outcome.is_good())))
+        Ok(Verdict::of(
+            nights.iter().all(|night| night.outcome.is_good()),
+        ))
     }
 
     fn show_history(&self, app: &App) -> Result<()> {
         let name = |recipe: &String| {
-            self.flags.load(&app.cx, Some(recipe)).map_or(recipe.clone(), |variant| variant.name.to_string())
+            self.flags
+                .load(&app.cx, Some(recipe))
+                .map_or(recipe.clone(), |variant| variant.name.to_string())
         };
         let names: Vec<_> = self.recipes.iter().map(name).collect();
         let mut nights = history::read(&app.cx.store);
@@ -94,7 +137,12 @@ impl Args {
             }
             let rows = nights.iter().map(|night| {
                 let detail = night.detail.lines().next().unwrap_or_default().to_owned();
-                [night.time.strftime("%F %R").to_string(), night.variant.clone(), outcome(night), detail]
+                [
+                    night.time.strftime("%F %R").to_string(),
+                    night.variant.clone(),
+                    outcome(night),
+                    detail,
+                ]
             });
             print::table(&["TIME (UTC)", "VARIANT", "OUTCOME", "DETAIL"], rows);
         })
@@ -103,5 +151,10 @@ impl Args {
 
 fn outcome(night: &Night) -> String {
     let word = style(night.outcome.word()).bold();
-    if night.outcome.is_good() { word.green() } else { word.red() }.to_string()
+    if night.outcome.is_good() {
+        word.green()
+    } else {
+        word.red()
+    }
+    .to_string()
 }

@@ -32,15 +32,26 @@ pub fn aside(text: impl Display) {
 pub fn labelled(label: impl Display, text: &str) -> String {
     let label = label.to_string();
     let indent = " ".repeat(measure_text_width(&label) + 1);
-    let terminal = console::Term::stderr().size_checked().filter(|_| console::user_attended());
-    let width = terminal.map_or(usize::MAX, |(_, columns)| usize::from(columns).saturating_sub(indent.len()).max(30));
-    let lines: Vec<_> = text.trim_end().lines().flat_map(|line| wrap(line, width)).collect();
+    let terminal = console::Term::stderr()
+        .size_checked()
+        .filter(|_| console::user_attended());
+    let width = terminal.map_or(usize::MAX, |(_, columns)| {
+        usize::from(columns).saturating_sub(indent.len()).max(30)
+    });
+    let lines: Vec<_> = text
+        .trim_end()
+        .lines()
+        .flat_map(|line| wrap(line, width))
+        .collect();
     format!("{label} {}", lines.join(&format!("\n{indent}")))
 }
 
 /// Breaks prose at spaces, but never a command, which has to be copied whole.
 fn wrap(line: &str, width: usize) -> Vec<String> {
-    if [" -y ", "pacman -", "&&", ": rocbake "].iter().any(|command| line.contains(command)) {
+    if [" -y ", "pacman -", "&&", ": rocbake "]
+        .iter()
+        .any(|command| line.contains(command))
+    {
         return vec![line.to_owned()];
     }
     let mut lines: Vec<String> = Vec::new();
@@ -50,7 +61,9 @@ fn wrap(line: &str, width: usize) -> Vec<String> {
         c == ' ' && !is_code
     }) {
         match lines.last_mut() {
-            Some(last) if measure_text_width(last) + measure_text_width(word) < width => *last += &format!(" {word}"),
+            Some(last) if measure_text_width(last) + measure_text_width(word) < width => {
+                *last += &format!(" {word}")
+            }
             _ => lines.push(word.to_owned()),
         }
     }
@@ -58,13 +71,29 @@ fn wrap(line: &str, width: usize) -> Vec<String> {
 }
 
 pub fn error(error: &Error) {
-    aside(labelled(style("error:").for_stderr().red().bold(), &error.to_string()));
+    aside(labelled(
+        style("error:").for_stderr().red().bold(),
+        &error.to_string(),
+    ));
     if let Some(place) = error.place() {
         let margin = " ".repeat(place.line.to_string().len() + 1);
-        let marker = style("^".repeat(place.width.min(100))).for_stderr().red().bold();
-        aside(format!("{margin}--> {}:{}:{}\n{margin} |", place.file, place.line, place.column));
-        aside(format!(" {} | {:.200}", place.line, place.text.replace(char::is_control, " ")));
-        aside(format!("{margin} | {}{marker}", " ".repeat((place.column - 1).min(200))));
+        let marker = style("^".repeat(place.width.min(100)))
+            .for_stderr()
+            .red()
+            .bold();
+        aside(format!(
+            "{margin}--> {}:{}:{}\n{margin} |",
+            place.file, place.line, place.column
+        ));
+        aside(format!(
+            " {} | {:.200}",
+            place.line,
+            place.text.replace(char::is_control, " ")
+        ));
+        aside(format!(
+            "{margin} | {}{marker}",
+            " ".repeat((place.column - 1).min(200))
+        ));
     }
     if let Some(hint) = error.hint() {
         aside(labelled(style("hint:").for_stderr().cyan().bold(), &hint));
@@ -73,13 +102,20 @@ pub fn error(error: &Error) {
 
 /// Columns as wide as their widest cell. An empty `heading` prints none.
 pub fn table<const N: usize>(heading: &[&str], rows: impl IntoIterator<Item = [String; N]>) {
-    let heading = (!heading.is_empty()).then(|| std::array::from_fn(|index| style(heading[index]).bold().to_string()));
+    let heading = (!heading.is_empty())
+        .then(|| std::array::from_fn(|index| style(heading[index]).bold().to_string()));
     let rows: Vec<[String; N]> = heading.into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|index| rows.iter().map(|row| measure_text_width(&row[index])).max().unwrap_or(0));
+    let widths: [usize; N] = std::array::from_fn(|index| {
+        rows.iter()
+            .map(|row| measure_text_width(&row[index]))
+            .max()
+            .unwrap_or(0)
+    });
     for row in rows {
-        let cells =
-            row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None).into_owned());
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| pad_str(cell, width, Alignment::Left, None).into_owned());
         out!("{}", cells.collect::<Vec<_>>().join("  ").trim_end());
     }
 }
@@ -87,12 +123,19 @@ pub fn table<const N: usize>(heading: &[&str], rows: impl IntoIterator<Item = [S
 /// Indented lines of a name and a value. Those without a value are left out.
 pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, String)>) {
     let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());
-    table(&[], facts.map(|(name, value)| [format!("  {}", style(name).dim()), value]));
+    table(
+        &[],
+        facts.map(|(name, value)| [format!("  {}", style(name).dim()), value]),
+    );
 }
 
 pub fn duration(seconds: f64) -> String {
     let whole = seconds.round() as u64;
-    if seconds < 60.0 { format!("{seconds:.1}s") } else { format!("{}m {:02}s", whole / 60, whole % 60) }
+    if seconds < 60.0 {
+        format!("{seconds:.1}s")
+    } else {
+        format!("{}m {:02}s", whole / 60, whole % 60)
+    }
 }
 
 pub fn size(bytes: u64) -> String {

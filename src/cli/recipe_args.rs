@@ -36,7 +36,9 @@ pub struct RecipeFlags {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Trial (a variant of its own, which leaves the lock and the current build alone)")]
+#[command(
+    next_help_heading = "Trial (a variant of its own, which leaves the lock and the current build alone)"
+)]
 struct TrialFlags {
     /// This tag, branch, commit or pr/12345 of llama.cpp
     #[arg(long = "ref", value_name = "REF")]
@@ -65,7 +67,9 @@ struct TrialFlags {
 }
 
 fn define(text: &str) -> Result<(String, String), Invalid> {
-    let (name, value) = text.split_once('=').ok_or_else(|| Invalid::new(text, "NAME=VALUE"))?;
+    let (name, value) = text
+        .split_once('=')
+        .ok_or_else(|| Invalid::new(text, "NAME=VALUE"))?;
     recipe::cmake_option(name, value)
 }
 
@@ -74,7 +78,9 @@ fn toolchain(typed: &str, host: &Host) -> Result<ToolchainChoice, Invalid> {
     match (typed.parse(), location.as_path()) {
         (Ok(version), _) => Ok(ToolchainChoice::Version(version)),
         (_, Some(path)) if path.is_dir() => Ok(ToolchainChoice::Path(path.to_owned())),
-        (Err(invalid), Some(path)) if !path.exists() && !typed.contains(['/']) && !typed.ends_with("gz") => {
+        (Err(invalid), Some(path))
+            if !path.exists() && !typed.contains(['/']) && !typed.ends_with("gz") =>
+        {
             Err(invalid)
         }
         _ => Ok(ToolchainChoice::Url(location)),
@@ -87,18 +93,32 @@ impl RecipeFlags {
         let anchor = |location: &Location| host.anchor_location(&host.cwd, location.clone());
         let is_builtin = |patch: &Location| recipe::builtin::PATCHES.get(patch.reveal()).is_ok();
         let is_file = |patch: &Location| {
-            !is_builtin(patch) && (patch.reveal().contains(['/', '.']) || host.cwd.join(patch.reveal()).exists())
+            !is_builtin(patch)
+                && (patch.reveal().contains(['/', '.']) || host.cwd.join(patch.reveal()).exists())
         };
         let trial = Trial {
             name: flags.name.clone(),
             reference: flags.reference.clone(),
             repo: flags.repo.as_ref().map(anchor),
-            source: flags.source.as_ref().map(|path| host.anchor(&host.cwd, path)),
-            rocm: flags.rocm.as_ref().map(|typed| toolchain(typed, host)).transpose()?,
+            source: flags
+                .source
+                .as_ref()
+                .map(|path| host.anchor(&host.cwd, path)),
+            rocm: flags
+                .rocm
+                .as_ref()
+                .map(|typed| toolchain(typed, host))
+                .transpose()?,
             patches: flags
                 .patches
                 .iter()
-                .map(|patch| if is_file(patch) { anchor(patch) } else { patch.clone() })
+                .map(|patch| {
+                    if is_file(patch) {
+                        anchor(patch)
+                    } else {
+                        patch.clone()
+                    }
+                })
                 .collect(),
             no_patches: flags.no_patches.clone(),
             defines: flags.defines.iter().cloned().collect(),
@@ -122,7 +142,10 @@ pub enum Only {
 }
 
 pub fn refresh(only: Option<Only>) -> Refresh {
-    Refresh { rocm: only != Some(Only::Source), source: only != Some(Only::Rocm) }
+    Refresh {
+        rocm: only != Some(Only::Source),
+        source: only != Some(Only::Rocm),
+    }
 }
 
 impl RecipeArgs {
@@ -141,10 +164,21 @@ impl RecipeArgs {
     ) -> Result<T> {
         let locked = self.flags.locked;
         let stays = locked || cx.http.offline;
-        let refresh =
-            refresh.unwrap_or_else(|| if stays { Refresh::default() } else { Refresh::for_flags_of(variant) });
+        let refresh = refresh.unwrap_or_else(|| {
+            if stays {
+                Refresh::default()
+            } else {
+                Refresh::for_flags_of(variant)
+            }
+        });
         let known: Vec<Pins> = Lock::known(&cx.store, variant)?;
-        work(&Resolver { cx, recipe: &variant.recipe, known: &known, refresh, locked })
-            .map_err(|error| variant.locate(error))
+        work(&Resolver {
+            cx,
+            recipe: &variant.recipe,
+            known: &known,
+            refresh,
+            locked,
+        })
+        .map_err(|error| variant.locate(error))
     }
 }

@@ -26,21 +26,39 @@ pub struct Args {
 /// A build and its environment. The user is told what that overrules.
 pub fn runtime(app: &App, build: Option<&str>) -> Result<(Build, Runtime)> {
     let build = app.cx.store.find_build(build)?;
-    let runtime = Runtime::new(&app.cx, &build, &app.cx.store.state()?.settings(&build.variant).env)?;
-    runtime.notes.iter().for_each(|note| app.cx.progress.note(note));
+    let runtime = Runtime::new(
+        &app.cx,
+        &build,
+        &app.cx.store.state()?.settings(&build.variant).env,
+    )?;
+    runtime
+        .notes
+        .iter()
+        .for_each(|note| app.cx.progress.note(note));
     Ok((build, runtime))
 }
 
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
         let (build, runtime) = runtime(app, self.build.as_deref())?;
-        let [program, arguments @ ..] = &self.command[..] else { return Ok(()) };
+        let [program, arguments @ ..] = &self.command[..] else {
+            return Ok(());
+        };
         let name = program.to_string_lossy().into_owned();
-        let mut command = std::process::Command::new(build.program(&name).map_or(program.clone(), Into::into));
+        let mut command =
+            std::process::Command::new(build.program(&name).map_or(program.clone(), Into::into));
         runtime.apply(command.args(arguments));
         let reason = command.exec();
-        let hint =
-            text::suggest(&name, build.programs(), &format!("this build has: {}", text::join(build.programs(), ", ")));
-        Err(RuntimeError::NoProgram { program: name, reason, hint }.into())
+        let hint = text::suggest(
+            &name,
+            build.programs(),
+            &format!("this build has: {}", text::join(build.programs(), ", ")),
+        );
+        Err(RuntimeError::NoProgram {
+            program: name,
+            reason,
+            hint,
+        }
+        .into())
     }
 }

@@ -69,13 +69,19 @@ impl Args {
             let was_there = schedule::installed(host).is_some();
             schedule::uninstall(host)?;
             return app.report(&json!({ "installed": false }), || {
-                out!("{}", if was_there { "Removed the timer." } else { "No timer is installed." })
+                out!(
+                    "{}",
+                    if was_there {
+                        "Removed the timer."
+                    } else {
+                        "No timer is installed."
+                    }
+                )
             });
         }
         if !self.show {
             let schedule = self.schedule(&app.cx)?;
-            let document =
-                json!({ "units": std::collections::BTreeMap::from(schedule.units()), "cron": schedule.cron_line() });
+            let document = json!({ "units": std::collections::BTreeMap::from(schedule.units()), "cron": schedule.cron_line() });
             match (self.cron, self.print) {
                 (true, _) => return app.report(&document, || out!("{}", schedule.cron_line())),
                 (_, true) => return app.report(&document, || print_units(&schedule.units())),
@@ -83,8 +89,11 @@ impl Args {
             }
         }
 
-        let (units, next, needs_lingering) =
-            (schedule::installed(host), schedule::next_run(host), schedule::needs_lingering(host));
+        let (units, next, needs_lingering) = (
+            schedule::installed(host),
+            schedule::next_run(host),
+            schedule::needs_lingering(host),
+        );
         if units.is_some() && needs_lingering {
             app.cx
                 .progress
@@ -92,7 +101,9 @@ impl Args {
         }
         let document = json!({ "installed": units.is_some(), "next": next, "needs_lingering": needs_lingering });
         app.report(&document, || {
-            let Some(units) = &units else { return out!("No timer is installed. `rocbake schedule` installs one.") };
+            let Some(units) = &units else {
+                return out!("No timer is installed. `rocbake schedule` installs one.");
+            };
             if self.show {
                 print_units(units);
             }
@@ -103,10 +114,17 @@ impl Args {
     }
 
     fn schedule(&self, cx: &Context) -> Result<Schedule> {
-        let (host, text) = (&cx.host, |path: &std::path::Path| path.to_string_lossy().into_owned());
-        let model = self.model.as_ref().map(|model| host.anchor(&host.cwd, model));
+        let (host, text) = (&cx.host, |path: &std::path::Path| {
+            path.to_string_lossy().into_owned()
+        });
+        let model = self
+            .model
+            .as_ref()
+            .map(|model| host.anchor(&host.cwd, model));
         let mut command = vec![text(&host.exe), "nightly".to_owned()];
-        let variants = or_default(&self.recipes).into_iter().map(|recipe| self.flags.load(cx, recipe));
+        let variants = or_default(&self.recipes)
+            .into_iter()
+            .map(|recipe| self.flags.load(cx, recipe));
         let variants = variants.collect::<Result<Vec<_>>>()?;
         for variant in &variants {
             match model.as_ref().or(variant.settings.check.model.as_ref()) {
@@ -114,38 +132,80 @@ impl Args {
                 Some(model) if model.is_file() => {}
                 Some(model) => return Err(CheckError::NoSuchModel(model.clone()).into()),
                 None => {
-                    let what = format!("to catch wrong output and lost speed, the nightly of {}", variant.name);
-                    return Err(CheckError::NoModel { what, otherwise: "; or add --no-model to do without" }.into());
+                    let what = format!(
+                        "to catch wrong output and lost speed, the nightly of {}",
+                        variant.name
+                    );
+                    return Err(CheckError::NoModel {
+                        what,
+                        otherwise: "; or add --no-model to do without",
+                    }
+                    .into());
                 }
             }
             command.push(argument_for(cx, variant)?);
         }
         if let (Some(current), Some(first)) = (cx.store.state()?.current, variants.first())
-            && variants.iter().all(|variant| variant.name != current.variant)
+            && variants
+                .iter()
+                .all(|variant| variant.name != current.variant)
         {
             cx.progress.warn(format!(
                 "these nights will not move the current build, which is {}; to change that, run: rocbake build {}",
                 current.variant, first.name
             ));
         }
-        let only = self.only.and_then(|only| only.to_possible_value()).map(|only| only.get_name().to_owned());
+        let only = self
+            .only
+            .and_then(|only| only.to_possible_value())
+            .map(|only| only.get_name().to_owned());
         let jobs = self.flags.resources.jobs.map(|jobs| jobs.to_string());
-        let options = [("--model", model.as_deref().map(text)), ("--only", only), ("--jobs", jobs)];
-        command.extend(options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten());
-        command.extend((!self.args.is_empty()).then(|| "--".to_owned()).into_iter().chain(self.args.clone()));
+        let options = [
+            ("--model", model.as_deref().map(text)),
+            ("--only", only),
+            ("--jobs", jobs),
+        ];
+        command.extend(
+            options
+                .into_iter()
+                .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
+                .flatten(),
+        );
+        command.extend(
+            (!self.args.is_empty())
+                .then(|| "--".to_owned())
+                .into_iter()
+                .chain(self.args.clone()),
+        );
 
-        let mut env = vec![("ROCBAKE_HOME", text(cx.store.root())), ("XDG_CONFIG_HOME", text(&host.config_home()))];
+        let mut env = vec![
+            ("ROCBAKE_HOME", text(cx.store.root())),
+            ("XDG_CONFIG_HOME", text(&host.config_home())),
+        ];
         env.extend(host.var("PATH").map(|path| ("PATH", path.to_owned())));
-        Ok(Schedule { at: self.at, command, env })
+        Ok(Schedule {
+            at: self.at,
+            command,
+            env,
+        })
     }
 }
 
 /// One word that names the variant from any folder.
 fn argument_for(cx: &Context, variant: &Variant) -> Result<String> {
     let selection = &variant.selection;
-    let is_spelt_out = selection.trial.is_none() && !selection.profiles.iter().any(|profile| profile.contains('/'));
-    match (&selection.recipe, variant.name.strip_prefix(&*variant.recipe_name)) {
-        (RecipeRef::File(path), Some(layers)) if is_spelt_out => return Ok(format!("{}{layers}", path.display())),
+    let is_spelt_out = selection.trial.is_none()
+        && !selection
+            .profiles
+            .iter()
+            .any(|profile| profile.contains('/'));
+    match (
+        &selection.recipe,
+        variant.name.strip_prefix(&*variant.recipe_name),
+    ) {
+        (RecipeRef::File(path), Some(layers)) if is_spelt_out => {
+            return Ok(format!("{}{layers}", path.display()));
+        }
         (RecipeRef::Builtin(_), _) if is_spelt_out => {}
         // Only the store can remember what this name stands for.
         _ => cx.store.update(|state| {
@@ -157,5 +217,7 @@ fn argument_for(cx: &Context, variant: &Variant) -> Result<String> {
 }
 
 fn print_units(units: &[(&str, String)]) {
-    units.iter().for_each(|(name, text)| out!("# {name}\n{text}"));
+    units
+        .iter()
+        .for_each(|(name, text)| out!("# {name}\n{text}"));
 }

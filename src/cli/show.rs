@@ -17,21 +17,58 @@ pub struct Args {
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
         let build = app.cx.store.find_build(self.build.as_deref())?;
-        let (manifest, is_current) = (&build.manifest, app.cx.store.state()?.is_current(build.id()));
-        app.report(&merged(json!(manifest), document(&build, is_current)), || {
-            out!("{} ({}){}", build.variant, build.id(), if is_current { ", current" } else { "" });
-            let more = [
-                ("options", join(manifest.recipe.cmake.iter().map(|(name, value)| format!("{name}={value}")), " ")),
-                ("HIP flags", manifest.recipe.hip_flags.join(" ")),
-                ("repository", manifest.pins.source.asked.location().to_string()),
-                ("tarball", manifest.pins.toolchain.url.to_string()),
-                ("compiler", manifest.tools.get("g++").cloned().unwrap_or_default()),
-                ("made", manifest.created.map(|time| time.strftime("%F %R UTC").to_string()).unwrap_or_default()),
-                ("programs", join(build.programs(), " ")),
-                ("manifest", app.short(&build.path.join(Build::MANIFEST))),
-            ];
-            print::facts(facts(&manifest.recipe, &manifest.pins, &manifest.patches).into_iter().chain(more));
-        })
+        let (manifest, is_current) = (
+            &build.manifest,
+            app.cx.store.state()?.is_current(build.id()),
+        );
+        app.report(
+            &merged(json!(manifest), document(&build, is_current)),
+            || {
+                out!(
+                    "{} ({}){}",
+                    build.variant,
+                    build.id(),
+                    if is_current { ", current" } else { "" }
+                );
+                let more = [
+                    (
+                        "options",
+                        join(
+                            manifest
+                                .recipe
+                                .cmake
+                                .iter()
+                                .map(|(name, value)| format!("{name}={value}")),
+                            " ",
+                        ),
+                    ),
+                    ("HIP flags", manifest.recipe.hip_flags.join(" ")),
+                    (
+                        "repository",
+                        manifest.pins.source.asked.location().to_string(),
+                    ),
+                    ("tarball", manifest.pins.toolchain.url.to_string()),
+                    (
+                        "compiler",
+                        manifest.tools.get("g++").cloned().unwrap_or_default(),
+                    ),
+                    (
+                        "made",
+                        manifest
+                            .created
+                            .map(|time| time.strftime("%F %R UTC").to_string())
+                            .unwrap_or_default(),
+                    ),
+                    ("programs", join(build.programs(), " ")),
+                    ("manifest", app.short(&build.path.join(Build::MANIFEST))),
+                ];
+                print::facts(
+                    facts(&manifest.recipe, &manifest.pins, &manifest.patches)
+                        .into_iter()
+                        .chain(more),
+                );
+            },
+        )
     }
 }
 
@@ -45,7 +82,14 @@ pub fn merged(mut base: Value, more: Value) -> Value {
 
 /// What `build`, `show` and `list` say of a build in JSON.
 pub fn document(build: &Build, is_current: bool) -> Value {
-    let Manifest { id, recipe, pins, patches, created, .. } = &build.manifest;
+    let Manifest {
+        id,
+        recipe,
+        pins,
+        patches,
+        created,
+        ..
+    } = &build.manifest;
     let own = json!({
         "id": id, "variant": build.variant, "path": build.path, "current": is_current, "created": created,
         "patches": patches,
@@ -69,12 +113,34 @@ pub fn inputs(recipe: &Recipe, pins: &Pins) -> Value {
     })
 }
 
-pub fn facts(recipe: &Recipe, pins: &Pins, patches: &[crate::model::PatchOutcome]) -> [(&'static str, String); 5] {
+pub fn facts(
+    recipe: &Recipe,
+    pins: &Pins,
+    patches: &[crate::model::PatchOutcome],
+) -> [(&'static str, String); 5] {
     [
-        ("GPU", join(recipe.targets.iter().map(|target| format!("{target} ({})", target.product())), ", ")),
+        (
+            "GPU",
+            join(
+                recipe
+                    .targets
+                    .iter()
+                    .map(|target| format!("{target} ({})", target.product())),
+                ", ",
+            ),
+        ),
         ("llama.cpp", pins.built_source().to_string()),
-        ("ROCm", pins.toolchain.version.as_ref().map_or_else(|| pins.toolchain.url.file_name(), ToString::to_string)),
-        ("rocWMMA", if recipe.rocwmma { "on" } else { "off" }.to_owned()),
+        (
+            "ROCm",
+            pins.toolchain
+                .version
+                .as_ref()
+                .map_or_else(|| pins.toolchain.url.file_name(), ToString::to_string),
+        ),
+        (
+            "rocWMMA",
+            if recipe.rocwmma { "on" } else { "off" }.to_owned(),
+        ),
         ("patches", join(patches, ", ")),
     ]
 }

@@ -47,14 +47,23 @@ fn verb(step: Step) -> &'static str {
 
 fn look(template: &str) -> ProgressStyle {
     let style = ProgressStyle::with_template(&format!("{{prefix:>11.cyan}} {template}"));
-    style.expect("the templates are valid").progress_chars("=> ")
+    style
+        .expect("the templates are valid")
+        .progress_chars("=> ")
 }
 
 impl Terminal {
     pub fn new(verbosity: Verbosity) -> Self {
-        let target =
-            if verbosity == Verbosity::Quiet { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
-        Self { verbosity, bars: MultiProgress::with_draw_target(target), record: Mutex::default() }
+        let target = if verbosity == Verbosity::Quiet {
+            ProgressDrawTarget::hidden()
+        } else {
+            ProgressDrawTarget::stderr()
+        };
+        Self {
+            verbosity,
+            bars: MultiProgress::with_draw_target(target),
+            record: Mutex::default(),
+        }
     }
 
     fn record(&self) -> MutexGuard<'_, Record> {
@@ -66,7 +75,10 @@ impl Terminal {
     }
 
     fn say_warning(&self, text: &str) {
-        self.say(print::labelled(style("warning:").for_stderr().yellow().bold(), text));
+        self.say(print::labelled(
+            style("warning:").for_stderr().yellow().bold(),
+            text,
+        ));
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -76,7 +88,9 @@ impl Terminal {
     /// After a long compile they have scrolled out of sight and out of mind.
     pub fn repeat_warnings(&self) {
         let record = self.record();
-        record.warnings[..record.earlier_warnings].iter().for_each(|text| self.say_warning(text));
+        record.warnings[..record.earlier_warnings]
+            .iter()
+            .for_each(|text| self.say_warning(text));
     }
 
     /// How long each step took.
@@ -92,9 +106,14 @@ impl Terminal {
 
     fn start(&self, step: Step, what: &str) {
         if self.verbosity != Verbosity::Quiet {
-            self.say(format!("{:>11} {what}", style(verb(step)).for_stderr().green().bold()));
+            self.say(format!(
+                "{:>11} {what}",
+                style(verb(step)).for_stderr().green().bold()
+            ));
         }
-        let bar = self.bars.add(ProgressBar::no_length().with_style(look("{spinner} {elapsed}")));
+        let bar = self
+            .bars
+            .add(ProgressBar::no_length().with_style(look("{spinner} {elapsed}")));
         bar.set_prefix(format!("{step:?}").to_lowercase());
         if !self.bars.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(120));
@@ -105,7 +124,9 @@ impl Terminal {
     }
 
     fn advance(&self, step: Step, done: u64, total: Option<u64>) {
-        let Some((bar, _)) = self.record().running.get(&step).cloned() else { return };
+        let Some((bar, _)) = self.record().running.get(&step).cloned() else {
+            return;
+        };
         let is_first = bar.length().is_none() && bar.position() == 0;
         bar.set_position(done);
         total.inspect(|total| bar.set_length(*total));
@@ -114,7 +135,9 @@ impl Terminal {
             bar.reset_eta();
             bar.set_style(look(match (step, total) {
                 (Step::Download | Step::Unpack, None) => "{spinner} {bytes}  {bytes_per_sec}",
-                (Step::Download | Step::Unpack, _) => "[{bar:20}] {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left",
+                (Step::Download | Step::Unpack, _) => {
+                    "[{bar:20}] {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left"
+                }
                 _ => "[{bar:20}] {pos}/{len}  {per_sec:1}  {elapsed} so far, {eta} left",
             }));
         }
@@ -135,7 +158,10 @@ impl Progress for Terminal {
                 }
             }
             Event::Note(text) if self.verbosity != Verbosity::Quiet => {
-                self.say(print::labelled(style("note:").for_stderr().cyan().bold(), text));
+                self.say(print::labelled(
+                    style("note:").for_stderr().cyan().bold(),
+                    text,
+                ));
             }
             Event::Warning(text) if !self.warnings().iter().any(|known| known == text) => {
                 self.record().warnings.push(text.to_owned());

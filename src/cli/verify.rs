@@ -21,15 +21,24 @@ impl Args {
         let (manifest, published) = match self.build.as_deref() {
             Some(typed) if typed.contains('/') || typed.ends_with(".json") => {
                 let path = cx.host.anchor(&cx.host.cwd, typed.as_ref());
-                let (file, bin) =
-                    if path.is_dir() { (path.join(Build::MANIFEST), Some(path.join("bin"))) } else { (path, None) };
+                let (file, bin) = if path.is_dir() {
+                    (path.join(Build::MANIFEST), Some(path.join("bin")))
+                } else {
+                    (path, None)
+                };
                 let missing = || StoreError::NoSuchBuild {
                     name: typed.into(),
                     hint: format!("{} does not exist", file.display()),
                 };
-                (read_versioned(&file, Format::Json)?.ok_or_else(missing)?, bin)
+                (
+                    read_versioned(&file, Format::Json)?.ok_or_else(missing)?,
+                    bin,
+                )
             }
-            name => cx.store.find_build(name).map(|build| (build.manifest.clone(), Some(build.bin())))?,
+            name => cx
+                .store
+                .find_build(name)
+                .map(|build| (build.manifest.clone(), Some(build.bin())))?,
         };
         let verification = verify(cx, &manifest, published.as_deref())?;
         app.report(&verification, || in_words(&verification, &manifest.variant))?;
@@ -38,9 +47,17 @@ impl Args {
 }
 
 fn in_words(verification: &Verification, variant: &Name) {
-    let Verification { id, files_compared, differing_files, differing_inputs, .. } = verification;
+    let Verification {
+        id,
+        files_compared,
+        differing_files,
+        differing_inputs,
+        ..
+    } = verification;
     if verification.identical {
-        return out!("Verified {id}: a new build gave the same bytes in all {files_compared} files");
+        return out!(
+            "Verified {id}: a new build gave the same bytes in all {files_compared} files"
+        );
     }
     if verification.method_changed {
         out!("{id} cannot be verified: rocbake's method of building has changed.");

@@ -29,7 +29,10 @@ struct Rule {
     symptom: bool,
     #[serde(default)]
     in_error: bool,
-    #[cfg_attr(not(test), expect(dead_code, reason = "the test of the rules reads them"))]
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "the test of the rules reads them")
+    )]
     samples: Vec<String>,
 }
 
@@ -38,11 +41,16 @@ fn rules() -> Vec<Rule> {
     struct Table {
         rule: Vec<Rule>,
     }
-    toml::from_str::<Table>(include_str!("log_rules.toml")).expect("the embedded rules are valid").rule
+    toml::from_str::<Table>(include_str!("log_rules.toml"))
+        .expect("the embedded rules are valid")
+        .rule
 }
 
 fn pattern(text: &str) -> Regex {
-    RegexBuilder::new(text).unicode(false).build().expect("the embedded patterns are valid")
+    RegexBuilder::new(text)
+        .unicode(false)
+        .build()
+        .expect("the embedded patterns are valid")
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -63,8 +71,17 @@ pub fn explain(mut log: impl BufRead, distro: &Distro) -> io::Result<Diagnosis> 
     let mut reader = Reader::new(distro);
     let colours = pattern(r"\x1b\[[0-9;?]*[A-Za-z]");
     let mut line = Vec::new();
-    while log.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
-        let plain = if line.contains(&0x1b) { colours.replace_all(&line, b"") } else { Cow::from(&line) };
+    while log
+        .by_ref()
+        .take(LONGEST_LINE)
+        .read_until(b'\n', &mut line)?
+        > 0
+    {
+        let plain = if line.contains(&0x1b) {
+            colours.replace_all(&line, b"")
+        } else {
+            Cow::from(&line)
+        };
         reader.read(plain.trim_ascii_end());
         line.clear();
     }
@@ -94,9 +111,13 @@ impl<'a> Reader<'a> {
             (rule, patterns)
         };
         let rules: Vec<_> = rules().into_iter().map(compile).collect();
-        let all = rules.iter().flat_map(|(rule, _)| &rule.patterns).map(|text| format!("(?:{text})"));
-        let unnamed =
-            pattern(r"\(\?<\w+>").replace_all(all.collect::<Vec<_>>().join("|").as_bytes(), b"(").into_owned();
+        let all = rules
+            .iter()
+            .flat_map(|(rule, _)| &rule.patterns)
+            .map(|text| format!("(?:{text})"));
+        let unnamed = pattern(r"\(\?<\w+>")
+            .replace_all(all.collect::<Vec<_>>().join("|").as_bytes(), b"(")
+            .into_owned();
         Self {
             distro,
             rules,
@@ -125,7 +146,8 @@ impl<'a> Reader<'a> {
             return;
         }
         let continues = !self.paragraph.is_empty();
-        self.paragraph.drain(..self.paragraph.len().saturating_sub(OVERLAP));
+        self.paragraph
+            .drain(..self.paragraph.len().saturating_sub(OVERLAP));
         self.paragraph.push(b' ');
         self.paragraph.extend(line.trim_ascii_start());
         if continues {
@@ -140,13 +162,19 @@ impl<'a> Reader<'a> {
             && let Some(error) = &mut self.first_cmake_error
         {
             self.awaits_cmake_text = line.starts_with(b" ") && error.len() < 400;
-            error.extend(self.awaits_cmake_text.then(|| format!(" {}", printable(line))));
+            error.extend(
+                self.awaits_cmake_text
+                    .then(|| format!(" {}", printable(line))),
+            );
         }
-        let Some(severity) = self.severity.find(line) else { return };
+        let Some(severity) = self.severity.find(line) else {
+            return;
+        };
         self.in_error = severity.as_bytes() != b"warning:";
         if severity.as_bytes() == b"CMake Error" {
             self.awaits_cmake_text = self.first_cmake_error.is_none();
-            self.first_cmake_error.get_or_insert_with(|| printable(line));
+            self.first_cmake_error
+                .get_or_insert_with(|| printable(line));
         } else if self.in_error && self.first_error.is_none() && !self.wrapper.is_match(line) {
             self.first_error = Some(printable(line));
         }
@@ -157,7 +185,10 @@ impl<'a> Reader<'a> {
             return;
         }
         for (rule, patterns) in &self.rules {
-            let is_new = !self.findings.iter().any(|(_, finding)| finding.id == rule.id);
+            let is_new = !self
+                .findings
+                .iter()
+                .any(|(_, finding)| finding.id == rule.id);
             if is_new
                 && (self.in_error || !rule.in_error)
                 && let Some(captures) = patterns.iter().find_map(|pattern| pattern.captures(line))
@@ -165,10 +196,16 @@ impl<'a> Reader<'a> {
                 let fill = |template: &str| {
                     let mut text = Vec::new();
                     captures.expand(template.as_bytes(), &mut text);
-                    String::from_utf8_lossy(&text).replace("{install}", &self.distro.install_advice(&rule.install))
+                    String::from_utf8_lossy(&text)
+                        .replace("{install}", &self.distro.install_advice(&rule.install))
                 };
-                let finding = Finding::new(&rule.id, Level::Error, fill(&rule.cause), fill(&rule.fix));
-                let finding = Finding { line: Some(printable(line)), report: rule.report.clone(), ..finding };
+                let finding =
+                    Finding::new(&rule.id, Level::Error, fill(&rule.cause), fill(&rule.fix));
+                let finding = Finding {
+                    line: Some(printable(line)),
+                    report: rule.report.clone(),
+                    ..finding
+                };
                 self.findings.push((rule.symptom, finding));
             }
         }
@@ -177,7 +214,11 @@ impl<'a> Reader<'a> {
     fn finish(mut self) -> Diagnosis {
         self.findings.sort_by_key(|(is_symptom, _)| *is_symptom);
         Diagnosis {
-            findings: self.findings.into_iter().map(|(_, finding)| finding).collect(),
+            findings: self
+                .findings
+                .into_iter()
+                .map(|(_, finding)| finding)
+                .collect(),
             // "is not able to compile a simple test program" only wraps the compiler's own error.
             first_error: self.first_error.or(self.first_cmake_error),
         }
@@ -187,7 +228,11 @@ impl<'a> Reader<'a> {
 fn printable(line: &[u8]) -> String {
     let text = String::from_utf8_lossy(line);
     let last_drawn = text.rsplit('\r').next().unwrap_or_default().trim();
-    redact(last_drawn).chars().map(|c| if c.is_control() { ' ' } else { c }).take(500).collect()
+    redact(last_drawn)
+        .chars()
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .take(500)
+        .collect()
 }
 
 #[cfg(test)]
@@ -202,9 +247,20 @@ mod tests {
             assert!(!rule.samples.is_empty(), "{} has no sample", rule.id);
             for sample in &rule.samples {
                 let findings = explain(sample.as_bytes(), &distro).unwrap().findings;
-                assert_eq!(findings.iter().map(|finding| &finding.id).collect::<Vec<_>>(), [&rule.id], "{sample}");
+                assert_eq!(
+                    findings
+                        .iter()
+                        .map(|finding| &finding.id)
+                        .collect::<Vec<_>>(),
+                    [&rule.id],
+                    "{sample}"
+                );
                 let mut fixed_words = rule.cause.split(' ').filter(|word| !word.contains('$'));
-                assert!(fixed_words.all(|word| findings[0].cause.contains(word)), "{sample}: {}", findings[0].cause);
+                assert!(
+                    fixed_words.all(|word| findings[0].cause.contains(word)),
+                    "{sample}: {}",
+                    findings[0].cause
+                );
             }
         }
     }

@@ -32,7 +32,14 @@ pub struct Finding {
 
 impl Finding {
     fn new(id: &str, level: Level, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { id: id.to_owned(), level, cause: cause.into(), fix: fix.into(), line: None, report: None }
+        Self {
+            id: id.to_owned(),
+            level,
+            cause: cause.into(),
+            fix: fix.into(),
+            line: None,
+            report: None,
+        }
     }
 
     pub fn as_warning(&self) -> String {

@@ -50,14 +50,23 @@ fn rules() -> Vec<Rule> {
     struct Table {
         rule: Vec<Rule>,
     }
-    toml::from_str::<Table>(include_str!("version_rules.toml")).expect("the embedded rules are valid").rule
+    toml::from_str::<Table>(include_str!("version_rules.toml"))
+        .expect("the embedded rules are valid")
+        .rule
 }
 
 impl Rule {
     fn applies(&self, case: &Case<'_>) -> bool {
-        let Recipe { targets, rocwmma, patches, hip_flags, .. } = case.recipe;
+        let Recipe {
+            targets,
+            rocwmma,
+            patches,
+            hip_flags,
+            ..
+        } = case.recipe;
         let is_hit = |target: &GfxTarget| {
-            (self.targets.is_empty() || self.targets.contains(target)) && (!self.integrated || target.is_integrated())
+            (self.targets.is_empty() || self.targets.contains(target))
+                && (!self.integrated || target.is_integrated())
         };
         let is_bad = |version: &RocmVersion| match version.date().zip(self.nightlies_before) {
             Some((date, first_good)) => date < first_good,
@@ -70,18 +79,26 @@ impl Rule {
             && self.kernel.is_none_or(|kernel| case.kernel == Some(kernel))
             && self.patch.as_ref().is_none_or(has_patch)
             && !self.unless_patch.as_ref().is_some_and(has_patch)
-            && !self.unless_flag.as_ref().is_some_and(|cure| hip_flags.iter().any(|flag| flag.contains(cure)))
-            && self
-                .source
+            && !self
+                .unless_flag
                 .as_ref()
-                .is_none_or(|it| case.build_number < it.below && (case.source_has)(&it.file, &it.text))
+                .is_some_and(|cure| hip_flags.iter().any(|flag| flag.contains(cure)))
+            && self.source.as_ref().is_none_or(|it| {
+                case.build_number < it.below && (case.source_has)(&it.file, &it.text)
+            })
     }
 }
 
 pub fn check(case: &Case<'_>) -> Vec<Finding> {
-    let finding =
-        |rule: Rule| Finding { report: rule.report, ..Finding::new(&rule.id, Level::Warning, rule.cause, rule.fix) };
-    rules().into_iter().filter(|rule| rule.applies(case)).map(finding).collect()
+    let finding = |rule: Rule| Finding {
+        report: rule.report,
+        ..Finding::new(&rule.id, Level::Warning, rule.cause, rule.fix)
+    };
+    rules()
+        .into_iter()
+        .filter(|rule| rule.applies(case))
+        .map(finding)
+        .collect()
 }
 
 #[cfg(test)]
@@ -94,7 +111,9 @@ mod tests {
         let patch = |name: &&str| Patch {
             name: name.to_string(),
             optional: false,
-            body: PatchBody::Text { text: String::new() },
+            body: PatchBody::Text {
+                text: String::new(),
+            },
         };
         let recipe = Recipe {
             targets: vec![words[0].parse().unwrap()],
@@ -106,7 +125,10 @@ mod tests {
         rule.applies(&Case {
             recipe: &recipe,
             rocm: Some(&words[1].parse().unwrap()),
-            kernel: words.contains(&"fixed").then_some(Kernel::Fixed).or(words.contains(&"old").then_some(Kernel::Old)),
+            kernel: words
+                .contains(&"fixed")
+                .then_some(Kernel::Fixed)
+                .or(words.contains(&"old").then_some(Kernel::Old)),
             build_number: 10043,
             source_has: &|_, _| words.contains(&"source"),
         })
@@ -115,9 +137,17 @@ mod tests {
     #[test]
     fn every_rule_applies_to_its_hits_and_not_to_its_misses() {
         for rule in rules() {
-            assert!(!rule.hits.is_empty() && !rule.misses.is_empty(), "{} lacks cases", rule.id);
-            rule.hits.iter().for_each(|case| assert!(applies(&rule, case), "{}: {case}", rule.id));
-            rule.misses.iter().for_each(|case| assert!(!applies(&rule, case), "{}: {case}", rule.id));
+            assert!(
+                !rule.hits.is_empty() && !rule.misses.is_empty(),
+                "{} lacks cases",
+                rule.id
+            );
+            rule.hits
+                .iter()
+                .for_each(|case| assert!(applies(&rule, case), "{}: {case}", rule.id));
+            rule.misses
+                .iter()
+                .for_each(|case| assert!(!applies(&rule, case), "{}: {case}", rule.id));
         }
     }
 }

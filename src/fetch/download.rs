@@ -59,7 +59,12 @@ impl Download<'_> {
             match self.attempt(&partial, &remote, consume) {
                 Ok((sha256, consumed)) => {
                     fs_err::remove_file(self.folder.join(Partial::RECORD))?;
-                    return Ok(Downloaded { file: self.folder.join(Partial::DATA), sha256, remote, consumed });
+                    return Ok(Downloaded {
+                        file: self.folder.join(Partial::DATA),
+                        sha256,
+                        remote,
+                        consumed,
+                    });
                 }
                 Err(Stop::Restart(offered)) => remote = offered,
                 Err(Stop::Failed(error)) if !blames_the_bytes(&error) => return Err(error),
@@ -69,11 +74,17 @@ impl Download<'_> {
             }
             self.discard()?;
         }
-        Err(FetchError::Failed { url: self.url.clone(), reason: "the file keeps changing".into() }.into())
+        Err(FetchError::Failed {
+            url: self.url.clone(),
+            reason: "the file keeps changing".into(),
+        }
+        .into())
     }
 
     fn discard(&self) -> Result<()> {
-        Ok([Partial::RECORD, Partial::DATA].iter().try_for_each(|name| fs_err::remove_file(self.folder.join(name)))?)
+        Ok([Partial::RECORD, Partial::DATA]
+            .iter()
+            .try_for_each(|name| fs_err::remove_file(self.folder.join(name)))?)
     }
 
     fn attempt<T>(
@@ -97,18 +108,32 @@ impl Download<'_> {
         filled?;
         let (consumed, actual) = (consumed?, hashed?);
         match self.expected.filter(|expected| *expected != actual) {
-            Some(expected) => Err(FetchError::Mismatch { url: self.url.clone(), expected, actual }.into()),
+            Some(expected) => Err(FetchError::Mismatch {
+                url: self.url.clone(),
+                expected,
+                actual,
+            }
+            .into()),
             None => Ok((actual, consumed)),
         }
     }
 
-    fn fill(&self, partial: &Arc<Partial>, remote: &Remote, step: &Running<'_>) -> Result<(), Stop> {
+    fn fill(
+        &self,
+        partial: &Arc<Partial>,
+        remote: &Remote,
+        step: &Running<'_>,
+    ) -> Result<(), Stop> {
         if let Some(path) = self.url.as_path() {
             return Ok(copy(path, partial, remote, step)?);
         }
         let (runtime, link) = self.http.connect(self.url)?;
-        let filler =
-            Arc::new(Filler { link, partial: partial.clone(), remote: remote.clone(), next: AtomicUsize::new(0) });
+        let filler = Arc::new(Filler {
+            link,
+            partial: partial.clone(),
+            remote: remote.clone(),
+            next: AtomicUsize::new(0),
+        });
         runtime.block_on(async {
             let connections = 0..self.http.tuning.connections.get();
             let mut tasks: JoinSet<_> = connections.map(|_| filler.clone().take_pieces()).collect();
@@ -126,14 +151,22 @@ impl Download<'_> {
 }
 
 fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn blames_the_bytes(error: &Error) -> bool {
-    error.downcast::<ArchiveError>().is_some() || matches!(error.downcast(), Some(FetchError::Mismatch { .. }))
+    error.downcast::<ArchiveError>().is_some()
+        || matches!(error.downcast(), Some(FetchError::Mismatch { .. }))
 }
 
-fn copy(path: &Path, partial: &Partial, remote: &Remote, step: &Running<'_>) -> std::io::Result<()> {
+fn copy(
+    path: &Path,
+    partial: &Partial,
+    remote: &Remote,
+    step: &Running<'_>,
+) -> std::io::Result<()> {
     use fs_err::os::unix::fs::FileExt;
     let (file, mut buffer) = (fs_err::File::open(path)?, vec![0; 1 << 20]);
     while !partial.is_closed() && !partial.missing(0).is_empty() {
@@ -161,10 +194,16 @@ impl Filler {
         {
             let (mut failures, mut received) = (0, self.partial.received());
             while !self.partial.missing(piece).is_empty() {
-                let Err(failure) = self.request(piece).await? else { continue };
+                let Err(failure) = self.request(piece).await? else {
+                    continue;
+                };
                 // Any connection's progress counts: a server may turn away all but a few.
                 let now = self.partial.received();
-                failures = if std::mem::replace(&mut received, now) < now { 0 } else { failures };
+                failures = if std::mem::replace(&mut received, now) < now {
+                    0
+                } else {
+                    failures
+                };
                 self.link.back_off(failure, failures).await?;
                 failures += 1;
             }
@@ -176,9 +215,16 @@ impl Filler {
     async fn request(&self, piece: usize) -> Result<Result<(), Failure>, Stop> {
         let missing = self.partial.missing(piece);
         let is_only = self.partial.pieces() == 1;
-        let range =
-            if is_only { format!("{}-", missing.start) } else { format!("{}-{}", missing.start, missing.end - 1) };
-        let mut response = match self.link.send(Method::GET, (range != "0-").then_some(&range)).await {
+        let range = if is_only {
+            format!("{}-", missing.start)
+        } else {
+            format!("{}-{}", missing.start, missing.end - 1)
+        };
+        let mut response = match self
+            .link
+            .send(Method::GET, (range != "0-").then_some(&range))
+            .await
+        {
             Ok(response) => response,
             Err(failure) => return Ok(Err(failure)),
         };
@@ -187,11 +233,18 @@ impl Filler {
         let starts_right = response
             .headers()
             .get(header::CONTENT_RANGE)
-            .is_some_and(|range| range.as_bytes().starts_with(format!("bytes {}-", missing.start).as_bytes()));
+            .is_some_and(|range| {
+                range
+                    .as_bytes()
+                    .starts_with(format!("bytes {}-", missing.start).as_bytes())
+            });
         if !offered.may_be(&self.remote) {
             return Err(Stop::Restart(offered));
         } else if (is_part && !starts_right) || (!is_part && !is_only) {
-            return Err(Stop::Restart(Remote { takes_ranges: false, ..offered }));
+            return Err(Stop::Restart(Remote {
+                takes_ranges: false,
+                ..offered
+            }));
         }
         // A server that ignores the range sends again what is already here.
         let mut known = if is_part { 0 } else { missing.start };

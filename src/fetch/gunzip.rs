@@ -14,11 +14,15 @@ pub struct Gunzip {
 }
 
 impl Gunzip {
-    pub fn spawn<'scope>(scope: &'scope Scope<'scope, '_>, packed: impl Read + Send + 'scope) -> Self {
+    pub fn spawn<'scope>(
+        scope: &'scope Scope<'scope, '_>,
+        packed: impl Read + Send + 'scope,
+    ) -> Self {
         let (filled, blocks) = mpsc::sync_channel(BLOCKS_AHEAD);
         let (spent, reusable) = mpsc::channel::<Vec<u8>>();
         scope.spawn(move || {
-            let mut decoder = flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(BLOCK / 2, packed));
+            let mut decoder =
+                flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(BLOCK / 2, packed));
             loop {
                 let mut block = reusable.try_recv().unwrap_or_default();
                 block.resize(BLOCK, 0);
@@ -33,7 +37,11 @@ impl Gunzip {
                 }
             }
         });
-        Self { blocks, spent, block: io::Cursor::default() }
+        Self {
+            blocks,
+            spent,
+            block: io::Cursor::default(),
+        }
     }
 }
 
@@ -42,7 +50,9 @@ impl Read for Gunzip {
         if self.block.fill_buf()?.is_empty()
             && let Ok(next) = self.blocks.recv()
         {
-            let _ = self.spent.send(std::mem::replace(&mut self.block, io::Cursor::new(next?)).into_inner());
+            let _ = self
+                .spent
+                .send(std::mem::replace(&mut self.block, io::Cursor::new(next?)).into_inner());
         }
         self.block.read(buffer)
     }

@@ -23,7 +23,12 @@ pub struct Remote {
 
 impl Remote {
     pub(super) fn of(response: &Response) -> Self {
-        let value = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+        let value = |name| {
+            response
+                .headers()
+                .get(name)
+                .and_then(|value| value.to_str().ok())
+        };
         let is_part = response.status() == StatusCode::PARTIAL_CONTENT;
         let size = if is_part {
             value(header::CONTENT_RANGE).and_then(|range| range.rsplit('/').next())
@@ -32,7 +37,9 @@ impl Remote {
         };
         Self {
             size: size.and_then(|size| size.parse().ok()),
-            validator: value(header::ETAG).or(value(header::LAST_MODIFIED)).map(str::to_owned),
+            validator: value(header::ETAG)
+                .or(value(header::LAST_MODIFIED))
+                .map(str::to_owned),
             takes_ranges: is_part || value(header::ACCEPT_RANGES) == Some("bytes"),
         }
     }
@@ -59,14 +66,22 @@ pub(super) enum Failure {
 
 impl Failure {
     pub fn passing(reason: &str) -> Self {
-        Self::Passing { reason: reason.to_owned(), wait: Duration::ZERO }
+        Self::Passing {
+            reason: reason.to_owned(),
+            wait: Duration::ZERO,
+        }
     }
 }
 
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-        let root = causes.last().map(|cause| redact(&cause.to_string()).into_owned()).unwrap_or_default();
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| {
+            cause.source()
+        });
+        let root = causes
+            .last()
+            .map(|cause| redact(&cause.to_string()).into_owned())
+            .unwrap_or_default();
         match () {
             () if error.is_timeout() => Self::passing("the server stopped answering"),
             () if error.is_builder() || error.is_redirect() => Self::Final(root),
@@ -96,9 +111,14 @@ impl Link {
             // S3 answers 403 for a file that it does not have.
             403 | 404 | 410 => Err(Failure::Missing),
             408 | 429 | 500 | 502..=504 => {
-                let asked =
-                    response.headers().get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok());
-                Err(Failure::Passing { reason, wait: Duration::from_secs(asked.unwrap_or(0).min(60)) })
+                let asked = response
+                    .headers()
+                    .get(header::RETRY_AFTER)
+                    .and_then(|wait| wait.to_str().ok()?.parse().ok());
+                Err(Failure::Passing {
+                    reason,
+                    wait: Duration::from_secs(asked.unwrap_or(0).min(60)),
+                })
             }
             _ => Err(Failure::Final(reason)),
         }
@@ -111,9 +131,10 @@ impl Link {
                 tokio::time::sleep(wait.max(Duration::from_millis(250 << failures.min(6)))).await;
                 Ok(())
             }
-            Failure::Passing { reason, .. } | Failure::Final(reason) => {
-                Err(FetchError::Failed { url: self.url.clone(), reason })
-            }
+            Failure::Passing { reason, .. } | Failure::Final(reason) => Err(FetchError::Failed {
+                url: self.url.clone(),
+                reason,
+            }),
             Failure::Missing => Err(FetchError::Missing(self.url.clone())),
         }
     }
@@ -128,7 +149,11 @@ pub struct Http {
 
 impl Http {
     pub fn new(tuning: Tuning) -> Self {
-        Self { tuning, offline: false, engine: OnceLock::new() }
+        Self {
+            tuning,
+            offline: false,
+            engine: OnceLock::new(),
+        }
     }
 
     pub(super) fn connect(&self, url: &Location) -> Result<(&Runtime, Link), FetchError> {
@@ -139,23 +164,45 @@ impl Http {
             let patience = Duration::from_secs(self.tuning.stall_timeout.get().into());
             let builder = || {
                 let agent = concat!("rocbake/", env!("CARGO_PKG_VERSION"));
-                Client::builder().user_agent(agent).connect_timeout(patience).read_timeout(patience)
+                Client::builder()
+                    .user_agent(agent)
+                    .connect_timeout(patience)
+                    .read_timeout(patience)
             };
             // A machine with no root certificates can still reach a plain HTTP mirror.
-            let client = builder().build().or_else(|_| builder().tls_certs_only([]).build());
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            Ok((runtime.map_err(|error| error.to_string())?, client.map_err(|error| error.to_string())?))
+            let client = builder()
+                .build()
+                .or_else(|_| builder().tls_certs_only([]).build());
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build();
+            Ok((
+                runtime.map_err(|error| error.to_string())?,
+                client.map_err(|error| error.to_string())?,
+            ))
         });
         match engine {
-            Ok((runtime, client)) => {
-                Ok((runtime, Link { client: client.clone(), url: url.clone(), retries: self.tuning.retries }))
-            }
-            Err(reason) => Err(FetchError::Failed { url: url.clone(), reason: reason.clone() }),
+            Ok((runtime, client)) => Ok((
+                runtime,
+                Link {
+                    client: client.clone(),
+                    url: url.clone(),
+                    retries: self.tuning.retries,
+                },
+            )),
+            Err(reason) => Err(FetchError::Failed {
+                url: url.clone(),
+                reason: reason.clone(),
+            }),
         }
     }
 
     /// Repeats `request` until it succeeds, turns out to be for nothing that exists, or has failed too often.
-    fn retrying<T>(&self, url: &Location, request: impl AsyncFn(&Link) -> Result<T, Failure>) -> Result<Option<T>> {
+    fn retrying<T>(
+        &self,
+        url: &Location,
+        request: impl AsyncFn(&Link) -> Result<T, Failure>,
+    ) -> Result<Option<T>> {
         let (runtime, link) = self.connect(url)?;
         runtime.block_on(async {
             let mut failures = 0;
@@ -173,16 +220,22 @@ impl Http {
     /// Asks after a file without downloading it.
     pub fn probe(&self, url: &Location) -> Result<Option<Remote>> {
         if let Some(path) = url.as_path() {
-            return Ok(path.metadata().ok().filter(|file| file.is_file()).map(|file| Remote {
-                size: Some(file.len()),
-                validator: file.modified().ok().map(|time| format!("{time:?}")),
-                takes_ranges: false,
-            }));
+            return Ok(path
+                .metadata()
+                .ok()
+                .filter(|file| file.is_file())
+                .map(|file| Remote {
+                    size: Some(file.len()),
+                    validator: file.modified().ok().map(|time| format!("{time:?}")),
+                    takes_ranges: false,
+                }));
         }
         self.retrying(url, async |link| {
             let response = match link.send(Method::HEAD, None).await {
                 // A signed link is good for GET alone, and some small servers know nothing else.
-                Err(Failure::Missing | Failure::Final(_)) => link.send(Method::GET, Some("0-0")).await,
+                Err(Failure::Missing | Failure::Final(_)) => {
+                    link.send(Method::GET, Some("0-0")).await
+                }
                 other => other,
             };
             Ok(Remote::of(&response?))
@@ -195,7 +248,9 @@ impl Http {
             Some(path) if !path.exists() => None,
             Some(path) => {
                 let mut body = Vec::new();
-                fs_err::File::open(path)?.take(limit + 1).read_to_end(&mut body)?;
+                fs_err::File::open(path)?
+                    .take(limit + 1)
+                    .read_to_end(&mut body)?;
                 Some(body)
             }
             None => self.retrying(url, async |link| {
@@ -209,7 +264,11 @@ impl Http {
             })?,
         };
         match body {
-            Some(body) if body.len() as u64 > limit => Err(FetchError::TooLarge { url: url.clone(), limit }.into()),
+            Some(body) if body.len() as u64 > limit => Err(FetchError::TooLarge {
+                url: url.clone(),
+                limit,
+            }
+            .into()),
             body => Ok(body.map(|body| String::from_utf8_lossy(&body).into_owned())),
         }
     }

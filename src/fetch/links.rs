@@ -19,9 +19,14 @@ pub struct Links {
 impl Links {
     /// Makes the links that stay in the tree, and gives the paths of the others. Their folders must exist already.
     pub fn create(mut self, root: &Path) -> Result<Vec<PathBuf>> {
-        let refuse = |path: &Path, reason| ArchiveError::Unsafe { path: path.to_owned(), reason };
+        let refuse = |path: &Path, reason| ArchiveError::Unsafe {
+            path: path.to_owned(),
+            reason,
+        };
         let vacant = |path: &Path| match root.join(path) {
-            place if place.symlink_metadata().is_ok() => Err(refuse(path, "is both a link and something else")),
+            place if place.symlink_metadata().is_ok() => {
+                Err(refuse(path, "is both a link and something else"))
+            }
             place => Ok(place),
         };
         let mut left_out = Vec::new();
@@ -64,7 +69,12 @@ pub fn below_root(name: &Path) -> Option<PathBuf> {
 }
 
 /// Where `path` leads from `place`, unless that is outside the tree or nowhere.
-fn resolve(links: &BTreeMap<PathBuf, PathBuf>, mut place: PathBuf, path: &Path, hops: &mut u32) -> Option<PathBuf> {
+fn resolve(
+    links: &BTreeMap<PathBuf, PathBuf>,
+    mut place: PathBuf,
+    path: &Path,
+    hops: &mut u32,
+) -> Option<PathBuf> {
     for component in path.components() {
         match component {
             Component::CurDir => {}

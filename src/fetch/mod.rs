@@ -50,7 +50,9 @@ pub enum FetchError {
     Failed { url: Location, reason: String },
 
     #[error("{0} does not exist")]
-    #[diagnostic(help("check the address; if it comes from a lock, `rocbake update` moves to what is offered today"))]
+    #[diagnostic(help(
+        "check the address; if it comes from a lock, `rocbake update` moves to what is offered today"
+    ))]
     Missing(Location),
 
     #[error("{url} is larger than the limit of {}", indicatif::HumanBytes(*limit))]
@@ -60,8 +62,14 @@ pub enum FetchError {
     #[error(
         "{url} is not the file that was pinned, so nothing was installed\nexpected sha256 {expected}\nreceived sha256 {actual}"
     )]
-    #[diagnostic(help("if you trust the new file, run `rocbake update`, or correct `sha256` in the recipe"))]
-    Mismatch { url: Location, expected: Sha256, actual: Sha256 },
+    #[diagnostic(help(
+        "if you trust the new file, run `rocbake update`, or correct `sha256` in the recipe"
+    ))]
+    Mismatch {
+        url: Location,
+        expected: Sha256,
+        actual: Sha256,
+    },
 }
 
 impl Problem for FetchError {}

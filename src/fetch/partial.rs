@@ -42,11 +42,17 @@ impl Record {
     fn new(remote: &Remote) -> Self {
         let size = remote.size.unwrap_or(u64::MAX);
         let splits = remote.takes_ranges && remote.size.is_some();
-        let piece = if splits { SMALLEST_PIECE.max(size / MOST_PIECES) } else { size.max(1) };
+        let piece = if splits {
+            SMALLEST_PIECE.max(size / MOST_PIECES)
+        } else {
+            size.max(1)
+        };
         let starts = (0..size.div_ceil(piece).max(1)).map(|index| index * piece);
         Self {
             remote: remote.clone(),
-            missing: starts.map(|start| start..size.min(start.saturating_add(piece))).collect(),
+            missing: starts
+                .map(|start| start..size.min(start.saturating_add(piece)))
+                .collect(),
         }
     }
 
@@ -56,13 +62,16 @@ impl Record {
 
     /// Every byte before this one has arrived.
     fn frontier(&self) -> u64 {
-        self.missing.iter().find(|piece| !piece.is_empty()).map_or(self.size(), |piece| piece.start)
+        self.missing
+            .iter()
+            .find(|piece| !piece.is_empty())
+            .map_or(self.size(), |piece| piece.start)
     }
 
     fn received(&self) -> u64 {
-        self.missing
-            .iter()
-            .fold(self.size(), |bytes, piece| bytes.saturating_sub(piece.end.saturating_sub(piece.start)))
+        self.missing.iter().fold(self.size(), |bytes, piece| {
+            bytes.saturating_sub(piece.end.saturating_sub(piece.start))
+        })
     }
 }
 
@@ -73,13 +82,28 @@ impl Partial {
     /// Takes up what `folder` holds if that is part of the same file, or else starts anew.
     pub fn open(folder: &Path, remote: &Remote) -> io::Result<Self> {
         let (data, record_path) = (folder.join(Self::DATA), folder.join(Self::RECORD));
-        let record = std::fs::read(&record_path).ok().and_then(|json| serde_json::from_slice::<Record>(&json).ok());
+        let record = std::fs::read(&record_path)
+            .ok()
+            .and_then(|json| serde_json::from_slice::<Record>(&json).ok());
         let record = record.filter(|record| record.remote.may_be(remote) && data.exists());
-        let file =
-            fs_err::OpenOptions::new().read(true).write(true).create(true).truncate(record.is_none()).open(data)?;
+        let file = fs_err::OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(record.is_none())
+            .open(data)?;
         let record = record.unwrap_or_else(|| Record::new(remote));
-        let shared = Mutex::new(Shared { record, saved: Instant::now(), closed: false });
-        let partial = Self { file, record_path, shared, grew: Condvar::new() };
+        let shared = Mutex::new(Shared {
+            record,
+            saved: Instant::now(),
+            closed: false,
+        });
+        let partial = Self {
+            file,
+            record_path,
+            shared,
+            grew: Condvar::new(),
+        };
         partial.save(&mut partial.shared())?;
         Ok(partial)
     }
@@ -116,11 +140,16 @@ impl Partial {
     pub fn append(&self, piece: usize, bytes: &[u8]) -> io::Result<()> {
         let missing = self.missing(piece);
         let count = (bytes.len() as u64).min(missing.end - missing.start);
-        self.file.write_all_at(&bytes[..count as usize], missing.start)?;
+        self.file
+            .write_all_at(&bytes[..count as usize], missing.start)?;
         let mut shared = self.shared();
         shared.record.missing[piece].start += count;
         self.grew.notify_all();
-        if shared.saved.elapsed() > SAVE_EVERY { self.save(&mut shared) } else { Ok(()) }
+        if shared.saved.elapsed() > SAVE_EVERY {
+            self.save(&mut shared)
+        } else {
+            Ok(())
+        }
     }
 
     /// Ends a file whose size the server did not give.
@@ -139,7 +168,10 @@ impl Partial {
     }
 
     pub fn follow(&self) -> impl Read + Send {
-        Follower { partial: self, position: 0 }
+        Follower {
+            partial: self,
+            position: 0,
+        }
     }
 }
 
@@ -150,11 +182,19 @@ struct Follower<'a> {
 
 impl Read for Follower<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let starved = |shared: &mut Shared| !shared.closed && shared.record.frontier() <= self.position;
+        let starved =
+            |shared: &mut Shared| !shared.closed && shared.record.frontier() <= self.position;
         let waited = self.partial.grew.wait_while(self.partial.shared(), starved);
-        let ready = waited.unwrap_or_else(PoisonError::into_inner).record.frontier() - self.position;
+        let ready = waited
+            .unwrap_or_else(PoisonError::into_inner)
+            .record
+            .frontier()
+            - self.position;
         let wanted = ready.min(buffer.len() as u64) as usize;
-        let count = self.partial.file.read_at(&mut buffer[..wanted], self.position)?;
+        let count = self
+            .partial
+            .file
+            .read_at(&mut buffer[..wanted], self.position)?;
         self.position += count as u64;
         Ok(count)
     }

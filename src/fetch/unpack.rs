@@ -23,7 +23,9 @@ const LARGEST_HEADER: u64 = 1 << 20;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[diagnostic(help("nothing was installed; check the address, or choose another version"))]
 pub enum ArchiveError {
-    #[error("the download is a web page, not a tar.gz; a login page or a proxy may have answered in its place")]
+    #[error(
+        "the download is a web page, not a tar.gz; a login page or a proxy may have answered in its place"
+    )]
     WebPage,
     #[error("the archive is damaged or cut short: {0}")]
     Damaged(String),
@@ -40,10 +42,19 @@ fn damaged(error: io::Error) -> ArchiveError {
 }
 
 /// Unpacks into the empty folder `root`. `size` is that of the packed stream, for the progress bar.
-pub fn unpack(packed: &mut (dyn Read + Send), root: &Path, size: Option<u64>, step: &Running<'_>) -> Result<()> {
+pub fn unpack(
+    packed: &mut (dyn Read + Send),
+    root: &Path,
+    size: Option<u64>,
+    step: &Running<'_>,
+) -> Result<()> {
     let mut start = Vec::new();
     packed.take(64).read_to_end(&mut start)?;
-    if String::from_utf8_lossy(&start).trim_start_matches('\u{feff}').trim_start().starts_with('<') {
+    if String::from_utf8_lossy(&start)
+        .trim_start_matches('\u{feff}')
+        .trim_start()
+        .starts_with('<')
+    {
         return Err(ArchiveError::WebPage.into());
     }
     let mut done = 0;
@@ -64,8 +75,14 @@ pub fn unpack(packed: &mut (dyn Read + Send), root: &Path, size: Option<u64>, st
         extract(Gunzip::spawn(scope, packed), root)
     })?;
     if let Some(first) = left_out.first() {
-        let others = if left_out.len() > 1 { format!(", and {} more", left_out.len() - 1) } else { String::new() };
-        step.warn(format!("left out a link that leaves the archive's tree: {first:?}{others}"));
+        let others = if left_out.len() > 1 {
+            format!(", and {} more", left_out.len() - 1)
+        } else {
+            String::new()
+        };
+        step.warn(format!(
+            "left out a link that leaves the archive's tree: {first:?}{others}"
+        ));
     }
     Ok(())
 }
@@ -74,7 +91,12 @@ pub fn unpack(packed: &mut (dyn Read + Send), root: &Path, size: Option<u64>, st
 fn extract(stream: impl Read, root: &Path) -> Result<Vec<PathBuf>> {
     let allowance = Cell::new(LARGEST_HEADER);
     let mut archive = tar::Archive::new(Metered(stream, |count| {
-        allowance.set(allowance.get().checked_sub(count).ok_or_else(|| io::Error::other("a header is too long"))?);
+        allowance.set(
+            allowance
+                .get()
+                .checked_sub(count)
+                .ok_or_else(|| io::Error::other("a header is too long"))?,
+        );
         Ok(())
     }));
     let (mut links, mut buffer, mut bytes) = (Links::default(), vec![0; 1 << 18], 0u64);
@@ -90,8 +112,16 @@ fn extract(stream: impl Read, root: &Path) -> Result<Vec<PathBuf>> {
             continue;
         }
         let path = inside(&entry.path().map_err(damaged)?)?;
-        let target = entry.link_name().map_err(damaged)?.unwrap_or_default().into_owned();
-        fs_err::create_dir_all(root.join(if kind.is_dir() { &path } else { path.parent().unwrap_or(&path) }))?;
+        let target = entry
+            .link_name()
+            .map_err(damaged)?
+            .unwrap_or_default()
+            .into_owned();
+        fs_err::create_dir_all(root.join(if kind.is_dir() {
+            &path
+        } else {
+            path.parent().unwrap_or(&path)
+        }))?;
         match kind {
             EntryType::Directory => {}
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
@@ -99,7 +129,13 @@ fn extract(stream: impl Read, root: &Path) -> Result<Vec<PathBuf>> {
             }
             EntryType::Symlink => drop(links.symbolic.insert(path, target)),
             EntryType::Link => links.hard.push((path, target)),
-            _ => return Err(ArchiveError::Unsafe { path, reason: "is a device or another special file" }.into()),
+            _ => {
+                return Err(ArchiveError::Unsafe {
+                    path,
+                    reason: "is a device or another special file",
+                }
+                .into());
+            }
         }
     }
     // Reading to the end checks gzip's checksum. A whole tar ends in two empty blocks, and one has been read.
@@ -111,14 +147,21 @@ fn extract(stream: impl Read, root: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn inside(path: &Path) -> Result<PathBuf, ArchiveError> {
-    below_root(path).ok_or_else(|| ArchiveError::Unsafe { path: path.to_owned(), reason: "lies outside the tree" })
+    below_root(path).ok_or_else(|| ArchiveError::Unsafe {
+        path: path.to_owned(),
+        reason: "lies outside the tree",
+    })
 }
 
 fn write_file(entry: &mut tar::Entry<'_, impl Read>, path: &Path, buffer: &mut [u8]) -> Result<()> {
     let is_program = entry.header().mode().is_ok_and(|mode| mode & 0o100 != 0);
     let mut options = fs_err::OpenOptions::new();
-    let mut file =
-        options.write(true).create(true).truncate(true).mode(if is_program { 0o755 } else { 0o644 }).open(path)?;
+    let mut file = options
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(if is_program { 0o755 } else { 0o644 })
+        .open(path)?;
     let mut left = entry.size();
     while left > 0 {
         let count = entry.read(buffer).map_err(damaged)?;

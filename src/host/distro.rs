@@ -28,8 +28,19 @@ impl Need {
             Self::Ninja => ("ninja", ["ninja-build", "ninja-build", "ninja", "ninja"]),
             Self::Git => ("git", ["git"; 4]),
             Self::Ccache => ("ccache", ["ccache"; 4]),
-            Self::Openssl => ("OpenSSL's headers", ["libssl-dev", "openssl-devel", "openssl", "libopenssl-devel"]),
-            Self::Curl => ("curl's headers", ["libcurl4-openssl-dev", "libcurl-devel", "curl", "libcurl-devel"]),
+            Self::Openssl => (
+                "OpenSSL's headers",
+                ["libssl-dev", "openssl-devel", "openssl", "libopenssl-devel"],
+            ),
+            Self::Curl => (
+                "curl's headers",
+                [
+                    "libcurl4-openssl-dev",
+                    "libcurl-devel",
+                    "curl",
+                    "libcurl-devel",
+                ],
+            ),
             Self::Vulkan => (
                 "glslc and Vulkan's headers",
                 [
@@ -39,11 +50,23 @@ impl Need {
                     "shaderc vulkan-devel",
                 ],
             ),
-            Self::Spirv => {
-                ("SPIRV-Headers", ["spirv-headers", "spirv-headers-devel", "spirv-headers", "spirv-headers"])
-            }
-            Self::Libatomic => ("libatomic", ["libatomic1", "libatomic", "gcc-libs", "libatomic1"]),
-            Self::Libquadmath => ("libquadmath", ["libquadmath0", "libquadmath", "gcc-libs", "libquadmath0"]),
+            Self::Spirv => (
+                "SPIRV-Headers",
+                [
+                    "spirv-headers",
+                    "spirv-headers-devel",
+                    "spirv-headers",
+                    "spirv-headers",
+                ],
+            ),
+            Self::Libatomic => (
+                "libatomic",
+                ["libatomic1", "libatomic", "gcc-libs", "libatomic1"],
+            ),
+            Self::Libquadmath => (
+                "libquadmath",
+                ["libquadmath0", "libquadmath", "gcc-libs", "libquadmath0"],
+            ),
         }
     }
 
@@ -68,22 +91,38 @@ pub struct Distro {
 impl Distro {
     pub fn of(host: &Host) -> Self {
         let release = host.read_system("/etc/os-release").unwrap_or_default();
-        let value = |key| field(&release, key, '=').unwrap_or_default().trim_matches(['"', '\'']);
-        let manager = value("ID").split(' ').chain(value("ID_LIKE").split(' ')).find_map(|id| match id {
-            "debian" | "ubuntu" => Some(Manager::Apt),
-            "fedora" | "rhel" | "centos" => Some(Manager::Dnf),
-            "arch" => Some(Manager::Pacman),
-            _ => id.contains("suse").then_some(Manager::Zypper),
-        });
-        let name = [value("PRETTY_NAME"), value("ID")].into_iter().find(|name| !name.is_empty());
-        Self { name: name.unwrap_or("Linux").to_owned(), manager }
+        let value = |key| {
+            field(&release, key, '=')
+                .unwrap_or_default()
+                .trim_matches(['"', '\''])
+        };
+        let manager = value("ID")
+            .split(' ')
+            .chain(value("ID_LIKE").split(' '))
+            .find_map(|id| match id {
+                "debian" | "ubuntu" => Some(Manager::Apt),
+                "fedora" | "rhel" | "centos" => Some(Manager::Dnf),
+                "arch" => Some(Manager::Pacman),
+                _ => id.contains("suse").then_some(Manager::Zypper),
+            });
+        let name = [value("PRETTY_NAME"), value("ID")]
+            .into_iter()
+            .find(|name| !name.is_empty());
+        Self {
+            name: name.unwrap_or("Linux").to_owned(),
+            manager,
+        }
     }
 
     /// The shell line that installs `needs`, where the package manager is known.
     pub fn install_line(&self, needs: &[Need]) -> Option<String> {
         let manager = self.manager?;
         let packages = join(needs.iter().map(|need| need.row().1[manager as usize]), " ");
-        let sudo = if rustix::process::geteuid().is_root() { "" } else { "sudo " };
+        let sudo = if rustix::process::geteuid().is_root() {
+            ""
+        } else {
+            "sudo "
+        };
         Some(match manager {
             Manager::Apt => format!("{sudo}apt-get update && {sudo}apt-get install -y {packages}"),
             Manager::Dnf => format!("{sudo}dnf install -y {packages}"),
@@ -93,8 +132,12 @@ impl Distro {
     }
 
     pub fn install_advice(&self, needs: &[Need]) -> String {
-        self.install_line(needs)
-            .unwrap_or_else(|| format!("install {} with your package manager", Need::describe(needs)))
+        self.install_line(needs).unwrap_or_else(|| {
+            format!(
+                "install {} with your package manager",
+                Need::describe(needs)
+            )
+        })
     }
 
     /// The shell line that brings the kernel and the GPU's firmware up to date.

@@ -28,11 +28,14 @@ pub fn detect(host: &Host) -> Vec<Gpu> {
         let properties = std::fs::read_to_string(node.join("properties")).unwrap_or_default();
         let number = |key| field(&properties, key, ' ')?.parse::<u64>().ok();
         let version = number("gfx_target_version").and_then(|version| u32::try_from(version).ok());
-        let (Some(1..), Some(version @ 1..)) = (number("simd_count"), version) else { continue };
+        let (Some(1..), Some(version @ 1..)) = (number("simd_count"), version) else {
+            continue;
+        };
         let (target, render_minor) = (GfxTarget::from_kfd(version), number("drm_render_minor"));
         let device = |file| device_file(host, render_minor, file);
         let bank = std::fs::read_to_string(node.join("mem_banks/0/properties")).unwrap_or_default();
-        let memory = device("mem_info_vram_total").or_else(|| field(&bank, "size_in_bytes", ' ').map(str::to_owned));
+        let memory = device("mem_info_vram_total")
+            .or_else(|| field(&bank, "size_in_bytes", ' ').map(str::to_owned));
         gpus.push(Gpu {
             target,
             index: gpus.len(),
@@ -55,13 +58,21 @@ fn only_those_that_rocm_counts(host: &Host, all: Vec<Gpu>) -> Vec<Gpu> {
         return all;
     }
     let given = all.iter().filter(|gpu| !is_withheld(host, gpu));
-    let counted: Vec<_> = given.enumerate().map(|(index, gpu)| Gpu { index, ..gpu.clone() }).collect();
+    let counted: Vec<_> = given
+        .enumerate()
+        .map(|(index, gpu)| Gpu {
+            index,
+            ..gpu.clone()
+        })
+        .collect();
     if counted.is_empty() { all } else { counted }
 }
 
 /// A user who is not in the node's group gets EACCES instead, and ROCm does not skip a GPU for that.
 fn is_withheld(host: &Host, gpu: &Gpu) -> bool {
-    let Some(minor) = gpu.render_minor else { return false };
+    let Some(minor) = gpu.render_minor else {
+        return false;
+    };
     let node = host.system(format!("/dev/dri/renderD{minor}"));
     let opened = rustix::fs::open(node, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty());
     matches!(opened, Err(Errno::NOENT | Errno::PERM))
@@ -70,9 +81,13 @@ fn is_withheld(host: &Host, gpu: &Gpu) -> bool {
 /// A file of the GPU's PCI device: through its render node, or, where sysfs shows none, the first card that has it.
 fn device_file(host: &Host, render_minor: Option<u64>, file: &str) -> Option<String> {
     let drm = host.system("/sys/class/drm");
-    let own = render_minor.map(|minor| drm.join(format!("renderD{minor}"))).filter(|node| node.exists());
+    let own = render_minor
+        .map(|minor| drm.join(format!("renderD{minor}")))
+        .filter(|node| node.exists());
     let nodes = own.map_or_else(|| entries(&drm), |node| vec![node]);
-    let text = nodes.iter().find_map(|node| std::fs::read_to_string(node.join("device").join(file)).ok())?;
+    let text = nodes
+        .iter()
+        .find_map(|node| std::fs::read_to_string(node.join("device").join(file)).ok())?;
     Some(text.trim().to_owned())
 }
 
@@ -80,7 +95,9 @@ impl Host {
     /// The GPUs worth building for, and the small iGPUs that are left out because there is a better one.
     pub fn chosen_gpus(&self) -> (Vec<&Gpu>, Vec<&Gpu>) {
         let has_better = self.gpus.iter().any(|gpu| !gpu.target.is_small());
-        self.gpus.iter().partition(|gpu| !(has_better && gpu.target.is_small()))
+        self.gpus
+            .iter()
+            .partition(|gpu| !(has_better && gpu.target.is_small()))
     }
 
     /// Also true where KFD does not list it, as in a container without the devices, or when amdgpu failed to load.
@@ -89,9 +106,14 @@ impl Host {
             let read = |file| std::fs::read_to_string(device.join(file)).unwrap_or_default();
             // A display controller, or an accelerator such as the Instinct cards.
             read("vendor").starts_with("0x1002")
-                && ["0x03", "0x12"].iter().any(|class| read("class").starts_with(class))
+                && ["0x03", "0x12"]
+                    .iter()
+                    .any(|class| read("class").starts_with(class))
         };
-        !self.gpus.is_empty() || entries(&self.system("/sys/bus/pci/devices")).iter().any(is_amd_gpu)
+        !self.gpus.is_empty()
+            || entries(&self.system("/sys/bus/pci/devices"))
+                .iter()
+                .any(is_amd_gpu)
     }
 
     pub fn has_gpu_for(&self, targets: &[GfxTarget]) -> bool {
@@ -100,8 +122,14 @@ impl Host {
 
     /// `ROCR_VISIBLE_DEVICES` for a build that leaves out some of this machine's GPUs, but not all.
     pub fn visible_devices(&self, targets: &[GfxTarget]) -> Option<String> {
-        let served: Vec<_> =
-            self.gpus.iter().filter(|gpu| targets.contains(&gpu.target)).map(|gpu| gpu.index).collect();
-        (1..self.gpus.len()).contains(&served.len()).then(|| crate::model::text::join(served, ","))
+        let served: Vec<_> = self
+            .gpus
+            .iter()
+            .filter(|gpu| targets.contains(&gpu.target))
+            .map(|gpu| gpu.index)
+            .collect();
+        (1..self.gpus.len())
+            .contains(&served.len())
+            .then(|| crate::model::text::join(served, ","))
     }
 }

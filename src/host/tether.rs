@@ -22,7 +22,10 @@ struct Registry {
     cleanup: Option<Command>,
 }
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { groups: Vec::new(), cleanup: None });
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
+    groups: Vec::new(),
+    cleanup: None,
+});
 
 fn registry() -> MutexGuard<'static, Registry> {
     REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
@@ -31,7 +34,10 @@ fn registry() -> MutexGuard<'static, Registry> {
 /// A command that starts `exe` as the helper `role`.
 pub fn command(exe: &Path, role: &str) -> Command {
     let mut command = Command::new(exe);
-    command.arg0(role).arg(std::process::id().to_string()).process_group(0);
+    command
+        .arg0(role)
+        .arg(std::process::id().to_string())
+        .process_group(0);
     command
 }
 
@@ -58,7 +64,9 @@ impl Tethered {
 
     /// Leaves alone what the child started in the background, such as a restarted server.
     pub fn release(self) {
-        registry().groups.retain(|group| *group != Pid::from_child(&self.0));
+        registry()
+            .groups
+            .retain(|group| *group != Pid::from_child(&self.0));
     }
 }
 
@@ -80,7 +88,8 @@ pub fn on_interrupt(cleanup: Option<Command>) {
 /// True under `nohup`, which a handler for that signal would undo.
 pub fn ignores_hang_up() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = super::field(&status, "SigIgn", ':').and_then(|mask| u64::from_str_radix(mask, 16).ok());
+    let ignored =
+        super::field(&status, "SigIgn", ':').and_then(|mask| u64::from_str_radix(mask, 16).ok());
     ignored.is_none_or(|mask| mask & 1 != 0)
 }
 
@@ -103,8 +112,11 @@ pub fn exit_interrupted() -> ! {
 
 /// The helper's side: starts the watch, and gives the arguments that follow the parent's id.
 pub fn watch_parent(arguments: &[OsString]) -> io::Result<&[OsString]> {
-    let parsed = arguments.split_first().and_then(|(id, rest)| Some((id.to_str()?.parse::<i32>().ok()?, rest)));
-    let (parent, rest) = parsed.ok_or_else(|| io::Error::other("this helper is for rocbake's own use"))?;
+    let parsed = arguments
+        .split_first()
+        .and_then(|(id, rest)| Some((id.to_str()?.parse::<i32>().ok()?, rest)));
+    let (parent, rest) =
+        parsed.ok_or_else(|| io::Error::other("this helper is for rocbake's own use"))?;
     std::thread::spawn(move || {
         while Pid::as_raw(process::getppid()) == parent {
             std::thread::sleep(TICK * 5);
@@ -117,11 +129,18 @@ pub fn watch_parent(arguments: &[OsString]) -> io::Result<&[OsString]> {
 
 /// The main function of [`GUARD`].
 pub fn guard(arguments: &[OsString]) -> io::Result<ExitCode> {
-    let [program, arguments @ ..] = watch_parent(arguments)? else { return Ok(ExitCode::FAILURE) };
+    let [program, arguments @ ..] = watch_parent(arguments)? else {
+        return Ok(ExitCode::FAILURE);
+    };
     Ok(exit_code(Command::new(program).args(arguments).status()?))
 }
 
 /// The status as a shell reports it.
 pub fn exit_code(status: ExitStatus) -> ExitCode {
-    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+    ExitCode::from(
+        status
+            .code()
+            .or(status.signal().map(|signal| 128 + signal))
+            .unwrap_or(1) as u8,
+    )
 }

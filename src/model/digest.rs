@@ -7,7 +7,9 @@ use sha2::Digest;
 
 use super::{Invalid, checked_string};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr,
+)]
 pub struct Sha256([u8; 32]);
 
 impl Sha256 {
@@ -34,7 +36,9 @@ impl FromStr for Sha256 {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        hex::FromHex::from_hex(text.trim()).map(Self).map_err(|_| Invalid::new(text, "a SHA-256 hash of 64 hex digits"))
+        hex::FromHex::from_hex(text.trim())
+            .map(Self)
+            .map_err(|_| Invalid::new(text, "a SHA-256 hash of 64 hex digits"))
     }
 }
 
@@ -52,12 +56,18 @@ pub struct Hashing<R> {
 
 impl<R: Read> Hashing<R> {
     pub fn new(inner: R) -> Self {
-        Self { inner, hasher: sha2::Sha256::new() }
+        Self {
+            inner,
+            hasher: sha2::Sha256::new(),
+        }
     }
 
     /// Reads what is left, and gives the hash of the whole.
     pub fn finish(mut self) -> io::Result<Sha256> {
-        io::copy(&mut io::BufReader::with_capacity(1 << 18, &mut self), &mut io::sink())?;
+        io::copy(
+            &mut io::BufReader::with_capacity(1 << 18, &mut self),
+            &mut io::sink(),
+        )?;
         Ok(Sha256(self.hasher.finalize().into()))
     }
 }
@@ -87,7 +97,10 @@ impl From<Sha256> for BuildId {
     }
 }
 
-checked_string!(GitId, "a full git object id", |text| matches!(text.len(), 40 | 64) && is_hex(text));
+checked_string!(GitId, "a full git object id", |text| matches!(
+    text.len(),
+    40 | 64
+) && is_hex(text));
 
 impl GitId {
     pub fn short(&self) -> &str {

@@ -24,7 +24,10 @@ impl Location {
     }
 
     pub fn as_path(&self) -> Option<&Path> {
-        let is_remote = self.0.split_once(':').is_some_and(|(before, _)| !before.contains('/'));
+        let is_remote = self
+            .0
+            .split_once(':')
+            .is_some_and(|(before, _)| !before.contains('/'));
         (!is_remote).then(|| Path::new(&self.0))
     }
 
@@ -39,13 +42,25 @@ impl Location {
     }
 
     pub fn with_query(&self, pairs: &[(&str, &str)]) -> Self {
-        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-        Self(format!("{}{}{query}", self.0, if self.0.contains('?') { '&' } else { '?' }))
+        let query = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(pairs)
+            .finish();
+        Self(format!(
+            "{}{}{query}",
+            self.0,
+            if self.0.contains('?') { '&' } else { '?' }
+        ))
     }
 
     pub fn file_name(&self) -> String {
-        let path = self.as_path().map_or_else(|| redact(self.split_query().0), Path::to_string_lossy);
-        path.trim_end_matches('/').rsplit('/').next().unwrap_or_default().replace("%2B", "+")
+        let path = self
+            .as_path()
+            .map_or_else(|| redact(self.split_query().0), Path::to_string_lossy);
+        path.trim_end_matches('/')
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .replace("%2B", "+")
     }
 
     fn split_query(&self) -> (&str, &str) {
@@ -62,7 +77,11 @@ pub fn redact(text: &str) -> Cow<'_, str> {
         Regex::new(&format!("(?i){user}|{password}|{query}")).expect("the pattern is valid")
     });
     let may_hold_one = text.contains("://") && text.contains(['@', '?']);
-    if may_hold_one { SECRETS.replace_all(text, "$1$2$3$4") } else { text.into() }
+    if may_hold_one {
+        SECRETS.replace_all(text, "$1$2$3$4")
+    } else {
+        text.into()
+    }
 }
 
 impl FromStr for Location {
@@ -72,8 +91,11 @@ impl FromStr for Location {
         let text = text.trim();
         let invalid = || Invalid::new(text, "a path or an http, https, ssh or git URL");
         // Git reads `name::address` as a helper program to run.
-        let is_helper = text.split_once("::").is_some_and(|(name, _)| !name.contains('/'));
-        if text.is_empty() || text.starts_with('-') || text.contains(char::is_control) || is_helper {
+        let is_helper = text
+            .split_once("::")
+            .is_some_and(|(name, _)| !name.contains('/'));
+        if text.is_empty() || text.starts_with('-') || text.contains(char::is_control) || is_helper
+        {
             return Err(invalid());
         }
         if !text.contains("://") {
@@ -81,7 +103,9 @@ impl FromStr for Location {
         }
         let url = url::Url::parse(text).map_err(|_| invalid())?;
         match url.scheme() {
-            "file" => Ok(Self::from(url.to_file_path().map_err(|()| invalid())?.as_path())),
+            "file" => Ok(Self::from(
+                url.to_file_path().map_err(|()| invalid())?.as_path(),
+            )),
             "http" | "https" | "ssh" | "git" => Ok(Self(url.into())),
             _ => Err(invalid()),
         }
@@ -118,16 +142,33 @@ mod tests {
 
     #[test]
     fn credentials_are_not_shown() {
-        let location: Location = "https://me:p@ss@nas/rocm/?id=7&access_token=abc".parse().unwrap();
-        assert_eq!(location.join("a+b.tar.gz").to_string(), "https://nas/rocm/a%2Bb.tar.gz?id=7&access_token=");
+        let location: Location = "https://me:p@ss@nas/rocm/?id=7&access_token=abc"
+            .parse()
+            .unwrap();
+        assert_eq!(
+            location.join("a+b.tar.gz").to_string(),
+            "https://nas/rocm/a%2Bb.tar.gz?id=7&access_token="
+        );
         assert_eq!(redact("at ssh://git:pw@host/x"), "at ssh://git@host/x");
     }
 
     #[test]
     fn git_options_and_helpers_are_no_locations() {
-        for text in ["--upload-pack=x", "ext::sh -c id", "ftp://host/x", "a\nb", ""] {
+        for text in [
+            "--upload-pack=x",
+            "ext::sh -c id",
+            "ftp://host/x",
+            "a\nb",
+            "",
+        ] {
             assert!(text.parse::<Location>().is_err(), "{text}");
         }
-        assert!("git@host:me/llama.cpp".parse::<Location>().unwrap().as_path().is_none());
+        assert!(
+            "git@host:me/llama.cpp"
+                .parse::<Location>()
+                .unwrap()
+                .as_path()
+                .is_none()
+        );
     }
 }

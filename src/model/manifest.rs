@@ -30,7 +30,13 @@ pub struct Manifest {
 impl Manifest {
     pub fn has_page(&self) -> bool {
         // A manifest from before `lacks_page` shows it only in its pins.
-        self.recipe.ui && !self.lacks_page && self.pins.page.as_ref().is_none_or(|page| page.file.is_some())
+        self.recipe.ui
+            && !self.lacks_page
+            && self
+                .pins
+                .page
+                .as_ref()
+                .is_none_or(|page| page.file.is_some())
     }
 }
 
@@ -87,9 +93,19 @@ impl Inputs {
     pub fn differences(&self, other: &Self) -> Vec<String> {
         let (mine, theirs) = (self.flatten(), other.flatten());
         let names: std::collections::BTreeSet<_> = mine.keys().chain(theirs.keys()).collect();
-        let differing = names.into_iter().filter(|name| mine.get(*name) != theirs.get(*name));
+        let differing = names
+            .into_iter()
+            .filter(|name| mine.get(*name) != theirs.get(*name));
         let show = |value: Option<&String>| value.map_or("none", String::as_str).to_owned();
-        differing.map(|name| format!("{name}: {} -> {}", show(mine.get(name)), show(theirs.get(name)))).collect()
+        differing
+            .map(|name| {
+                format!(
+                    "{name}: {} -> {}",
+                    show(mine.get(name)),
+                    show(theirs.get(name))
+                )
+            })
+            .collect()
     }
 
     fn flatten(&self) -> BTreeMap<String, String> {
@@ -100,13 +116,33 @@ impl Inputs {
             ("commit", Some(self.commit.short().to_owned())),
             ("build number", Some(self.build_number.to_string())),
             ("web page", self.page.map(|page| page.prefix())),
-            ("rocWMMA headers", self.rocwmma_headers.as_ref().map(|tree| tree.short().to_owned())),
+            (
+                "rocWMMA headers",
+                self.rocwmma_headers
+                    .as_ref()
+                    .map(|tree| tree.short().to_owned()),
+            ),
             ("targets", Some(super::text::join(&self.targets, " "))),
-            ("precompiled headers", Some(self.precompiled_headers.to_string())),
+            (
+                "precompiled headers",
+                Some(self.precompiled_headers.to_string()),
+            ),
         ];
-        let plain = plain.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
-        let patches = self.patches.iter().map(|(name, hash)| (format!("patch {name}"), hash.prefix()));
-        let host = self.host.iter().map(|(name, value)| (format!("host {name}"), value.clone()));
-        plain.chain(patches).chain(host).chain(self.options.clone()).collect()
+        let plain = plain
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        let patches = self
+            .patches
+            .iter()
+            .map(|(name, hash)| (format!("patch {name}"), hash.prefix()));
+        let host = self
+            .host
+            .iter()
+            .map(|(name, value)| (format!("host {name}"), value.clone()));
+        plain
+            .chain(patches)
+            .chain(host)
+            .chain(self.options.clone())
+            .collect()
     }
 }

@@ -19,7 +19,8 @@ pub use name::{GitRef, Name, Word};
 pub use pins::{FilePin, PagePin, Pins, SourcePin, ToolchainPin};
 pub use progress::{Event, Progress, Running, Step};
 pub use recipe::{
-    Cpu, Patch, PatchBody, Recipe, RecipeRef, Selection, SourceRequest, ToolchainChoice, ToolchainRequest, Trial,
+    Cpu, Patch, PatchBody, Recipe, RecipeRef, Selection, SourceRequest, ToolchainChoice,
+    ToolchainRequest, Trial,
 };
 pub use settings::{Check, Gate, Settings};
 pub use target::{GfxTarget, Rocwmma};
@@ -39,7 +40,10 @@ pub struct Invalid {
 
 impl Invalid {
     pub fn new(text: &str, expected: impl Into<String>) -> Self {
-        Self { text: redact(text).replace(char::is_control, "?"), expected: expected.into() }
+        Self {
+            text: redact(text).replace(char::is_control, "?"),
+            expected: expected.into(),
+        }
     }
 }
 

@@ -43,7 +43,10 @@ impl dyn Progress {
 
     pub fn start(&self, step: Step, what: impl AsRef<str>) -> Running<'_> {
         self.send(Event::Start(step, what.as_ref()));
-        Running { progress: self, step }
+        Running {
+            progress: self,
+            step,
+        }
     }
 }
 
@@ -55,7 +58,11 @@ pub struct Running<'a> {
 
 impl Running<'_> {
     pub fn advance(&self, done: u64, total: Option<u64>) {
-        self.progress.send(Event::Advance { step: self.step, done, total });
+        self.progress.send(Event::Advance {
+            step: self.step,
+            done,
+            total,
+        });
     }
 
     pub fn warn(&self, text: impl AsRef<str>) {

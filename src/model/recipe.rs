@@ -103,11 +103,17 @@ impl SourceRequest {
     pub const ROCWMMA: &str = "https://github.com/ROCm/rocWMMA.git";
 
     pub fn llama_cpp() -> Self {
-        Self::Git { repo: Location::fixed(Self::LLAMA_CPP), reference: GitRef::fixed("release") }
+        Self::Git {
+            repo: Location::fixed(Self::LLAMA_CPP),
+            reference: GitRef::fixed("release"),
+        }
     }
 
     pub fn rocwmma() -> Self {
-        Self::Git { repo: Location::fixed(Self::ROCWMMA), reference: GitRef::fixed("HEAD") }
+        Self::Git {
+            repo: Location::fixed(Self::ROCWMMA),
+            reference: GitRef::fixed("HEAD"),
+        }
     }
 
     pub fn location(&self) -> Location {

@@ -41,25 +41,42 @@ pub enum Rocwmma {
     Except(RocmVersion),
 }
 
-static TABLE: LazyLock<BTreeMap<String, Facts>> =
-    LazyLock::new(|| toml::from_str(include_str!("targets.toml")).expect("the embedded table is valid"));
+static TABLE: LazyLock<BTreeMap<String, Facts>> = LazyLock::new(|| {
+    toml::from_str(include_str!("targets.toml")).expect("the embedded table is valid")
+});
 
 impl GfxTarget {
     /// From the kernel's `gfx_target_version`, whose minor and stepping print as one hex digit each.
     pub fn from_kfd(version: u32) -> Self {
-        Self(format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100))
+        Self(format!(
+            "gfx{}{:x}{:x}",
+            version / 10_000,
+            version / 100 % 100,
+            version % 100
+        ))
     }
 
     /// Reads `gfx1100;gfx1101`, `gfx1100 gfx1101` or `RX 6700 XT, strix halo`.
     pub fn parse_list(list: &str) -> Result<Vec<Self>, Invalid> {
         let mut targets = Vec::new();
-        for item in list.split([';', ',']).filter(|item| !item.trim().is_empty()) {
-            match item.split_whitespace().map(str::parse).collect::<Result<Vec<Self>, _>>() {
+        for item in list
+            .split([';', ','])
+            .filter(|item| !item.trim().is_empty())
+        {
+            match item
+                .split_whitespace()
+                .map(str::parse)
+                .collect::<Result<Vec<Self>, _>>()
+            {
                 Ok(several) => targets.extend(several),
                 Err(_) => targets.push(item.parse()?),
             }
         }
-        if targets.is_empty() { list.parse().map(|target| vec![target]) } else { Ok(targets) }
+        if targets.is_empty() {
+            list.parse().map(|target| vec![target])
+        } else {
+            Ok(targets)
+        }
     }
 
     fn facts(&self) -> Option<&'static Facts> {
@@ -71,7 +88,9 @@ impl GfxTarget {
     }
 
     pub fn product(&self) -> &str {
-        self.facts().and_then(|facts| facts.products.first()).map_or("AMD GPU", String::as_str)
+        self.facts()
+            .and_then(|facts| facts.products.first())
+            .map_or("AMD GPU", String::as_str)
     }
 
     /// Whether it shares the machine's memory.
@@ -85,12 +104,16 @@ impl GfxTarget {
     }
 
     pub fn rocwmma(&self) -> &'static Rocwmma {
-        self.facts().map_or(&Rocwmma::Unsure, |facts| &facts.rocwmma)
+        self.facts()
+            .map_or(&Rocwmma::Unsure, |facts| &facts.rocwmma)
     }
 
     /// The tarball families that hold this target, in the order to try them.
     pub fn families(&self) -> Vec<String> {
-        let mut families = self.facts().map(|facts| facts.families.clone()).unwrap_or_default();
+        let mut families = self
+            .facts()
+            .map(|facts| facts.families.clone())
+            .unwrap_or_default();
         if !families.contains(&self.0) {
             families.push(self.0.clone());
         }
@@ -102,9 +125,14 @@ impl GfxTarget {
 fn model(name: &str) -> String {
     const NOISE: [&str; 6] = ["amd", "radeon", "instinct", "graphics", "ai", "pro"];
     let name = name.to_lowercase();
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !NOISE.contains(word));
+    let words = name
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !NOISE.contains(word));
     let model: String = words.collect();
-    let model = ["xtx", "xt", "gre"].iter().find_map(|suffix| model.strip_suffix(suffix)).unwrap_or(&model);
+    let model = ["xtx", "xt", "gre"]
+        .iter()
+        .find_map(|suffix| model.strip_suffix(suffix))
+        .unwrap_or(&model);
     model.trim_start_matches("rx").to_owned()
 }
 
@@ -118,12 +146,25 @@ impl FromStr for GfxTarget {
             return Ok(Self(lower));
         }
         let wanted = model(typed);
-        let found = TABLE.iter().find(|(_, facts)| facts.products.iter().any(|product| model(product) == wanted));
-        found.map(|(target, _)| Self(target.clone())).ok_or_else(|| {
-            let names = TABLE.iter().flat_map(|(target, facts)| facts.products.iter().chain([target]));
-            let hint = text::suggest(typed, names.map(String::as_str), "use a name like gfx1151 or \"RX 6700 XT\"");
-            Invalid::new(typed, format!("a GPU that rocbake knows; {hint}"))
-        })
+        let found = TABLE.iter().find(|(_, facts)| {
+            facts
+                .products
+                .iter()
+                .any(|product| model(product) == wanted)
+        });
+        found
+            .map(|(target, _)| Self(target.clone()))
+            .ok_or_else(|| {
+                let names = TABLE
+                    .iter()
+                    .flat_map(|(target, facts)| facts.products.iter().chain([target]));
+                let hint = text::suggest(
+                    typed,
+                    names.map(String::as_str),
+                    "use a name like gfx1151 or \"RX 6700 XT\"",
+                );
+                Invalid::new(typed, format!("a GPU that rocbake knows; {hint}"))
+            })
     }
 }
 
@@ -145,9 +186,15 @@ mod tests {
             ("AMD Radeon RX 6700 XT", "gfx1031"),
             ("7900xtx", "gfx1100"),
             ("Radeon AI PRO R9700", "gfx1201"),
-            ("gfx1100;gfx1101 gfx90a, MI300X", "gfx1100 gfx1101 gfx90a gfx942"),
+            (
+                "gfx1100;gfx1101 gfx90a, MI300X",
+                "gfx1100 gfx1101 gfx90a gfx942",
+            ),
         ] {
-            assert_eq!(text::join(GfxTarget::parse_list(typed).unwrap(), " "), expected);
+            assert_eq!(
+                text::join(GfxTarget::parse_list(typed).unwrap(), " "),
+                expected
+            );
         }
         // The laptop chip of that number is another target, so no guess is made.
         assert!(GfxTarget::parse_list("RX 6800M").is_err());
@@ -156,6 +203,9 @@ mod tests {
 
     #[test]
     fn the_kernels_number_ends_in_hex_digits() {
-        assert_eq!(text::join([90010, 100301, 110501].map(GfxTarget::from_kfd), " "), "gfx90a gfx1031 gfx1151");
+        assert_eq!(
+            text::join([90010, 100301, 110501].map(GfxTarget::from_kfd), " "),
+            "gfx90a gfx1031 gfx1151"
+        );
     }
 }

@@ -4,30 +4,53 @@ use std::fmt::Display;
 
 /// Whether `text` holds nothing but ASCII letters, digits and characters of `extra`.
 pub fn made_of(text: &str, extra: &str) -> bool {
-    text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
+    text.chars()
+        .all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
 }
 
 /// `text` with each run of characters that do not belong in a name turned into one hyphen.
 pub fn slug(text: &str) -> String {
     let parts = text.split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c));
-    join(parts.map(|part| part.trim_matches(['.', '_'])).filter(|part| !part.is_empty()), "-")
+    join(
+        parts
+            .map(|part| part.trim_matches(['.', '_']))
+            .filter(|part| !part.is_empty()),
+        "-",
+    )
 }
 
 pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// The candidate that `typed` is most likely a misspelling of.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let likeness =
-        |candidate: &str| strsim::normalized_damerau_levenshtein(&typed.to_lowercase(), &candidate.to_lowercase());
-    let scored = candidates.into_iter().map(|candidate| (likeness(candidate), candidate));
-    scored.filter(|(score, _)| *score >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+    let likeness = |candidate: &str| {
+        strsim::normalized_damerau_levenshtein(&typed.to_lowercase(), &candidate.to_lowercase())
+    };
+    let scored = candidates
+        .into_iter()
+        .map(|candidate| (likeness(candidate), candidate));
+    scored
+        .filter(|(score, _)| *score >= 0.5)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
 }
 
 /// "did you mean ...?" where a candidate is near, else `otherwise`.
-pub fn suggest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
-    nearest(typed, candidates).map_or_else(|| otherwise.to_owned(), |near| format!("did you mean `{near}`?"))
+pub fn suggest<'a>(
+    typed: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+    otherwise: &str,
+) -> String {
+    nearest(typed, candidates).map_or_else(
+        || otherwise.to_owned(),
+        |near| format!("did you mean `{near}`?"),
+    )
 }
 
 fn is_plain(word: &str) -> bool {
@@ -36,17 +59,33 @@ fn is_plain(word: &str) -> bool {
 
 /// One word for sh, bash or zsh.
 pub fn quote_sh(word: &str) -> String {
-    if is_plain(word) { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    if is_plain(word) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }
 
 pub fn quote_fish(word: &str) -> String {
-    if is_plain(word) { word.to_owned() } else { format!("'{}'", word.replace('\\', r"\\").replace('\'', r"\'")) }
+    if is_plain(word) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\\', r"\\").replace('\'', r"\'"))
+    }
 }
 
 /// A value for a systemd `EnvironmentFile`. A shell that sources the file reads the same value.
 pub fn quote_env_file(value: &str) -> String {
-    let escaped = ['\\', '"', '$', '`'].iter().fold(value.to_owned(), |text, c| text.replace(*c, &format!("\\{c}")));
-    if is_plain(value) { escaped } else { format!("\"{escaped}\"") }
+    let escaped = ['\\', '"', '$', '`']
+        .iter()
+        .fold(value.to_owned(), |text, c| {
+            text.replace(*c, &format!("\\{c}"))
+        });
+    if is_plain(value) {
+        escaped
+    } else {
+        format!("\"{escaped}\"")
+    }
 }
 
 #[cfg(test)]

@@ -34,7 +34,9 @@ pub enum Channel {
 impl RocmVersion {
     /// The day of a nightly. Until October 2025 those were named `rc` and a date.
     pub fn date(&self) -> Option<Date> {
-        let (Stage::Alpha(stamp) | Stage::Candidate(stamp)) = self.stage else { return None };
+        let (Stage::Alpha(stamp) | Stage::Candidate(stamp)) = self.stage else {
+            return None;
+        };
         stamp.to_string().parse().ok()
     }
 
@@ -55,7 +57,9 @@ impl RocmVersion {
 }
 
 fn number(text: &str) -> Option<u32> {
-    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+    text.bytes()
+        .all(|byte| byte.is_ascii_digit())
+        .then(|| text.parse().ok())?
 }
 
 fn numbers(text: &str) -> Option<Vec<u32>> {
@@ -67,7 +71,9 @@ impl FromStr for RocmVersion {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let parse = || {
-            let (public, local) = text.split_once('+').map_or((text, None), |(public, local)| (public, Some(local)));
+            let (public, local) = text
+                .split_once('+')
+                .map_or((text, None), |(public, local)| (public, Some(local)));
             let (release, stage) = if let Some((release, n)) = public.split_once(".dev") {
                 (release, Stage::Dev(number(n)?))
             } else if let Some((release, n)) = public.split_once("rc") {
@@ -78,13 +84,16 @@ impl FromStr for RocmVersion {
                 (public, Stage::Final)
             };
             let release = numbers(release)?.try_into().ok()?;
-            local.is_none_or(|local| !local.is_empty() && made_of(local, ".")).then(|| Self {
-                release,
-                stage,
-                local: local.map(str::to_owned),
-            })
+            local
+                .is_none_or(|local| !local.is_empty() && made_of(local, "."))
+                .then(|| Self {
+                    release,
+                    stage,
+                    local: local.map(str::to_owned),
+                })
         };
-        parse().ok_or_else(|| Invalid::new(text, "a ROCm version such as 10.2.0 or 7.10.0a20251017"))
+        parse()
+            .ok_or_else(|| Invalid::new(text, "a ROCm version such as 10.2.0 or 7.10.0a20251017"))
     }
 }
 
@@ -98,7 +107,9 @@ impl fmt::Display for RocmVersion {
             Stage::Candidate(n) => write!(f, "rc{n}")?,
             Stage::Final => {}
         }
-        self.local.iter().try_for_each(|local| write!(f, "+{local}"))
+        self.local
+            .iter()
+            .try_for_each(|local| write!(f, "+{local}"))
     }
 }
 
@@ -157,8 +168,16 @@ mod tests {
     use super::*;
 
     /// In ascending order.
-    const SUFFIXES: [&str; 8] =
-        [".dev0+abc", "a20251017", "a20261013", "a20261013+bkc.20261019", "rc0", "rc10", "rc20251008", ""];
+    const SUFFIXES: [&str; 8] = [
+        ".dev0+abc",
+        "a20251017",
+        "a20261013",
+        "a20261013+bkc.20261019",
+        "rc0",
+        "rc10",
+        "rc20251008",
+        "",
+    ];
 
     proptest! {
         #![proptest_config(crate::seeded())]

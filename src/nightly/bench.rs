@@ -8,7 +8,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::help::Help;
-use super::model_args::{CONTEXT, FIT, FIT_TARGET, GPU_LAYERS, LeftOut, MODEL, ModelArgs, PLACEMENT};
+use super::model_args::{
+    CONTEXT, FIT, FIT_TARGET, GPU_LAYERS, LeftOut, MODEL, ModelArgs, PLACEMENT,
+};
 use super::{CheckError, time_limit};
 use crate::context::Context;
 use crate::error::Result;
@@ -36,7 +38,11 @@ impl fmt::Display for Test {
 
 impl Test {
     pub fn kind(&self) -> &'static str {
-        if self.n_gen == 0 { "prompt" } else { "generation" }
+        if self.n_gen == 0 {
+            "prompt"
+        } else {
+            "generation"
+        }
     }
 }
 
@@ -65,7 +71,9 @@ impl Runner {
         devices: Option<&str>,
         left_out: &mut LeftOut,
     ) -> Result<Self> {
-        let program = build.program(PROGRAM).ok_or_else(|| CheckError::NoBench(build.variant.clone()))?;
+        let program = build
+            .program(PROGRAM)
+            .ok_or_else(|| CheckError::NoBench(build.variant.clone()))?;
         let check = &settings.check;
         let runtime = Runtime::new(cx, build, &settings.env)?;
         let limit = time_limit(check);
@@ -86,7 +94,11 @@ impl Runner {
         arguments.default(&["-r", "--repetitions"], "2");
         arguments.force(MODEL, &model.to_string_lossy());
         arguments.force(&["-o", "--output"], "jsonl");
-        if let Some(depths) = check.depths.as_ref().filter(|depths| depths.iter().any(|depth| *depth > 0)) {
+        if let Some(depths) = check
+            .depths
+            .as_ref()
+            .filter(|depths| depths.iter().any(|depth| *depth > 0))
+        {
             arguments.force(&["-d", "--n-depth"], &text::join(depths, ","));
         }
         if let Some(devices) = devices {
@@ -97,11 +109,19 @@ impl Runner {
         if help.lists("--verbose") {
             arguments.push("--verbose".into());
         }
-        Ok(Self { program, runtime, arguments, limit })
+        Ok(Self {
+            program,
+            runtime,
+            arguments,
+            limit,
+        })
     }
 
     pub fn run(&self) -> std::io::Result<Finished> {
-        self.runtime.job(&self.program, self.limit).args(&self.arguments).run()
+        self.runtime
+            .job(&self.program, self.limit)
+            .args(&self.arguments)
+            .run()
     }
 }
 
@@ -110,8 +130,9 @@ fn hint_at_depth(cx: &Context, check: &Check, arguments: &mut ModelArgs) {
     if let Some(size) = arguments.value(CONTEXT).filter(|size| *size != "0")
         && check.depths.iter().flatten().all(|depth| *depth == 0)
     {
-        cx.progress
-            .warn(format!("`-c` does not reach llama-bench; to measure with a full context, add `--depth {size}`"));
+        cx.progress.warn(format!(
+            "`-c` does not reach llama-bench; to measure with a full context, add `--depth {size}`"
+        ));
     }
     arguments.remove(CONTEXT);
 }
@@ -148,8 +169,14 @@ pub fn speeds(finished: &Finished) -> Option<Speeds> {
         test: Test,
         avg_ts: f64,
     }
-    let lines = finished.stdout.lines().filter_map(|line| serde_json::from_str::<Line>(line).ok());
-    let speeds: Speeds = lines.filter(|line| line.avg_ts > 0.0).map(|line| (line.test, line.avg_ts)).collect();
+    let lines = finished
+        .stdout
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Line>(line).ok());
+    let speeds: Speeds = lines
+        .filter(|line| line.avg_ts > 0.0)
+        .map(|line| (line.test, line.avg_ts))
+        .collect();
     (!speeds.is_empty()).then_some(speeds)
 }
 
@@ -181,13 +208,21 @@ impl Spread {
     fn of(samples: impl ExactSizeIterator<Item = f64> + Clone) -> Self {
         let count = samples.len() as f64;
         let mean = samples.clone().sum::<f64>() / count;
-        Self { mean, deviation: (samples.map(|sample| (sample - mean).powi(2)).sum::<f64>() / (count - 1.0)).sqrt() }
+        Self {
+            mean,
+            deviation: (samples.map(|sample| (sample - mean).powi(2)).sum::<f64>() / (count - 1.0))
+                .sqrt(),
+        }
     }
 }
 
 impl Race {
     /// Runs A B, B A, A B and so on, so that a GPU that warms up favours neither.
-    pub fn run<E>(&mut self, rounds: u32, sides: [&dyn Fn() -> Result<Speeds, E>; 2]) -> Result<(), E> {
+    pub fn run<E>(
+        &mut self,
+        rounds: u32,
+        sides: [&dyn Fn() -> Result<Speeds, E>; 2],
+    ) -> Result<(), E> {
         for side in (0..rounds).flat_map(|round| if round % 2 == 0 { [0, 1] } else { [1, 0] }) {
             for (test, speed) in sides[side]()? {
                 self.0.entry(test).or_default()[side].push(speed);
@@ -197,8 +232,13 @@ impl Race {
     }
 
     pub fn results(&self) -> Vec<Comparison> {
-        let measured = self.0.iter().filter(|(_, sides)| sides.iter().all(|samples| samples.len() > 1));
-        measured.map(|(test, [a, b])| compare(*test, a, b)).collect()
+        let measured = self
+            .0
+            .iter()
+            .filter(|(_, sides)| sides.iter().all(|samples| samples.len() > 1));
+        measured
+            .map(|(test, [a, b])| compare(*test, a, b))
+            .collect()
     }
 }
 
@@ -209,7 +249,9 @@ fn compare(test: Test, a: &[f64], b: &[f64]) -> Comparison {
     /// Runs can agree better than their clock is worth.
     const LEAST_NOISE: f64 = 0.005;
     let [log_a, log_b] = [a, b].map(|samples| Spread::of(samples.iter().map(|speed| speed.ln())));
-    let error = (log_a.deviation.powi(2) / a.len() as f64 + log_b.deviation.powi(2) / b.len() as f64).sqrt();
+    let error = (log_a.deviation.powi(2) / a.len() as f64
+        + log_b.deviation.powi(2) / b.len() as f64)
+        .sqrt();
     let margin = (T[(a.len().min(b.len()) - 2).min(T.len() - 1)] * error).max(LEAST_NOISE);
     let [a, b] = [a, b].map(|samples| Spread::of(samples.iter().copied()));
     Comparison {
@@ -228,7 +270,11 @@ mod tests {
 
     #[test]
     fn the_same_change_is_real_in_quiet_runs_and_a_tie_in_noisy_ones() {
-        let test = Test { n_gen: 0, n_depth: 0, n_prompt: 512 };
+        let test = Test {
+            n_gen: 0,
+            n_depth: 0,
+            n_prompt: 512,
+        };
         let quiet = compare(test, &[99.0, 100.0, 101.0], &[79.0, 80.0, 81.0]);
         let noisy = compare(test, &[80.0, 100.0, 120.0], &[60.0, 80.0, 100.0]);
         assert_eq!((quiet.is_tie, noisy.is_tie), (false, true));

@@ -10,7 +10,8 @@ use crate::bake::BakeError;
 use crate::context::Context;
 use crate::error::{Problem, Result};
 use crate::model::{
-    Channel, Gate, GitId, Pins, Recipe, RocmVersion, Settings, Sha256, SourceRequest, ToolchainChoice, VersionRequest,
+    Channel, Gate, GitId, Pins, Recipe, RocmVersion, Settings, Sha256, SourceRequest,
+    ToolchainChoice, VersionRequest,
 };
 use crate::pipeline;
 use crate::resolve::{Refresh, Resolver};
@@ -21,11 +22,17 @@ use crate::toolchain::Catalog;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum BisectError {
     #[error("there is nothing to search: {0}")]
-    #[diagnostic(code(usage), help("--good must be an earlier llama.cpp commit or ROCm version than --bad"))]
+    #[diagnostic(
+        code(usage),
+        help("--good must be an earlier llama.cpp commit or ROCm version than --bad")
+    )]
     NoRange(&'static str),
 
     #[error("no gate can tell good from bad here: {0}")]
-    #[diagnostic(code(usage), help("name one that can run with --gate, or give --command"))]
+    #[diagnostic(
+        code(usage),
+        help("name one that can run with --gate, or give --command")
+    )]
     NoJudge(String),
 
     #[error("{0}")]
@@ -83,15 +90,30 @@ pub struct Bisection<'a> {
 }
 
 /// The pins of `base` with one input exchanged.
-pub fn pin(cx: &Context, recipe: &Recipe, base: &Pins, exchange: impl FnOnce(&mut Recipe)) -> Result<Pins> {
+pub fn pin(
+    cx: &Context,
+    recipe: &Recipe,
+    base: &Pins,
+    exchange: impl FnOnce(&mut Recipe),
+) -> Result<Pins> {
     let mut recipe = asking_for(recipe, base);
     exchange(&mut recipe);
-    Resolver { cx, recipe: &recipe, known: std::slice::from_ref(base), refresh: Refresh::default(), locked: false }
-        .resolve()
+    Resolver {
+        cx,
+        recipe: &recipe,
+        known: std::slice::from_ref(base),
+        refresh: Refresh::default(),
+        locked: false,
+    }
+    .resolve()
 }
 
 fn asking_for(recipe: &Recipe, pins: &Pins) -> Recipe {
-    Recipe { toolchain: pins.toolchain.asked.clone(), source: pins.source.asked.clone(), ..recipe.clone() }
+    Recipe {
+        toolchain: pins.toolchain.asked.clone(),
+        source: pins.source.asked.clone(),
+        ..recipe.clone()
+    }
 }
 
 /// Makes a recipe ask for a ROCm version or, failing that, a ref of its repository.
@@ -99,10 +121,17 @@ pub fn ask_for(typed: &str) -> Result<impl FnOnce(&mut Recipe)> {
     let (version, reference) = (typed.parse::<RocmVersion>(), typed.parse()?);
     Ok(move |recipe: &mut Recipe| match version {
         Ok(version) => {
-            (recipe.toolchain.choice, recipe.toolchain.sha256) =
-                (ToolchainChoice::Version(VersionRequest::Exact(version)), None)
+            (recipe.toolchain.choice, recipe.toolchain.sha256) = (
+                ToolchainChoice::Version(VersionRequest::Exact(version)),
+                None,
+            )
         }
-        Err(_) => recipe.source = SourceRequest::Git { repo: recipe.source.location(), reference },
+        Err(_) => {
+            recipe.source = SourceRequest::Git {
+                repo: recipe.source.location(),
+                reference,
+            }
+        }
     })
 }
 
@@ -112,13 +141,25 @@ impl Bisection<'_> {
     }
 
     pub fn run(&self) -> Result<Conclusion> {
-        let key =
-            Sha256::of_value(&(Rejected::pair(&self.good), Rejected::pair(&self.bad), self.recipe(), self.settings));
-        let notes = self.cx.store.root().join(format!("cache/bisect/{}.json", key.prefix()));
-        let saved = std::fs::read(&notes).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        let key = Sha256::of_value(&(
+            Rejected::pair(&self.good),
+            Rejected::pair(&self.bad),
+            self.recipe(),
+            self.settings,
+        ));
+        let notes = self
+            .cx
+            .store
+            .root()
+            .join(format!("cache/bisect/{}.json", key.prefix()));
+        let saved = std::fs::read(&notes)
+            .ok()
+            .and_then(|json| serde_json::from_slice(&json).ok());
         let mut tests: BTreeMap<String, Test> = saved.unwrap_or_default();
         if !tests.is_empty() {
-            self.cx.progress.note(format!("going on from {} earlier tests", tests.len()));
+            self.cx
+                .progress
+                .note(format!("going on from {} earlier tests", tests.len()));
         }
         let mut verdict = |base: &Pins, version: &Version| -> Result<Verdict> {
             if let Some(test) = tests.get(&version.to_string()) {
@@ -138,13 +179,26 @@ impl Bisection<'_> {
 
         let (good, bad) = (&self.good, &self.bad);
         let source_moved = good.built_source().commit != bad.built_source().commit;
-        let is_the_source = match (source_moved, good.toolchain.url.file_name() != bad.toolchain.url.file_name()) {
-            (false, false) => return Err(BisectError::NoRange("both have the same llama.cpp and the same ROCm").into()),
+        let is_the_source = match (
+            source_moved,
+            good.toolchain.url.file_name() != bad.toolchain.url.file_name(),
+        ) {
+            (false, false) => {
+                return Err(
+                    BisectError::NoRange("both have the same llama.cpp and the same ROCm").into(),
+                );
+            }
             // The bad source on the good ROCm tells which of the two to search.
-            (true, true) => verdict(good, &Version::Commit(bad.built_source().commit.clone()))? != Verdict::Good,
+            (true, true) => {
+                verdict(good, &Version::Commit(bad.built_source().commit.clone()))? != Verdict::Good
+            }
             (source_moved, _) => source_moved,
         };
-        let (base, versions) = if is_the_source { (good, self.commits()?) } else { (bad, self.nightlies()?) };
+        let (base, versions) = if is_the_source {
+            (good, self.commits()?)
+        } else {
+            (bad, self.nightlies()?)
+        };
         self.cx.progress.note(format!(
             "searching {} versions, in about {} builds",
             versions.len() - 1,
@@ -175,65 +229,129 @@ impl Bisection<'_> {
     fn commits(&self) -> Result<Vec<Version>> {
         let (good, bad) = (self.good.built_source(), self.bad.built_source());
         let mirror = Mirror::open(self.cx, &bad.asked.location())?;
-        [good, bad].into_iter().try_for_each(|pin| mirror.require(pin))?;
+        [good, bad]
+            .into_iter()
+            .try_for_each(|pin| mirror.require(pin))?;
         let later = mirror.between(&good.commit, &bad.commit)?;
         if later.last() != Some(&bad.commit) {
-            return Err(BisectError::NoRange("the good commit is not an ancestor of the bad one").into());
+            return Err(
+                BisectError::NoRange("the good commit is not an ancestor of the bad one").into(),
+            );
         }
-        Ok([good.commit.clone()].into_iter().chain(later).map(Version::Commit).collect())
+        Ok([good.commit.clone()]
+            .into_iter()
+            .chain(later)
+            .map(Version::Commit)
+            .collect())
     }
 
     fn nightlies(&self) -> Result<Vec<Version>> {
-        let ends = self.good.toolchain.version.clone().zip(self.bad.toolchain.version.clone());
+        let ends = self
+            .good
+            .toolchain
+            .version
+            .clone()
+            .zip(self.bad.toolchain.version.clone());
         let (good, bad) = ends
             .filter(|(good, bad)| good < bad)
-            .ok_or(BisectError::NoRange("the good ROCm is not older than the bad one"))?;
-        let offers = Catalog::new(self.cx, &self.bad.toolchain.asked, &self.recipe().targets).all()?;
-        let is_between =
-            |version: &RocmVersion| good < *version && *version < bad && version.channel() == Some(Channel::Nightly);
-        let between: Vec<_> = offers.into_iter().map(|offer| offer.version).filter(is_between).collect();
-        Ok([vec![good], between, vec![bad]].concat().into_iter().map(Version::Rocm).collect())
+            .ok_or(BisectError::NoRange(
+                "the good ROCm is not older than the bad one",
+            ))?;
+        let offers =
+            Catalog::new(self.cx, &self.bad.toolchain.asked, &self.recipe().targets).all()?;
+        let is_between = |version: &RocmVersion| {
+            good < *version && *version < bad && version.channel() == Some(Channel::Nightly)
+        };
+        let between: Vec<_> = offers
+            .into_iter()
+            .map(|offer| offer.version)
+            .filter(is_between)
+            .collect();
+        Ok([vec![good], between, vec![bad]]
+            .concat()
+            .into_iter()
+            .map(Version::Rocm)
+            .collect())
     }
 
     fn build(&self, pins: Pins) -> Result<Build> {
         let (recipe, known) = (asking_for(self.recipe(), &pins), [pins.clone()]);
-        let resolver =
-            Resolver { cx: self.cx, recipe: &recipe, known: &known, refresh: Refresh::default(), locked: false };
+        let resolver = Resolver {
+            cx: self.cx,
+            recipe: &recipe,
+            known: &known,
+            refresh: Refresh::default(),
+            locked: false,
+        };
         Ok(pipeline::build_pinned(&resolver, pins, &self.template.variant, self.settings)?.build)
     }
 
     fn test(&self, base: &Pins, version: &Version) -> Result<Test> {
         let (cx, check) = (self.cx, &self.settings.check);
-        let runs = |gate| check.gates.as_ref().is_none_or(|gates| gates.contains(&gate));
-        let build = match pin(cx, self.recipe(), base, ask_for(&version.to_string())?).and_then(|pins| self.build(pins))
+        let runs = |gate| {
+            check
+                .gates
+                .as_ref()
+                .is_none_or(|gates| gates.contains(&gate))
+        };
+        let build = match pin(cx, self.recipe(), base, ask_for(&version.to_string())?)
+            .and_then(|pins| self.build(pins))
         {
             Err(error) if blames_the_versions(&error) => {
                 // A build that does not start is never published, so that gate would not see it.
-                let fails_to_start = matches!(error.downcast(), Some(BakeError::DoesNotStart { .. }));
-                let verdict = if fails_to_start && runs(Gate::Starts) { Verdict::Bad } else { Verdict::Skipped };
-                return Ok(Test { verdict, detail: error.to_string().replace('\n', ": ") });
+                let fails_to_start =
+                    matches!(error.downcast(), Some(BakeError::DoesNotStart { .. }));
+                let verdict = if fails_to_start && runs(Gate::Starts) {
+                    Verdict::Bad
+                } else {
+                    Verdict::Skipped
+                };
+                return Ok(Test {
+                    verdict,
+                    detail: error.to_string().replace('\n', ": "),
+                });
             }
             build => build?,
         };
         let measures_speed = check.model.is_some() && runs(Gate::Speed);
-        let baseline = measures_speed.then(|| self.build(self.good.clone())).transpose()?;
-        let hooks = Hooks { cx, check, variant: &build.variant };
-        let gates = hooks.around(|| Checker::new(cx, &build, self.settings, baseline.as_ref())?.run())?;
+        let baseline = measures_speed
+            .then(|| self.build(self.good.clone()))
+            .transpose()?;
+        let hooks = Hooks {
+            cx,
+            check,
+            variant: &build.variant,
+        };
+        let gates =
+            hooks.around(|| Checker::new(cx, &build, self.settings, baseline.as_ref())?.run())?;
 
         let words = |gate: &super::GateResult| format!("{}: {}", gate.name, gate.detail);
         if let Some(gate) = gates.iter().find(|gate| gate.blames_build) {
-            return Ok(Test { verdict: Verdict::Bad, detail: words(gate) });
+            return Ok(Test {
+                verdict: Verdict::Bad,
+                detail: words(gate),
+            });
         }
-        let is_asked = |gate: &&super::GateResult| check.gates.as_ref().is_some_and(|asked| asked.contains(&gate.name));
-        match gates
-            .iter()
-            .find(|gate| gate.status == Status::Failed || gate.status == Status::Skipped && is_asked(gate))
-        {
-            None => Ok(Test { verdict: Verdict::Good, detail: "no gate failed".into() }),
-            Some(gate) if gate.is_out_of_memory => Err(BisectError::OutOfMemory(words(gate)).into()),
-            Some(gate) if gate.name == Gate::Command && check.command.is_some() => {
-                Ok(Test { verdict: Verdict::Skipped, detail: words(gate) })
+        let is_asked = |gate: &&super::GateResult| {
+            check
+                .gates
+                .as_ref()
+                .is_some_and(|asked| asked.contains(&gate.name))
+        };
+        match gates.iter().find(|gate| {
+            gate.status == Status::Failed || gate.status == Status::Skipped && is_asked(gate)
+        }) {
+            None => Ok(Test {
+                verdict: Verdict::Good,
+                detail: "no gate failed".into(),
+            }),
+            Some(gate) if gate.is_out_of_memory => {
+                Err(BisectError::OutOfMemory(words(gate)).into())
             }
+            Some(gate) if gate.name == Gate::Command && check.command.is_some() => Ok(Test {
+                verdict: Verdict::Skipped,
+                detail: words(gate),
+            }),
             Some(gate) => Err(BisectError::NoJudge(words(gate)).into()),
         }
     }

@@ -70,9 +70,10 @@ impl Halt {
 impl fmt::Display for Halt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::CannotRun(reason) | Self::Failed(reason) | Self::OutOfMemory(reason) | Self::Inconclusive(reason) => {
-                f.write_str(reason)
-            }
+            Self::CannotRun(reason)
+            | Self::Failed(reason)
+            | Self::OutOfMemory(reason)
+            | Self::Inconclusive(reason) => f.write_str(reason),
             Self::Error(error) => error.fmt(f),
         }
     }
@@ -95,16 +96,45 @@ pub struct Checker<'a> {
 
 /// The variant's build that `build` is to be no slower than.
 pub fn last_good(store: &Store, build: &Build) -> Result<Option<Build>> {
-    let history = store.state()?.variants.remove(&build.variant).map(|variant| variant.history).unwrap_or_default();
-    let earlier: Vec<_> = history.iter().take_while(|entry| entry.id != *build.id()).collect();
-    earlier.iter().rev().find_map(|entry| store.build(&entry.id, &build.variant).transpose()).transpose()
+    let history = store
+        .state()?
+        .variants
+        .remove(&build.variant)
+        .map(|variant| variant.history)
+        .unwrap_or_default();
+    let earlier: Vec<_> = history
+        .iter()
+        .take_while(|entry| entry.id != *build.id())
+        .collect();
+    earlier
+        .iter()
+        .rev()
+        .find_map(|entry| store.build(&entry.id, &build.variant).transpose())
+        .transpose()
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(cx: &'a Context, build: &'a Build, settings: &'a Settings, baseline: Option<&'a Build>) -> Result<Self> {
-        let (runtime, limit) = (Runtime::new(cx, build, &settings.env)?, time_limit(&settings.check));
+    pub fn new(
+        cx: &'a Context,
+        build: &'a Build,
+        settings: &'a Settings,
+        baseline: Option<&'a Build>,
+    ) -> Result<Self> {
+        let (runtime, limit) = (
+            Runtime::new(cx, build, &settings.env)?,
+            time_limit(&settings.check),
+        );
         let devices = Devices::of(build, &runtime, limit)?;
-        Ok(Self { cx, build, runtime, settings, baseline, limit, left_out: RefCell::default(), devices })
+        Ok(Self {
+            cx,
+            build,
+            runtime,
+            settings,
+            baseline,
+            limit,
+            left_out: RefCell::default(),
+            devices,
+        })
     }
 
     pub fn run(&self) -> Result<Vec<GateResult>> {
@@ -113,9 +143,13 @@ impl<'a> Checker<'a> {
             require.iter().flatten().any(|required| required == gate)
                 || *gate == Gate::Device && self.cx.host.has_amd_gpu()
         };
-        let is_wanted = |gate: &&Gate| gates.as_ref().is_none_or(|gates| gates.contains(gate)) || is_required(gate);
+        let is_wanted = |gate: &&Gate| {
+            gates.as_ref().is_none_or(|gates| gates.contains(gate)) || is_required(gate)
+        };
         let wanted = Gate::value_variants().iter().filter(is_wanted);
-        let results = wanted.map(|gate| self.judge(*gate, is_required(gate))).collect();
+        let results = wanted
+            .map(|gate| self.judge(*gate, is_required(gate)))
+            .collect();
         self.left_out.borrow().mention(&*self.cx.progress);
         results
     }
@@ -135,22 +169,35 @@ impl<'a> Checker<'a> {
         let (status, detail) = match judgement {
             Ok(detail) => (Status::Passed, detail),
             Err(Halt::Failed(detail) | Halt::Inconclusive(detail)) => (Status::Failed, detail),
-            Err(Halt::OutOfMemory(detail)) => {
-                (Status::Failed, format!("the GPU is out of memory; is a server running? ({detail})"))
+            Err(Halt::OutOfMemory(detail)) => (
+                Status::Failed,
+                format!("the GPU is out of memory; is a server running? ({detail})"),
+            ),
+            Err(Halt::CannotRun(reason)) if is_required => {
+                (Status::Failed, format!("required, but {reason}"))
             }
-            Err(Halt::CannotRun(reason)) if is_required => (Status::Failed, format!("required, but {reason}")),
             Err(Halt::CannotRun(reason)) => (Status::Skipped, reason),
             Err(Halt::Error(error)) => return Err(error),
         };
-        Ok(GateResult { name, status, detail, blames_build, is_out_of_memory })
+        Ok(GateResult {
+            name,
+            status,
+            detail,
+            blames_build,
+            is_out_of_memory,
+        })
     }
 
     pub(super) fn program(&self, name: &str) -> Result<PathBuf, Halt> {
-        self.build.program(name).ok_or_else(|| Halt::CannotRun(format!("the build has no {name}")))
+        self.build
+            .program(name)
+            .ok_or_else(|| Halt::CannotRun(format!("the build has no {name}")))
     }
 
     pub(super) fn gpus(&self) -> Result<&Devices, Halt> {
-        self.devices.as_ref().map_err(|reason| Halt::CannotRun(reason.clone()))
+        self.devices
+            .as_ref()
+            .map_err(|reason| Halt::CannotRun(reason.clone()))
     }
 
     /// Judges once for each back end, given its devices with commas between them.
@@ -170,18 +217,27 @@ impl<'a> Checker<'a> {
                     any_passed = true;
                     details.push(format!("{devices}: {detail}"));
                 }
-                Err(Halt::CannotRun(reason)) => details.push(format!("{devices}: skipped, since {reason}")),
+                Err(Halt::CannotRun(reason)) => {
+                    details.push(format!("{devices}: skipped, since {reason}"))
+                }
                 Err(halt) => return Err(halt.reworded(|reason| format!("{devices}: {reason}"))),
             }
         }
         let details = details.join("\n");
-        if any_passed { Ok(details) } else { Err(Halt::CannotRun(details)) }
+        if any_passed {
+            Ok(details)
+        } else {
+            Err(Halt::CannotRun(details))
+        }
     }
 
     pub(super) fn model(&self) -> Result<&Path, Halt> {
         match self.settings.check.model.as_deref() {
             Some(model) if model.is_file() => Ok(model),
-            Some(model) => Err(Halt::CannotRun(format!("the model {} does not exist", model.display()))),
+            Some(model) => Err(Halt::CannotRun(format!(
+                "the model {} does not exist",
+                model.display()
+            ))),
             None => Err(Halt::CannotRun("no model is set".into())),
         }
     }
@@ -192,24 +248,34 @@ impl<'a> Checker<'a> {
 
     /// Turns a program's failure into the gate's, with the cause where that is a known one.
     pub(super) fn require_success(&self, what: &str, finished: &Finished) -> Result<(), Halt> {
-        let Err(reason) = finished.success() else { return Ok(()) };
-        let diagnosis = diagnose::explain(finished.output().as_bytes(), &Distro::of(&self.cx.host))?;
+        let Err(reason) = finished.success() else {
+            return Ok(());
+        };
+        let diagnosis =
+            diagnose::explain(finished.output().as_bytes(), &Distro::of(&self.cx.host))?;
         Err(match diagnosis.findings.first() {
             _ if diagnosis.has("gpu-memory") => Halt::OutOfMemory(format!("{what}: {reason}")),
-            Some(finding) => Halt::Failed(format!("{what}: {reason}. {} [{}]", finding.cause, finding.id)),
+            Some(finding) => Halt::Failed(format!(
+                "{what}: {reason}. {} [{}]",
+                finding.cause, finding.id
+            )),
             None => Halt::Failed(format!("{what}: {reason}")),
         })
     }
 
     fn starts(&self) -> Judgement {
-        let names: Vec<_> =
-            starts::MAIN_PROGRAMS.into_iter().filter(|name| self.build.program(name).is_some()).collect();
+        let names: Vec<_> = starts::MAIN_PROGRAMS
+            .into_iter()
+            .filter(|name| self.build.program(name).is_some())
+            .collect();
         for name in &names {
             let started = starts::check(self.runtime.job(&self.program(name)?, self.limit))?;
             started.map_err(|reason| Halt::Failed(format!("{name}: {reason}")))?;
         }
         if names.is_empty() {
-            Err(Halt::CannotRun("the build has none of the usual programs".into()))
+            Err(Halt::CannotRun(
+                "the build has none of the usual programs".into(),
+            ))
         } else {
             Ok(names.join(", "))
         }
@@ -217,18 +283,26 @@ impl<'a> Checker<'a> {
 
     fn device(&self) -> Judgement {
         let host = &self.cx.host;
-        let is_reachable =
-            || diagnose::host::run_time_checks(host).iter().all(|it| it.id != "kfd-access" || it.fix.is_empty());
+        let is_reachable = || {
+            diagnose::host::run_time_checks(host)
+                .iter()
+                .all(|it| it.id != "kfd-access" || it.fix.is_empty())
+        };
         match &self.devices {
-            Ok(devices) if devices.has_rocm() || !host.has_amd_gpu() => Ok(devices.names().join(", ")),
-            Err(_) if !host.has_amd_gpu() => Err(Halt::CannotRun("this machine has no AMD GPU".into())),
-            _ if host.gpus.is_empty() || !is_reachable() => {
-                Err(Halt::CannotRun("the GPU cannot be opened; see `rocbake doctor`".into()))
+            Ok(devices) if devices.has_rocm() || !host.has_amd_gpu() => {
+                Ok(devices.names().join(", "))
             }
+            Err(_) if !host.has_amd_gpu() => {
+                Err(Halt::CannotRun("this machine has no AMD GPU".into()))
+            }
+            _ if host.gpus.is_empty() || !is_reachable() => Err(Halt::CannotRun(
+                "the GPU cannot be opened; see `rocbake doctor`".into(),
+            )),
             // A back end that is loaded at run time fails in silence, and another would hide that.
-            Ok(devices) => {
-                Err(Halt::Failed(format!("the build lists {}, but no ROCm device", devices.names().join(", "))))
-            }
+            Ok(devices) => Err(Halt::Failed(format!(
+                "the build lists {}, but no ROCm device",
+                devices.names().join(", ")
+            ))),
             Err(reason) => Err(Halt::Failed(reason.clone())),
         }
     }
@@ -237,13 +311,24 @@ impl<'a> Checker<'a> {
         /// As for `git bisect run`.
         const CANNOT_TELL: i32 = 125;
         let Check { command, model, .. } = &self.settings.check;
-        let line = command.as_ref().ok_or(Halt::CannotRun("no command is set".into()))?;
-        let job = self.runtime.job(SHELL.as_ref(), self.limit).args(["-c", line, "sh"]).args(self.model_args());
-        let finished =
-            job.env("ROCBAKE_BUILD", &self.build.path).env("ROCBAKE_MODEL", model.clone().unwrap_or_default()).run()?;
+        let line = command
+            .as_ref()
+            .ok_or(Halt::CannotRun("no command is set".into()))?;
+        let job = self
+            .runtime
+            .job(SHELL.as_ref(), self.limit)
+            .args(["-c", line, "sh"])
+            .args(self.model_args());
+        let finished = job
+            .env("ROCBAKE_BUILD", &self.build.path)
+            .env("ROCBAKE_MODEL", model.clone().unwrap_or_default())
+            .run()?;
         if finished.code() == Some(CANNOT_TELL) {
-            return Err(Halt::CannotRun(format!("the command could not tell (exit code {CANNOT_TELL})")));
+            return Err(Halt::CannotRun(format!(
+                "the command could not tell (exit code {CANNOT_TELL})"
+            )));
         }
-        self.require_success("the command", &finished).map(|()| "exit code 0".into())
+        self.require_success("the command", &finished)
+            .map(|()| "exit code 0".into())
     }
 }

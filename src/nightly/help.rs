@@ -12,7 +12,9 @@ pub struct Help(String);
 
 impl Help {
     pub fn of(program: &Path, runtime: &Runtime, limit: Duration) -> std::io::Result<Self> {
-        Ok(Self(runtime.job(program, limit).arg("--help").run()?.output()))
+        Ok(Self(
+            runtime.job(program, limit).arg("--help").run()?.output(),
+        ))
     }
 
     pub fn lists(&self, flag: &str) -> bool {
@@ -32,9 +34,15 @@ impl Help {
     fn line_of(&self, flag: &str) -> Option<&str> {
         let introduces_flag = |line: &&str| {
             let words = line.split([' ', ',']).filter(|word| !word.is_empty());
-            words.take_while(|word| word.starts_with('-')).any(|word| word == flag)
+            words
+                .take_while(|word| word.starts_with('-'))
+                .any(|word| word == flag)
         };
-        let line = self.0.lines().filter(|line| !line.starts_with(DESCRIPTION_INDENT)).find(introduces_flag)?;
+        let line = self
+            .0
+            .lines()
+            .filter(|line| !line.starts_with(DESCRIPTION_INDENT))
+            .find(introduces_flag)?;
         (!line.contains("has been removed")).then_some(line)
     }
 }
@@ -52,7 +60,13 @@ mod tests {
              \x20 -ot --override-tensor <x>;..."
                 .into(),
         );
-        assert_eq!(["-hf", "--hf-repo", "--override-tensor"].map(|flag| help.lists(flag)), [true; 3]);
-        assert_eq!(["--no-mmproj", "--wrapped", "--draft"].map(|flag| help.lists(flag)), [false; 3]);
+        assert_eq!(
+            ["-hf", "--hf-repo", "--override-tensor"].map(|flag| help.lists(flag)),
+            [true; 3]
+        );
+        assert_eq!(
+            ["--no-mmproj", "--wrapped", "--draft"].map(|flag| help.lists(flag)),
+            [false; 3]
+        );
     }
 }

@@ -12,12 +12,17 @@ pub fn path(store: &Store) -> PathBuf {
 }
 
 pub fn append(store: &Store, night: &Night) -> Result<()> {
-    let mut file = fs_err::OpenOptions::new().append(true).create(true).open(path(store))?;
+    let mut file = fs_err::OpenOptions::new()
+        .append(true)
+        .create(true)
+        .open(path(store))?;
     Ok(file.write_all((serde_json::to_string(night)? + "\n").as_bytes())?)
 }
 
 /// Oldest first. A line that a crash cut short is passed over.
 pub fn read(store: &Store) -> Vec<Night> {
     let text = std::fs::read(path(store)).unwrap_or_default();
-    text.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    text.split(|byte| *byte == b'\n')
+        .filter_map(|line| serde_json::from_slice(line).ok())
+        .collect()
 }

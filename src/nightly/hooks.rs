@@ -22,10 +22,14 @@ impl Hooks<'_> {
     pub fn around<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         tether::on_interrupt(self.check.after_check.as_ref().map(|line| {
             let mut command = Command::new(SHELL);
-            command.args(["-c", line]).env("ROCBAKE_VARIANT", &**self.variant);
+            command
+                .args(["-c", line])
+                .env("ROCBAKE_VARIANT", &**self.variant);
             command
         }));
-        let result = self.run("before_check", &self.check.before_check, &[]).and_then(|()| work());
+        let result = self
+            .run("before_check", &self.check.before_check, &[])
+            .and_then(|()| work());
         tether::on_interrupt(None);
         self.notify("after_check", &self.check.after_check, &[]);
         result
@@ -33,14 +37,32 @@ impl Hooks<'_> {
 
     /// For a command whose failure changes nothing that has been decided.
     pub fn notify(&self, name: &'static str, line: &Option<String>, variables: &[(&str, &str)]) {
-        self.run(name, line, variables).unwrap_or_else(|error| self.cx.progress.warn(error.to_string()));
+        self.run(name, line, variables)
+            .unwrap_or_else(|error| self.cx.progress.warn(error.to_string()));
     }
 
-    fn run(&self, name: &'static str, line: &Option<String>, variables: &[(&str, &str)]) -> Result<()> {
+    fn run(
+        &self,
+        name: &'static str,
+        line: &Option<String>,
+        variables: &[(&str, &str)],
+    ) -> Result<()> {
         let Some(line) = line else { return Ok(()) };
-        let job = Job::new(&self.cx.host.exe, SHELL.as_ref(), time_limit(self.check), |command| {
-            command.envs(variables.iter().copied()).env("ROCBAKE_VARIANT", &**self.variant);
-        });
-        Ok(job.args(["-c", line]).hook().run()?.success().map_err(|reason| CheckError::Hook { name, reason })?)
+        let job = Job::new(
+            &self.cx.host.exe,
+            SHELL.as_ref(),
+            time_limit(self.check),
+            |command| {
+                command
+                    .envs(variables.iter().copied())
+                    .env("ROCBAKE_VARIANT", &**self.variant);
+            },
+        );
+        Ok(job
+            .args(["-c", line])
+            .hook()
+            .run()?
+            .success()
+            .map_err(|reason| CheckError::Hook { name, reason })?)
     }
 }

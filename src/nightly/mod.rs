@@ -39,15 +39,23 @@ pub enum CheckError {
     NoSuchModel(PathBuf),
 
     #[error("{what} needs a model, and none is set")]
-    #[diagnostic(code(usage), help("add `--model FILE.gguf`, or set `model` under [check] in the recipe{otherwise}"))]
-    NoModel { what: String, otherwise: &'static str },
+    #[diagnostic(
+        code(usage),
+        help("add `--model FILE.gguf`, or set `model` under [check] in the recipe{otherwise}")
+    )]
+    NoModel {
+        what: String,
+        otherwise: &'static str,
+    },
 
     #[error("{0} has no llama-bench")]
     #[diagnostic(help("build it again without the options that turn llama.cpp's tools off"))]
     NoBench(Name),
 
     #[error("llama-bench of {side} failed: {reason}")]
-    #[diagnostic(help("try fewer or smaller depths, a longer --timeout, or the model's arguments after `--`"))]
+    #[diagnostic(help(
+        "try fewer or smaller depths, a longer --timeout, or the model's arguments after `--`"
+    ))]
     Bench { side: String, reason: String },
 }
 
@@ -68,9 +76,16 @@ pub fn time_limit(check: &Check) -> Duration {
 
 /// Whether the same versions would fail again, whatever the network and the machine do.
 fn blames_the_versions(error: &Error) -> bool {
-    error.downcast::<BakeError>().is_some_and(|error| !error.is_the_machines_fault())
-        || error.downcast::<ArchiveError>().is_some_and(|error| !matches!(error, ArchiveError::WebPage))
-        || matches!(error.downcast(), Some(ToolchainError::Incomplete { .. } | ToolchainError::Vanished(_)))
+    error
+        .downcast::<BakeError>()
+        .is_some_and(|error| !error.is_the_machines_fault())
+        || error
+            .downcast::<ArchiveError>()
+            .is_some_and(|error| !matches!(error, ArchiveError::WebPage))
+        || matches!(
+            error.downcast(),
+            Some(ToolchainError::Incomplete { .. } | ToolchainError::Vanished(_))
+        )
         || error.downcast::<PatchError>().is_some()
         || error.is_usage()
 }

@@ -29,8 +29,17 @@ pub const PLACEMENT: [Flag; 6] = [
     &["-ts", "--tensor-split"],
 ];
 /// These would fetch another model than the one that is measured.
-const OTHER_MODEL: Flag =
-    &["-hf", "-hfr", "--hf-repo", "-hff", "--hf-file", "-mu", "--model-url", "-dr", "--docker-repo"];
+const OTHER_MODEL: Flag = &[
+    "-hf",
+    "-hfr",
+    "--hf-repo",
+    "-hff",
+    "--hf-file",
+    "-mu",
+    "--model-url",
+    "-dr",
+    "--docker-repo",
+];
 /// More layers than any model has.
 const ALL_LAYERS: &str = "999";
 
@@ -46,7 +55,9 @@ impl LeftOut {
     pub fn mention(&self, progress: &(dyn Progress + 'static)) {
         if !self.0.is_empty() {
             let flags = text::join(self.0.iter().map(|flag| format!("`{flag}`")), ", ");
-            progress.warn(format!("a measuring program does not take {flags}, so it runs without"));
+            progress.warn(format!(
+                "a measuring program does not take {flags}, so it runs without"
+            ));
         }
     }
 }
@@ -54,7 +65,12 @@ impl LeftOut {
 impl ModelArgs {
     pub fn parse(words: &[String]) -> Self {
         let is_value = |word: &String| !word.starts_with('-') || word.parse::<f64>().is_ok();
-        Self(words.chunk_by(|_, next| is_value(next)).map(<[String]>::to_vec).collect())
+        Self(
+            words
+                .chunk_by(|_, next| is_value(next))
+                .map(<[String]>::to_vec)
+                .collect(),
+        )
     }
 
     /// Keeps the flags that the program takes, in its own spelling.
@@ -75,7 +91,10 @@ impl ModelArgs {
     }
 
     pub fn value(&self, flag: Flag) -> Option<&str> {
-        let group = self.0.iter().rfind(|group| flag.contains(&group[0].as_str()))?;
+        let group = self
+            .0
+            .iter()
+            .rfind(|group| flag.contains(&group[0].as_str()))?;
         group.get(1).map(String::as_str)
     }
 
@@ -113,7 +132,9 @@ fn respell(group: &[String], help: &Help) -> Option<Vec<String>> {
     let spellings: &[&[&str]] = match words[..] {
         ["--no-mmap"] => &[&["--no-mmap"], &["--load-mode", "none"], &["-mmp", "0"]],
         [flag] if ALL_EXPERTS_ON_CPU.contains(&flag) => &[&[flag], &["--n-cpu-moe", ALL_LAYERS]],
-        [flag, "all" | "auto"] if GPU_LAYERS.contains(&flag) && counts_layers => &[&["-ngl", ALL_LAYERS]],
+        [flag, "all" | "auto"] if GPU_LAYERS.contains(&flag) && counts_layers => {
+            &[&["-ngl", ALL_LAYERS]]
+        }
         [flag, count] if GPU_LAYERS.contains(&flag) => &[&[flag, count], &["-ngl", count]],
         [flag, "off"] if takes("<0|1>") => &[&[flag, "0"]],
         [flag] | [flag, "on" | "auto"] if takes("<0|1>") => &[&[flag, "1"]],
@@ -124,6 +145,8 @@ fn respell(group: &[String], help: &Help) -> Option<Vec<String>> {
         [flag, margins] if takes("<MiB>") => &[&[flag, margins.split(',').next()?]],
         _ => &[&words],
     };
-    let known = spellings.iter().find(|spelling| help.may_take(spelling[0]))?;
+    let known = spellings
+        .iter()
+        .find(|spelling| help.may_take(spelling[0]))?;
     Some(known.iter().map(|word| (*word).to_owned()).collect())
 }

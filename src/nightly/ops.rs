@@ -17,12 +17,19 @@ pub fn judge(checker: &Checker<'_>) -> Judgement {
     checker.program(PROGRAM)?;
     let devices = checker.gpus()?.names();
     let operations = match &checker.settings.check.ops {
-        Some(operations) if !operations.is_empty() => operations.iter().map(String::as_str).collect(),
+        Some(operations) if !operations.is_empty() => {
+            operations.iter().map(String::as_str).collect()
+        }
         _ => DEFAULT_OPERATIONS.to_vec(),
     };
     let mut tally = Tally::default();
     for device in devices {
-        let new = Tester { checker, build: checker.build, runtime: checker.runtime.clone(), device };
+        let new = Tester {
+            checker,
+            build: checker.build,
+            runtime: checker.runtime.clone(),
+            device,
+        };
         for operation in &operations {
             test_operation(&new, operation, &mut tally)?;
         }
@@ -33,7 +40,10 @@ pub fn judge(checker: &Checker<'_>) -> Judgement {
         detail += &format!("\npassed at the second try: {}", named(&tally.unsteady));
     }
     if !tally.inherited.is_empty() {
-        detail += &format!("\nfailed, but the last good build does not pass them either: {}", named(&tally.inherited));
+        detail += &format!(
+            "\nfailed, but the last good build does not pass them either: {}",
+            named(&tally.inherited)
+        );
     }
     Ok(detail)
 }
@@ -68,7 +78,9 @@ fn test_operation(new: &Tester<'_>, operation: &str, tally: &mut Tally) -> Resul
     for case in cases {
         match new.run(&case)? {
             Report::Passed(_) => tally.unsteady.push(case),
-            Report::Failed { .. } if is_inherited(old.as_ref(), &case)? => tally.inherited.push(case),
+            Report::Failed { .. } if is_inherited(old.as_ref(), &case)? => {
+                tally.inherited.push(case)
+            }
             _ => broken.push(case),
         }
         if broken.len() == MOST_NAMED {
@@ -122,14 +134,29 @@ enum Report {
 impl Tester<'_> {
     /// `None` where there is no other build that can run the tests on this device.
     fn of_last_good_build(&self) -> Result<Option<Self>, Halt> {
-        let Checker { cx, settings, baseline, limit, .. } = self.checker;
-        let Some(build) = baseline.filter(|old| old.id() != self.build.id() && old.program(PROGRAM).is_some()) else {
+        let Checker {
+            cx,
+            settings,
+            baseline,
+            limit,
+            ..
+        } = self.checker;
+        let Some(build) =
+            baseline.filter(|old| old.id() != self.build.id() && old.program(PROGRAM).is_some())
+        else {
             return Ok(None);
         };
-        let Ok(runtime) = Runtime::new(cx, build, &settings.env) else { return Ok(None) };
+        let Ok(runtime) = Runtime::new(cx, build, &settings.env) else {
+            return Ok(None);
+        };
         let devices = Devices::of(build, &runtime, *limit)?;
-        let has_device = devices.is_ok_and(|devices| devices.names().iter().any(|name| name == self.device));
-        Ok(has_device.then_some(Self { build, runtime, ..*self }))
+        let has_device =
+            devices.is_ok_and(|devices| devices.names().iter().any(|name| name == self.device));
+        Ok(has_device.then_some(Self {
+            build,
+            runtime,
+            ..*self
+        }))
     }
 
     fn passes(&self, case: &str) -> Result<bool, Halt> {
@@ -139,18 +166,31 @@ impl Tester<'_> {
     /// `tests` is an operation, or one case as the program prints it.
     fn run(&self, tests: &str) -> Result<Report, Halt> {
         let program = self.build.bin().join(PROGRAM);
-        let mut job = self.runtime.job(&program, self.checker.limit).args(["-b", self.device, "-o", tests]);
-        if tests == FLASH_ATTENTION && self.build.manifest.recipe.rocwmma && Devices::is_rocm(self.device) {
+        let mut job =
+            self.runtime
+                .job(&program, self.checker.limit)
+                .args(["-b", self.device, "-o", tests]);
+        if tests == FLASH_ATTENTION
+            && self.build.manifest.recipe.rocwmma
+            && Devices::is_rocm(self.device)
+        {
             job = job.args(["-p", ROCWMMA_HEAD_SIZES]);
         }
         let finished = job.run()?;
-        let failure = match self.checker.require_success(&format!("{tests} on {}", self.device), &finished) {
+        let failure = match self
+            .checker
+            .require_success(&format!("{tests} on {}", self.device), &finished)
+        {
             Ok(()) => None,
             Err(Halt::Failed(reason)) => Some(reason),
             Err(halt) => return Err(halt),
         };
         Ok(match (count(&finished), failure) {
-            (Some((passed, all)), _) if passed < all => Report::Failed { passed, all, cases: failing_cases(&finished) },
+            (Some((passed, all)), _) if passed < all => Report::Failed {
+                passed,
+                all,
+                cases: failing_cases(&finished),
+            },
             (_, Some(reason)) => Report::Crashed(reason),
             (Some((passed @ 1.., _)), None) => Report::Passed(passed),
             (_, None) => Report::NothingRan,
@@ -168,6 +208,13 @@ fn count(finished: &Finished) -> Option<(u32, u32)> {
 
 fn failing_cases(finished: &Finished) -> Vec<String> {
     let output = finished.output();
-    let listed = output.lines().map(str::trim).skip_while(|line| *line != "Failing tests:").skip(1);
-    listed.take_while(|line| line.ends_with(')')).map(str::to_owned).collect()
+    let listed = output
+        .lines()
+        .map(str::trim)
+        .skip_while(|line| *line != "Failing tests:")
+        .skip(1);
+    listed
+        .take_while(|line| line.ends_with(')'))
+        .map(str::to_owned)
+        .collect()
 }

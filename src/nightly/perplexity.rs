@@ -5,7 +5,9 @@ use std::path::Path;
 
 use super::gates::{Checker, Halt, Judgement};
 use super::help::Help;
-use super::model_args::{CONTEXT, DEVICE, FIT, FIT_TARGET, MODEL, ModelArgs, PLACEMENT, SPLIT_MODE};
+use super::model_args::{
+    CONTEXT, DEVICE, FIT, FIT_TARGET, MODEL, ModelArgs, PLACEMENT, SPLIT_MODE,
+};
 use crate::runtime::{Finished, Job};
 
 const DEFAULT_TOLERANCE_PERCENT: f64 = 5.0;
@@ -37,31 +39,59 @@ pub fn judge(checker: &Checker<'_>) -> Judgement {
     checker.gpus()?;
     let check = &checker.settings.check;
     let scratch = checker.cx.store.scratch()?;
-    let text = check.text.clone().unwrap_or_else(|| scratch.path().join("text"));
+    let text = check
+        .text
+        .clone()
+        .unwrap_or_else(|| scratch.path().join("text"));
     if check.text.is_none() {
         fs_err::write(&text, TEXT)?;
     } else if !text.is_file() {
-        return Err(Halt::CannotRun(format!("the text {} does not exist", text.display())));
+        return Err(Halt::CannotRun(format!(
+            "the text {} does not exist",
+            text.display()
+        )));
     }
 
-    let meter = Meter { checker, program: &program, arguments: arguments(checker, &program, model, &text)? };
-    let tolerance = check.perplexity_tolerance.unwrap_or(DEFAULT_TOLERANCE_PERCENT);
+    let meter = Meter {
+        checker,
+        program: &program,
+        arguments: arguments(checker, &program, model, &text)?,
+    };
+    let tolerance = check
+        .perplexity_tolerance
+        .unwrap_or(DEFAULT_TOLERANCE_PERCENT);
     let reference = OnceCell::new();
     checker.on_each_back_end(|devices| {
         let gpu = meter.on_gpu(devices)?;
-        let cpu = reference.get_or_init(|| meter.on_cpu()).clone().map_err(Halt::Inconclusive)?;
+        let cpu = reference
+            .get_or_init(|| meter.on_cpu())
+            .clone()
+            .map_err(Halt::Inconclusive)?;
         let apart = (gpu / cpu - 1.0).abs() * 100.0;
-        let detail = format!("{gpu:.2} on the GPU, {cpu:.2} on the CPU: {apart:.1}% apart, with {tolerance}% allowed");
+        let detail = format!(
+            "{gpu:.2} on the GPU, {cpu:.2} on the CPU: {apart:.1}% apart, with {tolerance}% allowed"
+        );
         // Written so that NaN fails.
-        if apart <= tolerance { Ok(detail) } else { Err(Halt::Failed(detail)) }
+        if apart <= tolerance {
+            Ok(detail)
+        } else {
+            Err(Halt::Failed(detail))
+        }
     })
 }
 
-fn arguments(checker: &Checker<'_>, program: &Path, model: &Path, text: &Path) -> Result<ModelArgs, Halt> {
+fn arguments(
+    checker: &Checker<'_>,
+    program: &Path,
+    model: &Path,
+    text: &Path,
+) -> Result<ModelArgs, Halt> {
     let help = Help::of(program, &checker.runtime, checker.limit)?;
-    let mut arguments = ModelArgs::parse(checker.model_args()).fit(&help, &mut checker.left_out.borrow_mut());
+    let mut arguments =
+        ModelArgs::parse(checker.model_args()).fit(&help, &mut checker.left_out.borrow_mut());
     // The figure is a line of the log, which these would hide.
-    arguments.remove_if(|flag| flag.starts_with("--log-") || ["-lv", "--verbosity"].contains(&flag));
+    arguments
+        .remove_if(|flag| flag.starts_with("--log-") || ["-lv", "--verbosity"].contains(&flag));
     // Wrong output has shown only with a prompt that is longer than one micro-batch.
     arguments.force(CONTEXT, "1024");
     arguments.force(&["-ub", "--ubatch-size"], "256");
@@ -85,14 +115,19 @@ impl Meter<'_> {
         }
         let finished = until_it_answers(|| self.job(&arguments))?;
         self.checker.require_success("on the GPU", &finished)?;
-        estimate(&finished.output()).ok_or_else(|| Halt::Inconclusive(format!("on the GPU: {NO_FIGURE}")))
+        estimate(&finished.output())
+            .ok_or_else(|| Halt::Inconclusive(format!("on the GPU: {NO_FIGURE}")))
     }
 
     /// The error says why there is no figure to compare with.
     fn on_cpu(&self) -> Result<f64, String> {
         let mut arguments = self.arguments.clone();
         // With no device, some of these keep the program from starting.
-        for flag in PLACEMENT.into_iter().chain([SPLIT_MODE, FIT, FIT_TARGET, &["-mg", "--main-gpu"]]) {
+        for flag in
+            PLACEMENT
+                .into_iter()
+                .chain([SPLIT_MODE, FIT, FIT_TARGET, &["-mg", "--main-gpu"]])
+        {
             arguments.remove(flag);
         }
         arguments.force(DEVICE, "none");
@@ -103,15 +138,19 @@ impl Meter<'_> {
                 "the run on the CPU was killed or timed out; check with a smaller model, or raise `timeout`".into()
             );
         }
-        finished
-            .success()
-            .map_err(|reason| format!("the run on the CPU, which gives the right figure, failed: {reason}"))?;
+        finished.success().map_err(|reason| {
+            format!("the run on the CPU, which gives the right figure, failed: {reason}")
+        })?;
         let figure = estimate(&finished.output()).filter(|figure| figure.is_finite());
         figure.ok_or_else(|| format!("on the CPU: {NO_FIGURE}"))
     }
 
     fn job(&self, arguments: &ModelArgs) -> Job {
-        let job = self.checker.runtime.job(self.program, self.checker.limit).args(arguments.words());
+        let job = self
+            .checker
+            .runtime
+            .job(self.program, self.checker.limit)
+            .args(arguments.words());
         job.without_env(&["LLAMA_LOG_VERBOSITY", "LLAMA_ARG_LOG_VERBOSITY"])
     }
 }
@@ -129,8 +168,17 @@ fn until_it_answers(job: impl Fn() -> Job) -> std::io::Result<Finished> {
 
 fn estimate(output: &str) -> Option<f64> {
     // It prints no estimate after a NaN, only the running figures: `[1]nan,[2]nan,`.
-    if ["]nan,", "]-nan,"].iter().any(|figure| output.contains(figure)) {
+    if ["]nan,", "]-nan,"]
+        .iter()
+        .any(|figure| output.contains(figure))
+    {
         return Some(f64::NAN);
     }
-    output.rsplit_once("Final estimate: PPL =")?.1.split_whitespace().next()?.parse().ok()
+    output
+        .rsplit_once("Final estimate: PPL =")?
+        .1
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
 }

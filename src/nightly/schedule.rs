@@ -35,7 +35,13 @@ impl Schedule {
     /// Each unit's name and text.
     pub fn units(&self) -> [(&'static str, String); 2] {
         let quote = |text: &str| {
-            format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n").replace('%', "%%"))
+            format!(
+                "\"{}\"",
+                text.replace('\\', r"\\")
+                    .replace('"', "\\\"")
+                    .replace('\n', r"\n")
+                    .replace('%', "%%")
+            )
         };
         let env: String = self
             .env
@@ -43,11 +49,13 @@ impl Schedule {
             .map(|(name, value)| format!("Environment={}\n", quote(&format!("{name}={value}"))))
             .collect();
         // systemd expands `$` in the arguments, and not in the program.
-        let words = self
-            .command
-            .iter()
-            .enumerate()
-            .map(|(index, word)| quote(&if index == 0 { word.clone() } else { word.replace('$', "$$") }));
+        let words = self.command.iter().enumerate().map(|(index, word)| {
+            quote(&if index == 0 {
+                word.clone()
+            } else {
+                word.replace('$', "$$")
+            })
+        });
         let service = format!(
             "[Unit]\nDescription=Rebuild and check llama.cpp\n\n[Service]\nType=oneshot\n{env}ExecStart={}\n\
              Nice=19\nCPUSchedulingPolicy=batch\nIOSchedulingClass=idle\n",
@@ -63,13 +71,25 @@ impl Schedule {
     }
 
     pub fn cron_line(&self) -> String {
-        let env = self.env.iter().map(|(name, value)| format!("{name}={}", quote_sh(value)));
-        let words = env.chain(["nice -n 19".to_owned()]).chain(self.command.iter().map(|word| quote_sh(word)));
-        format!("{} {} * * * {}", self.at.minute(), self.at.hour(), join(words, " ").replace('%', r"\%"))
+        let env = self
+            .env
+            .iter()
+            .map(|(name, value)| format!("{name}={}", quote_sh(value)));
+        let words = env
+            .chain(["nice -n 19".to_owned()])
+            .chain(self.command.iter().map(|word| quote_sh(word)));
+        format!(
+            "{} {} * * * {}",
+            self.at.minute(),
+            self.at.hour(),
+            join(words, " ").replace('%', r"\%")
+        )
     }
 
     pub fn install(&self, host: &Host) -> Result<()> {
-        self.units().iter().try_for_each(|(name, text)| write_atomically(&folder(host).join(name), text))?;
+        self.units()
+            .iter()
+            .try_for_each(|(name, text)| write_atomically(&folder(host).join(name), text))?;
         systemctl(host, &["daemon-reload"])?;
         systemctl(host, &["enable", "--now", TIMER]).map(drop)
     }
@@ -89,15 +109,25 @@ pub fn uninstall(host: &Host) -> Result<()> {
     // Where systemd does not answer, it runs no timer either.
     let _ = systemctl(host, &["disable", "--now", TIMER]);
     let enabling_link = format!("timers.target.wants/{TIMER}");
-    [SERVICE, TIMER, &enabling_link].iter().try_for_each(|name| remove(&folder(host).join(name)))?;
+    [SERVICE, TIMER, &enabling_link]
+        .iter()
+        .try_for_each(|name| remove(&folder(host).join(name)))?;
     let _ = systemctl(host, &["daemon-reload"]);
     Ok(())
 }
 
 pub fn next_run(host: &Host) -> Option<String> {
-    systemctl(host, &["show", "--value", "--property=NextElapseUSecRealtime", TIMER])
-        .ok()
-        .filter(|time| !time.is_empty())
+    systemctl(
+        host,
+        &[
+            "show",
+            "--value",
+            "--property=NextElapseUSecRealtime",
+            TIMER,
+        ],
+    )
+    .ok()
+    .filter(|time| !time.is_empty())
 }
 
 /// Without lingering, a user's timers run only while that user is logged in.
@@ -112,8 +142,11 @@ fn systemctl(host: &Host, arguments: &[&str]) -> Result<String> {
         reason: reason.trim().into(),
         folder: folder(host),
     };
-    let output =
-        Command::new("systemctl").arg("--user").args(arguments).output().map_err(|error| failed(&error.to_string()))?;
+    let output = Command::new("systemctl")
+        .arg("--user")
+        .args(arguments)
+        .output()
+        .map_err(|error| failed(&error.to_string()))?;
     if !output.status.success() {
         return Err(failed(&String::from_utf8_lossy(&output.stderr)).into());
     }

@@ -15,19 +15,31 @@ pub fn judge(checker: &Checker<'_>) -> Judgement {
 
 fn judge_on(checker: &Checker<'_>, devices: Option<&str>) -> Judgement {
     let new = runner(checker, checker.build, devices)?;
-    let baseline = checker.baseline.filter(|baseline| baseline.program(bench::PROGRAM).is_some());
+    let baseline = checker
+        .baseline
+        .filter(|baseline| baseline.program(bench::PROGRAM).is_some());
     let judgement = match baseline {
         Some(baseline) => race(checker, &new, baseline, devices),
-        None => Err(Halt::CannotRun("there is no earlier build to compare with".into())),
+        None => Err(Halt::CannotRun(
+            "there is no earlier build to compare with".into(),
+        )),
     };
-    let Err(Halt::CannotRun(reason)) = judgement else { return judgement };
+    let Err(Halt::CannotRun(reason)) = judgement else {
+        return judgement;
+    };
     // Alone, a run still shows a crash or a hang.
-    let speeds = measure(checker, &new)?.into_iter().map(|(test, speed)| format!("{test} {speed:.1} t/s"));
-    Err(Halt::CannotRun(format!("{reason} ({})", join(speeds, ", "))))
+    let speeds = measure(checker, &new)?
+        .into_iter()
+        .map(|(test, speed)| format!("{test} {speed:.1} t/s"));
+    Err(Halt::CannotRun(format!(
+        "{reason} ({})",
+        join(speeds, ", ")
+    )))
 }
 
 fn race(checker: &Checker<'_>, new: &Runner, baseline: &Build, devices: Option<&str>) -> Judgement {
-    let unmeasurable = |reason| Halt::CannotRun(format!("the earlier build cannot be measured: {reason}"));
+    let unmeasurable =
+        |reason| Halt::CannotRun(format!("the earlier build cannot be measured: {reason}"));
     let old = runner(checker, baseline, devices).map_err(|halt| unmeasurable(halt.to_string()))?;
     let measure_new = || measure(checker, new);
     let measure_old = || match measure(checker, &old) {
@@ -51,12 +63,23 @@ fn race(checker: &Checker<'_>, new: &Runner, baseline: &Build, devices: Option<&
 
     let results = race.results();
     if results.is_empty() {
-        return Err(Halt::CannotRun("the two builds ran no test in common".into()));
+        return Err(Halt::CannotRun(
+            "the two builds ran no test in common".into(),
+        ));
     }
-    let changes =
-        results.iter().map(|it| format!("{} {:+.0}% (noise {:.0}%)", it.test, it.change * 100.0, it.noise * 100.0));
+    let changes = results.iter().map(|it| {
+        format!(
+            "{} {:+.0}% (noise {:.0}%)",
+            it.test,
+            it.change * 100.0,
+            it.noise * 100.0
+        )
+    });
     let detail = format!("against {:.8}: {}", baseline.id(), join(changes, ", "));
-    if results.iter().any(|result| is_loss(result) && !result.is_tie) {
+    if results
+        .iter()
+        .any(|result| is_loss(result) && !result.is_tie)
+    {
         return Err(Halt::Failed(detail));
     }
     Ok(detail)
@@ -64,11 +87,19 @@ fn race(checker: &Checker<'_>, new: &Runner, baseline: &Build, devices: Option<&
 
 fn runner(checker: &Checker<'_>, build: &Build, devices: Option<&str>) -> Result<Runner, Halt> {
     let left_out = &mut checker.left_out.borrow_mut();
-    Ok(Runner::new(checker.cx, build, checker.settings, checker.model()?, devices, left_out)?)
+    Ok(Runner::new(
+        checker.cx,
+        build,
+        checker.settings,
+        checker.model()?,
+        devices,
+        left_out,
+    )?)
 }
 
 fn measure(checker: &Checker<'_>, runner: &Runner) -> Result<Speeds, Halt> {
     let finished = runner.run()?;
     checker.require_success(bench::PROGRAM, &finished)?;
-    bench::speeds(&finished).ok_or_else(|| Halt::Failed(format!("{} printed no result", bench::PROGRAM)))
+    bench::speeds(&finished)
+        .ok_or_else(|| Halt::Failed(format!("{} printed no result", bench::PROGRAM)))
 }

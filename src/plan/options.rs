@@ -36,8 +36,13 @@ impl Ingredients<'_> {
 
     fn cmake_options(&self, layout: &Layout) -> BTreeMap<String, String> {
         let (rocm, targets) = (format!("{WORK}/rocm"), join(&self.recipe.targets, ";"));
-        let in_rocm =
-            |prefix: &str| layout.library_folders.iter().map(|folder| format!("{prefix}/{folder}")).collect::<Vec<_>>();
+        let in_rocm = |prefix: &str| {
+            layout
+                .library_folders
+                .iter()
+                .map(|folder| format!("{prefix}/{folder}"))
+                .collect::<Vec<_>>()
+        };
         let options = [
             ("GGML_HIP", on(true)),
             ("GPU_TARGETS", targets.clone()),
@@ -51,35 +56,62 @@ impl Ingredients<'_> {
             ("CMAKE_POSITION_INDEPENDENT_CODE", on(true)),
             ("CMAKE_INSTALL_PREFIX", "/usr/local".into()),
             ("CMAKE_BUILD_WITH_INSTALL_RPATH", on(true)),
-            ("CMAKE_INSTALL_RPATH", [vec!["$ORIGIN".into()], in_rocm("$ORIGIN/../rocm")].concat().join(";")),
+            (
+                "CMAKE_INSTALL_RPATH",
+                [vec!["$ORIGIN".into()], in_rocm("$ORIGIN/../rocm")]
+                    .concat()
+                    .join(";"),
+            ),
             // With a space in the path, ninja would link again on every run.
             ("CMAKE_LINK_DEPENDS_USE_LINKER", on(false)),
             ("CMAKE_PROJECT_INCLUDE", format!("{WORK}/project.cmake")),
             ("ROCBAKE_ROCM_FOLDERS", in_rocm(&rocm).join(";")),
-            ("ROCBAKE_ROCM_LIBRARIES", layout.indirect_libraries.join(";")),
-            ("ROCBAKE_LLVM_FOLDER", layout.llvm_folder.clone().unwrap_or_default()),
-            ("ROCBAKE_LLVM_LIBRARIES", layout.indirect_llvm_libraries.join(";")),
+            (
+                "ROCBAKE_ROCM_LIBRARIES",
+                layout.indirect_libraries.join(";"),
+            ),
+            (
+                "ROCBAKE_LLVM_FOLDER",
+                layout.llvm_folder.clone().unwrap_or_default(),
+            ),
+            (
+                "ROCBAKE_LLVM_LIBRARIES",
+                layout.indirect_llvm_libraries.join(";"),
+            ),
         ];
         options.map(|(name, value)| (name.to_owned(), value)).into()
     }
 
     fn hip_flags(&self, layout: &Layout) -> String {
         let flags = [
-            self.pins.rocwmma_headers.as_ref().map(|_| format!("-isystem \"{WORK}/rocwmma\"")),
+            self.pins
+                .rocwmma_headers
+                .as_ref()
+                .map(|_| format!("-isystem \"{WORK}/rocwmma\"")),
             // Only -isystem keeps a distribution's old /usr/include/hip from shadowing the toolchain's.
             (!layout.is_system).then(|| format!("-isystem \"{WORK}/rocm/include\"")),
             // Left alone, clang takes the highest-numbered GCC, even one without C++ headers.
-            Some(format!("\"--gcc-install-dir={}\"", self.tools.gcc_install_dir.display())),
+            Some(format!(
+                "\"--gcc-install-dir={}\"",
+                self.tools.gcc_install_dir.display()
+            )),
         ];
         join(flags.iter().flatten().chain(&self.recipe.hip_flags), " ")
     }
 
     /// Each is set only where this source has it.
     fn source_options(&self) -> BTreeMap<String, String> {
-        let Self { recipe, pins, source, tools } = *self;
+        let Self {
+            recipe,
+            pins,
+            source,
+            tools,
+        } = *self;
         let (pin, portable) = (pins.built_source(), recipe.cpu == Cpu::Portable);
-        let is_release =
-            pin.reference.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+        let is_release = pin
+            .reference
+            .strip_prefix('v')
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
         let switches = [
             (rocwmma::OPTION, Some(recipe.rocwmma)),
             ("GGML_CCACHE", Some(false)),
@@ -89,7 +121,10 @@ impl Ingredients<'_> {
             // project.cmake keeps test-backend-ops and drops the other tests.
             ("LLAMA_BUILD_TESTS", Some(true)),
             // Before there was a tools folder, the programs that people run were examples.
-            ("LLAMA_BUILD_EXAMPLES", Some(!source.options.declares("LLAMA_BUILD_TOOLS"))),
+            (
+                "LLAMA_BUILD_EXAMPLES",
+                Some(!source.options.declares("LLAMA_BUILD_TOOLS")),
+            ),
             ("LLAMA_CURL", Some(tools.identity.contains_key("curl"))),
             ("LLAMA_BUILD_IS_DEV", is_release.then_some(false)),
             ("LLAMA_BUILD_UI", self.keeps_page_off().then_some(false)),
@@ -98,17 +133,28 @@ impl Ingredients<'_> {
             ("LLAMA_UI_GZIP", Some(false)),
             ("LLAMA_BUILD_WEBUI", (!recipe.ui).then_some(false)),
         ];
-        let switches = switches.into_iter().filter(|(name, _)| source.options.declares(name));
+        let switches = switches
+            .into_iter()
+            .filter(|(name, _)| source.options.declares(name));
         let switches = switches.filter_map(|(name, value)| Some((name, on(value?))));
         // The work folder has no .git to ask, and git's own short hash varies with the clone.
-        let stamps =
-            [("LLAMA_BUILD_NUMBER", pin.build_number.to_string()), ("LLAMA_BUILD_COMMIT", pin.commit.short().into())];
-        let stamps = stamps.into_iter().filter(|(name, _)| source.options.reads(name));
-        switches.chain(stamps).map(|(name, value)| (name.to_owned(), value)).collect()
+        let stamps = [
+            ("LLAMA_BUILD_NUMBER", pin.build_number.to_string()),
+            ("LLAMA_BUILD_COMMIT", pin.commit.short().into()),
+        ];
+        let stamps = stamps
+            .into_iter()
+            .filter(|(name, _)| source.options.reads(name));
+        switches
+            .chain(stamps)
+            .map(|(name, value)| (name.to_owned(), value))
+            .collect()
     }
 
     /// Whether the source would get its page from npm or from the network if it were let.
     pub(super) fn keeps_page_off(&self) -> bool {
-        !self.recipe.ui || self.source.tree.has(page::SCRIPT) || !self.source.tree.has("tools/server/public/index.html")
+        !self.recipe.ui
+            || self.source.tree.has(page::SCRIPT)
+            || !self.source.tree.has("tools/server/public/index.html")
     }
 }

@@ -21,7 +21,9 @@ impl Ingredients<'_> {
         let mut warnings = Vec::new();
         for name in self.recipe.cmake.keys() {
             if self.source.options.ignores(name) {
-                warnings.push(format!("{name} is ignored by this llama.cpp, so you can leave it out"));
+                warnings.push(format!(
+                    "{name} is ignored by this llama.cpp, so you can leave it out"
+                ));
             }
         }
         for name in DOWNLOADING_OPTIONS {
@@ -45,20 +47,36 @@ impl Ingredients<'_> {
                     .into(),
             );
         }
-        for target in self.recipe.targets.iter().filter(|target| !target.is_known()) {
-            warnings.push(format!("rocbake does not know {target}, and takes it on trust"));
+        for target in self
+            .recipe
+            .targets
+            .iter()
+            .filter(|target| !target.is_known())
+        {
+            warnings.push(format!(
+                "rocbake does not know {target}, and takes it on trust"
+            ));
         }
         warnings
     }
 
     /// The headers that HTTPS needs and the host lacks, unless the recipe has seen to that itself.
     fn missing_for_https(&self) -> Option<Need> {
-        let ways = [("LLAMA_CURL", "curl", Need::Curl), ("LLAMA_OPENSSL", "openssl", Need::Openssl)];
-        let (option, library, need) = ways.into_iter().find(|(option, ..)| self.source.options.declares(option))?;
+        let ways = [
+            ("LLAMA_CURL", "curl", Need::Curl),
+            ("LLAMA_OPENSSL", "openssl", Need::Openssl),
+        ];
+        let (option, library, need) = ways
+            .into_iter()
+            .find(|(option, ..)| self.source.options.declares(option))?;
         let recipe = self.recipe;
         let is_turned_off = recipe.switch(option) == Some(false);
-        let is_pointed_at = recipe.cmake.keys().any(|name| name.to_lowercase().starts_with(library));
-        let is_downloaded = ["LLAMA_BUILD_BORINGSSL", "LLAMA_BUILD_LIBRESSL"].map(|name| recipe.switch(name));
+        let is_pointed_at = recipe
+            .cmake
+            .keys()
+            .any(|name| name.to_lowercase().starts_with(library));
+        let is_downloaded =
+            ["LLAMA_BUILD_BORINGSSL", "LLAMA_BUILD_LIBRESSL"].map(|name| recipe.switch(name));
         let is_seen_to = is_turned_off || is_pointed_at || is_downloaded.contains(&Some(true));
         (!is_seen_to && !self.tools.identity.contains_key(library)).then_some(need)
     }
@@ -66,8 +84,13 @@ impl Ingredients<'_> {
     /// Whether the recipe wants llama-server's web page, and neither the source nor the pins have one.
     pub fn lacks_page(&self) -> bool {
         let tree = &self.source.tree;
-        let is_pinned = self.pins.page.as_ref().is_some_and(|page| page.file.is_some());
-        let would_make_one = self.source.options.declares("LLAMA_BUILD_UI") && self.keeps_page_off();
+        let is_pinned = self
+            .pins
+            .page
+            .as_ref()
+            .is_some_and(|page| page.file.is_some());
+        let would_make_one =
+            self.source.options.declares("LLAMA_BUILD_UI") && self.keeps_page_off();
         let needs_one = page::is_downloaded_by(tree) || would_make_one;
         self.recipe.ui && needs_one && !is_pinned && !page::is_built_in(tree)
     }

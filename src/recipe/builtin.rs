@@ -33,9 +33,23 @@ pub const RECIPES: Shelf = shelf!(
 pub const PROFILES: Shelf = shelf!(
     "profile",
     "profiles",
-    ["hip", "rocwmma", "nightly", "portable", "all-quants", "rpc", "vulkan", "debug", "no-pch",]
+    [
+        "hip",
+        "rocwmma",
+        "nightly",
+        "portable",
+        "all-quants",
+        "rpc",
+        "vulkan",
+        "debug",
+        "no-pch",
+    ]
 );
-pub const PATCHES: Shelf = shelf!("patch", "recipes/patches", ["fattn-occupancy", "fattn-mma-512", "apu-integrated"]);
+pub const PATCHES: Shelf = shelf!(
+    "patch",
+    "recipes/patches",
+    ["fattn-occupancy", "fattn-mma-512", "apu-integrated"]
+);
 
 impl Shelf {
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
@@ -44,12 +58,16 @@ impl Shelf {
 
     pub fn get(&self, name: &str) -> Result<Document, RecipeError> {
         let found = self.items.iter().find(|(known, _)| *known == name);
-        found.map(|(_, text)| Document::new(format!("{} {name}", self.kind), text)).ok_or_else(|| {
-            RecipeError::Unknown {
+        found
+            .map(|(_, text)| Document::new(format!("{} {name}", self.kind), text))
+            .ok_or_else(|| RecipeError::Unknown {
                 kind: self.kind,
                 name: name.to_owned(),
-                hint: text::suggest(name, self.names(), "give a file's path, or a name that `rocbake recipes` lists"),
-            }
-        })
+                hint: text::suggest(
+                    name,
+                    self.names(),
+                    "give a file's path, or a name that `rocbake recipes` lists",
+                ),
+            })
     }
 }

@@ -33,7 +33,9 @@ pub struct Variant {
 impl Variant {
     /// Points an error at the line that caused it, where a file that the user wrote holds that line.
     pub fn locate(&self, error: Error) -> Error {
-        let origin = error.key().and_then(|key| self.origins.iter().rfind(|origin| origin.key == key));
+        let origin = error
+            .key()
+            .and_then(|key| self.origins.iter().rfind(|origin| origin.key == key));
         error.at(origin.and_then(|origin| origin.place.clone()))
     }
 }
@@ -43,7 +45,11 @@ impl Variant {
 pub enum RecipeError {
     #[error("there is no {kind} `{name}`")]
     #[diagnostic(help("{hint}"))]
-    Unknown { kind: &'static str, name: String, hint: String },
+    Unknown {
+        kind: &'static str,
+        name: String,
+        hint: String,
+    },
 
     #[error("no AMD GPU was found, so rocbake does not know what to build for")]
     #[diagnostic(help(

@@ -26,7 +26,10 @@ impl std::str::FromStr for Flags {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         if !made_of(text, " _-+=,./:@%") {
-            return Err(Invalid::new(text, "a list of compiler flags: use letters, digits, spaces and `_-+=,./:@%`"));
+            return Err(Invalid::new(
+                text,
+                "a list of compiler flags: use letters, digits, spaces and `_-+=,./:@%`",
+            ));
         }
         Ok(Self(text.split_whitespace().map(str::to_owned).collect()))
     }
@@ -34,7 +37,10 @@ impl std::str::FromStr for Flags {
 
 /// The value of a CMake option or of a variable.
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "expected true, false, a number, a string or a list")]
+#[serde(
+    untagged,
+    expecting = "expected true, false, a number, a string or a list"
+)]
 pub enum Value {
     Bool(bool),
     Integer(i64),
@@ -50,9 +56,11 @@ impl Value {
             Self::Integer(number) => number.to_string(),
             Self::Float(number) => format!("{number:?}"),
             Self::Text(text) => text.clone(),
-            Self::List(items) => {
-                items.iter().map(|item| item.render([off, on], separator)).collect::<Vec<_>>().join(separator)
-            }
+            Self::List(items) => items
+                .iter()
+                .map(|item| item.render([off, on], separator))
+                .collect::<Vec<_>>()
+                .join(separator),
         }
     }
 }
@@ -82,6 +90,8 @@ impl std::str::FromStr for VariableName {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let is_name = text.starts_with(|c: char| !c.is_ascii_digit()) && made_of(text, "_");
-        is_name.then(|| Self(text.to_owned())).ok_or_else(|| Invalid::new(text, "a variable's name"))
+        is_name
+            .then(|| Self(text.to_owned()))
+            .ok_or_else(|| Invalid::new(text, "a variable's name"))
     }
 }

@@ -30,22 +30,38 @@ impl Lock {
     }
 
     pub fn path_of(store: &Store, variant: &Variant) -> PathBuf {
-        Self::path(store, &variant.name, &variant.recipe_name, &variant.selection)
+        Self::path(
+            store,
+            &variant.name,
+            &variant.recipe_name,
+            &variant.selection,
+        )
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        Ok(read_versioned(path, Format::Toml)?.unwrap_or(Self { version: FORMAT, variants: BTreeMap::new() }))
+        Ok(read_versioned(path, Format::Toml)?.unwrap_or(Self {
+            version: FORMAT,
+            variants: BTreeMap::new(),
+        }))
     }
 
     pub fn record(path: &Path, variant: &Name, pins: &Pins) -> Result<()> {
-        Self::change(path, |variants| variants.insert(variant.clone(), pins.clone()).as_ref() != Some(pins))
+        Self::change(path, |variants| {
+            variants.insert(variant.clone(), pins.clone()).as_ref() != Some(pins)
+        })
     }
 
     /// `edit` says whether it changed anything. The caller holds the lock on the store's state.
     pub fn change(path: &Path, edit: impl FnOnce(&mut BTreeMap<Name, Pins>) -> bool) -> Result<()> {
         let mut lock = Self::read(path)?;
         if edit(&mut lock.variants) {
-            write_atomically(path, format!("{HEADING}{}", toml::to_string(&lock).map_err(std::io::Error::other)?))?;
+            write_atomically(
+                path,
+                format!(
+                    "{HEADING}{}",
+                    toml::to_string(&lock).map_err(std::io::Error::other)?
+                ),
+            )?;
         }
         Ok(())
     }
@@ -54,15 +70,22 @@ impl Lock {
     fn starting_with(mut self, first: &Name) -> Vec<Pins> {
         let own = self.variants.remove(first);
         let mut siblings: Vec<_> = self.variants.into_values().collect();
-        siblings.sort_by_key(|pins| std::cmp::Reverse(pins.source.resolved.max(pins.toolchain.resolved)));
+        siblings.sort_by_key(|pins| {
+            std::cmp::Reverse(pins.source.resolved.max(pins.toolchain.resolved))
+        });
         own.into_iter().chain(siblings).collect()
     }
 
     /// The pins that a variant may start from, best first.
     pub fn known(store: &Store, variant: &Variant) -> Result<Vec<Pins>> {
         let own = Self::read(&Self::path_of(store, variant))?.starting_with(&variant.name);
-        let Some(parent) = &variant.parent else { return Ok(own) };
-        let selection = Selection { trial: None, ..variant.selection.clone() };
+        let Some(parent) = &variant.parent else {
+            return Ok(own);
+        };
+        let selection = Selection {
+            trial: None,
+            ..variant.selection.clone()
+        };
         let parents = Self::read(&Self::path(store, parent, &variant.recipe_name, &selection))?;
         Ok([parents.starting_with(parent), own].concat())
     }
@@ -71,9 +94,13 @@ impl Lock {
 impl Refresh {
     /// A trial resolves afresh what its flags name.
     pub fn for_flags_of(variant: &Variant) -> Self {
-        variant.selection.trial.as_ref().map_or_else(Self::default, |trial| Self {
-            rocm: trial.rocm.is_some(),
-            source: trial.reference.is_some() || trial.repo.is_some(),
-        })
+        variant
+            .selection
+            .trial
+            .as_ref()
+            .map_or_else(Self::default, |trial| Self {
+                rocm: trial.rocm.is_some(),
+                source: trial.reference.is_some() || trial.repo.is_some(),
+            })
     }
 }

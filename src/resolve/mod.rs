@@ -9,7 +9,8 @@ pub use lock::Lock;
 use crate::context::Context;
 use crate::error::{Problem, Result};
 use crate::model::{
-    GitRef, PagePin, Patch, PatchBody, Pins, Recipe, SourcePin, SourceRequest, ToolchainChoice, ToolchainPin,
+    GitRef, PagePin, Patch, PatchBody, Pins, Recipe, SourcePin, SourceRequest, ToolchainChoice,
+    ToolchainPin,
 };
 use crate::recipe::builtin;
 use crate::source::rocwmma::{self, RocwmmaError};
@@ -18,7 +19,9 @@ use crate::toolchain::{self, Catalog, Layout, Toolchain, ToolchainError};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ResolveError {
-    #[error("the lock does not hold {0} as the recipe now asks for it, and --locked forbids resolving it")]
+    #[error(
+        "the lock does not hold {0} as the recipe now asks for it, and --locked forbids resolving it"
+    )]
     #[diagnostic(help("run this once without --locked"))]
     Locked(&'static str),
 }
@@ -50,13 +53,30 @@ impl Resolver<'_> {
         let source = self.source("the source", &self.recipe.source, known, Fetch::Always)?;
         let fallback = self.fallback(&source)?;
         let page = self.page(fallback.as_ref().unwrap_or(&source))?;
-        let asked = self.recipe.rocwmma_headers.as_ref().filter(|_| self.recipe.rocwmma);
-        let rocwmma_headers = asked.map(|request| self.headers(&rocwmma::widen(request))).transpose()?;
-        let patches = self.recipe.patches.iter().filter_map(|patch| match patch.body {
-            PatchBody::Remote { sha256, .. } => Some(sha256),
-            PatchBody::Text { .. } => None,
-        });
-        Ok(Pins { patches: patches.collect(), toolchain: self.toolchain()?, source, fallback, page, rocwmma_headers })
+        let asked = self
+            .recipe
+            .rocwmma_headers
+            .as_ref()
+            .filter(|_| self.recipe.rocwmma);
+        let rocwmma_headers = asked
+            .map(|request| self.headers(&rocwmma::widen(request)))
+            .transpose()?;
+        let patches = self
+            .recipe
+            .patches
+            .iter()
+            .filter_map(|patch| match patch.body {
+                PatchBody::Remote { sha256, .. } => Some(sha256),
+                PatchBody::Text { .. } => None,
+            });
+        Ok(Pins {
+            patches: patches.collect(),
+            toolchain: self.toolchain()?,
+            source,
+            fallback,
+            page,
+            rocwmma_headers,
+        })
     }
 
     /// Whether rocWMMA's own repository is needed shows only once the toolchain is unpacked.
@@ -68,7 +88,11 @@ impl Resolver<'_> {
     }
 
     fn may_resolve(&self, what: &'static str) -> Result<(), ResolveError> {
-        if self.locked { Err(ResolveError::Locked(what)) } else { Ok(()) }
+        if self.locked {
+            Err(ResolveError::Locked(what))
+        } else {
+            Ok(())
+        }
     }
 
     fn source<'p>(
@@ -79,16 +103,27 @@ impl Resolver<'_> {
         fetch: Fetch,
     ) -> Result<SourcePin> {
         // The request is taken over too, since only the recipe has its credentials.
-        let renew = |pin: &SourcePin| SourcePin { asked: request.clone(), ..pin.clone() };
+        let renew = |pin: &SourcePin| SourcePin {
+            asked: request.clone(),
+            ..pin.clone()
+        };
         let is_git = matches!(request, SourceRequest::Git { .. });
-        if let Some(pin) = known.clone().find(|pin| is_git && !self.refresh.source && pin.asked == *request) {
+        if let Some(pin) = known
+            .clone()
+            .find(|pin| is_git && !self.refresh.source && pin.asked == *request)
+        {
             return Ok(renew(pin));
         }
         if is_git {
             self.may_resolve(what)?;
         }
         let fresh = source::pin(self.cx, request, fetch)?;
-        match known.find(|pin| SourcePin { resolved: fresh.resolved, ..(*pin).clone() } == fresh) {
+        match known.find(|pin| {
+            SourcePin {
+                resolved: fresh.resolved,
+                ..(*pin).clone()
+            } == fresh
+        }) {
             Some(unmoved) => Ok(renew(unmoved)),
             None => Ok(self.may_resolve(what).map(|()| fresh)?),
         }
@@ -96,8 +131,11 @@ impl Resolver<'_> {
 
     /// The last source that has rocWMMA, for a recipe that follows a channel which has dropped it.
     fn fallback(&self, source: &SourcePin) -> Result<Option<SourcePin>> {
-        let has_option =
-            || Ok::<_, crate::error::Error>(Options::of(&Tree::of(self.cx, source)?)?.reads(rocwmma::OPTION));
+        let has_option = || {
+            Ok::<_, crate::error::Error>(
+                Options::of(&Tree::of(self.cx, source)?)?.reads(rocwmma::OPTION),
+            )
+        };
         let (repo, follows_channel) = match &source.asked {
             SourceRequest::Git { repo, reference } => (repo, reference.is_channel()),
             SourceRequest::Folder { .. } => return Ok(None),
@@ -105,27 +143,50 @@ impl Resolver<'_> {
         if !self.recipe.rocwmma || !follows_channel || has_option()? {
             return Ok(None);
         }
-        let request = SourceRequest::Git { repo: repo.clone(), reference: GitRef::fixed(rocwmma::LAST_TAG) };
-        let known = self.known.iter().flat_map(|pins| pins.fallback.iter().chain([&pins.source]));
-        self.source("the last source with rocWMMA", &request, known, Fetch::IfMissing).map(Some).map_err(|error| {
-            match error.downcast() {
-                Some(SourceError::NoSuchRef { .. }) => RocwmmaError::NoFallback(source.reference.clone()).into(),
-                _ => error,
+        let request = SourceRequest::Git {
+            repo: repo.clone(),
+            reference: GitRef::fixed(rocwmma::LAST_TAG),
+        };
+        let known = self
+            .known
+            .iter()
+            .flat_map(|pins| pins.fallback.iter().chain([&pins.source]));
+        self.source(
+            "the last source with rocWMMA",
+            &request,
+            known,
+            Fetch::IfMissing,
+        )
+        .map(Some)
+        .map_err(|error| match error.downcast() {
+            Some(SourceError::NoSuchRef { .. }) => {
+                RocwmmaError::NoFallback(source.reference.clone()).into()
             }
+            _ => error,
         })
     }
 
     fn headers(&self, request: &SourceRequest) -> Result<SourcePin> {
-        let known = self.known.iter().filter_map(|pins| pins.rocwmma_headers.as_ref());
+        let known = self
+            .known
+            .iter()
+            .filter_map(|pins| pins.rocwmma_headers.as_ref());
         // The headers go with the toolchain, not with llama.cpp.
-        let refresh = Refresh { source: self.refresh.rocm, ..self.refresh };
+        let refresh = Refresh {
+            source: self.refresh.rocm,
+            ..self.refresh
+        };
         Self { refresh, ..*self }.source("rocWMMA's headers", request, known, Fetch::Always)
     }
 
     fn page(&self, source: &SourcePin) -> Result<Option<PagePin>> {
-        let Some(tag) = source.nearest_tag.filter(|_| self.recipe.ui) else { return Ok(None) };
+        let Some(tag) = source.nearest_tag.filter(|_| self.recipe.ui) else {
+            return Ok(None);
+        };
         let mut known = self.known.iter().filter_map(|pins| pins.page.as_ref());
-        if let Some(pin) = known.find(|pin| pin.tag == tag && (pin.file.is_some() || !self.refresh.source)) {
+        if let Some(pin) =
+            known.find(|pin| pin.tag == tag && (pin.file.is_some() || !self.refresh.source))
+        {
             return Ok(Some(pin.clone()));
         }
         if !page::is_downloaded_by(&Tree::of(self.cx, source)?) {
@@ -138,10 +199,20 @@ impl Resolver<'_> {
     fn toolchain(&self) -> Result<ToolchainPin> {
         let (cx, request) = (self.cx, &self.recipe.toolchain);
         let families = toolchain::families(request, &self.recipe.targets);
-        let renew = |pin: &ToolchainPin| ToolchainPin { asked: request.clone(), ..pin.clone() };
-        let mut known = self.known.iter().map(|pins| &pins.toolchain).filter(|pin| pin.asked == *request);
+        let renew = |pin: &ToolchainPin| ToolchainPin {
+            asked: request.clone(),
+            ..pin.clone()
+        };
+        let mut known = self
+            .known
+            .iter()
+            .map(|pins| &pins.toolchain)
+            .filter(|pin| pin.asked == *request);
         let serves = |pin: &&ToolchainPin| match request.choice {
-            ToolchainChoice::Version(_) => pin.family.as_ref().is_some_and(|family| families.contains(family)),
+            ToolchainChoice::Version(_) => pin
+                .family
+                .as_ref()
+                .is_some_and(|family| families.contains(family)),
             ToolchainChoice::Url(_) => true,
             // A package manager may have changed it since.
             ToolchainChoice::Path(_) => false,
@@ -166,25 +237,35 @@ impl Resolver<'_> {
             ToolchainChoice::Path(root) if !root.is_dir() => {
                 return Err(ToolchainError::NoSuchPath(root.clone()).into());
             }
-            ToolchainChoice::Path(root) => {
-                ToolchainPin { version: Layout::version(root), ..pin(root.as_path().into(), None, None) }
-            }
+            ToolchainChoice::Path(root) => ToolchainPin {
+                version: Layout::version(root),
+                ..pin(root.as_path().into(), None, None)
+            },
             ToolchainChoice::Url(url) => {
                 self.may_resolve("the toolchain")?;
                 let name = url.file_name();
-                let named = toolchain::split_name(&name).map(|(family, version)| (family.to_owned(), version));
-                let remote = if cx.http.offline { None } else { cx.http.probe(url)? };
+                let named = toolchain::split_name(&name)
+                    .map(|(family, version)| (family.to_owned(), version));
+                let remote = if cx.http.offline {
+                    None
+                } else {
+                    cx.http.probe(url)?
+                };
                 pin(url.clone(), named, remote.and_then(|remote| remote.size))
             }
             ToolchainChoice::Version(version) => {
                 self.may_resolve("the toolchain")?;
-                let (offer, size) = Catalog::new(cx, request, &self.recipe.targets).find(version)?;
+                let (offer, size) =
+                    Catalog::new(cx, request, &self.recipe.targets).find(version)?;
                 pin(offer.url, Some((offer.family, offer.version)), size)
             }
         };
         // The hash stays open, so that a file which was replaced under its name is noticed.
         let unmoved = known.find(|pin| pin.url == fresh.url && pin.size == fresh.size);
-        Ok(ToolchainPin { resolved: unmoved.map_or(fresh.resolved, |pin| pin.resolved), ..fresh })
+        Ok(ToolchainPin {
+            resolved: unmoved.map_or(fresh.resolved, |pin| pin.resolved),
+            ..fresh
+        })
     }
 }
 
@@ -192,8 +273,14 @@ impl Resolver<'_> {
 pub fn effective<'a>(recipe: &'a Recipe, pins: &Pins) -> Result<Cow<'a, Recipe>> {
     let (mut recipe, name) = (Cow::Borrowed(recipe), rocwmma::LAST_TAG_PATCH);
     if pins.fallback.is_some() && !recipe.patches.iter().any(|patch| patch.name == name) {
-        let body = PatchBody::Text { text: builtin::PATCHES.get(name)?.text };
-        recipe.to_mut().patches.push(Patch { name: name.to_owned(), optional: true, body });
+        let body = PatchBody::Text {
+            text: builtin::PATCHES.get(name)?.text,
+        };
+        recipe.to_mut().patches.push(Patch {
+            name: name.to_owned(),
+            optional: true,
+            body,
+        });
     }
     Ok(recipe)
 }

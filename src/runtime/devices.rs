@@ -21,8 +21,15 @@ impl Devices {
         if let Err(reason) = listing.success() {
             return Ok(Err(reason));
         }
-        let names = listing.stdout.lines().filter_map(|line| line.trim().split_once(':')).map(|(name, _)| name);
-        let gpus: Vec<_> = names.filter(|name| is_gpu(name)).map(str::to_owned).collect();
+        let names = listing
+            .stdout
+            .lines()
+            .filter_map(|line| line.trim().split_once(':'))
+            .map(|(name, _)| name);
+        let gpus: Vec<_> = names
+            .filter(|name| is_gpu(name))
+            .map(str::to_owned)
+            .collect();
         if gpus.is_empty() {
             return Ok(Err("the build lists no GPU".into()));
         }

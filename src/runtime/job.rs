@@ -29,10 +29,20 @@ pub struct Finished {
 }
 
 impl Job {
-    pub fn new(exe: &Path, program: &Path, limit: Duration, prepare: impl FnOnce(&mut Command)) -> Self {
+    pub fn new(
+        exe: &Path,
+        program: &Path,
+        limit: Duration,
+        prepare: impl FnOnce(&mut Command),
+    ) -> Self {
         let mut command = tether::command(exe, tether::GUARD);
         prepare(command.arg(program));
-        Self { command, program: program.to_owned(), limit, is_hook: false }
+        Self {
+            command,
+            program: program.to_owned(),
+            limit,
+            is_hook: false,
+        }
     }
 
     /// With an empty environment.
@@ -67,13 +77,19 @@ impl Job {
 
     /// Lets the program print to standard error, and lets what it starts in the background live on.
     pub fn hook(self) -> Self {
-        Self { is_hook: true, ..self }
+        Self {
+            is_hook: true,
+            ..self
+        }
     }
 
     pub fn run(mut self) -> io::Result<Finished> {
         // Files, not pipes, which a child left in the background would hold open.
         let (stdout, stderr) = (output_file()?, output_file()?);
-        self.command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+        self.command
+            .stdin(Stdio::null())
+            .stdout(stdout.try_clone()?)
+            .stderr(stderr.try_clone()?);
         if self.is_hook {
             self.command.stdout(io::stderr()).stderr(io::stderr());
         }
@@ -87,7 +103,12 @@ impl Job {
         } else {
             child.kill();
         }
-        Ok(Finished { status, stdout: tail(stdout)?, stderr: tail(stderr)?, limit: self.limit })
+        Ok(Finished {
+            status,
+            stdout: tail(stdout)?,
+            stderr: tail(stderr)?,
+            limit: self.limit,
+        })
     }
 }
 
@@ -122,12 +143,15 @@ impl Finished {
         let last_words = [&self.stderr, &self.stdout]
             .into_iter()
             .find_map(|text| text.lines().rfind(|line| !line.trim().is_empty()));
-        let last_words =
-            last_words.map(|line| format!(": {:.300}", crate::model::redact(line.trim()))).unwrap_or_default();
+        let last_words = last_words
+            .map(|line| format!(": {:.300}", crate::model::redact(line.trim())))
+            .unwrap_or_default();
         match (self.status, self.code()) {
             (None, _) => Err(format!("timed out after {} s", self.limit.as_secs())),
             (_, Some(0)) => Ok(()),
-            (_, Some(code @ 129..=192)) => Err(format!("crashed with signal {}{last_words}", code - 128)),
+            (_, Some(code @ 129..=192)) => {
+                Err(format!("crashed with signal {}{last_words}", code - 128))
+            }
             (_, Some(code)) => Err(format!("exit code {code}{last_words}")),
             (_, None) => Err("was killed".to_owned()),
         }

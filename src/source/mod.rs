@@ -23,12 +23,18 @@ use crate::model::{Location, Patch, PatchBody, PatchOutcome, Recipe, SourcePin, 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum SourceError {
     #[error("could not fetch {repo}\n{reason}")]
-    #[diagnostic(help("check the address and the network; git's own settings for proxies and credentials apply"))]
+    #[diagnostic(help(
+        "check the address and the network; git's own settings for proxies and credentials apply"
+    ))]
     Fetch { repo: Location, reason: String },
 
     #[error("{repo} has no `{reference}`")]
     #[diagnostic(code(usage), help("{hint}"))]
-    NoSuchRef { repo: Location, reference: String, hint: String },
+    NoSuchRef {
+        repo: Location,
+        reference: String,
+        hint: String,
+    },
 
     #[error("commit {commit} is no longer in {repo}")]
     #[diagnostic(help("`rocbake update` moves the lock to what is there today"))]
@@ -39,12 +45,19 @@ pub enum SourceError {
     NoFolder(Location),
 
     #[error("{0} has no CMakeLists.txt with a GGML_HIP option")]
-    #[diagnostic(code(usage), help("rocbake builds llama.cpp and its forks, from November 2024 on"))]
+    #[diagnostic(
+        code(usage),
+        help("rocbake builds llama.cpp and its forks, from November 2024 on")
+    )]
     NotLlama(String),
 
     #[error("git {command} failed: {reason}")]
     #[diagnostic(help("if the store's mirror is damaged, remove {mirror}; it is fetched again"))]
-    Git { command: String, reason: String, mirror: String },
+    Git {
+        command: String,
+        reason: String,
+        mirror: String,
+    },
 
     #[error("the source holds the path `{0}`, which cannot be written safely")]
     #[diagnostic(help("choose another commit"))]
@@ -77,13 +90,21 @@ impl Source {
         for patch in &recipe.patches {
             let text = patch::text(cx, patch)?;
             outcomes.push(patch::apply(cx, patch, &text, &mut tree, &recipe.targets)?);
-            patches.push(Patch { body: PatchBody::Text { text }, ..patch.clone() });
+            patches.push(Patch {
+                body: PatchBody::Text { text },
+                ..patch.clone()
+            });
         }
         let options = Options::of(&tree)?;
         if !tree.has("CMakeLists.txt") || !options.reads("GGML_HIP") {
             return Err(SourceError::NotLlama(format!("{} at {pin}", pin.asked.location())).into());
         }
-        Ok(Self { tree, options, patches, outcomes })
+        Ok(Self {
+            tree,
+            options,
+            patches,
+            outcomes,
+        })
     }
 }
 

@@ -48,15 +48,25 @@ impl Options {
 
     fn scan(&mut self, script: &str) {
         for (command, arguments) in commands(script) {
-            let mut words = arguments.split(|c| !is_name(c)).filter(|word| !word.is_empty()).map(str::to_owned);
+            let mut words = arguments
+                .split(|c| !is_name(c))
+                .filter(|word| !word.is_empty())
+                .map(str::to_owned);
             match command.to_lowercase().as_str() {
                 "option" | "cmake_dependent_option" => self.declared.extend(words.next()),
-                "set" if arguments.split_whitespace().any(|word| word == "CACHE") => self.declared.extend(words.next()),
+                "set" if arguments.split_whitespace().any(|word| word == "CACHE") => {
+                    self.declared.extend(words.next())
+                }
                 "if" | "elseif" => self.read.extend(words),
-                name if name.contains("option_depr") => self.note_retired(&words.collect::<Vec<_>>()),
+                name if name.contains("option_depr") => {
+                    self.note_retired(&words.collect::<Vec<_>>())
+                }
                 _ => {}
             }
-            let expanded = arguments.split("${").skip(1).filter_map(|rest| rest.split('}').next());
+            let expanded = arguments
+                .split("${")
+                .skip(1)
+                .filter_map(|rest| rest.split('}').next());
             self.read.extend(expanded.map(str::to_owned));
         }
     }
@@ -123,8 +133,17 @@ mod tests {
             llama_option_depr(WARNING RENAMED A)"#,
         );
         assert_eq!(options.declared().collect::<Vec<_>>(), ["A", "B"]);
-        assert_eq!(["C", "D", "E", "F", "RENAMED"].map(|name| options.reads(name)), [true; 5]);
-        assert_eq!(["IN_A_COMMENT", "A_MACRO", "DEAD", "IGNORED"].map(|name| options.reads(name)), [false; 4]);
-        assert_eq!(["IGNORED", "RENAMED", "DEAD"].map(|name| options.ignores(name)), [true, false, false]);
+        assert_eq!(
+            ["C", "D", "E", "F", "RENAMED"].map(|name| options.reads(name)),
+            [true; 5]
+        );
+        assert_eq!(
+            ["IN_A_COMMENT", "A_MACRO", "DEAD", "IGNORED"].map(|name| options.reads(name)),
+            [false; 4]
+        );
+        assert_eq!(
+            ["IGNORED", "RENAMED", "DEAD"].map(|name| options.ignores(name)),
+            [true, false, false]
+        );
     }
 }

@@ -20,14 +20,17 @@ pub const SCRIPT: &str = "scripts/ui-assets.cmake";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{0} holds no index.html")]
-#[diagnostic(help("`rocbake update` looks again, and `ui = false` under [build] does without the page"))]
+#[diagnostic(help(
+    "`rocbake update` looks again, and `ui = false` under [build] does without the page"
+))]
 struct NoPage(Location);
 
 impl Problem for NoPage {}
 
 /// Whether a finished page is part of the source.
 pub fn is_built_in(tree: &Tree) -> bool {
-    tree.paths().any(|path| path.contains("ui/") && path.ends_with("/dist/index.html"))
+    tree.paths()
+        .any(|path| path.contains("ui/") && path.ends_with("/dist/index.html"))
 }
 
 /// Older sources carry the page themselves.
@@ -65,7 +68,8 @@ fn addresses(cx: &Context, tag: u64) -> Vec<Location> {
 pub fn pin(cx: &Context, tag: u64) -> PagePin {
     let file = addresses(cx, tag).iter().find_map(|url| {
         download(cx, url).unwrap_or_else(|error| {
-            cx.progress.warn(format!("the web page could not be had: {error}"));
+            cx.progress
+                .warn(format!("the web page could not be had: {error}"));
             None
         })
     });
@@ -76,29 +80,55 @@ fn download(cx: &Context, url: &Location) -> Result<Option<FilePin>> {
     if cx.http.probe(url)?.is_none() {
         return Ok(None);
     }
-    let beside = url.reveal().replacen(".tar.gz", ".tar.gz.sha256", 1).parse()?;
-    let published = cx.http.text(&beside, 4096)?.and_then(|text| text.split_whitespace().next()?.parse().ok());
+    let beside = url
+        .reveal()
+        .replacen(".tar.gz", ".tar.gz.sha256", 1)
+        .parse()?;
+    let published = cx
+        .http
+        .text(&beside, 4096)?
+        .and_then(|text| text.split_whitespace().next()?.parse().ok());
     Ok(Some(open(cx, url, published)?.0))
 }
 
 /// Unpacks the archive, and finds the page in it: GitHub's has a folder around it.
-fn open(cx: &Context, url: &Location, sha256: Option<Sha256>) -> Result<(FilePin, (Scratch, PathBuf))> {
+fn open(
+    cx: &Context,
+    url: &Location,
+    sha256: Option<Sha256>,
+) -> Result<(FilePin, (Scratch, PathBuf))> {
     Input::claim(cx, url, sha256)?.read(5, &mut |packed| {
         let folder = cx.store.scratch()?;
-        unpack(packed, folder.path(), None, &cx.progress.start(Step::Unpack, "the web page"))?;
-        let mut places = [folder.path().to_owned()].into_iter().chain(entries(folder.path()));
-        let page = places.find(|place| place.join("index.html").is_file()).ok_or_else(|| NoPage(url.clone()))?;
+        unpack(
+            packed,
+            folder.path(),
+            None,
+            &cx.progress.start(Step::Unpack, "the web page"),
+        )?;
+        let mut places = [folder.path().to_owned()]
+            .into_iter()
+            .chain(entries(folder.path()));
+        let page = places
+            .find(|place| place.join("index.html").is_file())
+            .ok_or_else(|| NoPage(url.clone()))?;
         Ok((folder, page))
     })
 }
 
 fn address(cx: &Context, tag: u64, file: &FilePin) -> Location {
-    cx.config.mirrors.ui.as_ref().and_then(|_| addresses(cx, tag).pop()).unwrap_or_else(|| file.url.clone())
+    cx.config
+        .mirrors
+        .ui
+        .as_ref()
+        .and_then(|_| addresses(cx, tag).pop())
+        .unwrap_or_else(|| file.url.clone())
 }
 
 /// Makes sure that the store holds the pinned page.
 pub fn keep(cx: &Context, pin: &PagePin) -> Result<()> {
-    pin.file.iter().try_for_each(|file| Input::keep(cx, &address(cx, pin.tag, file), file.sha256).map(drop))
+    pin.file
+        .iter()
+        .try_for_each(|file| Input::keep(cx, &address(cx, pin.tag, file), file.sha256).map(drop))
 }
 
 pub fn add_to(cx: &Context, pin: &PagePin, tree: &mut Tree) -> Result<()> {

@@ -12,7 +12,9 @@ use crate::recipe::LARGEST_PATCH;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum PatchError {
     #[error("patch {name} does not fit {}: {}", misfit.file, misfit.reason)]
-    #[diagnostic(help("bring the patch up to date, choose a source that it fits, or try `--no-patch {name}`"))]
+    #[diagnostic(help(
+        "bring the patch up to date, choose a source that it fits, or try `--no-patch {name}`"
+    ))]
     Misfit { name: String, misfit: Misfit },
 
     #[error("patch {name} cannot be read: {reason}")]
@@ -39,7 +41,11 @@ pub struct Misfit {
 
 impl Misfit {
     pub fn gone(file: &str, reason: impl Into<String>) -> Self {
-        Self { file: file.to_owned(), reason: reason.into(), is_gone: true }
+        Self {
+            file: file.to_owned(),
+            reason: reason.into(),
+            is_gone: true,
+        }
     }
 }
 
@@ -49,18 +55,31 @@ pub type Fit = Result<PatchStatus, Misfit>;
 pub fn text(cx: &Context, patch: &Patch) -> Result<String> {
     match &patch.body {
         PatchBody::Text { text } => Ok(text.clone()),
-        PatchBody::Remote { url, sha256 } => read_text(&Input::keep(cx, url, *sha256)?, LARGEST_PATCH),
+        PatchBody::Remote { url, sha256 } => {
+            read_text(&Input::keep(cx, url, *sha256)?, LARGEST_PATCH)
+        }
     }
 }
 
-pub fn apply(cx: &Context, patch: &Patch, text: &str, tree: &mut Tree, targets: &[GfxTarget]) -> Result<PatchOutcome> {
+pub fn apply(
+    cx: &Context,
+    patch: &Patch,
+    text: &str,
+    tree: &mut Tree,
+    targets: &[GfxTarget],
+) -> Result<PatchOutcome> {
     let (name, mut optional, mut patched) = (patch.name.clone(), patch.optional, tree.clone());
-    let fit = if text.lines().any(|line| line.trim().starts_with("[[edit]]")) && !diff::is_diff(text) {
+    let fit = if text.lines().any(|line| line.trim().starts_with("[[edit]]"))
+        && !diff::is_diff(text)
+    {
         let edits: Edits = Document::new(&name, text).parse()?;
         optional |= edits.optional;
-        if !edits.acts_on.is_empty() && !targets.iter().any(|target| edits.acts_on.contains(target)) {
+        if !edits.acts_on.is_empty() && !targets.iter().any(|target| edits.acts_on.contains(target))
+        {
             let (ours, theirs) = (text::join(targets, ", "), text::join(&edits.acts_on, ", "));
-            cx.progress.warn(format!("patch {name} changes nothing on {ours}: its code runs only on {theirs}"));
+            cx.progress.warn(format!(
+                "patch {name} changes nothing on {ours}: its code runs only on {theirs}"
+            ));
         }
         edits.apply(&mut patched)?
     } else {

@@ -34,16 +34,26 @@ impl Tree {
     pub fn of(cx: &Context, pin: &SourcePin) -> Result<Self> {
         let mirror = Mirror::open(cx, &pin.asked.location())?;
         mirror.require(pin)?;
-        let mut tree = Self { git: mirror.git, files: BTreeMap::new() };
-        for line in tree.git.run(&["ls-tree", "-r", "-z", &pin.tree])?.split('\0') {
-            let Some((details, path)) = line.split_once('\t') else { continue };
+        let mut tree = Self {
+            git: mirror.git,
+            files: BTreeMap::new(),
+        };
+        for line in tree
+            .git
+            .run(&["ls-tree", "-r", "-z", &pin.tree])?
+            .split('\0')
+        {
+            let Some((details, path)) = line.split_once('\t') else {
+                continue;
+            };
             let (kind, blob) = match details.split(' ').collect::<Vec<_>>()[..] {
                 ["100755", "blob", blob] => (Kind::Program, blob),
                 ["120000", "blob", blob] => (Kind::Link, blob),
                 [_, "blob", blob] => (Kind::File, blob),
                 _ => continue, // a submodule
             };
-            tree.files.insert(safe(path)?, (kind, Content::Blob(blob.to_owned())));
+            tree.files
+                .insert(safe(path)?, (kind, Content::Blob(blob.to_owned())));
         }
         Ok(tree)
     }
@@ -61,29 +71,44 @@ impl Tree {
     }
 
     pub fn text(&self, path: &str) -> Result<Option<String>> {
-        Ok(self.bytes(path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+        Ok(self
+            .bytes(path)?
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 
     pub fn bytes(&self, path: &str) -> Result<Option<Vec<u8>>> {
         Ok(match self.files.get(path) {
-            Some((_, Content::Blob(blob))) => {
-                Some(self.git.output(&mut self.git.command(["cat-file", "blob", blob]), &[])?)
-            }
+            Some((_, Content::Blob(blob))) => Some(
+                self.git
+                    .output(&mut self.git.command(["cat-file", "blob", blob]), &[])?,
+            ),
             Some((_, Content::Bytes(bytes))) => Some(bytes.clone()),
             None => None,
         })
     }
 
     pub fn put(&mut self, path: &str, bytes: impl Into<Vec<u8>>) -> Result<()> {
-        self.files.insert(safe(path)?, (self.kind(path).unwrap_or(Kind::File), Content::Bytes(bytes.into())));
+        self.files.insert(
+            safe(path)?,
+            (
+                self.kind(path).unwrap_or(Kind::File),
+                Content::Bytes(bytes.into()),
+            ),
+        );
         Ok(())
     }
 
     pub fn put_folder(&mut self, path: &str, folder: &Path) -> Result<()> {
         for entry in walkdir::WalkDir::new(folder) {
             let entry = entry?;
-            if let (true, Ok(name)) = (entry.file_type().is_file(), entry.path().strip_prefix(folder)) {
-                self.put(&format!("{path}/{}", name.display()), fs_err::read(entry.path())?)?;
+            if let (true, Ok(name)) = (
+                entry.file_type().is_file(),
+                entry.path().strip_prefix(folder),
+            ) {
+                self.put(
+                    &format!("{path}/{}", name.display()),
+                    fs_err::read(entry.path())?,
+                )?;
             }
         }
         Ok(())
@@ -95,9 +120,14 @@ impl Tree {
 
     /// The files whose paths start with `prefix`, without it.
     pub fn below(self, prefix: &str) -> Self {
-        let files =
-            self.files.into_iter().filter_map(|(path, file)| Some((path.strip_prefix(prefix)?.to_owned(), file)));
-        Self { git: self.git, files: files.collect() }
+        let files = self
+            .files
+            .into_iter()
+            .filter_map(|(path, file)| Some((path.strip_prefix(prefix)?.to_owned(), file)));
+        Self {
+            git: self.git,
+            files: files.collect(),
+        }
     }
 
     /// Visits the wanted files, reading them through one git process.
@@ -106,23 +136,38 @@ impl Tree {
         wanted: impl Fn(&str) -> bool,
         mut visit: impl FnMut(&str, Kind, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let mut git = self.git.command(["cat-file", "--batch"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (Some(mut questions), Some(answers)) = (git.stdin.take(), git.stdout.take()) else { return Ok(()) };
+        let mut git = self
+            .git
+            .command(["cat-file", "--batch"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let (Some(mut questions), Some(answers)) = (git.stdin.take(), git.stdout.take()) else {
+            return Ok(());
+        };
         let (mut answers, mut buffer) = (BufReader::new(answers), Vec::new());
-        let visited = self.files.iter().filter(|(path, _)| wanted(path)).try_for_each(|(path, (kind, content))| {
-            let blob = match content {
-                Content::Bytes(bytes) => return visit(path, *kind, bytes),
-                Content::Blob(blob) => blob,
-            };
-            let mut header = String::new();
-            questions.write_all(format!("{blob}\n").as_bytes())?;
-            answers.read_line(&mut header)?;
-            let size = header.trim_end().rsplit(' ').next().and_then(|size| size.parse::<usize>().ok());
-            let size = size.ok_or_else(|| self.git.failure("cat-file", &header))?;
-            buffer.resize(size + 1, 0);
-            answers.read_exact(&mut buffer)?;
-            visit(path, *kind, &buffer[..size])
-        });
+        let visited = self
+            .files
+            .iter()
+            .filter(|(path, _)| wanted(path))
+            .try_for_each(|(path, (kind, content))| {
+                let blob = match content {
+                    Content::Bytes(bytes) => return visit(path, *kind, bytes),
+                    Content::Blob(blob) => blob,
+                };
+                let mut header = String::new();
+                questions.write_all(format!("{blob}\n").as_bytes())?;
+                answers.read_line(&mut header)?;
+                let size = header
+                    .trim_end()
+                    .rsplit(' ')
+                    .next()
+                    .and_then(|size| size.parse::<usize>().ok());
+                let size = size.ok_or_else(|| self.git.failure("cat-file", &header))?;
+                buffer.resize(size + 1, 0);
+                answers.read_exact(&mut buffer)?;
+                visit(path, *kind, &buffer[..size])
+            });
         drop((questions, answers));
         git.wait()?;
         visited
@@ -130,6 +175,12 @@ impl Tree {
 }
 
 fn safe(path: &str) -> Result<String, SourceError> {
-    let is_safe = path.split('/').all(|step| !matches!(step, "" | "." | ".." | ".git"));
-    if is_safe { Ok(path.to_owned()) } else { Err(SourceError::UnsafePath(path.to_owned())) }
+    let is_safe = path
+        .split('/')
+        .all(|step| !matches!(step, "" | "." | ".." | ".git"));
+    if is_safe {
+        Ok(path.to_owned())
+    } else {
+        Err(SourceError::UnsafePath(path.to_owned()))
+    }
 }

@@ -21,7 +21,11 @@ impl Build {
 
     pub fn open(path: &Path) -> Result<Option<Self>> {
         let manifest: Option<Manifest> = read_versioned(&path.join(Self::MANIFEST), Format::Json)?;
-        Ok(manifest.map(|manifest| Self { path: path.to_owned(), variant: manifest.variant.clone(), manifest }))
+        Ok(manifest.map(|manifest| Self {
+            path: path.to_owned(),
+            variant: manifest.variant.clone(),
+            manifest,
+        }))
     }
 
     pub fn id(&self) -> &BuildId {
@@ -38,15 +42,27 @@ impl Build {
 
     /// Whether none of its files has been deleted. `verify` looks inside them.
     pub fn is_whole(&self) -> bool {
-        self.rocm().exists() && self.manifest.files.keys().all(|name| self.bin().join(name).symlink_metadata().is_ok())
+        self.rocm().exists()
+            && self
+                .manifest
+                .files
+                .keys()
+                .all(|name| self.bin().join(name).symlink_metadata().is_ok())
     }
 
     pub fn program(&self, name: &str) -> Option<PathBuf> {
-        self.manifest.files.contains_key(name).then(|| self.bin().join(name))
+        self.manifest
+            .files
+            .contains_key(name)
+            .then(|| self.bin().join(name))
     }
 
     pub fn programs(&self) -> impl Iterator<Item = &str> {
-        self.manifest.files.keys().map(String::as_str).filter(|name| !name.contains(['.', '/']))
+        self.manifest
+            .files
+            .keys()
+            .map(String::as_str)
+            .filter(|name| !name.contains(['.', '/']))
     }
 }
 
@@ -57,10 +73,20 @@ pub fn hash_files(bin: &Path) -> Result<BTreeMap<String, String>> {
         let entry = entry?;
         let content = match entry.file_type() {
             kind if kind.is_dir() => continue,
-            kind if kind.is_symlink() => format!("-> {}", fs_err::read_link(entry.path())?.display()),
+            kind if kind.is_symlink() => {
+                format!("-> {}", fs_err::read_link(entry.path())?.display())
+            }
             _ => Sha256::of_reader(fs_err::File::open(entry.path())?)?.to_string(),
         };
-        files.insert(entry.path().strip_prefix(bin).unwrap_or(entry.path()).to_string_lossy().into_owned(), content);
+        files.insert(
+            entry
+                .path()
+                .strip_prefix(bin)
+                .unwrap_or(entry.path())
+                .to_string_lossy()
+                .into_owned(),
+            content,
+        );
     }
     Ok(files)
 }
@@ -73,13 +99,19 @@ impl Store {
             return Ok(None);
         }
         self.lease(&path.join("rocm"));
-        Ok(Build::open(&path)?.map(|build| Build { variant: variant.clone(), ..build }))
+        Ok(Build::open(&path)?.map(|build| Build {
+            variant: variant.clone(),
+            ..build
+        }))
     }
 
     /// Every build whose manifest can be read, oldest first.
     pub fn builds(&self) -> Vec<Build> {
         let folders = self.contents(Area::Builds);
-        let mut builds: Vec<_> = folders.iter().filter_map(|path| Build::open(path).ok()?).collect();
+        let mut builds: Vec<_> = folders
+            .iter()
+            .filter_map(|path| Build::open(path).ok()?)
+            .collect();
         builds.sort_by_key(|build| build.manifest.created);
         builds
     }
@@ -87,12 +119,18 @@ impl Store {
     /// The build that a variant, an id or the start of an id names. Without a name, the current one.
     pub fn find_build(&self, name: Option<&str>) -> Result<Build> {
         let state = self.state()?;
-        let existing = |id: &BuildId, variant| self.build(id, variant)?.ok_or(StoreError::Removed(id.clone()).into());
+        let existing = |id: &BuildId, variant| {
+            self.build(id, variant)?
+                .ok_or(StoreError::Removed(id.clone()).into())
+        };
         let Some(name) = name.filter(|name| *name != "current") else {
             let current = state.current.as_ref().ok_or(StoreError::NoCurrent)?;
             return existing(&current.id, &current.variant);
         };
-        if let Some((name, Some(head))) = state.variant(name).map(|(name, variant)| (name, variant.head())) {
+        if let Some((name, Some(head))) = state
+            .variant(name)
+            .map(|(name, variant)| (name, variant.head()))
+        {
             return existing(&head.id, name);
         }
         let mut matching = self.contents(Area::Builds);
@@ -100,10 +138,26 @@ impl Store {
         if matching.len() > 1 {
             return Err(StoreError::Ambiguous(name.to_owned()).into());
         }
-        let Some(build) = matching.first().map(|path| Build::open(path)).transpose()?.flatten() else {
-            let built = state.variants.iter().filter(|(_, variant)| variant.head().is_some());
-            let hint = text::suggest(name, built.map(|(name, _)| &**name), "`rocbake list` shows the builds");
-            return Err(StoreError::NoSuchBuild { name: name.to_owned(), hint }.into());
+        let Some(build) = matching
+            .first()
+            .map(|path| Build::open(path))
+            .transpose()?
+            .flatten()
+        else {
+            let built = state
+                .variants
+                .iter()
+                .filter(|(_, variant)| variant.head().is_some());
+            let hint = text::suggest(
+                name,
+                built.map(|(name, _)| &**name),
+                "`rocbake list` shows the builds",
+            );
+            return Err(StoreError::NoSuchBuild {
+                name: name.to_owned(),
+                hint,
+            }
+            .into());
         };
         existing(build.id(), &build.variant)
     }

@@ -35,10 +35,17 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path, format: Format) -> Resul
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         other => other?,
     };
-    let damaged = |reason| StoreError::Damaged { path: path.to_owned(), reason };
+    let damaged = |reason| StoreError::Damaged {
+        path: path.to_owned(),
+        reason,
+    };
     let Header { version } = format.parse(&bytes).map_err(damaged)?;
     if version > FORMAT.into() {
-        return Err(StoreError::TooNew { path: path.to_owned(), found: version }.into());
+        return Err(StoreError::TooNew {
+            path: path.to_owned(),
+            found: version,
+        }
+        .into());
     }
     Ok(Some(format.parse(&bytes).map_err(damaged)?))
 }
@@ -50,7 +57,9 @@ pub fn write_atomically(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()
     }
     let folder = path.parent().unwrap_or(path);
     fs_err::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
+    let mut file = tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(folder)?;
     file.write_all(content.as_ref())?;
     file.as_file().sync_all()?;
     fs_err::rename(file.into_temp_path(), path)?;
@@ -79,7 +88,18 @@ pub fn remove(path: &Path) -> io::Result<()> {
 }
 
 pub fn disk_usage(path: &Path) -> u64 {
-    let entries =
-        walkdir::WalkDir::new(path).into_iter().flatten().filter_map(|entry| entry.path().symlink_metadata().ok());
-    entries.map(|entry| entry.blocks() * 512 / if entry.is_file() { entry.nlink().max(1) } else { 1 }).sum()
+    let entries = walkdir::WalkDir::new(path)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.path().symlink_metadata().ok());
+    entries
+        .map(|entry| {
+            entry.blocks() * 512
+                / if entry.is_file() {
+                    entry.nlink().max(1)
+                } else {
+                    1
+                }
+        })
+        .sum()
 }

@@ -41,12 +41,22 @@ impl Drop for Scratch {
 
 impl Store {
     /// Takes the lock for making `path`. `activity` completes "another rocbake is ...".
-    pub fn lock(&self, path: &Path, activity: &str, progress: &(dyn Progress + 'static)) -> io::Result<Guard> {
+    pub fn lock(
+        &self,
+        path: &Path,
+        activity: &str,
+        progress: &(dyn Progress + 'static),
+    ) -> io::Result<Guard> {
         let key = path.strip_prefix(&self.root).unwrap_or(path);
         let folder = self.root.join(".busy");
         fs_err::create_dir_all(&folder)?;
         let name = Sha256::of(key.as_os_str().as_encoded_bytes()).prefix();
-        let file = fs_err::OpenOptions::new().read(true).append(true).create(true).open(folder.join(name))?.into_file();
+        let file = fs_err::OpenOptions::new()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(folder.join(name))?
+            .into_file();
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
             progress.note(format!("waiting for another rocbake that is {activity}"));
         }
@@ -64,12 +74,18 @@ impl Store {
 
     /// Keeps `gc` away from `path` from now on. Says whether it exists.
     pub fn lease(&self, path: &Path) -> bool {
-        let Ok(file) = File::open(path) else { return false };
+        let Ok(file) = File::open(path) else {
+            return false;
+        };
         // Where the file system has no locks, `gc` can get none either.
         let _ = file.lock_shared();
-        let inode = |metadata: io::Result<std::fs::Metadata>| metadata.ok().map(|metadata| metadata.ino());
+        let inode =
+            |metadata: io::Result<std::fs::Metadata>| metadata.ok().map(|metadata| metadata.ino());
         let is_still_there = inode(file.metadata()) == inode(path.metadata());
-        self.leases.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned(), file);
+        self.leases
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(path.to_owned(), file);
         is_still_there
     }
 
@@ -97,8 +113,12 @@ impl Store {
             }
         }
         let mode = PermissionsExt::from_mode(0o777);
-        let path =
-            tempfile::Builder::new().prefix(Scratch::PREFIX).rand_bytes(12).permissions(mode).tempdir_in(area)?.keep();
+        let path = tempfile::Builder::new()
+            .prefix(Scratch::PREFIX)
+            .rand_bytes(12)
+            .permissions(mode)
+            .tempdir_in(area)?
+            .keep();
         self.lease_folder(&path)?;
         Ok(Scratch(path))
     }
@@ -118,7 +138,9 @@ impl Store {
 
     /// Takes `path` away in one step, so that nobody ever sees half of it. Dropping the result deletes the files.
     pub fn discard(&self, path: &Path) -> io::Result<Option<Scratch>> {
-        let moved = self.scratch().and_then(|bin| fs_err::rename(path, bin.path().join("discarded")).map(|()| bin));
+        let moved = self
+            .scratch()
+            .and_then(|bin| fs_err::rename(path, bin.path().join("discarded")).map(|()| bin));
         // A full disk has no room even for that folder, and `cache` may be a link to another disk.
         moved.map(Some).or_else(|_| remove(path).map(|()| None))
     }

@@ -49,10 +49,18 @@ pub enum StoreError {
     #[diagnostic(help(
         "free some space (`rocbake gc` removes what nothing needs), or set ROCBAKE_HOME to a larger disk"
     ))]
-    NoRoom { what: String, root: PathBuf, needed: u64, free: u64 },
+    NoRoom {
+        what: String,
+        root: PathBuf,
+        needed: u64,
+        free: u64,
+    },
 
     #[error("CMake cannot build in {}", .0.display())]
-    #[diagnostic(code(usage), help("set ROCBAKE_HOME to a path without any of {UNUSABLE}"))]
+    #[diagnostic(
+        code(usage),
+        help("set ROCBAKE_HOME to a path without any of {UNUSABLE}")
+    )]
     UnusablePath(PathBuf),
 }
 
@@ -84,9 +92,13 @@ impl Area {
             Self::Logs => name.strip_suffix(".log"),
             Self::Mirrors => name.rsplit('-').next(),
             Self::Work => name.split('-').next(),
-            Self::Builds | Self::Toolchains | Self::Comgr | Self::Files | Self::Downloads => Some(name),
+            Self::Builds | Self::Toolchains | Self::Comgr | Self::Files | Self::Downloads => {
+                Some(name)
+            }
         };
-        hash.is_some_and(|hash| matches!(hash.len(), 16 | 64) && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        hash.is_some_and(|hash| {
+            matches!(hash.len(), 16 | 64) && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+        })
     }
 }
 
@@ -102,9 +114,17 @@ impl Store {
     /// Nothing is created until something is stored.
     pub fn new(root: &Path) -> Self {
         // Compilers and /proc report real paths, so links are resolved as far as the path exists.
-        let real =
-            root.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(root.strip_prefix(part).ok()?)));
-        Self { root: real.as_deref().unwrap_or(root).components().collect(), leases: Mutex::default() }
+        let real = root.ancestors().find_map(|part| {
+            Some(
+                part.canonicalize()
+                    .ok()?
+                    .join(root.strip_prefix(part).ok()?),
+            )
+        });
+        Self {
+            root: real.as_deref().unwrap_or(root).components().collect(),
+            leases: Mutex::default(),
+        }
     }
 
     pub fn root(&self) -> &Path {
@@ -127,7 +147,10 @@ impl Store {
 
     /// What rocbake has put in an area. A store may be a folder that had its own `tmp` or `logs` before.
     pub fn contents(&self, area: Area) -> Vec<PathBuf> {
-        entries(&self.area(area)).into_iter().filter(|path| area.has_named(file_name(path))).collect()
+        entries(&self.area(area))
+            .into_iter()
+            .filter(|path| area.has_named(file_name(path)))
+            .collect()
     }
 
     pub fn build_path(&self, id: &BuildId) -> PathBuf {
@@ -156,13 +179,17 @@ impl Store {
     }
 
     pub fn download_path(&self, url: &Location) -> PathBuf {
-        self.area(Area::Downloads).join(Sha256::of(url.to_string()).prefix())
+        self.area(Area::Downloads)
+            .join(Sha256::of(url.to_string()).prefix())
     }
 
     pub fn mirror_path(&self, repo: &Location) -> PathBuf {
         let address = repo.to_string();
         let key = Sha256::of(address.trim_end_matches('/').trim_end_matches(".git")).prefix();
-        self.area(Area::Mirrors).join(format!("{:.40}-{key}", text::slug(repo.file_name().trim_end_matches(".git"))))
+        self.area(Area::Mirrors).join(format!(
+            "{:.40}-{key}",
+            text::slug(repo.file_name().trim_end_matches(".git"))
+        ))
     }
 
     /// The lock of a built-in recipe or of a trial.
@@ -171,36 +198,54 @@ impl Store {
     }
 
     pub fn own_locks(&self) -> impl Iterator<Item = PathBuf> {
-        entries(&self.root.join(Self::LOCKS)).into_iter().filter(|path| file_name(path).ends_with(".lock"))
+        entries(&self.root.join(Self::LOCKS))
+            .into_iter()
+            .filter(|path| file_name(path).ends_with(".lock"))
     }
 
     /// The builds that the stable paths lead to.
     pub fn linked_builds(&self) -> impl Iterator<Item = PathBuf> {
-        let links = entries(&self.root.join(Self::VARIANTS)).into_iter().chain([self.current_path()]);
-        links.filter_map(|link| Some(self.area(Area::Builds).join(link.read_link().ok()?.file_name()?)))
+        let links = entries(&self.root.join(Self::VARIANTS))
+            .into_iter()
+            .chain([self.current_path()]);
+        links.filter_map(|link| {
+            Some(
+                self.area(Area::Builds)
+                    .join(link.read_link().ok()?.file_name()?),
+            )
+        })
     }
 
     pub fn last_failure(&self) -> Option<PathBuf> {
         let logs = self.contents(Area::Logs);
-        logs.into_iter().max_by_key(|log| log.metadata().and_then(|file| file.modified()).ok())
+        logs.into_iter()
+            .max_by_key(|log| log.metadata().and_then(|file| file.modified()).ok())
     }
 
     pub fn free_space(&self) -> Option<u64> {
-        let disk = self.root.ancestors().find_map(|part| rustix::fs::statvfs(part).ok())?;
+        let disk = self
+            .root
+            .ancestors()
+            .find_map(|part| rustix::fs::statvfs(part).ok())?;
         Some(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
     pub fn require_room(&self, what: &str, needed: u64) -> Result<()> {
         match self.free_space() {
-            Some(free) if free < needed => {
-                Err(StoreError::NoRoom { what: what.to_owned(), root: self.root.clone(), needed, free }.into())
+            Some(free) if free < needed => Err(StoreError::NoRoom {
+                what: what.to_owned(),
+                root: self.root.clone(),
+                needed,
+                free,
             }
+            .into()),
             _ => Ok(()),
         }
     }
 
     pub fn require_usable_path(&self) -> Result<()> {
-        let is_usable = |path: &str| !path.contains(|c: char| c.is_control() || UNUSABLE.contains(c));
+        let is_usable =
+            |path: &str| !path.contains(|c: char| c.is_control() || UNUSABLE.contains(c));
         if self.root.to_str().is_some_and(is_usable) {
             Ok(())
         } else {

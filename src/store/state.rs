@@ -58,7 +58,12 @@ pub struct Rejected {
 impl Rejected {
     pub fn pair(pins: &Pins) -> Sha256 {
         let source = pins.built_source();
-        Sha256::of_value(&(pins.toolchain.url.file_name(), pins.toolchain.size, &source.commit, &source.tree))
+        Sha256::of_value(&(
+            pins.toolchain.url.file_name(),
+            pins.toolchain.size,
+            &source.commit,
+            &source.tree,
+        ))
     }
 }
 
@@ -91,11 +96,15 @@ impl State {
     }
 
     pub fn is_current(&self, id: &BuildId) -> bool {
-        self.current.as_ref().is_some_and(|current| current.id == *id)
+        self.current
+            .as_ref()
+            .is_some_and(|current| current.id == *id)
     }
 
     pub fn is_current_variant(&self, name: &Name) -> bool {
-        self.current.as_ref().is_some_and(|current| current.variant == *name)
+        self.current
+            .as_ref()
+            .is_some_and(|current| current.variant == *name)
     }
 
     pub fn variant(&self, name: &str) -> Option<(&Name, &VariantState)> {
@@ -103,7 +112,10 @@ impl State {
     }
 
     pub fn settings(&self, name: &Name) -> Settings {
-        self.variants.get(name).map(|variant| variant.settings.clone()).unwrap_or_default()
+        self.variants
+            .get(name)
+            .map(|variant| variant.settings.clone())
+            .unwrap_or_default()
     }
 }
 
@@ -113,7 +125,12 @@ impl Store {
     }
 
     pub fn state(&self) -> Result<State> {
-        let empty = || State { version: FORMAT, current: None, previous: Vec::new(), variants: BTreeMap::new() };
+        let empty = || State {
+            version: FORMAT,
+            current: None,
+            previous: Vec::new(),
+            variants: BTreeMap::new(),
+        };
         Ok(read_versioned(&self.state_path(), Format::Json)?.unwrap_or_else(empty))
     }
 
@@ -122,11 +139,18 @@ impl Store {
         let _guard = self.lock_state()?;
         let mut state = self.state()?;
         let result = change(&mut state)?;
-        write_atomically(&self.state_path(), serde_json::to_string_pretty(&state)? + "\n")?;
+        write_atomically(
+            &self.state_path(),
+            serde_json::to_string_pretty(&state)? + "\n",
+        )?;
 
         for (name, variant) in &state.variants {
             if let Some(head) = variant.head() {
-                self.expose(&self.variant_path(name), &Path::new("../builds").join(&*head.id), variant)?;
+                self.expose(
+                    &self.variant_path(name),
+                    &Path::new("../builds").join(&*head.id),
+                    variant,
+                )?;
             }
         }
         if let Some(current) = &state.current {
@@ -151,16 +175,32 @@ impl Store {
     fn expose(&self, link: &Path, target: &Path, variant: &VariantState) -> Result<()> {
         let rocm = link.join("rocm").to_string_lossy().into_owned();
         let mut env = BTreeMap::from([("ROCM_PATH", &rocm), ("HIP_PATH", &rocm)]);
-        let build = Build::open(&self.area(Area::Builds).join(target.file_name().unwrap_or_default())).ok().flatten();
-        let cache = build.map(|build| self.comgr_cache_path(&build.manifest.inputs.toolchain).display().to_string());
+        let build = Build::open(
+            &self
+                .area(Area::Builds)
+                .join(target.file_name().unwrap_or_default()),
+        )
+        .ok()
+        .flatten();
+        let cache = build.map(|build| {
+            self.comgr_cache_path(&build.manifest.inputs.toolchain)
+                .display()
+                .to_string()
+        });
         env.extend(cache.iter().map(|cache| ("AMD_COMGR_CACHE_DIR", cache)));
         let own = &variant.settings.env;
         let picks_devices = own.keys().any(|name| name.ends_with("_VISIBLE_DEVICES"));
         env.extend(
-            variant.visible_devices.iter().filter(|_| !picks_devices).map(|list| ("ROCR_VISIBLE_DEVICES", list)),
+            variant
+                .visible_devices
+                .iter()
+                .filter(|_| !picks_devices)
+                .map(|list| ("ROCR_VISIBLE_DEVICES", list)),
         );
         env.extend(own.iter().map(|(name, value)| (name.as_str(), value)));
-        let lines = env.iter().map(|(name, value)| format!("{name}={}\n", text::quote_env_file(value)));
+        let lines = env
+            .iter()
+            .map(|(name, value)| format!("{name}={}\n", text::quote_env_file(value)));
         write_atomically(&link.with_added_extension("env"), lines.collect::<String>())?;
         Ok(replace_link(link, target)?)
     }

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::{ToolchainError, index};
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{Channel, GfxTarget, Location, RocmVersion, ToolchainRequest, VersionRequest, text};
+use crate::model::{
+    Channel, GfxTarget, Location, RocmVersion, ToolchainRequest, VersionRequest, text,
+};
 
 /// A nightly older than this suggests that its family goes on under another name.
 const STALE_AFTER_DAYS: i32 = 14;
@@ -24,7 +26,9 @@ impl Base {
         struct Table {
             base: Vec<Base>,
         }
-        toml::from_str::<Table>(include_str!("bases.toml")).expect("the embedded table is valid").base
+        toml::from_str::<Table>(include_str!("bases.toml"))
+            .expect("the embedded table is valid")
+            .base
     }
 
     fn may_hold(&self, request: &VersionRequest) -> bool {
@@ -32,7 +36,9 @@ impl Base {
             VersionRequest::Stable => self.channels.contains(&Channel::Stable),
             VersionRequest::Nightly => self.channels.contains(&Channel::Nightly) && !self.frozen,
             VersionRequest::Series(_) => true,
-            VersionRequest::Exact(version) => version.channel().is_none_or(|channel| self.channels.contains(&channel)),
+            VersionRequest::Exact(version) => version
+                .channel()
+                .is_none_or(|channel| self.channels.contains(&channel)),
         }
     }
 }
@@ -50,7 +56,11 @@ pub fn families(request: &ToolchainRequest, targets: &[GfxTarget]) -> Vec<String
         return vec![family.to_string()];
     }
     let mut families = targets.first().map(GfxTarget::families).unwrap_or_default();
-    families.retain(|family| targets.iter().all(|target| target.families().contains(family)));
+    families.retain(|family| {
+        targets
+            .iter()
+            .all(|target| target.families().contains(family))
+    });
     families.extend((targets.len() > 1).then(|| "multiarch".to_owned()));
     families
 }
@@ -64,26 +74,44 @@ pub struct Catalog<'a> {
 impl<'a> Catalog<'a> {
     pub fn new(cx: &'a Context, request: &ToolchainRequest, targets: &[GfxTarget]) -> Self {
         let channels = [Channel::Stable, Channel::Candidate, Channel::Nightly];
-        let mirror = |url: &Location| Base { url: url.clone(), channels: channels.to_vec(), frozen: false };
+        let mirror = |url: &Location| Base {
+            url: url.clone(),
+            channels: channels.to_vec(),
+            frozen: false,
+        };
         let mirrors: Vec<_> = Self::mirrors(cx, request).iter().map(mirror).collect();
         Self {
             cx,
-            bases: if mirrors.is_empty() { Base::official() } else { mirrors },
+            bases: if mirrors.is_empty() {
+                Base::official()
+            } else {
+                mirrors
+            },
             families: families(request, targets),
         }
     }
 
     pub(super) fn mirrors<'b>(cx: &'b Context, request: &'b ToolchainRequest) -> &'b [Location] {
-        request.mirror.as_ref().map_or(&cx.config.mirrors.rocm.0, std::slice::from_ref)
+        request
+            .mirror
+            .as_ref()
+            .map_or(&cx.config.mirrors.rocm.0, std::slice::from_ref)
     }
 
     /// The tarball to use, and its size where the server tells it.
     pub fn find(&self, request: &VersionRequest) -> Result<(Offer, Option<u64>)> {
-        let bases: Vec<_> = self.bases.iter().filter(|base| base.may_hold(request)).collect();
+        let bases: Vec<_> = self
+            .bases
+            .iter()
+            .filter(|base| base.may_hold(request))
+            .collect();
         let candidates = match request {
             VersionRequest::Exact(version) => {
                 let on = |base: &'_ Base| {
-                    self.families.iter().map(|family| offer(base, family, version)).collect::<Vec<_>>()
+                    self.families
+                        .iter()
+                        .map(|family| offer(base, family, version))
+                        .collect::<Vec<_>>()
                 };
                 bases.iter().flat_map(|base| on(base)).collect()
             }
@@ -95,8 +123,16 @@ impl<'a> Catalog<'a> {
                 return Ok((offer, remote.size));
             }
         }
-        let (families, bases) = (self.families.join(" or "), text::join(bases.iter().map(|base| &base.url), ", "));
-        Err(ToolchainError::NotOffered { request: request.to_string(), families, bases }.into())
+        let (families, bases) = (
+            self.families.join(" or "),
+            text::join(bases.iter().map(|base| &base.url), ", "),
+        );
+        Err(ToolchainError::NotOffered {
+            request: request.to_string(),
+            families,
+            bases,
+        }
+        .into())
     }
 
     /// In a series a release beats a candidate, and a candidate a nightly. Bases are listed newest first.
@@ -105,14 +141,28 @@ impl<'a> Catalog<'a> {
         for base in bases {
             let to_beat = best.as_ref().and_then(|best| best.version.channel());
             let settled = to_beat.is_some() && !matches!(request, VersionRequest::Series(_));
-            if settled || base.channels.iter().all(|channel| Some(*channel) <= to_beat) {
+            if settled
+                || base
+                    .channels
+                    .iter()
+                    .all(|channel| Some(*channel) <= to_beat)
+            {
                 continue;
             }
             let mut offers = self.offers(base)?;
-            offers.retain(|offer| request.accepts(&offer.version) && offer.version.channel() > to_beat);
+            offers.retain(|offer| {
+                request.accepts(&offer.version) && offer.version.channel() > to_beat
+            });
             let rank = |offer: &Offer| {
-                let family = self.families.iter().position(|family| *family == offer.family);
-                (offer.version.channel(), std::cmp::Reverse(family), offer.version.clone())
+                let family = self
+                    .families
+                    .iter()
+                    .position(|family| *family == offer.family);
+                (
+                    offer.version.channel(),
+                    std::cmp::Reverse(family),
+                    offer.version.clone(),
+                )
             };
             best = offers.into_iter().max_by_key(rank).or(best);
         }
@@ -123,18 +173,31 @@ impl<'a> Catalog<'a> {
         let names = index::names(&self.cx.http, &base.url)?;
         if names.is_empty() {
             let url = &base.url;
-            self.cx.progress.warn(format!("{url} lists no tarball; if it is blocked, an older ROCm may be taken"));
+            self.cx.progress.warn(format!(
+                "{url} lists no tarball; if it is blocked, an older ROCm may be taken"
+            ));
         }
         let parts = names.iter().filter_map(|name| index::split_name(name));
         let ours = parts.filter(|(family, _)| self.families.iter().any(|ours| ours == family));
-        Ok(ours.map(|(family, version)| offer(base, family, &version)).collect())
+        Ok(ours
+            .map(|(family, version)| offer(base, family, &version))
+            .collect())
     }
 
     /// Every version on offer, oldest first.
     pub fn all(&self) -> Result<Vec<Offer>> {
-        let mut offers = self.bases.iter().map(|base| self.offers(base)).collect::<Result<Vec<_>>>()?.concat();
-        offers
-            .sort_by_key(|offer| (offer.version.clone(), self.families.iter().position(|ours| *ours == offer.family)));
+        let mut offers = self
+            .bases
+            .iter()
+            .map(|base| self.offers(base))
+            .collect::<Result<Vec<_>>>()?
+            .concat();
+        offers.sort_by_key(|offer| {
+            (
+                offer.version.clone(),
+                self.families.iter().position(|ours| *ours == offer.family),
+            )
+        });
         offers.dedup_by_key(|offer| offer.version.clone());
         Ok(offers)
     }
@@ -144,7 +207,10 @@ impl<'a> Catalog<'a> {
         if offer.family == "multiarch" {
             progress.note("no single family holds all the targets, so this takes the multiarch tarball (about 9 GB)");
         }
-        let age = offer.version.date().map_or(0, |date| (self.cx.host.today - date).get_days());
+        let age = offer
+            .version
+            .date()
+            .map_or(0, |date| (self.cx.host.today - date).get_days());
         if *request == VersionRequest::Nightly && age > STALE_AFTER_DAYS {
             progress.warn(format!(
                 "the newest nightly for {} is {age} days old; AMD may have renamed the family, which `family` under \
@@ -171,7 +237,10 @@ mod tests {
     fn each_form_of_version_looks_only_where_it_can_be() {
         let looks_at = |request: &str| -> Vec<usize> {
             let bases = Base::official().into_iter().enumerate();
-            bases.filter(|(_, base)| base.may_hold(&request.parse().unwrap())).map(|(index, _)| index).collect()
+            bases
+                .filter(|(_, base)| base.may_hold(&request.parse().unwrap()))
+                .map(|(index, _)| index)
+                .collect()
         };
         assert_eq!(looks_at("nightly"), [1], "never a frozen base");
         assert_eq!(looks_at("stable"), [0, 3, 4]);

@@ -34,7 +34,11 @@ pub fn needs(path: &Path) -> Option<Needs> {
             elf::DT_RUNPATH => &mut needs.runpath,
             _ => continue,
         };
-        list.extend(text(dynamic.string(entry).ok()?).split(':').map(str::to_owned));
+        list.extend(
+            text(dynamic.string(entry).ok()?)
+                .split(':')
+                .map(str::to_owned),
+        );
     }
 
     if let Ok(Some((mut files, link))) = sections.gnu_verneed(endian, data) {
@@ -42,8 +46,9 @@ pub fn needs(path: &Path) -> Option<Needs> {
         while let Ok(Some((_, mut versions))) = files.next() {
             while let Ok(Some(version)) = versions.next() {
                 let name = version.name(endian, strings).map(text).unwrap_or_default();
-                let numbers =
-                    name.strip_prefix("GLIBC_").and_then(|it| it.split('.').map(|n| n.parse().ok()).collect());
+                let numbers = name
+                    .strip_prefix("GLIBC_")
+                    .and_then(|it| it.split('.').map(|n| n.parse().ok()).collect());
                 needs.glibc = needs.glibc.max(numbers);
             }
         }

@@ -17,24 +17,35 @@ pub fn tarball_name(family: &str, version: &RocmVersion) -> String {
 
 /// The family and the version in a tarball's name. Test archives and one-off names have none.
 pub fn split_name(name: &str) -> Option<(&str, RocmVersion)> {
-    let (family, version) = name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)?.rsplit_once('-')?;
+    let (family, version) = name
+        .strip_prefix(PREFIX)?
+        .strip_suffix(SUFFIX)?
+        .rsplit_once('-')?;
     (!family.ends_with("-tests")).then_some((family, version.parse().ok()?))
 }
 
 /// Reads AMD's page, a plain listing, an S3 bucket or a folder.
 pub fn names(http: &Http, base: &Location) -> Result<Vec<String>> {
     if let Some(folder) = base.as_path() {
-        return Ok(entries(folder).iter().map(|path| file_name(path).to_owned()).collect());
+        return Ok(entries(folder)
+            .iter()
+            .map(|path| file_name(path).to_owned())
+            .collect());
     }
     let root = base.join("");
-    if let Some(page) = http.text(&root, LARGEST_PAGE)?.filter(|page| !page.contains("<ListBucketResult")) {
+    if let Some(page) = http
+        .text(&root, LARGEST_PAGE)?
+        .filter(|page| !page.contains("<ListBucketResult"))
+    {
         return Ok(scan(&page));
     }
     let (mut names, mut token) = (Vec::new(), None::<String>);
     for _ in 0..MOST_PAGES {
         let mut query = vec![("list-type", "2"), ("prefix", PREFIX)];
         query.extend(token.as_deref().map(|token| ("continuation-token", token)));
-        let page = http.text(&root.with_query(&query), LARGEST_PAGE)?.unwrap_or_default();
+        let page = http
+            .text(&root.with_query(&query), LARGEST_PAGE)?
+            .unwrap_or_default();
         names.extend(scan(&page));
         token = element(&page, "NextContinuationToken").map(|token| token.replace("&amp;", "&"));
         if token.is_none() || element(&page, "IsTruncated") != Some("true") {
@@ -50,9 +61,15 @@ fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
 
 /// Every form of index spells the names out, so one scan serves JSON in a script, links and XML alike.
 fn scan(page: &str) -> Vec<String> {
-    let page = page.replace("%2B", "+").replace("%2b", "+").replace("\\u002b", "+");
+    let page = page
+        .replace("%2B", "+")
+        .replace("%2b", "+")
+        .replace("\\u002b", "+");
     let words = page.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c));
-    words.filter(|word| split_name(word).is_some()).map(str::to_owned).collect()
+    words
+        .filter(|word| split_name(word).is_some())
+        .map(str::to_owned)
+        .collect()
 }
 
 #[cfg(test)]

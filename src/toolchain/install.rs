@@ -21,35 +21,63 @@ pub struct Toolchain {
 
 impl Toolchain {
     pub fn has_rocwmma(&self) -> bool {
-        self.root.join("include/rocwmma/rocwmma-version.hpp").exists()
+        self.root
+            .join("include/rocwmma/rocwmma-version.hpp")
+            .exists()
     }
 }
 
 fn layout(root: &Path, place: &Location) -> Result<Layout> {
-    Ok(Layout::of(root).map_err(|part| ToolchainError::Incomplete { place: place.to_string(), part })?)
+    Ok(Layout::of(root).map_err(|part| ToolchainError::Incomplete {
+        place: place.to_string(),
+        part,
+    })?)
 }
 
 /// The pinned toolchain, if it is on the disk.
 pub fn installed(cx: &Context, pin: &ToolchainPin) -> Result<Option<Toolchain>> {
     if let ToolchainChoice::Path(root) = &pin.asked.choice {
         let layout = layout(root, &pin.url)?;
-        return Ok(Some(Toolchain { digest: fingerprint(root, &layout), root: root.clone(), layout }));
+        return Ok(Some(Toolchain {
+            digest: fingerprint(root, &layout),
+            root: root.clone(),
+            layout,
+        }));
     }
-    let Some(digest) = pin.sha256 else { return Ok(None) };
+    let Some(digest) = pin.sha256 else {
+        return Ok(None);
+    };
     let root = cx.store.toolchain_path(&digest);
-    let layout = cx.store.lease(&root).then(|| Layout::of(&root).ok()).flatten();
-    Ok(layout.map(|layout| Toolchain { root, layout, digest }))
+    let layout = cx
+        .store
+        .lease(&root)
+        .then(|| Layout::of(&root).ok())
+        .flatten();
+    Ok(layout.map(|layout| Toolchain {
+        root,
+        layout,
+        digest,
+    }))
 }
 
 /// Changes when a package manager replaces the compiler or the libraries.
 fn fingerprint(root: &Path, layout: &Layout) -> Sha256 {
-    let libraries =
-        ["lib", "lib64", "lib/x86_64-linux-gnu"].map(|lib| Layout::LINKED.map(|name| format!("{lib}/{name}")));
-    let stamps = libraries.iter().flatten().chain([&layout.clang]).filter_map(|file| {
-        let real = root.join(file).canonicalize().ok()?;
-        let metadata = real.metadata().ok()?;
-        Some(format!("{} {} {:?}", real.display(), metadata.len(), metadata.modified().ok()?))
-    });
+    let libraries = ["lib", "lib64", "lib/x86_64-linux-gnu"]
+        .map(|lib| Layout::LINKED.map(|name| format!("{lib}/{name}")));
+    let stamps = libraries
+        .iter()
+        .flatten()
+        .chain([&layout.clang])
+        .filter_map(|file| {
+            let real = root.join(file).canonicalize().ok()?;
+            let metadata = real.metadata().ok()?;
+            Some(format!(
+                "{} {} {:?}",
+                real.display(),
+                metadata.len(),
+                metadata.modified().ok()?
+            ))
+        });
     Sha256::of_value(&stamps.collect::<Vec<_>>())
 }
 
@@ -64,7 +92,10 @@ pub fn acquire(cx: &Context, pin: &mut ToolchainPin) -> Result<Toolchain> {
             _ => error,
         })?,
     };
-    pin.version = pin.version.take().or_else(|| Layout::version(&toolchain.root));
+    pin.version = pin
+        .version
+        .take()
+        .or_else(|| Layout::version(&toolchain.root));
     Ok(toolchain)
 }
 
@@ -77,16 +108,28 @@ fn install(cx: &Context, pin: &mut ToolchainPin) -> Result<Toolchain> {
     }
     let (file, tree) = input.read(GROWTH, &mut |packed| {
         let tree = cx.store.scratch()?;
-        unpack(packed, tree.path(), pin.size, &cx.progress.start(Step::Unpack, pin.to_string()))?;
+        unpack(
+            packed,
+            tree.path(),
+            pin.size,
+            &cx.progress.start(Step::Unpack, pin.to_string()),
+        )?;
         Ok(tree)
     })?;
-    let (root, layout) = (cx.store.toolchain_path(&file.sha256), layout(tree.path(), &url)?);
+    let (root, layout) = (
+        cx.store.toolchain_path(&file.sha256),
+        layout(tree.path(), &url)?,
+    );
     if root.exists() && Layout::of(&root).is_err() {
         cx.store.discard(&root)?;
     }
     cx.store.publish(tree, &root)?;
     (pin.sha256, pin.size) = (Some(file.sha256), Some(file.size));
-    Ok(Toolchain { root, layout, digest: file.sha256 })
+    Ok(Toolchain {
+        root,
+        layout,
+        digest: file.sha256,
+    })
 }
 
 /// A lock keeps no credentials and may come from a machine with other mirrors, so the address is made afresh.
@@ -95,7 +138,10 @@ fn address(cx: &Context, pin: &ToolchainPin) -> Result<Location> {
         return Ok(url.clone());
     }
     let name = pin.url.file_name();
-    let mirrored: Vec<_> = Catalog::mirrors(cx, &pin.asked).iter().map(|mirror| mirror.join(&name)).collect();
+    let mirrored: Vec<_> = Catalog::mirrors(cx, &pin.asked)
+        .iter()
+        .map(|mirror| mirror.join(&name))
+        .collect();
     if let Some(same) = mirrored.iter().find(|url| **url == pin.url) {
         return Ok(same.clone());
     }

@@ -6,16 +6,25 @@ use crate::host::files_below;
 use crate::model::GfxTarget;
 
 /// The libraries look for their kernels relative to themselves.
-const FOLDERS: [&str; 6] =
-    [".kpack", "lib/rocblas", "lib/hipblaslt", "lib64/rocblas", "lib64/hipblaslt", "lib/x86_64-linux-gnu/rocblas"];
+const FOLDERS: [&str; 6] = [
+    ".kpack",
+    "lib/rocblas",
+    "lib/hipblaslt",
+    "lib64/rocblas",
+    "lib64/hipblaslt",
+    "lib/x86_64-linux-gnu/rocblas",
+];
 
 /// The kernel files of one ROCm, by their paths below its root.
 pub struct Kernels(Vec<String>);
 
 impl Kernels {
     pub fn of(root: &Path) -> Self {
-        let paths = FOLDERS.iter().flat_map(|folder| files_below(&root.join(folder)));
-        let names = paths.filter_map(|path| Some(path.strip_prefix(root).ok()?.to_str()?.to_owned()));
+        let paths = FOLDERS
+            .iter()
+            .flat_map(|folder| files_below(&root.join(folder)));
+        let names =
+            paths.filter_map(|path| Some(path.strip_prefix(root).ok()?.to_str()?.to_owned()));
         Self(names.collect())
     }
 
@@ -32,8 +41,13 @@ impl Kernels {
 
     /// A warning for each target that rocBLAS has nothing for. hipBLASLt's kernels are no substitute.
     pub fn warnings(&self, targets: &[GfxTarget]) -> Vec<String> {
-        let of_rocblas = self.0.iter().filter(|name| name.contains("rocblas") || name.starts_with(".kpack/blas"));
-        let lacking = targets.iter().filter(|target| !of_rocblas.clone().any(|name| is_for(name, target)));
+        let of_rocblas = self
+            .0
+            .iter()
+            .filter(|name| name.contains("rocblas") || name.starts_with(".kpack/blas"));
+        let lacking = targets
+            .iter()
+            .filter(|target| !of_rocblas.clone().any(|name| is_for(name, target)));
         let warning = |target| {
             format!(
                 "This ROCm has no BLAS kernels for {target}, so most models will stop with a rocBLAS error. \
@@ -45,7 +59,8 @@ impl Kernels {
 }
 
 fn targets_in(name: &str) -> impl Iterator<Item = &str> {
-    name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| word.starts_with("gfx"))
+    name.split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| word.starts_with("gfx"))
 }
 
 /// Whether a file's name holds `target`, or a family such as `gfx110X` that stands for it.

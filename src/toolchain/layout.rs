@@ -44,27 +44,48 @@ impl Layout {
 
     /// The error names what is missing.
     pub fn of(root: &Path) -> Result<Self, &'static str> {
-        let relative = |path: &Path| path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned();
-        let versioned =
-            entries(&root.join("lib")).into_iter().filter(|path| file_name(path).starts_with("llvm-")).rev();
-        let llvms =
-            ["lib/llvm", "llvm", "lib64/rocm/llvm"].into_iter().map(|folder| root.join(folder)).chain(versioned);
-        let llvms: Vec<_> = llvms.filter(|llvm| llvm.join("bin/clang").exists()).collect();
+        let relative = |path: &Path| {
+            path.strip_prefix(root)
+                .unwrap_or(path)
+                .to_string_lossy()
+                .into_owned()
+        };
+        let versioned = entries(&root.join("lib"))
+            .into_iter()
+            .filter(|path| file_name(path).starts_with("llvm-"))
+            .rev();
+        let llvms = ["lib/llvm", "llvm", "lib64/rocm/llvm"]
+            .into_iter()
+            .map(|folder| root.join(folder))
+            .chain(versioned);
+        let llvms: Vec<_> = llvms
+            .filter(|llvm| llvm.join("bin/clang").exists())
+            .collect();
         llvms.first().ok_or("clang")?;
         let with_bitcode = llvms.iter().find_map(|llvm| {
-            let resources =
-                entries(&llvm.join("lib/clang")).into_iter().flat_map(|folder| [folder.join("lib"), folder]);
+            let resources = entries(&llvm.join("lib/clang"))
+                .into_iter()
+                .flat_map(|folder| [folder.join("lib"), folder]);
             let parents = [llvm.clone(), root.to_owned()].into_iter().chain(resources);
-            Some((llvm, parents.map(|parent| parent.join("amdgcn/bitcode")).find(|folder| folder.is_dir())?))
+            Some((
+                llvm,
+                parents
+                    .map(|parent| parent.join("amdgcn/bitcode"))
+                    .find(|folder| folder.is_dir())?,
+            ))
         });
         let (llvm, bitcode) = with_bitcode.ok_or("device libraries (amdgcn/bitcode)")?;
         let libs = ["lib", "lib64", "lib/x86_64-linux-gnu"].map(|folder| root.join(folder));
-        let lib =
-            libs.into_iter().find(|lib| lib.join(Self::LINKED[0]).exists()).ok_or("HIP runtime (libamdhip64.so)")?;
+        let lib = libs
+            .into_iter()
+            .find(|lib| lib.join(Self::LINKED[0]).exists())
+            .ok_or("HIP runtime (libamdhip64.so)")?;
 
         let is_system = lib.join("libc.so.6").exists();
         let is_own = |folder: &PathBuf| folder.is_dir() && !is_system;
-        let folders = [lib.clone(), lib.join("rocm_sysdeps/lib")].into_iter().filter(is_own);
+        let folders = [lib.clone(), lib.join("rocm_sysdeps/lib")]
+            .into_iter()
+            .filter(is_own);
         let llvm_folder = Some(llvm.join("lib")).filter(is_own);
         let mut layout = Self {
             clang: relative(&llvm.join("bin/clang")),
@@ -75,8 +96,12 @@ impl Layout {
             indirect_llvm_libraries: Vec::new(),
             is_system,
         };
-        let linked = Self::LINKED.iter().filter_map(|name| elf::needs(&lib.join(name)));
-        for (name, path) in layout.libraries_loaded_by(root, linked.flat_map(|needs| needs.libraries)) {
+        let linked = Self::LINKED
+            .iter()
+            .filter_map(|name| elf::needs(&lib.join(name)));
+        for (name, path) in
+            layout.libraries_loaded_by(root, linked.flat_map(|needs| needs.libraries))
+        {
             if path.parent() == llvm_folder.as_deref() {
                 layout.indirect_llvm_libraries.push(name);
             } else {
@@ -97,16 +122,26 @@ impl Layout {
             if name == HOSTS_OPENMP {
                 return None;
             }
-            folders.iter().map(|folder| folder.join(name)).find(|path| path.exists())
+            folders
+                .iter()
+                .map(|folder| folder.join(name))
+                .find(|path| path.exists())
         })
     }
 
     pub fn all_library_paths(&self, root: &Path) -> Vec<PathBuf> {
-        self.library_folders.iter().chain(&self.llvm_folder).map(|folder| root.join(folder)).collect()
+        self.library_folders
+            .iter()
+            .chain(&self.llvm_folder)
+            .map(|folder| root.join(folder))
+            .collect()
     }
 
     pub fn library_paths(&self, root: &Path) -> Vec<PathBuf> {
-        self.library_folders.iter().map(|folder| root.join(folder)).collect()
+        self.library_folders
+            .iter()
+            .map(|folder| root.join(folder))
+            .collect()
     }
 
     /// What HIP's compiler and CMake packages must be told about the tree at `root`.
@@ -117,7 +152,9 @@ impl Layout {
             ("HIP_PLATFORM", "amd".to_owned()),
             ("HIP_DEVICE_LIB_PATH", format!("{root}/{}", self.bitcode)),
         ];
-        variables.map(|(name, value)| (name.to_owned(), value)).into()
+        variables
+            .map(|(name, value)| (name.to_owned(), value))
+            .into()
     }
 
     /// The version that a tree gives for itself.
@@ -128,6 +165,13 @@ impl Layout {
                 serde_json::from_str(&read("share/therock/therock_manifest.json")?).ok()?;
             manifest.get("rocm_package_version")?.as_str()?.parse().ok()
         };
-        from_manifest().or_else(|| read(".info/version")?.trim().split('-').next()?.parse().ok())
+        from_manifest().or_else(|| {
+            read(".info/version")?
+                .trim()
+                .split('-')
+                .next()?
+                .parse()
+                .ok()
+        })
     }
 }

@@ -24,18 +24,29 @@ pub enum ToolchainError {
     #[diagnostic(help(
         "`rocbake toolchains --remote` lists what is offered; choose with `version` or `family` under [toolchain]"
     ))]
-    NotOffered { request: String, families: String, bases: String },
+    NotOffered {
+        request: String,
+        families: String,
+        bases: String,
+    },
 
     #[error("{0} is gone from the server, and the store has no copy")]
-    #[diagnostic(help("AMD deletes old nightlies; `rocbake update` moves the lock to one that is offered today"))]
+    #[diagnostic(help(
+        "AMD deletes old nightlies; `rocbake update` moves the lock to one that is offered today"
+    ))]
     Vanished(Location),
 
     #[error("{place} is not a ROCm that can compile: it has no {part}")]
-    #[diagnostic(help("use one of TheRock's `therock-dist-linux` tarballs, or a ROCm with its development packages"))]
+    #[diagnostic(help(
+        "use one of TheRock's `therock-dist-linux` tarballs, or a ROCm with its development packages"
+    ))]
     Incomplete { place: String, part: &'static str },
 
     #[error("{} does not exist", .0.display())]
-    #[diagnostic(code(usage), help("give the path of a tarball, or of an installed ROCm such as /opt/rocm"))]
+    #[diagnostic(
+        code(usage),
+        help("give the path of a tarball, or of an installed ROCm such as /opt/rocm")
+    )]
     NoSuchPath(PathBuf),
 }
 

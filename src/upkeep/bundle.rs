@@ -18,11 +18,22 @@ use crate::store::Build;
 use crate::toolchain::{Kernels, Layout, elf};
 
 /// No `DT_NEEDED` names these: HIP and rocBLAS open them at run time.
-const OPENED_LATER: [&str; 5] = ["libamd_comgr", "libLLVM.", "libLLVM-", "libhiprtc", "libhipblaslt"];
+const OPENED_LATER: [&str; 5] = [
+    "libamd_comgr",
+    "libLLVM.",
+    "libLLVM-",
+    "libhiprtc",
+    "libhipblaslt",
+];
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("this build uses the distribution's own ROCm, which cannot be told apart from the rest of the system")]
-#[diagnostic(code(usage), help("build with one of TheRock's tarballs, as with `--rocm stable`, and bundle that"))]
+#[error(
+    "this build uses the distribution's own ROCm, which cannot be told apart from the rest of the system"
+)]
+#[diagnostic(
+    code(usage),
+    help("build with one of TheRock's tarballs, as with `--rocm stable`, and bundle that")
+)]
 struct SystemRocm;
 
 impl Problem for SystemRocm {}
@@ -69,55 +80,113 @@ pub fn write(cx: &Context, build: &Build, output: &Path) -> Result<Bundle> {
     let (glibc, host_libraries) = members.host_needs();
     members.add_kernels(cx, &root, &manifest.recipe.targets)?;
     members.add_licences(cx, &root, manifest)?;
-    let timeless = Manifest { created: None, ..manifest.clone() };
-    members.0.insert(Build::MANIFEST.into(), Member::Text(serde_json::to_vec_pretty(&timeless)?));
+    let timeless = Manifest {
+        created: None,
+        ..manifest.clone()
+    };
+    members.0.insert(
+        Build::MANIFEST.into(),
+        Member::Text(serde_json::to_vec_pretty(&timeless)?),
+    );
 
     let folder = output.parent().unwrap_or(output);
     fs_err::create_dir_all(folder)?;
-    let file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(folder)?;
+    let file = tempfile::Builder::new()
+        .permissions(PermissionsExt::from_mode(0o666))
+        .tempfile_in(folder)?;
     members.pack(cx, file.as_file(), file_name(output))?;
     file.as_file().sync_all()?;
     fs_err::rename(file.into_temp_path(), output)?;
-    let (size, sha256) = (fs_err::metadata(output)?.len(), Sha256::of_reader(fs_err::File::open(output)?)?);
-    Ok(Bundle { path: output.to_owned(), size, sha256, glibc, host_libraries })
+    let (size, sha256) = (
+        fs_err::metadata(output)?.len(),
+        Sha256::of_reader(fs_err::File::open(output)?)?,
+    );
+    Ok(Bundle {
+        path: output.to_owned(),
+        size,
+        sha256,
+        glibc,
+        host_libraries,
+    })
 }
 
 impl Members {
     fn add(&mut self, name: PathBuf, path: &Path) -> io::Result<()> {
-        let member =
-            if path.is_symlink() { Member::Link(fs_err::read_link(path)?) } else { Member::File(path.to_owned()) };
+        let member = if path.is_symlink() {
+            Member::Link(fs_err::read_link(path)?)
+        } else {
+            Member::File(path.to_owned())
+        };
         self.0.insert(name, member);
         Ok(())
     }
 
     /// Adds a file of the ROCm at `root` and, if it is a link, all that it leads through.
     fn add_from_rocm(&mut self, root: &Path, path: &Path) -> io::Result<()> {
-        let (folder, file) = (path.parent().unwrap_or(root), path.file_name().unwrap_or_default());
+        let (folder, file) = (
+            path.parent().unwrap_or(root),
+            path.file_name().unwrap_or_default(),
+        );
         let name = Path::new("rocm").join(path.strip_prefix(root).unwrap_or(path));
-        let target = path.read_link().ok().filter(|target| target.is_relative()).map(|target| folder.join(target));
-        let next = target.and_then(|target| Some(target.parent()?.canonicalize().ok()?.join(target.file_name()?)));
+        let target = path
+            .read_link()
+            .ok()
+            .filter(|target| target.is_relative())
+            .map(|target| folder.join(target));
+        let next = target.and_then(|target| {
+            Some(
+                target
+                    .parent()?
+                    .canonicalize()
+                    .ok()?
+                    .join(target.file_name()?),
+            )
+        });
         match next.filter(|next| next.starts_with(root) && next.is_file()) {
-            Some(next) => self.add(name, path).and_then(|()| self.add_from_rocm(root, &next)),
+            Some(next) => self
+                .add(name, path)
+                .and_then(|()| self.add_from_rocm(root, &next)),
             // A link that leads out of ROCm would dangle elsewhere, so its content goes in.
             None => self.add(name, &fs_err::canonicalize(folder.join(file))?),
         }
     }
 
     fn needs(&self) -> impl Iterator<Item = elf::Needs> {
-        self.0.values().filter_map(|member| if let Member::File(path) = member { elf::needs(path) } else { None })
+        self.0.values().filter_map(|member| {
+            if let Member::File(path) = member {
+                elf::needs(path)
+            } else {
+                None
+            }
+        })
     }
 
     fn add_libraries(&mut self, root: &Path, layout: &Layout) -> io::Result<()> {
         let folders = layout.all_library_paths(root);
-        let present = folders.iter().flat_map(|folder| entries(folder)).map(|path| file_name(&path).to_owned());
-        let opened =
-            present.filter(|name| name.contains(".so") && OPENED_LATER.iter().any(|start| name.starts_with(start)));
-        let wanted: Vec<_> = self.needs().flat_map(|needs| needs.libraries).chain(opened).collect();
-        layout.libraries_loaded_by(root, wanted).values().try_for_each(|library| self.add_from_rocm(root, library))
+        let present = folders
+            .iter()
+            .flat_map(|folder| entries(folder))
+            .map(|path| file_name(&path).to_owned());
+        let opened = present.filter(|name| {
+            name.contains(".so") && OPENED_LATER.iter().any(|start| name.starts_with(start))
+        });
+        let wanted: Vec<_> = self
+            .needs()
+            .flat_map(|needs| needs.libraries)
+            .chain(opened)
+            .collect();
+        layout
+            .libraries_loaded_by(root, wanted)
+            .values()
+            .try_for_each(|library| self.add_from_rocm(root, library))
     }
 
     fn host_needs(&self) -> (String, Vec<String>) {
-        let glibc = self.needs().filter_map(|needs| needs.glibc).max().unwrap_or_default();
+        let glibc = self
+            .needs()
+            .filter_map(|needs| needs.glibc)
+            .max()
+            .unwrap_or_default();
         let mut libraries: Vec<_> = self.needs().flat_map(|needs| needs.libraries).collect();
         libraries.retain(|library| !self.0.keys().any(|name| file_name(name) == library));
         libraries.sort();
@@ -138,18 +207,33 @@ impl Members {
 
     fn add_licences(&mut self, cx: &Context, root: &Path, manifest: &Manifest) -> Result<()> {
         let is_licence = |path: &str| {
-            ["licen", "notice", "copying", "copyright"].iter().any(|word| path.to_lowercase().contains(word))
+            ["licen", "notice", "copying", "copyright"]
+                .iter()
+                .any(|word| path.to_lowercase().contains(word))
         };
-        let in_rocm =
-            entries(root).into_iter().filter(|path| path.is_file()).chain(files_below(&root.join("share/doc")));
-        for path in in_rocm.filter(|path| is_licence(file_name(path))).chain(files_below(&root.join(".info"))) {
+        let in_rocm = entries(root)
+            .into_iter()
+            .filter(|path| path.is_file())
+            .chain(files_below(&root.join("share/doc")));
+        for path in in_rocm
+            .filter(|path| is_licence(file_name(path)))
+            .chain(files_below(&root.join(".info")))
+        {
             self.add_from_rocm(root, &path)?;
         }
-        let sources =
-            [("llama.cpp", Some(manifest.pins.built_source())), ("rocWMMA", manifest.pins.rocwmma_headers.as_ref())];
-        for (project, pin) in sources.into_iter().filter_map(|(project, pin)| Some((project, pin?))) {
+        let sources = [
+            ("llama.cpp", Some(manifest.pins.built_source())),
+            ("rocWMMA", manifest.pins.rocwmma_headers.as_ref()),
+        ];
+        for (project, pin) in sources
+            .into_iter()
+            .filter_map(|(project, pin)| Some((project, pin?)))
+        {
             Tree::of(cx, pin)?.each(is_licence, |name, _, text| {
-                self.0.insert(Path::new("licenses").join(project).join(name), Member::Text(text.to_vec()));
+                self.0.insert(
+                    Path::new("licenses").join(project).join(name),
+                    Member::Text(text.to_vec()),
+                );
                 Ok(())
             })?;
         }
@@ -159,7 +243,10 @@ impl Members {
     /// With no time, no owner, and modes that are either 644 or 755.
     fn pack(&self, cx: &Context, file: &std::fs::File, name: &str) -> io::Result<()> {
         let step = cx.progress.start(Step::Bundle, name);
-        let mut archive = tar::Builder::new(GzEncoder::new(BufWriter::new(file), flate2::Compression::new(4)));
+        let mut archive = tar::Builder::new(GzEncoder::new(
+            BufWriter::new(file),
+            flate2::Compression::new(4),
+        ));
         for (done, (name, member)) in (0..).zip(&self.0) {
             step.advance(done, Some(self.0.len() as u64));
             let mut header = tar::Header::new_gnu();
@@ -172,7 +259,11 @@ impl Members {
                 Member::File(path) => {
                     let metadata = fs_err::metadata(path)?;
                     header.set_size(metadata.len());
-                    header.set_mode(if metadata.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 });
+                    header.set_mode(if metadata.permissions().mode() & 0o100 == 0 {
+                        0o644
+                    } else {
+                        0o755
+                    });
                     archive.append_data(&mut header, name, fs_err::File::open(path)?)?;
                 }
                 Member::Link(target) => {

@@ -42,7 +42,8 @@ impl Sweep {
             let mut sweep = |area, needed: &dyn Fn(&Path) -> bool| -> Result<Vec<PathBuf>> {
                 let mut kept = Vec::new();
                 for path in store.contents(area) {
-                    let is_free = !needed(&path) && !in_use.iter().any(|used| used.starts_with(&path));
+                    let is_free =
+                        !needed(&path) && !in_use.iter().any(|used| used.starts_with(&path));
                     match is_free.then(|| Store::claim(&path)).flatten() {
                         None => kept.push(path),
                         Some(_claim) => {
@@ -57,21 +58,35 @@ impl Sweep {
 
             sweep(Area::Scratch, &|_| false)?;
             // A manifest that cannot be read may be a newer rocbake's.
-            let builds =
-                sweep(Area::Builds, &|path| needed.contains(path) || Build::open(path).is_err() || is_running(path))?;
-            let toolchains = builds.iter().filter_map(|build| build.join("rocm").canonicalize().ok());
+            let builds = sweep(Area::Builds, &|path| {
+                needed.contains(path) || Build::open(path).is_err() || is_running(path)
+            })?;
+            let toolchains = builds
+                .iter()
+                .filter_map(|build| build.join("rocm").canonicalize().ok());
             needed.extend(toolchains.chain(store.last_failure()));
-            pins.extend(builds.iter().filter_map(|path| Some(Build::open(path).ok()??.manifest.pins)));
+            pins.extend(
+                builds
+                    .iter()
+                    .filter_map(|path| Some(Build::open(path).ok()??.manifest.pins)),
+            );
             needed.extend(pins.iter().flat_map(|pins| inputs(store, pins)));
 
             let toolchains = sweep(Area::Toolchains, &|path| needed.contains(path))?;
             let in_service: Vec<_> = builds
                 .iter()
-                .filter_map(|path| Some(Build::open(path).ok()??.manifest.inputs.toolchain.prefix()))
+                .filter_map(|path| {
+                    Some(Build::open(path).ok()??.manifest.inputs.toolchain.prefix())
+                })
                 .collect();
             let has_toolchain = |work: &Path| {
-                let names = toolchains.iter().map(|path| file_name(path)).chain(in_service.iter().map(String::as_str));
-                names.into_iter().any(|name| file_name(work).starts_with(name))
+                let names = toolchains
+                    .iter()
+                    .map(|path| file_name(path))
+                    .chain(in_service.iter().map(String::as_str));
+                names
+                    .into_iter()
+                    .any(|name| file_name(work).starts_with(name))
             };
             sweep(Area::Work, &has_toolchain)?;
             sweep(Area::Comgr, &has_toolchain)?;
@@ -83,10 +98,14 @@ impl Sweep {
             })?;
 
             if !self.dry_run {
-                state.previous.retain(|earlier| store.build_path(&earlier.id).exists());
+                state
+                    .previous
+                    .retain(|earlier| store.build_path(&earlier.id).exists());
                 for variant in state.variants.values_mut() {
                     let head = variant.history.pop();
-                    variant.history.retain(|entry| store.build_path(&entry.id).exists());
+                    variant
+                        .history
+                        .retain(|entry| store.build_path(&entry.id).exists());
                     variant.history.extend(head);
                 }
             }
@@ -96,10 +115,21 @@ impl Sweep {
     }
 
     fn wanted_builds(&self, store: &Store, state: &State) -> BTreeSet<PathBuf> {
-        let activations = state.current.iter().chain(state.previous.iter().rev().take(self.keep)).map(|it| &it.id);
-        let histories =
-            state.variants.values().flat_map(|variant| variant.history.iter().rev().take(self.keep.saturating_add(1)));
-        let recorded = activations.chain(histories.map(|entry| &entry.id)).map(|id| store.build_path(id));
+        let activations = state
+            .current
+            .iter()
+            .chain(state.previous.iter().rev().take(self.keep))
+            .map(|it| &it.id);
+        let histories = state.variants.values().flat_map(|variant| {
+            variant
+                .history
+                .iter()
+                .rev()
+                .take(self.keep.saturating_add(1))
+        });
+        let recorded = activations
+            .chain(histories.map(|entry| &entry.id))
+            .map(|id| store.build_path(id));
         // The links say the same, unless state.json was lost.
         recorded.chain(store.linked_builds()).collect()
     }
@@ -107,20 +137,28 @@ impl Sweep {
 
 /// The pins in every lock that the store knows of.
 pub fn locked_pins(store: &Store, state: &State) -> Result<Vec<Pins>> {
-    let paths =
-        state.variants.iter().map(|(name, variant)| Lock::path(store, name, &variant.recipe, &variant.selection));
+    let paths = state
+        .variants
+        .iter()
+        .map(|(name, variant)| Lock::path(store, name, &variant.recipe, &variant.selection));
     let locks = paths
         .chain(store.own_locks())
         .collect::<BTreeSet<_>>()
         .into_iter()
         .map(|path| Lock::read(&path))
         .collect::<Result<Vec<_>>>()?;
-    Ok(locks.into_iter().flat_map(|lock| lock.variants.into_values()).collect())
+    Ok(locks
+        .into_iter()
+        .flat_map(|lock| lock.variants.into_values())
+        .collect())
 }
 
 /// What it takes to build from these pins with no network.
 fn inputs(store: &Store, pins: &Pins) -> Vec<PathBuf> {
-    let page = pins.page.iter().filter_map(|page| Some(page.file.as_ref()?.sha256));
+    let page = pins
+        .page
+        .iter()
+        .filter_map(|page| Some(page.file.as_ref()?.sha256));
     let files = pins
         .toolchain
         .sha256
@@ -128,29 +166,56 @@ fn inputs(store: &Store, pins: &Pins) -> Vec<PathBuf> {
         .chain(page)
         .chain(pins.patches.iter().copied())
         .map(|hash| store.file_path(&hash));
-    let sources =
-        [&pins.source].into_iter().chain(&pins.rocwmma_headers).map(|pin| store.mirror_path(&pin.asked.location()));
-    files.chain(sources).chain(pins.toolchain.sha256.map(|hash| store.toolchain_path(&hash))).collect()
+    let sources = [&pins.source]
+        .into_iter()
+        .chain(&pins.rocwmma_headers)
+        .map(|pin| store.mirror_path(&pin.asked.location()));
+    files
+        .chain(sources)
+        .chain(
+            pins.toolchain
+                .sha256
+                .map(|hash| store.toolchain_path(&hash)),
+        )
+        .collect()
 }
 
 /// Tells of other users' processes too, whose maps cannot be read: a running program cannot be opened for writing.
 fn is_running(build: &Path) -> bool {
-    let mut refusals =
-        entries(&build.join("bin")).into_iter().filter_map(|file| File::options().write(true).open(file).err());
+    let mut refusals = entries(&build.join("bin"))
+        .into_iter()
+        .filter_map(|file| File::options().write(true).open(file).err());
     refusals.any(|error| error.kind() == ErrorKind::ExecutableFileBusy)
 }
 
 /// The paths below `root` that a running process has mapped, runs from, works in or was given as its ROCm.
 fn paths_in_use(root: &Path) -> BTreeSet<PathBuf> {
     let mut paths = BTreeSet::new();
-    for process in entries("/proc".as_ref()).iter().filter(|path| file_name(path).parse::<u32>().is_ok()) {
-        let read = |file| String::from_utf8_lossy(&std::fs::read(process.join(file)).unwrap_or_default()).into_owned();
+    for process in entries("/proc".as_ref())
+        .iter()
+        .filter(|path| file_name(path).parse::<u32>().is_ok())
+    {
+        let read = |file| {
+            String::from_utf8_lossy(&std::fs::read(process.join(file)).unwrap_or_default())
+                .into_owned()
+        };
         let (maps, environment) = (read("maps"), read("environ"));
-        let mapped = maps.lines().filter_map(|line| Some(PathBuf::from(&line[line.find('/')?..])));
-        let given =
-            environment.split('\0').filter_map(|variable| variable.strip_prefix("ROCM_PATH=")).map(PathBuf::from);
-        let linked = ["exe", "cwd"].into_iter().filter_map(|link| process.join(link).read_link().ok());
-        paths.extend(mapped.chain(given).chain(linked).filter(|path| path.starts_with(root)));
+        let mapped = maps
+            .lines()
+            .filter_map(|line| Some(PathBuf::from(&line[line.find('/')?..])));
+        let given = environment
+            .split('\0')
+            .filter_map(|variable| variable.strip_prefix("ROCM_PATH="))
+            .map(PathBuf::from);
+        let linked = ["exe", "cwd"]
+            .into_iter()
+            .filter_map(|link| process.join(link).read_link().ok());
+        paths.extend(
+            mapped
+                .chain(given)
+                .chain(linked)
+                .filter(|path| path.starts_with(root)),
+        );
     }
     paths
 }

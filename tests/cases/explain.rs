@@ -15,24 +15,43 @@ fn the_root_cause_comes_first_and_once_through_colours_crlf_and_bad_bytes() {
         \x1b[1mqueue aborting: HSA_STATUS_ERROR_\x1b[31mINVALID_ISA\x1b[0m\r\nHSA_STATUS_ERROR_INVALID_ISA";
     let findings = &explain(log)["findings"];
     assert_eq!(each(findings, "id"), ["gfx-override", "wrong-target"]);
-    assert_eq!(findings[0]["line"], "queue aborting: HSA_STATUS_ERROR_INVALID_ISA");
+    assert_eq!(
+        findings[0]["line"],
+        "queue aborting: HSA_STATUS_ERROR_INVALID_ISA"
+    );
 }
 
 #[test]
 fn an_unknown_failure_gets_its_first_real_error_and_no_guess() {
     let wrapped = "CMake Error at x.cmake:7 (message):\n  The HIP compiler\n\n  is not able to compile a simple test program.\n    a.hip:1:2: error: new kind\n";
-    assert_eq!(explain(wrapped), json!({ "findings": [], "first_error": "a.hip:1:2: error: new kind" }));
+    assert_eq!(
+        explain(wrapped),
+        json!({ "findings": [], "first_error": "a.hip:1:2: error: new kind" })
+    );
     let own = "CMake Error at y.txt:9 (message):\n  At least HIP 6.3\n  is required\n\nninja: build stopped";
-    assert_eq!(explain(own)["first_error"], "CMake Error at y.txt:9 (message): At least HIP 6.3 is required");
+    assert_eq!(
+        explain(own)["first_error"],
+        "CMake Error at y.txt:9 (message): At least HIP 6.3 is required"
+    );
     let model = "llama_model_load: error loading model: unknown model architecture: 'new'";
-    assert_eq!(explain(format!("{model}\nmain: exiting due to model loading error"))["first_error"], model);
+    assert_eq!(
+        explain(format!("{model}\nmain: exiting due to model loading error"))["first_error"],
+        model
+    );
 }
 
 #[test]
 fn a_known_warning_does_not_hide_an_unknown_error() {
     let world = World::without_toolchain();
-    write(world.path("log"), "  Manually-specified variables were not used by the project:\na.cu:1:2: error: new kind");
-    world.run("explain ../log").ok().says("dead-option").says("error: new kind");
+    write(
+        world.path("log"),
+        "  Manually-specified variables were not used by the project:\na.cu:1:2: error: new kind",
+    );
+    world
+        .run("explain ../log")
+        .ok()
+        .says("dead-option")
+        .says("error: new kind");
 }
 
 #[test]
@@ -44,13 +63,28 @@ fn a_good_log_gets_no_finding() {
 #[test]
 fn a_failed_build_shows_its_first_error_once_and_explain_finds_the_log() {
     let world = World::new();
-    world.config("cache.enabled = false").run("explain").exits(2).says("no build has failed");
+    world
+        .config("cache.enabled = false")
+        .run("explain")
+        .exits(2)
+        .says("no build has failed");
     world.build("");
-    world.run("explain '../my store/current/build.log'").ok().says("no error");
+    world
+        .run("explain '../my store/current/build.log'")
+        .ok()
+        .says("no error");
     world.repo.width("oops").commit();
 
-    let stderr = world.run("build --ref master").exits(1).says("the whole log is").stderr;
-    assert_eq!(stderr.matches("'oops' was not declared").count(), 1, "{stderr}");
+    let stderr = world
+        .run("build --ref master")
+        .exits(1)
+        .says("the whole log is")
+        .stderr;
+    assert_eq!(
+        stderr.matches("'oops' was not declared").count(),
+        1,
+        "{stderr}"
+    );
     world.run("explain").ok().says("'oops' was not declared");
 
     world
@@ -58,18 +92,31 @@ fn a_failed_build_shows_its_first_error_once_and_explain_finds_the_log() {
         .run("build")
         .exits(1)
         .says("[cxx-headers]");
-    world.run("explain").ok().says("libstdc++-N-dev").says("issues/6523");
+    world
+        .run("explain")
+        .ok()
+        .says("libstdc++-N-dev")
+        .says("issues/6523");
 }
 
 #[test]
 fn a_long_log_streams_through_in_flat_memory() {
     let world = World::without_toolchain();
-    let mut child = world.command("explain --json").stdin(Stdio::piped()).start();
+    let mut child = world
+        .command("explain --json")
+        .stdin(Stdio::piped())
+        .start();
     let mut stdin = child.stdin.take().unwrap();
     let peak = || {
         read(format!("/proc/{}/status", child.id()))
             .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok())
+            .find_map(|line| {
+                line.strip_prefix("VmHWM:")?
+                    .trim()
+                    .strip_suffix(" kB")?
+                    .parse::<u64>()
+                    .ok()
+            })
             .unwrap()
     };
     let megabyte = vec![b'.'; 1 << 20];
@@ -77,9 +124,17 @@ fn a_long_log_streams_through_in_flat_memory() {
     stdin.write_all(&megabyte).unwrap();
     let early = peak();
     (0..48).for_each(|_| stdin.write_all(&megabyte).unwrap());
-    assert!(peak() < early + 8_000, "one line of 48 MB is not held whole");
-    stdin.write_all(b"\nerror: invalid argument: --no-mmap").unwrap();
+    assert!(
+        peak() < early + 8_000,
+        "one line of 48 MB is not held whole"
+    );
+    stdin
+        .write_all(b"\nerror: invalid argument: --no-mmap")
+        .unwrap();
     drop(stdin);
 
-    assert_eq!(each(&Run::from(child).ok().json()["findings"], "id"), ["removed-flag"]);
+    assert_eq!(
+        each(&Run::from(child).ok().json()["findings"], "id"),
+        ["removed-flag"]
+    );
 }

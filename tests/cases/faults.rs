@@ -11,7 +11,10 @@ const SIGNALS: [Signal; 2] = [Signal::KILL, Signal::INT];
 /// A world with a working build, and a newer source in its lock.
 fn about_to_update(hook: &str) -> World {
     let world = World::new();
-    world.config("cache.enabled = false").watch_compiler("").build("");
+    world
+        .config("cache.enabled = false")
+        .watch_compiler("")
+        .build("");
     world.repo.width(64).release("v1.0.0");
     world.watch_compiler(hook).run("update").ok();
     world.compiled();
@@ -21,8 +24,14 @@ fn about_to_update(hook: &str) -> World {
 #[track_caller]
 fn stop(world: &World, child: Child, signal: Signal) {
     kill_process(Pid::from_child(&child), signal).unwrap();
-    assert_eq!(Run::from(child).code, (signal == Signal::INT).then_some(130));
-    assert!(world.features().ends_with("width=32"), "the current build still runs");
+    assert_eq!(
+        Run::from(child).code,
+        (signal == Signal::INT).then_some(130)
+    );
+    assert!(
+        world.features().ends_with("width=32"),
+        "the current build still runs"
+    );
 }
 
 #[test]
@@ -33,36 +42,64 @@ fn a_stopped_download_and_unpack_go_on() {
         world.mirror.put(&tarball_name("11.0.0"), &*tarball);
         world.config("download = { connections = 1, stall_timeout = 600 }");
         // The first piece arrives and is being unpacked when the second stalls.
-        world.mirror.site().faults = [Fault::DropAfter(8 << 20), Fault::Status(503), Fault::StallAfter(100)].into();
+        world.mirror.site().faults = [
+            Fault::DropAfter(8 << 20),
+            Fault::Status(503),
+            Fault::StallAfter(100),
+        ]
+        .into();
         let before = world.mirror.site().tarball_bytes_sent;
 
         let child = world.command("build --rocm 11 --use").start();
         let has_saved = || {
-            world.program("grep").args(["-rq", "8388708", "--include=*.json"]).arg(&world.store).run().code == Some(0)
+            world
+                .program("grep")
+                .args(["-rq", "8388708", "--include=*.json"])
+                .arg(&world.store)
+                .run()
+                .code
+                == Some(0)
         };
         wait_until("the progress is saved", has_saved);
         stop(&world, child, signal);
         world.build("--rocm 11 --use");
 
-        assert_eq!(world.mirror.site().tarball_bytes_sent - before, tarball.len());
-        assert_eq!(world.stored("tmp"), [""; 0], "the half-unpacked tree is gone");
+        assert_eq!(
+            world.mirror.site().tarball_bytes_sent - before,
+            tarball.len()
+        );
+        assert_eq!(
+            world.stored("tmp"),
+            [""; 0],
+            "the half-unpacked tree is gone"
+        );
     }
 }
 
 #[test]
 fn a_stopped_compile_leaves_no_compiler_and_goes_on() {
     for signal in SIGNALS {
-        let world = about_to_update("[[ $source != *scale.cu ]] || { echo $$ > $dir/pid; sleep 600; }");
+        let world =
+            about_to_update("[[ $source != *scale.cu ]] || { echo $$ > $dir/pid; sleep 600; }");
 
         let child = world.command("build -j 1").start();
         wait_until("the last file compiles", || {
             std::fs::read(world.path("compiler/pid")).is_ok_and(|pid| !pid.is_empty())
         });
         stop(&world, child, signal);
-        wait_until("the compiler has ended", || !is_running(&read(world.path("compiler/pid"))));
+        wait_until("the compiler has ended", || {
+            !is_running(&read(world.path("compiler/pid")))
+        });
         world.watch_compiler("").build("");
 
-        assert_eq!(world.compiled(), ["fattn.cu precompiled", "ggml-cuda.cu precompiled", "scale.cu precompiled"]);
+        assert_eq!(
+            world.compiled(),
+            [
+                "fattn.cu precompiled",
+                "ggml-cuda.cu precompiled",
+                "scale.cu precompiled"
+            ]
+        );
         assert!(world.features().ends_with("width=64"));
     }
 }
@@ -72,7 +109,11 @@ fn a_stopped_checkout_is_completed() {
     for signal in SIGNALS {
         let world = about_to_update("");
         // This git stops answering part of the way through the files.
-        let git = world.program("sh").args(["-c", "command -v git"]).run().stdout;
+        let git = world
+            .program("sh")
+            .args(["-c", "command -v git"])
+            .run()
+            .stdout;
         let hold = format!(
             "while read -r blob; do [ $blob = {} ] && : > {:?} && exec cat; echo $blob | {} \"$@\"; done",
             world.repo.git("rev-parse HEAD:ggml/src/ggml-cuda/scale.cu"),
@@ -106,19 +147,34 @@ fn a_stop_while_publishing_publishes_nothing_and_compiles_nothing_again() {
         write(&hold, "");
         world
             .repo
-            .program("llama-server", &format!("[ ! -e {hold:?} ] || {{ echo $$ > {held:?}; exec /bin/sleep 600; }}"))
+            .program(
+                "llama-server",
+                &format!("[ ! -e {hold:?} ] || {{ echo $$ > {held:?}; exec /bin/sleep 600; }}"),
+            )
             .release("v1.1.0");
         world.run("update").ok();
 
         let child = world.command("build").start();
-        wait_until("the finished build is being tried", || std::fs::read(&held).is_ok_and(|pid| !pid.is_empty()));
+        wait_until("the finished build is being tried", || {
+            std::fs::read(&held).is_ok_and(|pid| !pid.is_empty())
+        });
         stop(&world, child, signal);
         wait_until("the program has ended", || !is_running(&read(&held)));
-        assert_eq!((world.stored("builds").len(), world.compiled().len()), (1, 3));
+        assert_eq!(
+            (world.stored("builds").len(), world.compiled().len()),
+            (1, 3)
+        );
         std::fs::remove_file(hold).unwrap();
         world.build("");
 
-        assert_eq!((world.stored("builds").len(), world.compiled().len(), world.stored("tmp").len()), (2, 0, 0));
+        assert_eq!(
+            (
+                world.stored("builds").len(),
+                world.compiled().len(),
+                world.stored("tmp").len()
+            ),
+            (2, 0, 0)
+        );
     }
 }
 
@@ -127,7 +183,14 @@ fn links_that_a_kill_left_behind_the_state_are_put_right() {
     let world = World::new();
     let id = world.build("");
     std::fs::remove_file(world.store.join("current")).unwrap();
-    write(world.store.join("inputs/git").join(&world.stored("inputs/git")[0]).join("refs/heads/master.lock"), "");
+    write(
+        world
+            .store
+            .join("inputs/git")
+            .join(&world.stored("inputs/git")[0])
+            .join("refs/heads/master.lock"),
+        "",
+    );
     world.repo.commit();
 
     world.run("update").ok();
@@ -140,20 +203,47 @@ fn eight_rocbakes_share_one_store_and_one_download() {
     let world = World::without_toolchain();
     let tarball = Tarball::rocm(STABLE).with_rocwmma([2, 2, 0]).pack();
     world.mirror.put(&tarball_name(STABLE), &*tarball);
-    world.config("download.stall_timeout = 3").mirror.site().faults.push_back(Fault::StallAfter(1000));
-    let lines = ["build", "build", "gc --keep 0", "build -p rocwmma", "build strix-halo", "build -p debug", "fetch"];
+    world
+        .config("download.stall_timeout = 3")
+        .mirror
+        .site()
+        .faults
+        .push_back(Fault::StallAfter(1000));
+    let lines = [
+        "build",
+        "build",
+        "gc --keep 0",
+        "build -p rocwmma",
+        "build strix-halo",
+        "build -p debug",
+        "fetch",
+    ];
 
     let mut children = lines.map(|line| world.command(line).start());
-    while children.iter_mut().any(|child| child.try_wait().unwrap().is_none()) {
+    while children
+        .iter_mut()
+        .any(|child| child.try_wait().unwrap().is_none())
+    {
         world.run("gc --keep 0").ok();
     }
 
     let said = children.map(|child| Run::from(child).ok().stderr).concat();
-    assert!(said.contains("waiting for another rocbake that is downloading"), "{said}");
+    assert!(
+        said.contains("waiting for another rocbake that is downloading"),
+        "{said}"
+    );
     assert_eq!(world.mirror.site().tarball_bytes_sent, tarball.len());
-    assert_eq!((world.stored("builds").len(), world.lock().matches(".source]").count()), (3, 3));
+    assert_eq!(
+        (
+            world.stored("builds").len(),
+            world.lock().matches(".source]").count()
+        ),
+        (3, 3)
+    );
     for variant in ["box", "box+rocwmma", "box+debug", "strix-halo"] {
-        world.run(&format!("run --build {variant} llama-cli --features")).ok();
+        world
+            .run(&format!("run --build {variant} llama-cli --features"))
+            .ok();
     }
 }
 
@@ -164,7 +254,10 @@ fn a_deleted_cache_toolchain_or_program_is_made_good_without_the_network() {
     for folder in ["cache", "toolchains"] {
         std::fs::remove_dir_all(world.store.join(folder)).unwrap();
     }
-    world.run("run llama-cli").exits(1).says("`rocbake build box` restores it");
+    world
+        .run("run llama-cli")
+        .exits(1)
+        .says("`rocbake build box` restores it");
 
     world.run("build --offline").ok().says("Reused");
     std::fs::remove_file(world.store.join("current/bin/llama-cli")).unwrap();
@@ -178,7 +271,13 @@ fn a_damaged_tarball_in_the_store_is_downloaded_again() {
     let world = World::new();
     world.run("fetch").ok();
     std::fs::remove_dir_all(world.store.join("toolchains")).unwrap();
-    write(world.store.join("inputs/files").join(&world.stored("inputs/files")[0]), "rot");
+    write(
+        world
+            .store
+            .join("inputs/files")
+            .join(&world.stored("inputs/files")[0]),
+        "rot",
+    );
 
     world.run("fetch").ok().says("is damaged");
 
@@ -194,20 +293,38 @@ fn a_moved_store_runs_and_builds() {
     assert!(world.features().ends_with("width=32"));
     world.build("--offline");
 
-    assert!(world.features().ends_with("width=64") && read(world.store.join("current.env")).contains("moved/current"));
+    assert!(
+        world.features().ends_with("width=64")
+            && read(world.store.join("current.env")).contains("moved/current")
+    );
 }
 
 #[test]
 fn a_read_only_store_runs_and_says_why_it_cannot_build() {
     let world = about_to_update("");
-    world.program("chmod").args(["-R", "a-w"]).arg(&world.store).run().ok();
+    world
+        .program("chmod")
+        .args(["-R", "a-w"])
+        .arg(&world.store)
+        .run()
+        .ok();
 
     for line in ["list", "show", "env", "run llama-cli --features"] {
         world.unprivileged(line).run().ok();
     }
-    world.unprivileged("build").run().exits(1).says("Permission denied").says("ROCBAKE_HOME");
+    world
+        .unprivileged("build")
+        .run()
+        .exits(1)
+        .says("Permission denied")
+        .says("ROCBAKE_HOME");
 
-    world.program("chmod").args(["-R", "u+w"]).arg(&world.store).run().ok();
+    world
+        .program("chmod")
+        .args(["-R", "u+w"])
+        .arg(&world.store)
+        .run()
+        .ok();
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const HELP: &str = "-m -ctk --n-cpu-moe -p -n -sm --log-disable\n-fa, --flash-attn <0|1>\n-ngl <n>\n-fitt <MiB>";
+const HELP: &str =
+    "-m -ctk --n-cpu-moe -p -n -sm --log-disable\n-fa, --flash-attn <0|1>\n-ngl <n>\n-fitt <MiB>";
 
 /// A build whose programs each run the file of their name in `~/does`.
 fn scripted(recipe: &str) -> World {
@@ -12,7 +13,10 @@ fn scripted(recipe: &str) -> World {
 /// The same, with a llama-cli that lists these devices.
 fn listing(devices: &[&str], recipe: &str) -> World {
     let world = World::new();
-    let lines: String = devices.iter().map(|device| format!("echo '  {device}: a GPU'\n")).collect();
+    let lines: String = devices
+        .iter()
+        .map(|device| format!("echo '  {device}: a GPU'\n"))
+        .collect();
     world.repo.replace_cli(&lines);
     scripted_in(world, recipe)
 }
@@ -21,7 +25,10 @@ fn scripted_in(world: World, recipe: &str) -> World {
     for name in ["test-backend-ops", "llama-bench", "llama-perplexity"] {
         let file = world.path("does").join(name);
         write(&file, "");
-        world.repo.program(name, &format!("case $1 in --help|--version) echo '{HELP}'; exit; esac\n. {file:?}"));
+        world.repo.program(
+            name,
+            &format!("case $1 in --help|--version) echo '{HELP}'; exit; esac\n. {file:?}"),
+        );
     }
     world.repo.release("v1.0.0");
     write(world.path("box/model.gguf"), "");
@@ -34,7 +41,10 @@ fn scripted_in(world: World, recipe: &str) -> World {
 fn gate(world: &World, name: &str, flags: &str) -> String {
     let run = world.run(&format!("check --json --gate {name} {flags}"));
     let gates = run.json()["gates"].as_array().unwrap().clone();
-    assert_eq!(run.code, Some(gates.iter().any(|gate| gate["status"] == "failed").into()));
+    assert_eq!(
+        run.code,
+        Some(gates.iter().any(|gate| gate["status"] == "failed").into())
+    );
     let gate = gates.iter().find(|gate| gate["name"] == name).unwrap();
     format!("{}: {}", text(&gate["status"]), text(&gate["detail"]))
 }
@@ -43,29 +53,64 @@ fn gate(world: &World, name: &str, flags: &str) -> String {
 fn a_gate_that_cannot_run_is_skipped_unless_it_is_required() {
     let world = scripted("");
     let gates = &world.json("check")["gates"];
-    assert_eq!(each(gates, "name"), ["starts", "device", "ops", "perplexity", "speed", "command"]);
-    assert_eq!(each(gates, "status"), ["passed", "skipped", "skipped", "skipped", "skipped", "skipped"]);
+    assert_eq!(
+        each(gates, "name"),
+        ["starts", "device", "ops", "perplexity", "speed", "command"]
+    );
+    assert_eq!(
+        each(gates, "status"),
+        [
+            "passed", "skipped", "skipped", "skipped", "skipped", "skipped"
+        ]
+    );
 
     world.recipe("check.require = ['speed']");
-    assert_eq!(gate(&world, "speed", ""), "failed: required, but no model is set");
-    assert!(gate(world.unlisted_gpu(), "device", "").starts_with("failed: required, but the GPU cannot be opened"));
-    assert_eq!(gate(world.gpu(STRIX_HALO), "device", ""), "failed: the build lists no GPU");
-    assert_eq!(gate(world.recipe("env.STANDIN_GPUS = 2"), "device", ""), "passed: ROCm0, ROCm1");
+    assert_eq!(
+        gate(&world, "speed", ""),
+        "failed: required, but no model is set"
+    );
+    assert!(
+        gate(world.unlisted_gpu(), "device", "")
+            .starts_with("failed: required, but the GPU cannot be opened")
+    );
+    assert_eq!(
+        gate(world.gpu(STRIX_HALO), "device", ""),
+        "failed: the build lists no GPU"
+    );
+    assert_eq!(
+        gate(world.recipe("env.STANDIN_GPUS = 2"), "device", ""),
+        "passed: ROCm0, ROCm1"
+    );
 }
 
 #[test]
 fn ops_passes_only_if_tests_ran_and_all_passed() {
     let world = scripted("env.STANDIN_GPUS = 1");
     for (does, expected) in [
-        ("[ $2 = ROCm0 ] && echo '  12/12 tests passed'", "passed: 36 tests on ROCm0"),
-        ("echo '1/1 backends passed'; echo OK", "failed: MUL_MAT on ROCm0: no test ran"),
-        ("echo '  0/0 tests passed'", "failed: MUL_MAT on ROCm0: no test ran"),
-        ("echo '  11/12 tests passed'; exit 1", "failed: MUL_MAT on ROCm0: only 11 of 12 tests passed"),
+        (
+            "[ $2 = ROCm0 ] && echo '  12/12 tests passed'",
+            "passed: 36 tests on ROCm0",
+        ),
+        (
+            "echo '1/1 backends passed'; echo OK",
+            "failed: MUL_MAT on ROCm0: no test ran",
+        ),
+        (
+            "echo '  0/0 tests passed'",
+            "failed: MUL_MAT on ROCm0: no test ran",
+        ),
+        (
+            "echo '  11/12 tests passed'; exit 1",
+            "failed: MUL_MAT on ROCm0: only 11 of 12 tests passed",
+        ),
         (
             "echo 'cudaMalloc failed: out of memory' >&2; echo '  11/12 tests passed'; exit 1",
             "failed: the GPU is out of memory; is a server running? (MUL_MAT on ROCm0: exit code 1: cudaMalloc failed: out of memory)",
         ),
-        ("kill -SEGV $$", "failed: MUL_MAT on ROCm0: crashed with signal 11"),
+        (
+            "kill -SEGV $$",
+            "failed: MUL_MAT on ROCm0: crashed with signal 11",
+        ),
     ] {
         write(world.path("does/test-backend-ops"), does);
         assert_eq!(gate(&world, "ops", ""), expected);
@@ -80,9 +125,13 @@ fn perplexity_catches_wrong_output() {
             "case $* in *'--device none'*) ppl=6.8;; *) ppl={on_gpu};; esac; echo \"[2]7.1,Final estimate: PPL = $ppl +/- 0.1\" >&2"
         );
         write(world.path("does/llama-perplexity"), does);
-        assert!(gate(&world, "perplexity", "").starts_with(status), "{on_gpu}");
+        assert!(
+            gate(&world, "perplexity", "").starts_with(status),
+            "{on_gpu}"
+        );
     }
-    let does = "case $* in *'--device none'*) kill -KILL $$;; esac; echo 'Final estimate: PPL = 6.8'";
+    let does =
+        "case $* in *'--device none'*) kill -KILL $$;; esac; echo 'Final estimate: PPL = 6.8'";
     write(world.path("does/llama-perplexity"), does);
     assert!(gate(&world, "perplexity", "").contains("smaller model"));
 
@@ -96,15 +145,29 @@ fn perplexity_catches_wrong_output() {
 
 #[test]
 fn a_stall_at_depth_is_a_time_out_and_model_arguments_are_passed_on() {
-    let world = scripted("check = { model = 'model.gguf', args = ['--n-cpu-moe', '22', '-fa', 'on', '--jinja'] }");
+    let world = scripted(
+        "check = { model = 'model.gguf', args = ['--n-cpu-moe', '22', '-fa', 'on', '--jinja'] }",
+    );
     let (arguments, pid) = (world.path("arguments"), world.path("pid"));
-    write(world.path("does/llama-bench"), format!("echo \"$*\" > {arguments:?}; echo $$ > {pid:?}; exec sleep 600"));
+    write(
+        world.path("does/llama-bench"),
+        format!("echo \"$*\" > {arguments:?}; echo $$ > {pid:?}; exec sleep 600"),
+    );
 
-    world.run("check --depth 64000 --timeout 2").exits(1).says("timed out after 2 s").says("does not take `--jinja`");
+    world
+        .run("check --depth 64000 --timeout 2")
+        .exits(1)
+        .says("timed out after 2 s")
+        .says("does not take `--jinja`");
 
-    assert!(read(&arguments).starts_with("--n-cpu-moe 22 -fa 1 -p") && read(&arguments).contains("-d 64000"));
+    assert!(
+        read(&arguments).starts_with("--n-cpu-moe 22 -fa 1 -p")
+            && read(&arguments).contains("-d 64000")
+    );
     wait_until("the program has ended", || !is_running(&read(&pid)));
-    world.run("check --gate speed --timeout 2 -- -ctk q8_0").exits(1);
+    world
+        .run("check --gate speed --timeout 2 -- -ctk q8_0")
+        .exits(1);
     assert!(read(&arguments).starts_with("-ctk q8_0 -fitt 1024 -p"));
 }
 
@@ -127,13 +190,31 @@ fn a_measured_loss_stands_when_the_earlier_build_then_crashes() {
 
 #[test]
 fn the_command_runs_in_the_builds_environment_between_the_hooks() {
-    let world = scripted("check = { before_check = 'echo before >> order', after_check = 'echo after >> order' }");
-    assert_eq!(gate(&world, "command", "--command 'llama-cli --features >> order'"), "passed: exit code 0");
-    assert_eq!(gate(&world, "command", "--command 'echo no; exit 3'"), "failed: the command: exit code 3: no");
+    let world = scripted(
+        "check = { before_check = 'echo before >> order', after_check = 'echo after >> order' }",
+    );
+    assert_eq!(
+        gate(
+            &world,
+            "command",
+            "--command 'llama-cli --features >> order'"
+        ),
+        "passed: exit code 0"
+    );
+    assert_eq!(
+        gate(&world, "command", "--command 'echo no; exit 3'"),
+        "failed: the command: exit code 3: no"
+    );
 
-    let child = world.command("check --command 'touch running; sleep 600'").start();
+    let child = world
+        .command("check --command 'touch running; sleep 600'")
+        .start();
     wait_until("the command runs", || world.path("box/running").exists());
-    rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::INT).unwrap();
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&child),
+        rustix::process::Signal::INT,
+    )
+    .unwrap();
     Run::from(child).exits(130);
 
     assert_eq!(
@@ -148,7 +229,13 @@ fn a_closed_terminal_is_an_interruption_except_under_nohup() {
     // The command's parent is rocbake's helper, and that one's parent is rocbake.
     let hang_up = "kill -HUP $(cut -d' ' -f4 /proc/$PPID/stat); sleep 1";
     for (disposition, code) in [("--default-signal=HUP", 130), ("--ignore-signal=HUP", 0)] {
-        let line = [disposition, env!("CARGO_BIN_EXE_rocbake"), "check", "--command", hang_up];
+        let line = [
+            disposition,
+            env!("CARGO_BIN_EXE_rocbake"),
+            "check",
+            "--command",
+            hang_up,
+        ];
         world.program("env").args(line).run().exits(code);
     }
     assert_eq!(read(world.path("box/restarts")).len(), 2);
@@ -162,7 +249,9 @@ fn compare_runs_each_side_on_its_device_in_turn() {
         echo '{"n_prompt": 0, "n_gen": 128, "n_depth": 0, "avg_ts": 30}'"#;
     write(world.path("does/llama-bench"), does);
 
-    let table = world.run("compare box:ROCm0 box:Vulkan0 --markdown --svg chart.svg").ok();
+    let table = world
+        .run("compare box:ROCm0 box:Vulkan0 --markdown --svg chart.svg")
+        .ok();
 
     table
         .says("| prompt | 0 | 100.0 ± 0.0 | 150.0 ± 0.0 | +50.0% |")
@@ -188,7 +277,10 @@ fn ops_fails_only_on_a_case_that_fails_twice_and_that_the_last_good_build_passes
         gate(&world, "ops", "")
     };
 
-    assert_eq!(judged("never"), "passed: 10 tests on ROCm0\npassed at the second try: ADD(a=1), ADD(a=2)");
+    assert_eq!(
+        judged("never"),
+        "passed: 10 tests on ROCm0\npassed at the second try: ADD(a=1), ADD(a=2)"
+    );
     assert!(judged("*a=2*").ends_with("the last good build does not pass them either: ADD(a=2)"));
     assert_eq!(
         judged(&format!("*{earlier}*) ;; *a=2*")),
@@ -201,34 +293,56 @@ fn ops_leaves_out_the_head_sizes_that_abort_on_rocwmma_alone() {
     let world = World::new();
     world.repo.git("reset -q --hard b10043");
     let world = scripted_in(world, "env.STANDIN_GPUS = 1");
-    write(world.path("does/test-backend-ops"), "echo \"$*\" >> calls; echo '1/1 tests passed'");
+    write(
+        world.path("does/test-backend-ops"),
+        "echo \"$*\" >> calls; echo '1/1 tests passed'",
+    );
     gate(&world, "ops", "");
     world.build("-p rocwmma");
     gate(&world, "ops", "");
 
     let all = "-b ROCm0 -o MUL_MAT\n-b ROCm0 -o MUL_MAT_ID\n-b ROCm0 -o FLASH_ATTN_EXT";
-    assert_eq!(read(world.path("box/calls")), format!("{all}\n{all} -p hsk=(64|128|256),\n"));
+    assert_eq!(
+        read(world.path("box/calls")),
+        format!("{all}\n{all} -p hsk=(64|128|256),\n")
+    );
 }
 
 #[test]
 fn every_back_end_is_judged() {
-    let world = listing(&["ROCm0", "ROCm1", "Vulkan0", "BLAS"], "check.model = 'model.gguf'");
-    write(world.path("does/test-backend-ops"), "echo '1/1 tests passed'");
-    let does = "case $* in *Vulkan0*) ppl=900;; *) ppl=6.8;; esac; echo \"Final estimate: PPL = $ppl\"";
+    let world = listing(
+        &["ROCm0", "ROCm1", "Vulkan0", "BLAS"],
+        "check.model = 'model.gguf'",
+    );
+    write(
+        world.path("does/test-backend-ops"),
+        "echo '1/1 tests passed'",
+    );
+    let does =
+        "case $* in *Vulkan0*) ppl=900;; *) ppl=6.8;; esac; echo \"Final estimate: PPL = $ppl\"";
     write(world.path("does/llama-perplexity"), does);
     let does = r#"case $* in *'-dev ROCm0/ROCm1'*) echo '{"n_prompt": 1, "n_gen": 0, "avg_ts": 1}';; *) exit 3;; esac"#;
     write(world.path("does/llama-bench"), does);
 
-    assert_eq!(gate(&world, "ops", ""), "passed: 9 tests on ROCm0, ROCm1, Vulkan0");
+    assert_eq!(
+        gate(&world, "ops", ""),
+        "passed: 9 tests on ROCm0, ROCm1, Vulkan0"
+    );
     assert!(gate(&world, "perplexity", "").starts_with("failed: Vulkan0: 900.00 on the GPU"));
-    assert_eq!(gate(&world, "speed", ""), "failed: Vulkan0: llama-bench: exit code 3");
+    assert_eq!(
+        gate(&world, "speed", ""),
+        "failed: Vulkan0: llama-bench: exit code 3"
+    );
 }
 
 #[test]
 fn vulkan_does_not_hide_that_hip_failed_to_load() {
     let world = listing(&["Vulkan0"], "");
     assert_eq!(gate(&world, "device", ""), "passed: Vulkan0");
-    assert_eq!(gate(world.gpu(STRIX_HALO), "device", ""), "failed: the build lists Vulkan0, but no ROCm device");
+    assert_eq!(
+        gate(world.gpu(STRIX_HALO), "device", ""),
+        "failed: the build lists Vulkan0, but no ROCm device"
+    );
 }
 
 #[test]
@@ -243,7 +357,11 @@ fn llama_bench_places_the_model_as_the_server_would() {
         ("-fitt 512,256 -p 64 -n 8", "-fitt 512 -p 64 -n 8"),
     ] {
         gate(&world, "speed", &format!("-- {given}"));
-        assert!(read(world.path("box/arguments")).starts_with(expected), "{}", read(world.path("box/arguments")));
+        assert!(
+            read(world.path("box/arguments")).starts_with(expected),
+            "{}",
+            read(world.path("box/arguments"))
+        );
     }
 }
 
@@ -251,17 +369,32 @@ fn llama_bench_places_the_model_as_the_server_would() {
 fn the_servers_own_flags_cost_one_line_and_its_context_is_a_hint() {
     let world = scripted("env.STANDIN_GPUS = 1\ncheck.model = 'model.gguf'");
 
-    let run = world.run("check -- --jinja --port 80 --host x -c 65536").says("`--depth 65536`");
+    let run = world
+        .run("check -- --jinja --port 80 --host x -c 65536")
+        .says("`--depth 65536`");
 
-    assert_eq!(run.says("`--host`, `--jinja`, `--port`").stderr.matches("--jinja").count(), 1);
+    assert_eq!(
+        run.says("`--host`, `--jinja`, `--port`")
+            .stderr
+            .matches("--jinja")
+            .count(),
+        1
+    );
 }
 
 #[test]
 fn the_cpus_run_gets_no_placement_and_its_failure_bans_nothing() {
-    let world = scripted("env.STANDIN_GPUS = 1\ncheck.model = 'model.gguf'\ncheck.gates = ['perplexity']");
-    let does =
-        |on_cpu| format!("case $* in *--log-disable*) exit;; {on_cpu}) exit 1;; esac; echo 'Final estimate: PPL = 7'");
-    write(world.path("does/llama-perplexity"), does("*-sm*none* | *-ngl*none*"));
+    let world =
+        scripted("env.STANDIN_GPUS = 1\ncheck.model = 'model.gguf'\ncheck.gates = ['perplexity']");
+    let does = |on_cpu| {
+        format!(
+            "case $* in *--log-disable*) exit;; {on_cpu}) exit 1;; esac; echo 'Final estimate: PPL = 7'"
+        )
+    };
+    write(
+        world.path("does/llama-perplexity"),
+        does("*-sm*none* | *-ngl*none*"),
+    );
     assert!(gate(&world, "perplexity", "-- -sm tensor -ngl 9 --log-disable").starts_with("passed"));
 
     write(world.path("does/llama-perplexity"), does("*none*"));

@@ -20,11 +20,19 @@ fn gc_keeps_what_rollback_and_the_locks_need() {
     let ids = [1, 2, 3].map(|step| advance(&world, step));
     assert!(world.json("list")[0]["size"].as_u64().unwrap() > 0);
 
-    assert!(world.json("gc --keep 0 --dry-run")["freed"].as_u64().unwrap() > 0);
+    assert!(
+        world.json("gc --keep 0 --dry-run")["freed"]
+            .as_u64()
+            .unwrap()
+            > 0
+    );
     assert_eq!(world.stored("builds").len(), 3);
     world.run("gc --keep 1").ok();
     assert_eq!(world.stored("builds"), sorted(&ids[1..]));
-    assert_eq!(["toolchains", "inputs/files", "cache/work"].map(|area| world.stored(area).len()), [2; 3]);
+    assert_eq!(
+        ["toolchains", "inputs/files", "cache/work"].map(|area| world.stored(area).len()),
+        [2; 3]
+    );
     world.run("rollback").ok();
     assert!(world.features().ends_with("width=2"));
 
@@ -34,7 +42,10 @@ fn gc_keeps_what_rollback_and_the_locks_need() {
     world.mirror.remove(&tarball_name("12.0.0"));
     world.run("gc --keep 0").ok();
     std::fs::remove_dir_all(world.store.join("toolchains")).unwrap();
-    assert_eq!(world.json("build --offline")["toolchain"]["version"], "12.0.0");
+    assert_eq!(
+        world.json("build --offline")["toolchain"]["version"],
+        "12.0.0"
+    );
 }
 
 #[test]
@@ -43,15 +54,24 @@ fn gc_keeps_what_a_running_program_uses() {
     let wait = "#include <cstdlib>\n#include <unistd.h>\nstatic int slept = getenv(\"SERVE\") ? sleep(120) : 0;";
     world.repo.append("cli.cpp", wait);
     let old = advance(&world, 1);
-    let mut server = world.program(world.store.join("current/bin/llama-cli")).env("SERVE", "1").start();
+    let mut server = world
+        .program(world.store.join("current/bin/llama-cli"))
+        .env("SERVE", "1")
+        .start();
     let new = advance(&world, 2);
 
     world.unprivileged("gc --keep 0").run().ok();
-    assert_eq!((world.stored("builds"), world.stored("toolchains").len()), (sorted(&[old, new.clone()]), 2));
+    assert_eq!(
+        (world.stored("builds"), world.stored("toolchains").len()),
+        (sorted(&[old, new.clone()]), 2)
+    );
 
     server.kill().and_then(|()| server.wait()).unwrap();
     world.run("gc --keep 0").ok();
-    assert_eq!((world.stored("builds"), world.stored("toolchains").len()), (vec![new], 1));
+    assert_eq!(
+        (world.stored("builds"), world.stored("toolchains").len()),
+        (vec![new], 1)
+    );
 }
 
 #[test]
@@ -62,18 +82,29 @@ fn a_trial_is_kept_until_it_is_forgotten() {
     world.build("--rocm 11");
     world.run("gc --keep 0").ok().says("nothing to remove");
 
-    world.run("gc --forget box").exits(1).says("is the current build");
+    world
+        .run("gc --forget box")
+        .exits(1)
+        .says("is the current build");
     world.run("gc --forget box@rocm-11").ok();
 
-    assert_eq!((world.stored("builds"), world.stored("toolchains").len()), (vec![current], 1));
+    assert_eq!(
+        (world.stored("builds"), world.stored("toolchains").len()),
+        (vec![current], 1)
+    );
     assert_eq!(world.stored("variants"), ["box", "box.env"]);
 }
 
 #[test]
 fn neither_the_users_own_files_nor_the_build_of_a_lost_state_are_removed() {
     let world = World::new();
-    let own =
-        ["tmp/notes", "logs/server.log", "builds/mine/file", "toolchains/gcc/file"].map(|it| world.store.join(it));
+    let own = [
+        "tmp/notes",
+        "logs/server.log",
+        "builds/mine/file",
+        "toolchains/gcc/file",
+    ]
+    .map(|it| world.store.join(it));
     own.iter().for_each(|file| write(file, "mine"));
     world.build("");
     std::fs::remove_file(world.store.join("state.json")).unwrap();

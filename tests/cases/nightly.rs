@@ -21,12 +21,28 @@ fn started(check: &str) -> (World, String) {
 /// Runs a night that must have this outcome, and gives what it said.
 #[track_caller]
 pub fn night(world: &World, flags: &str, outcome: &str) -> Run {
-    let before = (world.lock(), world.link("current"), world.link("variants/box"));
-    let run =
-        world.run(&format!("nightly --json {flags}")).exits((!matches!(outcome, "promoted" | "unchanged")).into());
+    let before = (
+        world.lock(),
+        world.link("current"),
+        world.link("variants/box"),
+    );
+    let run = world
+        .run(&format!("nightly --json {flags}"))
+        .exits((!matches!(outcome, "promoted" | "unchanged")).into());
     assert_eq!(each(&run.json(), "outcome"), [outcome], "{}", run.output());
-    let after = (world.lock(), world.link("current"), world.link("variants/box"));
-    assert_eq!([before.0 != after.0, before.1 != after.1, before.2 != after.2], [outcome == "promoted"; 3]);
+    let after = (
+        world.lock(),
+        world.link("current"),
+        world.link("variants/box"),
+    );
+    assert_eq!(
+        [
+            before.0 != after.0,
+            before.1 != after.1,
+            before.2 != after.2
+        ],
+        [outcome == "promoted"; 3]
+    );
     run
 }
 
@@ -37,31 +53,48 @@ fn only_a_good_update_moves_anything_and_a_bad_one_is_not_tried_twice() {
 
     world.repo.width("oops").release("b12111");
     night(&world, "", "failed").says("'oops' was not declared");
-    night(&world, "", "unchanged").says("not tried again").never_says("Compiling");
+    night(&world, "", "unchanged")
+        .says("not tried again")
+        .never_says("Compiling");
     world.repo.width(13).release("b12112");
     night(&world, "", "held");
     night(&world, "--retry", "held");
     world.repo.width(14).release("b12113");
     night(&world, "--only rocm", "unchanged");
     night(&world, "", "promoted");
-    world.mirror.put(&tarball_name("11.0.0a20990102"), &Tarball::rocm("x").pack()[..9000]);
+    world.mirror.put(
+        &tarball_name("11.0.0a20990102"),
+        &Tarball::rocm("x").pack()[..9000],
+    );
     night(&world, "", "failed").says("cut short");
 
     assert!(world.features().ends_with("width=14"));
-    assert_eq!(read(world.path("box/hooks")), "failed\nheld\nheld\npromoted\nfailed\n");
+    assert_eq!(
+        read(world.path("box/hooks")),
+        "failed\nheld\nheld\npromoted\nfailed\n"
+    );
     assert_eq!(world.json("nightly --history").as_array().unwrap().len(), 8);
 }
 
 #[test]
 fn a_new_source_is_tried_on_the_last_good_toolchain() {
     let (world, _) = started("");
-    world.mirror.put(&tarball_name("11.0.0a20990102"), Tarball::rocm("x").file("bad", "").pack());
+    world.mirror.put(
+        &tarball_name("11.0.0a20990102"),
+        Tarball::rocm("x").file("bad", "").pack(),
+    );
     world.repo.width(14).release("b12111");
 
     night(&world, "", "promoted").says("last good toolchain");
 
     let shown = world.json("show");
-    assert_eq!((text(&shown["source"]["ref"]), text(&shown["toolchain"]["version"])), ("b12111", "11.0.0a20990101"));
+    assert_eq!(
+        (
+            text(&shown["source"]["ref"]),
+            text(&shown["toolchain"]["version"])
+        ),
+        ("b12111", "11.0.0a20990101")
+    );
     night(&world, "", "unchanged");
 }
 
@@ -81,13 +114,19 @@ fn what_the_user_rolled_back_from_stays_away() {
 fn a_missing_model_a_busy_gpu_or_a_network_fault_is_tried_again() {
     let (world, _) = started("after_check = 'touch restarted'");
     world.repo.width(14).release("b12111");
-    let busy = "--command 'test -e restarted || { echo cudaMalloc failed: out of memory; exit 1; }'";
+    let busy =
+        "--command 'test -e restarted || { echo cudaMalloc failed: out of memory; exit 1; }'";
     night(&world, "--model unmounted.gguf", "deferred").says("does not exist");
     night(&world, busy, "deferred");
     night(&world, busy, "promoted").never_says("Compiling");
 
     world.offer("11.0.0a20990102");
-    world.config("download.retries = 0").mirror.site().faults.push_back(Fault::Status(503));
+    world
+        .config("download.retries = 0")
+        .mirror
+        .site()
+        .faults
+        .push_back(Fault::Status(503));
     night(&world, "", "failed");
     night(&world, "", "promoted");
 }
@@ -95,12 +134,18 @@ fn a_missing_model_a_busy_gpu_or_a_network_fault_is_tried_again() {
 #[test]
 fn each_variant_is_judged_on_its_own_and_old_builds_are_pruned() {
     let (world, first) = started("");
-    write(world.path("box/profiles/strict.toml"), "cmake.CMAKE_CXX_FLAGS = '-O1'\ncheck.command = 'false'");
+    write(
+        world.path("box/profiles/strict.toml"),
+        "cmake.CMAKE_CXX_FLAGS = '-O1'\ncheck.command = 'false'",
+    );
     let strict = world.build("-p strict");
 
     for tag in ["b12111", "b12112"] {
         world.repo.release(tag);
-        let nights = world.run("nightly --json --keep 0 box+strict missing.toml box").exits(1).json();
+        let nights = world
+            .run("nightly --json --keep 0 box+strict missing.toml box")
+            .exits(1)
+            .json();
         assert_eq!(each(&nights, "outcome"), ["held", "failed", "promoted"]);
         assert_eq!(
             (world.link("current"), json!(world.link("variants/box"))),
@@ -115,7 +160,10 @@ fn each_variant_is_judged_on_its_own_and_old_builds_are_pruned() {
 fn a_server_that_has_lost_its_web_page_is_not_promoted() {
     let world = World::new();
     let page = Tarball::default().file("index.html", "the page").pack();
-    world.repo.write("scripts/ui-assets.cmake", "").release("b12111");
+    world
+        .repo
+        .write("scripts/ui-assets.cmake", "")
+        .release("b12111");
     world.mirror.put("ui/b12111/dist.tar.gz", &*page);
     world.recipe("source.ref = 'nightly'").build("");
 
@@ -124,7 +172,13 @@ fn a_server_that_has_lost_its_web_page_is_not_promoted() {
     world.mirror.put("ui/b12112/dist.tar.gz", &*page);
     night(&world, "", "promoted");
 
-    world.repo.append("CMakeLists.txt", "message(WARNING \"UI: no assets available\")").release("b12113");
+    world
+        .repo
+        .append(
+            "CMakeLists.txt",
+            "message(WARNING \"UI: no assets available\")",
+        )
+        .release("b12113");
     world.mirror.put("ui/b12113/dist.tar.gz", &*page);
     night(&world, "", "deferred").says("has no web page");
 }

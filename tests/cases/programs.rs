@@ -5,12 +5,21 @@ use crate::support::*;
 const PROGRAMS: &str = "/testbed/programs/bin";
 const MODEL: &str = "/testbed/programs/tiny.gguf";
 /// ggml leaves out a software device unless it is asked for. Its shaders are compiled once for all tests.
-const ON_LLVMPIPE: &str = "env = { GGML_VK_VISIBLE_DEVICES = 0, MESA_SHADER_CACHE_DIR = '/testbed/shaders' }";
+const ON_LLVMPIPE: &str =
+    "env = { GGML_VK_VISIBLE_DEVICES = 0, MESA_SHADER_CACHE_DIR = '/testbed/shaders' }";
 
 /// Releases a source whose programs are the real ones. Those named in `planted` first run a shell line.
 fn release(world: &World, tag: &str, planted: &[(&str, &str)]) {
-    for name in ["llama-cli", "llama-bench", "llama-perplexity", "test-backend-ops"] {
-        let line = planted.iter().find(|(program, _)| *program == name).map_or("", |(_, line)| line);
+    for name in [
+        "llama-cli",
+        "llama-bench",
+        "llama-perplexity",
+        "test-backend-ops",
+    ] {
+        let line = planted
+            .iter()
+            .find(|(program, _)| *program == name)
+            .map_or("", |(_, line)| line);
         let body = format!("PATH=/usr/bin:/bin\n{line}\nexec {PROGRAMS}/{name} \"$@\"");
         match name {
             "llama-cli" => world.repo.replace_cli(&body),
@@ -24,7 +33,9 @@ fn started(env: &str, arguments: &str) -> World {
     let world = World::new();
     release(&world, "v1.0.0", &[]);
     let arguments = Vec::from_iter(arguments.split(' '));
-    let check = format!("model = '{MODEL}'\nargs = {arguments:?}\nops = ['SCALE']\nperplexity_tolerance = 1");
+    let check = format!(
+        "model = '{MODEL}'\nargs = {arguments:?}\nops = ['SCALE']\nperplexity_tolerance = 1"
+    );
     world.recipe(&format!("{env}\n[check]\n{check}")).build("");
     world
 }
@@ -38,13 +49,19 @@ fi"#;
 #[test]
 #[ignore = "needs the testbed: run tests/testbed/test"]
 fn a_good_build_passes_on_llvmpipe() {
-    let world = started(ON_LLVMPIPE, "-fa on --no-mmap --gpu-layers all -cmoe --jinja --no-mmproj --log-disable");
+    let world = started(
+        ON_LLVMPIPE,
+        "-fa on --no-mmap --gpu-layers all -cmoe --jinja --no-mmproj --log-disable",
+    );
 
     let gates = &world.json("check --gate device,ops,perplexity")["gates"];
 
     assert_eq!(each(gates, "status"), ["passed"; 3], "{gates}");
     assert_eq!(gates[0]["detail"], "Vulkan0");
-    assert!(text(&gates[1]["detail"]).ends_with("tests on Vulkan0"), "{gates}");
+    assert!(
+        text(&gates[1]["detail"]).ends_with("tests on Vulkan0"),
+        "{gates}"
+    );
 }
 
 #[test]
@@ -61,14 +78,27 @@ fn planted_wrong_results_on_llvmpipe_are_held() {
     let wrong_kernel = format!("export LD_PRELOAD={spoiler:?}");
     let wrong_model = r#"case $* in *'--device none'* | --help | --version) ;;
         *) set -- "$@" --override-kv llama.attention.layer_norm_rms_epsilon=float:100;; esac"#;
-    release(&world, "v1.1.0", &[("test-backend-ops", &wrong_kernel), ("llama-perplexity", wrong_model)]);
+    release(
+        &world,
+        "v1.1.0",
+        &[
+            ("test-backend-ops", &wrong_kernel),
+            ("llama-perplexity", wrong_model),
+        ],
+    );
 
-    let night = &world.run("nightly --json --gate ops,perplexity").exits(1).json()[0];
+    let night = &world
+        .run("nightly --json --gate ops,perplexity")
+        .exits(1)
+        .json()[0];
 
     assert_eq!(night["outcome"], "held");
     assert_eq!(each(&night["gates"], "status"), ["failed"; 2]);
     let details = each(&night["gates"], "detail");
-    assert!(details[0].contains("these failed twice: SCALE(") && details[1].contains("apart"), "{night}");
+    assert!(
+        details[0].contains("these failed twice: SCALE(") && details[1].contains("apart"),
+        "{night}"
+    );
 }
 
 #[test]
@@ -80,7 +110,10 @@ fn llama_bench_takes_what_people_give_the_server() {
         "-fa on --no-mmap -nkvo --gpu-layers all -cmoe -ot a=CPU,b=CPU -ctk q8_0",
     ] {
         let gates = &world.json(&format!("check --gate speed -- -t 1 {arguments}"))["gates"];
-        assert!(text(&gates[0]["detail"]).contains("generation at depth 0"), "{gates}");
+        assert!(
+            text(&gates[0]["detail"]).contains("generation at depth 0"),
+            "{gates}"
+        );
     }
 }
 
@@ -88,16 +121,27 @@ fn llama_bench_takes_what_people_give_the_server() {
 #[ignore = "needs the testbed: run tests/testbed/test"]
 fn a_real_slowdown_is_held_and_compare_shows_it() {
     let world = started("", "-t 1 -p 512");
-    world.run("check --gate speed --require speed --against box").ok().says("passed  speed");
+    world
+        .run("check --gate speed --require speed --against box")
+        .ok()
+        .says("passed  speed");
     release(&world, "v1.1.0", &[("llama-bench", STEALS_THE_CPU)]);
 
     let night = &world.run("nightly --json --gate speed").exits(1).json()[0];
     assert_eq!(night["outcome"], "held", "{night}");
 
-    let compared = world.json(&format!("compare box {} --depth 0,256 --rounds 5", text(&night["id"])));
+    let compared = world.json(&format!(
+        "compare box {} --depth 0,256 --rounds 5",
+        text(&night["id"])
+    ));
     let results = compared["results"].as_array().unwrap();
     assert_eq!(results.len(), 4);
-    let is_clear_loss = |result: &Value| result["tie"] == false && result["change"].as_f64().unwrap() < -0.3;
+    let is_clear_loss =
+        |result: &Value| result["tie"] == false && result["change"].as_f64().unwrap() < -0.3;
     assert!(results.iter().any(is_clear_loss), "{compared}");
-    assert!(compared["differences"].to_string().contains("v1.0.0 -> v1.1.0"));
+    assert!(
+        compared["differences"]
+            .to_string()
+            .contains("v1.0.0 -> v1.1.0")
+    );
 }

@@ -13,7 +13,10 @@ use crate::support::*;
 static TARBALL: LazyLock<Arc<Vec<u8>>> = LazyLock::new(|| tarball_in("/testbed/mirror"));
 
 fn tarball_in(mirror: &str) -> Arc<Vec<u8>> {
-    Arc::new(std::fs::read(Path::new(mirror).join(tarball_name("6.4.4"))).expect("run tests/testbed/test"))
+    Arc::new(
+        std::fs::read(Path::new(mirror).join(tarball_name("6.4.4")))
+            .expect("run tests/testbed/test"),
+    )
 }
 
 /// The plain tree has no configuration beside its compiler, like older tarballs.
@@ -57,9 +60,16 @@ macro_rules! testbed_tests {
 fn a_user_with_a_stale_shell_and_a_spoilt_system_gets_a_build() {
     let _alone = ROOT.write().unwrap_or_else(PoisonError::into_inner);
     let world = real();
-    let spoilt = ["/usr/include/hip", "/usr/lib/gcc/x86_64-linux-gnu/98", "/usr/lib/gcc/x86_64-linux-gnu/99"];
+    let spoilt = [
+        "/usr/include/hip",
+        "/usr/lib/gcc/x86_64-linux-gnu/98",
+        "/usr/lib/gcc/x86_64-linux-gnu/99",
+    ];
     std::fs::create_dir_all(spoilt[2]).unwrap();
-    write("/usr/include/hip/hip_runtime.h", "#error the distribution's old HIP");
+    write(
+        "/usr/include/hip/hip_runtime.h",
+        "#error the distribution's old HIP",
+    );
     write("/usr/lib/gcc/x86_64-linux-gnu/98/crtbegin.o", "");
     let stale = [
         ("HIP_PATH", "/opt/rocm/hip"),
@@ -72,7 +82,9 @@ fn a_user_with_a_stale_shell_and_a_spoilt_system_gets_a_build() {
     let built = world.unprivileged("build").envs(stale).run();
     by_hand(&world, &[]);
     let with_wrong_gcc = read(world.path("box/log"));
-    spoilt[1..].iter().for_each(|folder| std::fs::remove_dir_all(folder).unwrap());
+    spoilt[1..]
+        .iter()
+        .for_each(|folder| std::fs::remove_dir_all(folder).unwrap());
     let shadowed = by_hand(&world, &[]);
     std::fs::remove_dir_all(spoilt[0]).unwrap();
 
@@ -89,13 +101,31 @@ fn by_hand(world: &World, changed: &[(&str, &str)]) -> Vec<String> {
     let recipe = r#"rm -rf b && { cmake -S ../llama.cpp -B b -G Ninja -DGGML_HIP=ON -DGPU_TARGETS=gfx1151 &&
         cmake --build b && b/bin/llama-cli --list-devices; } > log 2>&1"#;
     let rocm = world.path("rocm");
-    let _ = std::os::unix::fs::symlink(world.store.join("toolchains").join(&world.stored("toolchains")[0]), &rocm);
+    let _ = std::os::unix::fs::symlink(
+        world
+            .store
+            .join("toolchains")
+            .join(&world.stored("toolchains")[0]),
+        &rocm,
+    );
     let mut shell = world.program("sh");
-    shell.args(["-c", recipe]).env("ROCM_PATH", &rocm).env("HIP_PATH", &rocm).env("HIP_PLATFORM", "amd");
-    shell.env("HIPCXX", rocm.join("llvm/bin/clang")).env("HIP_DEVICE_LIB_PATH", rocm.join("lib/llvm/amdgcn/bitcode"));
+    shell
+        .args(["-c", recipe])
+        .env("ROCM_PATH", &rocm)
+        .env("HIP_PATH", &rocm)
+        .env("HIP_PLATFORM", "amd");
+    shell
+        .env("HIPCXX", rocm.join("llvm/bin/clang"))
+        .env("HIP_DEVICE_LIB_PATH", rocm.join("lib/llvm/amdgcn/bitcode"));
     shell.env("PATH", format!("{}:/usr/bin", rocm.join("bin").display()));
-    shell.env("LD_LIBRARY_PATH", rocm.join("lib")).envs(changed.iter().copied()).run();
-    each(&world.json("explain log")["findings"], "id").into_iter().map(str::to_owned).collect()
+    shell
+        .env("LD_LIBRARY_PATH", rocm.join("lib"))
+        .envs(changed.iter().copied())
+        .run();
+    each(&world.json("explain log")["findings"], "id")
+        .into_iter()
+        .map(str::to_owned)
+        .collect()
 }
 
 /// The hashes of the current build's files, computed here.

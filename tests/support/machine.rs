@@ -15,9 +15,19 @@ impl World {
     }
 
     pub(super) fn without_gpu(&self) {
-        self.system(&format!("{NODES}/0/properties"), "cpu_cores_count 32\nsimd_count 0\ngfx_target_version 0\n");
-        self.system("etc/os-release", "PRETTY_NAME=\"Ubuntu 25.10\"\nID=ubuntu\nID_LIKE=debian\n");
-        self.system("proc/meminfo", "MemTotal: 134217728 kB\nMemAvailable: 100000000 kB\n").kernel("6.18.4");
+        self.system(
+            &format!("{NODES}/0/properties"),
+            "cpu_cores_count 32\nsimd_count 0\ngfx_target_version 0\n",
+        );
+        self.system(
+            "etc/os-release",
+            "PRETTY_NAME=\"Ubuntu 25.10\"\nID=ubuntu\nID_LIKE=debian\n",
+        );
+        self.system(
+            "proc/meminfo",
+            "MemTotal: 134217728 kB\nMemAvailable: 100000000 kB\n",
+        )
+        .kernel("6.18.4");
     }
 
     pub fn kernel(&self, release: &str) -> &Self {
@@ -27,7 +37,8 @@ impl World {
     /// Adds a GPU that only the PCI bus shows, as in a container that was not given the devices.
     pub fn unlisted_gpu(&self) -> &Self {
         let device = "sys/bus/pci/devices/0000:c2:00.0";
-        self.system(&format!("{device}/vendor"), "0x1002\n").system(&format!("{device}/class"), "0x038000\n")
+        self.system(&format!("{device}/vendor"), "0x1002\n")
+            .system(&format!("{device}/class"), "0x038000\n")
     }
 
     /// Puts a g++ into `~/bin` that finds these headers and no others. It serves for `plan`, not for compiling.
@@ -37,7 +48,10 @@ impl World {
         for (name, content) in headers {
             write(folder.join(name), content);
         }
-        script(self.path("bin/g++"), &format!("exec /usr/bin/g++ -nostdinc -isystem {folder:?} \"$@\""));
+        script(
+            self.path("bin/g++"),
+            &format!("exec /usr/bin/g++ -nostdinc -isystem {folder:?} \"$@\""),
+        );
         self
     }
 
@@ -45,14 +59,21 @@ impl World {
     pub fn gpu(&self, version: u32) -> &Self {
         let node = names_in(self.path("sysroot").join(NODES)).len();
         let (minor, properties) = (127 + node, format!("{NODES}/{node}/properties"));
-        self.system(&properties, format!("simd_count 80\ngfx_target_version {version}\ndrm_render_minor {minor}\n"));
+        self.system(
+            &properties,
+            format!("simd_count 80\ngfx_target_version {version}\ndrm_render_minor {minor}\n"),
+        );
         for (file, value) in [
             ("mem_info_vram_total", "536870912"),
             ("mem_info_gtt_total", "120259084288"),
             ("fw_version/mes_fw_version", "0x00000086"),
         ] {
-            self.system(&format!("sys/class/drm/renderD{minor}/device/{file}"), value);
+            self.system(
+                &format!("sys/class/drm/renderD{minor}/device/{file}"),
+                value,
+            );
         }
-        self.system("dev/kfd", "").system(&format!("dev/dri/renderD{minor}"), "")
+        self.system("dev/kfd", "")
+            .system(&format!("dev/dri/renderD{minor}"), "")
     }
 }

@@ -37,10 +37,16 @@ pub struct Mirror {
 impl Mirror {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mirror = Self { url: format!("http://{}/", listener.local_addr().unwrap()), site: Arc::default() };
+        let mirror = Self {
+            url: format!("http://{}/", listener.local_addr().unwrap()),
+            site: Arc::default(),
+        };
         let site = Arc::downgrade(&mirror.site);
         std::thread::spawn(move || {
-            for (stream, site) in listener.incoming().map_while(|stream| Some((stream.ok()?, site.upgrade()?))) {
+            for (stream, site) in listener
+                .incoming()
+                .map_while(|stream| Some((stream.ok()?, site.upgrade()?)))
+            {
                 std::thread::spawn(move || answer(stream, &site));
             }
         });
@@ -79,20 +85,40 @@ impl Site {
 
     fn find(&self, path: &str) -> Option<(Arc<Vec<u8>>, usize)> {
         let bare = path.split('?').next()?;
-        let file = [path, bare, &format!("{bare}index.html")].iter().find_map(|path| self.files.get(*path)).cloned();
+        let file = [path, bare, &format!("{bare}index.html")]
+            .iter()
+            .find_map(|path| self.files.get(*path))
+            .cloned();
         file.or_else(|| {
-            let names = self.files.keys().filter_map(|name| name.strip_prefix(bare)).filter(|name| !name.contains('/'));
-            let files: Vec<_> = names.map(|name| serde_json::json!({ "name": name, "mtime": 1.0 })).collect();
-            let page = format!("<html><script>const files = {};</script></html>", serde_json::json!(files));
+            let names = self
+                .files
+                .keys()
+                .filter_map(|name| name.strip_prefix(bare))
+                .filter(|name| !name.contains('/'));
+            let files: Vec<_> = names
+                .map(|name| serde_json::json!({ "name": name, "mtime": 1.0 }))
+                .collect();
+            let page = format!(
+                "<html><script>const files = {};</script></html>",
+                serde_json::json!(files)
+            );
             (bare.is_empty() || bare.ends_with('/')).then(|| (Arc::new(page.into()), 0))
         })
     }
 }
 
 fn answer(mut stream: TcpStream, site: &Mutex<Site>) -> io::Result<()> {
-    let lines: Vec<_> =
-        BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let [method, target, _] = lines.first().map_or("", String::as_str).split(' ').collect::<Vec<_>>()[..] else {
+    let lines: Vec<_> = BufReader::new(&stream)
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
+    let [method, target, _] = lines
+        .first()
+        .map_or("", String::as_str)
+        .split(' ')
+        .collect::<Vec<_>>()[..]
+    else {
         return Ok(());
     };
     // A proxy is asked for the whole URL.
@@ -106,9 +132,16 @@ fn answer(mut stream: TcpStream, site: &Mutex<Site>) -> io::Result<()> {
 
     let mut guard = site.lock().unwrap();
     guard.requests.push(lines.join("\n"));
-    let fault = if is_tarball { guard.faults.pop_front() } else { None };
+    let fault = if is_tarball {
+        guard.faults.pop_front()
+    } else {
+        None
+    };
     let refuse = |stream: &mut TcpStream, code| {
-        write!(stream, "HTTP/1.1 {code} No\r\nRetry-After: 0\r\nConnection: close\r\n\r\n")
+        write!(
+            stream,
+            "HTTP/1.1 {code} No\r\nRetry-After: 0\r\nConnection: close\r\n\r\n"
+        )
     };
     let (content, edition) = match (guard.find(&path), &fault) {
         (_, Some(Fault::Status(code))) => return refuse(&mut stream, *code),
@@ -120,17 +153,27 @@ fn answer(mut stream: TcpStream, site: &Mutex<Site>) -> io::Result<()> {
         .find_map(|line| line.strip_prefix("range: bytes=")?.split_once('-'))
         .filter(|_| !guard.ignores_ranges);
     let (start, end) = range.map_or((0, content.len()), |(from, to)| {
-        (from.parse().unwrap(), to.parse().map_or(content.len(), |to: usize| to + 1))
+        (
+            from.parse().unwrap(),
+            to.parse().map_or(content.len(), |to: usize| to + 1),
+        )
     });
     let mut head = format!(
         "HTTP/1.1 {} OK\r\nConnection: close\r\nETag: \"{edition}\"\r\n",
         if range.is_some() { 206 } else { 200 }
     );
     if !guard.hides_length {
-        head += &format!("Accept-Ranges: bytes\r\nContent-Length: {}\r\n", end - start);
+        head += &format!(
+            "Accept-Ranges: bytes\r\nContent-Length: {}\r\n",
+            end - start
+        );
     }
     if range.is_some() {
-        head += &format!("Content-Range: bytes {start}-{}/{}\r\n", end - 1, content.len());
+        head += &format!(
+            "Content-Range: bytes {start}-{}/{}\r\n",
+            end - 1,
+            content.len()
+        );
     }
     let sent = match &fault {
         Some(Fault::DropAfter(bytes) | Fault::StallAfter(bytes)) => *bytes,

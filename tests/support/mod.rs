@@ -19,7 +19,9 @@ pub use tarball::Tarball;
 pub use world::{STABLE, World, tarball_name};
 
 pub fn fixture(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests")
+        .join(path)
 }
 
 pub fn write(path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
@@ -31,16 +33,26 @@ pub fn script(path: impl AsRef<Path>, body: &str) {
     // Written by a child: a file that this process has open for writing, even in a fork, cannot be run.
     std::fs::create_dir_all(path.as_ref().parent().unwrap()).unwrap();
     let line = r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod 755 "$0""#;
-    std::process::Command::new("/bin/sh").args(["-c", line]).arg(path.as_ref()).arg(body).run().ok();
+    std::process::Command::new("/bin/sh")
+        .args(["-c", line])
+        .arg(path.as_ref())
+        .arg(body)
+        .run()
+        .ok();
 }
 
 pub fn read(path: impl AsRef<Path>) -> String {
-    String::from_utf8_lossy(&std::fs::read(&path).unwrap_or_else(|_| panic!("no {:?}", path.as_ref()))).into_owned()
+    String::from_utf8_lossy(
+        &std::fs::read(&path).unwrap_or_else(|_| panic!("no {:?}", path.as_ref())),
+    )
+    .into_owned()
 }
 
 pub fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
     let entries = std::fs::read_dir(folder).into_iter().flatten();
-    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> = entries
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
     names.sort();
     names
 }
@@ -51,7 +63,12 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
 
 /// One field of each item of a JSON array.
 pub fn each<'a>(array: &'a Value, key: &str) -> Vec<&'a str> {
-    array.as_array().unwrap().iter().map(|item| item[key].as_str().unwrap()).collect()
+    array
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item[key].as_str().unwrap())
+        .collect()
 }
 
 pub fn text(value: &Value) -> &str {
@@ -62,11 +79,15 @@ pub fn text(value: &Value) -> &str {
 pub fn wait_until(what: &str, condition: impl Fn() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(120),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
 pub fn is_running(pid: &str) -> bool {
-    std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|stat| !stat.contains(") Z"))
+    std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()))
+        .is_ok_and(|stat| !stat.contains(") Z"))
 }

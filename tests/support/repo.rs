@@ -17,7 +17,11 @@ impl Repo {
     /// The testbed's slim source: `b10043` has the rocWMMA option, and `b12110`, which is also `v0.9.0`, does not.
     pub fn slim(path: &Path) -> Self {
         let repo = Self::init(path);
-        Command::new("cp").arg("-rT").args([&fixture("testbed/slim"), path]).run().ok();
+        Command::new("cp")
+            .arg("-rT")
+            .args([&fixture("testbed/slim"), path])
+            .run()
+            .ok();
         repo.release("b10043");
         for file in ["ggml/CMakeLists.txt", "ggml/src/ggml-hip/CMakeLists.txt"] {
             repo.write(
@@ -35,9 +39,14 @@ impl Repo {
 
     pub fn git(&self, line: &str) -> String {
         let mut git = Command::new("git");
-        git.args(["-c", "user.name=test", "-c", "user.email=test@example.invalid"])
-            .args(line.split(' '))
-            .current_dir(&self.0);
+        git.args([
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.invalid",
+        ])
+        .args(line.split(' '))
+        .current_dir(&self.0);
         git.env("GIT_CONFIG_GLOBAL", "/dev/null")
             .envs(["AUTHOR", "COMMITTER"].map(|who| (format!("GIT_{who}_DATE"), "@1784000000")));
         git.run().ok().stdout.trim().to_owned()
@@ -56,19 +65,31 @@ impl Repo {
     pub fn width(&self, width: impl std::fmt::Display) -> &Self {
         let file = "ggml/src/ggml-cuda/common.cuh";
         let text = read(self.0.join(file));
-        let old = text.lines().find(|line| line.starts_with("constexpr int WIDTH")).unwrap();
-        self.write(file, &text.replace(old, &format!("constexpr int WIDTH = {width};")))
+        let old = text
+            .lines()
+            .find(|line| line.starts_with("constexpr int WIDTH"))
+            .unwrap();
+        self.write(
+            file,
+            &text.replace(old, &format!("constexpr int WIDTH = {width};")),
+        )
     }
 
     /// Makes the build hold a shell script as one of its programs.
     pub fn program(&self, name: &str, body: &str) -> &Self {
         script(self.0.join("programs").join(name), body);
-        self.append("CMakeLists.txt", &format!("file(COPY programs/{name} DESTINATION ${{CMAKE_BINARY_DIR}}/bin)"))
+        self.append(
+            "CMakeLists.txt",
+            &format!("file(COPY programs/{name} DESTINATION ${{CMAKE_BINARY_DIR}}/bin)"),
+        )
     }
 
     /// Puts a shell script in place of the compiled llama-cli.
     pub fn replace_cli(&self, body: &str) -> &Self {
-        self.append("CMakeLists.txt", "set_property(TARGET llama-cli PROPERTY OUTPUT_NAME slim-cli)");
+        self.append(
+            "CMakeLists.txt",
+            "set_property(TARGET llama-cli PROPERTY OUTPUT_NAME slim-cli)",
+        );
         self.program("llama-cli", body)
     }
 

@@ -20,15 +20,26 @@ pub trait Runs {
 
 impl Runs for Command {
     fn start(&mut self) -> Child {
-        self.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap_or_else(|error| panic!("{self:?}: {error}"))
+        self.stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap_or_else(|error| panic!("{self:?}: {error}"))
     }
 }
 
 impl From<Child> for Run {
     fn from(child: Child) -> Self {
-        let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = child.wait_with_output().unwrap();
         let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
-        Self { code: status.code(), stdout: text(stdout), stderr: text(stderr) }
+        Self {
+            code: status.code(),
+            stdout: text(stdout),
+            stderr: text(stderr),
+        }
     }
 }
 
@@ -50,18 +61,27 @@ impl Run {
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.output().contains(text), "`{text}` is not in:\n{}", self.output());
+        assert!(
+            self.output().contains(text),
+            "`{text}` is not in:\n{}",
+            self.output()
+        );
         self
     }
 
     #[track_caller]
     pub fn never_says(self, text: &str) -> Self {
-        assert!(!self.output().contains(text), "`{text}` is in:\n{}", self.output());
+        assert!(
+            !self.output().contains(text),
+            "`{text}` is in:\n{}",
+            self.output()
+        );
         self
     }
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not one JSON document:\n{}", self.output()))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|_| panic!("not one JSON document:\n{}", self.output()))
     }
 }

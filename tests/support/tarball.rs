@@ -11,14 +11,28 @@ static STANDIN: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     let mut tar = Builder::new(Vec::new());
     tar.follow_symlinks(false);
-    for (name, needs) in
-        [("hsa-runtime64", "c"), ("amdhip64", "hsa-runtime64"), ("rocblas", "c"), ("hipblas", "rocblas")]
-    {
+    for (name, needs) in [
+        ("hsa-runtime64", "c"),
+        ("amdhip64", "hsa-runtime64"),
+        ("rocblas", "c"),
+        ("hipblas", "rocblas"),
+    ] {
         let file = format!("lib{name}.so.1");
         let mut gcc = Command::new("gcc");
-        gcc.args(["-shared", "-fPIC", "-L.", "-Wl,--enable-new-dtags,-rpath,$ORIGIN", "-o", &format!("{file}.0")]);
-        gcc.arg(fixture("standin/libraries.c")).args([format!("-Wl,-soname,{file}"), format!("-l{needs}")]);
-        gcc.arg(format!("-D{}", name.replace('-', "_"))).current_dir(&folder).run().ok();
+        gcc.args([
+            "-shared",
+            "-fPIC",
+            "-L.",
+            "-Wl,--enable-new-dtags,-rpath,$ORIGIN",
+            "-o",
+            &format!("{file}.0"),
+        ]);
+        gcc.arg(fixture("standin/libraries.c"))
+            .args([format!("-Wl,-soname,{file}"), format!("-l{needs}")]);
+        gcc.arg(format!("-D{}", name.replace('-', "_")))
+            .current_dir(&folder)
+            .run()
+            .ok();
         for link in [file.clone(), format!("lib{name}.so")] {
             std::os::unix::fs::symlink(format!("{file}.0"), folder.path().join(link)).unwrap();
         }
@@ -53,7 +67,10 @@ impl Tarball {
 
     /// Makes it large enough to be downloaded in several pieces.
     pub fn padded(self, megabytes: usize) -> Self {
-        self.file("./padding", (0..=250).collect::<Vec<u8>>().repeat(megabytes * 4200))
+        self.file(
+            "./padding",
+            (0..=250).collect::<Vec<u8>>().repeat(megabytes * 4200),
+        )
     }
 
     pub fn entry(mut self, kind: EntryType, name: &str, target: &str, content: &[u8]) -> Self {
@@ -77,7 +94,11 @@ impl Tarball {
 
     /// In two gzip members, as TheRock's can be.
     pub fn pack(self) -> Vec<u8> {
-        [self.pack_without_end(), Self(vec![0; 1024]).pack_without_end()].concat()
+        [
+            self.pack_without_end(),
+            Self(vec![0; 1024]).pack_without_end(),
+        ]
+        .concat()
     }
 
     pub fn pack_without_end(self) -> Vec<u8> {

@@ -31,8 +31,16 @@ impl World {
 
     pub fn without_toolchain() -> Self {
         let root = tempfile::tempdir().unwrap();
-        let (store, repo) = (root.path().join("my store"), Repo::slim(&root.path().join("llama.cpp")));
-        let world = Self { root, store, mirror: Mirror::start(), repo };
+        let (store, repo) = (
+            root.path().join("my store"),
+            Repo::slim(&root.path().join("llama.cpp")),
+        );
+        let world = Self {
+            root,
+            store,
+            mirror: Mirror::start(),
+            repo,
+        };
         world.without_gpu();
         world.config("").recipe("");
         world
@@ -44,11 +52,18 @@ impl World {
 
     /// A PATH that starts with `~/bin`.
     pub fn path_with_own_bin(&self) -> String {
-        format!("{}:{}", self.path("bin").display(), std::env::var("PATH").unwrap())
+        format!(
+            "{}:{}",
+            self.path("bin").display(),
+            std::env::var("PATH").unwrap()
+        )
     }
 
     pub fn offer(&self, version: &str) {
-        self.mirror.put(&tarball_name(version), Tarball::rocm(version).with_rocwmma([2, 2, 0]).pack());
+        self.mirror.put(
+            &tarball_name(version),
+            Tarball::rocm(version).with_rocwmma([2, 2, 0]).pack(),
+        );
     }
 
     pub fn config(&self, more: &str) -> &Self {
@@ -57,14 +72,22 @@ impl World {
 
     pub fn config_with_mirrors(&self, rocm: &str, more: &str) -> &Self {
         let (url, source, rocwmma) = (&self.mirror.url, &self.repo.0, self.path("rocWMMA"));
-        let mirrors =
-            format!("mirrors = {{ rocm = {rocm}, ui = '{url}ui', source = {source:?}, rocwmma = {rocwmma:?} }}");
-        write(self.path(".config/rocbake/config.toml"), format!("{mirrors}\n{more}"));
+        let mirrors = format!(
+            "mirrors = {{ rocm = {rocm}, ui = '{url}ui', source = {source:?}, rocwmma = {rocwmma:?} }}"
+        );
+        write(
+            self.path(".config/rocbake/config.toml"),
+            format!("{mirrors}\n{more}"),
+        );
         self
     }
 
     pub fn recipe(&self, text: &str) -> &Self {
-        let targets = if text.contains("targets") { "" } else { "targets = ['gfx1151']\n" };
+        let targets = if text.contains("targets") {
+            ""
+        } else {
+            "targets = ['gfx1151']\n"
+        };
         write(self.path("box/rocbake.toml"), format!("{targets}{text}"));
         self
     }
@@ -72,13 +95,20 @@ impl World {
     /// A recipe with which the stand-in compiler notes what it compiles, and runs `hook` before each file.
     pub fn watch_compiler(&self, hook: &str) -> &Self {
         write(self.path("compiler/hook"), hook);
-        self.recipe(&format!("build.hip_flags = ['-DSTANDIN_DIR={}']", self.path("compiler").display()))
+        self.recipe(&format!(
+            "build.hip_flags = ['-DSTANDIN_DIR={}']",
+            self.path("compiler").display()
+        ))
     }
 
     /// What was compiled since the last call, sorted.
     pub fn compiled(&self) -> Vec<String> {
         let list = self.path("compiler/compiled");
-        let mut files: Vec<_> = std::fs::read_to_string(&list).unwrap_or_default().lines().map(str::to_owned).collect();
+        let mut files: Vec<_> = std::fs::read_to_string(&list)
+            .unwrap_or_default()
+            .lines()
+            .map(str::to_owned)
+            .collect();
         write(list, "");
         files.sort();
         files
@@ -115,8 +145,16 @@ impl World {
         if !rustix::process::geteuid().is_root() {
             return self.command(line);
         }
-        self.program("cp").arg(env!("CARGO_BIN_EXE_rocbake")).arg(self.path("rocbake")).run().ok();
-        self.program("chown").args(["-R", "65534"]).arg(self.root.path()).run().ok();
+        self.program("cp")
+            .arg(env!("CARGO_BIN_EXE_rocbake"))
+            .arg(self.path("rocbake"))
+            .run()
+            .ok();
+        self.program("chown")
+            .args(["-R", "65534"])
+            .arg(self.root.path())
+            .run()
+            .ok();
         let mut command = self.program(self.path("rocbake"));
         command.args(words(line)).uid(65534).gid(65534);
         command
@@ -140,7 +178,15 @@ impl World {
 
     /// The id of the build that a link in the store leads to.
     pub fn link(&self, name: &str) -> String {
-        self.store.join(name).canonicalize().unwrap().file_name().unwrap().to_str().unwrap().to_owned()
+        self.store
+            .join(name)
+            .canonicalize()
+            .unwrap()
+            .file_name()
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// What the current build says was compiled in, when run with an empty environment.
@@ -169,6 +215,12 @@ impl World {
 fn words(line: &str) -> Vec<&str> {
     let parts = line.split('\'').enumerate();
     parts
-        .flat_map(|(index, part)| if index % 2 == 1 { vec![part] } else { part.split_whitespace().collect() })
+        .flat_map(|(index, part)| {
+            if index % 2 == 1 {
+                vec![part]
+            } else {
+                part.split_whitespace().collect()
+            }
+        })
         .collect()
 }
