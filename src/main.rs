@@ -1,29 +1,28 @@
 //! rocbake builds llama.cpp for AMD GPUs. docs/architecture.md is the map of these modules.
 
-mod activate;
-mod bake;
+mod actions;
 mod cli;
-mod config;
 mod context;
 mod diagnose;
 mod document;
 mod error;
 mod fetch;
+mod gates;
 mod host;
-mod input;
+mod measure;
 mod model;
-mod nightly;
 mod pipeline;
-mod plan;
+mod process;
 mod recipe;
-mod resolve;
 mod runtime;
 mod source;
 mod store;
 mod toolchain;
-mod upkeep;
 
 use std::process::ExitCode;
+
+use pipeline::{bake, plan};
+use process::tether;
 
 /// The same program serves as a build's helpers, chosen by the name that it is called by.
 fn main() -> ExitCode {
@@ -33,7 +32,7 @@ fn main() -> ExitCode {
         bake::cmake_child::ROLE => bake::cmake_child::main,
         bake::precompiled::ROLE => bake::precompiled::main,
         plan::LAUNCHER => bake::launcher::main,
-        host::tether::GUARD => host::tether::guard,
+        tether::ROLE => tether::main,
         _ => return cli::main(),
     };
     helper(&arguments.collect::<Vec<_>>()).unwrap_or_else(|error| {

@@ -2,13 +2,13 @@ use serde_json::json;
 
 use super::check::GateFlags;
 use super::{App, Resources};
+use crate::actions::bisect::{self, Bisection, Conclusion, Version};
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::Distro;
 use crate::model::text::join;
 use crate::model::{Gate, Pins, Settings};
-use crate::nightly::bisect::{self, Bisection, Conclusion, Version};
-use crate::source::Mirror;
+use crate::source::Repository;
 use crate::store::{Build, StoreError};
 
 /// Find the llama.cpp commit or the ROCm nightly that broke something
@@ -119,7 +119,7 @@ fn report(
     let describe = |version: &Version| match version {
         Version::Commit(commit) => Ok(format!(
             "{commit} ({})",
-            Mirror::open(cx, &base.source.asked.location())?.subject(commit)?
+            Repository::open(cx, &base.source.asked.location())?.subject(commit)?
         )),
         Version::Rocm(version) => Ok::<_, crate::error::Error>(format!("ROCm {version}")),
     };

@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::recipe_args::RecipeArgs;
 use super::{App, print, show};
-use crate::activate::{self, Switch};
+use crate::actions::switch::{self, Switch};
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::{Distro, Tools};
@@ -50,7 +50,7 @@ impl Args {
             (false, true) => Switch::Always,
             (false, false) => Switch::IfNoneIsCurrent,
         };
-        let is_current = activate::advance(cx, &variant, built.build.id(), &built.pins, switch)?;
+        let is_current = switch::advance(cx, &variant, built.build.id(), &built.pins, switch)?;
 
         if let Some(errors @ 1..) = built.cache.map(|cache| cache.remote_errors) {
             cx.progress

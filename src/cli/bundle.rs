@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
 use super::{App, print};
+use crate::actions::bundle;
 use crate::error::Result;
 use crate::model::text::quote_sh;
-use crate::upkeep::bundle;
 
 /// Pack a build into a tar.gz that runs without ROCm or rocbake
 #[derive(clap::Args)]

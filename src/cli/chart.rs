@@ -1,7 +1,7 @@
 //! `compare`'s results as an SVG bar chart.
 
 use super::compare::change;
-use crate::nightly::bench::Comparison;
+use crate::measure::bench::Comparison;
 
 const COLOURS: [&str; 2] = ["#0072b2", "#e69f00"];
 const LEFT: f64 = 120.0;

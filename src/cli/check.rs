@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::{App, Verdict, print};
 use crate::error::Result;
+use crate::gates::{self, GateResult, Hooks, Judge, Status, refuse_missing_model};
 use crate::host::Host;
 use crate::model::{Check, Gate, Settings};
-use crate::nightly::{self, Checker, GateResult, Hooks, Status, refuse_missing_model};
 
 /// Run the gates on a build: does it start, see the GPU, compute right, and keep its speed?
 #[derive(clap::Args)]
@@ -124,15 +124,14 @@ impl Args {
         )?;
         let baseline = match &self.against {
             Some(name) => Some(cx.store.find_build(Some(name))?),
-            None => nightly::last_good(&cx.store, &build)?,
+            None => gates::last_good(&cx.store, &build)?,
         };
         let hooks = Hooks {
             cx,
             check: &settings.check,
             variant: &build.variant,
         };
-        let gates =
-            hooks.around(|| Checker::new(cx, &build, &settings, baseline.as_ref())?.run())?;
+        let gates = hooks.around(|| Judge::new(cx, &build, &settings, baseline.as_ref())?.run())?;
         app.report(
             &json!({ "id": build.id(), "variant": build.variant, "gates": gates }),
             || {

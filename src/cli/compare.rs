@@ -6,9 +6,10 @@ use serde_json::json;
 use super::check::ModelFlags;
 use super::{App, chart, print};
 use crate::error::Result;
+use crate::gates::{CheckError, Hooks};
+use crate::measure::bench::{self, Comparison, Race, Runner, Spread};
+use crate::measure::model_args::LeftOut;
 use crate::model::{Settings, Step};
-use crate::nightly::bench::{self, Comparison, Race, Runner, Spread};
-use crate::nightly::{CheckError, Hooks, LeftOut};
 use crate::store::{Build, write_atomically};
 
 /// Which build wins can change with the depth, so one depth would mislead.

@@ -57,7 +57,7 @@ impl Args {
             system: Distro::of(host).name,
             kernel: host.kernel(),
             gpus: host.gpus.iter().map(describe).collect(),
-            findings: diagnose::host::all_checks(host, &app.cx.store),
+            findings: diagnose::host::all_findings(host, &app.cx.store),
         };
         if self.report {
             console::set_colors_enabled(false);

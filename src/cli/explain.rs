@@ -7,7 +7,7 @@ use console::style;
 
 use super::{App, print};
 use crate::diagnose::{self, Diagnosis};
-use crate::error::{Problem, Result};
+use crate::error::{Blame, Problem, Result};
 use crate::host::Distro;
 
 /// Name the cause and the fix for a build or run log
@@ -24,13 +24,14 @@ pub struct Args {
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{0}")]
-#[diagnostic(
-    code(usage),
-    help("give a log file, or pipe one into `rocbake explain -`")
-)]
+#[diagnostic(help("give a log file, or pipe one into `rocbake explain -`"))]
 struct NoLog(String);
 
-impl Problem for NoLog {}
+impl Problem for NoLog {
+    fn blame(&self) -> Blame {
+        Blame::Call
+    }
+}
 
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
@@ -84,6 +85,7 @@ fn in_words(
     Diagnosis {
         findings,
         first_error,
+        ..
     }: &Diagnosis,
 ) {
     for (index, finding) in findings.iter().enumerate() {

@@ -4,10 +4,12 @@ use serde_json::json;
 
 use super::recipe_args::{Only, RecipeArgs, refresh};
 use super::{App, print, show};
+use crate::actions::switch;
 use crate::error::Result;
+use crate::pipeline;
+use crate::pipeline::resolve::Refresh;
+use crate::recipe::Lock;
 use crate::recipe::Variant;
-use crate::resolve::{Lock, Refresh};
-use crate::{activate, pipeline};
 
 /// Lock, download and unpack without compiling, so that the store can go offline
 #[derive(clap::Args)]
@@ -59,7 +61,7 @@ fn fetch(app: &mut App, args: &RecipeArgs, refresh: Option<Refresh>) -> Result<(
         .acquire(resolver)
     })?;
     let pins = &ready.checked.pins;
-    activate::record_pins(cx, &variant, pins)?;
+    switch::record_pins(cx, &variant, pins)?;
 
     let changed = before.as_ref() != Some(pins);
     let more = json!({ "variant": name, "lock": lock, "changed": changed, "patches": ready.checked.source.outcomes });

@@ -1,10 +1,10 @@
 use serde_json::json;
 
 use super::{App, print};
-use crate::activate;
+use crate::actions::gc::Sweep;
+use crate::actions::switch;
 use crate::error::Result;
 use crate::model::Name;
-use crate::upkeep::gc::Sweep;
 
 /// Remove builds, toolchains and downloads that nothing needs
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ impl Args {
         let store = &app.cx.store;
         self.forget
             .iter()
-            .try_for_each(|variant| activate::forget(&app.cx, variant))?;
+            .try_for_each(|variant| switch::forget(&app.cx, variant))?;
         let removed = Sweep {
             keep: self.keep,
             dry_run: self.dry_run,

@@ -36,11 +36,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use clap::{CommandFactory, Parser};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::config::Config;
+use crate::context::Config;
 use crate::context::Context;
 use crate::error::Result;
 use crate::fetch::Http;
-use crate::host::{Host, tether};
+use crate::host::Host;
+use crate::process::tether;
 use crate::store::Store;
 use terminal::{Terminal, Verbosity};
 
@@ -209,7 +210,7 @@ pub fn main() -> ExitCode {
         Ok(Verdict::Failed) => ExitCode::FAILURE,
         Err(error) => {
             print::error(&error);
-            ExitCode::from(if error.is_usage() { 2 } else { 1 })
+            ExitCode::from(error.blame().exit_code())
         }
     }
 }

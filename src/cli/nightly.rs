@@ -3,10 +3,10 @@ use console::style;
 use super::check::{GateFlags, print_gates};
 use super::recipe_args::{Only, RecipeFlags, refresh};
 use super::{App, Verdict, print};
+use crate::actions::gc::Sweep;
+use crate::actions::nightly::{Night, Outcome, Watch, history};
 use crate::error::Result;
-use crate::nightly::{Night, Outcome, Watch, history};
-use crate::resolve::Refresh;
-use crate::upkeep::gc::Sweep;
+use crate::pipeline::resolve::Refresh;
 
 /// Update, build and check, and switch only if the new build passes
 #[derive(clap::Args)]
@@ -53,7 +53,7 @@ impl Args {
         }
         self.flags.resources.apply(&mut app.cx);
         let cx = &app.cx;
-        let _guard = cx.store.lock(
+        let _reservation = cx.store.reserve(
             &history::path(&cx.store),
             "running a nightly",
             &*cx.progress,

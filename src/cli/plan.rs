@@ -5,9 +5,9 @@ use super::recipe_args::RecipeArgs;
 use super::{App, print, show};
 use crate::error::Result;
 use crate::model::text::quote_sh;
+use crate::pipeline::plan::{Invocation, Plan, WORK};
+use crate::pipeline::resolve::Resolver;
 use crate::pipeline::{self, Checked};
-use crate::plan::{Invocation, Plan, WORK};
-use crate::resolve::Resolver;
 use crate::toolchain::{self, Layout};
 
 /// Show what `build` would do, and which layer set each value

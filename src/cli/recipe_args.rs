@@ -7,8 +7,9 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::host::Host;
 use crate::model::{GfxTarget, GitRef, Invalid, Location, Name, Pins, ToolchainChoice, Trial};
+use crate::pipeline::resolve::{Refresh, Resolver};
+use crate::recipe::Lock;
 use crate::recipe::{self, Request, Variant};
-use crate::resolve::{Lock, Refresh, Resolver};
 
 #[derive(clap::Args)]
 pub struct RecipeArgs {

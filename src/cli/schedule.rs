@@ -7,12 +7,12 @@ use serde_json::json;
 use super::App;
 use super::nightly::or_default;
 use super::recipe_args::{Only, RecipeFlags};
-use crate::activate;
+use crate::actions::schedule::{self, Schedule};
+use crate::actions::switch;
 use crate::context::Context;
 use crate::error::Result;
+use crate::gates::CheckError;
 use crate::model::{Invalid, RecipeRef};
-use crate::nightly::CheckError;
-use crate::nightly::schedule::{self, Schedule};
 use crate::recipe::Variant;
 
 /// Run `rocbake nightly` every night, with a systemd user timer
@@ -209,7 +209,7 @@ fn argument_for(cx: &Context, variant: &Variant) -> Result<String> {
         (RecipeRef::Builtin(_), _) if is_spelt_out => {}
         // Only the store can remember what this name stands for.
         _ => cx.store.update(|state| {
-            activate::register(cx, state, variant);
+            switch::register(cx, state, variant);
             Ok(())
         })?,
     }

@@ -1,7 +1,7 @@
 //! `use` and `rollback`.
 
 use super::{App, show};
-use crate::activate;
+use crate::actions::switch;
 use crate::error::Result;
 use crate::runtime::RuntimeError;
 use crate::store::Build;
@@ -30,14 +30,14 @@ impl Use {
         if !build.rocm().exists() {
             return Err(RuntimeError::NoToolchain(build.variant).into());
         }
-        activate::make_current(&app.cx, &build)?;
+        switch::make_current(&app.cx, &build)?;
         report(app, &build)
     }
 }
 
 impl Rollback {
     pub fn run(self, app: &App) -> Result<()> {
-        report(app, &activate::roll_back(&app.cx, self.variant.as_deref())?)
+        report(app, &switch::roll_back(&app.cx, self.variant.as_deref())?)
     }
 }
 

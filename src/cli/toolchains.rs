@@ -67,7 +67,7 @@ fn installed(app: &App) -> Result<()> {
     let store = &app.cx.store;
     let (builds, locked) = (
         store.builds(),
-        crate::upkeep::gc::locked_pins(store, &store.state()?)?,
+        crate::actions::gc::locked_pins(store, &store.state()?)?,
     );
     let (mut documents, mut rows) = (Vec::new(), Vec::new());
     for path in store.contents(Area::Toolchains) {

@@ -1,8 +1,8 @@
 use super::{App, Resources, Verdict};
+use crate::actions::verify::{Verification, verify};
 use crate::error::Result;
 use crate::model::Name;
 use crate::store::{Build, Format, StoreError, read_versioned};
-use crate::upkeep::verify::{Verification, verify};
 
 /// Build again from the manifest, in another folder and with no compile cache, and compare the bytes
 #[derive(clap::Args)]

@@ -26,7 +26,7 @@ fn ok(id: &str, cause: impl Into<String>) -> Finding {
 }
 
 /// What decides whether a finished build runs well here.
-pub fn run_time_checks(host: &Host) -> Vec<Finding> {
+pub fn run_time_findings(host: &Host) -> Vec<Finding> {
     let distro = Distro::of(host);
     let checks = [
         kfd_access(host),
@@ -41,7 +41,7 @@ pub fn run_time_checks(host: &Host) -> Vec<Finding> {
         .collect()
 }
 
-pub fn all_checks(host: &Host, store: &Store) -> Vec<Finding> {
+pub fn all_findings(host: &Host, store: &Store) -> Vec<Finding> {
     let no_gpu = host.gpus.is_empty().then(|| {
         let fix =
             "If it has one, load the driver with `sudo modprobe amdgpu`. To build for another machine, use `--target`.";
@@ -49,7 +49,7 @@ pub fn all_checks(host: &Host, store: &Store) -> Vec<Finding> {
     });
     no_gpu
         .into_iter()
-        .chain(run_time_checks(host))
+        .chain(run_time_findings(host))
         .chain([stale_env(host), distro_hip(host), tools(host, store)])
         .collect()
 }

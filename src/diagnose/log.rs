@@ -7,6 +7,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::{Finding, Level};
+use crate::error::Blame;
 use crate::host::{Distro, Need};
 use crate::model::redact;
 
@@ -29,6 +30,7 @@ struct Rule {
     symptom: bool,
     #[serde(default)]
     in_error: bool,
+    shortage: Option<Shortage>,
     #[cfg_attr(
         not(test),
         expect(dead_code, reason = "the test of the rules reads them")
@@ -59,11 +61,27 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     /// The first error that is more than a report of another.
     pub first_error: Option<String>,
+    #[serde(skip)]
+    shortages: Vec<Shortage>,
+}
+
+/// What the machine ran out of.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Shortage {
+    Memory,
+    GpuMemory,
+    Disk,
 }
 
 impl Diagnosis {
-    pub fn has(&self, id: &str) -> bool {
-        self.findings.iter().any(|finding| finding.id == id)
+    pub fn ran_out_of(&self, shortage: Shortage) -> bool {
+        self.shortages.contains(&shortage)
+    }
+
+    /// Whose fault the log shows it to be, if it shows that.
+    pub fn blame(&self) -> Option<Blame> {
+        self.shortages.first().map(|_| Blame::Machine)
     }
 }
 
@@ -102,6 +120,7 @@ struct Reader<'a> {
     first_error: Option<String>,
     first_cmake_error: Option<String>,
     findings: Vec<(bool, Finding)>,
+    shortages: Vec<Shortage>,
 }
 
 impl<'a> Reader<'a> {
@@ -135,6 +154,7 @@ impl<'a> Reader<'a> {
             first_error: None,
             first_cmake_error: None,
             findings: Vec::new(),
+            shortages: Vec::new(),
         }
     }
 
@@ -207,6 +227,7 @@ impl<'a> Reader<'a> {
                     ..finding
                 };
                 self.findings.push((rule.symptom, finding));
+                self.shortages.extend(rule.shortage);
             }
         }
     }
@@ -221,6 +242,7 @@ impl<'a> Reader<'a> {
                 .collect(),
             // "is not able to compile a simple test program" only wraps the compiler's own error.
             first_error: self.first_error.or(self.first_cmake_error),
+            shortages: self.shortages,
         }
     }
 }

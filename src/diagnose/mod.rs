@@ -6,7 +6,7 @@ pub mod versions;
 
 use serde::Serialize;
 
-pub use log::{Diagnosis, explain};
+pub use log::{Diagnosis, Shortage, explain};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -89,7 +89,7 @@ impl Rule {
     }
 }
 
-pub fn check(case: &Case<'_>) -> Vec<Finding> {
+pub fn findings(case: &Case<'_>) -> Vec<Finding> {
     let finding = |rule: Rule| Finding {
         report: rule.report,
         ..Finding::new(&rule.id, Level::Warning, rule.cause, rule.fix)

@@ -56,7 +56,7 @@ impl Remote {
 /// Why one try failed.
 pub(super) enum Failure {
     /// Worth another try, no sooner than the server asks.
-    Passing {
+    Transient {
         reason: String,
         wait: Duration,
     },
@@ -66,7 +66,7 @@ pub(super) enum Failure {
 
 impl Failure {
     pub fn passing(reason: &str) -> Self {
-        Self::Passing {
+        Self::Transient {
             reason: reason.to_owned(),
             wait: Duration::ZERO,
         }
@@ -115,7 +115,7 @@ impl Link {
                     .headers()
                     .get(header::RETRY_AFTER)
                     .and_then(|wait| wait.to_str().ok()?.parse().ok());
-                Err(Failure::Passing {
+                Err(Failure::Transient {
                     reason,
                     wait: Duration::from_secs(asked.unwrap_or(0).min(60)),
                 })
@@ -127,11 +127,11 @@ impl Link {
     /// Waits before the next try, or gives up. `failures` counts those before this one.
     pub async fn back_off(&self, failure: Failure, failures: u32) -> Result<(), FetchError> {
         match failure {
-            Failure::Passing { wait, .. } if failures < self.retries => {
+            Failure::Transient { wait, .. } if failures < self.retries => {
                 tokio::time::sleep(wait.max(Duration::from_millis(250 << failures.min(6)))).await;
                 Ok(())
             }
-            Failure::Passing { reason, .. } | Failure::Final(reason) => Err(FetchError::Failed {
+            Failure::Transient { reason, .. } | Failure::Final(reason) => Err(FetchError::Failed {
                 url: self.url.clone(),
                 reason,
             }),

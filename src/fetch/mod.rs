@@ -13,7 +13,7 @@ pub use download::{Consumer, Download};
 pub use http::{Http, Remote};
 pub use unpack::{ArchiveError, unpack};
 
-use crate::error::Problem;
+use crate::error::{Blame, Problem};
 use crate::model::{Location, Sha256};
 
 /// `[download]` in config.toml.
@@ -72,4 +72,8 @@ pub enum FetchError {
     },
 }
 
-impl Problem for FetchError {}
+impl Problem for FetchError {
+    fn blame(&self) -> Blame {
+        Blame::Network
+    }
+}

@@ -11,7 +11,7 @@ use tar::EntryType;
 
 use super::gunzip::Gunzip;
 use super::links::{Links, below_root};
-use crate::error::{Problem, Result};
+use crate::error::{Blame, Problem, Result};
 use crate::model::Running;
 
 /// A one-family tarball unpacks to 13 GB at most, in tens of thousands of entries.
@@ -35,7 +35,14 @@ pub enum ArchiveError {
     TooLarge,
 }
 
-impl Problem for ArchiveError {}
+impl Problem for ArchiveError {
+    fn blame(&self) -> Blame {
+        match self {
+            Self::WebPage { .. } => Blame::Network,
+            Self::Damaged { .. } | Self::Unsafe { .. } | Self::TooLarge { .. } => Blame::Versions,
+        }
+    }
+}
 
 fn damaged(error: io::Error) -> ArchiveError {
     ArchiveError::Damaged(error.to_string().replace(char::is_control, "?"))

@@ -2,7 +2,6 @@
 
 mod distro;
 mod gpu;
-pub mod tether;
 mod tools;
 
 use std::collections::BTreeMap;
@@ -186,7 +185,7 @@ impl Host {
 }
 
 /// The value of the first `key<separator>value` line.
-fn field<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
+pub fn field<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
     let mut pairs = text.lines().filter_map(|line| line.split_once(separator));
     pairs
         .find(|(name, _)| name.trim() == key)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Distro, Host, Need, file_name};
-use crate::error::Problem;
+use crate::error::{Blame, Problem};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("this machine lacks {}", Need::describe(needs))]
@@ -16,7 +16,11 @@ pub struct MissingTools {
     advice: String,
 }
 
-impl Problem for MissingTools {}
+impl Problem for MissingTools {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
 
 pub struct Tools {
     pub gcc: PathBuf,

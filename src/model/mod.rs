@@ -26,13 +26,14 @@ pub use settings::{Check, Gate, Settings};
 pub use target::{GfxTarget, Rocwmma};
 pub use version::{Channel, RocmVersion, VersionRequest};
 
+use crate::error::{Blame, Problem};
+
 /// The format of the lock, the manifest and the state file.
 pub const FORMAT: u32 = 1;
 
 /// Text from outside that is not what its place asks for.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("`{text}` is not {expected}")]
-#[diagnostic(code(usage))]
 pub struct Invalid {
     text: String,
     expected: String,
@@ -47,7 +48,11 @@ impl Invalid {
     }
 }
 
-impl crate::error::Problem for Invalid {}
+impl Problem for Invalid {
+    fn blame(&self) -> Blame {
+        Blame::Call
+    }
+}
 
 /// Defines a string that has passed a check, and that serde reads through the same check.
 macro_rules! checked_string {

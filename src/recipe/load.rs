@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::layer::{Layer, Origin};
 use super::{RecipeError, Variant, builtin};
-use crate::config::Config;
+use crate::context::Config;
 use crate::error::Result;
 use crate::host::{Host, entries, file_name};
 use crate::model::text::{self, slug};

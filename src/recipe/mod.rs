@@ -3,6 +3,7 @@
 pub mod builtin;
 mod layer;
 mod load;
+mod lock;
 mod schema;
 mod select;
 mod values;
@@ -11,10 +12,11 @@ use std::path::PathBuf;
 
 pub use layer::{LARGEST_PATCH, Origin};
 pub use load::{load, settings_of};
+pub use lock::Lock;
 pub use select::{Request, select};
 pub use values::cmake_option;
 
-use crate::error::{Error, Problem};
+use crate::error::{Blame, Error, Problem};
 use crate::model::{Name, Recipe, Selection, Settings};
 
 /// A recipe with its profiles and flags applied.
@@ -41,7 +43,6 @@ impl Variant {
 }
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[diagnostic(code(usage))]
 pub enum RecipeError {
     #[error("there is no {kind} `{name}`")]
     #[diagnostic(help("{hint}"))]
@@ -80,6 +81,10 @@ pub enum RecipeError {
 }
 
 impl Problem for RecipeError {
+    fn blame(&self) -> Blame {
+        Blame::Call
+    }
+
     fn key(&self) -> Option<String> {
         match self {
             Self::Conflict(_, key) => Some((*key).to_owned()),

@@ -1,7 +1,6 @@
 //! The environment in which a build's programs run.
 
 mod devices;
-mod job;
 pub mod starts;
 
 use std::collections::BTreeMap;
@@ -11,13 +10,13 @@ use std::process::Command;
 use std::time::Duration;
 
 pub use devices::Devices;
-pub use job::{Finished, Job};
 
 use crate::context::Context;
 use crate::diagnose::host::is_rocm_folder;
-use crate::error::{Problem, Result};
+use crate::error::{Blame, Problem, Result};
 use crate::host::{Host, Tools};
 use crate::model::{GfxTarget, text};
+use crate::process::Job;
 use crate::store::Build;
 use crate::toolchain::Layout;
 
@@ -45,7 +44,7 @@ pub enum RuntimeError {
     NoToolchain(crate::model::Name),
 
     #[error("could not run `{program}`: {reason}")]
-    #[diagnostic(code(usage), help("{hint}"))]
+    #[diagnostic(help("{hint}"))]
     NoProgram {
         program: String,
         reason: std::io::Error,
@@ -53,7 +52,14 @@ pub enum RuntimeError {
     },
 }
 
-impl Problem for RuntimeError {}
+impl Problem for RuntimeError {
+    fn blame(&self) -> Blame {
+        match self {
+            Self::NoProgram { .. } => Blame::Call,
+            Self::NoToolchain { .. } => Blame::Machine,
+        }
+    }
+}
 
 /// Changes to the user's environment.
 #[derive(Clone)]

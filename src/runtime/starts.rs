@@ -1,7 +1,7 @@
 //! Whether a program gets as far as reading its arguments.
 
-use super::Job;
 use crate::host::file_name;
+use crate::process::Job;
 
 /// The others share their libraries with these, and some of them abort on any argument that they do not know.
 pub const MAIN_PROGRAMS: [&str; 5] = [
@@ -13,7 +13,7 @@ pub const MAIN_PROGRAMS: [&str; 5] = [
 ];
 
 /// The inner error says why not.
-pub fn check(job: Job) -> std::io::Result<Result<(), String>> {
+pub fn attempt(job: Job) -> std::io::Result<Result<(), String>> {
     let has_version = !matches!(file_name(job.program()), "llama-bench" | "test-backend-ops");
     let finished = job
         .arg(if has_version { "--version" } else { "--help" })

@@ -3,21 +3,21 @@
 mod diff;
 mod edits;
 mod git;
-mod mirror;
 mod options;
 pub mod page;
 mod patch;
+mod repository;
 pub mod rocwmma;
 mod snapshot;
 mod tree;
 
-pub use mirror::{Fetch, Mirror};
 pub use options::Options;
 pub use patch::PatchError;
+pub use repository::{Fetch, Repository};
 pub use tree::{Kind, Tree};
 
 use crate::context::Context;
-use crate::error::{Problem, Result};
+use crate::error::{Blame, Problem, Result};
 use crate::model::{Location, Patch, PatchBody, PatchOutcome, Recipe, SourcePin, SourceRequest};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -29,7 +29,7 @@ pub enum SourceError {
     Fetch { repo: Location, reason: String },
 
     #[error("{repo} has no `{reference}`")]
-    #[diagnostic(code(usage), help("{hint}"))]
+    #[diagnostic(help("{hint}"))]
     NoSuchRef {
         repo: Location,
         reference: String,
@@ -41,14 +41,11 @@ pub enum SourceError {
     Vanished { repo: Location, commit: String },
 
     #[error("{0} is not a folder")]
-    #[diagnostic(code(usage), help("give the path of a working copy"))]
+    #[diagnostic(help("give the path of a working copy"))]
     NoFolder(Location),
 
     #[error("{0} has no CMakeLists.txt with a GGML_HIP option")]
-    #[diagnostic(
-        code(usage),
-        help("rocbake builds llama.cpp and its forks, from November 2024 on")
-    )]
+    #[diagnostic(help("rocbake builds llama.cpp and its forks, from November 2024 on"))]
     NotLlama(String),
 
     #[error("git {command} failed: {reason}")]
@@ -65,6 +62,14 @@ pub enum SourceError {
 }
 
 impl Problem for SourceError {
+    fn blame(&self) -> Blame {
+        match self {
+            Self::NoSuchRef { .. } | Self::NoFolder { .. } | Self::NotLlama { .. } => Blame::Call,
+            Self::Fetch { .. } | Self::Vanished { .. } | Self::UnsafePath { .. } => Blame::Network,
+            Self::Git { .. } => Blame::Machine,
+        }
+    }
+
     fn key(&self) -> Option<String> {
         match self {
             Self::NoSuchRef { .. } => Some("source.ref".into()),
@@ -111,7 +116,7 @@ impl Source {
 /// Resolves a request afresh.
 pub fn pin(cx: &Context, request: &SourceRequest, fetch: Fetch) -> Result<SourcePin> {
     match request {
-        SourceRequest::Git { repo, reference } => Mirror::open(cx, repo)?.pin(reference, fetch),
+        SourceRequest::Git { repo, reference } => Repository::open(cx, repo)?.pin(reference, fetch),
         SourceRequest::Folder { path } => snapshot::take(cx, path),
     }
 }

@@ -7,10 +7,10 @@ use std::path::PathBuf;
 
 use super::Tree;
 use crate::context::Context;
-use crate::error::{Problem, Result};
+use crate::context::KeptDownload;
+use crate::error::{Blame, Problem, Result};
 use crate::fetch::unpack;
 use crate::host::entries;
-use crate::input::Input;
 use crate::model::{FilePin, Location, PagePin, Sha256, Step};
 use crate::store::Scratch;
 
@@ -25,7 +25,11 @@ pub const SCRIPT: &str = "scripts/ui-assets.cmake";
 ))]
 struct NoPage(Location);
 
-impl Problem for NoPage {}
+impl Problem for NoPage {
+    fn blame(&self) -> Blame {
+        Blame::Network
+    }
+}
 
 /// Whether a finished page is part of the source.
 pub fn is_built_in(tree: &Tree) -> bool {
@@ -97,7 +101,7 @@ fn open(
     url: &Location,
     sha256: Option<Sha256>,
 ) -> Result<(FilePin, (Scratch, PathBuf))> {
-    Input::claim(cx, url, sha256)?.read(5, &mut |packed| {
+    KeptDownload::reserve(cx, url, sha256)?.read(5, &mut |packed| {
         let folder = cx.store.scratch()?;
         unpack(
             packed,
@@ -126,9 +130,9 @@ fn address(cx: &Context, tag: u64, file: &FilePin) -> Location {
 
 /// Makes sure that the store holds the pinned page.
 pub fn keep(cx: &Context, pin: &PagePin) -> Result<()> {
-    pin.file
-        .iter()
-        .try_for_each(|file| Input::keep(cx, &address(cx, pin.tag, file), file.sha256).map(drop))
+    pin.file.iter().try_for_each(|file| {
+        KeptDownload::keep(cx, &address(cx, pin.tag, file), file.sha256).map(drop)
+    })
 }
 
 pub fn add_to(cx: &Context, pin: &PagePin, tree: &mut Tree) -> Result<()> {

@@ -3,9 +3,9 @@
 use super::edits::Edits;
 use super::{Tree, diff};
 use crate::context::Context;
+use crate::context::KeptDownload;
 use crate::document::{Document, read_text};
-use crate::error::{Problem, Result};
-use crate::input::Input;
+use crate::error::{Blame, Problem, Result};
 use crate::model::{GfxTarget, Patch, PatchBody, PatchOutcome, PatchStatus, text};
 use crate::recipe::LARGEST_PATCH;
 
@@ -18,14 +18,20 @@ pub enum PatchError {
     Misfit { name: String, misfit: Misfit },
 
     #[error("patch {name} cannot be read: {reason}")]
-    #[diagnostic(
-        code(usage),
-        help("a patch is a unified diff, or a TOML file of [[edit]] tables: see docs/recipes.md")
-    )]
+    #[diagnostic(help(
+        "a patch is a unified diff, or a TOML file of [[edit]] tables: see docs/recipes.md"
+    ))]
     Malformed { name: String, reason: String },
 }
 
 impl Problem for PatchError {
+    fn blame(&self) -> Blame {
+        match self {
+            Self::Malformed { .. } => Blame::Call,
+            Self::Misfit { .. } => Blame::Versions,
+        }
+    }
+
     fn key(&self) -> Option<String> {
         Some("patches".into())
     }
@@ -56,7 +62,7 @@ pub fn text(cx: &Context, patch: &Patch) -> Result<String> {
     match &patch.body {
         PatchBody::Text { text } => Ok(text.clone()),
         PatchBody::Remote { url, sha256 } => {
-            read_text(&Input::keep(cx, url, *sha256)?, LARGEST_PATCH)
+            read_text(&KeptDownload::keep(cx, url, *sha256)?, LARGEST_PATCH)
         }
     }
 }

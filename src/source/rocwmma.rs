@@ -2,7 +2,7 @@
 
 use super::Tree;
 use crate::context::Context;
-use crate::error::{Problem, Result};
+use crate::error::{Blame, Problem, Result};
 use crate::model::{GfxTarget, RocmVersion, Rocwmma, SourcePin, SourceRequest, text};
 
 pub const OPTION: &str = "GGML_HIP_ROCWMMA_FATTN";
@@ -13,7 +13,6 @@ pub const VERSION_HEADER: &str = "rocwmma/rocwmma-version.hpp";
 const TEMPLATE: &str = "rocwmma/internal/rocwmma-version.hpp.in";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[diagnostic(code(usage))]
 pub enum RocwmmaError {
     #[error("llama.cpp {0} has no rocWMMA support: upstream removed {OPTION} on 2026-07-24")]
     #[diagnostic(help(
@@ -48,6 +47,10 @@ pub enum RocwmmaError {
 }
 
 impl Problem for RocwmmaError {
+    fn blame(&self) -> Blame {
+        Blame::Call
+    }
+
     fn key(&self) -> Option<String> {
         Some(
             if matches!(self, Self::NoHeaders(_)) {

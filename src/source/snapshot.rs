@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::{Mirror, SourceError};
+use super::{Repository, SourceError};
 use crate::context::Context;
 use crate::error::Result;
 use crate::model::{GitId, Location, SourcePin, SourceRequest};
@@ -14,7 +14,7 @@ pub fn take(cx: &Context, folder: &Path) -> Result<SourcePin> {
     if !folder.is_dir() {
         return Err(SourceError::NoFolder(place).into());
     }
-    let mirror = Mirror::open(cx, &place)?;
+    let mirror = Repository::open(cx, &place)?;
     let (git, scratch) = (&mirror.git, cx.store.scratch()?);
     let ours = |arguments: &[&str], input: &[u8]| {
         let mut command = git.command(arguments);

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use super::git::Git;
-use super::{Mirror, SourceError};
+use super::{Repository, SourceError};
 use crate::context::Context;
 use crate::error::Result;
 use crate::model::SourcePin;
@@ -32,7 +32,7 @@ pub struct Tree {
 
 impl Tree {
     pub fn of(cx: &Context, pin: &SourcePin) -> Result<Self> {
-        let mirror = Mirror::open(cx, &pin.asked.location())?;
+        let mirror = Repository::open(cx, &pin.asked.location())?;
         mirror.require(pin)?;
         let mut tree = Self {
             git: mirror.git,

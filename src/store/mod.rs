@@ -2,7 +2,7 @@
 
 mod build;
 mod files;
-mod locks;
+mod sharing;
 mod state;
 
 use std::collections::BTreeMap;
@@ -11,10 +11,10 @@ use std::sync::Mutex;
 
 pub use build::{Build, hash_files};
 pub use files::{Format, disk_usage, read_versioned, remove, replace_link, write_atomically};
-pub use locks::{Guard, Scratch};
+pub use sharing::{Reservation, Scratch};
 pub use state::{Activation, Entry, Rejected, State, VariantState};
 
-use crate::error::{Problem, Result};
+use crate::error::{Blame, Problem, Result};
 use crate::host::{entries, file_name};
 use crate::model::{BuildId, Location, Name, Sha256, text};
 
@@ -33,11 +33,11 @@ pub enum StoreError {
     NoCurrent,
 
     #[error("there is no build or variant `{name}`")]
-    #[diagnostic(code(usage), help("{hint}"))]
+    #[diagnostic(help("{hint}"))]
     NoSuchBuild { name: String, hint: String },
 
     #[error("more than one build's id starts with `{0}`")]
-    #[diagnostic(code(usage), help("type more of the id; `rocbake list` shows them"))]
+    #[diagnostic(help("type more of the id; `rocbake list` shows them"))]
     Ambiguous(String),
 
     #[error("build {0} has been removed from the store")]
@@ -57,14 +57,24 @@ pub enum StoreError {
     },
 
     #[error("CMake cannot build in {}", .0.display())]
-    #[diagnostic(
-        code(usage),
-        help("set ROCBAKE_HOME to a path without any of {UNUSABLE}")
-    )]
+    #[diagnostic(help("set ROCBAKE_HOME to a path without any of {UNUSABLE}"))]
     UnusablePath(PathBuf),
 }
 
-impl Problem for StoreError {}
+impl Problem for StoreError {
+    fn blame(&self) -> Blame {
+        match self {
+            Self::NoSuchBuild { .. } | Self::Ambiguous { .. } | Self::UnusablePath { .. } => {
+                Blame::Call
+            }
+            Self::TooNew { .. }
+            | Self::Damaged { .. }
+            | Self::NoCurrent { .. }
+            | Self::Removed { .. }
+            | Self::NoRoom { .. } => Blame::Machine,
+        }
+    }
+}
 
 /// Characters that CMake's lists, PATH or the quoting of compiler flags cannot carry.
 const UNUSABLE: &str = r#";:"$`\"#;
@@ -76,7 +86,7 @@ pub enum Area {
     Toolchains,
     Files,
     Downloads,
-    Mirrors,
+    Repositories,
     Work,
     /// The kernels that HIP compiles for itself at run time, for each toolchain.
     Comgr,
@@ -90,7 +100,7 @@ impl Area {
         let hash = match self {
             Self::Scratch => return name.starts_with(Scratch::PREFIX),
             Self::Logs => name.strip_suffix(".log"),
-            Self::Mirrors => name.rsplit('-').next(),
+            Self::Repositories => name.rsplit('-').next(),
             Self::Work => name.split('-').next(),
             Self::Builds | Self::Toolchains | Self::Comgr | Self::Files | Self::Downloads => {
                 Some(name)
@@ -137,7 +147,7 @@ impl Store {
             Area::Toolchains => "toolchains",
             Area::Files => "inputs/files",
             Area::Downloads => "inputs/downloads",
-            Area::Mirrors => "inputs/git",
+            Area::Repositories => "inputs/git",
             Area::Work => "cache/work",
             Area::Comgr => "cache/comgr",
             Area::Logs => "logs",
@@ -183,10 +193,10 @@ impl Store {
             .join(Sha256::of(url.to_string()).prefix())
     }
 
-    pub fn mirror_path(&self, repo: &Location) -> PathBuf {
+    pub fn repository_path(&self, repo: &Location) -> PathBuf {
         let address = repo.to_string();
         let key = Sha256::of(address.trim_end_matches('/').trim_end_matches(".git")).prefix();
-        self.area(Area::Mirrors).join(format!(
+        self.area(Area::Repositories).join(format!(
             "{:.40}-{key}",
             text::slug(repo.file_name().trim_end_matches(".git"))
         ))

@@ -136,7 +136,7 @@ impl Store {
 
     /// Changes the state under its lock, then brings the links into line with it.
     pub fn update<T>(&self, change: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
-        let _guard = self.lock_state()?;
+        let _reservation = self.reserve_state()?;
         let mut state = self.state()?;
         let result = change(&mut state)?;
         write_atomically(

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::{Catalog, Layout, ToolchainError};
 use crate::context::Context;
+use crate::context::KeptDownload;
 use crate::error::Result;
 use crate::fetch::{FetchError, unpack};
-use crate::input::Input;
 use crate::model::{Location, Sha256, Step, ToolchainChoice, ToolchainPin};
 
 /// TheRock's tarballs unpack to between four and five times their size.
@@ -101,7 +101,7 @@ pub fn acquire(cx: &Context, pin: &mut ToolchainPin) -> Result<Toolchain> {
 
 fn install(cx: &Context, pin: &mut ToolchainPin) -> Result<Toolchain> {
     let url = address(cx, pin)?;
-    let input = Input::claim(cx, &url, pin.sha256)?;
+    let input = KeptDownload::reserve(cx, &url, pin.sha256)?;
     pin.sha256 = input.sha256;
     if let Some(toolchain) = installed(cx, pin)? {
         return Ok(toolchain);

@@ -15,7 +15,7 @@ pub use install::{Toolchain, acquire, installed};
 pub use kernels::Kernels;
 pub use layout::Layout;
 
-use crate::error::Problem;
+use crate::error::{Blame, Problem};
 use crate::model::Location;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -43,14 +43,19 @@ pub enum ToolchainError {
     Incomplete { place: String, part: &'static str },
 
     #[error("{} does not exist", .0.display())]
-    #[diagnostic(
-        code(usage),
-        help("give the path of a tarball, or of an installed ROCm such as /opt/rocm")
-    )]
+    #[diagnostic(help("give the path of a tarball, or of an installed ROCm such as /opt/rocm"))]
     NoSuchPath(PathBuf),
 }
 
 impl Problem for ToolchainError {
+    fn blame(&self) -> Blame {
+        match self {
+            Self::NoSuchPath { .. } => Blame::Call,
+            Self::Incomplete { .. } | Self::Vanished { .. } => Blame::Versions,
+            Self::NotOffered { .. } => Blame::Network,
+        }
+    }
+
     fn key(&self) -> Option<String> {
         matches!(self, Self::NotOffered { .. }).then(|| "toolchain.version".into())
     }

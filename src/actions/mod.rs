@@ -1,0 +1,9 @@
+//! What rocbake does, one module for each verb. The command line only parses and prints around these.
+
+pub mod bisect;
+pub mod bundle;
+pub mod gc;
+pub mod nightly;
+pub mod schedule;
+pub mod switch;
+pub mod verify;

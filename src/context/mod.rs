@@ -1,0 +1,30 @@
+//! What one run of rocbake works with.
+
+mod config;
+mod kept;
+
+use std::sync::Arc;
+
+pub use config::Config;
+pub use kept::KeptDownload;
+
+use crate::fetch::Http;
+use crate::host::Host;
+use crate::model::Progress;
+use crate::store::Store;
+
+pub struct Context {
+    pub host: Host,
+    pub config: Config,
+    pub store: Store,
+    pub http: Http,
+    pub progress: Arc<dyn Progress>,
+}
+
+impl Context {
+    pub fn jobs(&self) -> usize {
+        self.config
+            .jobs
+            .map_or_else(|| self.host.jobs(), usize::from)
+    }
+}

@@ -1,0 +1,124 @@
+//! The one error type that crosses module borders. It carries any module's own error enum, unchanged.
+
+mod blame;
+mod place;
+
+use std::any::Any;
+use std::{fmt, io};
+
+use miette::Diagnostic;
+
+pub use blame::Blame;
+pub use place::Place;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A module's error. Its `help(..)` says what to do.
+pub trait Problem: Diagnostic + Any + Send + Sync {
+    /// There is no default, so that whoever adds an error has to decide.
+    fn blame(&self) -> Blame;
+
+    /// The dotted recipe key at fault, so that the message can point at its line.
+    fn key(&self) -> Option<String> {
+        None
+    }
+}
+
+#[derive(Debug)]
+pub struct Error {
+    problem: Box<dyn Problem>,
+    place: Option<Box<Place>>,
+}
+
+impl Error {
+    pub fn at(self, place: Option<Place>) -> Self {
+        Self {
+            place: self.place.or(place.map(Box::new)),
+            ..self
+        }
+    }
+
+    pub fn place(&self) -> Option<&Place> {
+        self.place.as_deref()
+    }
+
+    pub fn key(&self) -> Option<String> {
+        self.problem.key()
+    }
+
+    pub fn hint(&self) -> Option<String> {
+        self.problem.help().map(|help| help.to_string())
+    }
+
+    pub fn blame(&self) -> Blame {
+        self.problem.blame()
+    }
+
+    pub fn downcast<P: Problem>(&self) -> Option<&P> {
+        (self.problem.as_ref() as &dyn Any).downcast_ref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.problem.fmt(f)
+    }
+}
+
+impl<P: Problem> From<P> for Error {
+    fn from(problem: P) -> Self {
+        Self {
+            problem: Box::new(problem),
+            place: None,
+        }
+    }
+}
+
+/// A failure of the disk. `fs_err` has already put the path into the message.
+#[derive(Debug, thiserror::Error, Diagnostic)]
+#[error("{error}")]
+pub struct IoError {
+    pub error: io::Error,
+    #[help]
+    hint: Option<&'static str>,
+}
+
+impl Problem for IoError {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+        let hint = match error.kind() {
+            StorageFull | QuotaExceeded => Some(
+                "free some space (`rocbake gc` removes what nothing needs), or set ROCBAKE_HOME to a larger disk",
+            ),
+            PermissionDenied | ReadOnlyFilesystem => Some(
+                "check who owns that path; if it is in the store, set ROCBAKE_HOME to a folder you can write to",
+            ),
+            _ => None,
+        };
+        IoError { error, hint }.into()
+    }
+}
+
+impl From<walkdir::Error> for Error {
+    fn from(error: walkdir::Error) -> Self {
+        io::Error::from(error).into()
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        io::Error::from(error).into()
+    }
+}
+
+impl From<rustix::io::Errno> for Error {
+    fn from(error: rustix::io::Errno) -> Self {
+        io::Error::from(error).into()
+    }
+}

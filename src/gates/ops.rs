@@ -1,0 +1,221 @@
+//! Catches a GPU kernel that computes something else than the CPU does.
+
+use super::judge::{Halt, Judge, Judgement};
+use crate::process::Finished;
+use crate::runtime::{Devices, Runtime};
+use crate::store::Build;
+
+const PROGRAM: &str = "test-backend-ops";
+const FLASH_ATTENTION: &str = "FLASH_ATTN_EXT";
+/// Dense models spend their time in the first, and mixtures of experts in the second.
+const DEFAULT_OPERATIONS: [&str; 3] = ["MUL_MAT", "MUL_MAT_ID", FLASH_ATTENTION];
+/// With rocWMMA, other head sizes reach a kernel that aborts the whole run.
+const ROCWMMA_HEAD_SIZES: &str = "hsk=(64|128|256),";
+/// A broken kernel fails hundreds of cases, and a few are enough to name it.
+const MOST_NAMED: usize = 5;
+
+pub fn run(judge: &Judge<'_>) -> Judgement {
+    judge.program(PROGRAM)?;
+    let devices = judge.gpus()?.names();
+    let operations = match &judge.settings.check.ops {
+        Some(operations) if !operations.is_empty() => {
+            operations.iter().map(String::as_str).collect()
+        }
+        _ => DEFAULT_OPERATIONS.to_vec(),
+    };
+    let mut tally = Tally::default();
+    for device in devices {
+        let new = Tester {
+            judge,
+            build: judge.build,
+            runtime: judge.runtime.clone(),
+            device,
+        };
+        for operation in &operations {
+            test_operation(&new, operation, &mut tally)?;
+        }
+    }
+
+    let mut detail = format!("{} tests on {}", tally.passed, devices.join(", "));
+    if !tally.unsteady.is_empty() {
+        detail += &format!("\npassed at the second try: {}", named(&tally.unsteady));
+    }
+    if !tally.inherited.is_empty() {
+        detail += &format!(
+            "\nfailed, but the last good build does not pass them either: {}",
+            named(&tally.inherited)
+        );
+    }
+    Ok(detail)
+}
+
+#[derive(Default)]
+struct Tally {
+    passed: u32,
+    unsteady: Vec<String>,
+    inherited: Vec<String>,
+}
+
+/// The inputs are random, so a good build fails a case now and then. Only a case that fails again is held against it.
+fn test_operation(new: &Tester<'_>, operation: &str, tally: &mut Tally) -> Result<(), Halt> {
+    let what = format!("{operation} on {}", new.device);
+    let (passed, all, mut cases) = match new.run(operation)? {
+        Report::Passed(count) => {
+            tally.passed += count;
+            return Ok(());
+        }
+        Report::Failed { passed, all, cases } => (passed, all, cases),
+        Report::Crashed(reason) => return Err(Halt::Failed(reason)),
+        Report::NothingRan => return Err(Halt::Failed(format!("{what}: no test ran"))),
+    };
+    tally.passed += passed;
+    // An older program does not list them, so the whole operation is run again.
+    if cases.is_empty() {
+        cases.push(operation.to_owned());
+    }
+
+    let old = new.of_last_good_build()?;
+    let mut broken = Vec::new();
+    for case in cases {
+        match new.run(&case)? {
+            Report::Passed(_) => tally.unsteady.push(case),
+            Report::Failed { .. } if is_inherited(old.as_ref(), &case)? => {
+                tally.inherited.push(case)
+            }
+            _ => broken.push(case),
+        }
+        if broken.len() == MOST_NAMED {
+            break;
+        }
+    }
+    if broken.is_empty() {
+        return Ok(());
+    }
+    let mut detail = format!("{what}: only {passed} of {all} tests passed");
+    if broken != [operation] {
+        detail += &format!("; these failed twice: {}", named(&broken));
+    }
+    Err(Halt::Failed(detail))
+}
+
+/// The last good build gets its second try too.
+fn is_inherited(old: Option<&Tester<'_>>, case: &str) -> Result<bool, Halt> {
+    let Some(old) = old else { return Ok(false) };
+    Ok(!old.passes(case)? && !old.passes(case)?)
+}
+
+fn named(cases: &[String]) -> String {
+    let first = cases[..cases.len().min(MOST_NAMED)].join(", ");
+    match cases.len().saturating_sub(MOST_NAMED) {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}
+
+/// One build's test-backend-ops on one device.
+struct Tester<'a> {
+    judge: &'a Judge<'a>,
+    build: &'a Build,
+    runtime: Runtime,
+    device: &'a str,
+}
+
+enum Report {
+    Passed(u32),
+    Failed {
+        passed: u32,
+        all: u32,
+        cases: Vec<String>,
+    },
+    Crashed(String),
+    /// With no GPU, or an unknown operation, the program tests nothing, says OK and exits 0.
+    NothingRan,
+}
+
+impl Tester<'_> {
+    /// `None` where there is no other build that can run the tests on this device.
+    fn of_last_good_build(&self) -> Result<Option<Self>, Halt> {
+        let Judge {
+            cx,
+            settings,
+            baseline,
+            limit,
+            ..
+        } = self.judge;
+        let Some(build) =
+            baseline.filter(|old| old.id() != self.build.id() && old.program(PROGRAM).is_some())
+        else {
+            return Ok(None);
+        };
+        let Ok(runtime) = Runtime::new(cx, build, &settings.env) else {
+            return Ok(None);
+        };
+        let devices = Devices::of(build, &runtime, *limit)?;
+        let has_device =
+            devices.is_ok_and(|devices| devices.names().iter().any(|name| name == self.device));
+        Ok(has_device.then_some(Self {
+            build,
+            runtime,
+            ..*self
+        }))
+    }
+
+    fn passes(&self, case: &str) -> Result<bool, Halt> {
+        Ok(matches!(self.run(case)?, Report::Passed(_)))
+    }
+
+    /// `tests` is an operation, or one case as the program prints it.
+    fn run(&self, tests: &str) -> Result<Report, Halt> {
+        let program = self.build.bin().join(PROGRAM);
+        let mut job =
+            self.runtime
+                .job(&program, self.judge.limit)
+                .args(["-b", self.device, "-o", tests]);
+        if tests == FLASH_ATTENTION
+            && self.build.manifest.recipe.rocwmma
+            && Devices::is_rocm(self.device)
+        {
+            job = job.args(["-p", ROCWMMA_HEAD_SIZES]);
+        }
+        let finished = job.run()?;
+        let failure = match self
+            .judge
+            .require_success(&format!("{tests} on {}", self.device), &finished)
+        {
+            Ok(()) => None,
+            Err(Halt::Failed(reason)) => Some(reason),
+            Err(halt) => return Err(halt),
+        };
+        Ok(match (count(&finished), failure) {
+            (Some((passed, all)), _) if passed < all => Report::Failed {
+                passed,
+                all,
+                cases: failing_cases(&finished),
+            },
+            (_, Some(reason)) => Report::Crashed(reason),
+            (Some((passed @ 1.., _)), None) => Report::Passed(passed),
+            (_, None) => Report::NothingRan,
+        })
+    }
+}
+
+/// The two numbers of the line `11/12 tests passed`.
+fn count(finished: &Finished) -> Option<(u32, u32)> {
+    finished.output().lines().find_map(|line| {
+        let (passed, all) = line.trim().strip_suffix(" tests passed")?.split_once('/')?;
+        Some((passed.parse().ok()?, all.parse().ok()?))
+    })
+}
+
+fn failing_cases(finished: &Finished) -> Vec<String> {
+    let output = finished.output();
+    let listed = output
+        .lines()
+        .map(str::trim)
+        .skip_while(|line| *line != "Failing tests:")
+        .skip(1);
+    listed
+        .take_while(|line| line.ends_with(')'))
+        .map(str::to_owned)
+        .collect()
+}

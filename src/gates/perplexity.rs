@@ -1,0 +1,184 @@
+//! Catches a build that runs and gives wrong output: the GPU's perplexity must be near the CPU's.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use super::judge::{Halt, Judge, Judgement};
+use crate::measure::help::Help;
+use crate::measure::model_args::{
+    CONTEXT, DEVICE, FIT, FIT_TARGET, MODEL, ModelArgs, PLACEMENT, SPLIT_MODE,
+};
+use crate::process::{Finished, Job};
+
+const DEFAULT_TOLERANCE_PERCENT: f64 = 5.0;
+const NO_FIGURE: &str = "no figure; is the text 2048 tokens long?";
+const MOST_RUNS: u32 = 6;
+/// Any prose serves, since both figures come from the same text. It must fill two contexts with any tokeniser.
+const TEXT: &str = concat!(
+    include_str!("../../docs/nightly.md"),
+    include_str!("../../docs/architecture.md"),
+    include_str!("../../docs/recipes.md")
+);
+const _: () = assert!(TEXT.len() > 2 * 1024 * 8);
+
+/// These variables stand for the flags that place a model on the GPUs.
+const PLACING_VARIABLES: [&str; 8] = [
+    "LLAMA_ARG_N_GPU_LAYERS",
+    "LLAMA_ARG_CPU_MOE",
+    "LLAMA_ARG_N_CPU_MOE",
+    "LLAMA_ARG_OVERRIDE_TENSOR",
+    "LLAMA_ARG_TENSOR_SPLIT",
+    "LLAMA_ARG_SPLIT_MODE",
+    "LLAMA_ARG_MAIN_GPU",
+    "LLAMA_ARG_DEVICE",
+];
+
+pub fn run(judge: &Judge<'_>) -> Judgement {
+    let model = judge.model()?;
+    let program = judge.program("llama-perplexity")?;
+    judge.gpus()?;
+    let check = &judge.settings.check;
+    let scratch = judge.cx.store.scratch()?;
+    let text = check
+        .text
+        .clone()
+        .unwrap_or_else(|| scratch.path().join("text"));
+    if check.text.is_none() {
+        fs_err::write(&text, TEXT)?;
+    } else if !text.is_file() {
+        return Err(Halt::CannotRun(format!(
+            "the text {} does not exist",
+            text.display()
+        )));
+    }
+
+    let meter = Meter {
+        judge,
+        program: &program,
+        arguments: arguments(judge, &program, model, &text)?,
+    };
+    let tolerance = check
+        .perplexity_tolerance
+        .unwrap_or(DEFAULT_TOLERANCE_PERCENT);
+    let reference = OnceCell::new();
+    judge.on_each_back_end(|devices| {
+        let gpu = meter.on_gpu(devices)?;
+        let cpu = reference
+            .get_or_init(|| meter.on_cpu())
+            .clone()
+            .map_err(Halt::Inconclusive)?;
+        let apart = (gpu / cpu - 1.0).abs() * 100.0;
+        let detail = format!(
+            "{gpu:.2} on the GPU, {cpu:.2} on the CPU: {apart:.1}% apart, with {tolerance}% allowed"
+        );
+        // Written so that NaN fails.
+        if apart <= tolerance {
+            Ok(detail)
+        } else {
+            Err(Halt::Failed(detail))
+        }
+    })
+}
+
+fn arguments(
+    judge: &Judge<'_>,
+    program: &Path,
+    model: &Path,
+    text: &Path,
+) -> Result<ModelArgs, Halt> {
+    let help = Help::of(program, &judge.runtime, judge.limit)?;
+    let mut arguments =
+        ModelArgs::parse(judge.model_args()).fit(&help, &mut judge.left_out.borrow_mut());
+    // The figure is a line of the log, which these would hide.
+    arguments
+        .remove_if(|flag| flag.starts_with("--log-") || ["-lv", "--verbosity"].contains(&flag));
+    // Wrong output has shown only with a prompt that is longer than one micro-batch.
+    arguments.force(CONTEXT, "1024");
+    arguments.force(&["-ub", "--ubatch-size"], "256");
+    arguments.default(&["--chunks"], "2");
+    arguments.force(MODEL, &model.to_string_lossy());
+    arguments.force(&["-f", "--file"], &text.to_string_lossy());
+    Ok(arguments)
+}
+
+struct Meter<'a> {
+    judge: &'a Judge<'a>,
+    program: &'a Path,
+    arguments: ModelArgs,
+}
+
+impl Meter<'_> {
+    fn on_gpu(&self, devices: Option<&str>) -> Result<f64, Halt> {
+        let mut arguments = self.arguments.clone();
+        if let Some(devices) = devices {
+            arguments.force(DEVICE, devices);
+        }
+        let finished = until_it_answers(|| self.job(&arguments))?;
+        self.judge.require_success("on the GPU", &finished)?;
+        estimate(&finished.output())
+            .ok_or_else(|| Halt::Inconclusive(format!("on the GPU: {NO_FIGURE}")))
+    }
+
+    /// The error says why there is no figure to compare with.
+    fn on_cpu(&self) -> Result<f64, String> {
+        let mut arguments = self.arguments.clone();
+        // With no device, some of these keep the program from starting.
+        for flag in
+            PLACEMENT
+                .into_iter()
+                .chain([SPLIT_MODE, FIT, FIT_TARGET, &["-mg", "--main-gpu"]])
+        {
+            arguments.remove(flag);
+        }
+        arguments.force(DEVICE, "none");
+        let job = || self.job(&arguments).without_env(&PLACING_VARIABLES);
+        let finished = until_it_answers(job).map_err(|error| error.to_string())?;
+        if finished.was_cut_short() {
+            return Err(
+                "the run on the CPU was killed or timed out; check with a smaller model, or raise `timeout`".into()
+            );
+        }
+        finished.success().map_err(|reason| {
+            format!("the run on the CPU, which gives the right figure, failed: {reason}")
+        })?;
+        let figure = estimate(&finished.output()).filter(|figure| figure.is_finite());
+        figure.ok_or_else(|| format!("on the CPU: {NO_FIGURE}"))
+    }
+
+    fn job(&self, arguments: &ModelArgs) -> Job {
+        let job = self
+            .judge
+            .runtime
+            .job(self.program, self.judge.limit)
+            .args(arguments.words());
+        job.without_env(&["LLAMA_LOG_VERBOSITY", "LLAMA_ARG_LOG_VERBOSITY"])
+    }
+}
+
+/// llama.cpp logs from a thread that it does not wait for, so on a busy machine its last lines can be lost.
+fn until_it_answers(job: impl Fn() -> Job) -> std::io::Result<Finished> {
+    for _ in 1..MOST_RUNS {
+        let finished = job().run()?;
+        if finished.success().is_err() || estimate(&finished.output()).is_some() {
+            return Ok(finished);
+        }
+    }
+    job().run()
+}
+
+fn estimate(output: &str) -> Option<f64> {
+    // It prints no estimate after a NaN, only the running figures: `[1]nan,[2]nan,`.
+    if ["]nan,", "]-nan,"]
+        .iter()
+        .any(|figure| output.contains(figure))
+    {
+        return Some(f64::NAN);
+    }
+    output
+        .rsplit_once("Final estimate: PPL =")?
+        .1
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+}

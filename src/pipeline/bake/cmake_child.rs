@@ -1,0 +1,57 @@
+//! The helper in which the `cmake` crate runs.
+//!
+//! That crate is made for build scripts: it reads the environment, prints, and panics on failure. In a process of its
+//! own all three are just what is wanted: the environment is the plan's, the output is the log, and a panic is an
+//! exit code.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::process::ExitCode;
+
+use crate::pipeline::plan::Invocation;
+use crate::process::tether;
+
+pub const ROLE: &str = "rocbake-cmake";
+/// Names this process to the compiler launchers.
+pub const SUPERVISOR: &str = "ROCBAKE_SUPERVISOR";
+const TRIPLE: &str = "x86_64-unknown-linux-gnu";
+
+/// Takes the work folder, then `NAME=VALUE` for each option.
+pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
+    let [work, defines @ ..] = tether::watch_parent(arguments)? else {
+        return Ok(ExitCode::FAILURE);
+    };
+    let mut cmake = cmake::Config::new(Path::new(work).join("src"));
+    cmake
+        .out_dir(work)
+        .host(TRIPLE)
+        .target(TRIPLE)
+        .profile("Release")
+        .no_default_flags(true)
+        .no_build_target(true);
+    cmake
+        .generator(Invocation::GENERATOR)
+        .configure_arg(Invocation::QUIET)
+        .env(SUPERVISOR, std::process::id().to_string());
+    for (name, value) in defines
+        .iter()
+        .filter_map(|define| define.to_str()?.split_once('='))
+    {
+        cmake.define(name, value);
+    }
+    std::panic::set_hook(Box::new(|panic| {
+        eprintln!(
+            "rocbake: {}",
+            panic
+                .payload_as_str()
+                .unwrap_or_default()
+                .trim()
+                .lines()
+                .next()
+                .unwrap_or_default()
+        );
+    }));
+    cmake.build();
+    Ok(ExitCode::SUCCESS)
+}

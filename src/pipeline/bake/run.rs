@@ -1,0 +1,95 @@
+//! Starts cmake, and follows its log.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use super::{cmake_child, precompiled};
+use crate::context::Context;
+use crate::error::Result;
+use crate::model::{Event, Running, Step};
+use crate::pipeline::plan::Invocation;
+use crate::process::tether::{self, Tethered};
+use crate::store::{Reservation, remove};
+
+/// Configures and compiles, and says whether that worked.
+pub fn cmake(
+    cx: &Context,
+    work: &Path,
+    invocation: &Invocation,
+    jobs: usize,
+    reservation: &Reservation,
+    log: &Path,
+) -> Result<bool> {
+    // Neither an option nor a program of an earlier build may carry over.
+    for stale in ["build/CMakeCache.txt", "build/bin"] {
+        remove(&work.join(stale))?;
+    }
+    // A file, not a pipe: were rocbake killed, a broken pipe would end ninja before it could end its compilers.
+    let output = fs_err::File::create(log)?.into_file();
+    let mut command = tether::command(&cx.host.exe, cmake_child::ROLE);
+    command.arg(work).args(
+        invocation
+            .defines
+            .iter()
+            .map(|(name, value)| format!("{name}={value}")),
+    );
+    command
+        .current_dir(work)
+        .env_clear()
+        .envs(&invocation.env)
+        .env("NUM_JOBS", jobs.to_string());
+    command
+        .stdin(reservation.share()?)
+        .stdout(output.try_clone()?)
+        .stderr(output);
+    let mut child = Tethered::spawn(&mut command)?;
+
+    let (mut log, mut line) = (BufReader::new(fs_err::File::open(log)?), Vec::new());
+    let mut follower = Follower {
+        cx,
+        jobs,
+        step: Some(cx.progress.start(Step::Configure, "with cmake")),
+        compiles: false,
+    };
+    loop {
+        let status = child.poll()?;
+        while log.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+            follower.read(String::from_utf8_lossy(&line).trim_end());
+            line.clear();
+        }
+        if let Some(status) = status {
+            return Ok(status.success());
+        }
+    }
+}
+
+struct Follower<'a> {
+    cx: &'a Context,
+    jobs: usize,
+    step: Option<Running<'a>>,
+    compiles: bool,
+}
+
+impl Follower<'_> {
+    fn read(&mut self, line: &str) {
+        let progress = &self.cx.progress;
+        progress.send(Event::Output(line));
+        if line.starts_with("-- Build files have been written")
+            && !std::mem::replace(&mut self.compiles, true)
+        {
+            self.step = None;
+            let plural = if self.jobs == 1 { "" } else { "s" };
+            self.step =
+                Some(progress.start(Step::Compile, format!("with {} job{plural}", self.jobs)));
+        } else if line == precompiled::NOTICE {
+            progress.warn(line);
+        } else if let (Some(step), Some((done, total))) = (&self.step, ninja_count(line)) {
+            step.advance(done, Some(total));
+        }
+    }
+}
+
+fn ninja_count(line: &str) -> Option<(u64, u64)> {
+    let (done, total) = line.strip_prefix('[')?.split_once(']')?.0.split_once('/')?;
+    Some((done.parse().ok()?, total.parse().ok()?))
+}

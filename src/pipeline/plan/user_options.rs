@@ -1,0 +1,172 @@
+//! The options that a recipe sets. None is ever ignored in silence.
+
+use std::collections::BTreeMap;
+
+use crate::error::{Blame, Problem};
+use crate::model::text;
+use crate::source::{Options, rocwmma};
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum OptionError {
+    #[error("this llama.cpp has no option {name}, and would ignore it")]
+    #[diagnostic(help("{hint}"))]
+    Unknown { name: String, hint: String },
+
+    #[error("{name} cannot be set as a cmake option")]
+    #[diagnostic(help("{hint}"))]
+    Reserved { name: String, hint: &'static str },
+}
+
+impl Problem for OptionError {
+    fn blame(&self) -> Blame {
+        Blame::Call
+    }
+
+    fn key(&self) -> Option<String> {
+        let (Self::Unknown { name, .. } | Self::Reserved { name, .. }) = self;
+        Some(format!("cmake.{name}"))
+    }
+}
+
+/// Options that old guides still pass.
+const DEAD: [(&str, &str); 5] = [
+    (
+        "LLAMA_HIPBLAS",
+        "it is now GGML_HIP, which rocbake always sets: leave it out",
+    ),
+    (
+        "GGML_HIPBLAS",
+        "it is now GGML_HIP, which rocbake always sets: leave it out",
+    ),
+    (
+        "LLAMA_HIP_UMA",
+        "set GGML_CUDA_ENABLE_UNIFIED_MEMORY = \"1\" under [env] instead",
+    ),
+    (
+        "GGML_HIP_UMA",
+        "set GGML_CUDA_ENABLE_UNIFIED_MEMORY = \"1\" under [env] instead",
+    ),
+    (
+        rocwmma::OPTION,
+        "use `-p rocwmma`, which builds the last source that has it",
+    ),
+];
+
+fn reserved(name: &str) -> Option<&'static str> {
+    Some(match name {
+        "GGML_HIP" => "rocbake always builds with HIP",
+        "GPU_TARGETS" | "AMDGPU_TARGETS" | "CMAKE_HIP_ARCHITECTURES" => {
+            "use --target, or `targets` in the recipe"
+        }
+        rocwmma::OPTION => "use `-p rocwmma` or `-p hip`, or `rocwmma` in the recipe",
+        "GGML_STATIC" => {
+            "HIP cannot be linked statically; `rocbake bundle` makes a build that runs elsewhere"
+        }
+        "GGML_CCACHE" => "rocbake runs ccache itself; see [cache] in config.toml",
+        "CMAKE_HIP_COMPILER" | "CMAKE_HIP_COMPILER_ROCM_ROOT" => {
+            "choose the ROCm with --rocm, or under [toolchain]"
+        }
+        "CMAKE_C_COMPILER" | "CMAKE_CXX_COMPILER" | "CMAKE_ASM_COMPILER" | "CMAKE_MAKE_PROGRAM" => {
+            "rocbake takes the gcc, g++ and ninja that come first in PATH"
+        }
+        "CMAKE_PROJECT_INCLUDE" | "CMAKE_INSTALL_RPATH" | "CMAKE_BUILD_WITH_INSTALL_RPATH" => {
+            "rocbake needs it for itself"
+        }
+        _ if name.ends_with("_COMPILER_LAUNCHER") => {
+            "rocbake runs ccache itself; see [cache] in config.toml"
+        }
+        _ => return None,
+    })
+}
+
+/// CMake's own variables, and the hints that its `find_package` reads.
+fn belongs_to_cmake(name: &str) -> bool {
+    const STARTS: [&str; 7] = [
+        "CMAKE_",
+        "BUILD_SHARED_LIBS",
+        "BUILD_TESTING",
+        "FETCHCONTENT_",
+        "BLA_",
+        "OpenMP_",
+        "OPENSSL_",
+    ];
+    const ENDS: [&str; 6] = [
+        "_ROOT",
+        "_DIR",
+        "_DIRS",
+        "_LIBRARY",
+        "_LIBRARIES",
+        "_EXECUTABLE",
+    ];
+    let is_llamas = name.starts_with("GGML_") || name.starts_with("LLAMA_");
+    !is_llamas
+        && (STARTS.iter().any(|start| name.starts_with(start))
+            || ENDS.iter().any(|end| name.ends_with(end)))
+}
+
+/// `GGML_CUDA_FA_ALL_QUANTS=ON` became `GGML_CUDA_FA_QUANTS=all`. Either works on any source.
+fn in_the_sources_words<'a>(option: (&'a str, &'a str), source: &Options) -> (&'a str, &'a str) {
+    let spellings = [
+        ("GGML_CUDA_FA_QUANTS", "all"),
+        ("GGML_CUDA_FA_ALL_QUANTS", "ON"),
+    ];
+    let known = spellings
+        .into_iter()
+        .find(|(name, _)| source.declares(name));
+    known
+        .filter(|_| spellings.contains(&option))
+        .unwrap_or(option)
+}
+
+pub fn apply(
+    asked: &BTreeMap<String, String>,
+    source: &Options,
+    options: &mut BTreeMap<String, String>,
+) -> Result<(), OptionError> {
+    for (name, value) in asked {
+        let (name, value) = in_the_sources_words((name, value), source);
+        let own = options.get(if name == "AMDGPU_TARGETS" {
+            "GPU_TARGETS"
+        } else {
+            name
+        });
+        if own.is_some_and(|own| own == value) {
+            continue;
+        }
+        if !source.reads(name) && !source.ignores(name) && !belongs_to_cmake(name) && own.is_none()
+        {
+            let dead = DEAD
+                .iter()
+                .find(|(dead, _)| *dead == name)
+                .map(|(_, hint)| (*hint).to_owned());
+            let near = || match text::nearest(name, source.declared().chain([rocwmma::OPTION])) {
+                Some(rocwmma::OPTION) => format!(
+                    "did you mean `{}`? `-p rocwmma` turns that on",
+                    rocwmma::OPTION
+                ),
+                _ => text::suggest(
+                    name,
+                    source.declared(),
+                    "leave it out, or choose a source that has it",
+                ),
+            };
+            return Err(OptionError::Unknown {
+                name: name.to_owned(),
+                hint: dead.unwrap_or_else(near),
+            });
+        }
+        if let Some(hint) = reserved(name).filter(|_| own.is_some() || value != "OFF") {
+            return Err(OptionError::Reserved {
+                name: name.to_owned(),
+                hint,
+            });
+        }
+        let value = match (name, own) {
+            ("CMAKE_HIP_FLAGS", Some(own)) => format!("{own} {value}"),
+            ("CMAKE_PREFIX_PATH", Some(own)) => format!("{own};{value}"),
+            _ => value.to_owned(),
+        };
+        options.insert(name.to_owned(), value);
+    }
+    Ok(())
+}

@@ -1,0 +1,159 @@
+//! Runs a program to its end, or to a time limit: on a GPU a hang is a common way to fail.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::host::Host;
+use crate::process::tether::{self, Tethered};
+
+/// Results come last, so of a longer output the end is kept.
+const KEPT: u64 = 16 << 20;
+
+pub struct Job {
+    command: Command,
+    program: std::path::PathBuf,
+    limit: Duration,
+    is_hook: bool,
+}
+
+pub struct Finished {
+    /// `None` after a time-out.
+    pub status: Option<ExitStatus>,
+    pub stdout: String,
+    pub stderr: String,
+    limit: Duration,
+}
+
+impl Job {
+    pub fn new(
+        exe: &Path,
+        program: &Path,
+        limit: Duration,
+        prepare: impl FnOnce(&mut Command),
+    ) -> Self {
+        let mut command = tether::command(exe, tether::ROLE);
+        prepare(command.arg(program));
+        Self {
+            command,
+            program: program.to_owned(),
+            limit,
+            is_hook: false,
+        }
+    }
+
+    /// With an empty environment.
+    pub fn bare(host: &Host, program: &Path, limit: Duration) -> Self {
+        Self::new(&host.exe, program, limit, |command| _ = command.env_clear())
+    }
+
+    pub fn program(&self) -> &Path {
+        &self.program
+    }
+
+    pub fn arg(self, argument: impl AsRef<OsStr>) -> Self {
+        self.args([argument])
+    }
+
+    pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(arguments);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn without_env(mut self, names: &[&str]) -> Self {
+        for name in names {
+            self.command.env_remove(name);
+        }
+        self
+    }
+
+    /// Lets the program print to standard error, and lets what it starts in the background live on.
+    pub fn hook(self) -> Self {
+        Self {
+            is_hook: true,
+            ..self
+        }
+    }
+
+    pub fn run(mut self) -> io::Result<Finished> {
+        // Files, not pipes, which a child left in the background would hold open.
+        let (stdout, stderr) = (output_file()?, output_file()?);
+        self.command
+            .stdin(Stdio::null())
+            .stdout(stdout.try_clone()?)
+            .stderr(stderr.try_clone()?);
+        if self.is_hook {
+            self.command.stdout(io::stderr()).stderr(io::stderr());
+        }
+        let (mut child, start) = (Tethered::spawn(&mut self.command)?, Instant::now());
+        let mut status = None;
+        while status.is_none() && start.elapsed() < self.limit {
+            status = child.poll()?;
+        }
+        if status.is_some() && self.is_hook {
+            child.release();
+        } else {
+            child.kill();
+        }
+        Ok(Finished {
+            status,
+            stdout: tail(stdout)?,
+            stderr: tail(stderr)?,
+            limit: self.limit,
+        })
+    }
+}
+
+/// In memory, so that it needs no writable folder.
+fn output_file() -> io::Result<File> {
+    Ok(rustix::fs::memfd_create("output", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}
+
+fn tail(mut file: File) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(KEPT)))?;
+    file.take(KEPT).read_to_end(&mut bytes)?;
+    Ok(console::strip_ansi_codes(&String::from_utf8_lossy(&bytes)).into_owned())
+}
+
+impl Finished {
+    pub fn code(&self) -> Option<i32> {
+        self.status?.code()
+    }
+
+    /// By the time limit, or by the kernel for lack of memory.
+    pub fn was_cut_short(&self) -> bool {
+        self.code().is_none_or(|code| code == 128 + 9)
+    }
+
+    pub fn output(&self) -> String {
+        format!("{}\n{}", self.stdout, self.stderr)
+    }
+
+    /// The error says what went wrong, in one line.
+    pub fn success(&self) -> Result<(), String> {
+        let last_words = [&self.stderr, &self.stdout]
+            .into_iter()
+            .find_map(|text| text.lines().rfind(|line| !line.trim().is_empty()));
+        let last_words = last_words
+            .map(|line| format!(": {:.300}", crate::model::redact(line.trim())))
+            .unwrap_or_default();
+        match (self.status, self.code()) {
+            (None, _) => Err(format!("timed out after {} s", self.limit.as_secs())),
+            (_, Some(0)) => Ok(()),
+            (_, Some(code @ 129..=192)) => {
+                Err(format!("crashed with signal {}{last_words}", code - 128))
+            }
+            (_, Some(code)) => Err(format!("exit code {code}{last_words}")),
+            (_, None) => Err("was killed".to_owned()),
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Runs other programs, so that none of them outlives rocbake or its time limit.
+
+mod job;
+pub mod tether;
+
+pub use job::{Finished, Job};

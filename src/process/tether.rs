@@ -1,0 +1,146 @@
+//! Children that cannot outlive rocbake, even when it is killed.
+//!
+//! Such a child is rocbake itself under another name. It leads a process group, watches its parent, and ends the
+//! whole group once that is gone.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rustix::process::{self, Pid, Signal};
+
+/// The name under which rocbake runs any other program on a tether.
+pub const ROLE: &str = "rocbake-tether";
+const TICK: Duration = Duration::from_millis(20);
+
+struct Registry {
+    groups: Vec<Pid>,
+    cleanup: Option<Command>,
+}
+
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
+    groups: Vec::new(),
+    cleanup: None,
+});
+
+fn registry() -> MutexGuard<'static, Registry> {
+    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A command that starts `exe` as the helper `role`.
+pub fn command(exe: &Path, role: &str) -> Command {
+    let mut command = Command::new(exe);
+    command
+        .arg0(role)
+        .arg(std::process::id().to_string())
+        .process_group(0);
+    command
+}
+
+/// A running helper. Dropping it ends whatever is left of its group.
+pub struct Tethered(Child);
+
+impl Tethered {
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        let mut registry = registry();
+        let child = command.spawn()?;
+        registry.groups.push(Pid::from_child(&child));
+        Ok(Self(child))
+    }
+
+    /// Waits a moment for the end.
+    pub fn poll(&mut self) -> io::Result<Option<ExitStatus>> {
+        std::thread::sleep(TICK);
+        self.0.try_wait()
+    }
+
+    pub fn kill(&self) {
+        let _ = process::kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+    }
+
+    /// Leaves alone what the child started in the background, such as a restarted server.
+    pub fn release(self) {
+        registry()
+            .groups
+            .retain(|group| *group != Pid::from_child(&self.0));
+    }
+}
+
+impl Drop for Tethered {
+    fn drop(&mut self) {
+        let (mut registry, own) = (registry(), Pid::from_child(&self.0));
+        if let Some(index) = registry.groups.iter().position(|group| *group == own) {
+            let _ = process::kill_process_group(registry.groups.swap_remove(index), Signal::TERM);
+        }
+        let _ = self.0.wait();
+    }
+}
+
+/// Sets or clears a command to run if rocbake is interrupted.
+pub fn on_interrupt(cleanup: Option<Command>) {
+    registry().cleanup = cleanup;
+}
+
+/// True under `nohup`, which a handler for that signal would undo.
+pub fn ignores_hang_up() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = crate::host::field(&status, "SigIgn", ':')
+        .and_then(|mask| u64::from_str_radix(mask, 16).ok());
+    ignored.is_none_or(|mask| mask & 1 != 0)
+}
+
+/// Ends every helper, waits for that, and exits.
+pub fn exit_interrupted() -> ! {
+    // The lock is held to the end, so that no other thread takes a child's death for a failure of its work.
+    let mut registry = registry();
+    let deadline = Instant::now() + Duration::from_secs(3);
+    for &group in &registry.groups {
+        let _ = process::kill_process_group(group, Signal::TERM);
+        while process::test_kill_process_group(group).is_ok() && Instant::now() < deadline {
+            std::thread::sleep(TICK);
+        }
+    }
+    if let Some(cleanup) = &mut registry.cleanup {
+        let _ = cleanup.status();
+    }
+    std::process::exit(130)
+}
+
+/// The helper's side: starts the watch, and gives the arguments that follow the parent's id.
+pub fn watch_parent(arguments: &[OsString]) -> io::Result<&[OsString]> {
+    let parsed = arguments
+        .split_first()
+        .and_then(|(id, rest)| Some((id.to_str()?.parse::<i32>().ok()?, rest)));
+    let (parent, rest) =
+        parsed.ok_or_else(|| io::Error::other("this helper is for rocbake's own use"))?;
+    std::thread::spawn(move || {
+        while Pid::as_raw(process::getppid()) == parent {
+            std::thread::sleep(TICK * 5);
+        }
+        // Not KILL: ninja gives each compiler a group of its own, and must live to end those.
+        process::kill_current_process_group(Signal::TERM)
+    });
+    Ok(rest)
+}
+
+/// The main function of [`ROLE`].
+pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
+    let [program, arguments @ ..] = watch_parent(arguments)? else {
+        return Ok(ExitCode::FAILURE);
+    };
+    Ok(exit_code(Command::new(program).args(arguments).status()?))
+}
+
+/// The status as a shell reports it.
+pub fn exit_code(status: ExitStatus) -> ExitCode {
+    ExitCode::from(
+        status
+            .code()
+            .or(status.signal().map(|signal| 128 + signal))
+            .unwrap_or(1) as u8,
+    )
+}
