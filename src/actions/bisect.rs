@@ -12,9 +12,8 @@ use crate::model::{
     Channel, Gate, GitId, Pins, Recipe, RocmVersion, Settings, Sha256, SourceRequest,
     ToolchainChoice, VersionRequest,
 };
-use crate::pipeline;
 use crate::pipeline::bake::BakeError;
-use crate::pipeline::resolve::{Refresh, Resolver};
+use crate::pipeline::{Request, Versions};
 use crate::source::Repository;
 use crate::store::{Build, Rejected, remove, write_atomically};
 use crate::toolchain::Catalog;
@@ -93,20 +92,26 @@ pub struct Bisection<'a> {
 /// The pins of `base` with one input exchanged.
 pub fn pin(
     cx: &Context,
+    name: &crate::model::Name,
     recipe: &Recipe,
     base: &Pins,
     exchange: impl FnOnce(&mut Recipe),
 ) -> Result<Pins> {
     let mut recipe = asking_for(recipe, base);
     exchange(&mut recipe);
-    Resolver {
-        cx,
+    let versions = Versions {
+        known: vec![base.clone()],
+        ..Versions::default()
+    };
+    Request {
+        name,
         recipe: &recipe,
-        known: std::slice::from_ref(base),
-        refresh: Refresh::default(),
-        locked: false,
+        settings: &Settings::default(),
+        versions,
+        pins: None,
+        recorded_for: None,
     }
-    .resolve()
+    .resolve(cx)
 }
 
 fn asking_for(recipe: &Recipe, pins: &Pins) -> Recipe {
@@ -276,15 +281,11 @@ impl Bisection<'_> {
     }
 
     fn build(&self, pins: Pins) -> Result<Build> {
-        let (recipe, known) = (asking_for(self.recipe(), &pins), [pins.clone()]);
-        let resolver = Resolver {
-            cx: self.cx,
-            recipe: &recipe,
-            known: &known,
-            refresh: Refresh::default(),
-            locked: false,
-        };
-        Ok(pipeline::build_pinned(&resolver, pins, &self.template.variant, self.settings)?.build)
+        Ok(
+            Request::pinned(&self.template.variant, self.recipe(), self.settings, pins)
+                .build(self.cx)?
+                .build,
+        )
     }
 
     fn test(&self, base: &Pins, version: &Version) -> Result<Test> {
@@ -295,8 +296,14 @@ impl Bisection<'_> {
                 .as_ref()
                 .is_none_or(|gates| gates.contains(&gate))
         };
-        let build = match pin(cx, self.recipe(), base, ask_for(&version.to_string())?)
-            .and_then(|pins| self.build(pins))
+        let build = match pin(
+            cx,
+            &self.template.variant,
+            self.recipe(),
+            base,
+            ask_for(&version.to_string())?,
+        )
+        .and_then(|pins| self.build(pins))
         {
             Err(error) if error.blame().is_lasting() => {
                 // A build that does not start is never published, so that gate would not see it.

@@ -68,7 +68,7 @@ impl Sweep {
             pins.extend(
                 builds
                     .iter()
-                    .filter_map(|path| Some(Build::open(path).ok()??.manifest.pins)),
+                    .filter_map(|path| Some(Build::open(path).ok()??.manifest.pins.into())),
             );
             needed.extend(pins.iter().flat_map(|pins| inputs(store, pins)));
 
@@ -150,7 +150,7 @@ pub fn locked_pins(store: &Store, state: &State) -> Result<Vec<Pins>> {
         .collect::<Result<Vec<_>>>()?;
     Ok(locks
         .into_iter()
-        .flat_map(|lock| lock.variants.into_values())
+        .flat_map(|lock| lock.variants.into_values().map(Pins::from))
         .collect())
 }
 

@@ -1,6 +1,7 @@
 //! What rocbake does, one module for each verb. The command line only parses and prints around these.
 
 pub mod bisect;
+pub mod build;
 pub mod bundle;
 pub mod gc;
 pub mod nightly;

@@ -2,10 +2,10 @@
 
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::model::{BuildId, Name, Pins};
+use crate::model::{BuildId, FinishedPins, Name};
 use crate::recipe::Lock;
 use crate::recipe::Variant;
-use crate::store::{Activation, Build, Entry, Rejected, State, StoreError, VariantState};
+use crate::store::{Activation, Build, Entry, Rejected, State, StoreError};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[diagnostic(help("`rocbake list` shows the builds, and `rocbake use` switches to any of them"))]
@@ -33,40 +33,18 @@ pub enum Switch {
     IfVariantIsCurrent,
 }
 
-/// Makes the variant known to the store. One that is known keeps its settings until it has a new build.
-pub fn register<'a>(cx: &Context, state: &'a mut State, variant: &Variant) -> &'a mut VariantState {
-    state
-        .variants
-        .entry(variant.name.clone())
-        .or_insert(VariantState {
-            recipe: variant.recipe_name.clone(),
-            selection: variant.selection.clone(),
-            settings: variant.settings.clone(),
-            visible_devices: cx.host.visible_devices(&variant.recipe.targets),
-            history: Vec::new(),
-            rejected: Vec::new(),
-        })
-}
-
-pub fn record_pins(cx: &Context, variant: &Variant, pins: &Pins) -> Result<()> {
-    cx.store.update(|state| {
-        register(cx, state, variant);
-        Lock::record(&Lock::path_of(&cx.store, variant), &variant.name, pins)
-    })
-}
-
 /// Makes `id` the variant's newest build. Says whether it is current afterwards.
 pub fn advance(
     cx: &Context,
     variant: &Variant,
     id: &BuildId,
-    pins: &Pins,
+    pins: &FinishedPins,
     switch: Switch,
 ) -> Result<bool> {
     cx.store.update(|state| {
         Lock::record(&Lock::path_of(&cx.store, variant), &variant.name, pins)?;
         let old = state.variants.remove(&variant.name);
-        let renewed = register(cx, state, variant);
+        let renewed = variant.register(cx, state);
         (renewed.history, renewed.rejected) = old
             .map(|old| (old.history, old.rejected))
             .unwrap_or_default();
@@ -115,7 +93,7 @@ pub fn forget(cx: &Context, name: &Name) -> Result<()> {
         }
         let lock = Lock::path(&cx.store, name, &variant.recipe, &variant.selection);
         if lock.starts_with(cx.store.root()) {
-            Lock::change(&lock, |variants| variants.remove(name).is_some())?;
+            Lock::forget(&lock, name)?;
         }
         cx.store.forget(state, name)
     })

@@ -1,107 +1,138 @@
 //! Makes a build again from its manifest, and compares the bytes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use serde::Serialize;
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{BuildId, Manifest};
-use crate::pipeline;
-use crate::pipeline::bake::Oven;
+use crate::model::{BuildId, Manifest, Settings};
+use crate::pipeline::Request;
 use crate::pipeline::plan::METHOD;
-use crate::pipeline::resolve::{Refresh, Resolver};
-use crate::store::hash_files;
+use crate::store::{Build, Format, StoreError, hash_files, read_versioned};
 
 #[derive(Serialize)]
 pub struct Verification {
     pub id: BuildId,
     pub identical: bool,
-    /// False where the published files were changed, which a rebuild could add nothing to.
+    /// It is false where a new build could have added nothing to the answer.
     pub rebuilt: bool,
     /// Whether another rocbake made it in another way, so that this one could not give the same bytes.
     pub method_changed: bool,
     pub files_compared: usize,
     pub differing_files: Vec<String>,
-    /// As `name: then -> now`.
+    /// Each reads `name: then -> now`.
     pub differing_inputs: Vec<String>,
 }
 
-/// `published` is the build's `bin` folder, unless there is only the manifest.
-pub fn verify(
-    cx: &Context,
-    manifest: &Manifest,
-    published: Option<&std::path::Path>,
-) -> Result<Verification> {
-    let verdict = |files: &BTreeMap<String, String>, rebuilt, differing_inputs| {
-        let names: BTreeSet<_> = files.keys().chain(manifest.files.keys()).collect();
-        let differing = names
-            .iter()
-            .filter(|name| files.get(**name) != manifest.files.get(**name));
-        let differing_files: Vec<_> = differing.map(|name| format!("bin/{name}")).collect();
-        let (id, identical) = (manifest.id.clone(), differing_files.is_empty());
-        Verification {
-            id,
-            identical,
-            rebuilt,
-            method_changed: false,
-            files_compared: names.len(),
-            differing_files,
-            differing_inputs,
+/// What is to be verified.
+pub struct Subject {
+    pub manifest: Manifest,
+    /// The build's files, unless there is only the manifest.
+    bin: Option<std::path::PathBuf>,
+}
+
+impl Subject {
+    /// `typed` names a build in the store, a build's folder or a manifest.
+    pub fn find(cx: &Context, typed: Option<&str>) -> Result<Self> {
+        if let Some(typed) = typed
+            && (typed.contains('/') || typed.ends_with(".json"))
+        {
+            return Self::at(&cx.host.anchor(&cx.host.cwd, typed.as_ref()), typed);
         }
-    };
-    if let Some(files) = published
-        .map(hash_files)
-        .transpose()?
-        .filter(|files| *files != manifest.files)
-    {
-        return Ok(verdict(&files, false, Vec::new()));
+        let build = cx.store.find_build(typed)?;
+        Ok(Self {
+            bin: Some(build.bin()),
+            manifest: build.manifest,
+        })
+    }
+
+    fn at(path: &Path, typed: &str) -> Result<Self> {
+        let mut file = path.to_owned();
+        let mut bin = None;
+        if path.is_dir() {
+            file.push(Build::MANIFEST);
+            bin = Some(path.join("bin"));
+        }
+        let Some(manifest) = read_versioned(&file, Format::Json)? else {
+            let hint = format!("{} does not exist", file.display());
+            return Err(StoreError::NoSuchBuild {
+                name: typed.into(),
+                hint,
+            }
+            .into());
+        };
+        Ok(Self { manifest, bin })
+    }
+}
+
+pub fn verify(cx: &Context, subject: &Subject) -> Result<Verification> {
+    let manifest = &subject.manifest;
+    if let Some(bin) = &subject.bin {
+        let published = Verification::of_files(manifest, &hash_files(bin)?);
+        if !published.identical {
+            return Ok(published);
+        }
     }
     if manifest.inputs.version != METHOD {
-        let method = format!("rocbake's method: {} -> {METHOD}", manifest.inputs.version);
-        let unverified = verdict(&manifest.files, false, vec![method]);
         return Ok(Verification {
             identical: false,
             method_changed: true,
-            ..unverified
+            differing_inputs: vec![format!(
+                "rocbake's method: {} -> {METHOD}",
+                manifest.inputs.version
+            )],
+            ..Verification::of_files(manifest, &manifest.files)
         });
     }
 
-    let (recipe, known) = (&manifest.recipe, std::slice::from_ref(&manifest.pins));
-    let tools = pipeline::find_tools(cx, recipe)?;
-    let resolver = Resolver {
-        cx,
-        recipe,
-        known,
-        refresh: Refresh::default(),
-        locked: true,
-    };
-    let ready =
-        pipeline::preflight(cx, recipe, manifest.pins.clone(), Some(&tools))?.acquire(&resolver)?;
-    let (plan, work) = (ready.plan(cx, &tools)?, cx.store.scratch()?);
-    let baked = Oven {
-        uses_cache: false,
-        ..ready.oven(cx, &plan, &tools)
-    }
-    .bake(work.path())?;
+    let settings = Settings::default();
+    let request = Request::pinned(
+        &manifest.variant,
+        &manifest.recipe,
+        &settings,
+        manifest.pins.clone().into(),
+    );
+    let again = request.bake_aside(cx)?;
+    Ok(Verification {
+        rebuilt: true,
+        differing_inputs: differences(manifest, &again),
+        ..Verification::of_files(manifest, &again.files)
+    })
+}
 
-    let mut differing = manifest.inputs.differences(&plan.inputs);
-    let drivers = tools
-        .versions()
-        .into_iter()
-        .filter(|(name, _)| !tools.identity.contains_key(name));
-    for (name, now) in drivers {
-        differing.extend(
-            manifest
-                .tools
-                .get(&name)
-                .filter(|then| **then != now)
-                .map(|then| format!("{name}: {then} -> {now}")),
-        );
+impl Verification {
+    fn of_files(manifest: &Manifest, files: &BTreeMap<String, String>) -> Self {
+        let names: BTreeSet<_> = files.keys().chain(manifest.files.keys()).collect();
+        let mut differing_files = Vec::new();
+        for name in &names {
+            if files.get(*name) != manifest.files.get(*name) {
+                differing_files.push(format!("bin/{name}"));
+            }
+        }
+        Self {
+            id: manifest.id.clone(),
+            identical: differing_files.is_empty(),
+            rebuilt: false,
+            method_changed: false,
+            files_compared: names.len(),
+            differing_files,
+            differing_inputs: Vec::new(),
+        }
     }
-    Ok(verdict(
-        &hash_files(&baked.folder.path().join("bin"))?,
-        true,
-        differing,
-    ))
+}
+
+/// The inputs that differ, and then the tools that are no inputs but could still explain a difference.
+fn differences(then: &Manifest, now: &Manifest) -> Vec<String> {
+    let mut differences = then.inputs.differences(&now.inputs);
+    for (name, new) in &now.tools {
+        if !now.inputs.host.contains_key(name)
+            && let Some(old) = then.tools.get(name)
+            && old != new
+        {
+            differences.push(format!("{name}: {old} -> {new}"));
+        }
+    }
+    differences
 }

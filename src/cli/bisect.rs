@@ -48,12 +48,13 @@ impl Args {
                 || {
                     bisect::pin(
                         cx,
+                        &template.variant,
                         &manifest.recipe,
                         &manifest.pins,
                         bisect::ask_for(typed)?,
                     )
                 },
-                |build| Ok(build.manifest.pins),
+                |build| Ok(build.manifest.pins.into()),
             )
         };
         let mut settings = self.gates.over(

@@ -1,15 +1,20 @@
-use console::style;
-use serde_json::json;
+//! `rocbake build`
 
+use std::collections::BTreeMap;
+
+use console::style;
+use serde::Serialize;
+
+use super::json::{BuildJson, VersionsJson};
 use super::recipe_args::RecipeArgs;
 use super::{App, print, show};
-use crate::actions::switch::{self, Switch};
-use crate::context::Context;
+use crate::actions::build::{self, Activated};
+use crate::actions::switch::Switch;
 use crate::error::Result;
-use crate::host::{Distro, Tools};
+use crate::model::Step;
 use crate::model::text::join;
-use crate::model::{Pins, Recipe};
-use crate::pipeline::{self, Built};
+use crate::pipeline::Built;
+use crate::pipeline::bake::CacheUse;
 use crate::recipe::Variant;
 
 /// Build llama.cpp and make it the current build
@@ -34,23 +39,25 @@ pub struct Args {
     recipe: RecipeArgs,
 }
 
+#[derive(Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    build: BuildJson<'a>,
+    reused: bool,
+    seconds: BTreeMap<Step, f64>,
+    cache: Option<CacheUse>,
+    warnings: Vec<String>,
+}
+
 impl Args {
     pub fn run(self, app: &mut App) -> Result<()> {
         let variant = self.recipe.load(app)?;
         let cx = &app.cx;
         if self.install_deps {
-            install_tools(cx, &variant.recipe)?;
+            build::install_tools(cx, &variant.recipe)?;
         }
-        mention_gpus_left_out(cx, &variant);
-        let built = self.recipe.resolving(cx, &variant, None, |resolver| {
-            pipeline::build(&variant, resolver)
-        })?;
-        let switch = match (self.no_use, self.use_it || variant.parent.is_none()) {
-            (true, _) => Switch::Never,
-            (false, true) => Switch::Always,
-            (false, false) => Switch::IfNoneIsCurrent,
-        };
-        let is_current = switch::advance(cx, &variant, built.build.id(), &built.pins, switch)?;
+        let order = self.recipe.order(cx, &variant);
+        let Activated { built, is_current } = order.build(cx, self.switch(&variant))?;
 
         if let Some(errors @ 1..) = built.cache.map(|cache| cache.remote_errors) {
             cx.progress
@@ -59,145 +66,110 @@ impl Args {
         if !built.reused {
             app.terminal.repeat_warnings();
         }
-        let (seconds, warnings) = (app.terminal.seconds(), app.terminal.warnings());
-        let more = json!({ "reused": built.reused, "seconds": seconds, "cache": built.cache, "warnings": warnings });
-        let document = show::merged(
-            show::document(&built.build, is_current),
-            show::inputs(&variant.recipe, &built.pins),
-        );
-        app.report(&show::merged(document, more), || {
-            summarise(app, &built, is_current)
+        let mut build = BuildJson::new(&built.build, is_current);
+        build.versions = VersionsJson::new(&variant.recipe, &built.pins);
+        let json = Json {
+            build,
+            reused: built.reused,
+            seconds: app.terminal.seconds(),
+            cache: built.cache,
+            warnings: app.terminal.warnings(),
+        };
+        app.report(&json, || {
+            summarise(app, &built, is_current);
+            say_what_is_next(&built, is_current);
         })
     }
+
+    fn switch(&self, variant: &Variant) -> Switch {
+        let is_trial = variant.parent.is_some();
+        if self.no_use {
+            Switch::Never
+        } else if is_trial && !self.use_it {
+            Switch::IfNoneIsCurrent
+        } else {
+            Switch::Always
+        }
+    }
 }
 
-fn install_tools(cx: &Context, recipe: &Recipe) -> Result<()> {
-    let needs = Tools::with_useful(&cx.host, Tools::missing(&cx.host, recipe.has_vulkan()));
-    let Some(line) = Distro::of(&cx.host)
-        .install_line(&needs)
-        .filter(|_| !needs.is_empty())
-    else {
-        return Ok(());
+fn summarise(app: &App, built: &Built, is_current: bool) {
+    let Built { build, pins, .. } = built;
+    let name = &build.variant;
+    let verb = if built.reused { "Reused" } else { "Built" };
+    let mark = if is_current {
+        ", now the current build"
+    } else {
+        ""
     };
-    cx.progress.note(format!("running: {line}"));
-    // If what a build needs is still missing afterwards, the build says so.
-    if !std::process::Command::new("/bin/sh")
-        .args(["-c", &line])
-        .stdout(std::io::stderr())
-        .status()?
-        .success()
-    {
-        cx.progress.warn("the package manager failed");
-    }
-    Ok(())
-}
-
-pub fn mention_gpus_left_out(cx: &Context, variant: &Variant) {
-    let targets = &variant.recipe.targets;
-    for gpu in cx
-        .host
-        .gpus
-        .iter()
-        .filter(|gpu| !targets.contains(&gpu.target))
-    {
-        let (target, product) = (&gpu.target, gpu.target.product());
-        if cx.host.has_gpu_for(targets) {
-            cx.progress
-                .note(format!("leaving out {target} ({product}); `rocbake run` hides it, and --target would add it"));
-        } else {
-            cx.progress.warn(format!(
-                "this build will not run on this machine's {target} ({product})"
-            ));
-        }
-    }
-}
-
-fn summarise(
-    app: &App,
-    Built {
-        build,
-        pins,
-        reused,
-        cache,
-    }: &Built,
-    is_current: bool,
-) {
-    let (store, name) = (&app.cx.store, &build.variant);
-    let verb = style(if *reused { "Reused" } else { "Built" })
-        .green()
-        .bold();
     out!(
-        "{verb} {name} ({}){}",
-        build.id(),
-        if is_current {
-            ", now the current build"
-        } else {
-            ""
-        }
+        "{} {name} ({}){mark}",
+        style(verb).green().bold(),
+        build.id()
     );
-    let steps = app
-        .terminal
-        .seconds()
-        .into_iter()
-        .map(|(step, took)| format!("{step:?} {}", print::duration(took)).to_lowercase());
-    let cache = cache
-        .filter(|cache| cache.hits + cache.misses > 0)
-        .map(|cache| {
-            let all = cache.hits + cache.misses;
-            format!(
-                "{} of {all} files were hits ({}%)",
-                cache.hits,
-                cache.hits * 100 / all
-            )
-        });
+
+    let store = &app.cx.store;
     let link = if is_current {
         store.current_path()
     } else {
         store.variant_path(name)
     };
-    let more = [
-        ("programs", app.short(&link.join("bin"))),
-        ("time", join(steps, ", ")),
-        ("cache", cache.unwrap_or_default()),
-        (
+    let seconds = app.terminal.seconds();
+    let steps = seconds
+        .iter()
+        .map(|(step, took)| format!("{step:?} {}", print::duration(*took)).to_lowercase());
+    let mut facts = show::facts(&build.manifest.recipe, pins, &build.manifest.patches);
+    facts.push(("programs", app.short(&link.join("bin"))));
+    facts.push(("time", join(steps, ", ")));
+    if let Some(CacheUse { hits, misses, .. }) = built.cache
+        && hits + misses > 0
+    {
+        let all = hits + misses;
+        facts.push((
+            "cache",
+            format!("{hits} of {all} files were hits ({}%)", hits * 100 / all),
+        ));
+    }
+    if let Some(age) = age_of_pins(app, built) {
+        facts.push((
             "pinned",
-            age(app, pins, *reused)
-                .map(|age| format!("{age}; `rocbake update {name}` looks for newer"))
-                .unwrap_or_default(),
-        ),
-    ];
-    print::facts(
-        show::facts(&build.manifest.recipe, pins, &build.manifest.patches)
-            .into_iter()
-            .chain(more),
-    );
+            format!("{age}; `rocbake update {name}` looks for newer"),
+        ));
+    }
+    print::facts(facts);
+}
 
-    let which = if is_current {
-        String::new()
-    } else {
-        format!("--build {name} ")
+/// Pins that were resolved for this very build are not worth a line.
+fn age_of_pins(app: &App, built: &Built) -> Option<String> {
+    let oldest = built
+        .pins
+        .source
+        .resolved
+        .min(built.pins.toolchain.resolved);
+    match (app.cx.host.today - oldest).get_days() {
+        ..=0 if built.reused => Some("today".into()),
+        ..=0 => None,
+        1 => Some("yesterday".into()),
+        days => Some(format!("{days} days ago")),
+    }
+}
+
+fn say_what_is_next(built: &Built, is_current: bool) {
+    let name = &built.build.variant;
+    let program = match built.build.program("llama-server") {
+        Some(_) => "llama-server -m MODEL.gguf",
+        None => "llama-cli --list-devices",
     };
-    let program = if build.program("llama-server").is_some() {
-        "llama-server -m MODEL.gguf"
+    if is_current {
+        out!("\nNext: {}", style(format!("rocbake run {program}")).bold());
     } else {
-        "llama-cli --list-devices"
-    };
-    out!(
-        "\nNext: {}",
-        style(format!("rocbake run {which}{program}")).bold()
-    );
-    if !is_current {
+        out!(
+            "\nNext: {}",
+            style(format!("rocbake run --build {name} {program}")).bold()
+        );
         out!(
             "  or: {} to make it current",
             style(format!("rocbake use {name}")).bold()
         );
-    }
-}
-
-fn age(app: &App, pins: &Pins, reused: bool) -> Option<String> {
-    match (app.cx.host.today - pins.source.resolved.min(pins.toolchain.resolved)).get_days() {
-        ..=0 => reused.then(|| "today".into()),
-        1 => Some("yesterday".into()),
-        days => Some(format!("{days} days ago")),
     }
 }

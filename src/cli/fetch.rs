@@ -1,14 +1,15 @@
-//! `fetch` and `update`, which differ only in what they resolve anew.
+//! `rocbake fetch` and `rocbake update`, which differ only in what they resolve anew.
 
-use serde_json::json;
+use std::path::Path;
 
+use serde::Serialize;
+
+use super::json::VersionsJson;
 use super::recipe_args::{Only, RecipeArgs, refresh};
 use super::{App, print, show};
-use crate::actions::switch;
+use crate::actions::build::Fetched;
 use crate::error::Result;
-use crate::pipeline;
-use crate::pipeline::resolve::Refresh;
-use crate::recipe::Lock;
+use crate::model::{Name, PatchOutcome};
 use crate::recipe::Variant;
 
 /// Lock, download and unpack without compiling, so that the store can go offline
@@ -32,50 +33,62 @@ pub struct Update {
     recipe: RecipeArgs,
 }
 
+#[derive(Serialize)]
+struct Json<'a> {
+    variant: &'a Name,
+    lock: &'a Path,
+    changed: bool,
+    patches: &'a [PatchOutcome],
+    #[serde(flatten)]
+    versions: VersionsJson<'a>,
+}
+
 impl Fetch {
     pub fn run(self, app: &mut App) -> Result<()> {
-        fetch(app, &self.recipe, None)
+        let variant = self.recipe.load(app)?;
+        let fetched = self.recipe.order(&app.cx, &variant).fetch(&app.cx)?;
+        report(app, &variant, &fetched, &all_fetched(&variant.name))
     }
 }
 
 impl Update {
     pub fn run(self, app: &mut App) -> Result<()> {
-        fetch(app, &self.recipe, Some(refresh(self.only)))
+        let variant = self.recipe.load(app)?;
+        let mut order = self.recipe.order(&app.cx, &variant);
+        order.refresh = refresh(self.only);
+        let fetched = order.fetch(&app.cx)?;
+
+        let name = &variant.name;
+        let heading = match &fetched.before {
+            Some(before) if *before != fetched.materials.pins => {
+                format!("Updated {name}, which had {before}")
+            }
+            Some(_) => format!("{name} is up to date"),
+            None => all_fetched(name),
+        };
+        report(app, &variant, &fetched, &heading)
     }
 }
 
-fn fetch(app: &mut App, args: &RecipeArgs, refresh: Option<Refresh>) -> Result<()> {
-    let variant = args.load(app)?;
-    let (cx, Variant { name, recipe, .. }) = (&app.cx, &variant);
-    let lock = Lock::path_of(&cx.store, &variant);
-    let before = Lock::read(&lock)?.variants.remove(name);
-    let ready = args.resolving(cx, &variant, refresh, |resolver| {
-        // A machine that only fetches needs no compiler.
-        let tools = pipeline::find_tools(cx, recipe).ok();
-        pipeline::preflight(
-            cx,
-            recipe,
-            pipeline::pin(&variant, resolver)?,
-            tools.as_ref(),
-        )?
-        .acquire(resolver)
-    })?;
-    let pins = &ready.checked.pins;
-    switch::record_pins(cx, &variant, pins)?;
+fn all_fetched(name: &Name) -> String {
+    format!("Fetched all that {name} needs")
+}
 
-    let changed = before.as_ref() != Some(pins);
-    let more = json!({ "variant": name, "lock": lock, "changed": changed, "patches": ready.checked.source.outcomes });
-    app.report(&show::merged(show::inputs(recipe, pins), more), || {
-        match before.filter(|_| refresh.is_some()) {
-            Some(before) if changed => out!("Updated {name}, which had {before}"),
-            Some(_) => out!("{name} is up to date"),
-            None => out!("Fetched all that {name} needs"),
-        }
-        print::facts(
-            show::facts(recipe, pins, &ready.checked.source.outcomes)
-                .into_iter()
-                .chain([("lock", app.short(&lock))]),
-        );
-        out!("\nNext: rocbake build {name}");
+fn report(app: &App, variant: &Variant, fetched: &Fetched, heading: &str) -> Result<()> {
+    let pins = &fetched.materials.pins;
+    let patches = &fetched.materials.patched.source.outcomes;
+    let json = Json {
+        variant: &variant.name,
+        lock: &fetched.lock,
+        changed: fetched.before.as_ref() != Some(pins),
+        patches,
+        versions: VersionsJson::new(&variant.recipe, pins),
+    };
+    app.report(&json, || {
+        out!("{heading}");
+        let mut facts = show::facts(&variant.recipe, pins, patches);
+        facts.push(("lock", app.short(&fetched.lock)));
+        print::facts(facts);
+        out!("\nNext: rocbake build {}", variant.name);
     })
 }

@@ -1,9 +1,18 @@
-use serde_json::json;
+use serde::Serialize;
 
-use super::{App, print, show};
+use super::json::BuildJson;
+use super::{App, print};
 use crate::error::Result;
 use crate::model::Name;
 use crate::store::{Build, State, disk_usage};
+
+#[derive(Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    build: BuildJson<'a>,
+    size: u64,
+    newest_of: &'a [Name],
+}
 
 pub fn run(app: &App) -> Result<()> {
     let state = app.cx.store.state()?;
@@ -18,11 +27,10 @@ pub fn run(app: &App) -> Result<()> {
         (disk_usage(&build.path), heads, Build { variant, ..build })
     });
     let rows: Vec<_> = rows.collect();
-    let documents = rows.iter().map(|(size, heads, build)| {
-        show::merged(
-            show::document(build, state.is_current(build.id())),
-            json!({ "size": size, "newest_of": heads }),
-        )
+    let documents = rows.iter().map(|(size, heads, build)| Json {
+        build: BuildJson::new(build, state.is_current(build.id())),
+        size: *size,
+        newest_of: heads,
     });
     app.report(&documents.collect::<Vec<_>>(), || {
         if rows.is_empty() {

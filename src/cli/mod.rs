@@ -15,6 +15,7 @@ mod explain;
 mod fetch;
 mod gc;
 mod init;
+mod json;
 mod list;
 mod nightly;
 mod plan;

@@ -6,7 +6,7 @@ use super::{App, Verdict, print};
 use crate::actions::gc::Sweep;
 use crate::actions::nightly::{Night, Outcome, Watch, history};
 use crate::error::Result;
-use crate::pipeline::resolve::Refresh;
+use crate::pipeline::Refresh;
 
 /// Update, build and check, and switch only if the new build passes
 #[derive(clap::Args)]

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use super::{App, Resources};
+use crate::actions::build::Order;
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::Host;
-use crate::model::{GfxTarget, GitRef, Invalid, Location, Name, Pins, ToolchainChoice, Trial};
-use crate::pipeline::resolve::{Refresh, Resolver};
-use crate::recipe::Lock;
+use crate::model::{GfxTarget, GitRef, Invalid, Location, Name, ToolchainChoice, Trial};
+use crate::pipeline::Refresh;
 use crate::recipe::{self, Request, Variant};
 
 #[derive(clap::Args)]
@@ -155,31 +155,7 @@ impl RecipeArgs {
         self.flags.load(&app.cx, self.recipe.as_deref())
     }
 
-    /// Runs `work` with the variant's resolver, and points its error at the recipe.
-    pub fn resolving<T>(
-        &self,
-        cx: &Context,
-        variant: &Variant,
-        refresh: Option<Refresh>,
-        work: impl FnOnce(&Resolver<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let locked = self.flags.locked;
-        let stays = locked || cx.http.offline;
-        let refresh = refresh.unwrap_or_else(|| {
-            if stays {
-                Refresh::default()
-            } else {
-                Refresh::for_flags_of(variant)
-            }
-        });
-        let known: Vec<Pins> = Lock::known(&cx.store, variant)?;
-        work(&Resolver {
-            cx,
-            recipe: &variant.recipe,
-            known: &known,
-            refresh,
-            locked,
-        })
-        .map_err(|error| variant.locate(error))
+    pub fn order<'a>(&self, cx: &Context, variant: &'a Variant) -> Order<'a> {
+        Order::new(cx, variant, self.flags.locked)
     }
 }

@@ -8,7 +8,6 @@ use super::App;
 use super::nightly::or_default;
 use super::recipe_args::{Only, RecipeFlags};
 use crate::actions::schedule::{self, Schedule};
-use crate::actions::switch;
 use crate::context::Context;
 use crate::error::Result;
 use crate::gates::CheckError;
@@ -209,7 +208,7 @@ fn argument_for(cx: &Context, variant: &Variant) -> Result<String> {
         (RecipeRef::Builtin(_), _) if is_spelt_out => {}
         // Only the store can remember what this name stands for.
         _ => cx.store.update(|state| {
-            switch::register(cx, state, variant);
+            variant.register(cx, state);
             Ok(())
         })?,
     }

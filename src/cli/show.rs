@@ -1,9 +1,14 @@
-use serde_json::{Value, json};
+//! `rocbake show`
 
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::json::BuildJson;
 use super::{App, print};
 use crate::error::Result;
 use crate::model::text::join;
-use crate::model::{Manifest, Pins, Recipe};
+use crate::model::{Inputs, PatchOutcome, Pins, Recipe};
 use crate::store::Build;
 
 /// Show what a build was made from
@@ -14,133 +19,100 @@ pub struct Args {
     build: Option<String>,
 }
 
+/// Every key of the manifest is here too.
+#[derive(Serialize)]
+pub struct ShowJson<'a> {
+    #[serde(flatten)]
+    build: BuildJson<'a>,
+    version: u32,
+    recipe: &'a Recipe,
+    pins: &'a Pins,
+    inputs: &'a Inputs,
+    tools: &'a BTreeMap<String, String>,
+    files: &'a BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    lacks_page: bool,
+}
+
+impl<'a> ShowJson<'a> {
+    pub fn new(build: &'a Build, is_current: bool) -> Self {
+        let manifest = &build.manifest;
+        Self {
+            build: BuildJson::new(build, is_current),
+            version: manifest.version,
+            recipe: &manifest.recipe,
+            pins: &manifest.pins,
+            inputs: &manifest.inputs,
+            tools: &manifest.tools,
+            files: &manifest.files,
+            lacks_page: manifest.lacks_page,
+        }
+    }
+}
+
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
         let build = app.cx.store.find_build(self.build.as_deref())?;
-        let (manifest, is_current) = (
-            &build.manifest,
-            app.cx.store.state()?.is_current(build.id()),
-        );
-        app.report(
-            &merged(json!(manifest), document(&build, is_current)),
-            || {
-                out!(
-                    "{} ({}){}",
-                    build.variant,
-                    build.id(),
-                    if is_current { ", current" } else { "" }
-                );
-                let more = [
-                    (
-                        "options",
-                        join(
-                            manifest
-                                .recipe
-                                .cmake
-                                .iter()
-                                .map(|(name, value)| format!("{name}={value}")),
-                            " ",
-                        ),
-                    ),
-                    ("HIP flags", manifest.recipe.hip_flags.join(" ")),
-                    (
-                        "repository",
-                        manifest.pins.source.asked.location().to_string(),
-                    ),
-                    ("tarball", manifest.pins.toolchain.url.to_string()),
-                    (
-                        "compiler",
-                        manifest.tools.get("g++").cloned().unwrap_or_default(),
-                    ),
-                    (
-                        "made",
-                        manifest
-                            .created
-                            .map(|time| time.strftime("%F %R UTC").to_string())
-                            .unwrap_or_default(),
-                    ),
-                    ("programs", join(build.programs(), " ")),
-                    ("manifest", app.short(&build.path.join(Build::MANIFEST))),
-                ];
-                print::facts(
-                    facts(&manifest.recipe, &manifest.pins, &manifest.patches)
-                        .into_iter()
-                        .chain(more),
-                );
-            },
-        )
+        let is_current = app.cx.store.state()?.is_current(build.id());
+        app.report(&ShowJson::new(&build, is_current), || {
+            in_words(app, &build, is_current)
+        })
     }
 }
 
-/// The keys of `base` and of `more`, which wins.
-pub fn merged(mut base: Value, more: Value) -> Value {
-    if let (Value::Object(base), Value::Object(more)) = (&mut base, more) {
-        base.extend(more);
-    }
-    base
+fn in_words(app: &App, build: &Build, is_current: bool) {
+    let manifest = &build.manifest;
+    let recipe = &manifest.recipe;
+    let mark = if is_current { ", current" } else { "" };
+    out!("{} ({}){mark}", build.variant, build.id());
+
+    let options = recipe
+        .cmake
+        .iter()
+        .map(|(name, value)| format!("{name}={value}"));
+    let made = manifest
+        .created
+        .map(|time| time.strftime("%F %R UTC").to_string());
+    let mut facts = facts(recipe, &manifest.pins, &manifest.patches);
+    facts.extend([
+        ("options", join(options, " ")),
+        ("HIP flags", recipe.hip_flags.join(" ")),
+        (
+            "repository",
+            manifest.pins.source.asked.location().to_string(),
+        ),
+        ("tarball", manifest.pins.toolchain.url.to_string()),
+        (
+            "compiler",
+            manifest.tools.get("g++").cloned().unwrap_or_default(),
+        ),
+        ("made", made.unwrap_or_default()),
+        ("programs", join(build.programs(), " ")),
+        ("manifest", app.short(&build.path.join(Build::MANIFEST))),
+    ]);
+    print::facts(facts);
 }
 
-/// What `build`, `show` and `list` say of a build in JSON.
-pub fn document(build: &Build, is_current: bool) -> Value {
-    let Manifest {
-        id,
-        recipe,
-        pins,
-        patches,
-        created,
-        ..
-    } = &build.manifest;
-    let own = json!({
-        "id": id, "variant": build.variant, "path": build.path, "current": is_current, "created": created,
-        "patches": patches,
-    });
-    merged(inputs(recipe, pins), own)
-}
-
-pub fn inputs(recipe: &Recipe, pins: &Pins) -> Value {
-    let (toolchain, source) = (&pins.toolchain, pins.built_source());
-    json!({
-        "targets": recipe.targets,
-        "rocwmma": recipe.rocwmma,
-        "toolchain": {
-            "version": toolchain.version, "family": toolchain.family, "url": toolchain.url, "sha256": toolchain.sha256,
-            "size": toolchain.size,
-        },
-        "source": {
-            "repo": source.asked.location(), "ref": source.reference, "commit": source.commit,
-            "build_number": source.build_number,
-        },
-    })
-}
-
+/// The lines that every description of a build starts with.
 pub fn facts(
     recipe: &Recipe,
     pins: &Pins,
-    patches: &[crate::model::PatchOutcome],
-) -> [(&'static str, String); 5] {
-    [
-        (
-            "GPU",
-            join(
-                recipe
-                    .targets
-                    .iter()
-                    .map(|target| format!("{target} ({})", target.product())),
-                ", ",
-            ),
-        ),
+    patches: &[PatchOutcome],
+) -> Vec<(&'static str, String)> {
+    let gpus = recipe
+        .targets
+        .iter()
+        .map(|target| format!("{target} ({})", target.product()));
+    let rocm = match &pins.toolchain.version {
+        Some(version) => version.to_string(),
+        None => pins.toolchain.url.file_name(),
+    };
+    let rocwmma = if recipe.rocwmma { "on" } else { "off" };
+    vec![
+        ("GPU", join(gpus, ", ")),
         ("llama.cpp", pins.built_source().to_string()),
-        (
-            "ROCm",
-            pins.toolchain
-                .version
-                .as_ref()
-                .map_or_else(|| pins.toolchain.url.file_name(), ToString::to_string),
-        ),
-        (
-            "rocWMMA",
-            if recipe.rocwmma { "on" } else { "off" }.to_owned(),
-        ),
+        ("ROCm", rocm),
+        ("rocWMMA", rocwmma.to_owned()),
         ("patches", join(patches, ", ")),
     ]
 }

@@ -1,6 +1,7 @@
 //! `use` and `rollback`.
 
-use super::{App, show};
+use super::App;
+use super::json::BuildJson;
 use crate::actions::switch;
 use crate::error::Result;
 use crate::runtime::RuntimeError;
@@ -43,7 +44,7 @@ impl Rollback {
 
 fn report(app: &App, build: &Build) -> Result<()> {
     let is_current = app.cx.store.state()?.is_current(build.id());
-    app.report(&show::document(build, is_current), || {
+    app.report(&BuildJson::new(build, is_current), || {
         let (name, id, pins) = (&build.variant, build.id(), &build.manifest.pins);
         if is_current {
             out!("The current build is {name} ({id}): {pins}\nA server that is running keeps its old build until it restarts.");

@@ -78,7 +78,7 @@ fn installed(app: &App) -> Result<()> {
         };
         let built: Vec<_> = builds
             .iter()
-            .map(|build| &build.manifest.pins)
+            .map(|build| &*build.manifest.pins)
             .filter(is_here)
             .collect();
         let pin = built

@@ -33,6 +33,8 @@ pub struct Tools {
     pub gcc_install_dir: PathBuf,
     /// What goes into the built files, by name: the compiler, the linker and the libraries for HTTPS.
     pub identity: BTreeMap<String, String>,
+    /// What `-march=native` depends on.
+    pub cpu: String,
 }
 
 impl Tools {
@@ -74,6 +76,7 @@ impl Tools {
                 .into_iter()
                 .filter_map(|(name, value)| Some((name.to_owned(), value?)))
                 .collect(),
+            cpu: host.cpu(),
             glslc,
             gxx,
         })

@@ -1,10 +1,12 @@
+//! The record that every build carries, and the inputs that make its id.
+
 use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BuildId, GfxTarget, GitId, Name, Pins, Recipe, Sha256};
+use super::{BuildId, FinishedPins, GfxTarget, GitId, Name, Recipe, Sha256};
 
 /// All that is needed to make a build again, and to tell whether the result is the same.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -16,7 +18,7 @@ pub struct Manifest {
     pub created: Option<Timestamp>,
     /// With the text of every patch.
     pub recipe: Recipe,
-    pub pins: Pins,
+    pub pins: FinishedPins,
     pub patches: Vec<PatchOutcome>,
     pub inputs: Inputs,
     pub tools: BTreeMap<String, String>,

@@ -26,6 +26,44 @@ impl Pins {
     pub fn built_source(&self) -> &SourcePin {
         self.fallback.as_ref().unwrap_or(&self.source)
     }
+
+    /// Takes the two pins that only the unpacked toolchain can settle.
+    pub fn finish(
+        self,
+        toolchain: ToolchainPin,
+        rocwmma_headers: Option<SourcePin>,
+    ) -> FinishedPins {
+        FinishedPins(Self {
+            toolchain,
+            rocwmma_headers,
+            ..self
+        })
+    }
+}
+
+/// Pins whose toolchain has been unpacked, so that nothing in them is left open. Only these are ever stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct FinishedPins(Pins);
+
+impl std::ops::Deref for FinishedPins {
+    type Target = Pins;
+
+    fn deref(&self) -> &Pins {
+        &self.0
+    }
+}
+
+impl From<FinishedPins> for Pins {
+    fn from(finished: FinishedPins) -> Self {
+        finished.0
+    }
+}
+
+impl fmt::Display for FinishedPins {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 impl fmt::Display for Pins {

@@ -1,294 +1,125 @@
-//! The main path: resolve, preflight, acquire, plan, bake, publish, activate.
+//! The one way from a recipe to a build. Every command that resolves, fetches or compiles goes through [`run`].
 
+mod acquire;
 pub mod bake;
 pub mod plan;
-pub mod resolve;
+mod preflight;
+mod preview;
+mod publish;
+mod request;
+mod resolve;
+
+pub use acquire::Materials;
+pub use preview::Preview;
+pub use publish::Built;
+pub use request::{Refresh, Request, Versions};
 
 use crate::context::Context;
-use crate::diagnose::{self, Level, versions};
 use crate::error::Result;
-use crate::host::{Distro, Tools};
-use crate::model::{FORMAT, Manifest, Name, Pins, Recipe, Settings};
-use crate::pipeline::bake::{Baked, CacheUse, Oven};
-use crate::pipeline::plan::{Ingredients, Plan};
-use crate::pipeline::resolve::Resolver;
-use crate::recipe::Variant;
-use crate::runtime::Runtime;
-use crate::source::rocwmma::{self, RocwmmaError};
-use crate::source::{Source, Tree, page};
-use crate::store::{self, Build};
-use crate::toolchain::{self, Kernels, Layout, Toolchain};
+use crate::host::Tools;
+use crate::model::{Manifest, Pins};
+use plan::Plan;
 
-pub struct Built {
-    pub build: Build,
-    pub pins: Pins,
-    pub reused: bool,
-    pub cache: Option<CacheUse>,
+/// Where a caller stops.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Resolve,
+    Preflight,
+    Acquire,
+    Bake,
+    Publish,
 }
 
-/// Builds a variant, and records its pins as soon as they are whole.
-pub fn build(variant: &Variant, resolver: &Resolver<'_>) -> Result<Built> {
-    let cx = resolver.cx;
-    let tools = find_tools(cx, &variant.recipe)?;
-    let pins = pin(variant, resolver)?;
-    let ready = preflight(cx, &variant.recipe, pins, Some(&tools))?.acquire(resolver)?;
-    crate::actions::switch::record_pins(cx, variant, &ready.checked.pins)?;
-    ready.build(cx, &tools, &variant.name, &variant.settings)
+/// What there is at each [`Stage`].
+enum Outcome {
+    Resolved(Pins),
+    Previewed(Preview),
+    Acquired(Materials),
+    Baked(Manifest),
+    Published(Built),
 }
 
-/// Builds from given pins, and records nothing.
-pub fn build_pinned(
-    resolver: &Resolver<'_>,
-    pins: Pins,
-    variant: &Name,
-    settings: &Settings,
-) -> Result<Built> {
-    let (cx, tools) = (resolver.cx, find_tools(resolver.cx, resolver.recipe)?);
-    preflight(cx, resolver.recipe, pins, Some(&tools))?
-        .acquire(resolver)?
-        .build(cx, &tools, variant, settings)
-}
-
-/// Resolves, and says so where the source is not the one that the recipe names.
-pub fn pin(variant: &Variant, resolver: &Resolver<'_>) -> Result<Pins> {
-    let pins = resolver.resolve()?;
-    if pins.fallback.is_some() {
-        let (newest, name, tag, patch) = (
-            &pins.source.reference,
-            &variant.name,
-            rocwmma::LAST_TAG,
-            rocwmma::LAST_TAG_PATCH,
-        );
-        resolver.cx.progress.warn(format!(
-            "llama.cpp {newest} no longer has rocWMMA, so this is {tag}, the last that does, with the patch {patch}\n\
-             For a fair comparison, build that source without it: rocbake build {name} -p hip --ref {tag} --patch {patch}"
-        ));
+fn run(cx: &Context, request: &Request<'_>, until: Stage) -> Result<Outcome> {
+    let tools = find_tools(cx, request);
+    // A machine that only fetches needs no compiler.
+    if !matches!(until, Stage::Resolve | Stage::Acquire)
+        && let Err(missing) = tools
+    {
+        return Err(missing);
     }
-    Ok(pins)
-}
 
-pub fn find_tools(cx: &Context, recipe: &Recipe) -> Result<Tools> {
-    cx.store.require_usable_path()?;
-    Ok(Tools::find(&cx.host, recipe.has_vulkan())?)
-}
-
-/// A recipe whose source, patches and options fit together.
-pub struct Checked {
-    pub recipe: Recipe,
-    pub pins: Pins,
-    pub source: Source,
-}
-
-/// All that can be found wrong without the tarball. Without `tools`, options are left for the build to check.
-pub fn preflight(
-    cx: &Context,
-    recipe: &Recipe,
-    pins: Pins,
-    tools: Option<&Tools>,
-) -> Result<Checked> {
-    let recipe = resolve::effective(recipe, &pins)?.into_owned();
-    let source = Source::prepare(cx, &recipe, pins.built_source())?;
-    if recipe.rocwmma && !source.options.reads(rocwmma::OPTION) {
-        return Err(RocwmmaError::NotInSource(pins.built_source().reference.clone()).into());
+    let pins = resolve::pins(cx, request)?;
+    if until == Stage::Resolve {
+        return Ok(Outcome::Resolved(pins));
     }
-    let checked = Checked {
-        recipe,
-        pins,
-        source,
+
+    let patched = preflight::run(cx, request.recipe, &pins, tools.as_ref().ok())?;
+    if until == Stage::Preflight {
+        return Preview::new(cx, request, pins, patched, &tools?).map(Outcome::Previewed);
+    }
+
+    let toolchain = acquire::download(cx, &pins)?;
+    let pins = resolve::finish(cx, request, pins, &toolchain)?;
+    let materials = Materials::gather(cx, patched, pins, toolchain)?;
+    if let Some(variant) = request.recorded_for {
+        variant.record_pins(cx, &materials.pins)?;
+    }
+    if until == Stage::Acquire {
+        return Ok(Outcome::Acquired(materials));
+    }
+
+    let tools = tools?;
+    let plan = Plan::new(&materials.planner(&tools), &materials.toolchain)?;
+    let task = bake::Task {
+        cx,
+        materials: &materials,
+        plan: &plan,
+        tools: &tools,
     };
-    if let Some(ingredients) = tools.map(|tools| checked.ingredients(tools)) {
-        ingredients.options(&Layout::therock())?;
-        let distro = Distro::of(&cx.host);
-        ingredients
-            .shortcomings(|need| distro.install_advice(&[need]))
-            .iter()
-            .for_each(|text| cx.progress.warn(text));
+    if until == Stage::Bake {
+        return publish::bake_aside(&task, request).map(Outcome::Baked);
     }
-    checked.warn(cx);
-    Ok(checked)
+
+    publish::reuse_or_bake(&task, request).map(Outcome::Published)
 }
 
-impl Checked {
-    pub fn ingredients<'a>(&'a self, tools: &'a Tools) -> Ingredients<'a> {
-        Ingredients {
-            recipe: &self.recipe,
-            pins: &self.pins,
-            source: &self.source,
-            tools,
-        }
-    }
-
-    /// Of what builds well and then goes wrong.
-    fn warn(&self, cx: &Context) {
-        let case = versions::Case {
-            recipe: &self.recipe,
-            rocm: self.pins.toolchain.version.as_ref(),
-            kernel: diagnose::host::kernel(&cx.host),
-            build_number: self.pins.built_source().build_number,
-            source_has: &|file, text| {
-                self.source
-                    .tree
-                    .text(file)
-                    .is_ok_and(|code| code.is_some_and(|code| code.contains(text)))
-            },
-        };
-        let findings = diagnose::host::run_time_findings(&cx.host)
-            .into_iter()
-            .chain(versions::findings(&case));
-        findings
-            .filter(|finding| finding.level > Level::Ok)
-            .for_each(|finding| cx.progress.warn(finding.as_warning()));
-    }
-
-    pub fn acquire(mut self, resolver: &Resolver<'_>) -> Result<Ready> {
-        let cx = resolver.cx;
-        let headers = |pins: &Pins| {
-            pins.rocwmma_headers
-                .as_ref()
-                .map(|pin| rocwmma::headers(cx, pin))
-                .transpose()
-        };
-        let asked_headers = headers(&self.pins)?;
-        self.pins
-            .page
-            .as_ref()
-            .map_or(Ok(()), |pin| page::keep(cx, pin))?;
-        let toolchain = toolchain::acquire(cx, &mut self.pins.toolchain)?;
-        self.warn(cx); // A tarball with a name of its own has only now told its version.
-        resolver.complete(&mut self.pins, &toolchain)?;
-        for warning in Kernels::of(&toolchain.root).warnings(&self.recipe.targets) {
-            cx.progress.warn(warning);
-        }
-
-        let rocwmma_headers = if asked_headers.is_some() {
-            asked_headers
-        } else {
-            headers(&self.pins)?
-        };
-        if self.recipe.rocwmma {
-            let version = match &rocwmma_headers {
-                Some(tree) => tree.text(rocwmma::VERSION_HEADER)?,
-                None => std::fs::read_to_string(
-                    toolchain.root.join("include").join(rocwmma::VERSION_HEADER),
-                )
-                .ok(),
-            };
-            rocwmma::require_version(&version.unwrap_or_default(), &self.recipe.targets)?;
-        }
-        Ok(Ready {
-            checked: self,
-            toolchain,
-            rocwmma_headers,
-        })
-    }
+fn find_tools(cx: &Context, request: &Request<'_>) -> Result<Tools> {
+    cx.store.require_usable_path()?;
+    Ok(Tools::find(&cx.host, request.recipe.has_vulkan())?)
 }
 
-/// Every input is in the store.
-pub struct Ready {
-    pub checked: Checked,
-    toolchain: Toolchain,
-    rocwmma_headers: Option<Tree>,
+/// Gives a stage a method, which has the type of what that stage makes.
+macro_rules! stop {
+    ($(#[$doc:meta])* $method:ident, $stage:ident, $outcome:ident($product:ty)) => {
+        $(#[$doc])*
+        pub fn $method(&self, cx: &Context) -> Result<$product> {
+            match run(cx, self, Stage::$stage)? {
+                Outcome::$outcome(product) => Ok(product),
+                _ => unreachable!("`run` stops at the stage that it is given"),
+            }
+        }
+    };
 }
 
-impl Ready {
-    pub fn plan(&self, cx: &Context, tools: &Tools) -> Result<Plan> {
-        Plan::new(
-            &self.checked.ingredients(tools),
-            &self.toolchain,
-            &cx.host,
-            &cx.store,
-        )
+impl Request<'_> {
+    stop! {
+        /// Finds the versions, and downloads no tarball.
+        resolve, Resolve, Resolved(Pins)
     }
-
-    pub fn oven<'a>(&'a self, cx: &'a Context, plan: &'a Plan, tools: &'a Tools) -> Oven<'a> {
-        Oven {
-            cx,
-            plan,
-            tools,
-            toolchain: &self.toolchain,
-            source: &self.checked.source.tree,
-            page: self.checked.pins.page.as_ref(),
-            rocwmma_headers: self.rocwmma_headers.as_ref(),
-            uses_cache: true,
-        }
+    stop! {
+        /// Tells what a build would do, and finds all that can be found wrong without the tarball.
+        preview, Preflight, Previewed(Preview)
     }
-
-    /// Takes the build from the store if it is there. Else bakes and publishes it.
-    pub fn build(
-        self,
-        cx: &Context,
-        tools: &Tools,
-        variant: &Name,
-        settings: &Settings,
-    ) -> Result<Built> {
-        let (plan, store) = (self.plan(cx, tools)?, &cx.store);
-        let path = store.build_path(&plan.id);
-        let _reservation = if path.exists() {
-            None
-        } else {
-            Some(store.reserve(&path, "making the same build", &*cx.progress)?)
-        };
-        if let Some(build) = store.build(&plan.id, variant)?.filter(Build::is_whole) {
-            return Ok(Built {
-                build,
-                pins: self.checked.pins,
-                reused: true,
-                cache: None,
-            });
-        }
-
-        let Baked {
-            folder,
-            cache,
-            ignored_page,
-        } = self.oven(cx, &plan, tools).bake(&plan.work)?;
-        let lacks_page = ignored_page || self.checked.ingredients(tools).lacks_page();
-        let Checked {
-            recipe,
-            pins,
-            source,
-        } = self.checked;
-        let manifest = Manifest {
-            version: FORMAT,
-            id: plan.id,
-            variant: variant.clone(),
-            created: Some(jiff::Timestamp::now()),
-            recipe: Recipe {
-                patches: source.patches,
-                ..recipe
-            },
-            pins: pins.clone(),
-            patches: source.outcomes,
-            inputs: plan.inputs,
-            tools: tools.versions(),
-            files: store::hash_files(&folder.path().join("bin"))?,
-            lacks_page,
-        };
-        fs_err::write(
-            folder.path().join(Build::MANIFEST),
-            serde_json::to_string_pretty(&manifest)? + "\n",
-        )?;
-        let unpublished = Build {
-            path: folder.path().to_owned(),
-            variant: variant.clone(),
-            manifest,
-        };
-        bake::look_for_the_gpu(
-            cx,
-            &unpublished,
-            &Runtime::new(cx, &unpublished, &settings.env)?,
-        )?;
-
-        let _damaged = path.exists().then(|| store.discard(&path)).transpose()?;
-        store.publish(folder, &path)?;
-        Ok(Built {
-            build: Build {
-                path,
-                ..unpublished
-            },
-            pins,
-            reused: false,
-            cache,
-        })
+    stop! {
+        /// Puts all that a build needs into the store.
+        fetch, Acquire, Acquired(Materials)
+    }
+    stop! {
+        /// Compiles in a new folder with no cache, and keeps only the manifest.
+        bake_aside, Bake, Baked(Manifest)
+    }
+    stop! {
+        /// Takes the build from the store, or makes and publishes it. It does not become current.
+        build, Publish, Published(Built)
     }
 }

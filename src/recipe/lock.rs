@@ -1,28 +1,31 @@
 //! `NAME.lock`: the pins of each variant of one recipe.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::Variant;
+use crate::context::Context;
 use crate::error::Result;
-use crate::model::{FORMAT, Name, Pins, RecipeRef, Selection};
-use crate::recipe::Variant;
-use crate::store::{Format, Store, read_versioned, write_atomically};
+use crate::model::{FORMAT, FinishedPins, Name, Pins, RecipeRef, Selection};
+use crate::store::{Format, State, Store, VariantState, read_versioned, write_atomically};
 
 const HEADING: &str = "# Written by rocbake. Keep it with the recipe; `rocbake update` moves it.\n";
 
+/// Whoever changes one does so inside [`Store::update`], which keeps other rocbakes away meanwhile.
 #[derive(Serialize, Deserialize)]
 pub struct Lock {
     version: u32,
-    pub variants: BTreeMap<Name, Pins>,
+    pub variants: BTreeMap<Name, FinishedPins>,
 }
 
 impl Lock {
-    /// Beside a recipe file; in the store for a built-in recipe or a trial.
+    /// A recipe file's lock lies beside it. A built-in recipe's or a trial's lies in the store.
     pub fn path(store: &Store, variant: &Name, recipe: &Name, selection: &Selection) -> PathBuf {
         match (&selection.trial, &selection.recipe) {
-            (Some(_), _) => store.lock_path(variant).with_extension("trial.lock"),
+            (Some(_), _) => store.trial_lock_path(variant),
             (None, RecipeRef::File(path)) => path.with_extension("lock"),
             (None, RecipeRef::Builtin(_)) => store.lock_path(recipe),
         }
@@ -38,41 +41,33 @@ impl Lock {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        Ok(read_versioned(path, Format::Toml)?.unwrap_or(Self {
+        let empty = Self {
             version: FORMAT,
             variants: BTreeMap::new(),
-        }))
+        };
+        Ok(read_versioned(path, Format::Toml)?.unwrap_or(empty))
     }
 
-    pub fn record(path: &Path, variant: &Name, pins: &Pins) -> Result<()> {
-        Self::change(path, |variants| {
-            variants.insert(variant.clone(), pins.clone()).as_ref() != Some(pins)
-        })
-    }
-
-    /// `edit` says whether it changed anything. The caller holds the lock on the store's state.
-    pub fn change(path: &Path, edit: impl FnOnce(&mut BTreeMap<Name, Pins>) -> bool) -> Result<()> {
+    pub fn record(path: &Path, variant: &Name, pins: &FinishedPins) -> Result<()> {
         let mut lock = Self::read(path)?;
-        if edit(&mut lock.variants) {
-            write_atomically(
-                path,
-                format!(
-                    "{HEADING}{}",
-                    toml::to_string(&lock).map_err(std::io::Error::other)?
-                ),
-            )?;
+        let old = lock.variants.insert(variant.clone(), pins.clone());
+        if old.as_ref() != Some(pins) {
+            lock.write(path)?;
         }
         Ok(())
     }
 
-    /// The pins of `first`, then those of its siblings, the most recently resolved ahead.
-    fn starting_with(mut self, first: &Name) -> Vec<Pins> {
-        let own = self.variants.remove(first);
-        let mut siblings: Vec<_> = self.variants.into_values().collect();
-        siblings.sort_by_key(|pins| {
-            std::cmp::Reverse(pins.source.resolved.max(pins.toolchain.resolved))
-        });
-        own.into_iter().chain(siblings).collect()
+    pub fn forget(path: &Path, variant: &Name) -> Result<()> {
+        let mut lock = Self::read(path)?;
+        if lock.variants.remove(variant).is_some() {
+            lock.write(path)?;
+        }
+        Ok(())
+    }
+
+    fn write(&self, path: &Path) -> std::io::Result<()> {
+        let text = toml::to_string(self).map_err(std::io::Error::other)?;
+        write_atomically(path, format!("{HEADING}{text}"))
     }
 
     /// The pins that a variant may start from, best first.
@@ -87,5 +82,38 @@ impl Lock {
         };
         let parents = Self::read(&Self::path(store, parent, &variant.recipe_name, &selection))?;
         Ok([parents.starting_with(parent), own].concat())
+    }
+
+    /// The pins of `first`, then those of its siblings, the most recently resolved ahead.
+    fn starting_with(mut self, first: &Name) -> Vec<Pins> {
+        let own = self.variants.remove(first);
+        let mut siblings: Vec<_> = self.variants.into_values().collect();
+        siblings.sort_by_key(|pins| Reverse(pins.source.resolved.max(pins.toolchain.resolved)));
+        own.into_iter().chain(siblings).map(Pins::from).collect()
+    }
+}
+
+impl Variant {
+    /// Makes the variant known to the store. One that is known keeps its settings until it has a new build.
+    pub fn register<'a>(&self, cx: &Context, state: &'a mut State) -> &'a mut VariantState {
+        state
+            .variants
+            .entry(self.name.clone())
+            .or_insert(VariantState {
+                recipe: self.recipe_name.clone(),
+                selection: self.selection.clone(),
+                settings: self.settings.clone(),
+                visible_devices: cx.host.visible_devices(&self.recipe.targets),
+                history: Vec::new(),
+                rejected: Vec::new(),
+            })
+    }
+
+    /// The store learns of the variant too, so that `gc` can find its lock.
+    pub fn record_pins(&self, cx: &Context, pins: &FinishedPins) -> Result<()> {
+        cx.store.update(|state| {
+            self.register(cx, state);
+            Lock::record(&Lock::path_of(&cx.store, self), &self.name, pins)
+        })
     }
 }

@@ -202,9 +202,45 @@ impl Store {
         ))
     }
 
-    /// The lock of a built-in recipe or of a trial.
+    /// The lock of a built-in recipe.
     pub fn lock_path(&self, name: &Name) -> PathBuf {
         self.root.join(Self::LOCKS).join(format!("{name}.lock"))
+    }
+
+    pub fn trial_lock_path(&self, name: &Name) -> PathBuf {
+        self.lock_path(name).with_extension("trial.lock")
+    }
+
+    pub fn work_path(&self, name: &str) -> PathBuf {
+        self.area(Area::Work).join(name)
+    }
+
+    pub fn compile_cache_path(&self) -> PathBuf {
+        self.root.join("cache/ccache")
+    }
+
+    /// Where the log of a failed build is kept.
+    pub fn log_path(&self, id: &BuildId) -> PathBuf {
+        self.area(Area::Logs).join(format!("{id}.log"))
+    }
+
+    pub fn nights_path(&self) -> PathBuf {
+        self.root.join("nightly.jsonl")
+    }
+
+    /// Where an interrupted bisection keeps what it has found.
+    pub fn bisection_path(&self, key: &Sha256) -> PathBuf {
+        self.root
+            .join(format!("cache/bisect/{}.json", key.prefix()))
+    }
+
+    /// What a build's `rocm` link holds. Within the store it is relative, so that the store can be moved.
+    pub fn link_to_toolchain(&self, root: &Path) -> PathBuf {
+        // A scratch folder lies as deep in the store as a build, so one link serves both.
+        match root.strip_prefix(&self.root) {
+            Ok(below) => Path::new("../..").join(below),
+            Err(_) => root.to_owned(),
+        }
     }
 
     pub fn own_locks(&self) -> impl Iterator<Item = PathBuf> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Area, Build, Format, Store, read_versioned, remove, replace_link, write_atomically};
 use crate::error::Result;
-use crate::model::{BuildId, FORMAT, Name, Pins, Selection, Settings, Sha256, text};
+use crate::model::{BuildId, FORMAT, FinishedPins, Name, Pins, Selection, Settings, Sha256, text};
 
 /// Older entries than this are of no use to `rollback`, and would slow every command.
 const LONGEST_HISTORY: usize = 100;
@@ -43,7 +43,7 @@ pub struct VariantState {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub id: BuildId,
-    pub pins: Pins,
+    pub pins: FinishedPins,
 }
 
 /// A toolchain and a source that `nightly` is not to try together again.

@@ -10,9 +10,7 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::gates::{CheckError, GateResult, Hooks, Judge, Status, refuse_missing_model};
 use crate::model::{BuildId, Pins, Settings, Sha256, ToolchainPin, text};
-use crate::pipeline;
-use crate::pipeline::resolve::{Refresh, Resolver};
-use crate::recipe::Lock;
+use crate::pipeline::{Refresh, Request};
 use crate::recipe::Variant;
 use crate::store::{Entry, Rejected};
 
@@ -122,15 +120,13 @@ impl Watch<'_> {
         if let Err(missing) = refuse_missing_model(&self.settings.check) {
             return Ok(self.night(Outcome::Deferred, missing.to_string()));
         }
-        let known = Lock::known(&cx.store, variant)?;
-        let resolver = Resolver {
-            cx,
-            recipe: &variant.recipe,
-            known: &known,
-            refresh: self.refresh,
-            locked: false,
+        let request = Request {
+            settings: &self.settings,
+            recorded_for: None,
+            ..Request::of(&cx.store, variant, self.refresh, false)?
         };
-        let mut pins = pipeline::pin(variant, &resolver)?;
+        let known = &request.versions.known;
+        let mut pins = request.resolve(cx)?;
         // With nobody watching, a tarball that changed under its name is an error and not an update.
         if let Some(old) = known
             .iter()
@@ -145,7 +141,7 @@ impl Watch<'_> {
             .variants
             .get(&variant.name)
             .and_then(|known| known.head().cloned());
-        let night = self.attempt(&resolver, pins.clone(), head.as_ref())?;
+        let night = self.attempt(&request, pins.clone(), head.as_ref())?;
 
         let is_bad = matches!(night.outcome, Outcome::Held | Outcome::Failed)
             || self.rejection(&pins)?.is_some_and(|it| it.under.is_some());
@@ -156,7 +152,7 @@ impl Watch<'_> {
         };
         let Some(good) = head
             .as_ref()
-            .map(|head| &head.pins)
+            .map(|head| &*head.pins)
             .filter(both_moved)
             .filter(|_| is_bad)
         else {
@@ -171,7 +167,7 @@ impl Watch<'_> {
             ..good.toolchain.clone()
         };
         let second = self.attempt(
-            &resolver,
+            &request,
             Pins {
                 toolchain,
                 rocwmma_headers: good.rocwmma_headers.clone(),
@@ -210,7 +206,7 @@ impl Watch<'_> {
         Ok(rejected.into_iter().flatten().rfind(applies))
     }
 
-    fn attempt(&self, resolver: &Resolver<'_>, pins: Pins, head: Option<&Entry>) -> Result<Night> {
+    fn attempt(&self, request: &Request<'_>, pins: Pins, head: Option<&Entry>) -> Result<Night> {
         if let Some(rejected) = self.rejection(&pins)?.filter(|_| !self.retries) {
             return Ok(self.night(
                 Outcome::Unchanged,
@@ -218,7 +214,7 @@ impl Watch<'_> {
             ));
         }
         let pair = Rejected::pair(&pins);
-        let (mut night, is_final) = match self.build_and_check(resolver, pins.clone(), head) {
+        let (mut night, is_final) = match self.build_and_check(request, pins.clone(), head) {
             Ok(night) => {
                 let is_final = night.outcome == Outcome::Held
                     && night.gates.iter().any(|gate| gate.blames_build);
@@ -236,7 +232,7 @@ impl Watch<'_> {
                 night.detail.lines().next().unwrap_or_default()
             );
             self.cx.store.update(|state| {
-                let variant = switch::register(self.cx, state, self.variant);
+                let variant = self.variant.register(self.cx, state);
                 variant.rejected.retain(|old| old.pair != pair);
                 is_final.then(|| {
                     variant.reject(Rejected {
@@ -254,12 +250,16 @@ impl Watch<'_> {
 
     fn build_and_check(
         &self,
-        resolver: &Resolver<'_>,
+        request: &Request<'_>,
         pins: Pins,
         head: Option<&Entry>,
     ) -> Result<Night> {
         let (cx, variant) = (self.cx, self.variant);
-        let built = pipeline::build_pinned(resolver, pins, &variant.name, &self.settings)?;
+        let built = Request {
+            pins: Some(pins),
+            ..request.clone()
+        }
+        .build(cx)?;
         let id = built.build.id();
         if head.is_some_and(|head| head.id == *id) {
             return Ok(Night {

@@ -1,5 +1,6 @@
 //! Stands between ninja and every compiler, and takes out of the command what would differ between two folders.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -50,8 +51,9 @@ impl Settings {
         }
     }
 
-    pub fn variable(&self) -> serde_json::Result<(String, String)> {
-        Ok((VARIABLE.to_owned(), serde_json::to_string(self)?))
+    pub fn pass_in(&self, env: &mut BTreeMap<String, String>) -> serde_json::Result<()> {
+        env.insert(VARIABLE.to_owned(), serde_json::to_string(self)?);
+        Ok(())
     }
 
     /// A path in the work folder, as seen from `build` and with no `..` inside.

@@ -1,8 +1,9 @@
-//! Compiles a plan in its work folder, and checks what comes out.
+//! Compiles a plan in a work folder, and inspects what comes out.
 
 pub mod cmake_child;
 mod compile_cache;
 mod dependencies;
+mod error;
 mod inspect;
 pub mod launcher;
 mod preamble;
@@ -10,219 +11,174 @@ pub mod precompiled;
 mod run;
 mod work;
 
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 pub use compile_cache::CacheUse;
+pub use error::BakeError;
 pub use inspect::look_for_the_gpu;
 
+use super::Materials;
+use super::plan::{Invocation, Plan};
 use crate::context::Context;
-use crate::diagnose::{self, Diagnosis, Shortage};
-use crate::error::{Blame, Problem, Result};
+use crate::diagnose::{self, Shortage};
+use crate::error::Result;
 use crate::host::{Distro, Tools};
-use crate::model::{GfxTarget, PagePin, Step};
-use crate::pipeline::plan::{Invocation, Plan};
-use crate::source::{Tree, page};
-use crate::store::{Area, Scratch, replace_link};
-use crate::toolchain::Toolchain;
+use crate::model::Step;
+use crate::source::page;
+use crate::store::{Reservation, Scratch, replace_link};
 
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-pub enum BakeError {
-    #[error("the build failed\n{}", summary(diagnosis))]
-    #[diagnostic(help("{}the whole log is {}", advice(diagnosis), log.display()))]
-    Compile { diagnosis: Diagnosis, log: PathBuf },
+/// This is enough disk for a work folder and a build with several targets.
+const ROOM: u64 = 1 << 30;
+const LOG: &str = "build.log";
 
-    #[error("the build made no program")]
-    #[diagnostic(help("take out the options that turn llama.cpp's tools off"))]
-    NoPrograms,
-
-    #[error("the HIP library holds no code for {0}")]
-    #[diagnostic(help(
-        "this source or one of its patches overrides the targets; try it with `--ref release`"
-    ))]
-    NoCode(GfxTarget),
-
-    #[error("{file} would load {library} from {place}")]
-    #[diagnostic(help(
-        "the toolchain or the host lacks a library; `rocbake doctor` checks the host"
-    ))]
-    WrongLibrary {
-        file: String,
-        library: String,
-        place: String,
-    },
-
-    #[error("{file} was linked with {fault}, so it could load another ROCm's libraries")]
-    #[diagnostic(help(
-        "nothing was published; take out the linker flag or the patch that sets a library path"
-    ))]
-    WrongSearchPath { file: String, fault: String },
-
-    #[error("{program} does not start: {reason}")]
-    #[diagnostic(help(
-        "nothing was published; try another ROCm or source, and see `rocbake doctor`"
-    ))]
-    DoesNotStart { program: String, reason: String },
-}
-
-impl Problem for BakeError {
-    fn blame(&self) -> Blame {
-        match self {
-            Self::Compile { diagnosis, .. } => diagnosis.blame().unwrap_or(Blame::Versions),
-            Self::NoPrograms { .. }
-            | Self::NoCode { .. }
-            | Self::WrongLibrary { .. }
-            | Self::WrongSearchPath { .. }
-            | Self::DoesNotStart { .. } => Blame::Versions,
-        }
-    }
-}
-
-fn summary(diagnosis: &Diagnosis) -> &str {
-    let matched = diagnosis
-        .findings
-        .first()
-        .and_then(|finding| finding.line.as_ref());
-    diagnosis
-        .first_error
-        .as_ref()
-        .or(matched)
-        .map_or("the log shows no error", String::as_str)
-}
-
-fn advice(diagnosis: &Diagnosis) -> String {
-    diagnosis
-        .findings
-        .iter()
-        .map(|finding| finding.as_warning() + "\n")
-        .collect()
-}
-
-pub struct Oven<'a> {
+/// One build to compile.
+pub struct Task<'a> {
     pub cx: &'a Context,
+    pub materials: &'a Materials,
     pub plan: &'a Plan,
     pub tools: &'a Tools,
-    pub toolchain: &'a Toolchain,
-    pub source: &'a Tree,
-    pub page: Option<&'a PagePin>,
-    pub rocwmma_headers: Option<&'a Tree>,
-    pub uses_cache: bool,
 }
 
-/// A finished folder with `bin`, `rocm` and `build.log`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Caching {
+    /// ccache is used if it is installed and config.toml lets it.
+    Allowed,
+    Off,
+}
+
 pub struct Baked {
+    /// It holds `bin`, `rocm` and `build.log`.
     pub folder: Scratch,
     pub cache: Option<CacheUse>,
     /// Whether the source passed over the web page that it was given.
     pub ignored_page: bool,
 }
 
-impl Oven<'_> {
-    /// Room for a work folder and a build with several targets.
-    const ROOM: u64 = 1 << 30;
-
-    pub fn bake(&self, work: &Path) -> Result<Baked> {
+impl Task<'_> {
+    pub fn bake(&self, work: &Path, caching: Caching) -> Result<Baked> {
         let Context {
-            store, progress, ..
+            store,
+            progress,
+            config,
+            ..
         } = self.cx;
         let reservation = store.reserve(work, "compiling in the same work folder", &**progress)?;
         store.lease_folder(work)?;
-        store.require_room("the build", Self::ROOM)?;
+        store.require_room("the build", ROOM)?;
+        let ccache = match caching {
+            Caching::Allowed if config.cache.enabled => self.tools.ccache.as_deref(),
+            _ => None,
+        };
+
         self.lay_out(work)?;
-
-        let mut invocation = Invocation::new(
-            &self.plan.inputs.options,
-            self.tools,
-            &self.toolchain.layout,
-            &work.to_string_lossy(),
-        );
-        let ccache = self
-            .tools
-            .ccache
-            .as_deref()
-            .filter(|_| self.uses_cache && self.cx.config.cache.enabled);
-        invocation.env.extend(
-            ccache
-                .map(|_| compile_cache::variables(self.cx, work))
-                .unwrap_or_default(),
-        );
-        invocation.env.extend([launcher::Settings::new(
-            work,
-            self.toolchain,
-            &self.plan.inputs,
-            ccache,
-        )
-        .variable()?]);
-
-        let (log, mut jobs) = (work.join("build.log"), self.cx.jobs());
-        while !run::cmake(self.cx, work, &invocation, jobs, &reservation, &log)? {
-            let diagnosis = diagnose::explain(
-                std::io::BufReader::new(fs_err::File::open(&log)?),
-                &Distro::of(&self.cx.host),
-            )?;
-            if jobs == 1 || !diagnosis.ran_out_of(Shortage::Memory) {
-                return Err(BakeError::Compile {
-                    diagnosis,
-                    log: self.keep_log(&log),
-                }
-                .into());
-            }
-            jobs /= 2;
-            progress.warn(format!(
-                "a compiler was killed, most likely for lack of memory; going on with -j {jobs}"
-            ));
-        }
-
-        let has_page = self.page.is_some_and(|page| page.file.is_some());
-        let ignored_page = has_page
-            && memchr::memmem::find(&fs_err::read(&log)?, b"UI: no assets available").is_some();
+        self.compile(work, &self.invocation(work, ccache)?, &reservation)?;
+        let ignored_page = self.ignored_page(work)?;
         if ignored_page {
             progress
                 .warn("this source did not take the web page, so llama-server has only its API");
         }
-
-        let _step = progress.start(Step::Inspect, "the programs");
-        let folder = store.scratch()?;
-        work::copy_programs(&work.join("build/bin"), &folder.path().join("bin"))?;
-        fs_err::copy(&log, folder.path().join("build.log"))?;
-        // A scratch folder lies as deep in the store as a build, so one relative link serves both, in a moved store too.
-        let relative = self
-            .toolchain
-            .root
-            .strip_prefix(store.root())
-            .map(|below| Path::new("../..").join(below));
-        replace_link(
-            &folder.path().join("rocm"),
-            relative.as_ref().unwrap_or(&self.toolchain.root),
-        )?;
-        inspect::inspect(
-            self.cx,
-            folder.path(),
-            self.toolchain,
-            &self.plan.inputs.targets,
-        )?;
         Ok(Baked {
-            folder,
+            folder: self.collect(work)?,
             cache: ccache.map(|_| compile_cache::usage(work)),
             ignored_page,
         })
     }
 
     fn lay_out(&self, work: &Path) -> Result<()> {
-        let mut source = self.source.clone();
-        self.page
-            .map_or(Ok(()), |pin| page::add_to(self.cx, pin, &mut source))?;
+        let Materials {
+            patched,
+            pins,
+            toolchain,
+            rocwmma_headers,
+        } = self.materials;
+        let mut source = patched.source.tree.clone();
+        if let Some(pin) = &pins.page {
+            page::add_to(self.cx, pin, &mut source)?;
+        }
         work::sync(&source, &work.join("src"))?;
-        self.rocwmma_headers
-            .map_or(Ok(()), |headers| work::sync(headers, &work.join("rocwmma")))?;
-        work::furnish(work, &self.toolchain.root, &self.cx.host.exe, self.tools)
+        if let Some(headers) = rocwmma_headers {
+            work::sync(headers, &work.join("rocwmma"))?;
+        }
+        work::furnish(work, &toolchain.root, &self.cx.host.exe, self.tools)
     }
 
-    /// The work folder's log is overwritten by the next build, and `explain` needs this one.
-    fn keep_log(&self, log: &Path) -> PathBuf {
-        let folder = self.cx.store.area(Area::Logs);
-        let kept = folder.join(format!("{}.log", self.plan.id));
-        fs_err::create_dir_all(&folder)
-            .and_then(|()| fs_err::copy(log, &kept))
-            .map_or_else(|_| log.to_owned(), |_| kept)
+    fn invocation(&self, work: &Path, ccache: Option<&Path>) -> Result<Invocation> {
+        let toolchain = &self.materials.toolchain;
+        let inputs = &self.plan.inputs;
+        let mut invocation = Invocation::new(
+            &inputs.options,
+            self.tools,
+            &toolchain.layout,
+            &work.to_string_lossy(),
+        );
+        if ccache.is_some() {
+            invocation
+                .env
+                .extend(compile_cache::variables(self.cx, work));
+        }
+        launcher::Settings::new(work, toolchain, inputs, ccache).pass_in(&mut invocation.env)?;
+        Ok(invocation)
+    }
+
+    /// Goes on with fewer jobs for as long as compilers run out of memory.
+    fn compile(
+        &self,
+        work: &Path,
+        invocation: &Invocation,
+        reservation: &Reservation,
+    ) -> Result<()> {
+        let cx = self.cx;
+        let log = work.join(LOG);
+        let mut jobs = cx.jobs();
+        while !run::cmake(cx, work, invocation, jobs, reservation, &log)? {
+            let diagnosis = diagnose::explain(
+                BufReader::new(fs_err::File::open(&log)?),
+                &Distro::of(&cx.host),
+            )?;
+            if jobs == 1 || !diagnosis.ran_out_of(Shortage::Memory) {
+                let log = self.keep_log(log);
+                return Err(BakeError::Compile { diagnosis, log }.into());
+            }
+            jobs /= 2;
+            cx.progress.warn(format!(
+                "a compiler was killed, most likely for lack of memory; going on with -j {jobs}"
+            ));
+        }
+        Ok(())
+    }
+
+    /// The next build overwrites the work folder's log, and `explain` needs this one. On a full disk it stays put.
+    fn keep_log(&self, log: PathBuf) -> PathBuf {
+        let kept = self.cx.store.log_path(&self.plan.id);
+        let copied = fs_err::create_dir_all(kept.parent().unwrap_or(&kept))
+            .and_then(|()| fs_err::copy(&log, &kept));
+        if copied.is_ok() { kept } else { log }
+    }
+
+    fn ignored_page(&self, work: &Path) -> Result<bool> {
+        if self.plan.inputs.page.is_none() {
+            return Ok(false);
+        }
+        let log = fs_err::read(work.join(LOG))?;
+        Ok(memchr::memmem::find(&log, b"UI: no assets available").is_some())
+    }
+
+    /// Copies the programs out of the work folder, and inspects them as they will be published.
+    fn collect(&self, work: &Path) -> Result<Scratch> {
+        let Context {
+            store, progress, ..
+        } = self.cx;
+        let toolchain = &self.materials.toolchain;
+        let _step = progress.start(Step::Inspect, "the programs");
+        let folder = store.scratch()?;
+        work::copy_programs(&work.join("build/bin"), &folder.path().join("bin"))?;
+        fs_err::copy(work.join(LOG), folder.path().join(LOG))?;
+        replace_link(
+            &folder.path().join("rocm"),
+            &store.link_to_toolchain(&toolchain.root),
+        )?;
+        inspect::inspect(self.cx, folder.path(), toolchain, &self.plan.inputs.targets)?;
+        Ok(folder)
     }
 }

@@ -2,30 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use super::user_options;
+use super::{Planner, user_options};
 use crate::error::Result;
-use crate::host::Tools;
+use crate::model::Cpu;
 use crate::model::text::join;
-use crate::model::{Cpu, Pins, Recipe};
-use crate::source::{Source, page, rocwmma};
+use crate::source::{page, rocwmma};
 use crate::toolchain::Layout;
 
 /// Stands for the work folder, so that options are the same in every store.
 pub const WORK: &str = "<work>";
 
-#[derive(Clone, Copy)]
-pub struct Ingredients<'a> {
-    pub recipe: &'a Recipe,
-    pub pins: &'a Pins,
-    pub source: &'a Source,
-    pub tools: &'a Tools,
-}
-
 fn on(value: bool) -> String {
     if value { "ON" } else { "OFF" }.to_owned()
 }
 
-impl Ingredients<'_> {
+impl Planner<'_> {
     /// rocbake's options with the recipe's on top.
     pub fn options(&self, layout: &Layout) -> Result<BTreeMap<String, String>> {
         let mut options = self.cmake_options(layout);

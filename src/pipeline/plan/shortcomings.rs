@@ -1,6 +1,6 @@
 //! What a build will lack, or will get from outside its lock.
 
-use super::Ingredients;
+use super::Planner;
 use crate::host::Need;
 use crate::source::page;
 
@@ -15,7 +15,7 @@ const DOWNLOADING_OPTIONS: [&str; 7] = [
     "GGML_ZENDNN",
 ];
 
-impl Ingredients<'_> {
+impl Planner<'_> {
     /// One warning for each. `install` gives the line that installs a package.
     pub fn shortcomings(&self, install: impl Fn(Need) -> String) -> Vec<String> {
         let mut warnings = Vec::new();

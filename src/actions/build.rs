@@ -1,0 +1,115 @@
+//! `build`, `fetch`, `update` and `plan`: a variant goes through the pipeline, as far as each of them asks.
+
+use std::path::PathBuf;
+
+use super::switch::{self, Switch};
+use crate::context::Context;
+use crate::error::Result;
+use crate::host::{Distro, Tools};
+use crate::model::{FinishedPins, Recipe};
+use crate::pipeline::{Built, Materials, Preview, Refresh, Request};
+use crate::recipe::{Lock, Variant};
+
+/// A variant, and how far its versions may move.
+pub struct Order<'a> {
+    pub variant: &'a Variant,
+    pub refresh: Refresh,
+    pub locked: bool,
+}
+
+pub struct Activated {
+    pub built: Built,
+    pub is_current: bool,
+}
+
+pub struct Fetched {
+    pub materials: Materials,
+    pub lock: PathBuf,
+    /// What the lock held before.
+    pub before: Option<FinishedPins>,
+}
+
+impl<'a> Order<'a> {
+    /// Keeps the pins, except those that a trial's flags name.
+    pub fn new(cx: &Context, variant: &'a Variant, locked: bool) -> Self {
+        let mut refresh = Refresh::for_flags_of(variant);
+        if locked || cx.http.offline {
+            refresh = Refresh::default();
+        }
+        Self {
+            variant,
+            refresh,
+            locked,
+        }
+    }
+
+    pub fn build(&self, cx: &Context, switch: Switch) -> Result<Activated> {
+        mention_gpus_left_out(cx, self.variant);
+        let built = self.run(cx, Request::build)?;
+        let is_current = switch::advance(cx, self.variant, built.build.id(), &built.pins, switch)?;
+        Ok(Activated { built, is_current })
+    }
+
+    pub fn preview(&self, cx: &Context) -> Result<Preview> {
+        mention_gpus_left_out(cx, self.variant);
+        self.run(cx, Request::preview)
+    }
+
+    pub fn fetch(&self, cx: &Context) -> Result<Fetched> {
+        let lock = Lock::path_of(&cx.store, self.variant);
+        let before = Lock::read(&lock)?.variants.remove(&self.variant.name);
+        let materials = self.run(cx, Request::fetch)?;
+        Ok(Fetched {
+            materials,
+            lock,
+            before,
+        })
+    }
+
+    /// An error points at the line of the recipe that caused it.
+    fn run<T>(&self, cx: &Context, stop: fn(&Request<'a>, &Context) -> Result<T>) -> Result<T> {
+        let request = Request::of(&cx.store, self.variant, self.refresh, self.locked)?;
+        stop(&request, cx).map_err(|error| self.variant.locate(error))
+    }
+}
+
+/// Has the system's package manager install what is missing. If that fails, the build then says what it lacks.
+pub fn install_tools(cx: &Context, recipe: &Recipe) -> Result<()> {
+    let needs = Tools::with_useful(&cx.host, Tools::missing(&cx.host, recipe.has_vulkan()));
+    if needs.is_empty() {
+        return Ok(());
+    }
+    let Some(line) = Distro::of(&cx.host).install_line(&needs) else {
+        return Ok(());
+    };
+    cx.progress.note(format!("running: {line}"));
+    let mut shell = std::process::Command::new("/bin/sh");
+    if !shell
+        .args(["-c", &line])
+        .stdout(std::io::stderr())
+        .status()?
+        .success()
+    {
+        cx.progress.warn("the package manager failed");
+    }
+    Ok(())
+}
+
+fn mention_gpus_left_out(cx: &Context, variant: &Variant) {
+    let targets = &variant.recipe.targets;
+    for gpu in &cx.host.gpus {
+        let target = &gpu.target;
+        if targets.contains(target) {
+            continue;
+        }
+        let product = target.product();
+        if cx.host.has_gpu_for(targets) {
+            cx.progress
+                .note(format!("leaving out {target} ({product}); `rocbake run` hides it, and --target would add it"));
+        } else {
+            cx.progress.warn(format!(
+                "this build will not run on this machine's {target} ({product})"
+            ));
+        }
+    }
+}

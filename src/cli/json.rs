@@ -1,0 +1,90 @@
+//! The parts that several commands' JSON documents share. Their keys are stable.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::model::{
+    BuildId, GfxTarget, GitId, Location, Name, PatchOutcome, Pins, Recipe, RocmVersion, Sha256,
+};
+use crate::store::Build;
+
+/// What `build`, `show`, `list`, `use` and `rollback` say of a build.
+#[derive(Serialize)]
+pub struct BuildJson<'a> {
+    id: &'a BuildId,
+    variant: &'a Name,
+    path: &'a Path,
+    current: bool,
+    created: Option<Timestamp>,
+    patches: &'a [PatchOutcome],
+    #[serde(flatten)]
+    pub versions: VersionsJson<'a>,
+}
+
+impl<'a> BuildJson<'a> {
+    pub fn new(build: &'a Build, current: bool) -> Self {
+        let manifest = &build.manifest;
+        Self {
+            id: &manifest.id,
+            variant: &build.variant,
+            path: &build.path,
+            current,
+            created: manifest.created,
+            patches: &manifest.patches,
+            versions: VersionsJson::new(&manifest.recipe, &manifest.pins),
+        }
+    }
+}
+
+/// What is built, for which GPUs, and with which ROCm.
+#[derive(Serialize)]
+pub struct VersionsJson<'a> {
+    targets: &'a [GfxTarget],
+    rocwmma: bool,
+    toolchain: ToolchainJson<'a>,
+    source: SourceJson<'a>,
+}
+
+#[derive(Serialize)]
+struct ToolchainJson<'a> {
+    version: Option<&'a RocmVersion>,
+    family: Option<&'a str>,
+    url: &'a Location,
+    sha256: Option<Sha256>,
+    size: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct SourceJson<'a> {
+    repo: Location,
+    #[serde(rename = "ref")]
+    reference: &'a str,
+    commit: &'a GitId,
+    build_number: u64,
+}
+
+impl<'a> VersionsJson<'a> {
+    pub fn new(recipe: &'a Recipe, pins: &'a Pins) -> Self {
+        let toolchain = &pins.toolchain;
+        let source = pins.built_source();
+        Self {
+            targets: &recipe.targets,
+            rocwmma: recipe.rocwmma,
+            toolchain: ToolchainJson {
+                version: toolchain.version.as_ref(),
+                family: toolchain.family.as_deref(),
+                url: &toolchain.url,
+                sha256: toolchain.sha256,
+                size: toolchain.size,
+            },
+            source: SourceJson {
+                repo: source.asked.location(),
+                reference: &source.reference,
+                commit: &source.commit,
+                build_number: source.build_number,
+            },
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The ways in which a compile, or what it made, can be wrong.
+
+use std::path::PathBuf;
+
+use crate::diagnose::Diagnosis;
+use crate::error::{Blame, Problem};
+use crate::model::GfxTarget;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum BakeError {
+    #[error("the build failed\n{}", summary(diagnosis))]
+    #[diagnostic(help("{}the whole log is {}", advice(diagnosis), log.display()))]
+    Compile { diagnosis: Diagnosis, log: PathBuf },
+
+    #[error("the build made no program")]
+    #[diagnostic(help("take out the options that turn llama.cpp's tools off"))]
+    NoPrograms,
+
+    #[error("the HIP library holds no code for {0}")]
+    #[diagnostic(help(
+        "this source or one of its patches overrides the targets; try it with `--ref release`"
+    ))]
+    NoCode(GfxTarget),
+
+    #[error("{file} would load {library} from {place}")]
+    #[diagnostic(help(
+        "the toolchain or the host lacks a library; `rocbake doctor` checks the host"
+    ))]
+    WrongLibrary {
+        file: String,
+        library: String,
+        place: String,
+    },
+
+    #[error("{file} was linked with {fault}, so it could load another ROCm's libraries")]
+    #[diagnostic(help(
+        "nothing was published; take out the linker flag or the patch that sets a library path"
+    ))]
+    WrongSearchPath { file: String, fault: String },
+
+    #[error("{program} does not start: {reason}")]
+    #[diagnostic(help(
+        "nothing was published; try another ROCm or source, and see `rocbake doctor`"
+    ))]
+    DoesNotStart { program: String, reason: String },
+}
+
+impl Problem for BakeError {
+    fn blame(&self) -> Blame {
+        match self {
+            Self::Compile { diagnosis, .. } => diagnosis.blame().unwrap_or(Blame::Versions),
+            Self::NoPrograms { .. }
+            | Self::NoCode { .. }
+            | Self::WrongLibrary { .. }
+            | Self::WrongSearchPath { .. }
+            | Self::DoesNotStart { .. } => Blame::Versions,
+        }
+    }
+}
+
+fn summary(diagnosis: &Diagnosis) -> &str {
+    let matched = diagnosis
+        .findings
+        .first()
+        .and_then(|finding| finding.line.as_ref());
+    diagnosis
+        .first_error
+        .as_ref()
+        .or(matched)
+        .map_or("the log shows no error", String::as_str)
+}
+
+fn advice(diagnosis: &Diagnosis) -> String {
+    diagnosis
+        .findings
+        .iter()
+        .map(|finding| finding.as_warning() + "\n")
+        .collect()
+}

@@ -1,0 +1,86 @@
+//! Finds all that can be found wrong before the large download.
+
+use super::plan::Planner;
+use crate::context::Context;
+use crate::diagnose::{self, Level, versions};
+use crate::error::Result;
+use crate::host::{Distro, Tools};
+use crate::model::{Patch, PatchBody, Pins, Recipe};
+use crate::recipe::builtin;
+use crate::source::Source;
+use crate::source::rocwmma::{self, RocwmmaError};
+use crate::toolchain::Layout;
+
+/// A source with its patches applied, and the recipe that lists exactly those patches.
+pub struct Patched {
+    pub recipe: Recipe,
+    pub source: Source,
+}
+
+/// Without `tools`, the options are left for the build to look at.
+pub fn run(cx: &Context, recipe: &Recipe, pins: &Pins, tools: Option<&Tools>) -> Result<Patched> {
+    let recipe = with_the_fallbacks_patch(recipe, pins)?;
+    let source = Source::prepare(cx, &recipe, pins.built_source())?;
+    if recipe.rocwmma && !source.options.reads(rocwmma::OPTION) {
+        return Err(RocwmmaError::NotInSource(pins.built_source().reference.clone()).into());
+    }
+    let patched = Patched { recipe, source };
+    if let Some(tools) = tools {
+        let planner = patched.planner(pins, tools);
+        planner.options(&Layout::therock())?;
+        let distro = Distro::of(&cx.host);
+        for warning in planner.shortcomings(|need| distro.install_advice(&[need])) {
+            cx.progress.warn(warning);
+        }
+    }
+    patched.warn_of_known_trouble(cx, pins);
+    Ok(patched)
+}
+
+fn with_the_fallbacks_patch(recipe: &Recipe, pins: &Pins) -> Result<Recipe> {
+    let mut recipe = recipe.clone();
+    let name = rocwmma::LAST_TAG_PATCH;
+    if pins.fallback.is_some() && !recipe.patches.iter().any(|patch| patch.name == name) {
+        recipe.patches.push(Patch {
+            name: name.to_owned(),
+            optional: true,
+            body: PatchBody::Text {
+                text: builtin::PATCHES.get(name)?.text,
+            },
+        });
+    }
+    Ok(recipe)
+}
+
+impl Patched {
+    pub fn planner<'a>(&'a self, pins: &'a Pins, tools: &'a Tools) -> Planner<'a> {
+        Planner {
+            recipe: &self.recipe,
+            pins,
+            source: &self.source,
+            tools,
+        }
+    }
+
+    /// Warns of versions and hosts on which a build succeeds and then fails to run.
+    pub fn warn_of_known_trouble(&self, cx: &Context, pins: &Pins) {
+        let source_has = |file: &str, text: &str| match self.source.tree.text(file) {
+            Ok(Some(code)) => code.contains(text),
+            _ => false,
+        };
+        let case = versions::Case {
+            recipe: &self.recipe,
+            rocm: pins.toolchain.version.as_ref(),
+            kernel: diagnose::host::kernel(&cx.host),
+            build_number: pins.built_source().build_number,
+            source_has: &source_has,
+        };
+        let mut findings = diagnose::host::run_time_findings(&cx.host);
+        findings.extend(versions::findings(&case));
+        for finding in findings {
+            if finding.level > Level::Ok {
+                cx.progress.warn(finding.as_warning());
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Gives what was baked its manifest, and its place in the store.
+
+use super::Request;
+use super::bake::{self, Baked, CacheUse, Caching, Task};
+use crate::error::Result;
+use crate::model::{FORMAT, FinishedPins, Manifest, Recipe};
+use crate::runtime::Runtime;
+use crate::store::{self, Build};
+
+pub struct Built {
+    pub build: Build,
+    /// As they were resolved this time. A reused build's manifest may have the same versions under another ref.
+    pub pins: FinishedPins,
+    pub reused: bool,
+    pub cache: Option<CacheUse>,
+}
+
+pub fn reuse_or_bake(task: &Task<'_>, request: &Request<'_>) -> Result<Built> {
+    let Task { cx, plan, .. } = task;
+    let store = &cx.store;
+    let path = store.build_path(&plan.id);
+    let pins = task.materials.pins.clone();
+
+    // A build that is there needs no reservation, so that switching to it never waits.
+    let mut _reservation = None;
+    if !path.exists() {
+        _reservation = Some(store.reserve(&path, "making the same build", &*cx.progress)?);
+    }
+    if let Some(build) = store.build(&plan.id, request.name)?
+        && build.is_whole()
+    {
+        return Ok(Built {
+            build,
+            pins,
+            reused: true,
+            cache: None,
+        });
+    }
+
+    let baked = task.bake(&store.work_path(&plan.work_name), Caching::Allowed)?;
+    let mut build = Build {
+        path: baked.folder.path().to_owned(),
+        variant: request.name.clone(),
+        manifest: manifest(task, request, &baked)?,
+    };
+    let json = serde_json::to_string_pretty(&build.manifest)?;
+    fs_err::write(build.path.join(Build::MANIFEST), json + "\n")?;
+    bake::look_for_the_gpu(
+        cx,
+        &build,
+        &Runtime::new(cx, &build, &request.settings.env)?,
+    )?;
+
+    // What lies there now has lost some of its files.
+    if path.exists() {
+        store.discard(&path)?;
+    }
+    store.publish(baked.folder, &path)?;
+    build.path = path;
+    Ok(Built {
+        build,
+        pins,
+        reused: false,
+        cache: baked.cache,
+    })
+}
+
+/// Nothing of an earlier build can reach this one, and nothing of it stays.
+pub fn bake_aside(task: &Task<'_>, request: &Request<'_>) -> Result<Manifest> {
+    let work = task.cx.store.scratch()?;
+    let baked = task.bake(work.path(), Caching::Off)?;
+    manifest(task, request, &baked)
+}
+
+fn manifest(task: &Task<'_>, request: &Request<'_>, baked: &Baked) -> Result<Manifest> {
+    let Task {
+        materials,
+        plan,
+        tools,
+        ..
+    } = task;
+    let source = &materials.patched.source;
+    Ok(Manifest {
+        version: FORMAT,
+        id: plan.id.clone(),
+        variant: request.name.clone(),
+        created: Some(jiff::Timestamp::now()),
+        recipe: Recipe {
+            patches: source.patches.clone(),
+            ..materials.patched.recipe.clone()
+        },
+        pins: materials.pins.clone(),
+        patches: source.outcomes.clone(),
+        inputs: plan.inputs.clone(),
+        tools: tools.versions(),
+        files: store::hash_files(&baked.folder.path().join("bin"))?,
+        lacks_page: baked.ignored_page || materials.planner(tools).lacks_page(),
+    })
+}

@@ -1,0 +1,78 @@
+//! What a caller asks of the pipeline.
+
+use crate::error::Result;
+use crate::model::{Name, Pins, Recipe, Settings};
+use crate::recipe::{Lock, Variant};
+use crate::store::Store;
+
+#[derive(Clone)]
+pub struct Request<'a> {
+    pub name: &'a Name,
+    pub recipe: &'a Recipe,
+    pub settings: &'a Settings,
+    pub versions: Versions,
+    /// Pins to build as they are, in place of resolving the recipe.
+    pub pins: Option<Pins>,
+    /// The variant whose lock takes the pins as soon as they are finished.
+    pub recorded_for: Option<&'a Variant>,
+}
+
+/// How a recipe's wishes become exact versions.
+#[derive(Clone, Default)]
+pub struct Versions {
+    /// Pins to take over where they answer the same wish, best first.
+    pub known: Vec<Pins>,
+    pub refresh: Refresh,
+    /// Whether it is an error to have to look anything up.
+    pub locked: bool,
+}
+
+/// Which of the two moving versions to look up anew.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Refresh {
+    pub rocm: bool,
+    pub source: bool,
+}
+
+impl<'a> Request<'a> {
+    /// Starts from the variant's lock, and records the result there.
+    pub fn of(store: &Store, variant: &'a Variant, refresh: Refresh, locked: bool) -> Result<Self> {
+        Ok(Self {
+            name: &variant.name,
+            recipe: &variant.recipe,
+            settings: &variant.settings,
+            versions: Versions {
+                known: Lock::known(store, variant)?,
+                refresh,
+                locked,
+            },
+            pins: None,
+            recorded_for: Some(variant),
+        })
+    }
+
+    /// Builds exactly these pins, and records nothing.
+    pub fn pinned(name: &'a Name, recipe: &'a Recipe, settings: &'a Settings, pins: Pins) -> Self {
+        Self {
+            name,
+            recipe,
+            settings,
+            versions: Versions::default(),
+            pins: Some(pins),
+            recorded_for: None,
+        }
+    }
+}
+
+impl Refresh {
+    /// A trial resolves afresh what its flags name.
+    pub fn for_flags_of(variant: &Variant) -> Self {
+        let Some(trial) = &variant.selection.trial else {
+            return Self::default();
+        };
+        Self {
+            rocm: trial.rocm.is_some(),
+            source: trial.reference.is_some() || trial.repo.is_some(),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! From a recipe's wishes to pins. What is pinned already, and still asked for, stays.
+
+mod source;
+mod toolchain;
+
+use super::{Request, Versions};
+use crate::context::Context;
+use crate::error::{Blame, Problem, Result};
+use crate::model::{FinishedPins, Name, PatchBody, Pins, Recipe, SourceRequest};
+use crate::source::rocwmma;
+use crate::toolchain::Toolchain;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error(
+    "the lock does not hold {0} as the recipe now asks for it, and --locked forbids resolving it"
+)]
+#[diagnostic(help("run this once without --locked"))]
+struct NotInLock(&'static str);
+
+impl Problem for NotInLock {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
+
+pub fn pins(cx: &Context, request: &Request<'_>) -> Result<Pins> {
+    if let Some(pins) = &request.pins {
+        return Ok(pins.clone());
+    }
+    let pins = Resolver::new(cx, request).pins()?;
+    if pins.fallback.is_some() {
+        warn_of_fallback(cx, request.name, &pins);
+    }
+    Ok(pins)
+}
+
+/// Adds what only the unpacked toolchain can tell: its hash, its version, and whether it has rocWMMA's headers.
+pub fn finish(
+    cx: &Context,
+    request: &Request<'_>,
+    pins: Pins,
+    toolchain: &Toolchain,
+) -> Result<FinishedPins> {
+    let mut headers = pins.rocwmma_headers.clone();
+    if request.recipe.rocwmma && headers.is_none() && !toolchain.has_rocwmma() {
+        headers = Some(Resolver::new(cx, request).headers(&SourceRequest::rocwmma())?);
+    }
+    Ok(pins.finish(toolchain.pin.clone(), headers))
+}
+
+fn warn_of_fallback(cx: &Context, name: &Name, pins: &Pins) {
+    let newest = &pins.source.reference;
+    let tag = rocwmma::LAST_TAG;
+    let patch = rocwmma::LAST_TAG_PATCH;
+    cx.progress.warn(format!(
+        "llama.cpp {newest} no longer has rocWMMA, so this is {tag}, the last that does, with the patch {patch}\n\
+         For a fair comparison, build that source without it: rocbake build {name} -p hip --ref {tag} --patch {patch}"
+    ));
+}
+
+struct Resolver<'a> {
+    cx: &'a Context,
+    recipe: &'a Recipe,
+    versions: &'a Versions,
+}
+
+impl<'a> Resolver<'a> {
+    fn new(cx: &'a Context, request: &'a Request<'_>) -> Self {
+        Self {
+            cx,
+            recipe: request.recipe,
+            versions: &request.versions,
+        }
+    }
+
+    fn pins(&self) -> Result<Pins> {
+        let recipe = self.recipe;
+        if recipe.rocwmma {
+            rocwmma::require_a_target(self.cx, &recipe.targets)?;
+        }
+        let source = self.llama_cpp()?;
+        let fallback = self.fallback(&source)?;
+        let page = self.page(fallback.as_ref().unwrap_or(&source))?;
+        let rocwmma_headers = match &recipe.rocwmma_headers {
+            Some(asked) if recipe.rocwmma => Some(self.headers(&rocwmma::widen(asked))?),
+            _ => None,
+        };
+        let patches = recipe.patches.iter().filter_map(|patch| match patch.body {
+            PatchBody::Remote { sha256, .. } => Some(sha256),
+            PatchBody::Text { .. } => None,
+        });
+        Ok(Pins {
+            patches: patches.collect(),
+            toolchain: self.toolchain()?,
+            source,
+            fallback,
+            page,
+            rocwmma_headers,
+        })
+    }
+
+    fn require_unlocked(&self, what: &'static str) -> Result<()> {
+        if self.versions.locked {
+            return Err(NotInLock(what).into());
+        }
+        Ok(())
+    }
+}

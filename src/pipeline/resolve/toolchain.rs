@@ -1,0 +1,98 @@
+//! Pins ROCm.
+
+use super::Resolver;
+use crate::error::Result;
+use crate::model::{Location, ToolchainChoice, ToolchainPin};
+use crate::toolchain::{self, Catalog, Layout, ToolchainError};
+
+impl Resolver<'_> {
+    pub(super) fn toolchain(&self) -> Result<ToolchainPin> {
+        let asked = &self.recipe.toolchain;
+        let known = self.versions.known.iter().map(|pins| &pins.toolchain);
+        let known: Vec<_> = known.filter(|pin| pin.asked == *asked).collect();
+        if !self.versions.refresh.rocm
+            && let Some(pin) = known.iter().find(|pin| self.still_serves(pin))
+        {
+            // Only the recipe has the credentials, so its own address replaces the one in the lock.
+            return Ok(ToolchainPin {
+                asked: asked.clone(),
+                ..(*pin).clone()
+            });
+        }
+
+        let mut fresh = self.look_up()?;
+        // The date is taken over but not the hash, so that a file which was replaced under its name is noticed.
+        if let Some(unmoved) = known
+            .iter()
+            .find(|pin| pin.url == fresh.url && pin.size == fresh.size)
+        {
+            fresh.resolved = unmoved.resolved;
+        }
+        Ok(fresh)
+    }
+
+    fn still_serves(&self, pin: &ToolchainPin) -> bool {
+        match pin.asked.choice {
+            ToolchainChoice::Version(_) => {
+                let families = toolchain::families(&self.recipe.toolchain, &self.recipe.targets);
+                pin.family
+                    .as_ref()
+                    .is_some_and(|family| families.contains(family))
+            }
+            ToolchainChoice::Url(_) => true,
+            // A package manager may have changed it since.
+            ToolchainChoice::Path(_) => false,
+        }
+    }
+
+    fn look_up(&self) -> Result<ToolchainPin> {
+        let cx = self.cx;
+        let asked = &self.recipe.toolchain;
+        match &asked.choice {
+            ToolchainChoice::Path(root) => {
+                if !root.is_dir() {
+                    return Err(ToolchainError::NoSuchPath(root.clone()).into());
+                }
+                Ok(ToolchainPin {
+                    version: Layout::version(root),
+                    ..self.pin_at(root.as_path().into())
+                })
+            }
+            ToolchainChoice::Url(url) => {
+                self.require_unlocked("the toolchain")?;
+                let mut pin = self.pin_at(url.clone());
+                if let Some((family, version)) = toolchain::split_name(&url.file_name()) {
+                    pin.family = Some(family.to_owned());
+                    pin.version = Some(version);
+                }
+                if !cx.http.offline {
+                    pin.size = cx.http.probe(url)?.and_then(|remote| remote.size);
+                }
+                Ok(pin)
+            }
+            ToolchainChoice::Version(version) => {
+                self.require_unlocked("the toolchain")?;
+                let (offer, size) = Catalog::new(cx, asked, &self.recipe.targets).find(version)?;
+                Ok(ToolchainPin {
+                    version: Some(offer.version),
+                    family: Some(offer.family),
+                    size,
+                    ..self.pin_at(offer.url)
+                })
+            }
+        }
+    }
+
+    /// A pin of which only the place is known so far.
+    fn pin_at(&self, url: Location) -> ToolchainPin {
+        ToolchainPin {
+            resolved: self.cx.host.today,
+            version: None,
+            family: None,
+            url,
+            size: None,
+            sha256: self.recipe.toolchain.sha256,
+            asked: self.recipe.toolchain.clone(),
+        }
+    }
+}
