@@ -3,6 +3,7 @@
 #[macro_use]
 mod print;
 
+mod app;
 mod bisect;
 mod build;
 mod bundle;
@@ -15,6 +16,7 @@ mod explain;
 mod fetch;
 mod gc;
 mod init;
+mod interrupts;
 mod json;
 mod list;
 mod nightly;
@@ -29,21 +31,15 @@ mod terminal;
 mod toolchains;
 mod verify;
 
-use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{CommandFactory, Parser};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::context::Config;
-use crate::context::Context;
 use crate::error::Result;
-use crate::fetch::Http;
-use crate::host::Host;
 use crate::process::tether;
-use crate::store::Store;
+use app::{App, Resources, Verdict};
 use terminal::{Terminal, Verbosity};
 
 /// Builds llama.cpp for AMD GPUs, without root and without touching /opt/rocm or your shell
@@ -116,95 +112,10 @@ enum Command {
     },
 }
 
-/// What every command gets.
-struct App {
-    cx: Context,
-    terminal: Arc<Terminal>,
-    json: bool,
-}
-
-impl App {
-    fn new(cli: &Cli, terminal: Arc<Terminal>) -> Result<Self> {
-        let host = Host::read()?;
-        let config = Config::load(&host)?;
-        let (store, http) = (Store::new(&host.store_root()), Http::new(config.download));
-        Ok(Self {
-            cx: Context {
-                host,
-                config,
-                store,
-                http,
-                progress: terminal.clone(),
-            },
-            terminal,
-            json: cli.json,
-        })
-    }
-
-    /// Prints `document` for `--json`, and otherwise leaves it to `in_words`.
-    fn report(&self, document: &impl serde::Serialize, in_words: impl FnOnce()) -> Result<()> {
-        if self.json {
-            out!("{}", serde_json::to_string_pretty(document)?);
-        } else {
-            in_words();
-        }
-        Ok(())
-    }
-
-    /// A path as the user would type it.
-    fn short(&self, path: &std::path::Path) -> String {
-        let below_home = path
-            .strip_prefix(&self.cx.host.home)
-            .ok()
-            .filter(|_| self.cx.host.home.parent().is_some());
-        below_home.map_or_else(
-            || path.display().to_string(),
-            |below| format!("~/{}", below.display()),
-        )
-    }
-}
-
-/// Flags of every command that may download or compile.
-#[derive(clap::Args)]
-struct Resources {
-    /// Compile with N jobs [default: as many as the cores and the free memory allow]
-    #[arg(short, long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
-    /// Never use the network
-    #[arg(long)]
-    offline: bool,
-}
-
-impl Resources {
-    fn apply(&self, cx: &mut Context) {
-        cx.config.jobs = self.jobs.or(cx.config.jobs);
-        cx.http.offline = self.offline;
-    }
-}
-
-/// How a command ended that has nothing more to say.
-enum Verdict {
-    Done,
-    Failed,
-}
-
-impl Verdict {
-    fn of(is_good: bool) -> Self {
-        if is_good { Self::Done } else { Self::Failed }
-    }
-}
-
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    let verbosity = match () {
-        () if cli.quiet => Verbosity::Quiet,
-        () if cli.verbose => Verbosity::Verbose,
-        () => Verbosity::Normal,
-    };
-    let terminal = Arc::new(Terminal::new(verbosity));
-    let interrupted = handle_interrupts(terminal.clone());
-    let verdict = App::new(&cli, terminal).and_then(|mut app| dispatch(cli.command, &mut app));
-    match verdict {
+    let interrupted = Arc::new(AtomicBool::new(false));
+    match run(cli, interrupted.clone()) {
         Ok(Verdict::Done) => ExitCode::SUCCESS,
         // Ctrl-C reaches git too, and its death is not the news.
         _ if interrupted.load(Ordering::SeqCst) => tether::exit_interrupted(),
@@ -216,21 +127,17 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// The store survives a kill at any moment, so all that Ctrl-C has to add is ending the children.
-fn handle_interrupts(terminal: Arc<Terminal>) -> Arc<AtomicBool> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    let hang_up = (!tether::ignores_hang_up()).then_some(SIGHUP);
-    let signals = signal_hook::flag::register(SIGINT, interrupted.clone()).and_then(|_| {
-        signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up))
-    });
-    if let Ok(mut signals) = signals {
-        std::thread::spawn(move || {
-            signals.forever().next();
-            terminal.close("interrupted; nothing is lost, and the same command goes on from here");
-            tether::exit_interrupted()
-        });
-    }
-    interrupted
+fn run(cli: Cli, interrupted: Arc<AtomicBool>) -> Result<Verdict> {
+    let verbosity = if cli.quiet {
+        Verbosity::Quiet
+    } else if cli.verbose {
+        Verbosity::Verbose
+    } else {
+        Verbosity::Normal
+    };
+    let terminal = Arc::new(Terminal::new(verbosity));
+    interrupts::handle(terminal.clone(), interrupted)?;
+    dispatch(cli.command, &mut App::new(terminal, cli.json)?)
 }
 
 fn dispatch(command: Command, app: &mut App) -> Result<Verdict> {

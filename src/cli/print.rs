@@ -32,12 +32,7 @@ pub fn aside(text: impl Display) {
 pub fn labelled(label: impl Display, text: &str) -> String {
     let label = label.to_string();
     let indent = " ".repeat(measure_text_width(&label) + 1);
-    let terminal = console::Term::stderr()
-        .size_checked()
-        .filter(|_| console::user_attended());
-    let width = terminal.map_or(usize::MAX, |(_, columns)| {
-        usize::from(columns).saturating_sub(indent.len()).max(30)
-    });
+    let width = columns().saturating_sub(indent.len()).max(30);
     let lines: Vec<_> = text
         .trim_end()
         .lines()
@@ -46,28 +41,40 @@ pub fn labelled(label: impl Display, text: &str) -> String {
     format!("{label} {}", lines.join(&format!("\n{indent}")))
 }
 
+/// Output that goes to a file or a program is never wrapped.
+fn columns() -> usize {
+    match console::Term::stderr().size_checked() {
+        Some((_, columns)) if console::user_attended() => columns.into(),
+        _ => usize::MAX,
+    }
+}
+
 /// Breaks prose at spaces, but never a command, which has to be copied whole.
 fn wrap(line: &str, width: usize) -> Vec<String> {
-    if [" -y ", "pacman -", "&&", ": rocbake "]
-        .iter()
-        .any(|command| line.contains(command))
-    {
+    const SIGNS_OF_A_COMMAND: [&str; 4] = [" -y ", "pacman -", "&&", ": rocbake "];
+    if SIGNS_OF_A_COMMAND.iter().any(|sign| line.contains(sign)) {
         return vec![line.to_owned()];
     }
     let mut lines: Vec<String> = Vec::new();
-    let mut is_code = false;
-    for word in line.split(|c| {
-        is_code ^= c == '`';
-        c == ' ' && !is_code
-    }) {
+    for word in words(line) {
         match lines.last_mut() {
             Some(last) if measure_text_width(last) + measure_text_width(word) < width => {
-                *last += &format!(" {word}")
+                last.push(' ');
+                last.push_str(word);
             }
             _ => lines.push(word.to_owned()),
         }
     }
     lines
+}
+
+/// Whatever stands between backticks counts as one word.
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    let mut is_code = false;
+    line.split(move |c| {
+        is_code ^= c == '`';
+        c == ' ' && !is_code
+    })
 }
 
 pub fn error(error: &Error) {
@@ -102,21 +109,26 @@ pub fn error(error: &Error) {
 
 /// Columns as wide as their widest cell. An empty `heading` prints none.
 pub fn table<const N: usize>(heading: &[&str], rows: impl IntoIterator<Item = [String; N]>) {
-    let heading = (!heading.is_empty())
-        .then(|| std::array::from_fn(|index| style(heading[index]).bold().to_string()));
-    let rows: Vec<[String; N]> = heading.into_iter().chain(rows).collect();
-    let widths: [usize; N] = std::array::from_fn(|index| {
-        rows.iter()
-            .map(|row| measure_text_width(&row[index]))
-            .max()
-            .unwrap_or(0)
-    });
-    for row in rows {
+    let mut all = Vec::new();
+    if !heading.is_empty() {
+        all.push(std::array::from_fn(|column| {
+            style(heading[column]).bold().to_string()
+        }));
+    }
+    all.extend(rows);
+
+    let mut widths = [0; N];
+    for row in &all {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = measure_text_width(cell).max(*width);
+        }
+    }
+    for row in &all {
         let cells = row
             .iter()
             .zip(widths)
-            .map(|(cell, width)| pad_str(cell, width, Alignment::Left, None).into_owned());
-        out!("{}", cells.collect::<Vec<_>>().join("  ").trim_end());
+            .map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
+        out!("{}", crate::model::text::join(cells, "  ").trim_end());
     }
 }
 

@@ -74,68 +74,73 @@ fn define(text: &str) -> Result<(String, String), Invalid> {
     recipe::cmake_option(name, value)
 }
 
-fn toolchain(typed: &str, host: &Host) -> Result<ToolchainChoice, Invalid> {
-    let location = host.anchor_location(&host.cwd, typed.parse()?);
-    match (typed.parse(), location.as_path()) {
-        (Ok(version), _) => Ok(ToolchainChoice::Version(version)),
-        (_, Some(path)) if path.is_dir() => Ok(ToolchainChoice::Path(path.to_owned())),
-        (Err(invalid), Some(path))
-            if !path.exists() && !typed.contains(['/']) && !typed.ends_with("gz") =>
-        {
-            Err(invalid)
-        }
-        _ => Ok(ToolchainChoice::Url(location)),
-    }
-}
-
 impl RecipeFlags {
     pub fn load(&self, cx: &Context, recipe: Option<&str>) -> Result<Variant> {
-        let (host, flags) = (&cx.host, &self.trial);
-        let anchor = |location: &Location| host.anchor_location(&host.cwd, location.clone());
-        let is_builtin = |patch: &Location| recipe::builtin::PATCHES.get(patch.reveal()).is_ok();
-        let is_file = |patch: &Location| {
-            !is_builtin(patch)
-                && (patch.reveal().contains(['/', '.']) || host.cwd.join(patch.reveal()).exists())
-        };
-        let trial = Trial {
-            name: flags.name.clone(),
-            reference: flags.reference.clone(),
-            repo: flags.repo.as_ref().map(anchor),
-            source: flags
-                .source
-                .as_ref()
-                .map(|path| host.anchor(&host.cwd, path)),
-            rocm: flags
-                .rocm
-                .as_ref()
-                .map(|typed| toolchain(typed, host))
-                .transpose()?,
-            patches: flags
-                .patches
-                .iter()
-                .map(|patch| {
-                    if is_file(patch) {
-                        anchor(patch)
-                    } else {
-                        patch.clone()
-                    }
-                })
-                .collect(),
-            no_patches: flags.no_patches.clone(),
-            defines: flags.defines.iter().cloned().collect(),
-        };
         let request = Request {
             recipe: recipe.map(str::to_owned),
             profiles: self.profiles.clone(),
             targets: self.targets.concat(),
-            trial,
+            trial: self.trial.anchored(&cx.host)?,
         };
         let state = cx.store.state()?;
-        recipe::load(recipe::select(request, host, &state)?, host, &state)
+        let selection = recipe::select(request, &cx.host, &state)?;
+        recipe::load(selection, &cx.host, &state)
     }
 }
 
-/// One of the two inputs that move.
+impl TrialFlags {
+    /// A trial is remembered and asked for again from other folders, so its paths are made absolute.
+    fn anchored(&self, host: &Host) -> Result<Trial, Invalid> {
+        let rocm = self.rocm.as_ref().map(|typed| toolchain(typed, host));
+        Ok(Trial {
+            name: self.name.clone(),
+            reference: self.reference.clone(),
+            repo: self
+                .repo
+                .clone()
+                .map(|repo| host.anchor_location(&host.cwd, repo)),
+            source: self
+                .source
+                .as_ref()
+                .map(|path| host.anchor(&host.cwd, path)),
+            rocm: rocm.transpose()?,
+            patches: self
+                .patches
+                .iter()
+                .map(|typed| patch(typed, host))
+                .collect(),
+            no_patches: self.no_patches.clone(),
+            defines: self.defines.iter().cloned().collect(),
+        })
+    }
+}
+
+fn toolchain(typed: &str, host: &Host) -> Result<ToolchainChoice, Invalid> {
+    let location = host.anchor_location(&host.cwd, typed.parse()?);
+    let not_a_version = match typed.parse() {
+        Ok(version) => return Ok(ToolchainChoice::Version(version)),
+        Err(invalid) => invalid,
+    };
+    let looks_like_a_file = typed.contains('/') || typed.ends_with("gz");
+    match location.as_path() {
+        Some(path) if path.is_dir() => Ok(ToolchainChoice::Path(path.to_owned())),
+        Some(path) if !path.exists() && !looks_like_a_file => Err(not_a_version),
+        _ => Ok(ToolchainChoice::Url(location)),
+    }
+}
+
+/// A bare word stays as it is, so that a misspelt built-in patch gets a suggestion and not a missing file.
+fn patch(typed: &Location, host: &Host) -> Location {
+    let text = typed.reveal();
+    let is_builtin = recipe::builtin::PATCHES.get(text).is_ok();
+    let is_file = text.contains(['/', '.']) || host.cwd.join(text).exists();
+    if is_file && !is_builtin {
+        return host.anchor_location(&host.cwd, typed.clone());
+    }
+    typed.clone()
+}
+
+/// One of the two versions that move.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Only {
     Rocm,

@@ -88,9 +88,9 @@ impl Terminal {
     /// After a long compile they have scrolled out of sight and out of mind.
     pub fn repeat_warnings(&self) {
         let record = self.record();
-        record.warnings[..record.earlier_warnings]
-            .iter()
-            .for_each(|text| self.say_warning(text));
+        for text in &record.warnings[..record.earlier_warnings] {
+            self.say_warning(text);
+        }
     }
 
     /// How long each step took.
@@ -129,7 +129,9 @@ impl Terminal {
         };
         let is_first = bar.length().is_none() && bar.position() == 0;
         bar.set_position(done);
-        total.inspect(|total| bar.set_length(*total));
+        if let Some(total) = total {
+            bar.set_length(total);
+        }
         if is_first {
             // What an earlier run fetched is no measure of today's speed.
             bar.reset_eta();

@@ -1,6 +1,6 @@
 //! The record that every build carries, and the inputs that make its id.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ pub struct Manifest {
     /// The variant that first asked for it.
     pub variant: Name,
     pub created: Option<Timestamp>,
-    /// With the text of every patch.
+    /// It holds the text of every patch.
     pub recipe: Recipe,
     pub pins: FinishedPins,
     pub patches: Vec<PatchOutcome>,
@@ -70,7 +70,7 @@ impl fmt::Display for PatchOutcome {
 /// All that decides a build's bytes. Paths in it are symbolic.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Inputs {
-    /// Raised whenever rocbake's own way of compiling changes the bytes.
+    /// The method's version. It is raised whenever rocbake's own way of compiling changes the bytes.
     pub version: u32,
     pub toolchain: Sha256,
     pub tree: GitId,
@@ -93,58 +93,46 @@ impl Inputs {
 
     /// One line for each input in which `other` differs, as `name: mine -> theirs`.
     pub fn differences(&self, other: &Self) -> Vec<String> {
-        let (mine, theirs) = (self.flatten(), other.flatten());
-        let names: std::collections::BTreeSet<_> = mine.keys().chain(theirs.keys()).collect();
-        let differing = names
-            .into_iter()
-            .filter(|name| mine.get(*name) != theirs.get(*name));
-        let show = |value: Option<&String>| value.map_or("none", String::as_str).to_owned();
-        differing
-            .map(|name| {
-                format!(
+        let mine = self.flatten();
+        let theirs = other.flatten();
+        let names: BTreeSet<_> = mine.keys().chain(theirs.keys()).collect();
+        let mut differences = Vec::new();
+        for name in names {
+            let old = mine.get(name).map(String::as_str);
+            let new = theirs.get(name).map(String::as_str);
+            if old != new {
+                differences.push(format!(
                     "{name}: {} -> {}",
-                    show(mine.get(name)),
-                    show(theirs.get(name))
-                )
-            })
-            .collect()
+                    old.unwrap_or("none"),
+                    new.unwrap_or("none")
+                ));
+            }
+        }
+        differences
     }
 
     fn flatten(&self) -> BTreeMap<String, String> {
-        let plain = [
-            ("rocbake's method", Some(self.version.to_string())),
-            ("toolchain", Some(self.toolchain.prefix())),
-            ("source tree", Some(self.tree.short().to_owned())),
-            ("commit", Some(self.commit.short().to_owned())),
-            ("build number", Some(self.build_number.to_string())),
-            ("web page", self.page.map(|page| page.prefix())),
-            (
-                "rocWMMA headers",
-                self.rocwmma_headers
-                    .as_ref()
-                    .map(|tree| tree.short().to_owned()),
-            ),
-            ("targets", Some(super::text::join(&self.targets, " "))),
-            (
-                "precompiled headers",
-                Some(self.precompiled_headers.to_string()),
-            ),
-        ];
-        let plain = plain
-            .into_iter()
-            .filter_map(|(name, value)| Some((name.to_owned(), value?)));
-        let patches = self
-            .patches
-            .iter()
-            .map(|(name, hash)| (format!("patch {name}"), hash.prefix()));
-        let host = self
-            .host
-            .iter()
-            .map(|(name, value)| (format!("host {name}"), value.clone()));
-        plain
-            .chain(patches)
-            .chain(host)
-            .chain(self.options.clone())
-            .collect()
+        let mut values = self.options.clone();
+        let mut add = |name: &str, value: String| values.insert(name.to_owned(), value);
+        add("rocbake's method", self.version.to_string());
+        add("toolchain", self.toolchain.prefix());
+        add("source tree", self.tree.short().to_owned());
+        add("commit", self.commit.short().to_owned());
+        add("build number", self.build_number.to_string());
+        add("targets", super::text::join(&self.targets, " "));
+        add("precompiled headers", self.precompiled_headers.to_string());
+        if let Some(page) = self.page {
+            add("web page", page.prefix());
+        }
+        if let Some(headers) = &self.rocwmma_headers {
+            add("rocWMMA headers", headers.short().to_owned());
+        }
+        for (name, hash) in &self.patches {
+            add(&format!("patch {name}"), hash.prefix());
+        }
+        for (name, value) in &self.host {
+            add(&format!("host {name}"), value.clone());
+        }
+        values
     }
 }

@@ -1,5 +1,7 @@
 //! Which tarball a version and a set of targets stand for.
 
+use std::cmp::Reverse;
+
 use serde::{Deserialize, Serialize};
 
 use super::{ToolchainError, index};
@@ -29,6 +31,15 @@ impl Base {
         toml::from_str::<Table>(include_str!("bases.toml"))
             .expect("the embedded table is valid")
             .base
+    }
+
+    /// A mirror may hold any channel.
+    fn mirror(url: &Location) -> Self {
+        Self {
+            url: url.clone(),
+            channels: vec![Channel::Stable, Channel::Candidate, Channel::Nightly],
+            frozen: false,
+        }
     }
 
     fn may_hold(&self, request: &VersionRequest) -> bool {
@@ -61,7 +72,9 @@ pub fn families(request: &ToolchainRequest, targets: &[GfxTarget]) -> Vec<String
             .iter()
             .all(|target| target.families().contains(family))
     });
-    families.extend((targets.len() > 1).then(|| "multiarch".to_owned()));
+    if targets.len() > 1 {
+        families.push("multiarch".to_owned());
+    }
     families
 }
 
@@ -73,20 +86,13 @@ pub struct Catalog<'a> {
 
 impl<'a> Catalog<'a> {
     pub fn new(cx: &'a Context, request: &ToolchainRequest, targets: &[GfxTarget]) -> Self {
-        let channels = [Channel::Stable, Channel::Candidate, Channel::Nightly];
-        let mirror = |url: &Location| Base {
-            url: url.clone(),
-            channels: channels.to_vec(),
-            frozen: false,
+        let bases = match Self::mirrors(cx, request) {
+            [] => Base::official(),
+            mirrors => mirrors.iter().map(Base::mirror).collect(),
         };
-        let mirrors: Vec<_> = Self::mirrors(cx, request).iter().map(mirror).collect();
         Self {
             cx,
-            bases: if mirrors.is_empty() {
-                Base::official()
-            } else {
-                mirrors
-            },
+            bases,
             families: families(request, targets),
         }
     }
@@ -105,34 +111,39 @@ impl<'a> Catalog<'a> {
             .iter()
             .filter(|base| base.may_hold(request))
             .collect();
-        let candidates = match request {
-            VersionRequest::Exact(version) => {
-                let on = |base: &'_ Base| {
-                    self.families
-                        .iter()
-                        .map(|family| offer(base, family, version))
-                        .collect::<Vec<_>>()
-                };
-                bases.iter().flat_map(|base| on(base)).collect()
-            }
-            _ => Vec::from_iter(self.newest(&bases, request)?),
-        };
-        for offer in candidates {
+        for offer in self.candidates(&bases, request)? {
             if let Some(remote) = self.cx.http.probe(&offer.url)? {
                 self.remark_on(&offer, request);
                 return Ok((offer, remote.size));
             }
         }
-        let (families, bases) = (
-            self.families.join(" or "),
-            text::join(bases.iter().map(|base| &base.url), ", "),
-        );
-        Err(ToolchainError::NotOffered {
+        let error = ToolchainError::NotOffered {
             request: request.to_string(),
-            families,
-            bases,
+            families: self.families.join(" or "),
+            bases: text::join(bases.iter().map(|base| &base.url), ", "),
+        };
+        Err(error.into())
+    }
+
+    /// An exact version needs no index: its address on each base is simply tried.
+    fn candidates(&self, bases: &[&Base], request: &VersionRequest) -> Result<Vec<Offer>> {
+        let VersionRequest::Exact(version) = request else {
+            return Ok(Vec::from_iter(self.newest(bases, request)?));
+        };
+        let mut candidates = Vec::new();
+        for base in bases {
+            for family in &self.families {
+                candidates.push(offer(base, family, version));
+            }
         }
-        .into())
+        Ok(candidates)
+    }
+
+    /// The first family is the best.
+    fn place_of(&self, offer: &Offer) -> Option<usize> {
+        self.families
+            .iter()
+            .position(|family| *family == offer.family)
     }
 
     /// In a series a release beats a candidate, and a candidate a nightly. Bases are listed newest first.
@@ -140,12 +151,13 @@ impl<'a> Catalog<'a> {
         let mut best: Option<Offer> = None;
         for base in bases {
             let to_beat = best.as_ref().and_then(|best| best.version.channel());
-            let settled = to_beat.is_some() && !matches!(request, VersionRequest::Series(_));
-            if settled
-                || base
-                    .channels
-                    .iter()
-                    .all(|channel| Some(*channel) <= to_beat)
+            if to_beat.is_some() && !matches!(request, VersionRequest::Series(_)) {
+                break;
+            }
+            if base
+                .channels
+                .iter()
+                .all(|channel| Some(*channel) <= to_beat)
             {
                 continue;
             }
@@ -154,13 +166,9 @@ impl<'a> Catalog<'a> {
                 request.accepts(&offer.version) && offer.version.channel() > to_beat
             });
             let rank = |offer: &Offer| {
-                let family = self
-                    .families
-                    .iter()
-                    .position(|family| *family == offer.family);
                 (
                     offer.version.channel(),
-                    std::cmp::Reverse(family),
+                    Reverse(self.place_of(offer)),
                     offer.version.clone(),
                 )
             };
@@ -186,18 +194,11 @@ impl<'a> Catalog<'a> {
 
     /// Every version on offer, oldest first.
     pub fn all(&self) -> Result<Vec<Offer>> {
-        let mut offers = self
-            .bases
-            .iter()
-            .map(|base| self.offers(base))
-            .collect::<Result<Vec<_>>>()?
-            .concat();
-        offers.sort_by_key(|offer| {
-            (
-                offer.version.clone(),
-                self.families.iter().position(|ours| *ours == offer.family),
-            )
-        });
+        let mut offers = Vec::new();
+        for base in &self.bases {
+            offers.extend(self.offers(base)?);
+        }
+        offers.sort_by_key(|offer| (offer.version.clone(), self.place_of(offer)));
         offers.dedup_by_key(|offer| offer.version.clone());
         Ok(offers)
     }

@@ -46,14 +46,16 @@ pub fn needs(path: &Path) -> Option<Needs> {
         while let Ok(Some((_, mut versions))) = files.next() {
             while let Ok(Some(version)) = versions.next() {
                 let name = version.name(endian, strings).map(text).unwrap_or_default();
-                let numbers = name
-                    .strip_prefix("GLIBC_")
-                    .and_then(|it| it.split('.').map(|n| n.parse().ok()).collect());
-                needs.glibc = needs.glibc.max(numbers);
+                needs.glibc = needs.glibc.max(glibc_version(&name));
             }
         }
     }
     Some(needs)
+}
+
+fn glibc_version(symbol_version: &str) -> Option<Vec<u32>> {
+    let numbers = symbol_version.strip_prefix("GLIBC_")?.split('.');
+    numbers.map(|number| number.parse().ok()).collect()
 }
 
 /// The libraries that loading `names` brings in, as far as `find` knows them.
@@ -61,7 +63,8 @@ pub fn closure(
     names: impl IntoIterator<Item = String>,
     find: impl Fn(&str) -> Option<PathBuf>,
 ) -> BTreeMap<String, PathBuf> {
-    let (mut found, mut pending) = (BTreeMap::new(), Vec::from_iter(names));
+    let mut found = BTreeMap::new();
+    let mut pending = Vec::from_iter(names);
     while let Some(name) = pending.pop() {
         if !found.contains_key(&name)
             && !name.contains('/')

@@ -39,10 +39,18 @@ pub fn names(http: &Http, base: &Location) -> Result<Vec<String>> {
     {
         return Ok(scan(&page));
     }
-    let (mut names, mut token) = (Vec::new(), None::<String>);
+    list_bucket(http, &root)
+}
+
+/// S3 answers a page at a time.
+fn list_bucket(http: &Http, root: &Location) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    let mut token: Option<String> = None;
     for _ in 0..MOST_PAGES {
         let mut query = vec![("list-type", "2"), ("prefix", PREFIX)];
-        query.extend(token.as_deref().map(|token| ("continuation-token", token)));
+        if let Some(token) = &token {
+            query.push(("continuation-token", token));
+        }
         let page = http
             .text(&root.with_query(&query), LARGEST_PAGE)?
             .unwrap_or_default();

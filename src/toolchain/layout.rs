@@ -50,31 +50,7 @@ impl Layout {
                 .to_string_lossy()
                 .into_owned()
         };
-        let versioned = entries(&root.join("lib"))
-            .into_iter()
-            .filter(|path| file_name(path).starts_with("llvm-"))
-            .rev();
-        let llvms = ["lib/llvm", "llvm", "lib64/rocm/llvm"]
-            .into_iter()
-            .map(|folder| root.join(folder))
-            .chain(versioned);
-        let llvms: Vec<_> = llvms
-            .filter(|llvm| llvm.join("bin/clang").exists())
-            .collect();
-        llvms.first().ok_or("clang")?;
-        let with_bitcode = llvms.iter().find_map(|llvm| {
-            let resources = entries(&llvm.join("lib/clang"))
-                .into_iter()
-                .flat_map(|folder| [folder.join("lib"), folder]);
-            let parents = [llvm.clone(), root.to_owned()].into_iter().chain(resources);
-            Some((
-                llvm,
-                parents
-                    .map(|parent| parent.join("amdgcn/bitcode"))
-                    .find(|folder| folder.is_dir())?,
-            ))
-        });
-        let (llvm, bitcode) = with_bitcode.ok_or("device libraries (amdgcn/bitcode)")?;
+        let (llvm, bitcode) = find_llvm(root)?;
         let libs = ["lib", "lib64", "lib/x86_64-linux-gnu"].map(|folder| root.join(folder));
         let lib = libs
             .into_iter()
@@ -159,19 +135,49 @@ impl Layout {
 
     /// The version that a tree gives for itself.
     pub fn version(root: &Path) -> Option<RocmVersion> {
-        let read = |file| std::fs::read_to_string(root.join(file)).ok();
-        let from_manifest = || {
-            let manifest: serde_json::Value =
-                serde_json::from_str(&read("share/therock/therock_manifest.json")?).ok()?;
-            manifest.get("rocm_package_version")?.as_str()?.parse().ok()
-        };
-        from_manifest().or_else(|| {
-            read(".info/version")?
-                .trim()
-                .split('-')
-                .next()?
-                .parse()
-                .ok()
-        })
+        version_in_manifest(root).or_else(|| version_in_info(root))
     }
+}
+
+/// The first LLVM that has both a compiler and device libraries, and the folder of those.
+fn find_llvm(root: &Path) -> Result<(PathBuf, PathBuf), &'static str> {
+    let mut llvms = ["lib/llvm", "llvm", "lib64/rocm/llvm"]
+        .map(|folder| root.join(folder))
+        .to_vec();
+    // A distribution may have several, with a number in each name.
+    let newest_first = entries(&root.join("lib")).into_iter().rev();
+    llvms.extend(newest_first.filter(|path| file_name(path).starts_with("llvm-")));
+    llvms.retain(|llvm| llvm.join("bin/clang").exists());
+    if llvms.is_empty() {
+        return Err("clang");
+    }
+    for llvm in llvms {
+        if let Some(bitcode) = find_bitcode(root, &llvm) {
+            return Ok((llvm, bitcode));
+        }
+    }
+    Err("device libraries (amdgcn/bitcode)")
+}
+
+fn find_bitcode(root: &Path, llvm: &Path) -> Option<PathBuf> {
+    let mut parents = vec![llvm.to_owned(), root.to_owned()];
+    for resources in entries(&llvm.join("lib/clang")) {
+        parents.extend([resources.join("lib"), resources]);
+    }
+    parents
+        .iter()
+        .map(|parent| parent.join("amdgcn/bitcode"))
+        .find(|folder| folder.is_dir())
+}
+
+/// Only TheRock's trees have this file, and only it names a nightly in full.
+fn version_in_manifest(root: &Path) -> Option<RocmVersion> {
+    let text = std::fs::read(root.join("share/therock/therock_manifest.json")).ok()?;
+    let manifest: serde_json::Value = serde_json::from_slice(&text).ok()?;
+    manifest.get("rocm_package_version")?.as_str()?.parse().ok()
+}
+
+fn version_in_info(root: &Path) -> Option<RocmVersion> {
+    let text = std::fs::read_to_string(root.join(".info/version")).ok()?;
+    text.trim().split('-').next()?.parse().ok()
 }

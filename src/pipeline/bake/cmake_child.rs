@@ -29,28 +29,19 @@ pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
         .target(TRIPLE)
         .profile("Release")
         .no_default_flags(true)
-        .no_build_target(true);
-    cmake
+        .no_build_target(true)
         .generator(Invocation::GENERATOR)
         .configure_arg(Invocation::QUIET)
         .env(SUPERVISOR, std::process::id().to_string());
-    for (name, value) in defines
-        .iter()
-        .filter_map(|define| define.to_str()?.split_once('='))
-    {
-        cmake.define(name, value);
+    for define in defines {
+        if let Some((name, value)) = define.to_string_lossy().split_once('=') {
+            cmake.define(name, value);
+        }
     }
     std::panic::set_hook(Box::new(|panic| {
-        eprintln!(
-            "rocbake: {}",
-            panic
-                .payload_as_str()
-                .unwrap_or_default()
-                .trim()
-                .lines()
-                .next()
-                .unwrap_or_default()
-        );
+        let message = panic.payload_as_str().unwrap_or_default();
+        let first_line = message.trim().lines().next().unwrap_or_default();
+        eprintln!("rocbake: {first_line}");
     }));
     cmake.build();
     Ok(ExitCode::SUCCESS)

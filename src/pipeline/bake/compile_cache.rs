@@ -20,47 +20,44 @@ pub fn variables(cx: &Context, work: &Path) -> BTreeMap<String, String> {
     let dir = cache
         .dir
         .clone()
-        .unwrap_or_else(|| cx.store.root().join("cache/ccache"));
+        .unwrap_or_else(|| cx.store.compile_cache_path());
+    let mut variables = vec![
+        ("CCACHE_DIR", dir.display().to_string()),
+        ("CCACHE_CONFIGPATH", "/dev/null".into()),
+        ("CCACHE_MAXSIZE", cache.max_size.to_string()),
+        ("CCACHE_TEMPDIR", work.join("tmp").display().to_string()),
+        ("CCACHE_STATSLOG", work.join(LOG).display().to_string()),
+        // Clang's own headers lie in the store's toolchain, so paths are made relative from the store down.
+        ("CCACHE_BASEDIR", cx.store.root().display().to_string()),
+        // The sources have only just been written, but nothing changes them during the build.
+        (
+            "CCACHE_SLOPPINESS",
+            "include_file_mtime,include_file_ctime".into(),
+        ),
+        ("CCACHE_NOHASHDIR", "1".into()),
+    ];
+    if let Some(remote) = &cache.remote {
+        variables.push(("CCACHE_REMOTE_STORAGE", remote.to_string()));
+        // This was its name before ccache 4.7.
+        variables.push(("CCACHE_SECONDARY_STORAGE", remote.to_string()));
+    }
     // ccache fails the compile if it cannot write its own folder.
-    let is_writable = fs_err::create_dir_all(&dir).is_ok()
-        && rustix::fs::access(&dir, rustix::fs::Access::WRITE_OK).is_ok();
-    if !is_writable {
+    if !can_write(&dir) {
         cx.progress.warn(format!(
             "the compile cache {} cannot be written, so it is not used",
             dir.display()
         ));
+        variables.push(("CCACHE_DISABLE", "1".into()));
     }
-    let variables = [
-        ("CCACHE_DISABLE", (!is_writable).then(|| "1".into())),
-        ("CCACHE_DIR", Some(dir.display().to_string())),
-        ("CCACHE_CONFIGPATH", Some("/dev/null".into())),
-        ("CCACHE_MAXSIZE", Some(cache.max_size.clone())),
-        (
-            "CCACHE_TEMPDIR",
-            Some(work.join("tmp").display().to_string()),
-        ),
-        (
-            "CCACHE_STATSLOG",
-            Some(work.join(LOG).display().to_string()),
-        ),
-        // Clang's own headers lie in the store's toolchain, so paths are made relative from the store down.
-        (
-            "CCACHE_BASEDIR",
-            Some(cx.store.root().display().to_string()),
-        ),
-        // The sources have only just been written, but nothing changes them during the build.
-        (
-            "CCACHE_SLOPPINESS",
-            Some("include_file_mtime,include_file_ctime".into()),
-        ),
-        ("CCACHE_NOHASHDIR", Some("1".into())),
-        ("CCACHE_REMOTE_STORAGE", cache.remote.clone()),
-        ("CCACHE_SECONDARY_STORAGE", cache.remote.clone()), // its name before ccache 4.7
-    ];
     variables
         .into_iter()
-        .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+        .map(|(name, value)| (name.to_owned(), value))
         .collect()
+}
+
+fn can_write(dir: &Path) -> bool {
+    fs_err::create_dir_all(dir).is_ok()
+        && rustix::fs::access(dir, rustix::fs::Access::WRITE_OK).is_ok()
 }
 
 pub fn usage(work: &Path) -> CacheUse {

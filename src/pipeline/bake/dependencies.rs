@@ -34,15 +34,20 @@ pub fn correct(list: &Path, source: &Path, header: &Path, transient: &str) -> io
 }
 
 fn reachable(source: &Path, header: &Path) -> Vec<PathBuf> {
-    let (mut found, mut seen, mut next) = (vec![source.to_owned()], BTreeSet::new(), 0);
+    let mut found = vec![source.to_owned()];
+    let mut seen = BTreeSet::new();
+    let mut next = 0;
     while let Some(file) = found.get(next).cloned() {
-        let text = std::fs::read_to_string(&file).unwrap_or_default();
-        let names = text
-            .lines()
-            .filter_map(|line| preamble::included(line.trim_start()));
-        let files = names.filter_map(|name| preamble::locate(name, &file, header));
-        found.extend(files.filter(|path| seen.insert(path.canonicalize().ok())));
         next += 1;
+        let text = std::fs::read_to_string(&file).unwrap_or_default();
+        for line in text.lines() {
+            if let Some(name) = preamble::included(line.trim_start())
+                && let Some(path) = preamble::locate(name, &file, header)
+                && seen.insert(path.canonicalize().ok())
+            {
+                found.push(path);
+            }
+        }
     }
     found
 }

@@ -24,49 +24,52 @@ pub fn inspect(
     toolchain: &Toolchain,
     targets: &[GfxTarget],
 ) -> Result<()> {
-    let mut binaries = entries(&folder.join("bin"));
+    let bin = folder.join("bin");
+    let mut binaries = entries(&bin);
     binaries.retain(|path| !path.is_symlink() && elf::needs(path).is_some());
-    let (libraries, programs): (Vec<_>, Vec<_>) = binaries
-        .iter()
-        .partition(|path| file_name(path).contains(".so"));
-    let first_program = programs.first().ok_or(BakeError::NoPrograms)?;
+    let holder = holder_of_gpu_code(&binaries)?;
 
     for binary in &binaries {
         require_relative_rpath(binary)?;
     }
-
-    // In a static build the code is in each program.
-    let hip_library = libraries
-        .iter()
-        .find(|path| file_name(path).starts_with("libggml-hip"));
-    let main_program = programs
-        .iter()
-        .find(|path| starts::MAIN_PROGRAMS.contains(&file_name(path)));
-    require_code(
-        cx,
-        hip_library.or(main_program).unwrap_or(first_program),
-        targets,
-    )?;
-
-    // A back end that is loaded at run time fails in silence, so libraries are traced too.
-    let is_worth_tracing = |path: &&PathBuf| {
-        file_name(path).starts_with("libggml-") || starts::MAIN_PROGRAMS.contains(&file_name(path))
-    };
-    for binary in binaries.iter().filter(is_worth_tracing) {
-        require_own_libraries(cx, binary, toolchain)?;
+    require_code(cx, holder, targets)?;
+    for binary in &binaries {
+        // A back end that is loaded at run time fails in silence, so ggml's libraries are traced too.
+        if is_main_program(binary) || file_name(binary).starts_with("libggml-") {
+            require_own_libraries(cx, binary, toolchain)?;
+        }
     }
-    for program in starts::MAIN_PROGRAMS
-        .iter()
-        .map(|name| folder.join("bin").join(name))
-        .filter(|path| path.exists())
-    {
-        let job = Job::bare(&cx.host, &program, TIME_LIMIT);
-        starts::attempt(job)?.map_err(|reason| BakeError::DoesNotStart {
-            program: file_name(&program).into(),
-            reason,
-        })?;
+    for name in starts::MAIN_PROGRAMS {
+        let program = bin.join(name);
+        if program.exists()
+            && let Err(reason) = starts::attempt(Job::bare(&cx.host, &program, TIME_LIMIT))?
+        {
+            return Err(BakeError::DoesNotStart {
+                program: name.into(),
+                reason,
+            }
+            .into());
+        }
     }
     Ok(())
+}
+
+fn is_main_program(path: &Path) -> bool {
+    starts::MAIN_PROGRAMS.contains(&file_name(path))
+}
+
+/// The HIP library holds it. In a static build there is none, and each program does.
+fn holder_of_gpu_code(binaries: &[PathBuf]) -> Result<&PathBuf, BakeError> {
+    let is_program = |path: &&PathBuf| !file_name(path).contains(".so");
+    let any_program = binaries
+        .iter()
+        .find(is_program)
+        .ok_or(BakeError::NoPrograms)?;
+    let hip_library = binaries
+        .iter()
+        .find(|path| file_name(path).starts_with("libggml-hip"));
+    let main_program = binaries.iter().find(|path| is_main_program(path));
+    Ok(hip_library.or(main_program).unwrap_or(any_program))
 }
 
 /// An absolute path ties the bytes to one store, and a `DT_RUNPATH` loses to an old `LD_LIBRARY_PATH`.
@@ -94,6 +97,12 @@ fn names_bundle(bytes: &[u8], target: &GfxTarget) -> bool {
         .any(|name| memmem::find(bytes, name.as_bytes()).is_some())
 }
 
+/// Such a bundle starts with `CCOB` and a small version number, and hides the names of its targets.
+fn starts_compressed_bundle(bytes: &[u8]) -> bool {
+    memmem::find_iter(bytes, b"CCOB")
+        .any(|at| matches!(bytes.get(at + 4..at + 6), Some([1..=9, 0])))
+}
+
 /// Each HIP object adds a bundle whose header names its targets.
 fn require_code(cx: &Context, library: &Path, targets: &[GfxTarget]) -> Result<()> {
     let mut missing = targets.to_vec();
@@ -102,8 +111,8 @@ fn require_code(cx: &Context, library: &Path, targets: &[GfxTarget]) -> Result<(
     let mut window = Vec::new();
     while !missing.is_empty() && file.by_ref().take(4 << 20).read_to_end(&mut window)? > 0 {
         missing.retain(|target| !names_bundle(&window, target));
-        is_compressed |= memmem::find_iter(&window, b"CCOB")
-            .any(|at| matches!(window.get(at + 4..at + 6), Some([1..=9, 0])));
+        is_compressed |= starts_compressed_bundle(&window);
+        // The end is kept, since a name may lie across two reads.
         window.drain(..window.len().saturating_sub(64));
     }
     match missing.first() {

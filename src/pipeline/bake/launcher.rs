@@ -21,11 +21,12 @@ pub struct Settings {
     toolchain: PathBuf,
     ccache: Option<PathBuf>,
     precompiles: bool,
-    /// What ccache cannot see for itself, such as device bitcode and libLLVM: for HIP files, for the others, and
-    /// besides for those built for this very CPU.
-    hip_check: Sha256,
-    host_check: Sha256,
-    cpu_check: Sha256,
+    /// This stands for what ccache cannot see of a HIP compile, such as device bitcode and libLLVM.
+    hip_key: Sha256,
+    /// This stands for the host's compiler.
+    host_key: Sha256,
+    /// This stands for the host's compiler and its CPU, for a file that is built for this very CPU.
+    cpu_key: Sha256,
 }
 
 impl Settings {
@@ -40,14 +41,14 @@ impl Settings {
             toolchain: toolchain.root.clone(),
             ccache: ccache.map(Path::to_owned),
             precompiles: inputs.precompiled_headers,
-            hip_check: Sha256::of_value(&(
+            hip_key: Sha256::of_value(&(
                 host,
                 inputs.toolchain,
                 &inputs.rocwmma_headers,
                 inputs.precompiled_headers,
             )),
-            host_check: Sha256::of_value(&host),
-            cpu_check: Sha256::of_value(&(host, inputs.host.get("cpu"))),
+            host_key: Sha256::of_value(&host),
+            cpu_key: Sha256::of_value(&(host, inputs.host.get("cpu"))),
         }
     }
 
@@ -61,24 +62,66 @@ impl Settings {
     /// ccache tidies paths like this too, and `__FILE__` must not depend on whether it is installed.
     fn relative(&self, argument: &str) -> String {
         let (flag, path) = argument.split_at(argument.find('/').unwrap_or(0));
-        let below = Path::new(path)
-            .strip_prefix(&self.work)
-            .ok()
-            .filter(|_| matches!(flag, "" | "-I" | "-isystem"));
-        let Some(below) = below else {
+        if !matches!(flag, "" | "-I" | "-isystem") {
+            return argument.to_owned();
+        }
+        let Ok(below) = Path::new(path).strip_prefix(&self.work) else {
             return argument.to_owned();
         };
         let mut tidy = PathBuf::new();
         for step in below.components() {
-            if step != Component::ParentDir || !tidy.pop() {
-                tidy.push(step);
+            if step == Component::ParentDir && tidy.pop() {
+                continue;
             }
+            tidy.push(step);
         }
         match tidy.strip_prefix("build") {
             Ok(inside) if inside.as_os_str().is_empty() => format!("{flag}."),
             Ok(inside) => format!("{flag}{}", inside.display()),
             Err(_) => format!("{flag}../{}", tidy.display()),
         }
+    }
+
+    /// The arguments as they would be in any other folder.
+    fn without_places(&self, arguments: &[OsString]) -> Vec<String> {
+        let mut arguments: Vec<_> = arguments
+            .iter()
+            .map(|argument| self.relative(&argument.to_string_lossy()))
+            .collect();
+        arguments.push(format!("-ffile-prefix-map={}=..", self.work.display()));
+        if is_hip(&arguments) {
+            // Clang would hash the absolute path and the arguments into the object's id.
+            let object = Sha256::of(value_of(&arguments, "-o").unwrap_or_default());
+            arguments.push(format!("-cuid={}", object.prefix()));
+            if self.toolchain != Path::new("/usr") {
+                arguments.push(format!(
+                    "-ffile-prefix-map={}=../rocm",
+                    self.toolchain.display()
+                ));
+            }
+        }
+        arguments
+    }
+
+    fn through_ccache(&self, ccache: &Path, arguments: &[String]) -> Command {
+        let is_native = arguments
+            .iter()
+            .any(|argument| argument.ends_with("=native"));
+        let key = match (is_hip(arguments), is_native) {
+            (true, false) => self.hip_key.to_string(),
+            (true, true) => format!("{}{}", self.hip_key, self.cpu_key),
+            (false, true) => self.cpu_key.to_string(),
+            (false, false) => self.host_key.to_string(),
+        };
+        let mut command = Command::new(ccache);
+        command.env("CCACHE_COMPILERCHECK", format!("string:{key}"));
+        if is_hip(arguments) {
+            // ccache hashes the plain command, and calls the prefix only on a miss.
+            command.env("CCACHE_PREFIX", precompiled::ROLE);
+            // The prefix makes the list of dependencies whole, so ccache need not preprocess a miss twice more.
+            command.env("CCACHE_DEPEND", "1");
+        }
+        command
     }
 }
 
@@ -92,10 +135,9 @@ pub fn value_of<'a>(arguments: &'a [String], flag: &str) -> Option<&'a str> {
 
 /// Takes the compiler and its arguments.
 pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
-    let settings: Settings =
-        serde_json::from_str(&std::env::var(VARIABLE).map_err(io::Error::other)?)?;
-    let supervisor = std::env::var(cmake_child::SUPERVISOR).unwrap_or_default();
-    if Path::new("/proc/self").exists() && !Path::new("/proc").join(supervisor).exists() {
+    let settings = std::env::var(VARIABLE).map_err(io::Error::other)?;
+    let settings: Settings = serde_json::from_str(&settings)?;
+    if is_orphan() {
         return Err(io::Error::other(
             "the rocbake that started this build is gone",
         ));
@@ -103,54 +145,33 @@ pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
     let [compiler, arguments @ ..] = arguments else {
         return Ok(ExitCode::FAILURE);
     };
-    let mut arguments: Vec<_> = arguments
-        .iter()
-        .map(|argument| settings.relative(&argument.to_string_lossy()))
-        .collect();
-    arguments.push(format!("-ffile-prefix-map={}=..", settings.work.display()));
+    let arguments = settings.without_places(arguments);
 
-    let is_hip = value_of(&arguments, "-x") == Some("hip");
-    if is_hip {
-        // Clang would hash the absolute path and the arguments into the object's id.
-        let object = Sha256::of(value_of(&arguments, "-o").unwrap_or_default());
-        arguments.push(format!("-cuid={}", object.prefix()));
-        if settings.toolchain != Path::new("/usr") {
-            arguments.push(format!(
-                "-ffile-prefix-map={}=../rocm",
-                settings.toolchain.display()
-            ));
-        }
-    }
-
-    let mut command = match &settings.ccache {
-        Some(ccache) => {
-            let is_native = arguments
-                .iter()
-                .any(|argument| argument.ends_with("=native"));
-            let check = match (is_hip, is_native) {
-                (true, false) => settings.hip_check.to_string(),
-                (true, true) => format!("{}{}", settings.hip_check, settings.cpu_check),
-                (false, true) => settings.cpu_check.to_string(),
-                (false, false) => settings.host_check.to_string(),
-            };
-            let mut command = Command::new(ccache);
-            // ccache hashes the plain command, and calls the prefix only on a miss.
-            command.envs(is_hip.then_some(("CCACHE_PREFIX", precompiled::ROLE)));
-            // The prefix makes the list of dependencies whole, so ccache need not preprocess a miss twice more.
-            command.envs(is_hip.then_some(("CCACHE_DEPEND", "1")));
-            command
-                .env("CCACHE_COMPILERCHECK", format!("string:{check}"))
-                .arg(compiler);
-            command
-        }
-        None if is_hip => {
-            let mut command = Command::new(precompiled::ROLE);
-            command.arg(compiler);
-            command
+    let wrapper = match &settings.ccache {
+        Some(ccache) => Some(settings.through_ccache(ccache, &arguments)),
+        None if is_hip(&arguments) => Some(Command::new(precompiled::ROLE)),
+        None => None,
+    };
+    let mut command = match wrapper {
+        Some(mut wrapper) => {
+            wrapper.arg(compiler);
+            wrapper
         }
         None => Command::new(compiler),
     };
-    command.envs(settings.precompiles.then_some((precompiled::ENABLED, "1")));
-    // Fixes `__DATE__`. Set for cmake as well, it would turn ggml's CPU options off.
-    Err(command.args(arguments).env("SOURCE_DATE_EPOCH", "0").exec())
+    if settings.precompiles {
+        command.env(precompiled::ENABLED, "1");
+    }
+    // This fixes `__DATE__`. Were it set for cmake as well, it would turn ggml's CPU options off.
+    command.env("SOURCE_DATE_EPOCH", "0");
+    Err(command.args(arguments).exec())
+}
+
+fn is_hip(arguments: &[String]) -> bool {
+    value_of(arguments, "-x") == Some("hip")
+}
+
+fn is_orphan() -> bool {
+    let supervisor = std::env::var(cmake_child::SUPERVISOR).unwrap_or_default();
+    Path::new("/proc/self").exists() && !Path::new("/proc").join(supervisor).exists()
 }

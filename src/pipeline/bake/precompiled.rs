@@ -36,26 +36,25 @@ pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
         return pass_on(&Command::new(compiler).args(&arguments).output()?);
     };
     let headers = Headers::for_command(&arguments, source);
-    let fits = std::env::var_os(ENABLED).is_some()
-        && preamble::starts_with_header(source.as_ref(), HEADER.as_ref());
-    let output = compile(compiler, &arguments, fits.then_some(&headers))?;
-    if let Some(list) = value_of(&arguments, "-MF").filter(|_| output.status.success()) {
+    let is_enabled = std::env::var_os(ENABLED).is_some();
+    let output = if is_enabled && preamble::starts_with_header(source.as_ref(), HEADER.as_ref()) {
+        compile_with(&headers, compiler, &arguments)?
+    } else {
+        Command::new(compiler).args(&arguments).output()?
+    };
+    if output.status.success()
+        && let Some(list) = value_of(&arguments, "-MF")
+    {
         let transient = format!("/{FOLDER}/{}/", file_name(&headers.folder));
         dependencies::correct(list.as_ref(), source.as_ref(), HEADER.as_ref(), &transient)?;
     }
     pass_on(&output)
 }
 
-/// With the headers if there are any and the compiler takes them, and else plainly.
-fn compile(
-    compiler: &OsStr,
-    arguments: &[String],
-    headers: Option<&Headers>,
-) -> io::Result<Output> {
+/// If the compiler rejects the headers, the file is compiled plainly, and the log says so once.
+fn compile_with(headers: &Headers, compiler: &OsStr, arguments: &[String]) -> io::Result<Output> {
     let run = |extra: &[String]| Command::new(compiler).args(arguments).args(extra).output();
-    let Some(headers) = headers else {
-        return run(&[]);
-    };
+
     if headers.make(compiler)? {
         let output = run(&headers.flags())?;
         if output.status.success() || was_killed(&output) {
@@ -94,22 +93,26 @@ struct Headers {
 
 impl Headers {
     fn for_command(arguments: &[String], source: &str) -> Self {
-        let (mut shared, mut targets, mut arguments) = (Vec::new(), Vec::new(), arguments.iter());
+        let mut shared = Vec::new();
+        let mut targets: Vec<String> = Vec::new();
+        let mut arguments = arguments.iter();
         while let Some(argument) = arguments.next() {
-            match argument.as_str() {
-                "-o" | "-MF" | "-MT" | "-MQ" | "-x" => drop(arguments.next()),
-                "-c" | "-MD" | "-MMD" => {}
-                other if other == source || other.starts_with("-cuid=") => {}
-                other => match other.strip_prefix("--offload-arch=") {
-                    Some(target) if targets.iter().any(|known| known == target) => {}
-                    Some(target) => targets.push(target.to_owned()),
-                    None => shared.push(argument.clone()),
-                },
+            if matches!(argument.as_str(), "-o" | "-MF" | "-MT" | "-MQ" | "-x") {
+                // Its value goes too.
+                arguments.next();
+            } else if let Some(target) = argument.strip_prefix("--offload-arch=") {
+                if !targets.iter().any(|known| known == target) {
+                    targets.push(target.to_owned());
+                }
+            } else if !matches!(argument.as_str(), "-c" | "-MD" | "-MMD")
+                && argument != source
+                && !argument.starts_with("-cuid=")
+            {
+                shared.push(argument.clone());
             }
         }
-        let folder = Path::new("..")
-            .join(FOLDER)
-            .join(Sha256::of_value(&(&shared, &targets)).prefix());
+        let key = Sha256::of_value(&(&shared, &targets));
+        let folder = Path::new("..").join(FOLDER).join(key.prefix());
         Self {
             folder,
             shared,
@@ -142,55 +145,64 @@ impl Headers {
     /// Says whether the headers are there. The first caller makes them, all sides at once, and the others wait.
     fn make(&self, compiler: &OsStr) -> io::Result<bool> {
         fs_err::create_dir_all(&self.folder)?;
-        let lock = File::open(&self.folder)?;
-        lock.lock()?;
-        let (made, rejected) = (self.folder.join("made"), self.folder.join("rejected"));
+        let folder = File::open(&self.folder)?;
+        folder.lock()?;
+        let made = self.folder.join("made");
+        let rejected = self.folder.join("rejected");
         if made.exists() || rejected.exists() {
             return Ok(made.exists());
         }
         // Found through the include path, the header has the same name as in a plain compile.
         let source = self.folder.join("preamble.h");
         fs_err::write(&source, "#include \"ggml-cuda/common.cuh\"\n")?;
-        let start = |side: &str| {
+
+        let mut children = Vec::new();
+        for side in self.sides() {
             fs_err::write(self.stub(side), "")?;
-            let mut command = Command::new(compiler);
-            command
-                .args(&self.shared)
-                .args([
-                    "-x",
-                    "hip",
-                    "-S",
-                    "-Xclang",
-                    "-emit-pch",
-                    "-fpch-instantiate-templates",
-                ])
-                .arg(&source);
-            match side {
-                "host" => command
-                    .arg("--offload-host-only")
-                    .args(self.targets.iter().map(|it| format!("--offload-arch={it}"))),
-                _ => command.args([
-                    "--offload-device-only",
-                    "--no-gpu-bundle-output",
-                    "-emit-llvm",
-                    &format!("--offload-arch={side}"),
-                ]),
-            };
-            command
-                .arg("-o")
-                .arg(self.stub(side).with_added_extension("pch"))
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()
-        };
+            children.push(self.command(compiler, &source, side).spawn()?);
+        }
         let mut all_made = true;
-        for mut child in self.sides().map(start).collect::<io::Result<Vec<_>>>()? {
+        for mut child in children {
             let status = child.wait()?;
             if status.signal().is_some() {
                 return Err(io::Error::other("the compiler was killed"));
             }
             all_made &= status.success();
         }
-        fs_err::write(if all_made { made } else { rejected }, "").map(|()| all_made)
+        fs_err::write(if all_made { made } else { rejected }, "")?;
+        Ok(all_made)
+    }
+
+    /// The command that precompiles `source` for the host, or for one target.
+    fn command(&self, compiler: &OsStr, source: &Path, side: &str) -> Command {
+        let mut command = Command::new(compiler);
+        command.args(&self.shared);
+        command.args([
+            "-x",
+            "hip",
+            "-S",
+            "-Xclang",
+            "-emit-pch",
+            "-fpch-instantiate-templates",
+        ]);
+        command.arg(source);
+        if side == "host" {
+            command.arg("--offload-host-only");
+            for target in &self.targets {
+                command.arg(format!("--offload-arch={target}"));
+            }
+        } else {
+            command.args([
+                "--offload-device-only",
+                "--no-gpu-bundle-output",
+                "-emit-llvm",
+            ]);
+            command.arg(format!("--offload-arch={side}"));
+        }
+        command
+            .arg("-o")
+            .arg(self.stub(side).with_added_extension("pch"));
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        command
     }
 }

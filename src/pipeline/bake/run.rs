@@ -24,7 +24,7 @@ pub fn cmake(
     for stale in ["build/CMakeCache.txt", "build/bin"] {
         remove(&work.join(stale))?;
     }
-    // A file, not a pipe: were rocbake killed, a broken pipe would end ninja before it could end its compilers.
+    // The output goes to a file and not a pipe. Were rocbake killed, a broken pipe would end ninja before it could end its compilers.
     let output = fs_err::File::create(log)?.into_file();
     let mut command = tether::command(&cx.host.exe, cmake_child::ROLE);
     command.arg(work).args(
@@ -44,7 +44,8 @@ pub fn cmake(
         .stderr(output);
     let mut child = Tethered::spawn(&mut command)?;
 
-    let (mut log, mut line) = (BufReader::new(fs_err::File::open(log)?), Vec::new());
+    let mut log = BufReader::new(fs_err::File::open(log)?);
+    let mut line = Vec::new();
     let mut follower = Follower {
         cx,
         jobs,
@@ -74,16 +75,18 @@ impl Follower<'_> {
     fn read(&mut self, line: &str) {
         let progress = &self.cx.progress;
         progress.send(Event::Output(line));
-        if line.starts_with("-- Build files have been written")
-            && !std::mem::replace(&mut self.compiles, true)
-        {
+        if !self.compiles && line.starts_with("-- Build files have been written") {
+            self.compiles = true;
+            // The step before must end first, or the two would show side by side.
             self.step = None;
             let plural = if self.jobs == 1 { "" } else { "s" };
             self.step =
                 Some(progress.start(Step::Compile, format!("with {} job{plural}", self.jobs)));
         } else if line == precompiled::NOTICE {
             progress.warn(line);
-        } else if let (Some(step), Some((done, total))) = (&self.step, ninja_count(line)) {
+        } else if let Some(step) = &self.step
+            && let Some((done, total)) = ninja_count(line)
+        {
             step.advance(done, Some(total));
         }
     }

@@ -50,20 +50,19 @@ pub fn sync(tree: &Tree, folder: &Path) -> Result<()> {
             Ok(set_mode(&path, kind == Kind::Program)?)
         },
     )?;
-    // Last, so that no file is written through a link.
-    Ok(links
-        .into_iter()
-        .try_for_each(|(path, target)| fs_err::os::unix::fs::symlink(target, path))?)
+    // Links come last, so that no file is written through a link.
+    for (path, target) in links {
+        fs_err::os::unix::fs::symlink(target, path)?;
+    }
+    Ok(())
 }
 
 fn set_mode(path: &Path, is_program: bool) -> std::io::Result<()> {
     let wanted = if is_program { 0o755 } else { 0o644 };
-    let is_right = fs_err::metadata(path)?.permissions().mode() & 0o7777 == wanted;
-    if is_right {
-        Ok(())
-    } else {
-        fs_err::set_permissions(path, PermissionsExt::from_mode(wanted))
+    if fs_err::metadata(path)?.permissions().mode() & 0o7777 != wanted {
+        fs_err::set_permissions(path, PermissionsExt::from_mode(wanted))?;
     }
+    Ok(())
 }
 
 /// Puts in all but the sources, and clears what must not outlive a run.

@@ -16,6 +16,10 @@ fn on(value: bool) -> String {
     if value { "ON" } else { "OFF" }.to_owned()
 }
 
+fn is_release_tag(reference: &str) -> bool {
+    matches!(reference.as_bytes(), [b'v', b'0'..=b'9', ..])
+}
+
 impl Planner<'_> {
     /// rocbake's options with the recipe's on top.
     pub fn options(&self, layout: &Layout) -> Result<BTreeMap<String, String>> {
@@ -26,7 +30,8 @@ impl Planner<'_> {
     }
 
     fn cmake_options(&self, layout: &Layout) -> BTreeMap<String, String> {
-        let (rocm, targets) = (format!("{WORK}/rocm"), join(&self.recipe.targets, ";"));
+        let rocm = format!("{WORK}/rocm");
+        let targets = join(&self.recipe.targets, ";");
         let in_rocm = |prefix: &str| {
             layout
                 .library_folders
@@ -74,72 +79,75 @@ impl Planner<'_> {
     }
 
     fn hip_flags(&self, layout: &Layout) -> String {
-        let flags = [
-            self.pins
-                .rocwmma_headers
-                .as_ref()
-                .map(|_| format!("-isystem \"{WORK}/rocwmma\"")),
-            // Only -isystem keeps a distribution's old /usr/include/hip from shadowing the toolchain's.
-            (!layout.is_system).then(|| format!("-isystem \"{WORK}/rocm/include\"")),
-            // Left alone, clang takes the highest-numbered GCC, even one without C++ headers.
-            Some(format!(
-                "\"--gcc-install-dir={}\"",
-                self.tools.gcc_install_dir.display()
-            )),
-        ];
-        join(flags.iter().flatten().chain(&self.recipe.hip_flags), " ")
+        let mut flags = Vec::new();
+        if self.pins.rocwmma_headers.is_some() {
+            flags.push(format!("-isystem \"{WORK}/rocwmma\""));
+        }
+        // Only -isystem keeps a distribution's old /usr/include/hip from shadowing the toolchain's.
+        if !layout.is_system {
+            flags.push(format!("-isystem \"{WORK}/rocm/include\""));
+        }
+        // Left alone, clang takes the highest-numbered GCC, even one without C++ headers.
+        flags.push(format!(
+            "\"--gcc-install-dir={}\"",
+            self.tools.gcc_install_dir.display()
+        ));
+        flags.extend(self.recipe.hip_flags.iter().cloned());
+        flags.join(" ")
     }
 
     /// Each is set only where this source has it.
     fn source_options(&self) -> BTreeMap<String, String> {
-        let Self {
-            recipe,
-            pins,
-            source,
-            tools,
-        } = *self;
-        let (pin, portable) = (pins.built_source(), recipe.cpu == Cpu::Portable);
-        let is_release = pin
-            .reference
-            .strip_prefix('v')
-            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
-        let switches = [
-            (rocwmma::OPTION, Some(recipe.rocwmma)),
-            ("GGML_CCACHE", Some(false)),
-            ("GGML_NATIVE", Some(!portable)),
-            ("GGML_BACKEND_DL", portable.then_some(true)),
-            ("GGML_CPU_ALL_VARIANTS", portable.then_some(true)),
-            // project.cmake keeps test-backend-ops and drops the other tests.
-            ("LLAMA_BUILD_TESTS", Some(true)),
-            // Before there was a tools folder, the programs that people run were examples.
-            (
-                "LLAMA_BUILD_EXAMPLES",
-                Some(!source.options.declares("LLAMA_BUILD_TOOLS")),
-            ),
-            ("LLAMA_CURL", Some(tools.identity.contains_key("curl"))),
-            ("LLAMA_BUILD_IS_DEV", is_release.then_some(false)),
-            ("LLAMA_BUILD_UI", self.keeps_page_off().then_some(false)),
-            ("LLAMA_USE_PREBUILT_UI", Some(false)),
-            // gzip would stamp each of the page's files with the time of the build.
-            ("LLAMA_UI_GZIP", Some(false)),
-            ("LLAMA_BUILD_WEBUI", (!recipe.ui).then_some(false)),
-        ];
-        let switches = switches
-            .into_iter()
-            .filter(|(name, _)| source.options.declares(name));
-        let switches = switches.filter_map(|(name, value)| Some((name, on(value?))));
+        let known = &self.source.options;
+        let mut options = BTreeMap::new();
+        for (name, value) in self.switches() {
+            if known.declares(name) {
+                options.insert(name.to_owned(), on(value));
+            }
+        }
         // The work folder has no .git to ask, and git's own short hash varies with the clone.
+        let pin = self.pins.built_source();
         let stamps = [
             ("LLAMA_BUILD_NUMBER", pin.build_number.to_string()),
             ("LLAMA_BUILD_COMMIT", pin.commit.short().into()),
         ];
-        let stamps = stamps
-            .into_iter()
-            .filter(|(name, _)| source.options.reads(name));
+        for (name, value) in stamps {
+            if known.reads(name) {
+                options.insert(name.to_owned(), value);
+            }
+        }
+        options
+    }
+
+    fn switches(&self) -> Vec<(&'static str, bool)> {
+        let recipe = self.recipe;
+        // Before there was a tools folder, the programs that people run were examples.
+        let needs_examples = !self.source.options.declares("LLAMA_BUILD_TOOLS");
+        let mut switches = vec![
+            (rocwmma::OPTION, recipe.rocwmma),
+            ("GGML_CCACHE", false),
+            ("GGML_NATIVE", recipe.cpu == Cpu::Native),
+            // project.cmake keeps test-backend-ops and drops the other tests.
+            ("LLAMA_BUILD_TESTS", true),
+            ("LLAMA_BUILD_EXAMPLES", needs_examples),
+            ("LLAMA_CURL", self.tools.identity.contains_key("curl")),
+            ("LLAMA_USE_PREBUILT_UI", false),
+            // gzip would stamp each of the page's files with the time of the build.
+            ("LLAMA_UI_GZIP", false),
+        ];
+        if recipe.cpu == Cpu::Portable {
+            switches.extend([("GGML_BACKEND_DL", true), ("GGML_CPU_ALL_VARIANTS", true)]);
+        }
+        if is_release_tag(&self.pins.built_source().reference) {
+            switches.push(("LLAMA_BUILD_IS_DEV", false));
+        }
+        if self.keeps_page_off() {
+            switches.push(("LLAMA_BUILD_UI", false));
+        }
+        if !recipe.ui {
+            switches.push(("LLAMA_BUILD_WEBUI", false));
+        }
         switches
-            .chain(stamps)
-            .map(|(name, value)| (name.to_owned(), value))
-            .collect()
     }
 
     /// Whether the source would get its page from npm or from the network if it were let.

@@ -78,7 +78,10 @@ impl Planner<'_> {
         let is_downloaded =
             ["LLAMA_BUILD_BORINGSSL", "LLAMA_BUILD_LIBRESSL"].map(|name| recipe.switch(name));
         let is_seen_to = is_turned_off || is_pointed_at || is_downloaded.contains(&Some(true));
-        (!is_seen_to && !self.tools.identity.contains_key(library)).then_some(need)
+        if is_seen_to || self.tools.identity.contains_key(library) {
+            return None;
+        }
+        Some(need)
     }
 
     /// Whether the recipe wants llama-server's web page, and neither the source nor the pins have one.

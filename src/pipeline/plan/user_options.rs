@@ -110,14 +110,16 @@ fn in_the_sources_words<'a>(option: (&'a str, &'a str), source: &Options) -> (&'
         ("GGML_CUDA_FA_QUANTS", "all"),
         ("GGML_CUDA_FA_ALL_QUANTS", "ON"),
     ];
-    let known = spellings
+    if !spellings.contains(&option) {
+        return option;
+    }
+    spellings
         .into_iter()
-        .find(|(name, _)| source.declares(name));
-    known
-        .filter(|_| spellings.contains(&option))
+        .find(|(name, _)| source.declares(name))
         .unwrap_or(option)
 }
 
+/// Puts the options that were `asked` on top of rocbake's own.
 pub fn apply(
     asked: &BTreeMap<String, String>,
     source: &Options,
@@ -125,37 +127,26 @@ pub fn apply(
 ) -> Result<(), OptionError> {
     for (name, value) in asked {
         let (name, value) = in_the_sources_words((name, value), source);
-        let own = options.get(if name == "AMDGPU_TARGETS" {
+        let own_name = if name == "AMDGPU_TARGETS" {
             "GPU_TARGETS"
         } else {
             name
-        });
+        };
+        let own = options.get(own_name);
         if own.is_some_and(|own| own == value) {
             continue;
         }
-        if !source.reads(name) && !source.ignores(name) && !belongs_to_cmake(name) && own.is_none()
-        {
-            let dead = DEAD
-                .iter()
-                .find(|(dead, _)| *dead == name)
-                .map(|(_, hint)| (*hint).to_owned());
-            let near = || match text::nearest(name, source.declared().chain([rocwmma::OPTION])) {
-                Some(rocwmma::OPTION) => format!(
-                    "did you mean `{}`? `-p rocwmma` turns that on",
-                    rocwmma::OPTION
-                ),
-                _ => text::suggest(
-                    name,
-                    source.declared(),
-                    "leave it out, or choose a source that has it",
-                ),
-            };
+        let is_known =
+            own.is_some() || source.reads(name) || source.ignores(name) || belongs_to_cmake(name);
+        if !is_known {
             return Err(OptionError::Unknown {
                 name: name.to_owned(),
-                hint: dead.unwrap_or_else(near),
+                hint: advice_for_unknown(name, source),
             });
         }
-        if let Some(hint) = reserved(name).filter(|_| own.is_some() || value != "OFF") {
+        // Turning off what rocbake does not turn on does no harm.
+        let is_harmless = own.is_none() && value == "OFF";
+        if !is_harmless && let Some(hint) = reserved(name) {
             return Err(OptionError::Reserved {
                 name: name.to_owned(),
                 hint,
@@ -169,4 +160,21 @@ pub fn apply(
         options.insert(name.to_owned(), value);
     }
     Ok(())
+}
+
+fn advice_for_unknown(name: &str, source: &Options) -> String {
+    if let Some((_, advice)) = DEAD.iter().find(|(dead, _)| *dead == name) {
+        return (*advice).to_owned();
+    }
+    if text::nearest(name, source.declared().chain([rocwmma::OPTION])) == Some(rocwmma::OPTION) {
+        return format!(
+            "did you mean `{}`? `-p rocwmma` turns that on",
+            rocwmma::OPTION
+        );
+    }
+    text::suggest(
+        name,
+        source.declared(),
+        "leave it out, or choose a source that has it",
+    )
 }

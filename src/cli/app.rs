@@ -1,0 +1,82 @@
+//! What every command is given, and how it answers.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::terminal::Terminal;
+use crate::context::{Config, Context};
+use crate::error::Result;
+use crate::fetch::Http;
+use crate::host::Host;
+use crate::store::Store;
+
+pub struct App {
+    pub cx: Context,
+    pub terminal: Arc<Terminal>,
+    pub json: bool,
+}
+
+impl App {
+    pub fn new(terminal: Arc<Terminal>, json: bool) -> Result<Self> {
+        let host = Host::read()?;
+        let config = Config::load(&host)?;
+        let cx = Context {
+            store: Store::new(&host.store_root()),
+            http: Http::new(config.download),
+            progress: terminal.clone(),
+            host,
+            config,
+        };
+        Ok(Self { cx, terminal, json })
+    }
+
+    /// Prints `document` for `--json`, and otherwise leaves it to `in_words`.
+    pub fn report(&self, document: &impl serde::Serialize, in_words: impl FnOnce()) -> Result<()> {
+        if self.json {
+            out!("{}", serde_json::to_string_pretty(document)?);
+        } else {
+            in_words();
+        }
+        Ok(())
+    }
+
+    /// A path as the user would type it.
+    pub fn short(&self, path: &Path) -> String {
+        let home = &self.cx.host.home;
+        match path.strip_prefix(home) {
+            Ok(below) if home != Path::new("/") => format!("~/{}", below.display()),
+            _ => path.display().to_string(),
+        }
+    }
+}
+
+/// Flags of every command that may download or compile.
+#[derive(clap::Args)]
+pub struct Resources {
+    /// Compile with N jobs [default: as many as the cores and the free memory allow]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Never use the network
+    #[arg(long)]
+    pub offline: bool,
+}
+
+impl Resources {
+    pub fn apply(&self, cx: &mut Context) {
+        cx.config.jobs = self.jobs.or(cx.config.jobs);
+        cx.http.offline = self.offline;
+    }
+}
+
+/// How a command ended that has nothing more to say.
+pub enum Verdict {
+    Done,
+    Failed,
+}
+
+impl Verdict {
+    pub fn of(is_good: bool) -> Self {
+        if is_good { Self::Done } else { Self::Failed }
+    }
+}
