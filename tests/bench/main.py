@@ -25,7 +25,9 @@ bench = Bench(TESTBED / "bench", jobs=len(os.sched_getaffinity(0)))
 @contextmanager
 def mirror(folder: Path, *rate: int) -> Iterator[str]:
     script = Path(__file__).parent.parent / "testbed/serve.py"
-    with subprocess.Popen([sys.executable, script, folder, *map(str, rate)], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [sys.executable, script, folder, *map(str, rate)], stdout=subprocess.PIPE, text=True
+    ) as server:
         assert server.stdout
         try:
             yield server.stdout.readline().strip()
@@ -61,7 +63,10 @@ def row(work: str, baseline: float, ours: float, goal: float) -> None:
 
 
 def limit(work: str, value: float, goal: float, unit: str) -> None:
-    print(f"{work:44} {'':10} {value:8.1f} {unit:12} goal {goal:g} {unit} {'met' if value <= goal else 'MISSED'}", flush=True)
+    print(
+        f"{work:44} {'':10} {value:8.1f} {unit:12} goal {goal:g} {unit} {'met' if value <= goal else 'MISSED'}",
+        flush=True,
+    )
 
 
 def download() -> None:
@@ -69,7 +74,7 @@ def download() -> None:
         with mirror(TARBALL.parent, *rate) as url:
 
             @cache
-            def medians() -> list[float]:
+            def medians(rounds: int = rounds) -> list[float]:
                 pairs = [(hand.download(bench, url + TARBALL.name), fetch(url)) for _ in range(rounds)]
                 return [statistics.median(side) for side in zip(*pairs)]
 
@@ -85,7 +90,9 @@ def memory() -> None:
 
     def peak_tenfold() -> float:
         # In a process of its own, since a child's peak memory starts from its parent's.
-        subprocess.run([sys.executable, Path(__file__).with_name("tenfold.py"), TARBALL, bench.fresh("tenfold")], check=True)
+        subprocess.run(
+            [sys.executable, Path(__file__).with_name("tenfold.py"), TARBALL, bench.fresh("tenfold")], check=True
+        )
         megabytes = peak(bench.root / "tenfold")
         bench.fresh("tenfold")
         return megabytes
@@ -110,7 +117,9 @@ def build() -> None:
             return rocbake(home, "build", store=store)
 
         def median_of(*variants: tuple[str, ...]) -> Callable[[], float]:
-            return lambda: 1000 * statistics.median(rocbake(home, "build", "--offline", *flags) for flags in variants * 10)
+            return lambda: (
+                1000 * statistics.median(rocbake(home, "build", "--offline", *flags) for flags in variants * 10)
+            )
 
         row("first build", by_hand, bench.figure("first", lambda: from_nothing("store", "ccache")), 0.75)
         row("a new profile (rpc)", by_hand, bench.figure("profile", lambda: rocbake(home, "build", "-p", "rpc")), 0.10)

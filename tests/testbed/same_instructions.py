@@ -42,6 +42,8 @@ def functions(build: Path) -> dict[tuple[int, str], bytes]:
 
 
 first, second = (functions(Path(build)) for build in sys.argv[1:])
-differing = [name for index, name in first.keys() | second.keys() if first.get((index, name)) != second.get((index, name))]
+differing = [
+    name for index, name in first.keys() | second.keys() if first.get((index, name)) != second.get((index, name))
+]
 print(f"{len(first)} GPU functions, of which {len(differing)} differ", *sorted(differing)[:20], sep="\n")
 sys.exit(bool(differing) or not first)
