@@ -139,7 +139,7 @@ fn no_use_publishes_and_use_switches() {
     world.run("show").exits(1).says("no current build");
 
     world.run("use bax").exits(2).says("did you mean `box`");
-    world.run("use box").ok();
+    world.run("use box").ok().says(&id);
 
     assert_eq!(world.link("current"), id);
 }
@@ -245,7 +245,8 @@ fn a_rocm_without_blas_kernels_for_a_target_is_named_before_compiling() {
 #[test]
 fn a_project_inside_the_source_finds_the_ninja_that_rocbake_found() {
     let world = World::new();
-    script(world.path("bin/ninja"), "[ \"$1\" = --whose ] && echo mine || exec /usr/bin/ninja \"$@\"");
+    let ninja = world.program("sh").args(["-c", "command -v ninja"]).run().ok().stdout;
+    script(world.path("bin/ninja"), &format!("[ \"$1\" = --whose ] && echo mine || exec {} \"$@\"", ninja.trim()));
     let lists = "execute_process(COMMAND ninja --whose OUTPUT_FILE ${CMAKE_BINARY_DIR}/bin/whose.txt)";
     world.repo.program("first", "").append("CMakeLists.txt", lists).release("v1.0.0");
 
@@ -277,7 +278,12 @@ fn a_broken_or_old_cmake_early_in_the_path_is_passed_over() {
     script(world.path("old/cmake"), "echo cmake version 3.16.3");
     let path =
         format!("{}:{}:{}", world.path("shim").display(), world.path("old").display(), std::env::var("PATH").unwrap());
-    world.command("build").env("PATH", path).run().ok();
+
+    let plan = world.command("plan --json").env("PATH", &path).run().ok().json();
+    world.command("build").env("PATH", &path).run().ok().says("Built box");
+
+    let working = world.program("sh").args(["-c", "command -v cmake"]).run().ok().stdout;
+    assert_eq!(plan["env"]["CMAKE"], working.trim());
 }
 
 #[test]

@@ -70,22 +70,20 @@ fn a_user_with_a_stale_shell_and_a_spoilt_system_gets_a_build() {
     ];
 
     let built = world.unprivileged("build").envs(stale).run();
-    by_hand(&world, &[]);
-    let with_wrong_gcc = read(world.path("box/log"));
+    let with_wrong_gcc = by_hand(&world, &[]);
+    let wrong_gcc_log = read(world.path("box/log"));
     spoilt[1..].iter().for_each(|folder| std::fs::remove_dir_all(folder).unwrap());
     let shadowed = by_hand(&world, &[]);
     std::fs::remove_dir_all(spoilt[0]).unwrap();
 
     built.ok().never_says("rejected");
     assert_eq!(world.features(), "rocwmma=0 mma512=0 width=32");
-    assert!(
-        with_wrong_gcc.contains("Configuring incomplete") && shadowed == ["distro-hip"],
-        "both break the hand recipe"
-    );
+    assert!(with_wrong_gcc.is_err() && wrong_gcc_log.contains("Configuring incomplete"), "{wrong_gcc_log}");
+    assert_eq!(shadowed.unwrap_err(), ["distro-hip"]);
 }
 
-/// Follows the hand recipe with some variables changed, and gives the ids that `explain` finds in its output.
-fn by_hand(world: &World, changed: &[(&str, &str)]) -> Vec<String> {
+/// Follows the hand recipe with some variables changed. If it fails, gives the ids that `explain` finds in its log.
+fn by_hand(world: &World, changed: &[(&str, &str)]) -> Result<(), Vec<String>> {
     let recipe = r#"rm -rf b && { cmake -S ../llama.cpp -B b -G Ninja -DGGML_HIP=ON -DGPU_TARGETS=gfx1151 &&
         cmake --build b && b/bin/llama-cli --list-devices; } > log 2>&1"#;
     let rocm = world.path("rocm");
@@ -94,8 +92,11 @@ fn by_hand(world: &World, changed: &[(&str, &str)]) -> Vec<String> {
     shell.args(["-c", recipe]).env("ROCM_PATH", &rocm).env("HIP_PATH", &rocm).env("HIP_PLATFORM", "amd");
     shell.env("HIPCXX", rocm.join("llvm/bin/clang")).env("HIP_DEVICE_LIB_PATH", rocm.join("lib/llvm/amdgcn/bitcode"));
     shell.env("PATH", format!("{}:/usr/bin", rocm.join("bin").display()));
-    shell.env("LD_LIBRARY_PATH", rocm.join("lib")).envs(changed.iter().copied()).run();
-    each(&world.json("explain log")["findings"], "id").into_iter().map(str::to_owned).collect()
+    let run = shell.env("LD_LIBRARY_PATH", rocm.join("lib")).envs(changed.iter().copied()).run();
+    if run.code == Some(0) {
+        return Ok(());
+    }
+    Err(each(&world.json("explain log")["findings"], "id").into_iter().map(str::to_owned).collect())
 }
 
 /// The hashes of the current build's files, computed here.
@@ -112,11 +113,12 @@ testbed_tests! {
         let world = plain();
         world.run("fetch").ok();
         let hipcc = world.path("rocm/bin/hipcc");
-        assert_eq!(by_hand(&world, &[]), [""; 0]);
-        assert_eq!(by_hand(&world, &[("HIP_PATH", "/opt/rocm/hip")])[0], "hip-runtime");
-        assert_eq!(by_hand(&world, &[("HIP_DEVICE_LIB_PATH", "/opt/rocm/dead")]), ["device-libs"]);
-        assert_eq!(by_hand(&world, &[("HIPCXX", hipcc.to_str().unwrap())]), ["hipcc-wrapper"]);
-        assert_eq!(by_hand(&world, &[("LD_LIBRARY_PATH", "")]), ["missing-library"]);
+        assert_eq!(by_hand(&world, &[]), Ok(()), "{}", read(world.path("box/log")));
+        assert_eq!(world.json("explain log")["findings"], json!([]));
+        assert_eq!(by_hand(&world, &[("HIP_PATH", "/opt/rocm/hip")]).unwrap_err()[0], "hip-runtime");
+        assert_eq!(by_hand(&world, &[("HIP_DEVICE_LIB_PATH", "/opt/rocm/dead")]).unwrap_err(), ["device-libs"]);
+        assert_eq!(by_hand(&world, &[("HIPCXX", hipcc.to_str().unwrap())]).unwrap_err(), ["hipcc-wrapper"]);
+        assert_eq!(by_hand(&world, &[("LD_LIBRARY_PATH", "")]).unwrap_err(), ["missing-library"]);
         world.run("explain log").ok().says("belongs to ROCm");
 
         world.build("");

@@ -51,7 +51,7 @@ fn a_pinned_commit_outlives_a_force_push() {
         world.repo.git(line);
     }
 
-    world.run("plan --ref master").ok();
+    assert_eq!(world.json("plan --ref master")["source"]["commit"], world.repo.git("rev-parse master"));
     assert_eq!(world.json("plan")["source"]["commit"], pinned);
 
     world.store = world.path("second");
@@ -75,7 +75,7 @@ fn a_working_copy_is_built_as_it_is_and_never_written_to() {
     world.run("build --locked").exits(1).says("--locked");
     world.build("");
     assert!(world.features().ends_with("width=12"));
-    world.run(&format!("verify {first}")).ok();
+    world.run(&format!("verify {first}")).ok().says("the same bytes");
 }
 
 #[test]
