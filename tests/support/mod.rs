@@ -5,6 +5,7 @@ mod mirror;
 mod repo;
 mod run;
 mod tarball;
+mod transcript;
 mod world;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ pub use repo::Repo;
 pub use run::{Run, Runs};
 pub use serde_json::{Value, json};
 pub use tarball::Tarball;
+pub use transcript::Transcript;
 pub use world::{STABLE, World, tarball_name};
 
 pub fn fixture(path: &str) -> PathBuf {

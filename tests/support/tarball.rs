@@ -37,6 +37,18 @@ impl Tarball {
         Self(STANDIN.clone()).file("./.info/version", version)
     }
 
+    /// A ROCm with the same bytes on every machine. It serves for `fetch` and `plan`, not for compiling.
+    pub fn uncompiled_rocm(version: &str) -> Self {
+        let mut tarball = Self::default().file("./.info/version", version);
+        for package in ["hip", "hip-lang", "hipblas", "rocblas"] {
+            tarball = tarball.file(&format!("./lib/cmake/{package}/{package}-config.cmake"), "");
+        }
+        for library in ["amdhip64", "hipblas", "rocblas"] {
+            tarball = tarball.file(&format!("./lib/lib{library}.so"), "");
+        }
+        tarball.file("./lib/llvm/bin/clang", "").file("./lib/llvm/amdgcn/bitcode/ocml.bc", "")
+    }
+
     pub fn file(self, name: &str, content: impl AsRef<[u8]>) -> Self {
         self.entry(EntryType::Regular, name, "", content.as_ref())
     }
