@@ -3,6 +3,7 @@
 pub mod bisect;
 pub mod bundle;
 pub mod gc;
+pub mod init;
 pub mod nightly;
 pub mod schedule;
 pub mod switch;

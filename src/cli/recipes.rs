@@ -1,47 +1,33 @@
-use serde_json::json;
+//! `rocbake recipes` lists what is built in.
 
 use super::{App, print};
 use crate::error::Result;
-use crate::recipe::builtin::{PATCHES, PROFILES, RECIPES, Shelf};
+use crate::recipe::builtin::{Listed, PATCHES, PROFILES, RECIPES};
 
-#[derive(serde::Serialize, serde::Deserialize)]
-struct Item {
-    #[serde(skip_deserializing)]
-    name: &'static str,
-    description: String,
-}
-
-fn items(shelf: &Shelf) -> Result<Vec<Item>> {
-    shelf
-        .names()
-        .map(|name| {
-            Ok(Item {
-                name,
-                ..shelf.get(name)?.parse()?
-            })
-        })
-        .collect()
+#[derive(serde::Serialize)]
+struct Report {
+    patches: Vec<Listed>,
+    profiles: Vec<Listed>,
+    recipes: Vec<Listed>,
 }
 
 pub fn run(app: &App) -> Result<()> {
-    let (recipes, profiles, patches) = (items(&RECIPES)?, items(&PROFILES)?, items(&PATCHES)?);
-    app.report(
-        &json!({ "recipes": recipes, "profiles": profiles, "patches": patches }),
-        || {
-            let shelves = [
-                ("Recipes: rocbake build NAME", &recipes),
-                ("\nProfiles: rocbake build -p NAME", &profiles),
-                ("\nPatches: rocbake build --patch NAME", &patches),
-            ];
-            for (heading, items) in shelves {
-                out!("{}", console::style(heading).bold());
-                items.iter().for_each(|item| {
-                    out!(
-                        "{}",
-                        print::labelled(format!("  {:19}", item.name), &item.description)
-                    )
-                });
-            }
-        },
-    )
+    let report = Report {
+        patches: PATCHES.list()?,
+        profiles: PROFILES.list()?,
+        recipes: RECIPES.list()?,
+    };
+    app.report(&report, || {
+        print_shelf("Recipes: rocbake build NAME", &report.recipes);
+        print_shelf("\nProfiles: rocbake build -p NAME", &report.profiles);
+        print_shelf("\nPatches: rocbake build --patch NAME", &report.patches);
+    })
+}
+
+fn print_shelf(heading: &str, items: &[Listed]) {
+    out!("{}", console::style(heading).bold());
+    for item in items {
+        let label = format!("  {:19}", item.name);
+        out!("{}", print::labelled(label, &item.description));
+    }
 }

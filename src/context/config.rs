@@ -1,7 +1,7 @@
 //! config.toml: what belongs to the machine, and never changes what is built.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
@@ -35,7 +35,7 @@ pub struct Mirrors {
 pub struct Cache {
     pub enabled: bool,
     pub dir: Option<PathBuf>,
-    /// In the syntax of ccache's `remote_storage`.
+    /// This is in the syntax of ccache's `remote_storage`.
     pub remote: Option<String>,
     pub max_size: String,
 }
@@ -64,44 +64,52 @@ impl Config {
         } else {
             Self::default()
         };
-        let Mirrors {
+        config.mirrors.anchor(&folder, host);
+        config.cache.dir = config.cache.dir.map(|dir| host.anchor(&folder, &dir));
+        if let Some(remote) = &config.cache.remote {
+            require_storage_address(remote)?;
+        }
+        Ok(config)
+    }
+}
+
+/// ccache takes a server that is down in its stride, but fails every compile over an address it cannot read.
+fn require_storage_address(remote: &str) -> Result<(), Invalid> {
+    const SCHEMES: [&str; 5] = ["redis:", "redis+unix:", "http:", "https:", "file:"];
+    if SCHEMES.iter().any(|scheme| remote.starts_with(scheme)) {
+        return Ok(());
+    }
+    Err(Invalid::new(
+        remote,
+        "a `cache.remote` such as \"redis://nas:6379\"",
+    ))
+}
+
+impl Mirrors {
+    /// Makes each relative path start from `folder`.
+    fn anchor(&mut self, folder: &Path, host: &Host) {
+        let Self {
             rocm,
             source,
             rocwmma,
             ui,
-        } = &mut config.mirrors;
+        } = self;
         for mirror in rocm.0.iter_mut().chain(source).chain(rocwmma).chain(ui) {
-            *mirror = host.anchor_location(&folder, mirror.clone());
-        }
-        config.cache.dir = config.cache.dir.map(|dir| host.anchor(&folder, &dir));
-        // ccache takes a server that is down in its stride, but fails every compile over an address it cannot read.
-        let is_storage = |remote: &str| {
-            ["redis:", "redis+unix:", "http:", "https:", "file:"]
-                .iter()
-                .any(|start| remote.starts_with(start))
-        };
-        match &config.cache.remote {
-            Some(remote) if !is_storage(remote) => {
-                Err(Invalid::new(remote, "a `cache.remote` such as \"redis://nas:6379\"").into())
-            }
-            _ => Ok(config),
+            *mirror = host.anchor_location(folder, mirror.clone());
         }
     }
-}
 
-impl Mirrors {
     /// Where to fetch `repo` from.
     pub fn for_repo<'a>(&'a self, repo: &'a Location) -> &'a Location {
-        let is = |default: &str| {
-            repo.reveal().trim_end_matches(".git") == default.trim_end_matches(".git")
+        let address = repo.reveal().trim_end_matches(".git");
+        let is = |default: &str| address == default.trim_end_matches(".git");
+        let mirror = if is(SourceRequest::LLAMA_CPP) {
+            self.source.as_ref()
+        } else if is(SourceRequest::ROCWMMA) {
+            self.rocwmma.as_ref()
+        } else {
+            None
         };
-        let mirrors = [
-            (SourceRequest::LLAMA_CPP, &self.source),
-            (SourceRequest::ROCWMMA, &self.rocwmma),
-        ];
-        mirrors
-            .into_iter()
-            .find_map(|(default, mirror)| mirror.as_ref().filter(|_| is(default)))
-            .unwrap_or(repo)
+        mirror.unwrap_or(repo)
     }
 }

@@ -28,10 +28,10 @@ impl Gunzip {
                 block.resize(BLOCK, 0);
                 let read = decoder.read(&mut block);
                 let goes_on = matches!(read, Ok(1..));
-                let block = read.map(|count| {
+                if let Ok(count) = read {
                     block.truncate(count);
-                    block
-                });
+                }
+                let block = read.and(Ok(block));
                 if filled.send(block).is_err() || !goes_on {
                     break;
                 }
@@ -50,9 +50,9 @@ impl Read for Gunzip {
         if self.block.fill_buf()?.is_empty()
             && let Ok(next) = self.blocks.recv()
         {
-            let _ = self
-                .spent
-                .send(std::mem::replace(&mut self.block, io::Cursor::new(next?)).into_inner());
+            let spent = std::mem::replace(&mut self.block, io::Cursor::new(next?));
+            // After the last block, nobody is left to use this one again.
+            let _ = self.spent.send(spent.into_inner());
         }
         self.block.read(buffer)
     }

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use super::ArchiveError;
-use crate::error::Result;
+use super::{ArchiveError, ConsumeError};
 
-/// As many as Linux follows.
+/// Linux follows no more links than this.
 const MOST_HOPS: u32 = 40;
 
 /// Links by their path in the tree.
@@ -18,17 +17,7 @@ pub struct Links {
 
 impl Links {
     /// Makes the links that stay in the tree, and gives the paths of the others. Their folders must exist already.
-    pub fn create(mut self, root: &Path) -> Result<Vec<PathBuf>> {
-        let refuse = |path: &Path, reason| ArchiveError::Unsafe {
-            path: path.to_owned(),
-            reason,
-        };
-        let vacant = |path: &Path| match root.join(path) {
-            place if place.symlink_metadata().is_ok() => {
-                Err(refuse(path, "is both a link and something else"))
-            }
-            place => Ok(place),
-        };
+    pub fn create(mut self, root: &Path) -> Result<Vec<PathBuf>, ConsumeError> {
         let mut left_out = Vec::new();
         for (path, target) in self.hard {
             let Some(target) = below_root(&target) else {
@@ -38,13 +27,13 @@ impl Links {
             if let Some(target) = self.symbolic.get(&target).cloned() {
                 self.symbolic.insert(path, target);
             } else if root.join(&target).is_file() {
-                fs_err::hard_link(root.join(target), vacant(&path)?)?;
+                fs_err::hard_link(root.join(target), vacant(root, &path)?)?;
             } else {
                 return Err(refuse(&path, "is a hard link to no file of the archive").into());
             }
         }
         for (path, target) in &self.symbolic {
-            let place = vacant(path)?;
+            let place = vacant(root, path)?;
             if resolve(&self.symbolic, PathBuf::new(), path, &mut 0).is_some() {
                 fs_err::os::unix::fs::symlink(target, place)?;
             } else {
@@ -52,6 +41,22 @@ impl Links {
             }
         }
         Ok(left_out)
+    }
+}
+
+/// The place for a link, where nothing else may be.
+fn vacant(root: &Path, path: &Path) -> Result<PathBuf, ArchiveError> {
+    let place = root.join(path);
+    if place.symlink_metadata().is_ok() {
+        return Err(refuse(path, "is both a link and something else"));
+    }
+    Ok(place)
+}
+
+fn refuse(path: &Path, reason: &'static str) -> ArchiveError {
+    ArchiveError::Unsafe {
+        path: path.to_owned(),
+        reason,
     }
 }
 
@@ -78,7 +83,9 @@ fn resolve(
     for component in path.components() {
         match component {
             Component::CurDir => {}
-            Component::ParentDir => place.pop().then_some(())?,
+            Component::ParentDir => {
+                place = place.parent()?.to_owned();
+            }
             Component::Normal(name) => match links.get(&place.join(name)) {
                 None => place.push(name),
                 Some(_) if *hops == MOST_HOPS => return None,

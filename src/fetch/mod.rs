@@ -1,6 +1,8 @@
 //! Downloading and unpacking. Nothing here knows of ROCm.
 
+mod connection;
 mod download;
+mod fill;
 mod gunzip;
 mod http;
 mod links;
@@ -9,7 +11,7 @@ mod unpack;
 
 use std::num::{NonZeroU8, NonZeroU32};
 
-pub use download::{Consumer, Download};
+pub use download::{ConsumeError, Consumer, Download};
 pub use http::{Http, Remote};
 pub use unpack::{ArchiveError, unpack};
 
@@ -21,7 +23,7 @@ use crate::model::{Location, Sha256};
 #[serde(default, deny_unknown_fields)]
 pub struct Tuning {
     pub connections: NonZeroU8,
-    /// Tries in a row that bring no byte.
+    /// How many tries in a row may bring no byte.
     pub retries: u32,
     /// Seconds of silence after which a connection is given up.
     pub stall_timeout: NonZeroU32,

@@ -56,6 +56,11 @@ impl Record {
         }
     }
 
+    fn read(path: &Path) -> Option<Self> {
+        let json = std::fs::read(path).ok()?;
+        serde_json::from_slice(&json).ok()
+    }
+
     fn size(&self) -> u64 {
         self.missing.last().map_or(0, |piece| piece.end)
     }
@@ -81,10 +86,9 @@ impl Partial {
 
     /// Takes up what `folder` holds if that is part of the same file, or else starts anew.
     pub fn open(folder: &Path, remote: &Remote) -> io::Result<Self> {
-        let (data, record_path) = (folder.join(Self::DATA), folder.join(Self::RECORD));
-        let record = std::fs::read(&record_path)
-            .ok()
-            .and_then(|json| serde_json::from_slice::<Record>(&json).ok());
+        let data = folder.join(Self::DATA);
+        let record_path = folder.join(Self::RECORD);
+        let record = Record::read(&record_path);
         let record = record.filter(|record| record.remote.may_be(remote) && data.exists());
         let file = fs_err::OpenOptions::new()
             .read(true)
@@ -146,10 +150,9 @@ impl Partial {
         shared.record.missing[piece].start += count;
         self.grew.notify_all();
         if shared.saved.elapsed() > SAVE_EVERY {
-            self.save(&mut shared)
-        } else {
-            Ok(())
+            self.save(&mut shared)?;
         }
+        Ok(())
     }
 
     /// Ends a file whose size the server did not give.
@@ -185,11 +188,10 @@ impl Read for Follower<'_> {
         let starved =
             |shared: &mut Shared| !shared.closed && shared.record.frontier() <= self.position;
         let waited = self.partial.grew.wait_while(self.partial.shared(), starved);
-        let ready = waited
-            .unwrap_or_else(PoisonError::into_inner)
-            .record
-            .frontier()
-            - self.position;
+        let shared = waited.unwrap_or_else(PoisonError::into_inner);
+        let ready = shared.record.frontier() - self.position;
+        // The connections go on writing while this reads.
+        drop(shared);
         let wanted = ready.min(buffer.len() as u64) as usize;
         let count = self
             .partial

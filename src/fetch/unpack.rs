@@ -9,9 +9,10 @@ use std::time::Duration;
 use fs_err::os::unix::fs::OpenOptionsExt;
 use tar::EntryType;
 
+use super::ConsumeError;
 use super::gunzip::Gunzip;
 use super::links::{Links, below_root};
-use crate::error::{Blame, Problem, Result};
+use crate::error::{Blame, Problem};
 use crate::model::Running;
 
 /// A one-family tarball unpacks to 13 GB at most, in tens of thousands of entries.
@@ -54,14 +55,10 @@ pub fn unpack(
     root: &Path,
     size: Option<u64>,
     step: &Running<'_>,
-) -> Result<()> {
+) -> Result<(), ConsumeError> {
     let mut start = Vec::new();
     packed.take(64).read_to_end(&mut start)?;
-    if String::from_utf8_lossy(&start)
-        .trim_start_matches('\u{feff}')
-        .trim_start()
-        .starts_with('<')
-    {
+    if is_web_page(&start) {
         return Err(ArchiveError::WebPage.into());
     }
     let mut done = 0;
@@ -73,7 +70,7 @@ pub fn unpack(
     let disk = fs_err::File::open(root)?.into_file();
     let left_out = std::thread::scope(|scope| {
         let (_until_done, done) = mpsc::channel::<()>();
-        // Keeps the disk busy meanwhile, so that the sync before publishing finds little left to do.
+        // This keeps the disk busy meanwhile, so that the sync before publishing finds little left to do.
         scope.spawn(move || {
             while done.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {
                 let _ = rustix::fs::syncfs(&disk);
@@ -81,32 +78,42 @@ pub fn unpack(
         });
         extract(Gunzip::spawn(scope, packed), root)
     })?;
-    if let Some(first) = left_out.first() {
-        let others = if left_out.len() > 1 {
-            format!(", and {} more", left_out.len() - 1)
-        } else {
-            String::new()
-        };
-        step.warn(format!(
-            "left out a link that leaves the archive's tree: {first:?}{others}"
-        ));
-    }
+    warn_of_left_out(&left_out, step);
     Ok(())
 }
 
-/// Gives the links that were left out.
-fn extract(stream: impl Read, root: &Path) -> Result<Vec<PathBuf>> {
+fn is_web_page(start: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(start);
+    text.trim_start_matches('\u{feff}')
+        .trim_start()
+        .starts_with('<')
+}
+
+fn warn_of_left_out(links: &[PathBuf], step: &Running<'_>) {
+    let named = match links {
+        [] => return,
+        [only] => format!("{only:?}"),
+        [first, others @ ..] => format!("{first:?}, and {} more", others.len()),
+    };
+    step.warn(format!(
+        "left out a link that leaves the archive's tree: {named}"
+    ));
+}
+
+/// Writes a tar's entries below `root`, and gives the links that were left out.
+fn extract(stream: impl Read, root: &Path) -> Result<Vec<PathBuf>, ConsumeError> {
+    // The tar crate may read this many bytes before it has to give the next entry.
     let allowance = Cell::new(LARGEST_HEADER);
     let mut archive = tar::Archive::new(Metered(stream, |count| {
-        allowance.set(
-            allowance
-                .get()
-                .checked_sub(count)
-                .ok_or_else(|| io::Error::other("a header is too long"))?,
-        );
+        let Some(left) = allowance.get().checked_sub(count) else {
+            return Err(io::Error::other("a header is too long"));
+        };
+        allowance.set(left);
         Ok(())
     }));
-    let (mut links, mut buffer, mut bytes) = (Links::default(), vec![0; 1 << 18], 0u64);
+    let mut links = Links::default();
+    let mut buffer = vec![0; 1 << 18];
+    let mut bytes = 0u64;
     for (count, entry) in (1..).zip(archive.entries().map_err(damaged)?) {
         let mut entry = entry.map_err(damaged)?;
         bytes = bytes.saturating_add(entry.size());
@@ -114,36 +121,7 @@ fn extract(stream: impl Read, root: &Path) -> Result<Vec<PathBuf>> {
             return Err(ArchiveError::TooLarge.into());
         }
         allowance.set(entry.size() + LARGEST_HEADER);
-        let kind = entry.header().entry_type();
-        if kind == EntryType::XGlobalHeader {
-            continue;
-        }
-        let path = inside(&entry.path().map_err(damaged)?)?;
-        let target = entry
-            .link_name()
-            .map_err(damaged)?
-            .unwrap_or_default()
-            .into_owned();
-        fs_err::create_dir_all(root.join(if kind.is_dir() {
-            &path
-        } else {
-            path.parent().unwrap_or(&path)
-        }))?;
-        match kind {
-            EntryType::Directory => {}
-            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                write_file(&mut entry, &root.join(path), &mut buffer)?;
-            }
-            EntryType::Symlink => drop(links.symbolic.insert(path, target)),
-            EntryType::Link => links.hard.push((path, target)),
-            _ => {
-                return Err(ArchiveError::Unsafe {
-                    path,
-                    reason: "is a device or another special file",
-                }
-                .into());
-            }
-        }
+        extract_entry(&mut entry, root, &mut links, &mut buffer)?;
     }
     // Reading to the end checks gzip's checksum. A whole tar ends in two empty blocks, and one has been read.
     allowance.set(MOST_BYTES);
@@ -153,6 +131,43 @@ fn extract(stream: impl Read, root: &Path) -> Result<Vec<PathBuf>> {
     links.create(root)
 }
 
+/// Writes a file or a folder. A link is only noted in `links`.
+fn extract_entry(
+    entry: &mut tar::Entry<'_, impl Read>,
+    root: &Path,
+    links: &mut Links,
+    buffer: &mut [u8],
+) -> Result<(), ConsumeError> {
+    let kind = entry.header().entry_type();
+    if kind == EntryType::XGlobalHeader {
+        return Ok(());
+    }
+    let path = inside(&entry.path().map_err(damaged)?)?;
+    let target = entry.link_name().map_err(damaged)?;
+    let target = target.unwrap_or_default().into_owned();
+    let folder = if kind.is_dir() {
+        &path
+    } else {
+        path.parent().unwrap_or(&path)
+    };
+    fs_err::create_dir_all(root.join(folder))?;
+    match kind {
+        EntryType::Directory => {}
+        EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+            write_file(entry, &root.join(path), buffer)?;
+        }
+        EntryType::Symlink => {
+            links.symbolic.insert(path, target);
+        }
+        EntryType::Link => links.hard.push((path, target)),
+        _ => {
+            let reason = "is a device or another special file";
+            return Err(ArchiveError::Unsafe { path, reason }.into());
+        }
+    }
+    Ok(())
+}
+
 fn inside(path: &Path) -> Result<PathBuf, ArchiveError> {
     below_root(path).ok_or_else(|| ArchiveError::Unsafe {
         path: path.to_owned(),
@@ -160,10 +175,13 @@ fn inside(path: &Path) -> Result<PathBuf, ArchiveError> {
     })
 }
 
-fn write_file(entry: &mut tar::Entry<'_, impl Read>, path: &Path, buffer: &mut [u8]) -> Result<()> {
+fn write_file(
+    entry: &mut tar::Entry<'_, impl Read>,
+    path: &Path,
+    buffer: &mut [u8],
+) -> Result<(), ConsumeError> {
     let is_program = entry.header().mode().is_ok_and(|mode| mode & 0o100 != 0);
-    let mut options = fs_err::OpenOptions::new();
-    let mut file = options
+    let mut file = fs_err::OpenOptions::new()
         .write(true)
         .create(true)
         .truncate(true)
@@ -187,6 +205,7 @@ struct Metered<R, F: FnMut(u64) -> io::Result<()>>(R, F);
 impl<R: Read, F: FnMut(u64) -> io::Result<()>> Read for Metered<R, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.0.read(buffer)?;
-        self.1(count as u64).map(|()| count)
+        self.1(count as u64)?;
+        Ok(count)
     }
 }

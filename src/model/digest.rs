@@ -1,3 +1,5 @@
+//! Hashes, and the ids that are made of them.
+
 use std::io::{self, Read};
 use std::{fmt, str::FromStr};
 
@@ -64,10 +66,8 @@ impl<R: Read> Hashing<R> {
 
     /// Reads what is left, and gives the hash of the whole.
     pub fn finish(mut self) -> io::Result<Sha256> {
-        io::copy(
-            &mut io::BufReader::with_capacity(1 << 18, &mut self),
-            &mut io::sink(),
-        )?;
+        let mut rest = io::BufReader::with_capacity(1 << 18, &mut self);
+        io::copy(&mut rest, &mut io::sink())?;
         Ok(Sha256(self.hasher.finalize().into()))
     }
 }
@@ -97,10 +97,12 @@ impl From<Sha256> for BuildId {
     }
 }
 
-checked_string!(GitId, "a full git object id", |text| matches!(
-    text.len(),
-    40 | 64
-) && is_hex(text));
+checked_string!(
+    /// The full id of a commit or a tree.
+    GitId,
+    "a full git object id",
+    |text| matches!(text.len(), 40 | 64) && is_hex(text)
+);
 
 impl GitId {
     pub fn short(&self) -> &str {

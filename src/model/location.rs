@@ -1,3 +1,5 @@
+//! Where something comes from, with its credentials kept out of sight.
+
 use std::borrow::Cow;
 use std::path::Path;
 use std::sync::LazyLock;
@@ -45,22 +47,17 @@ impl Location {
         let query = url::form_urlencoded::Serializer::new(String::new())
             .extend_pairs(pairs)
             .finish();
-        Self(format!(
-            "{}{}{query}",
-            self.0,
-            if self.0.contains('?') { '&' } else { '?' }
-        ))
+        let separator = if self.0.contains('?') { '&' } else { '?' };
+        Self(format!("{}{separator}{query}", self.0))
     }
 
     pub fn file_name(&self) -> String {
-        let path = self
-            .as_path()
-            .map_or_else(|| redact(self.split_query().0), Path::to_string_lossy);
-        path.trim_end_matches('/')
-            .rsplit('/')
-            .next()
-            .unwrap_or_default()
-            .replace("%2B", "+")
+        let path = match self.as_path() {
+            Some(path) => path.to_string_lossy(),
+            None => redact(self.split_query().0),
+        };
+        let name = path.trim_end_matches('/').rsplit('/').next();
+        name.unwrap_or_default().replace("%2B", "+")
     }
 
     fn split_query(&self) -> (&str, &str) {

@@ -54,9 +54,9 @@ impl Problem for Invalid {
     }
 }
 
-/// Defines a string that has passed a check, and that serde reads through the same check.
+/// Defines a string that is known to be valid, whether it was parsed or read by serde.
 macro_rules! checked_string {
-    ($(#[$doc:meta])* $name:ident, $expected:literal, $check:expr) => {
+    ($(#[$doc:meta])* $name:ident, $expected:literal, $is_valid:expr) => {
         $(#[$doc])*
         #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
         #[derive(serde_with::SerializeDisplay, serde_with::DeserializeFromStr)]
@@ -66,8 +66,12 @@ macro_rules! checked_string {
             type Err = $crate::model::Invalid;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
-                let (text, check): (_, fn(&str) -> bool) = (text.trim(), $check);
-                if check(text) { Ok(Self(text.to_owned())) } else { Err(Self::Err::new(text, $expected)) }
+                let is_valid: fn(&str) -> bool = $is_valid;
+                let text = text.trim();
+                if !is_valid(text) {
+                    return Err(Self::Err::new(text, $expected));
+                }
+                Ok(Self(text.to_owned()))
             }
         }
 

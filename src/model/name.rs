@@ -1,3 +1,5 @@
+//! Names that are safe to hand to a file system, to git and to CMake.
+
 use super::{checked_string, text::made_of};
 
 checked_string!(
@@ -17,7 +19,9 @@ checked_string!(
     GitRef,
     "a git ref: use `release`, `nightly`, a tag, a branch, a commit or `pr/12345`",
     |text| {
-        text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_') && made_of(text, "._-+@/") && !text.contains("..")
+        text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+            && made_of(text, "._-+@/")
+            && !text.contains("..")
     }
 );
 

@@ -1,3 +1,5 @@
+//! GPUs by their instruction set, and what targets.toml knows of each.
+
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::{fmt, str::FromStr};
@@ -59,24 +61,19 @@ impl GfxTarget {
     /// Reads `gfx1100;gfx1101`, `gfx1100 gfx1101` or `RX 6700 XT, strix halo`.
     pub fn parse_list(list: &str) -> Result<Vec<Self>, Invalid> {
         let mut targets = Vec::new();
-        for item in list
-            .split([';', ','])
-            .filter(|item| !item.trim().is_empty())
-        {
-            match item
-                .split_whitespace()
-                .map(str::parse)
-                .collect::<Result<Vec<Self>, _>>()
-            {
+        for item in list.split([';', ',']) {
+            // Spaces separate targets, or else the words of one product's name.
+            let words = item.split_whitespace().map(str::parse);
+            match words.collect::<Result<Vec<Self>, _>>() {
                 Ok(several) => targets.extend(several),
                 Err(_) => targets.push(item.parse()?),
             }
         }
         if targets.is_empty() {
-            list.parse().map(|target| vec![target])
-        } else {
-            Ok(targets)
+            // This gives the error for a list that names nothing.
+            targets.push(list.parse()?);
         }
+        Ok(targets)
     }
 
     fn facts(&self) -> Option<&'static Facts> {
@@ -146,25 +143,19 @@ impl FromStr for GfxTarget {
             return Ok(Self(lower));
         }
         let wanted = model(typed);
-        let found = TABLE.iter().find(|(_, facts)| {
-            facts
-                .products
-                .iter()
-                .any(|product| model(product) == wanted)
-        });
-        found
-            .map(|(target, _)| Self(target.clone()))
-            .ok_or_else(|| {
-                let names = TABLE
-                    .iter()
-                    .flat_map(|(target, facts)| facts.products.iter().chain([target]));
-                let hint = text::suggest(
-                    typed,
-                    names.map(String::as_str),
-                    "use a name like gfx1151 or \"RX 6700 XT\"",
-                );
-                Invalid::new(typed, format!("a GPU that rocbake knows; {hint}"))
-            })
+        let mut names = Vec::new();
+        for (target, facts) in TABLE.iter() {
+            if facts.products.iter().any(|name| model(name) == wanted) {
+                return Ok(Self(target.clone()));
+            }
+            names.extend(facts.products.iter().map(String::as_str));
+            names.push(target);
+        }
+        let hint = text::suggest(typed, names, "use a name like gfx1151 or \"RX 6700 XT\"");
+        Err(Invalid::new(
+            typed,
+            format!("a GPU that rocbake knows; {hint}"),
+        ))
     }
 }
 

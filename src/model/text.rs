@@ -11,12 +11,8 @@ pub fn made_of(text: &str, extra: &str) -> bool {
 /// `text` with each run of characters that do not belong in a name turned into one hyphen.
 pub fn slug(text: &str) -> String {
     let parts = text.split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c));
-    join(
-        parts
-            .map(|part| part.trim_matches(['.', '_']))
-            .filter(|part| !part.is_empty()),
-        "-",
-    )
+    let parts = parts.map(|part| part.trim_matches(['.', '_']));
+    join(parts.filter(|part| !part.is_empty()), "-")
 }
 
 pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
@@ -47,10 +43,10 @@ pub fn suggest<'a>(
     candidates: impl IntoIterator<Item = &'a str>,
     otherwise: &str,
 ) -> String {
-    nearest(typed, candidates).map_or_else(
-        || otherwise.to_owned(),
-        |near| format!("did you mean `{near}`?"),
-    )
+    match nearest(typed, candidates) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None => otherwise.to_owned(),
+    }
 }
 
 fn is_plain(word: &str) -> bool {
@@ -76,16 +72,17 @@ pub fn quote_fish(word: &str) -> String {
 
 /// A value for a systemd `EnvironmentFile`. A shell that sources the file reads the same value.
 pub fn quote_env_file(value: &str) -> String {
-    let escaped = ['\\', '"', '$', '`']
-        .iter()
-        .fold(value.to_owned(), |text, c| {
-            text.replace(*c, &format!("\\{c}"))
-        });
     if is_plain(value) {
-        escaped
-    } else {
-        format!("\"{escaped}\"")
+        return value.to_owned();
     }
+    let mut escaped = String::new();
+    for c in value.chars() {
+        if matches!(c, '\\' | '"' | '$' | '`') {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    format!("\"{escaped}\"")
 }
 
 #[cfg(test)]

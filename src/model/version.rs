@@ -1,3 +1,5 @@
+//! ROCm versions, and the ways to ask for one.
+
 use std::{fmt, str::FromStr};
 
 use jiff::civil::Date;
@@ -57,43 +59,50 @@ impl RocmVersion {
 }
 
 fn number(text: &str) -> Option<u32> {
-    text.bytes()
-        .all(|byte| byte.is_ascii_digit())
-        .then(|| text.parse().ok())?
+    // Rust would take a leading `+` too.
+    if !text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    text.parse().ok()
 }
 
 fn numbers(text: &str) -> Option<Vec<u32>> {
     text.split('.').map(number).collect()
 }
 
+fn parse_version(text: &str) -> Option<RocmVersion> {
+    let (public, local) = match text.split_once('+') {
+        Some((_, local)) if local.is_empty() || !made_of(local, ".") => return None,
+        Some((public, local)) => (public, Some(local.to_owned())),
+        None => (text, None),
+    };
+    let (release, stage) = split_stage(public)?;
+    Some(RocmVersion {
+        release: numbers(release)?.try_into().ok()?,
+        stage,
+        local,
+    })
+}
+
+/// Splits `7.10.0rc2` into `7.10.0` and its stage.
+fn split_stage(version: &str) -> Option<(&str, Stage)> {
+    if let Some((release, n)) = version.split_once(".dev") {
+        Some((release, Stage::Dev(number(n)?)))
+    } else if let Some((release, n)) = version.split_once("rc") {
+        Some((release, Stage::Candidate(number(n)?)))
+    } else if let Some((release, n)) = version.split_once('a') {
+        Some((release, Stage::Alpha(number(n)?)))
+    } else {
+        Some((version, Stage::Final))
+    }
+}
+
 impl FromStr for RocmVersion {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let parse = || {
-            let (public, local) = text
-                .split_once('+')
-                .map_or((text, None), |(public, local)| (public, Some(local)));
-            let (release, stage) = if let Some((release, n)) = public.split_once(".dev") {
-                (release, Stage::Dev(number(n)?))
-            } else if let Some((release, n)) = public.split_once("rc") {
-                (release, Stage::Candidate(number(n)?))
-            } else if let Some((release, n)) = public.split_once('a') {
-                (release, Stage::Alpha(number(n)?))
-            } else {
-                (public, Stage::Final)
-            };
-            let release = numbers(release)?.try_into().ok()?;
-            local
-                .is_none_or(|local| !local.is_empty() && made_of(local, "."))
-                .then(|| Self {
-                    release,
-                    stage,
-                    local: local.map(str::to_owned),
-                })
-        };
-        parse()
-            .ok_or_else(|| Invalid::new(text, "a ROCm version such as 10.2.0 or 7.10.0a20251017"))
+        let expected = "a ROCm version such as 10.2.0 or 7.10.0a20251017";
+        parse_version(text).ok_or_else(|| Invalid::new(text, expected))
     }
 }
 
@@ -107,9 +116,10 @@ impl fmt::Display for RocmVersion {
             Stage::Candidate(n) => write!(f, "rc{n}")?,
             Stage::Final => {}
         }
-        self.local
-            .iter()
-            .try_for_each(|local| write!(f, "+{local}"))
+        if let Some(local) = &self.local {
+            write!(f, "+{local}")?;
+        }
+        Ok(())
     }
 }
 
@@ -137,15 +147,20 @@ impl FromStr for VersionRequest {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        match text.trim().to_lowercase().as_str() {
+        const EXPECTED: &str =
+            r#"a ROCm version: use "stable", "nightly", a series like "10.1", or "10.1.0""#;
+        let lower = text.trim().to_lowercase();
+        if let Some(series) = numbers(&lower)
+            && series.len() < 3
+        {
+            return Ok(Self::Series(series));
+        }
+        match lower.as_str() {
             "stable" => Ok(Self::Stable),
             "nightly" => Ok(Self::Nightly),
-            other => match numbers(other) {
-                Some(series) if series.len() < 3 => Ok(Self::Series(series)),
-                _ => other.parse().map(Self::Exact).map_err(|_| {
-                    Invalid::new(text, r#"a ROCm version: use "stable", "nightly", a series like "10.1", or "10.1.0""#)
-                }),
-            },
+            exact => parse_version(exact)
+                .map(Self::Exact)
+                .ok_or_else(|| Invalid::new(text, EXPECTED)),
         }
     }
 }

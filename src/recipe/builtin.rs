@@ -2,6 +2,7 @@
 
 use super::RecipeError;
 use crate::document::Document;
+use crate::error::Result;
 use crate::model::text;
 
 pub struct Shelf {
@@ -57,17 +58,31 @@ impl Shelf {
     }
 
     pub fn get(&self, name: &str) -> Result<Document, RecipeError> {
-        let found = self.items.iter().find(|(known, _)| *known == name);
-        found
-            .map(|(_, text)| Document::new(format!("{} {name}", self.kind), text))
-            .ok_or_else(|| RecipeError::Unknown {
-                kind: self.kind,
-                name: name.to_owned(),
-                hint: text::suggest(
-                    name,
-                    self.names(),
-                    "give a file's path, or a name that `rocbake recipes` lists",
-                ),
-            })
+        if let Some((_, text)) = self.items.iter().find(|(known, _)| *known == name) {
+            return Ok(Document::new(format!("{} {name}", self.kind), text));
+        }
+        let general = "give a file's path, or a name that `rocbake recipes` lists";
+        Err(RecipeError::Unknown {
+            kind: self.kind,
+            name: name.to_owned(),
+            hint: text::suggest(name, self.names(), general),
+        })
     }
+
+    pub fn list(&self) -> Result<Vec<Listed>> {
+        let mut list = Vec::new();
+        for name in self.names() {
+            let described: Listed = self.get(name)?.parse()?;
+            list.push(Listed { name, ..described });
+        }
+        Ok(list)
+    }
+}
+
+/// What `rocbake recipes` says of one item.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Listed {
+    pub description: String,
+    #[serde(skip_deserializing)]
+    pub name: &'static str,
 }

@@ -1,18 +1,22 @@
 //! From what the user typed to a [`Variant`]: recipes, profiles and flags, layer upon layer.
 
+mod apply;
 pub mod builtin;
 mod layer;
 mod load;
 mod lock;
+mod names;
+mod patches;
 mod schema;
 mod select;
 mod values;
 
 use std::path::PathBuf;
 
-pub use layer::{LARGEST_PATCH, Origin};
+pub use layer::Origin;
 pub use load::{load, settings_of};
 pub use lock::Lock;
+pub use patches::LARGEST_PATCH;
 pub use select::{Request, select};
 pub use values::cmake_option;
 

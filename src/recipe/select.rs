@@ -1,5 +1,7 @@
 //! What the `RECIPE` argument and its flags mean on this machine.
 
+use std::path::PathBuf;
+
 use super::{RecipeError, builtin};
 use crate::error::Result;
 use crate::host::Host;
@@ -20,32 +22,26 @@ pub fn select(request: Request, host: &Host, state: &State) -> Result<Selection>
     } else {
         "auto"
     };
-    let mut selection = find(
-        request.recipe.as_deref().unwrap_or(default).trim(),
-        host,
-        state,
-    )?;
-    selection
-        .profiles
-        .extend(request.profiles.into_iter().map(|profile| {
-            if is_path(&profile) {
-                host.anchor(&host.cwd, profile.as_ref())
-                    .to_string_lossy()
-                    .into_owned()
-            } else {
-                profile
-            }
-        }));
+    let typed = request.recipe.as_deref().unwrap_or(default);
+    let mut selection = find(typed.trim(), host, state)?;
+    for profile in request.profiles {
+        if is_path(&profile) {
+            let path = host.anchor(&host.cwd, profile.as_ref());
+            selection.profiles.push(path.display().to_string());
+        } else {
+            selection.profiles.push(profile);
+        }
+    }
     if !request.targets.is_empty() {
         selection.targets = request.targets;
     }
     if request.trial != Trial::default() {
         let trial = extend(selection.trial.unwrap_or_default(), request.trial);
-        if (Trial {
+        let flags = Trial {
             name: None,
             ..trial.clone()
-        }) == Trial::default()
-        {
+        };
+        if flags == Trial::default() {
             return Err(RecipeError::NothingToTry.into());
         }
         selection.trial = Some(trial);
@@ -58,25 +54,16 @@ fn is_path(text: &str) -> bool {
 }
 
 fn find(typed: &str, host: &Host, state: &State) -> Result<Selection> {
-    let plain = |recipe| Selection {
-        recipe,
-        profiles: Vec::new(),
-        targets: Vec::new(),
-        trial: None,
-    };
-    let file =
-        |path: std::path::PathBuf| plain(RecipeRef::File(path.canonicalize().unwrap_or(path)));
     let path = host.anchor(&host.cwd, typed.as_ref());
+    // `my.toml+rocwmma` is a file with a profile, unless a file has that very name.
     if is_path(typed) && (path.exists() || !typed.contains(".toml+")) {
-        return Ok(file(if path.is_dir() {
-            path.join("rocbake.toml")
-        } else {
-            path
-        }));
+        if path.is_dir() {
+            return Ok(of_file(path.join("rocbake.toml")));
+        }
+        return Ok(of_file(path));
     }
-    if let Some((_, known)) = state
-        .variant(typed)
-        .filter(|(_, known)| exists(&known.selection.recipe))
+    if let Some((_, known)) = state.variant(typed)
+        && exists(&known.selection.recipe)
     {
         return Ok(known.selection.clone());
     }
@@ -89,58 +76,78 @@ fn find(typed: &str, host: &Host, state: &State) -> Result<Selection> {
         }
         return Ok(selection);
     }
-    let mut known = state
-        .variants
-        .values()
-        .filter(|known| exists(&known.selection.recipe));
-    if let Some(sibling) = known.find(|known| &*known.recipe == typed) {
-        return Ok(plain(sibling.selection.recipe.clone()));
+    for known in state.variants.values() {
+        if &*known.recipe == typed && exists(&known.selection.recipe) {
+            return Ok(plain(known.selection.recipe.clone()));
+        }
     }
     if builtin::RECIPES.get(typed).is_ok() {
         return Ok(plain(RecipeRef::Builtin(typed.to_owned())));
     }
-    if let Some(path) = [path.with_added_extension("toml"), path]
-        .into_iter()
-        .find(|path| path.is_file())
-    {
-        return Ok(file(path));
-    }
-    let names = builtin::RECIPES
-        .names()
-        .map(|name| name as &str)
-        .chain(state.variants.keys().map(|name| &**name));
-    let hint = match typed.parse::<GfxTarget>() {
-        Ok(target) if !typed.contains("halo") => {
-            format!("to build for that GPU, use `--target {target}`")
+    for path in [path.with_added_extension("toml"), path] {
+        if path.is_file() {
+            return Ok(of_file(path));
         }
-        _ => text::suggest(
-            typed,
-            names,
-            "give a file's path, or a name that `rocbake recipes` lists",
-        ),
-    };
+    }
     Err(RecipeError::Unknown {
         kind: "recipe or variant",
         name: typed.to_owned(),
-        hint,
+        hint: hint_for_unknown(typed, state),
     }
     .into())
 }
 
-fn exists(recipe: &RecipeRef) -> bool {
-    !matches!(recipe, RecipeRef::File(path) if !path.exists())
+fn plain(recipe: RecipeRef) -> Selection {
+    Selection {
+        recipe,
+        profiles: Vec::new(),
+        targets: Vec::new(),
+        trial: None,
+    }
 }
 
-/// A known trial with more flags. It becomes another trial unless it is named again.
-fn extend(old: Trial, new: Trial) -> Trial {
-    let keeps_git = new.source.is_none();
+fn of_file(path: PathBuf) -> Selection {
+    plain(RecipeRef::File(path.canonicalize().unwrap_or(path)))
+}
+
+fn hint_for_unknown(typed: &str, state: &State) -> String {
+    // Strix Halo names a GPU too, but whoever types it most likely means the recipe.
+    if let Ok(target) = typed.parse::<GfxTarget>()
+        && !typed.contains("halo")
+    {
+        return format!("to build for that GPU, use `--target {target}`");
+    }
+    let mut names: Vec<&str> = builtin::RECIPES.names().collect();
+    names.extend(state.variants.keys().map(|name| &**name));
+    text::suggest(
+        typed,
+        names,
+        "give a file's path, or a name that `rocbake recipes` lists",
+    )
+}
+
+fn exists(recipe: &RecipeRef) -> bool {
+    match recipe {
+        RecipeRef::Builtin(_) => true,
+        RecipeRef::File(path) => path.exists(),
+    }
+}
+
+/// Adds flags to a known trial. It becomes another trial unless it is named again.
+fn extend(mut old: Trial, new: Trial) -> Trial {
+    // A source is a folder or comes from git, so a flag of one kind ends those of the other.
+    if new.source.is_some() {
+        old.repo = None;
+        old.reference = None;
+    }
+    if new.repo.is_some() || new.reference.is_some() {
+        old.source = None;
+    }
     Trial {
         name: new.name,
-        source: new.source.or(old
-            .source
-            .filter(|_| new.repo.is_none() && new.reference.is_none())),
-        reference: new.reference.or(old.reference.filter(|_| keeps_git)),
-        repo: new.repo.or(old.repo.filter(|_| keeps_git)),
+        source: new.source.or(old.source),
+        reference: new.reference.or(old.reference),
+        repo: new.repo.or(old.repo),
         rocm: new.rocm.or(old.rocm),
         patches: [old.patches, new.patches].concat(),
         no_patches: [old.no_patches, new.no_patches].concat(),

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_with::DeserializeFromStr;
 
-use crate::model::text::made_of;
+use crate::model::text::{join, made_of};
 use crate::model::{GfxTarget, Invalid, Word};
 
 #[derive(DeserializeFromStr)]
@@ -50,22 +50,30 @@ pub enum Value {
 }
 
 impl Value {
-    pub fn render(&self, [off, on]: [&str; 2], separator: &str) -> String {
+    pub fn for_cmake(&self) -> String {
+        self.render("OFF", "ON", ";")
+    }
+
+    pub fn for_env(&self) -> String {
+        self.render("0", "1", ":")
+    }
+
+    fn render(&self, off: &str, on: &str, separator: &str) -> String {
         match self {
-            Self::Bool(value) => if *value { on } else { off }.to_owned(),
+            Self::Bool(false) => off.to_owned(),
+            Self::Bool(true) => on.to_owned(),
             Self::Integer(number) => number.to_string(),
             Self::Float(number) => format!("{number:?}"),
             Self::Text(text) => text.clone(),
-            Self::List(items) => items
-                .iter()
-                .map(|item| item.render([off, on], separator))
-                .collect::<Vec<_>>()
-                .join(separator),
+            Self::List(items) => {
+                let items = items.iter().map(|item| item.render(off, on, separator));
+                join(items, separator)
+            }
         }
     }
 }
 
-/// Checks a `-D` option, and spells booleans one way so that `true` and `"on"` give the same build.
+/// Validates a `-D` option, and spells booleans one way so that `true` and `"on"` give the same build.
 pub fn cmake_option(name: &str, value: &str) -> Result<(String, String), Invalid> {
     let name: Word = name.split(':').next().unwrap_or_default().parse()?;
     if value.contains(char::is_control) {
@@ -90,8 +98,9 @@ impl std::str::FromStr for VariableName {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let is_name = text.starts_with(|c: char| !c.is_ascii_digit()) && made_of(text, "_");
-        is_name
-            .then(|| Self(text.to_owned()))
-            .ok_or_else(|| Invalid::new(text, "a variable's name"))
+        if !is_name {
+            return Err(Invalid::new(text, "a variable's name"));
+        }
+        Ok(Self(text.to_owned()))
     }
 }

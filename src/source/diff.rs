@@ -12,127 +12,147 @@ pub fn is_diff(text: &str) -> bool {
         .any(|line| line.starts_with("+++ ") || line.starts_with("diff --git "))
 }
 
-pub fn apply(name: &str, text: &str, tree: &mut Tree) -> Result<Fit> {
-    let malformed = |reason: String| PatchError::Malformed {
-        name: name.to_owned(),
-        reason,
-    };
-    let text = without_signatures(text);
-    let is_git = text.lines().any(|line| line.starts_with("diff --git "));
-    let files = PatchSet::parse(
-        &text,
-        if is_git {
-            ParseOptions::gitdiff()
-        } else {
-            ParseOptions::unidiff()
-        },
-    );
-    let files = files
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(|error| malformed(error.to_string()))?;
-    if files.is_empty() || files.iter().any(|file| file.patch().is_binary()) {
-        return Err(malformed("it changes no file, or a binary one".into()).into());
-    }
-
-    let has = |sign, heading| {
-        text.lines()
-            .any(|line| line.starts_with(sign) && !line.starts_with(heading))
-    };
-    let (adds, removes) = (has('+', "+++ "), has('-', "--- "));
-    let mut patched = tree.clone();
-    let forwards = apply_files(files.iter(), &mut patched, false)?;
-    let backwards = apply_files(files.iter().rev(), &mut tree.clone(), true)?;
-    let applies = match (forwards, backwards) {
-        (Err(misfit), Err(_)) => return Ok(Err(misfit)),
-        // Lines can be added again and again. A change that fits both ways has a twin elsewhere in the file.
-        (Ok(forwards), Ok(backwards)) => !adds || removes && forwards < backwards,
-        (forwards, _) => forwards.is_ok(),
-    };
-    if applies {
-        *tree = patched;
-    }
-    Ok(Ok(if applies {
-        PatchStatus::Applied
-    } else {
-        PatchStatus::Present
-    }))
-}
-
 /// How many lines the hunks lie from where the patch says.
 type Drift = usize;
 
-fn apply_files<'a>(
-    files: impl Iterator<Item = &'a FilePatch<'a, str>>,
-    tree: &mut Tree,
-    backwards: bool,
-) -> Result<Result<Drift, Misfit>> {
-    files.map(|file| apply_file(file, tree, backwards)).sum()
+/// What came of applying a diff in one direction.
+enum Attempt {
+    Fits(Drift),
+    Fails(Misfit),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Forwards,
+    Backwards,
+}
+
+/// What a diff does to the lines of its files.
+enum Effect {
+    AddsNothing,
+    OnlyAdds,
+    Replaces,
+}
+
+impl Effect {
+    fn of(diff: &str) -> Self {
+        let has = |sign, heading| {
+            diff.lines()
+                .any(|line| line.starts_with(sign) && !line.starts_with(heading))
+        };
+        if !has('+', "+++ ") {
+            Self::AddsNothing
+        } else if has('-', "--- ") {
+            Self::Replaces
+        } else {
+            Self::OnlyAdds
+        }
+    }
+}
+
+/// Applies a diff unless the tree has its change already, which shows in that the diff can be undone.
+pub fn apply(name: &str, text: &str, tree: &mut Tree) -> Result<Fit> {
+    let text = without_signatures(text);
+    let files = parse(name, &text)?;
+
+    let mut patched = tree.clone();
+    let forwards = apply_files(files.iter(), &mut patched, Direction::Forwards)?;
+    let backwards = apply_files(files.iter().rev(), &mut tree.clone(), Direction::Backwards)?;
+
+    let status = match (forwards, backwards) {
+        // The tree has neither the old lines nor the new ones.
+        (Attempt::Fails(misfit), Attempt::Fails(_)) => return Ok(Err(misfit)),
+        // It has only the old lines.
+        (Attempt::Fits(_), Attempt::Fails(_)) => PatchStatus::Applied,
+        // It has only the new lines.
+        (Attempt::Fails(_), Attempt::Fits(_)) => PatchStatus::Present,
+        (Attempt::Fits(to_old), Attempt::Fits(to_new)) => match Effect::of(&text) {
+            // The lines to remove are still there. That they could be put back once more proves nothing.
+            Effect::AddsNothing => PatchStatus::Applied,
+            // The lines to add are there already. That they could be added once more proves nothing.
+            Effect::OnlyAdds => PatchStatus::Present,
+            // The changed code has a twin elsewhere in the file. The one nearer to the stated line is meant.
+            Effect::Replaces if to_old < to_new => PatchStatus::Applied,
+            Effect::Replaces => PatchStatus::Present,
+        },
+    };
+    if matches!(status, PatchStatus::Applied) {
+        *tree = patched;
+    }
+    Ok(Ok(status))
 }
 
 /// `git format-patch` ends each mail with `-- ` and its version, which reads like a removed line.
 fn without_signatures(text: &str) -> String {
     let signature = regex::Regex::new(r"(?m)^-- ?\n\d+\.\d+.*\n*").expect("the pattern is valid");
-    format!(
-        "{}\n",
-        signature.replace_all(text, "").trim_end_matches('\n')
-    )
+    let text = signature.replace_all(text, "");
+    format!("{}\n", text.trim_end_matches('\n'))
 }
 
-fn apply_file(
-    file: &FilePatch<'_, str>,
-    tree: &mut Tree,
-    backwards: bool,
-) -> Result<Result<Drift, Misfit>> {
-    // The first step of a path is `a/`, `b/` or the like, unless the tree has that folder.
-    let local = |path: &str| match path.split_once('/') {
-        Some((first, rest))
-            if !tree
-                .paths()
-                .any(|known| known.split('/').next() == Some(first)) =>
-        {
-            rest.to_owned()
-        }
-        _ => path.to_owned(),
+fn parse<'a>(name: &str, text: &'a str) -> Result<Vec<FilePatch<'a, str>>, PatchError> {
+    let malformed = |reason: String| PatchError::Malformed {
+        name: name.to_owned(),
+        reason,
     };
-    let (mut old, mut new) = match file.operation() {
-        FileOperation::Create(path) => (None, Some(local(path))),
-        FileOperation::Delete(path) => (Some(local(path)), None),
-        FileOperation::Modify { original, modified } => {
-            let path = [local(modified), local(original)]
-                .into_iter()
-                .find(|path| tree.has(path));
-            let path = path.unwrap_or_else(|| local(modified));
-            (Some(path.clone()), Some(path))
-        }
-        FileOperation::Rename { from, to } | FileOperation::Copy { from, to } => {
-            (Some(from.to_string()), Some(to.to_string()))
-        }
-    };
-    let Some(patch) = file.patch().as_text() else {
-        return Ok(Ok(0));
-    };
-    let patch = if backwards {
-        patch.reverse()
+    let is_git = text.lines().any(|line| line.starts_with("diff --git "));
+    let options = if is_git {
+        ParseOptions::gitdiff()
     } else {
-        patch.clone()
+        ParseOptions::unidiff()
     };
-    if backwards {
-        (old, new) = (new, old);
+    let mut files = Vec::new();
+    for file in PatchSet::parse(text, options) {
+        files.push(file.map_err(|error| malformed(error.to_string()))?);
     }
-    let name = old.clone().or(new.clone()).unwrap_or_default();
+    if files.is_empty() || files.iter().any(|file| file.patch().is_binary()) {
+        return Err(malformed("it changes no file, or a binary one".into()));
+    }
+    Ok(files)
+}
+
+fn apply_files<'a>(
+    files: impl Iterator<Item = &'a FilePatch<'a, str>>,
+    tree: &mut Tree,
+    direction: Direction,
+) -> Result<Attempt> {
+    let mut total = 0;
+    for file in files {
+        match apply_file(file, tree, direction)? {
+            Attempt::Fits(drift) => total += drift,
+            failed @ Attempt::Fails(_) => return Ok(failed),
+        }
+    }
+    Ok(Attempt::Fits(total))
+}
+
+fn apply_file(file: &FilePatch<'_, str>, tree: &mut Tree, direction: Direction) -> Result<Attempt> {
+    let Some(patch) = file.patch().as_text() else {
+        return Ok(Attempt::Fits(0));
+    };
+    let patch = match direction {
+        Direction::Forwards => patch.clone(),
+        Direction::Backwards => patch.reverse(),
+    };
+    let Paths { old, new } = Paths::of(file, tree, direction);
+    let name = old.as_deref().or(new.as_deref()).unwrap_or_default();
     let is_copy = file.operation().is_copy();
-    if old != new && new.as_ref().is_some_and(|new| tree.has(new)) && !(is_copy && backwards) {
-        return Ok(Err(Misfit {
-            file: name,
-            reason: "the file that it adds is there already".into(),
-            is_gone: false,
-        }));
+
+    // The original of a copy is rightly still there when the copy is undone.
+    let undoes_a_copy = is_copy && direction == Direction::Backwards;
+    let overwrites = old != new && new.as_ref().is_some_and(|new| tree.has(new));
+    if overwrites && !undoes_a_copy {
+        return Ok(Attempt::Fails(Misfit::clash(
+            name,
+            "the file that it adds is there already",
+        )));
     }
-    let Some(before) = old
-        .as_ref()
-        .map_or(Ok(Some(String::new())), |old| tree.text(old))?
-    else {
-        return Ok(Err(Misfit::gone(&name, "there is no such file")));
+
+    let before = match &old {
+        Some(old) => tree.text(old)?,
+        None => Some(String::new()),
+    };
+    let Some(before) = before else {
+        return Ok(Attempt::Fails(Misfit::gone(name, "there is no such file")));
     };
     // A patch's own line ends are gone by now, so a file that has CRLF keeps it by this detour.
     let line_end = if before.contains("\r\n") {
@@ -142,13 +162,82 @@ fn apply_file(
     };
     let before = before.replace(line_end, "\n");
     let Ok(after) = diffy::apply(&before, &patch) else {
-        return Ok(Err(Misfit::gone(&name, first_misfit(&before, &patch))));
+        return Ok(Attempt::Fails(Misfit::gone(
+            name,
+            first_misfit(&before, &patch),
+        )));
     };
-    if let Some(old) = old.filter(|old| !is_copy && Some(old) != new.as_ref()) {
-        tree.remove(&old);
+
+    if old != new
+        && !is_copy
+        && let Some(old) = &old
+    {
+        tree.remove(old);
     }
-    new.map_or(Ok(()), |new| tree.put(&new, after.replace('\n', line_end)))?;
-    Ok(Ok(drift(&before, &patch)))
+    if let Some(new) = &new {
+        tree.put(new, after.replace('\n', line_end))?;
+    }
+    Ok(Attempt::Fits(drift(&before, &patch)))
+}
+
+/// Where a file is before and after its change. A file that is created or deleted has only one of the two.
+struct Paths {
+    old: Option<String>,
+    new: Option<String>,
+}
+
+impl Paths {
+    fn of(file: &FilePatch<'_, str>, tree: &Tree, direction: Direction) -> Self {
+        let paths = match file.operation() {
+            FileOperation::Create(path) => Self {
+                old: None,
+                new: Some(in_tree(path, tree)),
+            },
+            FileOperation::Delete(path) => Self {
+                old: Some(in_tree(path, tree)),
+                new: None,
+            },
+            FileOperation::Modify { original, modified } => {
+                let original = in_tree(original, tree);
+                let modified = in_tree(modified, tree);
+                let path = if tree.has(&original) && !tree.has(&modified) {
+                    original
+                } else {
+                    modified
+                };
+                Self {
+                    old: Some(path.clone()),
+                    new: Some(path),
+                }
+            }
+            FileOperation::Rename { from, to } | FileOperation::Copy { from, to } => Self {
+                old: Some(from.to_string()),
+                new: Some(to.to_string()),
+            },
+        };
+        match direction {
+            Direction::Forwards => paths,
+            Direction::Backwards => Self {
+                old: paths.new,
+                new: paths.old,
+            },
+        }
+    }
+}
+
+/// Drops the first step of a path, which is `a/`, `b/` or the like, unless the tree has that folder.
+fn in_tree(path: &str, tree: &Tree) -> String {
+    let Some((first, rest)) = path.split_once('/') else {
+        return path.to_owned();
+    };
+    let has_folder = tree
+        .paths()
+        .any(|known| known.split('/').next() == Some(first));
+    if has_folder {
+        path.to_owned()
+    } else {
+        rest.to_owned()
+    }
 }
 
 /// Each hunk's line number, and the lines that it expects there.
@@ -166,21 +255,20 @@ fn expectations<'a>(
 
 fn drift(text: &str, patch: &diffy::Patch<'_, str>) -> Drift {
     let lines: Vec<_> = text.split_inclusive('\n').collect();
-    let nearest = |(start, expected): (usize, Vec<&str>)| {
+    let mut total = 0;
+    for (start, expected) in expectations(patch) {
         let places = (0..lines.len()).filter(|at| lines[*at..].starts_with(&expected));
-        places.map(|at| start.abs_diff(at + 1)).min()
-    };
-    expectations(patch).filter_map(nearest).sum()
+        let nearest = places.map(|at| start.abs_diff(at + 1)).min();
+        total += nearest.unwrap_or(0);
+    }
+    total
 }
 
+/// Names the first hunk that fits nowhere, and the line of it that is most likely at fault.
 fn first_misfit(text: &str, patch: &diffy::Patch<'_, str>) -> String {
-    let (start, lines) = expectations(patch)
-        .find(|(_, lines)| !text.contains(&lines.concat()))
-        .unwrap_or_default();
-    let anchor = lines
-        .iter()
-        .find(|line| !text.contains(**line))
-        .or(lines.first())
-        .map_or("", |line| line.trim());
+    let hunk = expectations(patch).find(|(_, lines)| !text.contains(&lines.concat()));
+    let (start, lines) = hunk.unwrap_or_default();
+    let absent = lines.iter().find(|line| !text.contains(**line));
+    let anchor = absent.or(lines.first()).map_or("", |line| line.trim());
     format!("the hunk for line {start} expects `{anchor}`")
 }

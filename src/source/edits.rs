@@ -43,10 +43,10 @@ impl Edits {
     pub fn apply(&self, tree: &mut Tree) -> Result<Fit> {
         let mut status = PatchStatus::Present;
         for edit in &self.edit {
-            let text = tree
-                .text(&edit.file)?
-                .ok_or_else(|| Misfit::gone(&edit.file, "there is no such file"));
-            match text.and_then(|text| edit.apply(text)) {
+            let Some(text) = tree.text(&edit.file)? else {
+                return Ok(Err(Misfit::gone(&edit.file, "there is no such file")));
+            };
+            match edit.apply(text) {
                 Ok(Some(edited)) => {
                     tree.put(&edit.file, edited)?;
                     status = PatchStatus::Applied;
@@ -76,62 +76,75 @@ impl Edit {
         if code.contains(&self.put) && (places.is_empty() || self.put.contains(&self.find)) {
             return Ok(None);
         }
-        let place = match (&places[..], &self.occurrence) {
-            ([], _) => {
-                return Err(Misfit::gone(
-                    &self.file,
-                    format!("`{}` is not there", self.find),
-                ));
-            }
-            ([place], _)
-            | ([place, ..], Some(Occurrence::First))
-            | ([.., place], Some(Occurrence::Last)) => *place,
-            (several, None) => {
-                let reason = format!(
-                    "`{}` is there {} times; set `function` or `occurrence`",
-                    self.find,
-                    several.len()
-                );
-                return Err(Misfit {
-                    file: self.file.clone(),
-                    reason,
-                    is_gone: false,
-                });
-            }
-        };
+        let place = self.choose(&places)?;
         text.replace_range(place..place + self.find.len(), &self.put);
         Ok(Some(text))
+    }
+
+    /// Picks the one that is meant among the places where the anchor stands.
+    fn choose(&self, places: &[usize]) -> Result<usize, Misfit> {
+        let anchor = &self.find;
+        match (places, &self.occurrence) {
+            ([], _) => Err(Misfit::gone(&self.file, format!("`{anchor}` is not there"))),
+            ([only], _) => Ok(*only),
+            ([first, ..], Some(Occurrence::First)) => Ok(*first),
+            ([.., last], Some(Occurrence::Last)) => Ok(*last),
+            (several, None) => {
+                let count = several.len();
+                let reason =
+                    format!("`{anchor}` is there {count} times; set `function` or `occurrence`");
+                Err(Misfit::clash(&self.file, reason))
+            }
+        }
     }
 }
 
 /// The braces of a C or C++ function's definition.
 fn body(text: &str, name: &str) -> Option<Range<usize>> {
     let code = blank_out(text);
-    memchr::memmem::find_iter(&code, name).find_map(|start| {
-        let is_whole_name = code[..start]
-            .last()
-            .is_none_or(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_');
-        let skip = |from: usize, also: &dyn Fn(&u8) -> bool| {
-            from + code[from..]
-                .iter()
-                .take_while(|byte| byte.is_ascii_whitespace() || also(byte))
-                .count()
-        };
-        let parameters = closing(&code, skip(start + name.len(), &|_| false), *b"()")
-            .filter(|_| is_whole_name)?;
-        // Qualifiers such as `const` may follow. After a call or a declaration, punctuation does.
-        let open = skip(parameters + 1, &u8::is_ascii_alphabetic);
-        Some(open..closing(&code, open, *b"{}")?)
-    })
+    memchr::memmem::find_iter(&code, name)
+        .find_map(|start| body_after(&code, start..start + name.len()))
 }
 
+/// The braces that follow one mention of a name, if that mention defines a function.
+fn body_after(code: &[u8], name: Range<usize>) -> Option<Range<usize>> {
+    let before = code[..name.start].last();
+    if before.is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_') {
+        return None;
+    }
+    let parameters = skip(code, name.end, u8::is_ascii_whitespace);
+    let after_parameters = closing(code, parameters, *b"()")? + 1;
+    // Qualifiers such as `const` may follow. After a call or a declaration, punctuation does.
+    let open = skip(code, after_parameters, |byte| {
+        byte.is_ascii_whitespace() || byte.is_ascii_alphabetic()
+    });
+    Some(open..closing(code, open, *b"{}")?)
+}
+
+fn skip(code: &[u8], from: usize, is_skipped: impl Fn(&u8) -> bool) -> usize {
+    from + code[from..]
+        .iter()
+        .take_while(|byte| is_skipped(byte))
+        .count()
+}
+
+/// Where the bracket closes that opens at `start`, if one does.
 fn closing(code: &[u8], start: usize, [open, close]: [u8; 2]) -> Option<usize> {
+    if code.get(start) != Some(&open) {
+        return None;
+    }
     let mut depth = 0;
-    (*code.get(start)? == open).then_some(())?;
-    (start..code.len()).find(|&index| {
-        depth += i32::from(code[index] == open) - i32::from(code[index] == close);
-        depth == 0
-    })
+    for (index, &byte) in code.iter().enumerate().skip(start) {
+        if byte == open {
+            depth += 1;
+        } else if byte == close {
+            depth -= 1;
+        }
+        if depth == 0 {
+            return Some(index);
+        }
+    }
+    None
 }
 
 /// The text with spaces in place of comments and literals, which may hold any bracket.
@@ -139,9 +152,9 @@ fn blank_out(text: &str) -> Vec<u8> {
     let pattern = r#"(?s-u)//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'"#;
     let noise = regex::bytes::Regex::new(pattern).expect("the pattern is valid");
     let mut code = text.as_bytes().to_vec();
-    noise
-        .find_iter(text.as_bytes())
-        .for_each(|found| code[found.range()].fill(b' '));
+    for found in noise.find_iter(text.as_bytes()) {
+        code[found.range()].fill(b' ');
+    }
     code
 }
 

@@ -38,45 +38,35 @@ impl Git {
     }
 
     pub fn run(&self, arguments: &[&str]) -> Result<String> {
-        Ok(
-            String::from_utf8_lossy(&self.output(&mut self.command(arguments), &[])?)
-                .trim_end()
-                .to_owned(),
-        )
+        let output = self.output(&mut self.command(arguments), &[])?;
+        Ok(String::from_utf8_lossy(&output).trim_end().to_owned())
     }
 
-    /// For a command that reads all its input before it prints much.
-    pub fn output(&self, command: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
+    /// Runs a command, which must read all that it is given before it prints much.
+    pub fn output(&self, command: &mut Command, given: &[u8]) -> Result<Vec<u8>> {
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()?;
-        // If git stops reading, its own message says why.
-        let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input));
+        if let Some(mut stdin) = child.stdin.take() {
+            // If git stops reading, its own message says why.
+            let _ = stdin.write_all(given);
+        }
         let output = child.wait_with_output()?;
         if output.status.success() {
             return Ok(output.stdout);
         }
-        let name = command
-            .get_args()
-            .next()
-            .unwrap_or_default()
-            .to_string_lossy();
-        Err(self
-            .failure(&name, &String::from_utf8_lossy(&output.stderr))
-            .into())
+        let name = command.get_args().next().unwrap_or_default();
+        let reason = String::from_utf8_lossy(&output.stderr);
+        Err(self.failure(&name.to_string_lossy(), &reason).into())
     }
 
     pub fn failure(&self, command: &str, reason: &str) -> SourceError {
-        let (reason, mirror) = (
-            redact(reason.trim()).into_owned(),
-            self.dir.display().to_string(),
-        );
         SourceError::Git {
             command: command.to_owned(),
-            reason,
-            mirror,
+            reason: redact(reason.trim()).into_owned(),
+            folder: self.dir.display().to_string(),
         }
     }
 }

@@ -2,10 +2,12 @@
 
 mod diff;
 mod edits;
+mod fetch;
 mod git;
 mod options;
 pub mod page;
 mod patch;
+mod reference;
 mod repository;
 pub mod rocwmma;
 mod snapshot;
@@ -49,11 +51,11 @@ pub enum SourceError {
     NotLlama(String),
 
     #[error("git {command} failed: {reason}")]
-    #[diagnostic(help("if the store's mirror is damaged, remove {mirror}; it is fetched again"))]
+    #[diagnostic(help("if the store's mirror is damaged, remove {folder}; it is fetched again"))]
     Git {
         command: String,
         reason: String,
-        mirror: String,
+        folder: String,
     },
 
     #[error("the source holds the path `{0}`, which cannot be written safely")]
@@ -83,7 +85,7 @@ impl Problem for SourceError {
 pub struct Source {
     pub tree: Tree,
     pub options: Options,
-    /// Each with its text.
+    /// Each of these holds its text, even if it came from a URL.
     pub patches: Vec<Patch>,
     pub outcomes: Vec<PatchOutcome>,
 }
@@ -91,7 +93,8 @@ pub struct Source {
 impl Source {
     pub fn prepare(cx: &Context, recipe: &Recipe, pin: &SourcePin) -> Result<Self> {
         let mut tree = Tree::of(cx, pin)?;
-        let (mut patches, mut outcomes) = (Vec::new(), Vec::new());
+        let mut patches = Vec::new();
+        let mut outcomes = Vec::new();
         for patch in &recipe.patches {
             let text = patch::text(cx, patch)?;
             outcomes.push(patch::apply(cx, patch, &text, &mut tree, &recipe.targets)?);

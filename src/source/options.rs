@@ -75,7 +75,9 @@ impl Options {
     fn note_retired(&mut self, arguments: &[String]) {
         match arguments {
             [severity, ..] if severity == "FATAL_ERROR" => {}
-            [_, option] => self.ignored.extend([option.clone()]),
+            [_, option] => {
+                self.ignored.insert(option.clone());
+            }
             [_, options @ ..] => self.read.extend(options.iter().cloned()),
             [] => {}
         }
@@ -88,13 +90,22 @@ fn is_name(c: char) -> bool {
 
 /// Each `command(arguments)` of a script, without comments.
 fn commands(script: &str) -> Vec<(String, String)> {
-    let (mut commands, mut name, mut arguments) = (Vec::new(), String::new(), String::new());
-    let (mut depth, mut quoted) = (0u32, false);
+    let mut commands = Vec::new();
+    let mut name = String::new();
+    let mut arguments = String::new();
+    let mut depth = 0u32;
+    let mut quoted = false;
     let mut chars = script.chars();
     while let Some(c) = chars.next() {
         match c {
-            '\\' => drop(chars.next()),
-            '#' if !quoted => arguments.extend(chars.find(|c| *c == '\n')),
+            '\\' => {
+                chars.next();
+            }
+            '#' if !quoted => {
+                // A comment ends with its line, and separates the words around it.
+                let line_end = chars.find(|c| *c == '\n');
+                arguments.extend(line_end);
+            }
             '"' => quoted = !quoted,
             '(' if !quoted => depth += 1,
             ')' if !quoted && depth > 1 => depth -= 1,
@@ -102,8 +113,9 @@ fn commands(script: &str) -> Vec<(String, String)> {
                 depth = 0;
                 commands.push((std::mem::take(&mut name), std::mem::take(&mut arguments)));
             }
-            _ if depth == 0 => name.extend(Some(c).filter(|c| is_name(*c))),
-            _ => arguments.push(c),
+            _ if depth > 0 => arguments.push(c),
+            _ if is_name(c) => name.push(c),
+            _ => {}
         }
         if "()\"".contains(c) {
             arguments.push(' ');

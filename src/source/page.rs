@@ -6,9 +6,8 @@
 use std::path::PathBuf;
 
 use super::Tree;
-use crate::context::Context;
-use crate::context::KeptDownload;
-use crate::error::{Blame, Problem, Result};
+use crate::context::{Context, KeptDownload};
+use crate::error::{Blame, Error, Problem, Result};
 use crate::fetch::unpack;
 use crate::host::entries;
 use crate::model::{FilePin, Location, PagePin, Sha256, Step};
@@ -16,6 +15,8 @@ use crate::store::Scratch;
 
 const BUCKET: &str = "https://huggingface.co/buckets/ggml-org/llama-ui/resolve";
 const RELEASES: &str = "https://github.com/ggml-org/llama.cpp/releases/download";
+/// The page unpacks to about this many times its size.
+const GROWTH: u64 = 5;
 pub const SCRIPT: &str = "scripts/ui-assets.cmake";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -57,12 +58,15 @@ fn destination(tree: &Tree) -> Result<String> {
     Ok(caller + "/dist")
 }
 
+fn in_bucket(bucket: &Location, tag: u64) -> Location {
+    bucket.join(&format!("b{tag}/dist.tar.gz"))
+}
+
 fn addresses(cx: &Context, tag: u64) -> Vec<Location> {
-    let in_bucket = |base: &Location| base.join(&format!("b{tag}/dist.tar.gz"));
     match &cx.config.mirrors.ui {
-        Some(mirror) => vec![in_bucket(mirror)],
+        Some(mirror) => vec![in_bucket(mirror, tag)],
         None => vec![
-            in_bucket(&Location::fixed(BUCKET)),
+            in_bucket(&Location::fixed(BUCKET), tag),
             Location::fixed(RELEASES).join(&format!("b{tag}/llama-b{tag}-ui.tar.gz")),
         ],
     }
@@ -70,73 +74,80 @@ fn addresses(cx: &Context, tag: u64) -> Vec<Location> {
 
 /// A page that cannot be had costs a warning, not the build.
 pub fn pin(cx: &Context, tag: u64) -> PagePin {
-    let file = addresses(cx, tag).iter().find_map(|url| {
-        download(cx, url).unwrap_or_else(|error| {
-            cx.progress
-                .warn(format!("the web page could not be had: {error}"));
-            None
-        })
-    });
-    PagePin { tag, file }
+    for url in addresses(cx, tag) {
+        match download(cx, &url) {
+            Ok(Some(file)) => {
+                return PagePin {
+                    tag,
+                    file: Some(file),
+                };
+            }
+            Ok(None) => {}
+            Err(error) => cx
+                .progress
+                .warn(format!("the web page could not be had: {error}")),
+        }
+    }
+    PagePin { tag, file: None }
 }
 
 fn download(cx: &Context, url: &Location) -> Result<Option<FilePin>> {
     if cx.http.probe(url)?.is_none() {
         return Ok(None);
     }
-    let beside = url
-        .reveal()
-        .replacen(".tar.gz", ".tar.gz.sha256", 1)
-        .parse()?;
-    let published = cx
-        .http
-        .text(&beside, 4096)?
-        .and_then(|text| text.split_whitespace().next()?.parse().ok());
-    Ok(Some(open(cx, url, published)?.0))
+    let (file, _) = open(cx, url, published_hash(cx, url)?)?;
+    Ok(Some(file))
+}
+
+fn published_hash(cx: &Context, url: &Location) -> Result<Option<Sha256>> {
+    let beside = url.reveal().replacen(".tar.gz", ".tar.gz.sha256", 1);
+    let text = cx.http.text(&beside.parse()?, 4096)?.unwrap_or_default();
+    let hash = text.split_whitespace().next();
+    Ok(hash.and_then(|hash| hash.parse().ok()))
+}
+
+/// A page on the disk, for as long as this lives.
+struct Unpacked {
+    folder: PathBuf,
+    _scratch: Scratch,
 }
 
 /// Unpacks the archive, and finds the page in it: GitHub's has a folder around it.
-fn open(
-    cx: &Context,
-    url: &Location,
-    sha256: Option<Sha256>,
-) -> Result<(FilePin, (Scratch, PathBuf))> {
-    KeptDownload::reserve(cx, url, sha256)?.read(5, &mut |packed| {
-        let folder = cx.store.scratch()?;
-        unpack(
-            packed,
-            folder.path(),
-            None,
-            &cx.progress.start(Step::Unpack, "the web page"),
-        )?;
-        let mut places = [folder.path().to_owned()]
-            .into_iter()
-            .chain(entries(folder.path()));
-        let page = places
-            .find(|place| place.join("index.html").is_file())
-            .ok_or_else(|| NoPage(url.clone()))?;
-        Ok((folder, page))
+fn open(cx: &Context, url: &Location, sha256: Option<Sha256>) -> Result<(FilePin, Unpacked)> {
+    KeptDownload::reserve(cx, url, sha256)?.read(GROWTH, &mut |packed| {
+        let scratch = cx.store.scratch()?;
+        let root = scratch.path();
+        let step = cx.progress.start(Step::Unpack, "the web page");
+        unpack(packed, root, None, &step)?;
+        let mut places = std::iter::once(root.to_owned()).chain(entries(root));
+        let Some(folder) = places.find(|place| place.join("index.html").is_file()) else {
+            return Err(Error::from(NoPage(url.clone())).into());
+        };
+        Ok(Unpacked {
+            folder,
+            _scratch: scratch,
+        })
     })
 }
 
+/// A mirror stands in for the host that the page was pinned from.
 fn address(cx: &Context, tag: u64, file: &FilePin) -> Location {
-    cx.config
-        .mirrors
-        .ui
-        .as_ref()
-        .and_then(|_| addresses(cx, tag).pop())
-        .unwrap_or_else(|| file.url.clone())
+    match &cx.config.mirrors.ui {
+        Some(mirror) => in_bucket(mirror, tag),
+        None => file.url.clone(),
+    }
 }
 
 /// Makes sure that the store holds the pinned page.
 pub fn keep(cx: &Context, pin: &PagePin) -> Result<()> {
-    pin.file.iter().try_for_each(|file| {
-        KeptDownload::keep(cx, &address(cx, pin.tag, file), file.sha256).map(drop)
-    })
+    if let Some(file) = &pin.file {
+        KeptDownload::keep(cx, &address(cx, pin.tag, file), file.sha256)?;
+    }
+    Ok(())
 }
 
 pub fn add_to(cx: &Context, pin: &PagePin, tree: &mut Tree) -> Result<()> {
     let Some(file) = &pin.file else { return Ok(()) };
-    let (_, (_unpacked, page)) = open(cx, &address(cx, pin.tag, file), Some(file.sha256))?;
-    tree.put_folder(&destination(tree)?, &page)
+    let (_, page) = open(cx, &address(cx, pin.tag, file), Some(file.sha256))?;
+    tree.put_folder(&destination(tree)?, &page.folder)
 }

@@ -2,8 +2,7 @@
 
 use super::edits::Edits;
 use super::{Tree, diff};
-use crate::context::Context;
-use crate::context::KeptDownload;
+use crate::context::{Context, KeptDownload};
 use crate::document::{Document, read_text};
 use crate::error::{Blame, Problem, Result};
 use crate::model::{GfxTarget, Patch, PatchBody, PatchOutcome, PatchStatus, text};
@@ -46,6 +45,16 @@ pub struct Misfit {
 }
 
 impl Misfit {
+    /// The code is there, but the patch cannot be applied to it as it stands.
+    pub fn clash(file: &str, reason: impl Into<String>) -> Self {
+        Self {
+            file: file.to_owned(),
+            reason: reason.into(),
+            is_gone: false,
+        }
+    }
+
+    /// The code that the patch was meant for is not there.
     pub fn gone(file: &str, reason: impl Into<String>) -> Self {
         Self {
             file: file.to_owned(),
@@ -74,19 +83,13 @@ pub fn apply(
     tree: &mut Tree,
     targets: &[GfxTarget],
 ) -> Result<PatchOutcome> {
-    let (name, mut optional, mut patched) = (patch.name.clone(), patch.optional, tree.clone());
-    let fit = if text.lines().any(|line| line.trim().starts_with("[[edit]]"))
-        && !diff::is_diff(text)
-    {
+    let name = patch.name.clone();
+    let mut optional = patch.optional;
+    let mut patched = tree.clone();
+    let fit = if is_edits(text) {
         let edits: Edits = Document::new(&name, text).parse()?;
         optional |= edits.optional;
-        if !edits.acts_on.is_empty() && !targets.iter().any(|target| edits.acts_on.contains(target))
-        {
-            let (ours, theirs) = (text::join(targets, ", "), text::join(&edits.acts_on, ", "));
-            cx.progress.warn(format!(
-                "patch {name} changes nothing on {ours}: its code runs only on {theirs}"
-            ));
-        }
+        warn_if_idle(cx, &name, &edits.acts_on, targets);
         edits.apply(&mut patched)?
     } else {
         diff::apply(&name, text, &mut patched)?
@@ -100,4 +103,20 @@ pub fn apply(
         Err(misfit) => return Err(PatchError::Misfit { name, misfit }.into()),
     };
     Ok(PatchOutcome { name, status })
+}
+
+fn is_edits(text: &str) -> bool {
+    let has_edit = text.lines().any(|line| line.trim().starts_with("[[edit]]"));
+    has_edit && !diff::is_diff(text)
+}
+
+fn warn_if_idle(cx: &Context, name: &str, acts_on: &[GfxTarget], targets: &[GfxTarget]) {
+    if acts_on.is_empty() || targets.iter().any(|target| acts_on.contains(target)) {
+        return;
+    }
+    let ours = text::join(targets, ", ");
+    let theirs = text::join(acts_on, ", ");
+    cx.progress.warn(format!(
+        "patch {name} changes nothing on {ours}: its code runs only on {theirs}"
+    ));
 }

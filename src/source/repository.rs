@@ -1,14 +1,11 @@
 //! One bare git repository per source, shared by every recipe.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
-
 use super::SourceError;
 use super::git::Git;
+use super::reference::{DESCRIBE, Wanted, nightly_number};
 use crate::context::Context;
 use crate::error::Result;
-use crate::fetch::FetchError;
-use crate::model::{GitId, GitRef, Location, SourcePin, SourceRequest, Step, redact, text};
+use crate::model::{GitId, GitRef, Location, SourcePin, SourceRequest, text};
 use crate::store::Reservation;
 
 const BRANCHES_AND_TAGS: [&str; 2] = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
@@ -16,14 +13,20 @@ const BRANCHES_AND_TAGS: [&str; 2] = ["+refs/heads/*:refs/heads/*", "+refs/tags/
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fetch {
     Always,
-    /// For a ref that is known not to move.
+    /// This suits a ref that is known not to move.
     IfMissing,
 }
 
 pub struct Repository<'a> {
-    cx: &'a Context,
-    repo: Location,
+    pub(super) cx: &'a Context,
+    pub(super) repo: Location,
     pub(super) git: Git,
+}
+
+/// A commit, and the name that it was found by.
+struct Found {
+    name: String,
+    commit: GitId,
 }
 
 impl<'a> Repository<'a> {
@@ -31,11 +34,11 @@ impl<'a> Repository<'a> {
         let git = Git::new(&cx.host, &cx.store.repository_path(repo))?;
         if !cx.store.lease(&git.dir) {
             let empty = cx.store.scratch()?;
-            Git {
+            let new = Git {
                 dir: empty.path().to_owned(),
                 ..git.clone()
-            }
-            .run(&["init", "--quiet", "--bare", "--template="])?;
+            };
+            new.run(&["init", "--quiet", "--bare", "--template="])?;
             cx.store.publish(empty, &git.dir)?;
         }
         Ok(Self {
@@ -46,47 +49,19 @@ impl<'a> Repository<'a> {
     }
 
     pub fn pin(&self, reference: &GitRef, fetch: Fetch) -> Result<SourcePin> {
-        let is_fixed =
-            fetch == Fetch::IfMissing || reference.parse::<GitId>().is_ok() || self.cx.http.offline;
-        let mut found = if is_fixed {
-            self.lookup(reference)?
-        } else {
-            None
-        };
-        if found.is_none() {
-            self.fetch(&BRANCHES_AND_TAGS)?;
-            // The server is known to answer by now, so a failure here means that it has no such ref.
-            let has_ref = private_refspec(reference).is_none_or(|refspec| {
-                self.commit(reference).is_some() && reference.parse::<GitId>().is_ok()
-                    || self.fetch(&[&refspec]).is_ok()
-            });
-            found = self.lookup(reference)?.filter(|_| has_ref);
-        }
-        let (name, commit) = found.ok_or_else(|| self.no_such(reference))?;
+        let Found { name, commit } = self.find(reference, fetch)?;
         self.keep(&commit)?;
-        let nearest = self.git.run(&[
-            "describe",
-            "--tags",
-            "--abbrev=0",
-            "--match",
-            "b[0-9]*",
-            &commit,
-        ]);
+        let tree = self
+            .git
+            .run(&["rev-parse", &format!("{commit}^{{tree}}")])?;
+        let count = self.git.run(&["rev-list", "--count", &commit])?;
+        let nearest = self.git.run(&[&DESCRIBE[..], &[&commit]].concat());
         Ok(SourcePin {
             resolved: self.cx.host.today,
             reference: name,
-            tree: self
-                .git
-                .run(&["rev-parse", &format!("{commit}^{{tree}}")])?
-                .parse()?,
-            build_number: self
-                .git
-                .run(&["rev-list", "--count", &commit])?
-                .parse()
-                .unwrap_or(0),
-            nearest_tag: nearest
-                .ok()
-                .and_then(|tag| tag.strip_prefix('b')?.parse().ok()),
+            tree: tree.parse()?,
+            build_number: count.parse().unwrap_or(0),
+            nearest_tag: nearest.ok().and_then(|tag| nightly_number(&tag)),
             commit,
             asked: SourceRequest::Git {
                 repo: self.repo.clone(),
@@ -95,35 +70,58 @@ impl<'a> Repository<'a> {
         })
     }
 
+    /// Finds the commit that a ref names, and asks the server first unless what is here will do.
+    fn find(&self, reference: &GitRef, fetch: Fetch) -> Result<Found> {
+        let wanted = Wanted::parse(reference);
+        let cannot_move = fetch == Fetch::IfMissing || matches!(wanted, Wanted::Commit(_));
+        if (cannot_move || self.cx.http.offline)
+            && let Some(found) = self.lookup(reference, wanted)?
+        {
+            return Ok(found);
+        }
+
+        self.fetch(&BRANCHES_AND_TAGS)?;
+        let still_to_fetch = match wanted {
+            // Most commits come with a branch or a tag.
+            Wanted::Commit(id) if self.commit(id).is_some() => None,
+            _ => wanted.refspec(),
+        };
+        if let Some(refspec) = still_to_fetch {
+            // The server is known to answer by now, so a failure here means that it has no such ref.
+            self.fetch(&[&refspec])
+                .map_err(|_| self.no_such(reference, wanted))?;
+        }
+        let found = self.lookup(reference, wanted)?;
+        Ok(found.ok_or_else(|| self.no_such(reference, wanted))?)
+    }
+
     /// Makes sure that a pinned tree is here, as in a new store it is not.
     pub fn require(&self, pin: &SourcePin) -> Result<()> {
-        let is_here = || {
-            self.git
-                .run(&["cat-file", "-e", &format!("refs/pins/{}", pin.commit)])
-                .is_ok()
-        };
         let SourceRequest::Git { reference, .. } = &pin.asked else {
             return Ok(());
         };
-        if is_here() {
+        if self.is_kept(&pin.commit) {
             return Ok(());
         }
         if self.commit(&pin.commit).is_none() {
             self.fetch(&BRANCHES_AND_TAGS)?;
         }
-        for refspec in private_refspec(reference)
-            .into_iter()
-            .chain([pin.commit.to_string()])
-        {
+        let by_ref = Wanted::parse(reference).refspec();
+        let by_id = pin.commit.to_string();
+        for refspec in by_ref.into_iter().chain([by_id]) {
             if self.commit(&pin.commit).is_none() {
+                // A server may refuse either way of asking. All that counts is whether the commit arrives.
                 let _ = self.fetch(&[&refspec]);
             }
         }
-        let vanished = || SourceError::Vanished {
-            repo: self.repo.clone(),
-            commit: pin.commit.to_string(),
+        let Some(commit) = self.commit(&pin.commit) else {
+            return Err(SourceError::Vanished {
+                repo: self.repo.clone(),
+                commit: pin.commit.to_string(),
+            }
+            .into());
         };
-        self.keep(&self.commit(&pin.commit).ok_or_else(vanished)?)
+        self.keep(&commit)
     }
 
     /// The commits after `good` up to `bad` along the main line, oldest first.
@@ -140,207 +138,92 @@ impl<'a> Repository<'a> {
     }
 
     pub fn subject(&self, commit: &GitId) -> Result<String> {
-        Ok(self
-            .git
-            .run(&["log", "-1", "--format=%s", commit])?
-            .replace(char::is_control, " "))
+        let subject = self.git.run(&["log", "-1", "--format=%s", commit])?;
+        Ok(subject.replace(char::is_control, " "))
     }
 
     /// A pull request's commits and a rewritten branch's disappear upstream. A ref of our own keeps them.
     pub(super) fn keep(&self, object: &GitId) -> Result<()> {
-        let _reservation = self.lock()?;
+        let _reservation = self.reserve()?;
         self.git
-            .run(&["update-ref", &format!("refs/pins/{object}"), object])
-            .map(drop)
+            .run(&["update-ref", &format!("refs/pins/{object}"), object])?;
+        Ok(())
     }
 
-    fn lookup(&self, reference: &GitRef) -> Result<Option<(String, GitId)>> {
-        let name = match &**reference {
-            "release" => self.newest_tag('v', 3)?,
-            "nightly" => self.newest_tag('b', 1)?,
-            name => Some(name.to_owned()),
+    fn is_kept(&self, object: &GitId) -> bool {
+        let own_ref = format!("refs/pins/{object}");
+        self.git.run(&["cat-file", "-e", &own_ref]).is_ok()
+    }
+
+    /// Looks among what has been fetched so far.
+    fn lookup(&self, reference: &GitRef, wanted: Wanted<'_>) -> Result<Option<Found>> {
+        let Wanted::Newest(series) = wanted else {
+            return Ok(self.named(reference));
         };
-        Ok(name.and_then(|name| {
-            let is_hex = name.len() >= 7 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-            let places = ["tags", "heads", "asked"].map(|kind| format!("refs/{kind}/{name}"));
-            let commit = places
-                .iter()
-                .chain(is_hex.then_some(&name))
-                .find_map(|place| self.commit(place))?;
-            Some((name, commit))
-        }))
+        let tags = self.names(&["refs/tags"])?;
+        Ok(series.newest(tags.lines()).and_then(|tag| self.named(tag)))
+    }
+
+    fn named(&self, name: &str) -> Option<Found> {
+        let mut places = vec![
+            format!("refs/tags/{name}"),
+            format!("refs/heads/{name}"),
+            format!("refs/asked/{name}"),
+        ];
+        let may_be_an_id = name.len() >= 7 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+        if may_be_an_id {
+            places.push(name.to_owned());
+        }
+        let commit = places.iter().find_map(|place| self.commit(place))?;
+        Some(Found {
+            name: name.to_owned(),
+            commit,
+        })
     }
 
     fn commit(&self, revision: &str) -> Option<GitId> {
-        self.git
-            .run(&[
-                "rev-parse",
-                "--quiet",
-                "--verify",
-                &format!("{revision}^{{commit}}"),
-            ])
-            .ok()?
-            .parse()
-            .ok()
+        let commit = format!("{revision}^{{commit}}");
+        let id = self.git.run(&["rev-parse", "--quiet", "--verify", &commit]);
+        id.ok()?.parse().ok()
     }
 
     fn names(&self, patterns: &[&str]) -> Result<String> {
-        self.git
-            .run(&[&["for-each-ref", "--format=%(refname:strip=2)"], patterns].concat())
+        let list = ["for-each-ref", "--format=%(refname:strip=2)"];
+        self.git.run(&[&list, patterns].concat())
     }
 
-    fn newest_tag(&self, letter: char, parts: usize) -> Result<Option<String>> {
-        let numbers = |tag: &str| {
-            tag.strip_prefix(letter)?
-                .split('.')
-                .map(|n| n.parse().ok())
-                .collect::<Option<Vec<u64>>>()
-        };
-        let tags = self.names(&["refs/tags"])?;
-        let numbered = tags
-            .lines()
-            .filter_map(|tag| Some((numbers(tag).filter(|all| all.len() == parts)?, tag)));
-        Ok(numbered.max().map(|(_, tag)| tag.to_owned()))
-    }
-
-    fn no_such(&self, reference: &GitRef) -> SourceError {
+    fn no_such(&self, reference: &GitRef, wanted: Wanted<'_>) -> SourceError {
         let general =
             "name one of its tags, branches or commits with `ref` under [source], or with --ref";
+        if let Wanted::Newest(series) = wanted {
+            return SourceError::NoSuchRef {
+                repo: self.repo.clone(),
+                reference: format!("{reference}: no tag like {}", series.example()),
+                hint: general.to_owned(),
+            };
+        }
         let names = self.names(&["refs/tags", "refs/heads"]).unwrap_or_default();
-        let (reference, hint) = match &**reference {
-            "release" => ("release: no tag like v1.2.3".to_owned(), general.to_owned()),
-            "nightly" => ("nightly: no tag like b1234".to_owned(), general.to_owned()),
-            name => (
-                name.to_owned(),
-                text::suggest(name, names.lines().chain(["release", "nightly"]), general),
-            ),
-        };
+        let known = names.lines().chain(["release", "nightly"]);
         SourceError::NoSuchRef {
             repo: self.repo.clone(),
-            reference,
-            hint,
+            reference: reference.to_string(),
+            hint: text::suggest(reference, known, general),
         }
     }
 
-    fn lock(&self) -> Result<Reservation> {
-        let reservation = self.cx.store.reserve(
-            &self.git.dir,
-            &format!("fetching {}", self.repo),
-            &*self.cx.progress,
-        )?;
-        // No other git writes here now, so any lock file is that of one which was killed.
+    /// Waits until no other run writes to this repository.
+    pub(super) fn reserve(&self) -> Result<Reservation> {
+        let Context {
+            store, progress, ..
+        } = self.cx;
+        let activity = format!("fetching {}", self.repo);
+        let reservation = store.reserve(&self.git.dir, &activity, &**progress)?;
+        // No other git writes here now, so any `.lock` file is that of one which was killed.
         for entry in walkdir::WalkDir::new(&self.git.dir).into_iter().flatten() {
-            if entry
-                .path()
-                .extension()
-                .is_some_and(|extension| extension == "lock")
-            {
+            if entry.path().extension() == Some("lock".as_ref()) {
                 fs_err::remove_file(entry.path())?;
             }
         }
         Ok(reservation)
     }
-
-    /// The one place where the user's git configuration applies, for proxies and credentials.
-    fn fetch(&self, refspecs: &[&str]) -> Result<()> {
-        const REDIRECTING: [&str; 6] = [
-            "WORK_TREE",
-            "INDEX_FILE",
-            "OBJECT_DIRECTORY",
-            "COMMON_DIR",
-            "NAMESPACE",
-            "ALTERNATE_OBJECT_DIRECTORIES",
-        ];
-        let from = self.cx.config.mirrors.for_repo(&self.repo);
-        if self.cx.http.offline && from.as_path().is_none() {
-            return Err(FetchError::Offline(from.clone()).into());
-        }
-        let reservation = self.lock()?;
-        let step = self.cx.progress.start(Step::Fetch, from.to_string());
-        let mut git = Command::new(&self.git.program);
-        for name in REDIRECTING {
-            git.env_remove(format!("GIT_{name}"));
-        }
-        for setting in [
-            "core.hooksPath=/dev/null",
-            "http.lowSpeedLimit=100",
-            "http.lowSpeedTime=120",
-        ] {
-            git.args(["-c", setting]);
-        }
-        git.args([
-            "fetch",
-            "--progress",
-            "--prune",
-            "--no-tags",
-            "--no-auto-gc",
-            "--no-write-fetch-head",
-            "--update-shallow",
-        ]);
-        git.args(["--no-recurse-submodules", "--", from.reveal()])
-            .args(refspecs)
-            .env("GIT_DIR", &self.git.dir)
-            .env("LC_ALL", "C");
-        let mut child = git
-            .stdin(reservation.share()?)
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()?;
-
-        let mut complaints = Vec::new();
-        for chunk in child
-            .stderr
-            .take()
-            .into_iter()
-            .flat_map(|stderr| BufReader::new(stderr).split(b'\r'))
-        {
-            for line in String::from_utf8_lossy(&chunk?).lines() {
-                match objects_received(line) {
-                    Some((done, total)) => step.advance(done, Some(total)),
-                    None if ["fatal", "error", "ssh"]
-                        .iter()
-                        .any(|start| line.starts_with(start)) =>
-                    {
-                        complaints.push(redact(line).into_owned());
-                    }
-                    None => {}
-                }
-            }
-        }
-        let failed = || {
-            SourceError::Fetch {
-                repo: from.clone(),
-                reason: complaints.join("\n"),
-            }
-            .into()
-        };
-        child.wait()?.success().then_some(()).ok_or_else(failed)
-    }
-}
-
-/// How to fetch a ref that is neither a branch nor a tag.
-fn private_refspec(reference: &GitRef) -> Option<String> {
-    let remote = match reference
-        .strip_prefix("pr/")
-        .filter(|number| number.parse::<u64>().is_ok())
-    {
-        Some(number) => format!("refs/pull/{number}/head"),
-        None if &**reference == "HEAD"
-            || reference.starts_with("refs/")
-            || reference.parse::<GitId>().is_ok() =>
-        {
-            reference.to_string()
-        }
-        None => return None,
-    };
-    Some(format!("+{remote}:refs/asked/{reference}"))
-}
-
-fn objects_received(line: &str) -> Option<(u64, u64)> {
-    let (done, total) = line
-        .strip_prefix("Receiving objects:")?
-        .split(['(', ')'])
-        .nth(1)?
-        .split_once('/')?;
-    Some((done.parse().ok()?, total.parse().ok()?))
 }

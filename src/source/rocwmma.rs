@@ -10,6 +10,7 @@ pub const OPTION: &str = "GGML_HIP_ROCWMMA_FATTN";
 pub const LAST_TAG: &str = "b10043";
 pub const LAST_TAG_PATCH: &str = "apu-integrated";
 pub const VERSION_HEADER: &str = "rocwmma/rocwmma-version.hpp";
+const VERSION_PARTS: [&str; 3] = ["MAJOR", "MINOR", "PATCH"];
 const TEMPLATE: &str = "rocwmma/internal/rocwmma-version.hpp.in";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -52,14 +53,10 @@ impl Problem for RocwmmaError {
     }
 
     fn key(&self) -> Option<String> {
-        Some(
-            if matches!(self, Self::NoHeaders(_)) {
-                "rocwmma_headers"
-            } else {
-                "rocwmma"
-            }
-            .into(),
-        )
+        match self {
+            Self::NoHeaders(_) => Some("rocwmma_headers".into()),
+            _ => Some("rocwmma".into()),
+        }
     }
 }
 
@@ -70,7 +67,7 @@ pub fn require_a_target(cx: &Context, targets: &[GfxTarget]) -> Result<()> {
             .filter(|target| *target.rocwmma() == support)
             .collect::<Vec<_>>()
     };
-    let (unsupported, unsure) = (having(Rocwmma::No), having(Rocwmma::Unsure));
+    let unsupported = having(Rocwmma::No);
     if unsupported.len() == targets.len() {
         return Err(RocwmmaError::NoTarget(text::join(targets, ", ")).into());
     }
@@ -79,7 +76,7 @@ pub fn require_a_target(cx: &Context, targets: &[GfxTarget]) -> Result<()> {
             "rocWMMA does not support {target}, which keeps the HIP-only kernels"
         ));
     }
-    for target in unsure {
+    for target in having(Rocwmma::Unsure) {
         cx.progress.warn(format!(
             "rocWMMA may not support {target}; if the compile fails, use `-p hip`"
         ));
@@ -89,31 +86,30 @@ pub fn require_a_target(cx: &Context, targets: &[GfxTarget]) -> Result<()> {
 
 /// `header` is the text of [`VERSION_HEADER`].
 pub fn require_version(header: &str, targets: &[GfxTarget]) -> Result<()> {
-    let part = |name| {
-        header
-            .split_once(&format!("define ROCWMMA_VERSION_{name}"))?
-            .1
-            .split_whitespace()
-            .next()
-    };
-    let version = ["MAJOR", "MINOR", "PATCH"]
-        .map(|name| part(name).unwrap_or_default())
-        .join(".");
-    let Ok(version) = version.parse::<RocmVersion>() else {
+    let Some(version) = version_in_header(header) else {
         return Ok(());
     };
-    let unfit = targets.iter().find(|target| match target.rocwmma() {
-        Rocwmma::Since(first) => version < *first,
-        Rocwmma::Except(broken) => version == *broken,
-        Rocwmma::No | Rocwmma::Yes | Rocwmma::Unsure => false,
-    });
-    unfit.map_or(Ok(()), |target| {
-        Err(RocwmmaError::WrongVersion {
-            version,
-            target: target.clone(),
+    for target in targets {
+        let works = match target.rocwmma() {
+            Rocwmma::Since(first) => version >= *first,
+            Rocwmma::Except(broken) => version != *broken,
+            Rocwmma::No | Rocwmma::Yes | Rocwmma::Unsure => true,
+        };
+        if !works {
+            let target = target.clone();
+            return Err(RocwmmaError::WrongVersion { version, target }.into());
         }
-        .into())
-    })
+    }
+    Ok(())
+}
+
+fn version_in_header(header: &str) -> Option<RocmVersion> {
+    let mut numbers = Vec::new();
+    for part in VERSION_PARTS {
+        let (_, rest) = header.split_once(&format!("define ROCWMMA_VERSION_{part}"))?;
+        numbers.push(rest.split_whitespace().next()?);
+    }
+    numbers.join(".").parse().ok()
 }
 
 /// The `library/include` of a checkout is not enough: the version stands two folders further up.
@@ -134,38 +130,38 @@ pub fn widen(request: &SourceRequest) -> SourceRequest {
 pub fn headers(cx: &Context, pin: &SourcePin) -> Result<Tree> {
     let mut tree = Tree::of(cx, pin)?;
     let no_headers = || RocwmmaError::NoHeaders(pin.asked.location().to_string());
-    let folder_of = |tree: &Tree, file| {
-        tree.paths()
-            .find_map(|path| path.strip_suffix(file).map(str::to_owned))
-    };
     if let Some(folder) = folder_of(&tree, VERSION_HEADER) {
         return Ok(tree.below(&folder));
     }
     // A checkout has only the template that rocWMMA's own build fills in.
     let folder = folder_of(&tree, TEMPLATE).ok_or_else(no_headers)?;
+    let root = folder.trim_end_matches("library/include/");
     let project = tree
-        .text(&format!(
-            "{}CMakeLists.txt",
-            folder.trim_end_matches("library/include/")
-        ))?
+        .text(&format!("{root}CMakeLists.txt"))?
         .unwrap_or_default();
-    let version = project.split("VERSION_STRING").skip(1).find_map(|rest| {
-        let version = rest
-            .trim_start()
-            .trim_start_matches('"')
-            .split(['"', ' ', ')'])
-            .next()?;
-        version.parse::<RocmVersion>().is_ok().then_some(version)
-    });
-    let mut header = tree
-        .text(&format!("{folder}{TEMPLATE}"))?
-        .unwrap_or_default();
-    for (name, number) in ["MAJOR", "MINOR", "PATCH"]
-        .iter()
-        .zip(version.ok_or_else(no_headers)?.split('.'))
-    {
-        header = header.replace(&format!("@rocwmma_VERSION_{name}@"), number);
+    let version = version_in_project(&project).ok_or_else(no_headers)?;
+    let template = format!("{folder}{TEMPLATE}");
+    let mut header = tree.text(&template)?.unwrap_or_default();
+    for (part, number) in VERSION_PARTS.iter().zip(version.split('.')) {
+        header = header.replace(&format!("@rocwmma_VERSION_{part}@"), number);
     }
     tree.put(&format!("{folder}{VERSION_HEADER}"), header)?;
     Ok(tree.below(&folder))
+}
+
+fn folder_of(tree: &Tree, file: &str) -> Option<String> {
+    let folder = tree.paths().find_map(|path| path.strip_suffix(file))?;
+    Some(folder.to_owned())
+}
+
+/// Reads `set(VERSION_STRING "2.0.0")` in rocWMMA's CMakeLists.txt.
+fn version_in_project(project: &str) -> Option<&str> {
+    for rest in project.split("VERSION_STRING").skip(1) {
+        let value = rest.trim_start().trim_start_matches('"');
+        let word = value.split(['"', ' ', ')']).next().unwrap_or_default();
+        if word.parse::<RocmVersion>().is_ok() {
+            return Some(word);
+        }
+    }
+    None
 }

@@ -2,8 +2,10 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::git::Git;
+use super::reference::{DESCRIBE, nightly_number};
 use super::{Repository, SourceError};
 use crate::context::Context;
 use crate::error::Result;
@@ -14,62 +16,87 @@ pub fn take(cx: &Context, folder: &Path) -> Result<SourcePin> {
     if !folder.is_dir() {
         return Err(SourceError::NoFolder(place).into());
     }
-    let mirror = Repository::open(cx, &place)?;
-    let (git, scratch) = (&mirror.git, cx.store.scratch()?);
-    let ours = |arguments: &[&str], input: &[u8]| {
-        let mut command = git.command(arguments);
-        command
-            .current_dir(folder)
-            .env("GIT_WORK_TREE", folder)
-            .env("GIT_INDEX_FILE", scratch.path().join("index"));
-        git.output(&mut command, input)
+    let repository = Repository::open(cx, &place)?;
+    let scratch = cx.store.scratch()?;
+    let copy = WorkingCopy {
+        git: &repository.git,
+        folder,
+        index: scratch.path().join("index"),
     };
-    // Only the folder's own repository counts, never one that it happens to lie in.
-    let theirs = |arguments: &[&str]| {
-        let mut command = git.command(["-c", "core.fsmonitor=false"]);
-        command
-            .args(arguments)
-            .current_dir(folder)
-            .env("GIT_DIR", folder.join(".git"));
-        git.output(&mut command, &[])
-    };
-    let line = |output: Vec<u8>| String::from_utf8_lossy(&output).trim().to_owned();
+    let tree = copy.write_tree(cx.store.root())?;
+    repository.keep(&tree)?;
 
-    let list = [
-        "ls-files",
-        "-z",
-        "--cached",
-        "--others",
-        "--exclude-standard",
-    ];
-    let listing = theirs(&list).or_else(|_| ours(&list, &[]))?;
-    let files = listing.split_inclusive(|byte| *byte == 0).filter(|name| {
-        let path = folder.join(OsStr::from_bytes(&name[..name.len() - 1]));
-        path.symlink_metadata().is_ok_and(|entry| !entry.is_dir())
-            && !path.starts_with(cx.store.root())
-    });
-    ours(
-        &["update-index", "--add", "-z", "--stdin"],
-        &files.collect::<Vec<_>>().concat(),
-    )?;
-    let tree: GitId = line(ours(&["write-tree"], &[])?).parse()?;
-    mirror.keep(&tree)?;
-
-    let fact = |arguments: &[&str]| theirs(arguments).map(line).unwrap_or_default();
-    let nearest = fact(&["describe", "--tags", "--abbrev=0", "--match", "b[0-9]*"]);
+    let head = copy.fact(&["rev-parse", "--verify", "HEAD"]);
+    let count = copy.fact(&["rev-list", "--count", "HEAD"]);
     Ok(SourcePin {
         resolved: cx.host.today,
         reference: "working copy".into(),
-        commit: fact(&["rev-parse", "--verify", "HEAD"])
-            .parse()
-            .unwrap_or_else(|_| tree.clone()),
-        build_number: fact(&["rev-list", "--count", "HEAD"]).parse().unwrap_or(0),
-        nearest_tag: nearest
-            .strip_prefix('b')
-            .and_then(|number| number.parse().ok()),
+        commit: head.parse().unwrap_or_else(|_| tree.clone()),
+        build_number: count.parse().unwrap_or(0),
+        nearest_tag: nightly_number(&copy.fact(&DESCRIBE)),
         tree,
         asked: SourceRequest::Folder {
             path: folder.to_owned(),
         },
     })
+}
+
+struct WorkingCopy<'a> {
+    git: &'a Git,
+    folder: &'a Path,
+    /// An index of our own, so that the user's is left alone.
+    index: PathBuf,
+}
+
+impl WorkingCopy<'_> {
+    /// Records each file that git does not ignore, except those of a store that lies in the folder.
+    fn write_tree(&self, store: &Path) -> Result<GitId> {
+        let list = [
+            "ls-files",
+            "-z",
+            "--cached",
+            "--others",
+            "--exclude-standard",
+        ];
+        // A folder need not be a repository.
+        let listing = self
+            .in_own_repository(&list)
+            .or_else(|_| self.in_store(&list, &[]))?;
+        let mut files = Vec::new();
+        for name in listing.split_inclusive(|byte| *byte == 0) {
+            let path = self.folder.join(OsStr::from_bytes(&name[..name.len() - 1]));
+            let is_file = path.symlink_metadata().is_ok_and(|entry| !entry.is_dir());
+            if is_file && !path.starts_with(store) {
+                files.extend_from_slice(name);
+            }
+        }
+        self.in_store(&["update-index", "--add", "-z", "--stdin"], &files)?;
+        let tree = self.in_store(&["write-tree"], &[])?;
+        Ok(String::from_utf8_lossy(&tree).parse()?)
+    }
+
+    /// What the folder's repository answers, or nothing if it cannot.
+    fn fact(&self, arguments: &[&str]) -> String {
+        let output = self.in_own_repository(arguments).unwrap_or_default();
+        String::from_utf8_lossy(&output).trim().to_owned()
+    }
+
+    fn in_store(&self, arguments: &[&str], given: &[u8]) -> Result<Vec<u8>> {
+        let mut command = self.git.command(arguments);
+        command
+            .current_dir(self.folder)
+            .env("GIT_WORK_TREE", self.folder)
+            .env("GIT_INDEX_FILE", &self.index);
+        self.git.output(&mut command, given)
+    }
+
+    /// Only the folder's own repository counts, never one that it happens to lie in.
+    fn in_own_repository(&self, arguments: &[&str]) -> Result<Vec<u8>> {
+        let mut command = self.git.command(["-c", "core.fsmonitor=false"]);
+        command
+            .args(arguments)
+            .current_dir(self.folder)
+            .env("GIT_DIR", self.folder.join(".git"));
+        self.git.output(&mut command, &[])
+    }
 }

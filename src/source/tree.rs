@@ -1,9 +1,9 @@
-//! A git tree with changes on top. Files are read straight from the mirror, so no checkout setting can alter them.
+//! A git tree with changes on top. Files are read straight from the repository, so no checkout setting can alter them.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{ChildStdin, ChildStdout, Stdio};
 
 use super::git::Git;
 use super::{Repository, SourceError};
@@ -32,17 +32,14 @@ pub struct Tree {
 
 impl Tree {
     pub fn of(cx: &Context, pin: &SourcePin) -> Result<Self> {
-        let mirror = Repository::open(cx, &pin.asked.location())?;
-        mirror.require(pin)?;
+        let repository = Repository::open(cx, &pin.asked.location())?;
+        repository.require(pin)?;
         let mut tree = Self {
-            git: mirror.git,
+            git: repository.git,
             files: BTreeMap::new(),
         };
-        for line in tree
-            .git
-            .run(&["ls-tree", "-r", "-z", &pin.tree])?
-            .split('\0')
-        {
+        let listing = tree.git.run(&["ls-tree", "-r", "-z", &pin.tree])?;
+        for line in listing.split('\0') {
             let Some((details, path)) = line.split_once('\t') else {
                 continue;
             };
@@ -50,7 +47,8 @@ impl Tree {
                 ["100755", "blob", blob] => (Kind::Program, blob),
                 ["120000", "blob", blob] => (Kind::Link, blob),
                 [_, "blob", blob] => (Kind::File, blob),
-                _ => continue, // a submodule
+                // This is a submodule.
+                _ => continue,
             };
             tree.files
                 .insert(safe(path)?, (kind, Content::Blob(blob.to_owned())));
@@ -71,44 +69,36 @@ impl Tree {
     }
 
     pub fn text(&self, path: &str) -> Result<Option<String>> {
-        Ok(self
-            .bytes(path)?
-            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+        let bytes = self.bytes(path)?;
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 
     pub fn bytes(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        Ok(match self.files.get(path) {
-            Some((_, Content::Blob(blob))) => Some(
-                self.git
-                    .output(&mut self.git.command(["cat-file", "blob", blob]), &[])?,
-            ),
-            Some((_, Content::Bytes(bytes))) => Some(bytes.clone()),
-            None => None,
-        })
+        match self.files.get(path) {
+            Some((_, Content::Blob(blob))) => {
+                let mut command = self.git.command(["cat-file", "blob", blob]);
+                Ok(Some(self.git.output(&mut command, &[])?))
+            }
+            Some((_, Content::Bytes(bytes))) => Ok(Some(bytes.clone())),
+            None => Ok(None),
+        }
     }
 
     pub fn put(&mut self, path: &str, bytes: impl Into<Vec<u8>>) -> Result<()> {
-        self.files.insert(
-            safe(path)?,
-            (
-                self.kind(path).unwrap_or(Kind::File),
-                Content::Bytes(bytes.into()),
-            ),
-        );
+        let kind = self.kind(path).unwrap_or(Kind::File);
+        let content = Content::Bytes(bytes.into());
+        self.files.insert(safe(path)?, (kind, content));
         Ok(())
     }
 
     pub fn put_folder(&mut self, path: &str, folder: &Path) -> Result<()> {
         for entry in walkdir::WalkDir::new(folder) {
             let entry = entry?;
-            if let (true, Ok(name)) = (
-                entry.file_type().is_file(),
-                entry.path().strip_prefix(folder),
-            ) {
-                self.put(
-                    &format!("{path}/{}", name.display()),
-                    fs_err::read(entry.path())?,
-                )?;
+            if entry.file_type().is_file()
+                && let Ok(name) = entry.path().strip_prefix(folder)
+            {
+                let bytes = fs_err::read(entry.path())?;
+                self.put(&format!("{path}/{}", name.display()), bytes)?;
             }
         }
         Ok(())
@@ -142,35 +132,48 @@ impl Tree {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;
-        let (Some(mut questions), Some(answers)) = (git.stdin.take(), git.stdout.take()) else {
+        let (Some(questions), Some(answers)) = (git.stdin.take(), git.stdout.take()) else {
             return Ok(());
         };
-        let (mut answers, mut buffer) = (BufReader::new(answers), Vec::new());
-        let visited = self
-            .files
-            .iter()
-            .filter(|(path, _)| wanted(path))
-            .try_for_each(|(path, (kind, content))| {
-                let blob = match content {
-                    Content::Bytes(bytes) => return visit(path, *kind, bytes),
-                    Content::Blob(blob) => blob,
-                };
-                let mut header = String::new();
-                questions.write_all(format!("{blob}\n").as_bytes())?;
-                answers.read_line(&mut header)?;
-                let size = header
-                    .trim_end()
-                    .rsplit(' ')
-                    .next()
-                    .and_then(|size| size.parse::<usize>().ok());
-                let size = size.ok_or_else(|| self.git.failure("cat-file", &header))?;
-                buffer.resize(size + 1, 0);
-                answers.read_exact(&mut buffer)?;
-                visit(path, *kind, &buffer[..size])
-            });
-        drop((questions, answers));
+        let mut blobs = Blobs {
+            git: &self.git,
+            questions,
+            answers: BufReader::new(answers),
+            buffer: Vec::new(),
+        };
+        let mut files = self.files.iter().filter(|(path, _)| wanted(path));
+        let visited = files.try_for_each(|(path, (kind, content))| match content {
+            Content::Bytes(bytes) => visit(path, *kind, bytes),
+            Content::Blob(blob) => visit(path, *kind, blobs.read(blob)?),
+        });
+        // Git ends when its pipes close. It is waited for even after an error.
+        drop(blobs);
         git.wait()?;
         visited
+    }
+}
+
+/// The pipes of a running `git cat-file --batch`.
+struct Blobs<'a> {
+    git: &'a Git,
+    questions: ChildStdin,
+    answers: BufReader<ChildStdout>,
+    buffer: Vec<u8>,
+}
+
+impl Blobs<'_> {
+    /// Git answers with a line that ends in the size, then the bytes, then a line end.
+    fn read(&mut self, blob: &str) -> Result<&[u8]> {
+        self.questions.write_all(format!("{blob}\n").as_bytes())?;
+        let mut header = String::new();
+        self.answers.read_line(&mut header)?;
+        let last_word = header.trim_end().rsplit(' ').next().unwrap_or_default();
+        let Ok(size) = last_word.parse::<usize>() else {
+            return Err(self.git.failure("cat-file", &header).into());
+        };
+        self.buffer.resize(size + 1, 0);
+        self.answers.read_exact(&mut self.buffer)?;
+        Ok(&self.buffer[..size])
     }
 }
 

@@ -1,0 +1,139 @@
+//! Names recipes, variants and trials, and keeps one from taking another's name.
+
+use std::path::Path;
+
+use super::layer::Layer;
+use super::{RecipeError, Variant};
+use crate::error::Result;
+use crate::host::file_name;
+use crate::model::text::slug;
+use crate::model::{Name, RecipeRef, Selection, Sha256, ToolchainChoice, Trial};
+use crate::store::State;
+
+/// A file's name without its extension, as a part of a name.
+pub fn stem(path: impl AsRef<Path>) -> String {
+    let stem = path.as_ref().file_stem().unwrap_or_default();
+    slug(&stem.to_string_lossy())
+}
+
+/// The name that a recipe gives itself, or else one from where it is.
+pub fn of_recipe(layer: &Layer, recipe: &RecipeRef) -> Result<Name> {
+    if let Some(name) = &layer.schema.name {
+        return Ok(name.clone());
+    }
+    let name = match recipe {
+        RecipeRef::Builtin(name) => name.clone(),
+        RecipeRef::File(path) if file_name(path) == "rocbake.toml" => {
+            slug(path.parent().map_or("", file_name))
+        }
+        RecipeRef::File(path) => stem(path),
+    };
+    Ok(name.parse().or_else(|_| "recipe".parse())?)
+}
+
+/// The variant's name and, for a trial, its parent's.
+pub fn of_variant(recipe: &Name, selection: &Selection) -> Result<(Name, Option<Name>)> {
+    let mut parts = vec![recipe.to_string()];
+    for profile in &selection.profiles {
+        let is_path = profile.starts_with('/');
+        parts.push(if is_path {
+            stem(profile)
+        } else {
+            slug(profile)
+        });
+    }
+    for target in &selection.targets {
+        parts.push(target.to_string());
+    }
+    let plain: Name = parts.join("+").parse()?;
+    let Some(trial) = &selection.trial else {
+        return Ok((plain, None));
+    };
+    let name = match &trial.name {
+        Some(name) => name.clone(),
+        None => format!("{plain}@{}", label(trial)).parse()?,
+    };
+    Ok((name, Some(plain)))
+}
+
+/// A few words for a trial, and a hash where those could be another trial's too.
+fn label(trial: &Trial) -> String {
+    let words = slug(&words(trial).join("-"));
+    if is_told_by_words(trial) && words.len() <= 40 {
+        words
+    } else {
+        format!("{words:.32}-{:.6}", Sha256::of_value(trial).prefix())
+    }
+}
+
+fn words(trial: &Trial) -> Vec<String> {
+    let mut words = Vec::new();
+    if let Some(repo) = &trial.repo {
+        words.push(stem(repo.file_name()));
+    }
+    if trial.source.is_some() {
+        words.push("local".to_owned());
+    }
+    if let Some(reference) = &trial.reference {
+        words.push(reference.to_string());
+    }
+    match &trial.rocm {
+        Some(ToolchainChoice::Version(version)) => words.push(format!("rocm-{version}")),
+        Some(ToolchainChoice::Url(_) | ToolchainChoice::Path(_)) => words.push("rocm".to_owned()),
+        None => {}
+    }
+    for patch in &trial.patches {
+        words.push(stem(patch.file_name()));
+    }
+    for patch in &trial.no_patches {
+        words.push(format!("no-{}", stem(patch)));
+    }
+    for option in trial.defines.keys() {
+        words.push(option.to_lowercase());
+    }
+    words
+}
+
+/// Only a ref and a ROCm version are spelt out in full.
+fn is_told_by_words(trial: &Trial) -> bool {
+    let mut rest = Trial {
+        reference: None,
+        ..trial.clone()
+    };
+    if matches!(rest.rocm, Some(ToolchainChoice::Version(_))) {
+        rest.rocm = None;
+    }
+    rest == Trial::default()
+}
+
+/// Refuses a trial that has a variant's name, and a recipe that has another recipe's.
+pub fn require_own(variant: &Variant, state: &State) -> Result<(), RecipeError> {
+    if let Some(parent) = &variant.parent {
+        let namesake = state.variants.get(&variant.name);
+        let is_a_variant = namesake.is_some_and(|known| known.selection.trial.is_none());
+        if *parent == variant.name || is_a_variant {
+            return Err(RecipeError::NotATrial(variant.name.clone()));
+        }
+    }
+    for known in state.variants.values() {
+        if known.recipe == variant.recipe_name
+            && known.selection.recipe != variant.selection.recipe
+            && let RecipeRef::File(owner) = &known.selection.recipe
+            && is_still_named(owner, &known.recipe)
+        {
+            return Err(RecipeError::NameTaken {
+                name: known.recipe.clone(),
+                owner: owner.clone(),
+            });
+        }
+    }
+    Ok(())
+}
+
+/// A recipe that was removed or renamed has given up its name.
+fn is_still_named(path: &Path, name: &Name) -> bool {
+    let Ok(layer) = Layer::file(path) else {
+        return false;
+    };
+    of_recipe(&layer, &RecipeRef::File(path.to_owned())).is_ok_and(|now| now == *name)
+}
