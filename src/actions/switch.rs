@@ -3,9 +3,9 @@
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
 use crate::model::{BuildId, FinishedPins, Name};
-use crate::recipe::Lock;
-use crate::recipe::Variant;
-use crate::store::{Activation, Build, Entry, Rejected, State, StoreError};
+use crate::recipe::{Lock, Variant};
+use crate::runtime::RuntimeError;
+use crate::store::{Activation, Build, Entry, Rejected, State, Store, StoreError};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[diagnostic(help("`rocbake list` shows the builds, and `rocbake use` switches to any of them"))]
@@ -33,6 +33,19 @@ pub enum Switch {
     IfVariantIsCurrent,
 }
 
+impl Switch {
+    fn applies(self, state: &State, variant: &Name) -> bool {
+        match self {
+            Self::Always => true,
+            Self::Never => false,
+            Self::IfNoneIsCurrent => state.current.is_none(),
+            Self::IfVariantIsCurrent => {
+                state.current.is_none() || state.is_current_variant(variant)
+            }
+        }
+    }
+}
+
 /// Makes `id` the variant's newest build. Says whether it is current afterwards.
 pub fn advance(
     cx: &Context,
@@ -45,22 +58,15 @@ pub fn advance(
         Lock::record(&Lock::path_of(&cx.store, variant), &variant.name, pins)?;
         let old = state.variants.remove(&variant.name);
         let renewed = variant.register(cx, state);
-        (renewed.history, renewed.rejected) = old
-            .map(|old| (old.history, old.rejected))
-            .unwrap_or_default();
+        if let Some(old) = old {
+            renewed.history = old.history;
+            renewed.rejected = old.rejected;
+        }
         renewed.advance(Entry {
             id: id.clone(),
             pins: pins.clone(),
         });
-        let switches = match switch {
-            Switch::Always => true,
-            Switch::Never => false,
-            Switch::IfNoneIsCurrent => state.current.is_none(),
-            Switch::IfVariantIsCurrent => {
-                state.current.is_none() || state.is_current_variant(&variant.name)
-            }
-        };
-        if switches {
+        if switch.applies(state, &variant.name) {
             state.make_current(Activation {
                 variant: variant.name.clone(),
                 id: id.clone(),
@@ -71,6 +77,9 @@ pub fn advance(
 }
 
 pub fn make_current(cx: &Context, build: &Build) -> Result<()> {
+    if !build.rocm().exists() {
+        return Err(RuntimeError::NoToolchain(build.variant.clone()).into());
+    }
     cx.store.update(|state| {
         state.make_current(Activation {
             variant: build.variant.clone(),
@@ -80,7 +89,7 @@ pub fn make_current(cx: &Context, build: &Build) -> Result<()> {
     })
 }
 
-/// A lock beside a recipe is the user's, and is left as it is.
+/// Gives up a variant. A lock beside a recipe is the user's, and is left as it is.
 pub fn forget(cx: &Context, name: &Name) -> Result<()> {
     cx.store.update(|state| {
         let unknown = || StoreError::NoSuchBuild {
@@ -101,68 +110,70 @@ pub fn forget(cx: &Context, name: &Name) -> Result<()> {
 
 /// Goes back to what was current before, or to a variant's build before its newest.
 pub fn roll_back(cx: &Context, variant: Option<&str>) -> Result<Build> {
-    let Activation { variant, id } = cx.store.update(|state| match variant {
-        Some(typed) => {
-            let name = cx.store.find_build(Some(typed))?.variant;
-            let id = step_back(cx, state, &name, None)?
-                .ok_or_else(|| ActivationError::NothingEarlier(name.to_string()))?;
-            let earlier = Activation { variant: name, id };
-            if state.is_current_variant(&earlier.variant) {
-                state.previous.pop_if(|last| *last == earlier);
-                state.current = Some(earlier.clone());
-            }
-            Ok(earlier)
-        }
-        None => {
-            let current = state.current.clone().ok_or(StoreError::NoCurrent)?;
-            let mut earlier = std::iter::from_fn(|| state.previous.pop());
-            let earlier = earlier.find(|earlier| {
-                earlier.id != current.id && cx.store.build_path(&earlier.id).exists()
-            });
-            let earlier =
-                earlier.ok_or_else(|| ActivationError::NothingEarlier("the store".into()))?;
-            // Otherwise the variant's lock would bring back a later build.
-            step_back(cx, state, &earlier.variant, Some(&earlier.id))?;
-            state.current = Some(earlier.clone());
-            Ok(earlier)
-        }
+    let store = &cx.store;
+    let earlier = store.update(|state| match variant {
+        Some(typed) => roll_back_variant(store, state, typed),
+        None => roll_back_current(store, state),
     })?;
-    Ok(cx
-        .store
-        .build(&id, &variant)?
-        .ok_or(StoreError::Removed(id))?)
+    store.require_build(&earlier.id, &earlier.variant)
 }
 
-/// Drops a variant's newest builds down to `to`, or to the next that still exists, and restores that one's pins.
+/// `current` follows only if it was on this variant.
+fn roll_back_variant(store: &Store, state: &mut State, typed: &str) -> Result<Activation> {
+    let variant = store.find_build(Some(typed))?.variant;
+    let Some(id) = step_back(store, state, &variant, |_| true)? else {
+        return Err(ActivationError::NothingEarlier(variant.to_string()).into());
+    };
+    let earlier = Activation { variant, id };
+    if state.is_current_variant(&earlier.variant) {
+        state.previous.pop_if(|last| *last == earlier);
+        state.current = Some(earlier.clone());
+    }
+    Ok(earlier)
+}
+
+fn roll_back_current(store: &Store, state: &mut State) -> Result<Activation> {
+    let current = state.current.clone().ok_or(StoreError::NoCurrent)?;
+    while let Some(earlier) = state.previous.pop() {
+        if earlier.id == current.id || !store.build_path(&earlier.id).exists() {
+            continue;
+        }
+        // The variant goes back too, or else its lock would bring back a later build.
+        step_back(store, state, &earlier.variant, |id| *id == earlier.id)?;
+        state.current = Some(earlier.clone());
+        return Ok(earlier);
+    }
+    Err(ActivationError::NothingEarlier("the store".into()).into())
+}
+
+/// Takes a variant back to the latest of its older builds that is wanted and still exists, and restores that one's
+/// pins. Where there is no such build, nothing changes.
 fn step_back(
-    cx: &Context,
+    store: &Store,
     state: &mut State,
     name: &Name,
-    to: Option<&BuildId>,
+    is_wanted: impl Fn(&BuildId) -> bool,
 ) -> Result<Option<BuildId>> {
     let Some(variant) = state.variants.get_mut(name) else {
         return Ok(None);
     };
-    let Some((left, older)) = variant.history.split_last() else {
+    let Some((newest, older)) = variant.history.split_last() else {
         return Ok(None);
     };
-    let is_wanted = |entry: &Entry| {
-        to.is_none_or(|to| *to == entry.id) && cx.store.build_path(&entry.id).exists()
-    };
-    let Some(index) = older.iter().rposition(is_wanted) else {
+    let will_do = |entry: &Entry| is_wanted(&entry.id) && store.build_path(&entry.id).exists();
+    let Some(index) = older.iter().rposition(will_do) else {
         return Ok(None);
     };
-    let (earlier, pair) = (older[index].clone(), Rejected::pair(&left.pins));
+    let earlier = older[index].clone();
+    let abandoned = Rejected::pair(&newest.pins);
 
-    Lock::record(
-        &Lock::path(&cx.store, name, &variant.recipe, &variant.selection),
-        name,
-        &earlier.pins,
-    )?;
+    let lock = Lock::path(store, name, &variant.recipe, &variant.selection);
+    Lock::record(&lock, name, &earlier.pins)?;
     variant.history.truncate(index + 1);
-    if pair != Rejected::pair(&earlier.pins) {
+    // Without this, the next night would bring back the versions that the user has just left.
+    if abandoned != Rejected::pair(&earlier.pins) {
         variant.reject(Rejected {
-            pair,
+            pair: abandoned,
             under: None,
             reason: "you rolled back from it".into(),
         });

@@ -4,7 +4,6 @@ use super::App;
 use super::json::BuildJson;
 use crate::actions::switch;
 use crate::error::Result;
-use crate::runtime::RuntimeError;
 use crate::store::Build;
 
 /// Make a build the current one
@@ -28,9 +27,6 @@ pub struct Rollback {
 impl Use {
     pub fn run(self, app: &App) -> Result<()> {
         let build = app.cx.store.find_build(Some(&self.build))?;
-        if !build.rocm().exists() {
-            return Err(RuntimeError::NoToolchain(build.variant).into());
-        }
         switch::make_current(&app.cx, &build)?;
         report(app, &build)
     }
@@ -45,9 +41,12 @@ impl Rollback {
 fn report(app: &App, build: &Build) -> Result<()> {
     let is_current = app.cx.store.state()?.is_current(build.id());
     app.report(&BuildJson::new(build, is_current), || {
-        let (name, id, pins) = (&build.variant, build.id(), &build.manifest.pins);
+        let name = &build.variant;
+        let id = build.id();
+        let pins = &build.manifest.pins;
         if is_current {
-            out!("The current build is {name} ({id}): {pins}\nA server that is running keeps its old build until it restarts.");
+            out!("The current build is {name} ({id}): {pins}");
+            out!("A server that is running keeps its old build until it restarts.");
         } else {
             out!("{name} is back at {id}: {pins}");
         }

@@ -12,17 +12,16 @@ pub const MAIN_PROGRAMS: [&str; 5] = [
     "test-backend-ops",
 ];
 
-/// The inner error says why not.
+/// Starts the program with an argument that makes it stop at once. The inner error says why it did not start.
 pub fn attempt(job: Job) -> std::io::Result<Result<(), String>> {
-    let has_version = !matches!(file_name(job.program()), "llama-bench" | "test-backend-ops");
-    let finished = job
-        .arg(if has_version { "--version" } else { "--help" })
-        .run()?;
-    let printed_usage = matches!(finished.code(), Some(1 | 2))
-        && finished.output().to_lowercase().contains("usage");
-    Ok(if printed_usage {
-        Ok(())
-    } else {
-        finished.success()
-    })
+    let argument = match file_name(job.program()) {
+        "llama-bench" | "test-backend-ops" => "--help",
+        _ => "--version",
+    };
+    let finished = job.arg(argument).run()?;
+    let printed_usage = finished.output().to_lowercase().contains("usage");
+    if printed_usage && matches!(finished.code(), Some(1 | 2)) {
+        return Ok(Ok(()));
+    }
+    Ok(finished.success())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Area, Format, Store, StoreError, read_versioned};
+use super::{Area, Format, State, Store, StoreError, read_versioned};
 use crate::error::Result;
 use crate::host::file_name;
 use crate::model::{BuildId, Manifest, Name, Sha256, text};
@@ -42,19 +42,16 @@ impl Build {
 
     /// Whether none of its files has been deleted. `verify` looks inside them.
     pub fn is_whole(&self) -> bool {
-        self.rocm().exists()
-            && self
-                .manifest
-                .files
-                .keys()
-                .all(|name| self.bin().join(name).symlink_metadata().is_ok())
+        let bin = self.bin();
+        let is_there = |name: &String| bin.join(name).symlink_metadata().is_ok();
+        self.rocm().exists() && self.manifest.files.keys().all(is_there)
     }
 
     pub fn program(&self, name: &str) -> Option<PathBuf> {
-        self.manifest
-            .files
-            .contains_key(name)
-            .then(|| self.bin().join(name))
+        if !self.manifest.files.contains_key(name) {
+            return None;
+        }
+        Some(self.bin().join(name))
     }
 
     pub fn programs(&self) -> impl Iterator<Item = &str> {
@@ -71,22 +68,17 @@ pub fn hash_files(bin: &Path) -> Result<BTreeMap<String, String>> {
     let mut files = BTreeMap::new();
     for entry in walkdir::WalkDir::new(bin) {
         let entry = entry?;
-        let content = match entry.file_type() {
-            kind if kind.is_dir() => continue,
-            kind if kind.is_symlink() => {
-                format!("-> {}", fs_err::read_link(entry.path())?.display())
-            }
-            _ => Sha256::of_reader(fs_err::File::open(entry.path())?)?.to_string(),
+        if entry.file_type().is_dir() {
+            continue;
+        }
+        let path = entry.path();
+        let content = if entry.file_type().is_symlink() {
+            format!("-> {}", fs_err::read_link(path)?.display())
+        } else {
+            Sha256::of_reader(fs_err::File::open(path)?)?.to_string()
         };
-        files.insert(
-            entry
-                .path()
-                .strip_prefix(bin)
-                .unwrap_or(entry.path())
-                .to_string_lossy()
-                .into_owned(),
-            content,
-        );
+        let name = path.strip_prefix(bin).unwrap_or(path);
+        files.insert(name.to_string_lossy().into_owned(), content);
     }
     Ok(files)
 }
@@ -105,6 +97,12 @@ impl Store {
         }))
     }
 
+    /// The same as [`Self::build`], for a build that ought to be there.
+    pub fn require_build(&self, id: &BuildId, variant: &Name) -> Result<Build> {
+        let build = self.build(id, variant)?;
+        build.ok_or_else(|| StoreError::Removed(id.clone()).into())
+    }
+
     /// Every build whose manifest can be read, oldest first.
     pub fn builds(&self) -> Vec<Build> {
         let folders = self.contents(Area::Builds);
@@ -119,46 +117,44 @@ impl Store {
     /// The build that a variant, an id or the start of an id names. Without a name, the current one.
     pub fn find_build(&self, name: Option<&str>) -> Result<Build> {
         let state = self.state()?;
-        let existing = |id: &BuildId, variant| {
-            self.build(id, variant)?
-                .ok_or(StoreError::Removed(id.clone()).into())
-        };
-        let Some(name) = name.filter(|name| *name != "current") else {
+        let name = name.unwrap_or("current");
+        if name == "current" {
             let current = state.current.as_ref().ok_or(StoreError::NoCurrent)?;
-            return existing(&current.id, &current.variant);
-        };
-        if let Some((name, Some(head))) = state
-            .variant(name)
-            .map(|(name, variant)| (name, variant.head()))
+            return self.require_build(&current.id, &current.variant);
+        }
+        if let Some((name, variant)) = state.variant(name)
+            && let Some(head) = variant.head()
         {
-            return existing(&head.id, name);
+            return self.require_build(&head.id, name);
+        }
+        match self.build_starting_with(name)? {
+            Some(build) => self.require_build(build.id(), &build.variant),
+            None => Err(no_such_build(&state, name).into()),
+        }
+    }
+
+    fn build_starting_with(&self, start: &str) -> Result<Option<Build>> {
+        if start.is_empty() {
+            return Ok(None);
         }
         let mut matching = self.contents(Area::Builds);
-        matching.retain(|path| !name.is_empty() && file_name(path).starts_with(name));
-        if matching.len() > 1 {
-            return Err(StoreError::Ambiguous(name.to_owned()).into());
+        matching.retain(|path| file_name(path).starts_with(start));
+        match matching.as_slice() {
+            [] => Ok(None),
+            [path] => Build::open(path),
+            _ => Err(StoreError::Ambiguous(start.to_owned()).into()),
         }
-        let Some(build) = matching
-            .first()
-            .map(|path| Build::open(path))
-            .transpose()?
-            .flatten()
-        else {
-            let built = state
-                .variants
-                .iter()
-                .filter(|(_, variant)| variant.head().is_some());
-            let hint = text::suggest(
-                name,
-                built.map(|(name, _)| &**name),
-                "`rocbake list` shows the builds",
-            );
-            return Err(StoreError::NoSuchBuild {
-                name: name.to_owned(),
-                hint,
-            }
-            .into());
-        };
-        existing(build.id(), &build.variant)
+    }
+}
+
+fn no_such_build(state: &State, typed: &str) -> StoreError {
+    let built = state
+        .variants
+        .iter()
+        .filter(|(_, variant)| variant.head().is_some())
+        .map(|(name, _)| &**name);
+    StoreError::NoSuchBuild {
+        name: typed.to_owned(),
+        hint: text::suggest(typed, built, "`rocbake list` shows the builds"),
     }
 }

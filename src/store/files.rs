@@ -66,7 +66,7 @@ pub fn write_atomically(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()
     fs_err::File::open(folder)?.sync_all()
 }
 
-/// Points `link` at `target`, with no moment in which it is missing. The caller holds a lock that covers it.
+/// Points `link` at `target`, with no moment in which it is missing. The caller holds a reservation that covers it.
 pub fn replace_link(link: &Path, target: &Path) -> io::Result<()> {
     if link.read_link().is_ok_and(|old| old == target) {
         return Ok(());
@@ -87,19 +87,19 @@ pub fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
+/// The bytes that a file or a folder takes. The names of a hard-linked file share its size between them.
 pub fn disk_usage(path: &Path) -> u64 {
-    let entries = walkdir::WalkDir::new(path)
-        .into_iter()
-        .flatten()
-        .filter_map(|entry| entry.path().symlink_metadata().ok());
-    entries
-        .map(|entry| {
-            entry.blocks() * 512
-                / if entry.is_file() {
-                    entry.nlink().max(1)
-                } else {
-                    1
-                }
-        })
-        .sum()
+    let mut total = 0;
+    for entry in walkdir::WalkDir::new(path).into_iter().flatten() {
+        let Ok(metadata) = entry.path().symlink_metadata() else {
+            continue;
+        };
+        let names = if metadata.is_file() {
+            metadata.nlink().max(1)
+        } else {
+            1
+        };
+        total += metadata.blocks() * 512 / names;
+    }
+    total
 }

@@ -1,8 +1,8 @@
 //! How several rocbakes share one store.
 //!
-//! Whoever *makes* something holds the exclusive lock of its key. Whoever *uses* something holds a lease: a shared
-//! lock on that file or folder itself, which `gc` must get exclusively to remove it. The kernel drops both when a
-//! process dies, so none can go stale.
+//! Whoever *makes* something holds a reservation: an exclusive `flock` on its key. Whoever *uses* something holds a
+//! lease: a shared `flock` on that file or folder itself, which `gc` must reserve to remove it. The kernel drops both
+//! when a process dies, so none can go stale.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -16,7 +16,7 @@ use crate::model::{Progress, Sha256};
 pub struct Reservation(File);
 
 impl Reservation {
-    /// For a child's standard input, so that the lock lasts as long as the child does.
+    /// A copy to give a child as its standard input, so that the reservation lasts as long as the child does.
     pub fn share(&self) -> io::Result<File> {
         self.0.try_clone()
     }
@@ -40,7 +40,7 @@ impl Drop for Scratch {
 }
 
 impl Store {
-    /// Takes the lock for making `path`. `activity` completes "another rocbake is ...".
+    /// Reserves the making of `path`, and waits if need be. `activity` completes "another rocbake is ...".
     pub fn reserve(
         &self,
         path: &Path,
@@ -64,7 +64,7 @@ impl Store {
         Ok(Reservation(file))
     }
 
-    /// Takes the lock on the state and on the recipes' locks.
+    /// Reserves the state and the recipes' locks.
     pub(super) fn reserve_state(&self) -> io::Result<Reservation> {
         fs_err::create_dir_all(&self.root)?;
         let folder = fs_err::File::open(&self.root)?.into_file();
@@ -77,7 +77,7 @@ impl Store {
         let Ok(file) = File::open(path) else {
             return false;
         };
-        // Where the file system has no locks, `gc` can get none either.
+        // Where the file system has no `flock`, `gc` cannot reserve anything either.
         let _ = file.lock_shared();
         let inode =
             |metadata: io::Result<std::fs::Metadata>| metadata.ok().map(|metadata| metadata.ino());
@@ -98,10 +98,11 @@ impl Store {
         Ok(())
     }
 
-    /// Exclusive hold of `path`, unless somebody leases it.
+    /// Reserves `path` itself, unless somebody leases it.
     pub fn reserve_unused(path: &Path) -> Option<Reservation> {
         let file = File::open(path).ok()?;
-        file.try_lock().ok().map(|()| Reservation(file))
+        file.try_lock().ok()?;
+        Some(Reservation(file))
     }
 
     pub fn scratch(&self) -> io::Result<Scratch> {
@@ -138,10 +139,13 @@ impl Store {
 
     /// Takes `path` away in one step, so that nobody ever sees half of it. Dropping the result deletes the files.
     pub fn discard(&self, path: &Path) -> io::Result<Option<Scratch>> {
-        let moved = self
-            .scratch()
-            .and_then(|bin| fs_err::rename(path, bin.path().join("discarded")).map(|()| bin));
+        if let Ok(bin) = self.scratch()
+            && fs_err::rename(path, bin.path().join("discarded")).is_ok()
+        {
+            return Ok(Some(bin));
+        }
         // A full disk has no room even for that folder, and `cache` may be a link to another disk.
-        moved.map(Some).or_else(|_| remove(path).map(|()| None))
+        remove(path)?;
+        Ok(None)
     }
 }

@@ -1,13 +1,12 @@
 //! `state.json`: the variants and what is current. The links and the .env files are derived from it.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Area, Build, Format, Store, read_versioned, remove, replace_link, write_atomically};
+use super::{Format, Store, read_versioned, write_atomically};
 use crate::error::Result;
-use crate::model::{BuildId, FORMAT, FinishedPins, Name, Pins, Selection, Settings, Sha256, text};
+use crate::model::{BuildId, FORMAT, FinishedPins, Name, Pins, Selection, Settings, Sha256};
 
 /// Older entries than this are of no use to `rollback`, and would slow every command.
 const LONGEST_HISTORY: usize = 100;
@@ -88,11 +87,22 @@ impl VariantState {
 }
 
 impl State {
+    fn empty() -> Self {
+        Self {
+            version: FORMAT,
+            current: None,
+            previous: Vec::new(),
+            variants: BTreeMap::new(),
+        }
+    }
+
     pub fn make_current(&mut self, next: Activation) {
-        let id = next.id.clone();
-        if let Some(old) = self.current.replace(next).filter(|old| old.id != id) {
+        if let Some(old) = self.current.take()
+            && old.id != next.id
+        {
             push_bounded(&mut self.previous, old);
         }
+        self.current = Some(next);
     }
 
     pub fn is_current(&self, id: &BuildId) -> bool {
@@ -120,46 +130,19 @@ impl State {
 }
 
 impl Store {
-    fn state_path(&self) -> PathBuf {
-        self.root.join("state.json")
-    }
-
     pub fn state(&self) -> Result<State> {
-        let empty = || State {
-            version: FORMAT,
-            current: None,
-            previous: Vec::new(),
-            variants: BTreeMap::new(),
-        };
-        Ok(read_versioned(&self.state_path(), Format::Json)?.unwrap_or_else(empty))
+        let stored = read_versioned(&self.state_path(), Format::Json)?;
+        Ok(stored.unwrap_or_else(State::empty))
     }
 
-    /// Changes the state under its lock, then brings the links into line with it.
+    /// Changes the state while nobody else can, then brings the links into line with it.
     pub fn update<T>(&self, change: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
         let _reservation = self.reserve_state()?;
         let mut state = self.state()?;
         let result = change(&mut state)?;
-        write_atomically(
-            &self.state_path(),
-            serde_json::to_string_pretty(&state)? + "\n",
-        )?;
-
-        for (name, variant) in &state.variants {
-            if let Some(head) = variant.head() {
-                self.expose(
-                    &self.variant_path(name),
-                    &Path::new("../builds").join(&*head.id),
-                    variant,
-                )?;
-            }
-        }
-        if let Some(current) = &state.current {
-            let (link, target) = (self.current_path(), Path::new("builds").join(&*current.id));
-            match state.variants.get(&current.variant) {
-                Some(variant) => self.expose(&link, &target, variant)?,
-                None => replace_link(&link, &target)?,
-            }
-        }
+        let json = serde_json::to_string_pretty(&state)? + "\n";
+        write_atomically(&self.state_path(), json)?;
+        self.write_links(&state)?;
         Ok(result)
     }
 
@@ -167,41 +150,6 @@ impl Store {
     pub fn forget(&self, state: &mut State, name: &Name) -> Result<()> {
         state.variants.remove(name);
         state.previous.retain(|earlier| earlier.variant != *name);
-        let link = self.variant_path(name);
-        Ok(remove(&link.with_added_extension("env")).and_then(|()| remove(&link))?)
-    }
-
-    /// Writes a stable path and the .env file beside it.
-    fn expose(&self, link: &Path, target: &Path, variant: &VariantState) -> Result<()> {
-        let rocm = link.join("rocm").to_string_lossy().into_owned();
-        let mut env = BTreeMap::from([("ROCM_PATH", &rocm), ("HIP_PATH", &rocm)]);
-        let build = Build::open(
-            &self
-                .area(Area::Builds)
-                .join(target.file_name().unwrap_or_default()),
-        )
-        .ok()
-        .flatten();
-        let cache = build.map(|build| {
-            self.comgr_cache_path(&build.manifest.inputs.toolchain)
-                .display()
-                .to_string()
-        });
-        env.extend(cache.iter().map(|cache| ("AMD_COMGR_CACHE_DIR", cache)));
-        let own = &variant.settings.env;
-        let picks_devices = own.keys().any(|name| name.ends_with("_VISIBLE_DEVICES"));
-        env.extend(
-            variant
-                .visible_devices
-                .iter()
-                .filter(|_| !picks_devices)
-                .map(|list| ("ROCR_VISIBLE_DEVICES", list)),
-        );
-        env.extend(own.iter().map(|(name, value)| (name.as_str(), value)));
-        let lines = env
-            .iter()
-            .map(|(name, value)| format!("{name}={}\n", text::quote_env_file(value)));
-        write_atomically(&link.with_added_extension("env"), lines.collect::<String>())?;
-        Ok(replace_link(link, target)?)
+        Ok(self.remove_link(name)?)
     }
 }

@@ -1,0 +1,80 @@
+//! A tar.gz of one build with as much of ROCm as it needs. The same build always gives the same bytes.
+
+mod members;
+mod pack;
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use members::Members;
+
+use crate::context::Context;
+use crate::error::{Blame, Problem, Result};
+use crate::model::{Cpu, Sha256};
+use crate::runtime::RuntimeError;
+use crate::store::Build;
+use crate::toolchain::Layout;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error(
+    "this build uses the distribution's own ROCm, which cannot be told apart from the rest of the system"
+)]
+#[diagnostic(help(
+    "build with one of TheRock's tarballs, as with `--rocm stable`, and bundle that"
+))]
+struct SystemRocm;
+
+impl Problem for SystemRocm {
+    fn blame(&self) -> Blame {
+        Blame::Call
+    }
+}
+
+#[derive(Serialize)]
+pub struct Bundle {
+    pub path: PathBuf,
+    pub size: u64,
+    pub sha256: Sha256,
+    /// The oldest glibc that can load it.
+    pub glibc: String,
+    /// The libraries that the other machine must have.
+    pub host_libraries: Vec<String>,
+}
+
+pub fn write(cx: &Context, build: &Build, output: &Path) -> Result<Bundle> {
+    let gone = || RuntimeError::NoToolchain(build.variant.clone());
+    let root = build.rocm().canonicalize().map_err(|_| gone())?;
+    let layout = Layout::of(&root).map_err(|_| gone())?;
+    if layout.is_system {
+        return Err(SystemRocm.into());
+    }
+    let manifest = &build.manifest;
+    if manifest.recipe.cpu == Cpu::Native {
+        cx.progress
+            .warn("this build has cpu = \"native\", so it may crash on another kind of CPU; `-p portable` runs on any");
+    }
+
+    let mut members = Members::default();
+    members.add_programs(build)?;
+    members.add_libraries(&root, &layout)?;
+    // The kernels are ELF files too, but the host does not load them, so this is asked before they are added.
+    let glibc = members.oldest_glibc();
+    let host_libraries = members.host_libraries();
+    members.add_kernels(cx, &root, &manifest.recipe.targets)?;
+    members.add_rocm_licences(&root)?;
+    members.add_source_licences(cx, "llama.cpp", manifest.pins.built_source())?;
+    if let Some(headers) = &manifest.pins.rocwmma_headers {
+        members.add_source_licences(cx, "rocWMMA", headers)?;
+    }
+    members.add_manifest(manifest)?;
+
+    pack::write(cx, &members, output)?;
+    Ok(Bundle {
+        path: output.to_owned(),
+        size: fs_err::metadata(output)?.len(),
+        sha256: Sha256::of_reader(fs_err::File::open(output)?)?,
+        glibc,
+        host_libraries,
+    })
+}

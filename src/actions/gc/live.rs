@@ -1,0 +1,123 @@
+//! Decides what must stay. Nothing here removes anything.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::processes;
+use crate::error::Result;
+use crate::host::file_name;
+use crate::model::Pins;
+use crate::recipe::Lock;
+use crate::store::{Build, State, Store};
+
+/// What the state, the stable paths and the locks ask for.
+pub struct Live {
+    builds: BTreeSet<PathBuf>,
+    locked: Vec<Pins>,
+}
+
+impl Live {
+    /// Fails on a lock that cannot be read, since nobody can tell what that one needs.
+    pub fn mark(store: &Store, state: &State, keep: usize) -> Result<Self> {
+        let mut builds = BTreeSet::new();
+        let previous = state.previous.iter().rev().take(keep);
+        for activation in state.current.iter().chain(previous) {
+            builds.insert(store.build_path(&activation.id));
+        }
+        for variant in state.variants.values() {
+            for entry in variant.history.iter().rev().take(keep.saturating_add(1)) {
+                builds.insert(store.build_path(&entry.id));
+            }
+        }
+        // The links say the same, unless state.json was lost.
+        builds.extend(store.linked_builds());
+        let locked = locked_pins(store, state)?;
+        Ok(Self { builds, locked })
+    }
+
+    pub fn has_build(&self, path: &Path) -> bool {
+        // A manifest that cannot be read may be a newer rocbake's.
+        self.builds.contains(path) || Build::open(path).is_err() || processes::is_running(path)
+    }
+
+    /// What the locks need, and the builds that have stayed.
+    pub fn needs(&self, store: &Store, kept_builds: &[PathBuf]) -> Needs {
+        let mut needs = Needs::default();
+        needs.paths.extend(store.last_failure());
+        for pins in &self.locked {
+            needs.add_pins(store, pins);
+        }
+        for build in kept_builds {
+            needs.add_build(store, build);
+        }
+        needs
+    }
+}
+
+#[derive(Default)]
+pub struct Needs {
+    paths: BTreeSet<PathBuf>,
+    /// The short hash of each kept build's ROCm, which may lie outside the store.
+    toolchain_names: Vec<String>,
+}
+
+impl Needs {
+    pub fn has(&self, path: &Path) -> bool {
+        self.paths.contains(path)
+    }
+
+    /// A cache is named after its toolchain, and stays while that is installed or a build uses it.
+    pub fn has_cache(&self, cache: &Path, kept_toolchains: &[PathBuf]) -> bool {
+        let belongs_to = |toolchain: &str| file_name(cache).starts_with(toolchain);
+        kept_toolchains
+            .iter()
+            .any(|path| belongs_to(file_name(path)))
+            || self.toolchain_names.iter().any(|name| belongs_to(name))
+    }
+
+    fn add_build(&mut self, store: &Store, path: &Path) {
+        // The link names the toolchain even where the manifest cannot be read.
+        if let Ok(toolchain) = path.join("rocm").canonicalize() {
+            self.paths.insert(toolchain);
+        }
+        if let Ok(Some(Build { manifest, .. })) = Build::open(path) {
+            self.add_pins(store, &manifest.pins);
+            self.toolchain_names
+                .push(manifest.inputs.toolchain.prefix());
+        }
+    }
+
+    /// Adds what it takes to build from these pins with no network.
+    fn add_pins(&mut self, store: &Store, pins: &Pins) {
+        if let Some(tarball) = &pins.toolchain.sha256 {
+            self.paths.insert(store.file_path(tarball));
+            self.paths.insert(store.toolchain_path(tarball));
+        }
+        if let Some(page) = &pins.page
+            && let Some(file) = &page.file
+        {
+            self.paths.insert(store.file_path(&file.sha256));
+        }
+        for patch in &pins.patches {
+            self.paths.insert(store.file_path(patch));
+        }
+        for source in std::iter::once(&pins.source).chain(&pins.rocwmma_headers) {
+            self.paths
+                .insert(store.repository_path(&source.asked.location()));
+        }
+    }
+}
+
+/// The pins in every lock that the store knows of.
+pub fn locked_pins(store: &Store, state: &State) -> Result<Vec<Pins>> {
+    let mut paths: BTreeSet<_> = store.own_locks().collect();
+    for (name, variant) in &state.variants {
+        paths.insert(Lock::path(store, name, &variant.recipe, &variant.selection));
+    }
+    let mut pins = Vec::new();
+    for path in paths {
+        let lock = Lock::read(&path)?;
+        pins.extend(lock.variants.into_values().map(Pins::from));
+    }
+    Ok(pins)
+}

@@ -1,0 +1,83 @@
+//! Removes what nothing needs: marks what is live, then sweeps each area of the store.
+
+mod live;
+mod processes;
+mod sweeper;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use live::Live;
+pub use live::locked_pins;
+use sweeper::Sweeper;
+
+use crate::context::KeptDownload;
+use crate::error::Result;
+use crate::store::{Area, State, Store};
+
+#[derive(Serialize)]
+pub struct Removal {
+    pub path: PathBuf,
+    pub size: u64,
+}
+
+pub struct Sweep {
+    /// How many builds to keep before each variant's newest, and before the current one.
+    pub keep: usize,
+    pub dry_run: bool,
+}
+
+impl Sweep {
+    pub const DEFAULT_KEEP: usize = 2;
+
+    pub fn run(&self, store: &Store) -> Result<Vec<Removal>> {
+        if !store.root().exists() {
+            return Ok(Vec::new());
+        }
+        // The state is reserved, so that nothing is activated or pinned between the look and the removal.
+        let sweeper = store.update(|state| self.mark_and_sweep(store, state))?;
+        // Deleting the files takes long, so it waits until others can work again.
+        Ok(sweeper.empty_bins())
+    }
+
+    fn mark_and_sweep<'a>(&self, store: &'a Store, state: &mut State) -> Result<Sweeper<'a>> {
+        let live = Live::mark(store, state, self.keep)?;
+        let mut sweeper = Sweeper::new(store, self.dry_run);
+
+        sweeper.sweep(Area::Scratch, |_| false)?;
+        let builds = sweeper.sweep(Area::Builds, |build| live.has_build(build))?;
+
+        // A build may have stayed only because somebody is using it. It keeps what it needs all the same.
+        let needs = live.needs(store, &builds);
+        let toolchains = sweeper.sweep(Area::Toolchains, |path| needs.has(path))?;
+        sweeper.sweep(Area::Work, |path| needs.has_cache(path, &toolchains))?;
+        sweeper.sweep(Area::Comgr, |path| needs.has_cache(path, &toolchains))?;
+        sweeper.sweep(Area::Repositories, |path| needs.has(path))?;
+        sweeper.sweep(Area::Logs, |path| needs.has(path))?;
+        let files = sweeper.sweep(Area::Files, |path| needs.has(path))?;
+        sweeper.sweep(Area::Downloads, |download| {
+            let received = KeptDownload::received(download);
+            received.is_some_and(|hash| files.contains(&store.file_path(&hash)))
+        })?;
+
+        if !self.dry_run {
+            forget_removed_builds(store, state);
+        }
+        Ok(sweeper)
+    }
+}
+
+/// A variant's newest entry stays even without its build, because its link and its pins come from there.
+fn forget_removed_builds(store: &Store, state: &mut State) {
+    state
+        .previous
+        .retain(|earlier| store.build_path(&earlier.id).exists());
+    for variant in state.variants.values_mut() {
+        let head = variant.history.pop();
+        variant
+            .history
+            .retain(|entry| store.build_path(&entry.id).exists());
+        variant.history.extend(head);
+    }
+}

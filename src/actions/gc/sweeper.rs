@@ -1,0 +1,67 @@
+//! Takes entries out of the store, but never one that somebody is using.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::{Removal, processes};
+use crate::error::Result;
+use crate::store::{Area, Scratch, Store, disk_usage};
+
+pub struct Sweeper<'a> {
+    store: &'a Store,
+    dry_run: bool,
+    in_use: BTreeSet<PathBuf>,
+    removals: Vec<Removal>,
+    /// These hold what was taken out, until they are dropped.
+    bins: Vec<Scratch>,
+}
+
+impl<'a> Sweeper<'a> {
+    pub fn new(store: &'a Store, dry_run: bool) -> Self {
+        Self {
+            store,
+            dry_run,
+            in_use: processes::paths_in_use(store.root()),
+            removals: Vec::new(),
+            bins: Vec::new(),
+        }
+    }
+
+    /// Takes out of an area whatever is not needed, not used by a process and not leased. Returns what stays.
+    pub fn sweep(&mut self, area: Area, is_needed: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+        let mut kept = Vec::new();
+        for path in self.store.contents(area) {
+            if is_needed(&path) || self.is_in_use(&path) {
+                kept.push(path);
+                continue;
+            }
+            // The reservation lasts until the entry is gone, so that nobody starts to use it in between.
+            let Some(_reservation) = Store::reserve_unused(&path) else {
+                kept.push(path);
+                continue;
+            };
+            self.take_out(path)?;
+        }
+        Ok(kept)
+    }
+
+    /// Deletes the files of all that was taken out, and says what that was.
+    pub fn empty_bins(self) -> Vec<Removal> {
+        drop(self.bins);
+        self.removals
+    }
+
+    fn is_in_use(&self, path: &Path) -> bool {
+        self.in_use.iter().any(|used| used.starts_with(path))
+    }
+
+    fn take_out(&mut self, path: PathBuf) -> Result<()> {
+        let size = disk_usage(&path);
+        if !self.dry_run {
+            let bin = self.store.discard(&path)?;
+            self.bins.extend(bin);
+        }
+        self.removals.push(Removal { path, size });
+        Ok(())
+    }
+}

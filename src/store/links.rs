@@ -1,0 +1,69 @@
+//! The stable paths, `current` and `variants/NAME`, and the .env file beside each. They are derived from the state.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{
+    Build, BuildVariables, State, Store, VariantState, remove, replace_link, write_atomically,
+};
+use crate::model::{BuildId, Name, text};
+
+impl Store {
+    /// Writes each .env file before its link, so that whoever follows a new link finds its variables.
+    pub(super) fn write_links(&self, state: &State) -> io::Result<()> {
+        for (name, variant) in &state.variants {
+            if let Some(head) = variant.head() {
+                let link = self.variant_path(name);
+                self.write_env_file(&link, &head.id, variant)?;
+                replace_link(&link, &Path::new("../builds").join(&*head.id))?;
+            }
+        }
+        if let Some(current) = &state.current {
+            let link = self.current_path();
+            if let Some(variant) = state.variants.get(&current.variant) {
+                self.write_env_file(&link, &current.id, variant)?;
+            }
+            replace_link(&link, &Path::new("builds").join(&*current.id))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove_link(&self, name: &Name) -> io::Result<()> {
+        let link = self.variant_path(name);
+        remove(&env_file(&link))?;
+        remove(&link)
+    }
+
+    fn write_env_file(&self, link: &Path, id: &BuildId, variant: &VariantState) -> io::Result<()> {
+        let variables = BuildVariables {
+            rocm: &link.join("rocm"),
+            comgr_cache: self.comgr_cache_of(id),
+            visible_devices: devices_to_show(variant),
+            recipe_env: &variant.settings.env,
+        };
+        let mut lines = String::new();
+        for (name, value) in variables.into_map() {
+            lines += &format!("{name}={}\n", text::quote_env_file(&value));
+        }
+        write_atomically(&env_file(link), lines)
+    }
+
+    /// A build that is gone or damaged has none, and must not stop the others from being linked.
+    fn comgr_cache_of(&self, id: &BuildId) -> Option<PathBuf> {
+        let build = Build::open(&self.build_path(id)).ok()??;
+        Some(self.comgr_cache_path(&build.manifest.inputs.toolchain))
+    }
+}
+
+fn env_file(link: &Path) -> PathBuf {
+    link.with_added_extension("env")
+}
+
+/// Nothing is hidden from a recipe that chooses its own devices.
+fn devices_to_show(variant: &VariantState) -> Option<&str> {
+    let mut names = variant.settings.env.keys();
+    if names.any(|name| name.ends_with("_VISIBLE_DEVICES")) {
+        return None;
+    }
+    variant.visible_devices.as_deref()
+}
