@@ -3,8 +3,11 @@
 pub mod bisect;
 pub mod build;
 pub mod bundle;
+pub mod doctor;
 pub mod gc;
+pub mod list;
 pub mod nightly;
 pub mod schedule;
 pub mod switch;
+pub mod toolchains;
 pub mod verify;

@@ -1,8 +1,11 @@
+//! `bundle`.
+
 use std::path::PathBuf;
 
 use super::{App, print};
-use crate::actions::bundle;
+use crate::actions::bundle::{self, Bundle};
 use crate::error::Result;
+use crate::host::file_name;
 use crate::model::text::quote_sh;
 
 /// Pack a build into a tar.gz that runs without ROCm or rocbake
@@ -20,16 +23,24 @@ impl Args {
     pub fn run(self, app: &App) -> Result<()> {
         let cx = &app.cx;
         let build = cx.store.find_build(self.build.as_deref())?;
-        let bundle = bundle::write(cx, &build, &cx.host.anchor(&cx.host.cwd, &self.output))?;
-        app.report(&bundle, || {
-            out!("Wrote {} ({})", app.short(&bundle.path), print::size(bundle.size));
-            let needs =
-                format!("glibc {} or later, the amdgpu driver, {}", bundle.glibc, bundle.host_libraries.join(", "));
-            out!("{}\n  sha256 {}", print::labelled("  needs ", &needs), bundle.sha256);
-            let file = quote_sh(crate::host::file_name(&bundle.path));
-            out!(
-                "\nOn the other machine: mkdir llama && tar -C llama -xf {file} && llama/bin/llama-cli --list-devices"
-            );
-        })
+        let output = cx.host.anchor(&cx.host.cwd, &self.output);
+        let bundle = bundle::write(cx, &build, &output)?;
+        app.report(&bundle, || in_words(app, &bundle))
     }
+}
+
+fn in_words(app: &App, bundle: &Bundle) {
+    let size = print::size(bundle.size);
+    out!("Wrote {} ({size})", app.short(&bundle.path));
+    let libraries = bundle.host_libraries.join(", ");
+    let needs = format!(
+        "glibc {} or later, the amdgpu driver, {libraries}",
+        bundle.glibc
+    );
+    out!("{}", print::labelled("  needs ", &needs));
+    out!("  sha256 {}", bundle.sha256);
+    let file = quote_sh(file_name(&bundle.path));
+    out!(
+        "\nOn the other machine: mkdir llama && tar -C llama -xf {file} && llama/bin/llama-cli --list-devices"
+    );
 }

@@ -1,5 +1,8 @@
+//! `env`.
+
 use super::{App, run};
 use crate::error::Result;
+use crate::host::Host;
 use crate::model::text::{quote_fish, quote_sh};
 
 /// Print a build's environment, to run ROCm's tools or to compile another HIP project
@@ -13,7 +16,7 @@ pub struct Args {
     shell: Option<Shell>,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 enum Shell {
     Bash,
     Zsh,
@@ -23,24 +26,37 @@ enum Shell {
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
         let (_, runtime) = run::runtime(app, self.build.as_deref())?;
-        let logs_in_with_fish = || {
-            app.cx
-                .host
-                .var("SHELL")
-                .is_some_and(|shell| shell.ends_with("/fish"))
-        };
-        let is_fish = self
-            .shell
-            .map_or_else(logs_in_with_fish, |shell| shell == Shell::Fish);
+        let shell = self.shell.unwrap_or_else(|| Shell::of(&app.cx.host));
         app.report(&runtime.changes, || {
             for (name, value) in &runtime.changes {
-                match (value, is_fish) {
-                    (Some(value), false) => out!("export {name}={}", quote_sh(value)),
-                    (Some(value), true) => out!("set -gx {name} {};", quote_fish(value)),
-                    (None, false) => out!("unset {name}"),
-                    (None, true) => out!("set -e {name};"),
+                match value {
+                    Some(value) => out!("{}", shell.set(name, value)),
+                    None => out!("{}", shell.unset(name)),
                 }
             }
         })
+    }
+}
+
+impl Shell {
+    fn of(host: &Host) -> Self {
+        match host.var("SHELL") {
+            Some(path) if path.ends_with("/fish") => Self::Fish,
+            _ => Self::Bash,
+        }
+    }
+
+    fn set(self, name: &str, value: &str) -> String {
+        match self {
+            Self::Bash | Self::Zsh => format!("export {name}={}", quote_sh(value)),
+            Self::Fish => format!("set -gx {name} {};", quote_fish(value)),
+        }
+    }
+
+    fn unset(self, name: &str) -> String {
+        match self {
+            Self::Bash | Self::Zsh => format!("unset {name}"),
+            Self::Fish => format!("set -e {name};"),
+        }
     }
 }

@@ -1,12 +1,13 @@
-use std::io::{self, BufRead, BufReader, IsTerminal, Read};
+//! `explain`.
+
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
-use std::time::Duration;
 
 use console::style;
+use rustix::fs::FileType;
 
 use super::{App, print};
-use crate::diagnose::{self, Diagnosis};
+use crate::diagnose::{self, Diagnosis, Finding};
 use crate::error::{Blame, Problem, Result};
 use crate::host::Distro;
 
@@ -35,10 +36,8 @@ impl Problem for NoLog {
 
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
-        let diagnosis = diagnose::explain(
-            BufReader::with_capacity(1 << 18, self.open(app)?),
-            &Distro::of(&app.cx.host),
-        )?;
+        let log = BufReader::with_capacity(1 << 18, self.open(app)?);
+        let diagnosis = diagnose::explain(log, &Distro::of(&app.cx.host))?;
         app.report(&diagnosis, || in_words(&diagnosis))
     }
 
@@ -46,81 +45,69 @@ impl Args {
         let path = match self.log {
             Some(path) if path == Path::new("-") => return Ok(Box::new(io::stdin())),
             Some(path) => path,
-            None if is_fed() => return Ok(Box::new(io::stdin())),
-            None => {
-                let last = app
-                    .cx
-                    .store
-                    .last_failure()
-                    .ok_or_else(|| NoLog("no build has failed in this store".into()))?;
-                app.cx
-                    .progress
-                    .note(format!("reading {}", app.short(&last)));
-                last
-            }
+            None if stdin_has_log()? => return Ok(Box::new(io::stdin())),
+            None => last_failure(app)?,
         };
-        Ok(Box::new(
-            fs_err::File::open(path).map_err(|error| NoLog(error.to_string()))?,
-        ))
+        let file = fs_err::File::open(path).map_err(|error| NoLog(error.to_string()))?;
+        Ok(Box::new(file))
     }
 }
 
-/// Whether a log is being piped in. Under ssh or a script, standard input is often a pipe that never speaks.
-fn is_fed() -> bool {
-    let (answer, asked) = mpsc::channel();
-    !io::stdin().is_terminal() && {
-        std::thread::spawn(move || {
-            answer.send(
-                io::stdin()
-                    .lock()
-                    .fill_buf()
-                    .is_ok_and(|start| !start.is_empty()),
-            )
-        });
-        asked.recv_timeout(Duration::from_secs(3)) == Ok(true)
+/// Whether standard input is a pipe or a file with something in it.
+fn stdin_has_log() -> Result<bool> {
+    let mode = rustix::fs::fstat(io::stdin())?.st_mode;
+    match FileType::from_raw_mode(mode) {
+        FileType::Fifo | FileType::RegularFile => Ok(!io::stdin().lock().fill_buf()?.is_empty()),
+        _ => Ok(false),
     }
 }
 
-fn in_words(
-    Diagnosis {
-        findings,
-        first_error,
-        ..
-    }: &Diagnosis,
-) {
-    for (index, finding) in findings.iter().enumerate() {
-        out!(
-            "{}{}",
-            if index == 0 { "" } else { "\n" },
-            style(&finding.id).red().bold()
-        );
-        let lines = [
-            ("line", finding.line.as_ref()),
-            ("cause", Some(&finding.cause)),
-            ("fix", Some(&finding.fix)),
-            ("report", finding.report.as_ref()),
-        ];
-        for (label, text) in lines {
-            text.inspect(|text| {
-                out!(
-                    "{}",
-                    print::labelled(style(format!("  {label:7}")).dim(), text)
-                )
-            });
-        }
-    }
-    let is_shown = |error: &str| {
-        findings
-            .iter()
-            .filter_map(|it| it.line.as_ref())
-            .any(|line| error.contains(line))
+fn last_failure(app: &App) -> Result<PathBuf> {
+    let Some(log) = app.cx.store.last_failure() else {
+        return Err(NoLog("no build has failed in this store".into()).into());
     };
-    match (first_error, findings.is_empty()) {
-        (Some(error), true) => {
-            out!("rocbake does not know this failure. The first error is:\n  {error}")
+    app.cx.progress.note(format!("reading {}", app.short(&log)));
+    Ok(log)
+}
+
+fn in_words(diagnosis: &Diagnosis) {
+    let findings = &diagnosis.findings;
+    if findings.is_empty() {
+        match &diagnosis.first_error {
+            Some(error) => {
+                out!("rocbake does not know this failure. The first error is:\n  {error}")
+            }
+            None => out!("This log shows no error that rocbake can find."),
         }
-        (Some(error), false) if !is_shown(error) => out!("\nThe log's first error is:\n  {error}"),
-        (None, true) => out!("This log shows no error that rocbake can find."),
-        (_, false) => {}
+        return;
     }
+    for (index, finding) in findings.iter().enumerate() {
+        if index > 0 {
+            out!();
+        }
+        print_finding(finding);
+    }
+    let mut shown = findings.iter().filter_map(|finding| finding.line.as_ref());
+    if let Some(error) = &diagnosis.first_error
+        && !shown.any(|line| error.contains(line))
+    {
+        out!("\nThe log's first error is:\n  {error}");
+    }
+}
+
+fn print_finding(finding: &Finding) {
+    out!("{}", style(&finding.id).red().bold());
+    if let Some(line) = &finding.line {
+        print_part("line", line);
+    }
+    print_part("cause", &finding.cause);
+    print_part("fix", &finding.fix);
+    if let Some(report) = &finding.report {
+        print_part("report", report);
+    }
+}
+
+fn print_part(label: &str, text: &str) {
+    let label = style(format!("  {label:7}")).dim();
+    out!("{}", print::labelled(label, text));
 }

@@ -1,7 +1,9 @@
-use serde_json::json;
+//! `gc`.
+
+use serde::Serialize;
 
 use super::{App, print};
-use crate::actions::gc::Sweep;
+use crate::actions::gc::{Removal, Sweep};
 use crate::actions::switch;
 use crate::error::Result;
 use crate::model::Name;
@@ -23,43 +25,51 @@ pub struct Args {
     dry_run: bool,
 }
 
+#[derive(Serialize)]
+struct Json {
+    dry_run: bool,
+    freed: u64,
+    removed: Vec<Removal>,
+}
+
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
-        let store = &app.cx.store;
-        self.forget
-            .iter()
-            .try_for_each(|variant| switch::forget(&app.cx, variant))?;
-        let removed = Sweep {
+        for variant in &self.forget {
+            switch::forget(&app.cx, variant)?;
+        }
+        let sweep = Sweep {
             keep: self.keep,
             dry_run: self.dry_run,
-        }
-        .run(store)?;
-        let freed: u64 = removed.iter().map(|removal| removal.size).sum();
-        app.report(
-            &json!({ "dry_run": self.dry_run, "removed": removed, "freed": freed }),
-            || {
-                if removed.is_empty() {
-                    return out!("There is nothing to remove.");
-                }
-                out!(
-                    "{} {} in {}",
-                    if self.dry_run { "Would free" } else { "Freed" },
-                    print::size(freed),
-                    app.short(store.root())
-                );
-                let name = |path: &std::path::Path| {
-                    format!(
-                        "  {:.40}",
-                        path.strip_prefix(store.root()).unwrap_or(path).display()
-                    )
-                };
-                print::table(
-                    &[],
-                    removed
-                        .iter()
-                        .map(|removal| [name(&removal.path), print::size(removal.size)]),
-                );
-            },
-        )
+        };
+        let removed = sweep.run(&app.cx.store)?;
+        let outcome = Json {
+            dry_run: self.dry_run,
+            freed: removed.iter().map(|removal| removal.size).sum(),
+            removed,
+        };
+        app.report(&outcome, || in_words(app, &outcome))
     }
+}
+
+fn in_words(app: &App, outcome: &Json) {
+    if outcome.removed.is_empty() {
+        out!("There is nothing to remove.");
+        return;
+    }
+    let root = app.cx.store.root();
+    let verb = if outcome.dry_run {
+        "Would free"
+    } else {
+        "Freed"
+    };
+    out!(
+        "{verb} {} in {}",
+        print::size(outcome.freed),
+        app.short(root)
+    );
+    let rows = outcome.removed.iter().map(|Removal { path, size }| {
+        let name = path.strip_prefix(root).unwrap_or(path);
+        [format!("  {:.40}", name.display()), print::size(*size)]
+    });
+    print::table(&[], rows);
 }

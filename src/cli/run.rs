@@ -1,5 +1,8 @@
+//! `run`.
+
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use super::App;
 use crate::error::Result;
@@ -26,15 +29,11 @@ pub struct Args {
 /// A build and its environment. The user is told what that overrules.
 pub fn runtime(app: &App, build: Option<&str>) -> Result<(Build, Runtime)> {
     let build = app.cx.store.find_build(build)?;
-    let runtime = Runtime::new(
-        &app.cx,
-        &build,
-        &app.cx.store.state()?.settings(&build.variant).env,
-    )?;
-    runtime
-        .notes
-        .iter()
-        .for_each(|note| app.cx.progress.note(note));
+    let settings = app.cx.store.state()?.settings(&build.variant);
+    let runtime = Runtime::new(&app.cx, &build, &settings.env)?;
+    for note in &runtime.notes {
+        app.cx.progress.note(note);
+    }
     Ok((build, runtime))
 }
 
@@ -45,15 +44,17 @@ impl Args {
             return Ok(());
         };
         let name = program.to_string_lossy().into_owned();
-        let mut command =
-            std::process::Command::new(build.program(&name).map_or(program.clone(), Into::into));
-        runtime.apply(command.args(arguments));
+        let mut command = match build.program(&name) {
+            Some(own) => Command::new(own),
+            None => Command::new(program),
+        };
+        command.args(arguments);
+        runtime.apply(&mut command);
+
+        // This returns only if the program could not be started.
         let reason = command.exec();
-        let hint = text::suggest(
-            &name,
-            build.programs(),
-            &format!("this build has: {}", text::join(build.programs(), ", ")),
-        );
+        let all = format!("this build has: {}", text::join(build.programs(), ", "));
+        let hint = text::suggest(&name, build.programs(), &all);
         Err(RuntimeError::NoProgram {
             program: name,
             reason,

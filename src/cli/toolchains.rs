@@ -1,13 +1,13 @@
-use serde_json::json;
+//! `toolchains`.
 
 use super::recipe_args::RecipeArgs;
 use super::{App, print};
+use crate::actions::toolchains::{self, Installed};
 use crate::error::Result;
 use crate::model::Channel;
-use crate::store::{Area, disk_usage};
-use crate::toolchain::{Catalog, Layout};
+use crate::toolchain::{Catalog, Offer};
 
-/// Without -v, a table shows only so many nightlies.
+/// Without --all, a table shows only so many nightlies.
 const NIGHTLIES_SHOWN: usize = 5;
 
 /// List the installed ROCm versions, or those on offer
@@ -38,79 +38,62 @@ impl Args {
     fn offered(&self, app: &mut App) -> Result<()> {
         let recipe = self.recipe.load(app)?.recipe;
         let offers = Catalog::new(&app.cx, &recipe.toolchain, &recipe.targets).all()?;
-        app.report(&offers, || {
-            let (nightlies, others): (Vec<_>, Vec<_>) = offers
-                .iter()
-                .partition(|offer| offer.version.channel() == Some(Channel::Nightly));
-            let hidden = if self.all {
-                0
-            } else {
-                nightlies.len().saturating_sub(NIGHTLIES_SHOWN)
-            };
-            let rows = others.iter().chain(&nightlies[hidden..]).map(|offer| {
-                let channel = offer.version.channel().map_or("one-off".into(), |channel| {
-                    format!("{channel:?}").to_lowercase()
-                });
-                [offer.version.to_string(), channel, offer.family.clone()]
-            });
-            print::table(&["VERSION", "CHANNEL", "FAMILY"], rows);
-            if hidden > 0 {
-                app.cx
-                    .progress
-                    .note(format!("--all adds {hidden} older nightlies"));
-            }
-        })
+        app.report(&offers, || self.print_offers(app, &offers))
+    }
+
+    fn print_offers(&self, app: &App, offers: &[Offer]) {
+        let (nightlies, others): (Vec<_>, Vec<_>) = offers
+            .iter()
+            .partition(|offer| offer.version.channel() == Some(Channel::Nightly));
+        let hidden = if self.all {
+            0
+        } else {
+            nightlies.len().saturating_sub(NIGHTLIES_SHOWN)
+        };
+        let shown = others.iter().chain(&nightlies[hidden..]);
+        let rows = shown.map(|offer| offer_row(offer));
+        print::table(&["VERSION", "CHANNEL", "FAMILY"], rows);
+        if hidden > 0 {
+            app.cx
+                .progress
+                .note(format!("--all adds {hidden} older nightlies"));
+        }
     }
 }
 
+fn offer_row(offer: &Offer) -> [String; 3] {
+    let channel = match offer.version.channel() {
+        Some(Channel::Nightly) => "nightly",
+        Some(Channel::Candidate) => "candidate",
+        Some(Channel::Stable) => "stable",
+        None => "one-off",
+    };
+    [
+        offer.version.to_string(),
+        channel.to_owned(),
+        offer.family.clone(),
+    ]
+}
+
 fn installed(app: &App) -> Result<()> {
-    let store = &app.cx.store;
-    let (builds, locked) = (
-        store.builds(),
-        crate::actions::gc::locked_pins(store, &store.state()?)?,
-    );
-    let (mut documents, mut rows) = (Vec::new(), Vec::new());
-    for path in store.contents(Area::Toolchains) {
-        let is_here = |pins: &&crate::model::Pins| {
-            pins.toolchain
-                .sha256
-                .is_some_and(|hash| store.toolchain_path(&hash) == path)
-        };
-        let built: Vec<_> = builds
-            .iter()
-            .map(|build| &*build.manifest.pins)
-            .filter(is_here)
-            .collect();
-        let pin = built
-            .first()
-            .copied()
-            .or_else(|| locked.iter().find(is_here))
-            .map(|pins| &pins.toolchain);
-        let version = pin
-            .and_then(|pin| pin.version.clone())
-            .or_else(|| Layout::version(&path));
-        let (family, size) = (pin.and_then(|pin| pin.family.clone()), disk_usage(&path));
-        documents.push(json!({
-            "version": version, "family": family, "url": pin.map(|pin| &pin.url), "sha256": pin.map(|pin| pin.sha256),
-            "path": path, "size": size, "builds": built.len(),
-        }));
-        let version = version
-            .map(|version| version.to_string())
-            .unwrap_or_default();
-        rows.push([
-            version,
-            family.unwrap_or_default(),
-            print::size(size),
-            built.len().to_string(),
-            app.short(&path),
-        ]);
+    let installed = toolchains::installed(&app.cx.store)?;
+    app.report(&installed, || print_installed(app, &installed))
+}
+
+fn print_installed(app: &App, installed: &[Installed]) {
+    if installed.is_empty() {
+        out!("No ROCm is installed yet. `rocbake toolchains --remote` lists what is on offer.");
+        return;
     }
-    app.report(&documents, || {
-        if rows.is_empty() {
-            return out!(
-                "No ROCm is installed yet. `rocbake toolchains --remote` lists what is on offer."
-            );
-        }
-        print::table(&["VERSION", "FAMILY", "SIZE", "BUILDS", "PATH"], rows);
-    })
+    let rows = installed.iter().map(|toolchain| {
+        let version = toolchain.version.as_ref().map(ToString::to_string);
+        [
+            version.unwrap_or_default(),
+            toolchain.family.clone().unwrap_or_default(),
+            print::size(toolchain.size),
+            toolchain.builds.to_string(),
+            app.short(&toolchain.path),
+        ]
+    });
+    print::table(&["VERSION", "FAMILY", "SIZE", "BUILDS", "PATH"], rows);
 }

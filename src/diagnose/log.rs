@@ -3,57 +3,19 @@
 use std::borrow::Cow;
 use std::io::{self, BufRead, Read};
 
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Level};
+use super::Finding;
+use super::log_rules::{Rule, any_of, pattern, rules};
 use crate::error::Blame;
-use crate::host::{Distro, Need};
+use crate::host::Distro;
 use crate::model::redact;
 
 /// A longer line is read in parts.
 const LONGEST_LINE: u64 = 1 << 16;
 /// How much of a paragraph that CMake wrapped is kept, to match across its line breaks.
 const OVERLAP: usize = 200;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Rule {
-    id: String,
-    patterns: Vec<String>,
-    cause: String,
-    fix: String,
-    report: Option<String>,
-    #[serde(default)]
-    install: Vec<Need>,
-    #[serde(default)]
-    symptom: bool,
-    #[serde(default)]
-    in_error: bool,
-    shortage: Option<Shortage>,
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "the test of the rules reads them")
-    )]
-    samples: Vec<String>,
-}
-
-fn rules() -> Vec<Rule> {
-    #[derive(Deserialize)]
-    struct Table {
-        rule: Vec<Rule>,
-    }
-    toml::from_str::<Table>(include_str!("log_rules.toml"))
-        .expect("the embedded rules are valid")
-        .rule
-}
-
-fn pattern(text: &str) -> Regex {
-    RegexBuilder::new(text)
-        .unicode(false)
-        .build()
-        .expect("the embedded patterns are valid")
-}
 
 #[derive(Debug, Default, Serialize)]
 pub struct Diagnosis {
@@ -119,7 +81,8 @@ struct Reader<'a> {
     awaits_cmake_text: bool,
     first_error: Option<String>,
     first_cmake_error: Option<String>,
-    findings: Vec<(bool, Finding)>,
+    causes: Vec<Finding>,
+    symptoms: Vec<Finding>,
     shortages: Vec<Shortage>,
 }
 
@@ -129,18 +92,12 @@ impl<'a> Reader<'a> {
             let patterns = rule.patterns.iter().map(|text| pattern(text)).collect();
             (rule, patterns)
         };
-        let rules: Vec<_> = rules().into_iter().map(compile).collect();
-        let all = rules
-            .iter()
-            .flat_map(|(rule, _)| &rule.patterns)
-            .map(|text| format!("(?:{text})"));
-        let unnamed = pattern(r"\(\?<\w+>")
-            .replace_all(all.collect::<Vec<_>>().join("|").as_bytes(), b"(")
-            .into_owned();
+        let rules = rules();
+        let any_rule = any_of(&rules);
         Self {
             distro,
-            rules,
-            any_rule: pattern(&String::from_utf8_lossy(&unnamed)),
+            rules: rules.into_iter().map(compile).collect(),
+            any_rule,
             severity: pattern(concat!(
                 r"\berror(:| loading model)|\bwarning:|^CMake Error|undefined reference to|GGML_ASSERT.*failed",
                 "|Segmentation fault|Illegal instruction|terminate called after",
@@ -153,7 +110,8 @@ impl<'a> Reader<'a> {
             awaits_cmake_text: false,
             first_error: None,
             first_cmake_error: None,
-            findings: Vec::new(),
+            causes: Vec::new(),
+            symptoms: Vec::new(),
             shortages: Vec::new(),
         }
     }
@@ -161,6 +119,11 @@ impl<'a> Reader<'a> {
     fn read(&mut self, line: &[u8]) {
         self.note_errors(line);
         self.apply_rules(line);
+        self.follow_paragraph(line);
+    }
+
+    /// CMake wraps its messages into indented lines, so those are also matched as one text.
+    fn follow_paragraph(&mut self, line: &[u8]) {
         if !line.starts_with(b"  ") {
             self.paragraph.clear();
             return;
@@ -182,10 +145,10 @@ impl<'a> Reader<'a> {
             && let Some(error) = &mut self.first_cmake_error
         {
             self.awaits_cmake_text = line.starts_with(b" ") && error.len() < 400;
-            error.extend(
-                self.awaits_cmake_text
-                    .then(|| format!(" {}", printable(line))),
-            );
+            if self.awaits_cmake_text {
+                error.push(' ');
+                error.push_str(&printable(line));
+            }
         }
         let Some(severity) = self.severity.find(line) else {
             return;
@@ -205,41 +168,27 @@ impl<'a> Reader<'a> {
             return;
         }
         for (rule, patterns) in &self.rules {
-            let is_new = !self
-                .findings
-                .iter()
-                .any(|(_, finding)| finding.id == rule.id);
-            if is_new
-                && (self.in_error || !rule.in_error)
-                && let Some(captures) = patterns.iter().find_map(|pattern| pattern.captures(line))
-            {
-                let fill = |template: &str| {
-                    let mut text = Vec::new();
-                    captures.expand(template.as_bytes(), &mut text);
-                    String::from_utf8_lossy(&text)
-                        .replace("{install}", &self.distro.install_advice(&rule.install))
-                };
-                let finding =
-                    Finding::new(&rule.id, Level::Error, fill(&rule.cause), fill(&rule.fix));
-                let finding = Finding {
-                    line: Some(printable(line)),
-                    report: rule.report.clone(),
-                    ..finding
-                };
-                self.findings.push((rule.symptom, finding));
+            if rule.in_error && !self.in_error {
+                continue;
+            }
+            let found = if rule.symptom {
+                &mut self.symptoms
+            } else {
+                &mut self.causes
+            };
+            if found.iter().any(|finding| finding.id == rule.id) {
+                continue;
+            }
+            if let Some(captures) = patterns.iter().find_map(|pattern| pattern.captures(line)) {
+                found.push(rule.finding(&captures, printable(line), self.distro));
                 self.shortages.extend(rule.shortage);
             }
         }
     }
 
-    fn finish(mut self) -> Diagnosis {
-        self.findings.sort_by_key(|(is_symptom, _)| *is_symptom);
+    fn finish(self) -> Diagnosis {
         Diagnosis {
-            findings: self
-                .findings
-                .into_iter()
-                .map(|(_, finding)| finding)
-                .collect(),
+            findings: [self.causes, self.symptoms].concat(),
             // "is not able to compile a simple test program" only wraps the compiler's own error.
             first_error: self.first_error.or(self.first_cmake_error),
             shortages: self.shortages,
@@ -255,35 +204,4 @@ fn printable(line: &[u8]) -> String {
         .map(|c| if c.is_control() { ' ' } else { c })
         .take(500)
         .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::host::Host;
-
-    #[test]
-    fn every_sample_gives_its_own_rule_and_no_other() {
-        let distro = Distro::of(&Host::read().unwrap());
-        for rule in rules() {
-            assert!(!rule.samples.is_empty(), "{} has no sample", rule.id);
-            for sample in &rule.samples {
-                let findings = explain(sample.as_bytes(), &distro).unwrap().findings;
-                assert_eq!(
-                    findings
-                        .iter()
-                        .map(|finding| &finding.id)
-                        .collect::<Vec<_>>(),
-                    [&rule.id],
-                    "{sample}"
-                );
-                let mut fixed_words = rule.cause.split(' ').filter(|word| !word.contains('$'));
-                assert!(
-                    fixed_words.all(|word| findings[0].cause.contains(word)),
-                    "{sample}: {}",
-                    findings[0].cause
-                );
-            }
-        }
-    }
 }

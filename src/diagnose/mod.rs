@@ -2,6 +2,7 @@
 
 pub mod host;
 mod log;
+mod log_rules;
 pub mod versions;
 
 use serde::Serialize;

@@ -57,36 +57,63 @@ fn rules() -> Vec<Rule> {
 
 impl Rule {
     fn applies(&self, case: &Case<'_>) -> bool {
-        let Recipe {
-            targets,
-            rocwmma,
-            patches,
-            hip_flags,
-            ..
-        } = case.recipe;
-        let is_hit = |target: &GfxTarget| {
-            (self.targets.is_empty() || self.targets.contains(target))
-                && (!self.integrated || target.is_integrated())
-        };
-        let is_bad = |version: &RocmVersion| match version.date().zip(self.nightlies_before) {
-            Some((date, first_good)) => date < first_good,
-            None => self.rocm.iter().any(|bad| bad.accepts(version)),
-        };
-        let has_patch = |name: &String| patches.iter().any(|patch| patch.name == *name);
-        targets.iter().any(is_hit)
-            && (!self.rocwmma || *rocwmma)
-            && (self.rocm.is_empty() || case.rocm.is_some_and(is_bad))
+        self.fits_targets(&case.recipe.targets)
+            && self.fits_recipe(case.recipe)
+            && self.fits_rocm(case.rocm)
             && self.kernel.is_none_or(|kernel| case.kernel == Some(kernel))
-            && self.patch.as_ref().is_none_or(has_patch)
-            && !self.unless_patch.as_ref().is_some_and(has_patch)
-            && !self
-                .unless_flag
-                .as_ref()
-                .is_some_and(|cure| hip_flags.iter().any(|flag| flag.contains(cure)))
-            && self.source.as_ref().is_none_or(|it| {
-                case.build_number < it.below && (case.source_has)(&it.file, &it.text)
-            })
+            && self.fits_source(case)
+            && !self.is_cured_by(case.recipe)
     }
+
+    fn fits_targets(&self, targets: &[GfxTarget]) -> bool {
+        targets.iter().any(|target| {
+            let is_named = self.targets.is_empty() || self.targets.contains(target);
+            is_named && (!self.integrated || target.is_integrated())
+        })
+    }
+
+    fn fits_recipe(&self, recipe: &Recipe) -> bool {
+        if self.rocwmma && !recipe.rocwmma {
+            return false;
+        }
+        self.patch
+            .as_ref()
+            .is_none_or(|name| has_patch(recipe, name))
+    }
+
+    fn fits_rocm(&self, version: Option<&RocmVersion>) -> bool {
+        if self.rocm.is_empty() {
+            return true;
+        }
+        let Some(version) = version else {
+            return false;
+        };
+        if let Some(date) = version.date()
+            && let Some(first_good) = self.nightlies_before
+        {
+            return date < first_good;
+        }
+        self.rocm.iter().any(|bad| bad.accepts(version))
+    }
+
+    fn fits_source(&self, case: &Case<'_>) -> bool {
+        let Some(source) = &self.source else {
+            return true;
+        };
+        case.build_number < source.below && (case.source_has)(&source.file, &source.text)
+    }
+
+    fn is_cured_by(&self, recipe: &Recipe) -> bool {
+        let has_flag = |cure: &str| recipe.hip_flags.iter().any(|flag| flag.contains(cure));
+        self.unless_patch
+            .as_ref()
+            .is_some_and(|name| has_patch(recipe, name))
+            || self.unless_flag.as_deref().is_some_and(has_flag)
+    }
+}
+
+fn has_patch(recipe: &Recipe, name: &str) -> bool {
+    recipe.patches.iter().any(|patch| patch.name == name)
 }
 
 pub fn findings(case: &Case<'_>) -> Vec<Finding> {
@@ -142,12 +169,12 @@ mod tests {
                 "{} lacks cases",
                 rule.id
             );
-            rule.hits
-                .iter()
-                .for_each(|case| assert!(applies(&rule, case), "{}: {case}", rule.id));
-            rule.misses
-                .iter()
-                .for_each(|case| assert!(!applies(&rule, case), "{}: {case}", rule.id));
+            for case in &rule.hits {
+                assert!(applies(&rule, case), "{}: {case}", rule.id);
+            }
+            for case in &rule.misses {
+                assert!(!applies(&rule, case), "{}: {case}", rule.id);
+            }
         }
     }
 }

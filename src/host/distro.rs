@@ -75,12 +75,26 @@ impl Need {
     }
 }
 
+/// The order is that of the packages in [`Need::row`].
 #[derive(Clone, Copy)]
 enum Manager {
     Apt,
     Dnf,
     Pacman,
     Zypper,
+}
+
+impl Manager {
+    /// The manager of the distribution that os-release calls `id`.
+    fn of(id: &str) -> Option<Self> {
+        match id {
+            "debian" | "ubuntu" => Some(Self::Apt),
+            "fedora" | "rhel" | "centos" => Some(Self::Dnf),
+            "arch" => Some(Self::Pacman),
+            _ if id.contains("suse") => Some(Self::Zypper),
+            _ => None,
+        }
+    }
 }
 
 pub struct Distro {
@@ -99,12 +113,7 @@ impl Distro {
         let manager = value("ID")
             .split(' ')
             .chain(value("ID_LIKE").split(' '))
-            .find_map(|id| match id {
-                "debian" | "ubuntu" => Some(Manager::Apt),
-                "fedora" | "rhel" | "centos" => Some(Manager::Dnf),
-                "arch" => Some(Manager::Pacman),
-                _ => id.contains("suse").then_some(Manager::Zypper),
-            });
+            .find_map(Manager::of);
         let name = [value("PRETTY_NAME"), value("ID")]
             .into_iter()
             .find(|name| !name.is_empty());

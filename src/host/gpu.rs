@@ -1,10 +1,12 @@
 //! GPUs as the kernel's compute driver (KFD) lists them. This needs no ROCm.
 
+use std::path::Path;
+
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use super::{Host, entries, field, file_name};
-use crate::model::GfxTarget;
+use crate::model::{GfxTarget, text};
 
 #[derive(Debug, Clone)]
 pub struct Gpu {
@@ -25,28 +27,41 @@ pub fn detect(host: &Host) -> Vec<Gpu> {
     nodes.sort_by_key(|node| file_name(node).parse::<u32>().ok());
     let mut gpus = Vec::new();
     for node in nodes {
-        let properties = std::fs::read_to_string(node.join("properties")).unwrap_or_default();
-        let number = |key| field(&properties, key, ' ')?.parse::<u64>().ok();
-        let version = number("gfx_target_version").and_then(|version| u32::try_from(version).ok());
-        let (Some(1..), Some(version @ 1..)) = (number("simd_count"), version) else {
-            continue;
-        };
-        let (target, render_minor) = (GfxTarget::from_kfd(version), number("drm_render_minor"));
-        let device = |file| device_file(host, render_minor, file);
-        let bank = std::fs::read_to_string(node.join("mem_banks/0/properties")).unwrap_or_default();
-        let memory = device("mem_info_vram_total")
-            .or_else(|| field(&bank, "size_in_bytes", ' ').map(str::to_owned));
-        gpus.push(Gpu {
-            target,
-            index: gpus.len(),
-            render_minor,
-            memory: memory.and_then(|bytes| bytes.parse().ok()),
-            gtt: device("mem_info_gtt_total").and_then(|bytes| bytes.parse().ok()),
-            mes_firmware: device("fw_version/mes_fw_version"),
-            reports_cwsr_size: number("cwsr_size").is_some(),
-        });
+        if let Some(gpu) = read_node(host, &node, gpus.len()) {
+            gpus.push(gpu);
+        }
     }
     only_those_that_rocm_counts(host, gpus)
+}
+
+/// The GPU at one of KFD's nodes. The CPUs are nodes too, with no SIMDs and no target.
+fn read_node(host: &Host, node: &Path, index: usize) -> Option<Gpu> {
+    let properties = std::fs::read_to_string(node.join("properties")).ok()?;
+    let number = |key| field(&properties, key, ' ')?.parse::<u64>().ok();
+    let version = u32::try_from(number("gfx_target_version")?).ok()?;
+    if version == 0 || number("simd_count")? == 0 {
+        return None;
+    }
+    let render_minor = number("drm_render_minor");
+    let device_file = |file| {
+        let minor = render_minor?;
+        host.read_system(format!("/sys/class/drm/renderD{minor}/device/{file}"))
+    };
+    let memory = device_file("mem_info_vram_total").or_else(|| first_bank_size(node));
+    Some(Gpu {
+        target: GfxTarget::from_kfd(version),
+        index,
+        render_minor,
+        memory: memory.and_then(|bytes| bytes.parse().ok()),
+        gtt: device_file("mem_info_gtt_total").and_then(|bytes| bytes.parse().ok()),
+        mes_firmware: device_file("fw_version/mes_fw_version"),
+        reports_cwsr_size: number("cwsr_size").is_some(),
+    })
+}
+
+fn first_bank_size(node: &Path) -> Option<String> {
+    let bank = std::fs::read_to_string(node.join("mem_banks/0/properties")).ok()?;
+    field(&bank, "size_in_bytes", ' ').map(str::to_owned)
 }
 
 /// A container sees every GPU of its host in sysfs, but ROCm skips those whose render node it was not given.
@@ -78,17 +93,11 @@ fn is_withheld(host: &Host, gpu: &Gpu) -> bool {
     matches!(opened, Err(Errno::NOENT | Errno::PERM))
 }
 
-/// A file of the GPU's PCI device: through its render node, or, where sysfs shows none, the first card that has it.
-fn device_file(host: &Host, render_minor: Option<u64>, file: &str) -> Option<String> {
-    let drm = host.system("/sys/class/drm");
-    let own = render_minor
-        .map(|minor| drm.join(format!("renderD{minor}")))
-        .filter(|node| node.exists());
-    let nodes = own.map_or_else(|| entries(&drm), |node| vec![node]);
-    let text = nodes
-        .iter()
-        .find_map(|node| std::fs::read_to_string(node.join("device").join(file)).ok())?;
-    Some(text.trim().to_owned())
+/// Whether a PCI device is one of AMD's display controllers, or an accelerator such as the Instinct cards.
+fn is_amd_gpu(device: &Path) -> bool {
+    let read = |file| std::fs::read_to_string(device.join(file)).unwrap_or_default();
+    let class = read("class");
+    read("vendor").starts_with("0x1002") && (class.starts_with("0x03") || class.starts_with("0x12"))
 }
 
 impl Host {
@@ -102,18 +111,8 @@ impl Host {
 
     /// Also true where KFD does not list it, as in a container without the devices, or when amdgpu failed to load.
     pub fn has_amd_gpu(&self) -> bool {
-        let is_amd_gpu = |device: &std::path::PathBuf| {
-            let read = |file| std::fs::read_to_string(device.join(file)).unwrap_or_default();
-            // A display controller, or an accelerator such as the Instinct cards.
-            read("vendor").starts_with("0x1002")
-                && ["0x03", "0x12"]
-                    .iter()
-                    .any(|class| read("class").starts_with(class))
-        };
-        !self.gpus.is_empty()
-            || entries(&self.system("/sys/bus/pci/devices"))
-                .iter()
-                .any(is_amd_gpu)
+        let pci = self.system("/sys/bus/pci/devices");
+        !self.gpus.is_empty() || entries(&pci).iter().any(|device| is_amd_gpu(device))
     }
 
     pub fn has_gpu_for(&self, targets: &[GfxTarget]) -> bool {
@@ -128,8 +127,9 @@ impl Host {
             .filter(|gpu| targets.contains(&gpu.target))
             .map(|gpu| gpu.index)
             .collect();
-        (1..self.gpus.len())
-            .contains(&served.len())
-            .then(|| crate::model::text::join(served, ","))
+        if served.is_empty() || served.len() == self.gpus.len() {
+            return None;
+        }
+        Some(text::join(served, ","))
     }
 }

@@ -1,15 +1,18 @@
 //! The machine that rocbake runs on, read once.
 
 mod distro;
+mod files;
 mod gpu;
+mod probe;
 mod tools;
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
 pub use distro::{Distro, Need};
+pub use files::{entries, field, file_name, files_below};
 pub use gpu::Gpu;
 pub use tools::{MissingTools, Tools};
 
@@ -44,28 +47,34 @@ impl Host {
             sysroot: "/".into(),
             header_folders: OnceLock::new(),
         };
-        let store_variables = ["ROCBAKE_HOME", "XDG_DATA_HOME", "HOME"].map(OsString::from);
-        if let Some(value) = store_variables
-            .iter()
-            .find_map(|name| host.env.get(name))
-            .filter(|it| it.to_str().is_none())
-        {
-            return Err(std::io::Error::other(format!(
-                "{} is not UTF-8; set ROCBAKE_HOME to a path that is",
-                value.display()
-            )));
+        host.require_utf8_store()?;
+        if let Some(sysroot) = host.path_var("ROCBAKE_SYSROOT") {
+            host.sysroot = sysroot;
         }
-        host.sysroot = host
-            .path_var("ROCBAKE_SYSROOT")
-            .unwrap_or_else(|| "/".into());
         host.gpus = gpu::detect(&host);
         Ok(host)
+    }
+
+    /// [`Self::var`] passes over a value that is not UTF-8, which would put the store somewhere else in silence.
+    fn require_utf8_store(&self) -> std::io::Result<()> {
+        let names = ["ROCBAKE_HOME", "XDG_DATA_HOME", "HOME"];
+        let deciding = names.iter().find_map(|name| self.env.get(OsStr::new(name)));
+        if let Some(value) = deciding
+            && value.to_str().is_none()
+        {
+            let message = format!(
+                "{} is not UTF-8; set ROCBAKE_HOME to a path that is",
+                value.display()
+            );
+            return Err(std::io::Error::other(message));
+        }
+        Ok(())
     }
 
     /// A variable that is set and not empty.
     pub fn var(&self, name: &str) -> Option<&str> {
         self.env
-            .get(std::ffi::OsStr::new(name))?
+            .get(OsStr::new(name))?
             .to_str()
             .filter(|value| !value.is_empty())
     }
@@ -91,13 +100,17 @@ impl Host {
     /// `path` made absolute against `base`, with `~` expanded and without `.` and leading `..` steps.
     pub fn anchor(&self, base: &Path, path: &Path) -> PathBuf {
         let path = path.to_str().map_or(path, |text| text.trim().as_ref());
-        let (mut base, mut rest) = path
-            .strip_prefix("~")
-            .map_or((base, path), |rest| (&self.home, rest));
-        while let (Ok(below), Some(parent)) =
-            (rest.strip_prefix(Component::ParentDir), base.parent())
+        let mut base = base;
+        let mut rest = path;
+        if let Ok(below_home) = path.strip_prefix("~") {
+            base = &self.home;
+            rest = below_home;
+        }
+        while let Ok(below) = rest.strip_prefix(Component::ParentDir)
+            && let Some(parent) = base.parent()
         {
-            (base, rest) = (parent, below);
+            base = parent;
+            rest = below;
         }
         // Paths go into locks and JSON. One that is not UTF-8 is reported as missing, with its odd bytes marked.
         Path::new(&*base.join(rest).to_string_lossy())
@@ -106,62 +119,47 @@ impl Host {
     }
 
     pub fn anchor_location(&self, base: &Path, location: Location) -> Location {
-        location
-            .as_path()
-            .map(|path| self.anchor(base, path).as_path().into())
-            .unwrap_or(location)
+        match location.as_path() {
+            Some(path) => self.anchor(base, path).as_path().into(),
+            None => location,
+        }
     }
 
     /// Where a file that describes the machine is read from.
     pub fn system(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.sysroot
-            .join(path.as_ref().strip_prefix("/").unwrap_or(path.as_ref()))
+        let path = path.as_ref();
+        self.sysroot.join(path.strip_prefix("/").unwrap_or(path))
     }
 
     pub fn read_system(&self, path: impl AsRef<Path>) -> Option<String> {
-        std::fs::read_to_string(self.system(path))
-            .ok()
-            .map(|text| text.trim().to_owned())
+        let text = std::fs::read_to_string(self.system(path)).ok()?;
+        Some(text.trim().to_owned())
     }
 
     pub fn kernel(&self) -> Option<String> {
-        let from_banner = || {
-            Some(
-                self.read_system("/proc/version")?
-                    .split(' ')
-                    .nth(2)?
-                    .to_owned(),
-            )
-        };
         self.read_system("/proc/sys/kernel/osrelease")
-            .or_else(from_banner)
     }
 
     /// A line of `/proc/meminfo`, in bytes.
     pub fn memory(&self, key: &str) -> Option<u64> {
         let text = self.read_system("/proc/meminfo")?;
-        field(&text, key, ':')?
-            .trim_end_matches("kB")
-            .trim()
-            .parse::<u64>()
-            .ok()?
-            .checked_mul(1024)
+        let amount = field(&text, key, ':')?.trim_end_matches("kB");
+        let kibibytes: u64 = amount.trim().parse().ok()?;
+        kibibytes.checked_mul(1024)
     }
 
     /// As many jobs as both the cores and the free memory allow.
     pub fn jobs(&self) -> usize {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let container = self
-            .read_system("/sys/fs/cgroup/memory.max")
-            .and_then(|limit| limit.parse().ok());
-        let memory = self
-            .memory("MemAvailable")
-            .into_iter()
-            .chain(container)
-            .min();
-        memory
-            .map_or(cores, |bytes| cores.min((bytes / MEMORY_PER_JOB) as usize))
-            .max(1)
+        let mut jobs = std::thread::available_parallelism().map_or(1, usize::from);
+        let limits = [self.memory("MemAvailable"), self.container_memory()];
+        for bytes in limits.into_iter().flatten() {
+            jobs = jobs.min((bytes / MEMORY_PER_JOB) as usize);
+        }
+        jobs.max(1)
+    }
+
+    fn container_memory(&self) -> Option<u64> {
+        self.read_system("/sys/fs/cgroup/memory.max")?.parse().ok()
     }
 
     /// What `-march=native` depends on. Flags that a kernel or microcode update adds are left out.
@@ -182,40 +180,4 @@ impl Host {
             value("model")
         )
     }
-}
-
-/// The value of the first `key<separator>value` line.
-pub fn field<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
-    let mut pairs = text.lines().filter_map(|line| line.split_once(separator));
-    pairs
-        .find(|(name, _)| name.trim() == key)
-        .map(|(_, value)| value.trim())
-}
-
-/// The paths in a folder, sorted. A folder that cannot be read has none.
-pub fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = std::fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .collect();
-    paths.sort();
-    paths
-}
-
-/// Every file in a folder and in the folders inside it.
-pub fn files_below(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let paths = walkdir::WalkDir::new(folder)
-        .into_iter()
-        .flatten()
-        .map(walkdir::DirEntry::into_path);
-    paths.filter(|path| path.is_file())
-}
-
-/// The last part of a path, or nothing where that is not UTF-8.
-pub fn file_name(path: &Path) -> &str {
-    path.file_name()
-        .and_then(|name| name.to_str())
-        .unwrap_or_default()
 }

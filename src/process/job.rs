@@ -3,11 +3,12 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::host::Host;
+use crate::model::redact;
 use crate::process::tether::{self, Tethered};
 
 /// Results come last, so of a longer output the end is kept.
@@ -15,7 +16,7 @@ const KEPT: u64 = 16 << 20;
 
 pub struct Job {
     command: Command,
-    program: std::path::PathBuf,
+    program: PathBuf,
     limit: Duration,
     is_hook: bool,
 }
@@ -45,9 +46,11 @@ impl Job {
         }
     }
 
-    /// With an empty environment.
+    /// A job with an empty environment.
     pub fn bare(host: &Host, program: &Path, limit: Duration) -> Self {
-        Self::new(&host.exe, program, limit, |command| _ = command.env_clear())
+        Self::new(&host.exe, program, limit, |command| {
+            command.env_clear();
+        })
     }
 
     pub fn program(&self) -> &Path {
@@ -84,8 +87,9 @@ impl Job {
     }
 
     pub fn run(mut self) -> io::Result<Finished> {
-        // Files, not pipes, which a child left in the background would hold open.
-        let (stdout, stderr) = (output_file()?, output_file()?);
+        // The output goes to files, because a child left in the background would hold a pipe open.
+        let stdout = output_file()?;
+        let stderr = output_file()?;
         self.command
             .stdin(Stdio::null())
             .stdout(stdout.try_clone()?)
@@ -93,7 +97,8 @@ impl Job {
         if self.is_hook {
             self.command.stdout(io::stderr()).stderr(io::stderr());
         }
-        let (mut child, start) = (Tethered::spawn(&mut self.command)?, Instant::now());
+        let mut child = Tethered::spawn(&mut self.command)?;
+        let start = Instant::now();
         let mut status = None;
         while status.is_none() && start.elapsed() < self.limit {
             status = child.poll()?;
@@ -112,7 +117,7 @@ impl Job {
     }
 }
 
-/// In memory, so that it needs no writable folder.
+/// The file is in memory, so that it needs no writable folder.
 fn output_file() -> io::Result<File> {
     Ok(rustix::fs::memfd_create("output", rustix::fs::MemfdFlags::CLOEXEC)?.into())
 }
@@ -129,7 +134,7 @@ impl Finished {
         self.status?.code()
     }
 
-    /// By the time limit, or by the kernel for lack of memory.
+    /// Whether the time limit ended it, or the kernel did for lack of memory.
     pub fn was_cut_short(&self) -> bool {
         self.code().is_none_or(|code| code == 128 + 9)
     }
@@ -140,20 +145,28 @@ impl Finished {
 
     /// The error says what went wrong, in one line.
     pub fn success(&self) -> Result<(), String> {
-        let last_words = [&self.stderr, &self.stdout]
-            .into_iter()
-            .find_map(|text| text.lines().rfind(|line| !line.trim().is_empty()));
-        let last_words = last_words
-            .map(|line| format!(": {:.300}", crate::model::redact(line.trim())))
-            .unwrap_or_default();
-        match (self.status, self.code()) {
-            (None, _) => Err(format!("timed out after {} s", self.limit.as_secs())),
-            (_, Some(0)) => Ok(()),
-            (_, Some(code @ 129..=192)) => {
-                Err(format!("crashed with signal {}{last_words}", code - 128))
+        let Some(status) = self.status else {
+            return Err(format!("timed out after {} s", self.limit.as_secs()));
+        };
+        match status.code() {
+            Some(0) => Ok(()),
+            // The tether reports a signal as a shell does.
+            Some(code @ 129..=192) => {
+                Err(self.with_last_words(format!("crashed with signal {}", code - 128)))
             }
-            (_, Some(code)) => Err(format!("exit code {code}{last_words}")),
-            (_, None) => Err("was killed".to_owned()),
+            Some(code) => Err(self.with_last_words(format!("exit code {code}"))),
+            None => Err("was killed".to_owned()),
         }
     }
+
+    fn with_last_words(&self, ending: String) -> String {
+        match last_line(&self.stderr).or_else(|| last_line(&self.stdout)) {
+            Some(line) => format!("{ending}: {:.300}", redact(line)),
+            None => ending,
+        }
+    }
+}
+
+fn last_line(text: &str) -> Option<&str> {
+    text.lines().map(str::trim).rfind(|line| !line.is_empty())
 }

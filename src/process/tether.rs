@@ -72,7 +72,8 @@ impl Tethered {
 
 impl Drop for Tethered {
     fn drop(&mut self) {
-        let (mut registry, own) = (registry(), Pid::from_child(&self.0));
+        let mut registry = registry();
+        let own = Pid::from_child(&self.0);
         if let Some(index) = registry.groups.iter().position(|group| *group == own) {
             let _ = process::kill_process_group(registry.groups.swap_remove(index), Signal::TERM);
         }
@@ -95,7 +96,7 @@ pub fn ignores_hang_up() -> bool {
 
 /// Ends every helper, waits for that, and exits.
 pub fn exit_interrupted() -> ! {
-    // The lock is held to the end, so that no other thread takes a child's death for a failure of its work.
+    // The registry is held to the end, so that no other thread takes a child's death for a failure of its work.
     let mut registry = registry();
     let deadline = Instant::now() + Duration::from_secs(3);
     for &group in &registry.groups {
@@ -112,16 +113,14 @@ pub fn exit_interrupted() -> ! {
 
 /// The helper's side: starts the watch, and gives the arguments that follow the parent's id.
 pub fn watch_parent(arguments: &[OsString]) -> io::Result<&[OsString]> {
-    let parsed = arguments
-        .split_first()
-        .and_then(|(id, rest)| Some((id.to_str()?.parse::<i32>().ok()?, rest)));
-    let (parent, rest) =
-        parsed.ok_or_else(|| io::Error::other("this helper is for rocbake's own use"))?;
+    let misuse = || io::Error::other("this helper is for rocbake's own use");
+    let (parent, rest) = arguments.split_first().ok_or_else(misuse)?;
+    let parent: i32 = parent.to_string_lossy().parse().map_err(|_| misuse())?;
     std::thread::spawn(move || {
         while Pid::as_raw(process::getppid()) == parent {
             std::thread::sleep(TICK * 5);
         }
-        // Not KILL: ninja gives each compiler a group of its own, and must live to end those.
+        // KILL would not do: ninja gives each compiler a group of its own, and must live to end those.
         process::kill_current_process_group(Signal::TERM)
     });
     Ok(rest)
@@ -137,10 +136,7 @@ pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
 
 /// The status as a shell reports it.
 pub fn exit_code(status: ExitStatus) -> ExitCode {
-    ExitCode::from(
-        status
-            .code()
-            .or(status.signal().map(|signal| 128 + signal))
-            .unwrap_or(1) as u8,
-    )
+    let from_signal = status.signal().map(|signal| 128 + signal);
+    let code = status.code().or(from_signal).unwrap_or(1);
+    ExitCode::from(code as u8)
 }

@@ -9,7 +9,7 @@ mod layout;
 
 use std::path::PathBuf;
 
-pub use catalog::{Catalog, families};
+pub use catalog::{Catalog, Offer, families};
 pub use index::split_name;
 pub use install::{Toolchain, acquire, installed};
 pub use kernels::Kernels;

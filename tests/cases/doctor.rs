@@ -75,12 +75,12 @@ fn faulty_firmware_and_a_small_gtt_are_found() {
     std::fs::remove_dir_all(world.path("sysroot/sys/class/drm")).unwrap();
     assert_eq!(troubles(&world, &[]), "", "both files may be absent");
     world.system(
-        "sys/class/drm/card1/device/fw_version/mes_fw_version",
+        "sys/class/drm/renderD128/device/fw_version/mes_fw_version",
         "0x00000083\n",
     );
     assert_eq!(troubles(&world, &[]), "error strix-firmware");
     world.system(
-        "sys/class/drm/card1/device/mem_info_gtt_total",
+        "sys/class/drm/renderD128/device/mem_info_gtt_total",
         (64u64 << 30).to_string(),
     );
     world

@@ -1,0 +1,39 @@
+//! Examines the machine. This only reads, and needs no ROCm, no root and no network.
+
+mod gpu;
+mod shell;
+mod strix_halo;
+mod tools;
+
+pub use shell::is_rocm_folder;
+pub use strix_halo::{Kernel, kernel};
+
+use super::{Finding, Level};
+use crate::host::{Distro, Host};
+use crate::store::Store;
+
+fn ok(id: &str, cause: impl Into<String>) -> Finding {
+    Finding::new(id, Level::Ok, cause, "")
+}
+
+/// What decides whether a finished build runs well here.
+pub fn run_time_findings(host: &Host) -> Vec<Finding> {
+    let distro = Distro::of(host);
+    let mut findings = Vec::new();
+    findings.extend(gpu::access(host));
+    findings.extend(strix_halo::kernel_fix(host, &distro));
+    findings.extend(strix_halo::firmware(host, &distro));
+    findings.extend(gpu::gtt_size(host));
+    findings.push(shell::gfx_override(host));
+    findings
+}
+
+pub fn all_findings(host: &Host, store: &Store) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    findings.extend(gpu::absence(host));
+    findings.extend(run_time_findings(host));
+    findings.push(shell::stale_env(host));
+    findings.push(tools::distro_hip(host));
+    findings.push(tools::readiness(host, store));
+    findings
+}

@@ -1,0 +1,70 @@
+//! Whether the machine has what compiling takes: the tools, the disk and the memory.
+
+use indicatif::HumanBytes;
+
+use super::{Finding, Level, ok};
+use crate::host::{Distro, Host, MEMORY_PER_JOB, Need, Tools};
+use crate::store::Store;
+
+/// A tarball, its unpacked tree, the source and a build.
+const ROOM_FOR_A_BUILD: u64 = 20 << 30;
+/// A build can do without each of these, at a cost.
+const USEFUL: [(Need, &str); 2] = [
+    (Need::Ccache, "rebuilds are slower"),
+    (Need::Openssl, "llama.cpp cannot download models"),
+];
+
+pub fn distro_hip(host: &Host) -> Finding {
+    if !host.system("/usr/include/hip").exists() {
+        return ok("distro-hip", "There are no HIP headers in /usr/include.");
+    }
+    let cause = "The distribution's HIP headers in /usr/include/hip can shadow another ROCm's in builds by hand.";
+    let fix = "rocbake's builds are safe from this. For your own, remove the package that owns that folder, such as libamdhip64-dev.";
+    Finding::new("distro-hip", Level::Warning, cause, fix)
+}
+
+pub fn readiness(host: &Host, store: &Store) -> Finding {
+    let mut level = Level::Warning;
+    let mut causes = Vec::new();
+    let mut fixes = Vec::new();
+
+    let missing = Tools::missing(host, false);
+    if !missing.is_empty() {
+        level = Level::Error;
+        causes.push(format!("A build needs {}.", Need::describe(&missing)));
+    }
+    for (need, loss) in USEFUL {
+        if !host.has(need) {
+            causes.push(format!("Without {}, {loss}.", Need::describe(&[need])));
+        }
+    }
+    if !causes.is_empty() {
+        fixes.push(Distro::of(host).install_advice(&Tools::with_useful(host, missing)));
+    }
+
+    if let Some(free) = store.free_space()
+        && free < ROOM_FOR_A_BUILD
+    {
+        causes.push(format!(
+            "The store's disk has {} free, and a new ROCm takes about 20 GiB.",
+            HumanBytes(free)
+        ));
+        fixes.push("Run `rocbake gc`, or set ROCBAKE_HOME to a larger disk.".into());
+    }
+    if let Some(free) = host.memory("MemAvailable")
+        && free < MEMORY_PER_JOB
+    {
+        causes.push(format!(
+            "{} of memory is free, and one compiler can take 1.5 GiB.",
+            HumanBytes(free)
+        ));
+        fixes.push("Close other programs while building.".into());
+    }
+    if causes.is_empty() {
+        return ok(
+            "tools",
+            "The build tools, the disk and the memory are enough.",
+        );
+    }
+    Finding::new("tools", level, causes.join(" "), fixes.join("\n"))
+}

@@ -1,0 +1,105 @@
+//! The known failures in log_rules.toml, and what each says of a line that matches it.
+
+use regex::bytes::{Captures, Regex, RegexBuilder};
+use serde::Deserialize;
+
+use super::{Finding, Level, Shortage};
+use crate::host::{Distro, Need};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub id: String,
+    pub patterns: Vec<String>,
+    cause: String,
+    fix: String,
+    report: Option<String>,
+    #[serde(default)]
+    install: Vec<Need>,
+    #[serde(default)]
+    pub symptom: bool,
+    #[serde(default)]
+    pub in_error: bool,
+    pub shortage: Option<Shortage>,
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "the test of the rules reads them")
+    )]
+    samples: Vec<String>,
+}
+
+pub fn rules() -> Vec<Rule> {
+    #[derive(Deserialize)]
+    struct Table {
+        rule: Vec<Rule>,
+    }
+    toml::from_str::<Table>(include_str!("log_rules.toml"))
+        .expect("the embedded rules are valid")
+        .rule
+}
+
+pub fn pattern(text: &str) -> Regex {
+    RegexBuilder::new(text)
+        .unicode(false)
+        .build()
+        .expect("the embedded patterns are valid")
+}
+
+impl Rule {
+    /// The cause and the fix, filled in with what a pattern has captured.
+    pub fn finding(&self, captures: &Captures<'_>, line: String, distro: &Distro) -> Finding {
+        let install = distro.install_advice(&self.install);
+        let fill = |template: &str| {
+            let mut text = Vec::new();
+            captures.expand(template.as_bytes(), &mut text);
+            String::from_utf8_lossy(&text).replace("{install}", &install)
+        };
+        Finding {
+            line: Some(line),
+            report: self.report.clone(),
+            ..Finding::new(&self.id, Level::Error, fill(&self.cause), fill(&self.fix))
+        }
+    }
+}
+
+/// One pattern that matches whatever any rule matches.
+pub fn any_of(rules: &[Rule]) -> Regex {
+    let patterns = rules.iter().flat_map(|rule| &rule.patterns);
+    let choices: Vec<_> = patterns.map(|text| format!("(?:{text})")).collect();
+    let all = choices.join("|");
+    // Several rules give their groups the same name, which one pattern may not do.
+    let unnamed = pattern(r"\(\?<\w+>").replace_all(all.as_bytes(), b"(");
+    pattern(&String::from_utf8_lossy(&unnamed))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::diagnose::explain;
+    use crate::host::Host;
+
+    #[test]
+    fn every_sample_gives_its_own_rule_and_no_other() {
+        let distro = Distro::of(&Host::read().unwrap());
+        for rule in rules() {
+            assert!(!rule.samples.is_empty(), "{} has no sample", rule.id);
+            for sample in &rule.samples {
+                let findings = explain(sample.as_bytes(), &distro).unwrap().findings;
+                assert_eq!(
+                    findings
+                        .iter()
+                        .map(|finding| &finding.id)
+                        .collect::<Vec<_>>(),
+                    [&rule.id],
+                    "{sample}"
+                );
+                let mut fixed_words = rule.cause.split(' ').filter(|word| !word.contains('$'));
+                assert!(
+                    fixed_words.all(|word| findings[0].cause.contains(word)),
+                    "{sample}: {}",
+                    findings[0].cause
+                );
+            }
+        }
+    }
+}

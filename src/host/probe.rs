@@ -1,0 +1,148 @@
+//! Looks for one program, header or library on the host.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{Host, Need, Tools, file_name};
+
+impl Host {
+    pub fn has(&self, need: Need) -> bool {
+        match need {
+            Need::Compiler => self.has_compiler(),
+            Need::Cmake => self.cmake().is_some(),
+            Need::Ninja => self.ninja().is_some(),
+            Need::Git => self.which("git").is_some(),
+            Need::Ccache => self.which("ccache").is_some(),
+            Need::Openssl | Need::Curl => self.header_version(need).is_some(),
+            Need::Vulkan => {
+                self.which("glslc").is_some() && self.header("vulkan/vulkan.h").is_some()
+            }
+            Need::Spirv => self.header("spirv/unified1/spirv.hpp").is_some(),
+            Need::Libatomic => has_library("libatomic.so.1"),
+            Need::Libquadmath => has_library("libquadmath.so.0"),
+        }
+    }
+
+    pub fn which(&self, name: &str) -> Option<PathBuf> {
+        self.candidates(name).next()
+    }
+
+    /// Looks a program up in PATH. Some distributions put links to ccache there under the compilers' names.
+    fn candidates(&self, name: &str) -> impl Iterator<Item = PathBuf> {
+        std::env::split_paths(self.var("PATH").unwrap_or(Tools::SYSTEM_PATH))
+            .filter(|folder| folder.is_absolute())
+            .map(move |folder| folder.join(name))
+            .filter(|path| is_executable(path))
+            .filter(move |path| name == "ccache" || !leads_to_ccache(path))
+    }
+
+    /// The first that is new enough for HIP and works without the user's environment, as a Python shim may not.
+    pub(super) fn cmake(&self) -> Option<PathBuf> {
+        self.candidates("cmake").find(|cmake| is_new_cmake(cmake))
+    }
+
+    pub(super) fn ninja(&self) -> Option<PathBuf> {
+        self.candidates("ninja")
+            .chain(self.candidates("ninja-build"))
+            .find(|ninja| ask(ninja, "--version").is_some())
+    }
+
+    /// A g++ can be installed without the C++ library and the start files that it links with.
+    fn has_compiler(&self) -> bool {
+        let Some(gxx) = self.which("g++") else {
+            return false;
+        };
+        // For a file that it does not find, g++ prints the bare name.
+        let finds = |file| {
+            let answer = ask(&gxx, &format!("-print-file-name={file}"));
+            answer.is_some_and(|path| path.starts_with('/'))
+        };
+        self.which("gcc").is_some() && finds("libstdc++.so") && finds("crti.o")
+    }
+
+    /// Reads a header from where the host's compiler would find it.
+    fn header(&self, name: &str) -> Option<String> {
+        let folders = self
+            .header_folders
+            .get_or_init(|| self.ask_for_header_folders().unwrap_or_default());
+        folders
+            .iter()
+            .find_map(|folder| std::fs::read_to_string(folder.join(name)).ok())
+    }
+
+    fn ask_for_header_folders(&self) -> Option<Vec<PathBuf>> {
+        let output = bare(&self.which("g++")?)
+            .args(["-E", "-Wp,-v", "-xc", "/dev/null"])
+            .output()
+            .ok()?;
+        let listing = String::from_utf8_lossy(&output.stderr);
+        let folders = listing.lines().filter_map(|line| line.strip_prefix(' '));
+        Some(folders.map(PathBuf::from).collect())
+    }
+
+    pub(super) fn header_version(&self, need: Need) -> Option<String> {
+        let (file, name) = match need {
+            Need::Curl => ("curl/curlver.h", "LIBCURL_VERSION "),
+            _ => ("openssl/opensslv.h", "OPENSSL_VERSION_TEXT "),
+        };
+        let header = self.header(file)?;
+        let version = header
+            .lines()
+            .filter(|line| line.contains(name))
+            .find_map(|line| line.split('"').nth(1))?;
+        Some(version.to_owned())
+    }
+}
+
+/// A tool as a build runs it, without the user's environment.
+fn bare(tool: &Path) -> Command {
+    let mut command = Command::new(tool);
+    command.env_clear().env("PATH", Tools::SYSTEM_PATH);
+    command
+}
+
+/// The first line that a tool prints for one argument.
+pub fn ask(tool: &Path, argument: &str) -> Option<String> {
+    let output = bare(tool).arg(argument).output().ok()?;
+    let line = String::from_utf8_lossy(&output.stdout)
+        .lines()
+        .next()?
+        .to_owned();
+    output.status.success().then_some(line)
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.metadata()
+        .is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+fn leads_to_ccache(path: &Path) -> bool {
+    path.canonicalize()
+        .is_ok_and(|real| file_name(&real) == "ccache")
+}
+
+fn is_new_cmake(cmake: &Path) -> bool {
+    let Some(banner) = ask(cmake, "--version") else {
+        return false;
+    };
+    let numbers = banner
+        .split([' ', '.'])
+        .filter_map(|part| part.parse::<u32>().ok());
+    numbers.take(2).ge([3, 21])
+}
+
+fn has_library(name: &str) -> bool {
+    let folders = [
+        "/usr/lib/x86_64-linux-gnu",
+        "/usr/lib64",
+        "/usr/lib",
+        "/lib64",
+        "/usr/local/lib64",
+    ];
+    let is_cached = |cache: Vec<u8>| memchr::memmem::find(&cache, name.as_bytes()).is_some();
+    folders
+        .iter()
+        .any(|folder| Path::new(folder).join(name).exists())
+        || std::fs::read("/etc/ld.so.cache").is_ok_and(is_cached)
+}
