@@ -31,6 +31,7 @@ enum Stage {
 }
 
 /// What there is at each [`Stage`].
+#[expect(clippy::large_enum_variant, reason = "there is one for each request, and it is unwrapped at once")]
 enum Outcome {
     Resolved(Pins),
     Previewed(Preview),
