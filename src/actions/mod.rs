@@ -3,8 +3,11 @@
 pub mod bisect;
 pub mod build;
 pub mod bundle;
+pub mod check;
+pub mod compare;
 pub mod gc;
 pub mod nightly;
 pub mod schedule;
 pub mod switch;
+pub mod systemd;
 pub mod verify;

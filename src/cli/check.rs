@@ -1,14 +1,17 @@
+//! `rocbake check`, and the flags that stand for keys of `[check]`.
+
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use console::style;
-use serde_json::json;
+use serde::Serialize;
 
 use super::{App, Verdict, print};
+use crate::actions::check;
 use crate::error::Result;
-use crate::gates::{self, GateResult, Hooks, Judge, Status, refuse_missing_model};
+use crate::gates::{GateRecord, GateResult, Status};
 use crate::host::Host;
-use crate::model::{Check, Gate, Settings};
+use crate::model::{BuildId, Check, Gate, Name};
 
 /// Run the gates on a build: does it start, see the GPU, compute right, and keep its speed?
 #[derive(clap::Args)]
@@ -56,7 +59,7 @@ pub struct GateFlags {
     require: Vec<Gate>,
     /// A shell line of your own, as the `command` gate
     #[arg(long, value_name = "LINE")]
-    pub command: Option<String>,
+    command: Option<String>,
     #[command(flatten)]
     model: ModelFlags,
 }
@@ -66,22 +69,11 @@ fn given<T: Clone>(list: &[T]) -> Option<Vec<T>> {
 }
 
 impl ModelFlags {
-    pub fn over(&self, host: &Host, base: Settings) -> Result<Settings> {
-        let flags = self.check(host);
-        refuse_missing_model(&flags)?;
-        Ok(Settings {
-            check: flags.over(base.check),
-            ..base
-        })
-    }
-
-    fn check(&self, host: &Host) -> Check {
-        let model = self.model.as_ref().map(|path| host.anchor(&host.cwd, path));
-        let (depths, args) = (given(&self.depths), given(&self.args));
+    pub fn to_check(&self, host: &Host) -> Check {
         Check {
-            model,
-            depths,
-            args,
+            model: self.model.as_ref().map(|path| host.anchor(&host.cwd, path)),
+            depths: given(&self.depths),
+            args: given(&self.args),
             rounds: self.rounds,
             timeout: self.timeout,
             ..Check::default()
@@ -90,79 +82,52 @@ impl ModelFlags {
 }
 
 impl GateFlags {
-    pub fn over(&self, host: &Host, base: Settings) -> Result<Settings> {
-        refuse_missing_model(&self.model.check(host))?;
-        Ok(self.unchecked_over(host, base))
-    }
-
-    /// For a night, which must reach its history and its hooks even if the model is gone.
-    pub fn unchecked_over(&self, host: &Host, base: Settings) -> Settings {
-        let flags = Check {
+    pub fn to_check(&self, host: &Host) -> Check {
+        Check {
             gates: given(&self.gates),
             require: given(&self.require),
             command: self.command.clone(),
-            ..self.model.check(host)
-        };
-        Settings {
-            check: flags.over(base.check),
-            ..base
+            ..self.model.to_check(host)
         }
     }
+}
 
-    pub fn names_gates(&self) -> bool {
-        !self.gates.is_empty()
-    }
+#[derive(Serialize)]
+struct Json<'a> {
+    id: &'a BuildId,
+    variant: &'a Name,
+    gates: &'a [GateRecord],
 }
 
 impl Args {
     pub fn run(self, app: &App) -> Result<Verdict> {
         let cx = &app.cx;
-        let (build, _) = super::run::runtime(app, self.build.as_deref())?;
-        let settings = self.gates.over(
-            &cx.host,
-            crate::recipe::settings_of(&build.variant, &cx.host, &cx.store.state()?),
-        )?;
-        let baseline = match &self.against {
-            Some(name) => Some(cx.store.find_build(Some(name))?),
-            None => gates::last_good(&cx.store, &build)?,
-        };
-        let hooks = Hooks {
-            cx,
-            check: &settings.check,
+        let build = cx.store.find_build(self.build.as_deref())?;
+        let flags = self.gates.to_check(&cx.host);
+        let results = check::run(cx, &build, self.against.as_deref(), flags)?;
+        let gates: Vec<_> = results.iter().map(GateResult::record).collect();
+        let json = Json {
+            id: build.id(),
             variant: &build.variant,
+            gates: &gates,
         };
-        let gates = hooks.around(|| Judge::new(cx, &build, &settings, baseline.as_ref())?.run())?;
-        app.report(
-            &json!({ "id": build.id(), "variant": build.variant, "gates": gates }),
-            || {
-                out!(
-                    "{} ({}): {}",
-                    build.variant,
-                    build.id(),
-                    build.manifest.pins
-                );
-                print_gates(&gates);
-            },
-        )?;
-        Ok(Verdict::of(
-            gates.iter().all(|gate| gate.status != Status::Failed),
-        ))
+        app.report(&json, || {
+            out!("{} ({}): {}", json.variant, json.id, build.manifest.pins);
+            print_gates(&gates);
+        })?;
+        let any_failed = gates.iter().any(|gate| gate.status == Status::Failed);
+        Ok(Verdict::of(!any_failed))
     }
 }
 
-pub fn print_gates(gates: &[GateResult]) {
+pub fn print_gates(gates: &[GateRecord]) {
     for gate in gates {
         let status = match gate.status {
             Status::Passed => style("passed ").green(),
             Status::Failed => style("failed ").red().bold(),
             Status::Skipped => style("skipped").yellow(),
         };
-        out!(
-            "{}",
-            print::labelled(
-                format!("  {status} {:11}", gate.name.to_string()),
-                &gate.detail
-            )
-        );
+        let label = format!("  {status} {:11}", gate.name.to_string());
+        out!("{}", print::labelled(label, &gate.detail));
     }
 }

@@ -1,21 +1,19 @@
-use std::path::PathBuf;
+//! `rocbake compare`.
+
+use std::path::{Path, PathBuf};
 
 use console::style;
-use serde_json::json;
+use serde::Serialize;
 
 use super::check::ModelFlags;
 use super::{App, chart, print};
+use crate::actions::compare::{self, Side};
 use crate::error::Result;
-use crate::gates::{CheckError, Hooks};
-use crate::measure::bench::{self, Comparison, Race, Runner, Spread};
-use crate::measure::model_args::LeftOut;
-use crate::model::{Settings, Step};
-use crate::store::{Build, write_atomically};
+use crate::host::file_name;
+use crate::measure::statistics::{Comparison, Spread};
+use crate::model::{BuildId, Name};
+use crate::store::write_atomically;
 
-/// Which build wins can change with the depth, so one depth would mislead.
-const DEFAULT_DEPTHS: [u32; 3] = [0, 4096, 16384];
-/// A tie this far apart means noise, not equal speed.
-const LARGE_CHANGE: f64 = 0.1;
 const BAR_WIDTH: f64 = 20.0;
 
 /// Benchmark two builds side by side
@@ -39,157 +37,60 @@ pub struct Args {
     model: ModelFlags,
 }
 
-struct Side<'a> {
-    name: &'a str,
-    device: Option<&'a str>,
-    build: Build,
-    settings: Settings,
+#[derive(Serialize)]
+struct Json<'a> {
+    a: SideJson<'a>,
+    b: SideJson<'a>,
+    model: &'a Path,
+    results: &'a [Comparison],
+    differences: &'a [String],
 }
 
-impl<'a> Side<'a> {
-    fn find(app: &App, name: &'a str) -> Result<Self> {
-        let (build, device) = name
-            .split_once(':')
-            .map_or((name, None), |(build, device)| (build, Some(device)));
-        let build = app.cx.store.find_build(Some(build))?;
-        let settings =
-            crate::recipe::settings_of(&build.variant, &app.cx.host, &app.cx.store.state()?);
-        Ok(Self {
-            name,
-            device,
-            build,
-            settings,
-        })
-    }
+#[derive(Serialize)]
+struct SideJson<'a> {
+    id: &'a BuildId,
+    variant: &'a Name,
+    device: Option<&'a str>,
+}
 
-    /// Each value in which `other` differs, as `name: mine -> theirs`.
-    fn differences(&self, other: &Self) -> Vec<String> {
-        let mut differences = self
-            .build
-            .manifest
-            .inputs
-            .differences(&other.build.manifest.inputs);
-        let env = |side: &Self| {
-            crate::model::text::join(
-                side.settings
-                    .env
-                    .iter()
-                    .map(|(name, value)| format!("{name}={value}")),
-                " ",
-            )
-        };
-        let more = [
-            (
-                "llama.cpp",
-                [self, other].map(|side| side.build.manifest.pins.built_source().reference.clone()),
-            ),
-            (
-                "ROCm",
-                [self, other].map(|side| side.build.manifest.pins.toolchain.to_string()),
-            ),
-            (
-                "device",
-                [self, other].map(|side| side.device.unwrap_or("default").to_owned()),
-            ),
-            ("[env]", [self, other].map(env)),
-        ];
-        differences.splice(
-            0..0,
-            more.iter()
-                .filter(|(_, [a, b])| a != b)
-                .map(|(name, [a, b])| format!("{name}: {a} -> {b}")),
-        );
-        differences
+impl<'a> SideJson<'a> {
+    fn new(side: &'a Side<'_>) -> Self {
+        Self {
+            id: side.build.id(),
+            variant: &side.build.variant,
+            device: side.device,
+        }
     }
 }
 
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
-        let (cx, a, b) = (
-            &app.cx,
-            Side::find(app, &self.a)?,
-            Side::find(app, &self.b)?,
-        );
-        // Both sides are measured one way, each in its own environment.
-        let mut check = self.model.over(&cx.host, a.settings.clone())?.check;
-        check.depths.get_or_insert(DEFAULT_DEPTHS.into());
-        let model = check.model.as_ref().ok_or(CheckError::NoModel {
-            what: "compare".into(),
-            otherwise: "",
-        })?;
-        let mut left_out = LeftOut::default();
-        let mut measurer = |side: &Side<'_>| -> Result<_> {
-            let settings = Settings {
-                env: side.settings.env.clone(),
-                check: check.clone(),
-            };
-            let (runner, name) = (
-                Runner::new(
-                    cx,
-                    &side.build,
-                    &settings,
-                    model,
-                    side.device,
-                    &mut left_out,
-                )?,
-                side.name.to_owned(),
-            );
-            Ok(move || -> Result<_> {
-                let _step = cx
-                    .progress
-                    .start(Step::Check, format!("the speed of {name}"));
-                let finished = runner.run()?;
-                let speeds = finished
-                    .success()
-                    .and_then(|()| bench::speeds(&finished).ok_or("it printed no result".into()));
-                Ok(speeds.map_err(|reason| CheckError::Bench {
-                    side: name.clone(),
-                    reason,
-                })?)
-            })
-        };
-        let (mut race, measure_a, measure_b) = (Race::default(), measurer(&a)?, measurer(&b)?);
-        left_out.mention(&*cx.progress);
-        Hooks {
-            cx,
-            check: &check,
-            variant: &a.build.variant,
-        }
-        .around(|| race.run(bench::rounds(&check), [&measure_a, &measure_b]))?;
+        let cx = &app.cx;
+        let a = Side::find(cx, &self.a)?;
+        let b = Side::find(cx, &self.b)?;
+        let compared = compare::run(cx, &a, &b, self.model.to_check(&cx.host))?;
 
-        let (results, names, differences) = (race.results(), [a.name, b.name], a.differences(&b));
-        if results
-            .iter()
-            .any(|result| result.is_tie && result.change.abs() > LARGE_CHANGE)
-        {
-            cx.progress
-                .note("the runs were too noisy to tell; close other programs, or raise --rounds");
-        }
-        let side = |side: &Side<'_>| json!({ "id": side.build.id(), "variant": side.build.variant, "device": side.device });
-        let document = json!({ "a": side(&a), "b": side(&b), "model": model, "results": results, "differences": differences });
-        app.report(&document, || {
+        let names = [a.name, b.name];
+        let json = Json {
+            a: SideJson::new(&a),
+            b: SideJson::new(&b),
+            model: &compared.model,
+            results: &compared.results,
+            differences: &compared.differences,
+        };
+        app.report(&json, || {
             if self.markdown {
-                as_markdown(names, &results)
+                print_markdown(names, &compared.results);
             } else {
-                with_bars(names, &results)
+                print_bars(names, &compared.results);
             }
-            match &differences[..] {
-                [] => out!("\nThe two have the same inputs."),
-                lines => out!(
-                    "\nThey differ in ({} -> {}):\n- {}",
-                    a.name,
-                    b.name,
-                    lines.join("\n- ")
-                ),
-            }
+            print_differences(names, &compared.differences);
         })?;
-        let svg = self.svg.map(|path| cx.host.anchor(&cx.host.cwd, &path));
-        Ok(svg.map_or(Ok(()), |path| {
-            write_atomically(
-                &path,
-                chart::svg(crate::host::file_name(model), names, &results),
-            )
-        })?)
+        if let Some(path) = &self.svg {
+            let svg = chart::svg(file_name(&compared.model), names, &compared.results);
+            write_atomically(&cx.host.anchor(&cx.host.cwd, path), svg)?;
+        }
+        Ok(())
     }
 }
 
@@ -206,43 +107,57 @@ pub fn change(result: &Comparison) -> String {
     }
 }
 
-fn with_bars(names: [&str; 2], results: &[Comparison]) {
-    let rows = results.iter().flat_map(|result| {
-        let same_kind = results
-            .iter()
-            .filter(|other| other.test.kind() == result.test.kind());
-        let fastest = same_kind
-            .map(|other| other.a.mean.max(other.b.mean))
-            .fold(0.0, f64::max);
-        let bar =
-            |speed: Spread| style("█".repeat((speed.mean / fastest * BAR_WIDTH).ceil() as usize));
-        let (kind, depth) = (
-            result.test.kind().to_owned(),
-            result.test.n_depth.to_string(),
+fn print_differences([a, b]: [&str; 2], differences: &[String]) {
+    if differences.is_empty() {
+        out!("\nThe two have the same inputs.");
+    } else {
+        out!(
+            "\nThey differ in ({a} -> {b}):\n- {}",
+            differences.join("\n- ")
         );
-        [
-            [
-                kind,
-                depth,
-                names[0].into(),
-                figure(result.a),
-                bar(result.a).blue().to_string(),
-                String::new(),
-            ],
-            [
-                String::new(),
-                String::new(),
-                names[1].into(),
-                figure(result.b),
-                bar(result.b).yellow().to_string(),
-                change(result),
-            ],
-        ]
-    });
+    }
+}
+
+fn print_bars([a, b]: [&str; 2], results: &[Comparison]) {
+    let mut rows = Vec::new();
+    for result in results {
+        let kind = result.test.kind();
+        let fastest = fastest(results, kind);
+        rows.push([
+            kind.to_owned(),
+            result.test.n_depth.to_string(),
+            a.to_owned(),
+            figure(result.a),
+            style(bar(result.a, fastest)).blue().to_string(),
+            String::new(),
+        ]);
+        rows.push([
+            String::new(),
+            String::new(),
+            b.to_owned(),
+            figure(result.b),
+            style(bar(result.b, fastest)).yellow().to_string(),
+            change(result),
+        ]);
+    }
     print::table(&["TEST", "DEPTH", "BUILD", "TOKENS/S", "", "CHANGE"], rows);
 }
 
-fn as_markdown([a, b]: [&str; 2], results: &[Comparison]) {
+/// The bars of one kind of test share a scale.
+fn fastest(results: &[Comparison], kind: &str) -> f64 {
+    results
+        .iter()
+        .filter(|result| result.test.kind() == kind)
+        .map(|result| result.a.mean.max(result.b.mean))
+        .fold(0.0, f64::max)
+}
+
+fn bar(speed: Spread, fastest: f64) -> String {
+    let width = (speed.mean / fastest * BAR_WIDTH).ceil();
+    "█".repeat(width as usize)
+}
+
+fn print_markdown([a, b]: [&str; 2], results: &[Comparison]) {
     out!("| test | depth | {a} (t/s) | {b} (t/s) | change |\n| --- | ---: | ---: | ---: | ---: |");
     for it in results {
         out!(

@@ -1,10 +1,12 @@
+//! `rocbake nightly`, and its history.
+
 use console::style;
 
 use super::check::{GateFlags, print_gates};
 use super::recipe_args::{Only, RecipeFlags, refresh};
 use super::{App, Verdict, print};
 use crate::actions::gc::Sweep;
-use crate::actions::nightly::{Night, Outcome, Watch, history};
+use crate::actions::nightly::{Night, Nightly, history};
 use crate::error::Result;
 use crate::pipeline::Refresh;
 
@@ -37,124 +39,78 @@ pub struct Args {
     flags: RecipeFlags,
 }
 
-/// The recipes that were named, or the default one.
-pub fn or_default(recipes: &[String]) -> Vec<Option<&str>> {
-    if recipes.is_empty() {
-        vec![None]
-    } else {
-        recipes.iter().map(|recipe| Some(recipe.as_str())).collect()
-    }
-}
-
 impl Args {
     pub fn run(self, app: &mut App) -> Result<Verdict> {
         if self.history {
-            return self.show_history(app).map(|()| Verdict::Done);
+            self.show_history(app)?;
+            return Ok(Verdict::Done);
         }
         self.flags.resources.apply(&mut app.cx);
         let cx = &app.cx;
-        let _reservation = cx.store.reserve(
-            &history::path(&cx.store),
-            "running a nightly",
-            &*cx.progress,
-        )?;
-        let mut nights = Vec::new();
-        for recipe in or_default(&self.recipes) {
-            let night = match self.flags.load(cx, recipe) {
-                Ok(variant) => {
-                    let settings = self
-                        .gates
-                        .unchecked_over(&cx.host, variant.settings.clone());
-                    let refresh = if self.flags.locked {
-                        Refresh::default()
-                    } else {
-                        refresh(self.only)
-                    };
-                    Watch {
-                        cx,
-                        variant: &variant,
-                        settings,
-                        refresh,
-                        retries: self.retry,
-                    }
-                    .run()
-                }
-                // One broken recipe must not cost the others their night.
-                Err(error) if self.recipes.len() > 1 => {
-                    Night::failed(recipe.unwrap_or_default(), &error)
-                }
-                Err(error) => return Err(error),
-            };
-            history::append(&cx.store, &night)?;
-            nights.push(night);
-        }
-        // Tonight's builds are leased, so one that was held stays for `compare` and `bisect`.
-        if nights
-            .iter()
-            .any(|night| night.outcome != Outcome::Unchanged)
-            && let Err(error) = (Sweep {
-                keep: self.keep,
-                dry_run: false,
-            })
-            .run(&cx.store)
-        {
-            cx.progress
-                .warn(format!("old builds could not be removed: {error}"));
-        }
+        let nightly = Nightly {
+            flags: self.gates.to_check(&cx.host),
+            refresh: if self.flags.locked {
+                Refresh::default()
+            } else {
+                refresh(self.only)
+            },
+            retries: self.retry,
+            keep: self.keep,
+        };
+        let nights = nightly.run(cx, &self.recipes, |recipe| self.flags.load(cx, recipe))?;
         app.report(&nights, || {
             for night in &nights {
-                let id = night
-                    .id
-                    .as_ref()
-                    .map(|id| format!(" ({id})"))
-                    .unwrap_or_default();
-                out!(
-                    "{} {}{id}\n{}",
-                    outcome(night),
-                    night.variant,
-                    print::labelled(" ", &night.detail)
-                );
-                print_gates(&night.gates);
+                print_night(night);
             }
         })?;
-        Ok(Verdict::of(
-            nights.iter().all(|night| night.outcome.is_good()),
-        ))
+        let all_good = nights.iter().all(|night| night.outcome.is_good());
+        Ok(Verdict::of(all_good))
     }
 
     fn show_history(&self, app: &App) -> Result<()> {
-        let name = |recipe: &String| {
-            self.flags
-                .load(&app.cx, Some(recipe))
-                .map_or(recipe.clone(), |variant| variant.name.to_string())
-        };
-        let names: Vec<_> = self.recipes.iter().map(name).collect();
-        let mut nights = history::read(&app.cx.store);
-        nights.retain(|night| names.is_empty() || names.contains(&night.variant));
-        app.report(&nights, || {
-            if nights.is_empty() {
-                return out!("No nightly has run yet. `rocbake schedule` sets one up.");
+        let mut variants = Vec::new();
+        for recipe in &self.recipes {
+            match self.flags.load(&app.cx, Some(recipe)) {
+                Ok(variant) => variants.push(variant.name.to_string()),
+                // The nights of a broken recipe are recorded under what was typed.
+                Err(_) => variants.push(recipe.clone()),
             }
-            let rows = nights.iter().map(|night| {
-                let detail = night.detail.lines().next().unwrap_or_default().to_owned();
-                [
-                    night.time.strftime("%F %R").to_string(),
-                    night.variant.clone(),
-                    outcome(night),
-                    detail,
-                ]
-            });
-            print::table(&["TIME (UTC)", "VARIANT", "OUTCOME", "DETAIL"], rows);
-        })
+        }
+        let nights = history::read(&app.cx.store, &variants);
+        app.report(&nights, || print_history(&nights))
     }
+}
+
+fn print_night(night: &Night) {
+    let mut heading = format!("{} {}", outcome(night), night.variant);
+    if let Some(id) = &night.id {
+        heading += &format!(" ({id})");
+    }
+    out!("{heading}\n{}", print::labelled(" ", &night.detail));
+    print_gates(&night.gates);
+}
+
+fn print_history(nights: &[Night]) {
+    if nights.is_empty() {
+        out!("No nightly has run yet. `rocbake schedule` sets one up.");
+        return;
+    }
+    let rows = nights.iter().map(|night| {
+        [
+            night.time.strftime("%F %R").to_string(),
+            night.variant.clone(),
+            outcome(night),
+            night.summary().to_owned(),
+        ]
+    });
+    print::table(&["TIME (UTC)", "VARIANT", "OUTCOME", "DETAIL"], rows);
 }
 
 fn outcome(night: &Night) -> String {
     let word = style(night.outcome.word()).bold();
     if night.outcome.is_good() {
-        word.green()
+        word.green().to_string()
     } else {
-        word.red()
+        word.red().to_string()
     }
-    .to_string()
 }

@@ -1,18 +1,20 @@
+//! `rocbake schedule`.
+
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
 use jiff::civil::Time;
-use serde_json::json;
+use serde::Serialize;
 
 use super::App;
-use super::nightly::or_default;
 use super::recipe_args::{Only, RecipeFlags};
-use crate::actions::schedule::{self, Schedule};
+use crate::actions::nightly::or_default;
+use crate::actions::schedule::{self, NightlyCommand, Schedule, TimerState};
+use crate::actions::systemd::{self, Unit};
 use crate::context::Context;
 use crate::error::Result;
-use crate::gates::CheckError;
-use crate::model::{Invalid, RecipeRef};
-use crate::recipe::Variant;
+use crate::model::Invalid;
 
 /// Run `rocbake nightly` every night, with a systemd user timer
 #[derive(clap::Args)]
@@ -61,162 +63,117 @@ fn time_of_day(text: &str) -> Result<Time, Invalid> {
     Time::strptime("%H:%M", text).map_err(|_| Invalid::new(text, "a time such as 03:00"))
 }
 
+#[derive(Serialize)]
+struct PreviewJson<'a> {
+    units: BTreeMap<&'a str, &'a str>,
+    cron: String,
+}
+
+#[derive(Serialize)]
+struct StateJson<'a> {
+    installed: bool,
+    next: Option<&'a str>,
+    needs_lingering: bool,
+}
+
+#[derive(Serialize)]
+struct RemovedJson {
+    installed: bool,
+}
+
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
-        let host = &app.cx.host;
         if self.remove {
-            let was_there = schedule::installed(host).is_some();
-            schedule::uninstall(host)?;
-            return app.report(&json!({ "installed": false }), || {
-                out!(
-                    "{}",
-                    if was_there {
-                        "Removed the timer."
-                    } else {
-                        "No timer is installed."
-                    }
-                )
-            });
+            return remove(app);
         }
-        if !self.show {
-            let schedule = self.schedule(&app.cx)?;
-            let document = json!({ "units": std::collections::BTreeMap::from(schedule.units()), "cron": schedule.cron_line() });
-            match (self.cron, self.print) {
-                (true, _) => return app.report(&document, || out!("{}", schedule.cron_line())),
-                (_, true) => return app.report(&document, || print_units(&schedule.units())),
-                _ => schedule.install(host)?,
-            }
+        if self.show {
+            return self.report_state(app);
         }
+        let schedule = self.schedule(&app.cx)?;
+        if self.cron || self.print {
+            return self.preview(app, &schedule);
+        }
+        schedule.install(&app.cx.host)?;
+        self.report_state(app)
+    }
 
-        let (units, next, needs_lingering) = (
-            schedule::installed(host),
-            schedule::next_run(host),
-            schedule::needs_lingering(host),
-        );
-        if units.is_some() && needs_lingering {
-            app.cx
-                .progress
-                .warn("the timer runs only while you are logged in; to change that, run: loginctl enable-linger");
+    fn schedule(&self, cx: &Context) -> Result<Schedule> {
+        let host = &cx.host;
+        let mut variants = Vec::new();
+        for recipe in or_default(&self.recipes) {
+            variants.push(self.flags.load(cx, recipe)?);
         }
-        let document = json!({ "installed": units.is_some(), "next": next, "needs_lingering": needs_lingering });
-        app.report(&document, || {
-            let Some(units) = &units else {
-                return out!("No timer is installed. `rocbake schedule` installs one.");
+        let only = self.only.as_ref().and_then(Only::to_possible_value);
+        let command = NightlyCommand {
+            variants: &variants,
+            model: self.model.as_ref().map(|path| host.anchor(&host.cwd, path)),
+            needs_model: !self.no_model,
+            only: only.map(|only| only.get_name().to_owned()),
+            jobs: self.flags.resources.jobs.map(usize::from),
+            model_args: &self.args,
+        };
+        Schedule::new(cx, self.at, &command)
+    }
+
+    fn preview(&self, app: &App, schedule: &Schedule) -> Result<()> {
+        let units = schedule.units();
+        let json = PreviewJson {
+            units: units.iter().map(|unit| (unit.name, &*unit.text)).collect(),
+            cron: schedule.cron_line(),
+        };
+        app.report(&json, || {
+            if self.cron {
+                out!("{}", json.cron);
+            } else {
+                print_units(&units);
+            }
+        })
+    }
+
+    fn report_state(&self, app: &App) -> Result<()> {
+        let host = &app.cx.host;
+        let timer = TimerState::of(host);
+        if timer.units.is_some() && timer.needs_lingering {
+            app.cx.progress.warn(
+                "the timer runs only while you are logged in; \
+                 to change that, run: loginctl enable-linger",
+            );
+        }
+        let json = StateJson {
+            installed: timer.units.is_some(),
+            next: timer.next_run.as_deref(),
+            needs_lingering: timer.needs_lingering,
+        };
+        app.report(&json, || {
+            let Some(units) = &timer.units else {
+                out!("No timer is installed. `rocbake schedule` installs one.");
+                return;
             };
             if self.show {
                 print_units(units);
             }
-            out!("The timer is in {}", app.short(&schedule::folder(host)));
-            next.iter().for_each(|next| out!("Its next run is {next}"));
+            out!("The timer is in {}", app.short(&systemd::folder(host)));
+            if let Some(next) = &timer.next_run {
+                out!("Its next run is {next}");
+            }
             out!("`rocbake nightly --history` shows how the nights went.");
         })
     }
-
-    fn schedule(&self, cx: &Context) -> Result<Schedule> {
-        let (host, text) = (&cx.host, |path: &std::path::Path| {
-            path.to_string_lossy().into_owned()
-        });
-        let model = self
-            .model
-            .as_ref()
-            .map(|model| host.anchor(&host.cwd, model));
-        let mut command = vec![text(&host.exe), "nightly".to_owned()];
-        let variants = or_default(&self.recipes)
-            .into_iter()
-            .map(|recipe| self.flags.load(cx, recipe));
-        let variants = variants.collect::<Result<Vec<_>>>()?;
-        for variant in &variants {
-            match model.as_ref().or(variant.settings.check.model.as_ref()) {
-                _ if self.no_model => {}
-                Some(model) if model.is_file() => {}
-                Some(model) => return Err(CheckError::NoSuchModel(model.clone()).into()),
-                None => {
-                    let what = format!(
-                        "to catch wrong output and lost speed, the nightly of {}",
-                        variant.name
-                    );
-                    return Err(CheckError::NoModel {
-                        what,
-                        otherwise: "; or add --no-model to do without",
-                    }
-                    .into());
-                }
-            }
-            command.push(argument_for(cx, variant)?);
-        }
-        if let (Some(current), Some(first)) = (cx.store.state()?.current, variants.first())
-            && variants
-                .iter()
-                .all(|variant| variant.name != current.variant)
-        {
-            cx.progress.warn(format!(
-                "these nights will not move the current build, which is {}; to change that, run: rocbake build {}",
-                current.variant, first.name
-            ));
-        }
-        let only = self
-            .only
-            .and_then(|only| only.to_possible_value())
-            .map(|only| only.get_name().to_owned());
-        let jobs = self.flags.resources.jobs.map(|jobs| jobs.to_string());
-        let options = [
-            ("--model", model.as_deref().map(text)),
-            ("--only", only),
-            ("--jobs", jobs),
-        ];
-        command.extend(
-            options
-                .into_iter()
-                .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
-                .flatten(),
-        );
-        command.extend(
-            (!self.args.is_empty())
-                .then(|| "--".to_owned())
-                .into_iter()
-                .chain(self.args.clone()),
-        );
-
-        let mut env = vec![
-            ("ROCBAKE_HOME", text(cx.store.root())),
-            ("XDG_CONFIG_HOME", text(&host.config_home())),
-        ];
-        env.extend(host.var("PATH").map(|path| ("PATH", path.to_owned())));
-        Ok(Schedule {
-            at: self.at,
-            command,
-            env,
-        })
-    }
 }
 
-/// One word that names the variant from any folder.
-fn argument_for(cx: &Context, variant: &Variant) -> Result<String> {
-    let selection = &variant.selection;
-    let is_spelt_out = selection.trial.is_none()
-        && !selection
-            .profiles
-            .iter()
-            .any(|profile| profile.contains('/'));
-    match (
-        &selection.recipe,
-        variant.name.strip_prefix(&*variant.recipe_name),
-    ) {
-        (RecipeRef::File(path), Some(layers)) if is_spelt_out => {
-            return Ok(format!("{}{layers}", path.display()));
+fn remove(app: &App) -> Result<()> {
+    let was_installed = schedule::uninstall(&app.cx.host)?;
+    app.report(&RemovedJson { installed: false }, || {
+        if was_installed {
+            out!("Removed the timer.");
+        } else {
+            out!("No timer is installed.");
         }
-        (RecipeRef::Builtin(_), _) if is_spelt_out => {}
-        // Only the store can remember what this name stands for.
-        _ => cx.store.update(|state| {
-            variant.register(cx, state);
-            Ok(())
-        })?,
-    }
-    Ok(variant.name.to_string())
+    })
 }
 
-fn print_units(units: &[(&str, String)]) {
-    units
-        .iter()
-        .for_each(|(name, text)| out!("# {name}\n{text}"));
+fn print_units(units: &[Unit]) {
+    for unit in units {
+        out!("# {}\n{}", unit.name, unit.text);
+    }
 }

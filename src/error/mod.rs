@@ -22,6 +22,11 @@ pub trait Problem: Diagnostic + Any + Send + Sync {
     fn key(&self) -> Option<String> {
         None
     }
+
+    /// Whether a build was made and its programs do not start, which the `starts` gate would fail.
+    fn is_failure_to_start(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Debug)]
@@ -52,6 +57,10 @@ impl Error {
 
     pub fn blame(&self) -> Blame {
         self.problem.blame()
+    }
+
+    pub fn is_failure_to_start(&self) -> bool {
+        self.problem.is_failure_to_start()
     }
 
     pub fn downcast<P: Problem>(&self) -> Option<&P> {

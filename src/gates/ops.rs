@@ -1,6 +1,7 @@
 //! Catches a GPU kernel that computes something else than the CPU does.
 
-use super::judge::{Halt, Judge, Judgement};
+use super::halt::{Halt, Judgement};
+use super::{Fault, Judge};
 use crate::process::Finished;
 use crate::runtime::{Devices, Runtime};
 use crate::store::Build;
@@ -56,7 +57,7 @@ struct Tally {
     inherited: Vec<String>,
 }
 
-/// The inputs are random, so a good build fails a case now and then. Only a case that fails again is held against it.
+/// The test data is random, so a good build fails a case now and then. Only a case that fails again is held against it.
 fn test_operation(new: &Tester<'_>, operation: &str, tally: &mut Tally) -> Result<(), Halt> {
     let what = format!("{operation} on {}", new.device);
     let (passed, all, mut cases) = match new.run(operation)? {
@@ -65,8 +66,8 @@ fn test_operation(new: &Tester<'_>, operation: &str, tally: &mut Tally) -> Resul
             return Ok(());
         }
         Report::Failed { passed, all, cases } => (passed, all, cases),
-        Report::Crashed(reason) => return Err(Halt::Failed(reason)),
-        Report::NothingRan => return Err(Halt::Failed(format!("{what}: no test ran"))),
+        Report::Crashed(reason) => return Err(Halt::bad_build(reason)),
+        Report::NothingRan => return Err(Halt::bad_build(format!("{what}: no test ran"))),
     };
     tally.passed += passed;
     // An older program does not list them, so the whole operation is run again.
@@ -95,13 +96,18 @@ fn test_operation(new: &Tester<'_>, operation: &str, tally: &mut Tally) -> Resul
     if broken != [operation] {
         detail += &format!("; these failed twice: {}", named(&broken));
     }
-    Err(Halt::Failed(detail))
+    Err(Halt::bad_build(detail))
 }
 
 /// The last good build gets its second try too.
 fn is_inherited(old: Option<&Tester<'_>>, case: &str) -> Result<bool, Halt> {
     let Some(old) = old else { return Ok(false) };
-    Ok(!old.passes(case)? && !old.passes(case)?)
+    for _ in 0..2 {
+        if old.passes(case)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 fn named(cases: &[String]) -> String {
@@ -133,27 +139,25 @@ enum Report {
 }
 
 impl Tester<'_> {
-    /// `None` where there is no other build that can run the tests on this device.
+    /// There is none where no other build can run the tests on this device.
     fn of_last_good_build(&self) -> Result<Option<Self>, Halt> {
-        let Judge {
-            cx,
-            settings,
-            baseline,
-            limit,
-            ..
-        } = self.judge;
-        let Some(build) =
-            baseline.filter(|old| old.id() != self.build.id() && old.program(PROGRAM).is_some())
-        else {
+        let judge = self.judge;
+        let Some(build) = judge.baseline else {
             return Ok(None);
         };
-        let Ok(runtime) = Runtime::new(cx, build, &settings.env) else {
+        if build.id() == self.build.id() || build.program(PROGRAM).is_none() {
+            return Ok(None);
+        }
+        let Ok(runtime) = Runtime::new(judge.cx, build, &judge.settings.env) else {
             return Ok(None);
         };
-        let devices = Devices::of(build, &runtime, *limit)?;
-        let has_device =
-            devices.is_ok_and(|devices| devices.names().iter().any(|name| name == self.device));
-        Ok(has_device.then_some(Self {
+        let Ok(devices) = Devices::of(build, &runtime, judge.limit)? else {
+            return Ok(None);
+        };
+        if !devices.names().iter().any(|name| name == self.device) {
+            return Ok(None);
+        }
+        Ok(Some(Self {
             build,
             runtime,
             ..*self
@@ -167,35 +171,31 @@ impl Tester<'_> {
     /// `tests` is an operation, or one case as the program prints it.
     fn run(&self, tests: &str) -> Result<Report, Halt> {
         let program = self.build.bin().join(PROGRAM);
-        let mut job =
-            self.runtime
-                .job(&program, self.judge.limit)
-                .args(["-b", self.device, "-o", tests]);
-        if tests == FLASH_ATTENTION
-            && self.build.manifest.recipe.rocwmma
-            && Devices::is_rocm(self.device)
-        {
+        let job = self.runtime.job(&program, self.judge.limit);
+        let mut job = job.args(["-b", self.device, "-o", tests]);
+        let uses_rocwmma = self.build.manifest.recipe.rocwmma && Devices::is_rocm(self.device);
+        if tests == FLASH_ATTENTION && uses_rocwmma {
             job = job.args(["-p", ROCWMMA_HEAD_SIZES]);
         }
         let finished = job.run()?;
-        let failure = match self
-            .judge
-            .require_success(&format!("{tests} on {}", self.device), &finished)
-        {
+        let what = format!("{tests} on {}", self.device);
+        let failure = match self.judge.require_success(&what, &finished) {
             Ok(()) => None,
-            Err(Halt::Failed(reason)) => Some(reason),
+            Err(Halt::Failed(Fault::Build, reason)) => Some(reason),
             Err(halt) => return Err(halt),
         };
-        Ok(match (count(&finished), failure) {
-            (Some((passed, all)), _) if passed < all => Report::Failed {
-                passed,
-                all,
-                cases: failing_cases(&finished),
-            },
-            (_, Some(reason)) => Report::Crashed(reason),
-            (Some((passed @ 1.., _)), None) => Report::Passed(passed),
-            (_, None) => Report::NothingRan,
-        })
+        let (passed, all) = count(&finished).unwrap_or_default();
+        if passed < all {
+            let cases = failing_cases(&finished);
+            return Ok(Report::Failed { passed, all, cases });
+        }
+        if let Some(reason) = failure {
+            return Ok(Report::Crashed(reason));
+        }
+        if passed == 0 {
+            return Ok(Report::NothingRan);
+        }
+        Ok(Report::Passed(passed))
     }
 }
 

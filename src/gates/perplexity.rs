@@ -1,9 +1,9 @@
 //! Catches a build that runs and gives wrong output: the GPU's perplexity must be near the CPU's.
 
-use std::cell::OnceCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::judge::{Halt, Judge, Judgement};
+use super::Judge;
+use super::halt::{Halt, Judgement};
 use crate::measure::help::Help;
 use crate::measure::model_args::{
     CONTEXT, DEVICE, FIT, FIT_TARGET, MODEL, ModelArgs, PLACEMENT, SPLIT_MODE,
@@ -14,11 +14,7 @@ const DEFAULT_TOLERANCE_PERCENT: f64 = 5.0;
 const NO_FIGURE: &str = "no figure; is the text 2048 tokens long?";
 const MOST_RUNS: u32 = 6;
 /// Any prose serves, since both figures come from the same text. It must fill two contexts with any tokeniser.
-const TEXT: &str = concat!(
-    include_str!("../../docs/nightly.md"),
-    include_str!("../../docs/architecture.md"),
-    include_str!("../../docs/recipes.md")
-);
+const TEXT: &str = include_str!("perplexity.txt");
 const _: () = assert!(TEXT.len() > 2 * 1024 * 8);
 
 /// These variables stand for the flags that place a model on the GPUs.
@@ -37,47 +33,53 @@ pub fn run(judge: &Judge<'_>) -> Judgement {
     let model = judge.model()?;
     let program = judge.program("llama-perplexity")?;
     judge.gpus()?;
-    let check = &judge.settings.check;
     let scratch = judge.cx.store.scratch()?;
-    let text = check
-        .text
-        .clone()
-        .unwrap_or_else(|| scratch.path().join("text"));
-    if check.text.is_none() {
-        fs_err::write(&text, TEXT)?;
-    } else if !text.is_file() {
-        return Err(Halt::CannotRun(format!(
-            "the text {} does not exist",
-            text.display()
-        )));
-    }
-
+    let text = text_file(judge, scratch.path())?;
     let meter = Meter {
         judge,
         program: &program,
         arguments: arguments(judge, &program, model, &text)?,
     };
-    let tolerance = check
-        .perplexity_tolerance
-        .unwrap_or(DEFAULT_TOLERANCE_PERCENT);
-    let reference = OnceCell::new();
+    let tolerance = judge.settings.check.perplexity_tolerance;
+    let tolerance = tolerance.unwrap_or(DEFAULT_TOLERANCE_PERCENT);
+
+    // The CPU is slow, so it runs only once, and only after a GPU has given a figure.
+    let mut reference = None;
     judge.on_each_back_end(|devices| {
         let gpu = meter.on_gpu(devices)?;
-        let cpu = reference
-            .get_or_init(|| meter.on_cpu())
-            .clone()
-            .map_err(Halt::Inconclusive)?;
-        let apart = (gpu / cpu - 1.0).abs() * 100.0;
-        let detail = format!(
-            "{gpu:.2} on the GPU, {cpu:.2} on the CPU: {apart:.1}% apart, with {tolerance}% allowed"
-        );
-        // Written so that NaN fails.
-        if apart <= tolerance {
-            Ok(detail)
-        } else {
-            Err(Halt::Failed(detail))
-        }
+        let cpu = match reference {
+            Some(cpu) => cpu,
+            None => meter.on_cpu().map_err(Halt::inconclusive)?,
+        };
+        reference = Some(cpu);
+        compare(gpu, cpu, tolerance)
     })
+}
+
+fn compare(gpu: f64, cpu: f64, tolerance: f64) -> Judgement {
+    let apart = (gpu / cpu - 1.0).abs() * 100.0;
+    let detail = format!(
+        "{gpu:.2} on the GPU, {cpu:.2} on the CPU: {apart:.1}% apart, with {tolerance}% allowed"
+    );
+    // The comparison goes this way round so that NaN fails.
+    if apart <= tolerance {
+        return Ok(detail);
+    }
+    Err(Halt::bad_build(detail))
+}
+
+/// The user's text, or else the built-in one, written into `scratch`.
+fn text_file(judge: &Judge<'_>, scratch: &Path) -> Result<PathBuf, Halt> {
+    let Some(text) = &judge.settings.check.text else {
+        let text = scratch.join("text");
+        fs_err::write(&text, TEXT)?;
+        return Ok(text);
+    };
+    if !text.is_file() {
+        let reason = format!("the text {} does not exist", text.display());
+        return Err(Halt::CannotRun(reason));
+    }
+    Ok(text.clone())
 }
 
 fn arguments(
@@ -116,27 +118,24 @@ impl Meter<'_> {
         let finished = until_it_answers(|| self.job(&arguments))?;
         self.judge.require_success("on the GPU", &finished)?;
         estimate(&finished.output())
-            .ok_or_else(|| Halt::Inconclusive(format!("on the GPU: {NO_FIGURE}")))
+            .ok_or_else(|| Halt::inconclusive(format!("on the GPU: {NO_FIGURE}")))
     }
 
     /// The error says why there is no figure to compare with.
     fn on_cpu(&self) -> Result<f64, String> {
         let mut arguments = self.arguments.clone();
         // With no device, some of these keep the program from starting.
-        for flag in
-            PLACEMENT
-                .into_iter()
-                .chain([SPLIT_MODE, FIT, FIT_TARGET, &["-mg", "--main-gpu"]])
-        {
+        let spreading = [SPLIT_MODE, FIT, FIT_TARGET, &["-mg", "--main-gpu"]];
+        for flag in PLACEMENT.into_iter().chain(spreading) {
             arguments.remove(flag);
         }
         arguments.force(DEVICE, "none");
         let job = || self.job(&arguments).without_env(&PLACING_VARIABLES);
         let finished = until_it_answers(job).map_err(|error| error.to_string())?;
         if finished.was_cut_short() {
-            return Err(
-                "the run on the CPU was killed or timed out; check with a smaller model, or raise `timeout`".into()
-            );
+            let reason = "the run on the CPU was killed or timed out; \
+                          check with a smaller model, or raise `timeout`";
+            return Err(reason.into());
         }
         finished.success().map_err(|reason| {
             format!("the run on the CPU, which gives the right figure, failed: {reason}")
@@ -168,17 +167,9 @@ fn until_it_answers(job: impl Fn() -> Job) -> std::io::Result<Finished> {
 
 fn estimate(output: &str) -> Option<f64> {
     // It prints no estimate after a NaN, only the running figures: `[1]nan,[2]nan,`.
-    if ["]nan,", "]-nan,"]
-        .iter()
-        .any(|figure| output.contains(figure))
-    {
+    if output.contains("]nan,") || output.contains("]-nan,") {
         return Some(f64::NAN);
     }
-    output
-        .rsplit_once("Final estimate: PPL =")?
-        .1
-        .split_whitespace()
-        .next()?
-        .parse()
-        .ok()
+    let (_, rest) = output.rsplit_once("Final estimate: PPL =")?;
+    rest.split_whitespace().next()?.parse().ok()
 }

@@ -12,9 +12,8 @@ pub struct Help(String);
 
 impl Help {
     pub fn of(program: &Path, runtime: &Runtime, limit: Duration) -> std::io::Result<Self> {
-        Ok(Self(
-            runtime.job(program, limit).arg("--help").run()?.output(),
-        ))
+        let finished = runtime.job(program, limit).arg("--help").run()?;
+        Ok(Self(finished.output()))
     }
 
     pub fn lists(&self, flag: &str) -> bool {
@@ -32,19 +31,21 @@ impl Help {
     }
 
     fn line_of(&self, flag: &str) -> Option<&str> {
-        let introduces_flag = |line: &&str| {
-            let words = line.split([' ', ',']).filter(|word| !word.is_empty());
-            words
-                .take_while(|word| word.starts_with('-'))
-                .any(|word| word == flag)
-        };
         let line = self
             .0
             .lines()
             .filter(|line| !line.starts_with(DESCRIPTION_INDENT))
-            .find(introduces_flag)?;
+            .find(|line| introduces(line, flag))?;
         (!line.contains("has been removed")).then_some(line)
     }
+}
+
+/// A flag's line starts with all its spellings.
+fn introduces(line: &str, flag: &str) -> bool {
+    line.split([' ', ','])
+        .filter(|word| !word.is_empty())
+        .take_while(|word| word.starts_with('-'))
+        .any(|word| word == flag)
 }
 
 #[cfg(test)]

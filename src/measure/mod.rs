@@ -3,3 +3,20 @@
 pub mod bench;
 pub mod help;
 pub mod model_args;
+pub mod race;
+pub mod statistics;
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use crate::model::Check;
+
+const DEFAULT_TIMEOUT_SECONDS: u32 = 1200;
+
+/// How long one program may run.
+pub fn time_limit(check: &Check) -> Duration {
+    let seconds = check
+        .timeout
+        .map_or(DEFAULT_TIMEOUT_SECONDS, NonZeroU32::get);
+    Duration::from_secs(seconds.into())
+}

@@ -65,12 +65,8 @@ impl LeftOut {
 impl ModelArgs {
     pub fn parse(words: &[String]) -> Self {
         let is_value = |word: &String| !word.starts_with('-') || word.parse::<f64>().is_ok();
-        Self(
-            words
-                .chunk_by(|_, next| is_value(next))
-                .map(<[String]>::to_vec)
-                .collect(),
-        )
+        let groups = words.chunk_by(|_, next| is_value(next));
+        Self(groups.map(<[String]>::to_vec).collect())
     }
 
     /// Keeps the flags that the program takes, in its own spelling.
@@ -80,7 +76,9 @@ impl ModelArgs {
         for group in self.0 {
             match respell(&group, help) {
                 Some(group) => fitted.push(group),
-                None => left_out.0.extend(group.into_iter().next()),
+                None => {
+                    left_out.0.insert(group[0].clone());
+                }
             }
         }
         Self(fitted)

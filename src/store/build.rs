@@ -118,18 +118,40 @@ impl Store {
 
     /// The build that a variant, an id or the start of an id names. Without a name, the current one.
     pub fn find_build(&self, name: Option<&str>) -> Result<Build> {
+        let name = name.unwrap_or("current");
+        if let Some(build) = self.lookup_build(name)? {
+            return Ok(build);
+        }
         let state = self.state()?;
-        let existing = |id: &BuildId, variant| {
-            self.build(id, variant)?
-                .ok_or(StoreError::Removed(id.clone()).into())
+        let built = state
+            .variants
+            .iter()
+            .filter(|(_, variant)| variant.head().is_some());
+        let hint = text::suggest(
+            name,
+            built.map(|(name, _)| &**name),
+            "`rocbake list` shows the builds",
+        );
+        Err(StoreError::NoSuchBuild {
+            name: name.to_owned(),
+            hint,
+        }
+        .into())
+    }
+
+    /// Like [`Self::find_build`], but a name that stands for no build is no error.
+    pub fn lookup_build(&self, name: &str) -> Result<Option<Build>> {
+        let state = self.state()?;
+        let existing = |id: &BuildId, variant| match self.build(id, variant)? {
+            Some(build) => Ok(Some(build)),
+            None => Err(StoreError::Removed(id.clone()).into()),
         };
-        let Some(name) = name.filter(|name| *name != "current") else {
+        if name == "current" {
             let current = state.current.as_ref().ok_or(StoreError::NoCurrent)?;
             return existing(&current.id, &current.variant);
-        };
-        if let Some((name, Some(head))) = state
-            .variant(name)
-            .map(|(name, variant)| (name, variant.head()))
+        }
+        if let Some((name, variant)) = state.variant(name)
+            && let Some(head) = variant.head()
         {
             return existing(&head.id, name);
         }
@@ -138,26 +160,11 @@ impl Store {
         if matching.len() > 1 {
             return Err(StoreError::Ambiguous(name.to_owned()).into());
         }
-        let Some(build) = matching
-            .first()
-            .map(|path| Build::open(path))
-            .transpose()?
-            .flatten()
-        else {
-            let built = state
-                .variants
-                .iter()
-                .filter(|(_, variant)| variant.head().is_some());
-            let hint = text::suggest(
-                name,
-                built.map(|(name, _)| &**name),
-                "`rocbake list` shows the builds",
-            );
-            return Err(StoreError::NoSuchBuild {
-                name: name.to_owned(),
-                hint,
-            }
-            .into());
+        let Some(path) = matching.first() else {
+            return Ok(None);
+        };
+        let Some(build) = Build::open(path)? else {
+            return Ok(None);
         };
         existing(build.id(), &build.variant)
     }

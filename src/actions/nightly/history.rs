@@ -1,28 +1,30 @@
 //! `nightly.jsonl`: one line for each variant's night.
 
 use std::io::Write;
-use std::path::PathBuf;
 
 use super::Night;
 use crate::error::Result;
 use crate::store::Store;
 
-pub fn path(store: &Store) -> PathBuf {
-    store.root().join("nightly.jsonl")
-}
-
 pub fn append(store: &Store, night: &Night) -> Result<()> {
+    let line = serde_json::to_string(night)? + "\n";
     let mut file = fs_err::OpenOptions::new()
         .append(true)
         .create(true)
-        .open(path(store))?;
-    Ok(file.write_all((serde_json::to_string(night)? + "\n").as_bytes())?)
+        .open(store.nights_path())?;
+    Ok(file.write_all(line.as_bytes())?)
 }
 
-/// Oldest first. A line that a crash cut short is passed over.
-pub fn read(store: &Store) -> Vec<Night> {
-    let text = std::fs::read(path(store)).unwrap_or_default();
-    text.split(|byte| *byte == b'\n')
+/// The nights of these variants, or of all if none is named, oldest first.
+pub fn read(store: &Store, variants: &[String]) -> Vec<Night> {
+    let text = std::fs::read(store.nights_path()).unwrap_or_default();
+    // A line that a crash cut short is passed over.
+    let mut nights: Vec<Night> = text
+        .split(|byte| *byte == b'\n')
         .filter_map(|line| serde_json::from_slice(line).ok())
-        .collect()
+        .collect();
+    if !variants.is_empty() {
+        nights.retain(|night| variants.contains(&night.variant));
+    }
+    nights
 }

@@ -56,6 +56,10 @@ impl Problem for BakeError {
             | Self::DoesNotStart { .. } => Blame::Versions,
         }
     }
+
+    fn is_failure_to_start(&self) -> bool {
+        matches!(self, Self::DoesNotStart { .. })
+    }
 }
 
 fn summary(diagnosis: &Diagnosis) -> &str {

@@ -1,0 +1,76 @@
+//! Turns what was typed for the good and the bad end into pins.
+
+use super::Bisection;
+use crate::actions::check::settings_for;
+use crate::context::Context;
+use crate::error::Result;
+use crate::model::{
+    Check, Gate, Pins, Recipe, Settings, SourceRequest, ToolchainChoice, VersionRequest,
+};
+use crate::pipeline::{Request, Versions};
+use crate::store::Build;
+
+impl<'a> Bisection<'a> {
+    /// Each end is a build, a ROCm version or a ref of llama.cpp.
+    pub fn between(cx: &'a Context, good: &str, bad: &str, mut flags: Check) -> Result<Self> {
+        let good_build = cx.store.lookup_build(good)?;
+        let bad_build = cx.store.lookup_build(bad)?;
+        let template = match bad_build.as_ref().or(good_build.as_ref()) {
+            Some(build) => build.clone(),
+            None => cx.store.find_build(None)?,
+        };
+        // Whoever gives a command and names no gate wants that command alone to judge.
+        if flags.command.is_some() && flags.gates.is_none() {
+            flags.gates = Some(vec![Gate::Command]);
+        }
+        Ok(Self {
+            cx,
+            settings: settings_for(cx, &template.variant, flags)?,
+            good: pins_of(cx, &template, good, good_build)?,
+            bad: pins_of(cx, &template, bad, bad_build)?,
+            template,
+        })
+    }
+}
+
+fn pins_of(cx: &Context, template: &Build, typed: &str, build: Option<Build>) -> Result<Pins> {
+    if let Some(build) = build {
+        return Ok(build.manifest.pins.into());
+    }
+    let base = &template.manifest.pins;
+    resolve(cx, template, base, &asking_for(template, base, typed)?)
+}
+
+/// The template's recipe, asking for a ROCm version or else a ref, and otherwise for `base`.
+pub fn asking_for(template: &Build, base: &Pins, typed: &str) -> Result<Recipe> {
+    let reference = typed.parse()?;
+    let mut recipe = Recipe {
+        toolchain: base.toolchain.asked.clone(),
+        source: base.source.asked.clone(),
+        ..template.manifest.recipe.clone()
+    };
+    if let Ok(version) = typed.parse() {
+        recipe.toolchain.choice = ToolchainChoice::Version(VersionRequest::Exact(version));
+        recipe.toolchain.sha256 = None;
+    } else {
+        let repo = recipe.source.location();
+        recipe.source = SourceRequest::Git { repo, reference };
+    }
+    Ok(recipe)
+}
+
+/// Keeps the pins of `base` wherever the recipe still asks for them.
+pub fn resolve(cx: &Context, template: &Build, base: &Pins, recipe: &Recipe) -> Result<Pins> {
+    let request = Request {
+        name: &template.variant,
+        recipe,
+        settings: &Settings::default(),
+        versions: Versions {
+            known: vec![base.clone()],
+            ..Versions::default()
+        },
+        pins: None,
+        recorded_for: None,
+    };
+    request.resolve(cx)
+}

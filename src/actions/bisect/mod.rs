@@ -1,0 +1,134 @@
+//! Finds the llama.cpp commit or the ROCm nightly with which a gate began to fail.
+
+mod ends;
+mod notes;
+mod range;
+mod report;
+mod test;
+
+use std::collections::BTreeMap;
+
+pub use range::Version;
+pub use test::Test;
+
+use crate::context::Context;
+use crate::error::{Blame, Problem, Result};
+use crate::model::{Pins, Recipe, Settings};
+use crate::store::Build;
+use notes::Notes;
+use test::Verdict;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum BisectError {
+    #[error("there is nothing to search: {0}")]
+    #[diagnostic(help("--good must be an earlier llama.cpp commit or ROCm version than --bad"))]
+    NoRange(&'static str),
+
+    #[error("no gate can tell good from bad here: {0}")]
+    #[diagnostic(help("name one that can run with --gate, or give --command"))]
+    NoJudge(String),
+
+    #[error("{0}")]
+    #[diagnostic(help("free the GPU and run this again; it goes on where it stopped"))]
+    OutOfMemory(String),
+}
+
+impl Problem for BisectError {
+    fn blame(&self) -> Blame {
+        match self {
+            Self::NoRange { .. } | Self::NoJudge { .. } => Blame::Call,
+            Self::OutOfMemory { .. } => Blame::Machine,
+        }
+    }
+}
+
+pub struct Bisection<'a> {
+    cx: &'a Context,
+    /// Every version is built with this build's recipe.
+    template: Build,
+    settings: Settings,
+    good: Pins,
+    bad: Pins,
+}
+
+pub struct Conclusion {
+    pub last_good: Version,
+    /// The last is known to be bad. Any before it could not be tested.
+    pub suspects: Vec<Version>,
+    /// What stayed the same throughout.
+    pub base: Pins,
+    pub tests: BTreeMap<String, Test>,
+}
+
+impl Bisection<'_> {
+    pub fn run(&self) -> Result<Conclusion> {
+        let mut notes = Notes::open(self);
+        let (base, versions) = if self.suspects_the_source(&mut notes)? {
+            (&self.good, self.commits()?)
+        } else {
+            (&self.bad, self.nightlies()?)
+        };
+        let count = versions.len() - 1;
+        let builds = count.next_power_of_two().ilog2();
+        self.cx.progress.note(format!(
+            "searching {count} versions, in about {builds} builds"
+        ));
+
+        let mut good = 0;
+        let mut bad = count;
+        let mut skipped = Vec::new();
+        while let Some(next) = nearest_the_middle(good, bad, &skipped) {
+            match self.verdict(&mut notes, base, &versions[next])? {
+                Verdict::Good => good = next,
+                Verdict::Bad => bad = next,
+                Verdict::Skipped => skipped.push(next),
+            }
+        }
+        Ok(Conclusion {
+            last_good: versions[good].clone(),
+            suspects: versions[good + 1..=bad].to_vec(),
+            base: base.clone(),
+            tests: notes.close()?,
+        })
+    }
+
+    fn suspects_the_source(&self, notes: &mut Notes) -> Result<bool> {
+        let bad_commit = &self.bad.built_source().commit;
+        let source_moved = self.good.built_source().commit != *bad_commit;
+        let rocm_moved = self.good.toolchain.url.file_name() != self.bad.toolchain.url.file_name();
+        if !source_moved && !rocm_moved {
+            let reason = "both have the same llama.cpp and the same ROCm";
+            return Err(BisectError::NoRange(reason).into());
+        }
+        if source_moved && rocm_moved {
+            // The bad source on the good ROCm tells which of the two to search.
+            let verdict = self.verdict(notes, &self.good, &Version::Commit(bad_commit.clone()))?;
+            return Ok(verdict != Verdict::Good);
+        }
+        Ok(source_moved)
+    }
+
+    fn verdict(&self, notes: &mut Notes, base: &Pins, version: &Version) -> Result<Verdict> {
+        if let Some(verdict) = notes.verdict_on(version) {
+            return Ok(verdict);
+        }
+        let test = self.test(base, version)?;
+        let verdict = test.verdict;
+        self.cx
+            .progress
+            .note(format!("{version} is {}: {}", verdict.word(), test.detail));
+        notes.add(version, test)?;
+        Ok(verdict)
+    }
+
+    fn recipe(&self) -> &Recipe {
+        &self.template.manifest.recipe
+    }
+}
+
+fn nearest_the_middle(good: usize, bad: usize, skipped: &[usize]) -> Option<usize> {
+    let middle = good.midpoint(bad);
+    (good + 1..bad)
+        .filter(|index| !skipped.contains(index))
+        .min_by_key(|index| index.abs_diff(middle))
+}

@@ -1,0 +1,53 @@
+//! Keeps each verdict on the disk, so that an interrupted bisection goes on where it stopped.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::{Bisection, Test, Verdict, Version};
+use crate::error::Result;
+use crate::model::Sha256;
+use crate::store::{Rejected, remove, write_atomically};
+
+pub struct Notes {
+    path: PathBuf,
+    tests: BTreeMap<String, Test>,
+}
+
+impl Notes {
+    pub fn open(bisection: &Bisection<'_>) -> Self {
+        let cx = bisection.cx;
+        let key = Sha256::of_value(&(
+            Rejected::pair(&bisection.good),
+            Rejected::pair(&bisection.bad),
+            bisection.recipe(),
+            &bisection.settings,
+        ));
+        let path = cx.store.bisection_path(&key);
+        let tests = read(&path).unwrap_or_default();
+        if !tests.is_empty() {
+            cx.progress
+                .note(format!("going on from {} earlier tests", tests.len()));
+        }
+        Self { path, tests }
+    }
+
+    pub fn verdict_on(&self, version: &Version) -> Option<Verdict> {
+        Some(self.tests.get(&version.to_string())?.verdict)
+    }
+
+    pub fn add(&mut self, version: &Version, test: Test) -> Result<()> {
+        self.tests.insert(version.to_string(), test);
+        write_atomically(&self.path, serde_json::to_vec(&self.tests)?)?;
+        Ok(())
+    }
+
+    /// Removes the file, and hands over what it held.
+    pub fn close(self) -> Result<BTreeMap<String, Test>> {
+        remove(&self.path)?;
+        Ok(self.tests)
+    }
+}
+
+fn read(path: &Path) -> Option<BTreeMap<String, Test>> {
+    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
+}

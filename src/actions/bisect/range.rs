@@ -1,0 +1,62 @@
+//! The versions from the good end to the bad one, with both ends included.
+
+use std::fmt;
+
+use super::{BisectError, Bisection};
+use crate::error::Result;
+use crate::model::{Channel, GitId, RocmVersion};
+use crate::source::Repository;
+use crate::toolchain::Catalog;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Version {
+    Commit(GitId),
+    Rocm(RocmVersion),
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Commit(commit) => commit.fmt(f),
+            Self::Rocm(version) => version.fmt(f),
+        }
+    }
+}
+
+impl Bisection<'_> {
+    pub(super) fn commits(&self) -> Result<Vec<Version>> {
+        let good = self.good.built_source();
+        let bad = self.bad.built_source();
+        let repository = Repository::open(self.cx, &bad.asked.location())?;
+        repository.require(good)?;
+        repository.require(bad)?;
+        let later = repository.between(&good.commit, &bad.commit)?;
+        if later.last() != Some(&bad.commit) {
+            let reason = "the good commit is not an ancestor of the bad one";
+            return Err(BisectError::NoRange(reason).into());
+        }
+        let mut versions = vec![Version::Commit(good.commit.clone())];
+        versions.extend(later.into_iter().map(Version::Commit));
+        Ok(versions)
+    }
+
+    pub(super) fn nightlies(&self) -> Result<Vec<Version>> {
+        let (good, bad) = match (&self.good.toolchain.version, &self.bad.toolchain.version) {
+            (Some(good), Some(bad)) if good < bad => (good, bad),
+            _ => {
+                let reason = "the good ROCm is not older than the bad one";
+                return Err(BisectError::NoRange(reason).into());
+            }
+        };
+        let catalog = Catalog::new(self.cx, &self.bad.toolchain.asked, &self.recipe().targets);
+        let mut versions = vec![Version::Rocm(good.clone())];
+        for offer in catalog.all()? {
+            let is_between = *good < offer.version && offer.version < *bad;
+            if is_between && offer.version.channel() == Some(Channel::Nightly) {
+                versions.push(Version::Rocm(offer.version));
+            }
+        }
+        versions.push(Version::Rocm(bad.clone()));
+        Ok(versions)
+    }
+}

@@ -1,0 +1,96 @@
+//! What a bisection found, as Markdown for an issue upstream.
+
+use super::{Bisection, Conclusion, Version};
+use crate::error::Result;
+use crate::host::{Distro, file_name};
+use crate::model::text::join;
+use crate::model::{Pins, redact};
+use crate::source::Repository;
+
+impl Bisection<'_> {
+    pub fn report(&self, conclusion: &Conclusion) -> Result<String> {
+        let base = &conclusion.base;
+        let mut suspects = Vec::new();
+        for suspect in &conclusion.suspects {
+            suspects.push(self.describe(suspect, base)?);
+        }
+        let first_bad = match suspects.len() {
+            1 => "First bad",
+            _ => "First bad, one of",
+        };
+        let throughout = match conclusion.last_good {
+            Version::Commit(_) => base.toolchain.to_string(),
+            Version::Rocm(_) => format!("llama.cpp {}", base.built_source()),
+        };
+        let rocwmma = if self.recipe().rocwmma { "on" } else { "off" };
+        let facts = [
+            (first_bad, suspects.join("; ")),
+            ("Last good", self.describe(&conclusion.last_good, base)?),
+            ("Failure", failure(conclusion).unwrap_or_default()),
+            ("Command", self.command().unwrap_or_default()),
+            ("Model", self.model()),
+            ("Throughout", throughout),
+            ("GPU", self.gpus()),
+            ("rocWMMA", rocwmma.to_owned()),
+            ("Patches", join(&self.template.manifest.patches, ", ")),
+            ("Options", self.options()),
+            ("System", self.system()),
+        ];
+        let lines = facts
+            .iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(name, value)| format!("- **{name}:** {value}"));
+        Ok(join(lines, "\n"))
+    }
+
+    fn describe(&self, version: &Version, base: &Pins) -> Result<String> {
+        match version {
+            Version::Commit(commit) => {
+                let repository = Repository::open(self.cx, &base.source.asked.location())?;
+                Ok(format!("{commit} ({})", repository.subject(commit)?))
+            }
+            Version::Rocm(version) => Ok(format!("ROCm {version}")),
+        }
+    }
+
+    fn command(&self) -> Option<String> {
+        let line = self.settings.check.command.as_ref()?;
+        Some(format!("`{}`", redact(line)))
+    }
+
+    fn model(&self) -> String {
+        let check = &self.settings.check;
+        let mut words = check.args.clone().unwrap_or_default();
+        if let Some(model) = &check.model {
+            words.insert(0, file_name(model).to_owned());
+        }
+        words.join(" ")
+    }
+
+    fn gpus(&self) -> String {
+        let targets = self.recipe().targets.iter();
+        join(targets.map(|it| format!("{it} ({})", it.product())), ", ")
+    }
+
+    fn options(&self) -> String {
+        let mut options = Vec::new();
+        for (name, value) in &self.recipe().cmake {
+            options.push(format!("-D{name}={value}"));
+        }
+        options.extend(self.recipe().hip_flags.clone());
+        options.join(" ")
+    }
+
+    fn system(&self) -> String {
+        let host = &self.cx.host;
+        let kernel = host.kernel();
+        let kernel = kernel.as_deref().unwrap_or("unknown");
+        format!("{}, kernel {kernel}", Distro::of(host).name)
+    }
+}
+
+/// The bad end is taken on trust, so it may have no test.
+fn failure(conclusion: &Conclusion) -> Option<String> {
+    let bad = conclusion.suspects.last()?;
+    Some(conclusion.tests.get(&bad.to_string())?.detail.clone())
+}

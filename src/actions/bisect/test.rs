@@ -1,0 +1,115 @@
+//! Builds one version, and decides whether it is good or bad.
+
+use serde::{Deserialize, Serialize};
+
+use super::{BisectError, Bisection, Version, ends};
+use crate::actions::check;
+use crate::error::{Blame, Error, Result};
+use crate::gates::{Fault, GateResult, Ruling};
+use crate::model::{Gate, Pins, Recipe};
+use crate::pipeline::Request;
+use crate::store::Build;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Good,
+    Bad,
+    Skipped,
+}
+
+impl Verdict {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Bad => "bad",
+            Self::Skipped => "skipped",
+        }
+    }
+
+    fn because(self, detail: String) -> Test {
+        Test {
+            verdict: self,
+            detail,
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Test {
+    pub verdict: Verdict,
+    pub detail: String,
+}
+
+impl Bisection<'_> {
+    pub(super) fn test(&self, base: &Pins, version: &Version) -> Result<Test> {
+        let recipe = ends::asking_for(&self.template, base, &version.to_string())?;
+        let build = match self.resolve_and_build(base, &recipe) {
+            Ok(build) => build,
+            Err(error) if error.blame().is_lasting() => return Ok(self.unbuildable(&error)),
+            Err(error) => return Err(error),
+        };
+        let mut baseline = None;
+        if self.settings.check.model.is_some() && self.runs(Gate::Speed) {
+            baseline = Some(self.build(self.good.clone())?);
+        }
+        let gates = check::judge(self.cx, &build, &self.settings, baseline.as_ref())?;
+        self.weigh(&gates)
+    }
+
+    fn resolve_and_build(&self, base: &Pins, recipe: &Recipe) -> Result<Build> {
+        self.build(ends::resolve(self.cx, &self.template, base, recipe)?)
+    }
+
+    fn build(&self, pins: Pins) -> Result<Build> {
+        let request = Request::pinned(&self.template.variant, self.recipe(), &self.settings, pins);
+        Ok(request.build(self.cx)?.build)
+    }
+
+    fn unbuildable(&self, error: &Error) -> Test {
+        let detail = error.to_string().replace('\n', ": ");
+        // A build that does not start is never published, so that gate would not see it.
+        if error.is_failure_to_start() && self.runs(Gate::Starts) {
+            return Verdict::Bad.because(detail);
+        }
+        Verdict::Skipped.because(detail)
+    }
+
+    fn weigh(&self, gates: &[GateResult]) -> Result<Test> {
+        for gate in gates {
+            if gate.blame() == Some(Blame::Versions) {
+                return Ok(Verdict::Bad.because(words(gate)));
+            }
+        }
+        let has_command = self.settings.check.command.is_some();
+        for gate in gates {
+            match gate.ruling {
+                Ruling::Passed => {}
+                Ruling::Skipped if !self.names(gate.name) => {}
+                Ruling::Failed(Fault::OutOfMemory) => {
+                    return Err(BisectError::OutOfMemory(words(gate)).into());
+                }
+                // The user's command could not tell for this version, and may for the next.
+                _ if gate.name == Gate::Command && has_command => {
+                    return Ok(Verdict::Skipped.because(words(gate)));
+                }
+                _ => return Err(BisectError::NoJudge(words(gate)).into()),
+            }
+        }
+        Ok(Verdict::Good.because("no gate failed".into()))
+    }
+
+    fn runs(&self, gate: Gate) -> bool {
+        self.settings.check.gates.is_none() || self.names(gate)
+    }
+
+    /// Whether the user asked for this gate by name.
+    fn names(&self, gate: Gate) -> bool {
+        let named = self.settings.check.gates.as_deref();
+        named.unwrap_or_default().contains(&gate)
+    }
+}
+
+fn words(gate: &GateResult) -> String {
+    format!("{}: {}", gate.name, gate.detail)
+}

@@ -1,0 +1,154 @@
+//! `compare`: races two builds, and says how they differ.
+
+use std::path::{Path, PathBuf};
+
+use super::check::settings_for;
+use crate::context::Context;
+use crate::error::Result;
+use crate::gates::{Hooks, ModelError};
+use crate::measure::bench::{self, BenchError, Runner, Speeds};
+use crate::measure::model_args::LeftOut;
+use crate::measure::race::{self, Race};
+use crate::measure::statistics::Comparison;
+use crate::model::{Check, Settings, Step, text};
+use crate::recipe;
+use crate::store::Build;
+
+/// Which build wins can change with the depth, so one depth would mislead.
+const DEFAULT_DEPTHS: [u32; 3] = [0, 4096, 16384];
+/// A tie this far apart means noise, not equal speed.
+const LARGE_CHANGE: f64 = 0.1;
+
+pub struct Side<'a> {
+    /// This is `BUILD` or `BUILD:DEVICE`, as it was typed.
+    pub name: &'a str,
+    pub device: Option<&'a str>,
+    pub build: Build,
+    settings: Settings,
+}
+
+pub struct Compared {
+    pub model: PathBuf,
+    pub results: Vec<Comparison>,
+    pub differences: Vec<String>,
+}
+
+pub fn run(cx: &Context, a: &Side<'_>, b: &Side<'_>, flags: Check) -> Result<Compared> {
+    // Both sides are measured one way, each in its own environment.
+    let mut check = settings_for(cx, &a.build.variant, flags)?.check;
+    check.depths.get_or_insert(DEFAULT_DEPTHS.into());
+    let model = check.model.clone().ok_or(ModelError::NoModel {
+        what: "compare".into(),
+        otherwise: "",
+    })?;
+    let mut left_out = LeftOut::default();
+    let contestants = [
+        a.enter(cx, &check, &model, &mut left_out)?,
+        b.enter(cx, &check, &model, &mut left_out)?,
+    ];
+    left_out.mention(&*cx.progress);
+
+    let hooks = Hooks {
+        cx,
+        check: &check,
+        variant: &a.build.variant,
+    };
+    let rounds = race::rounds(&check);
+    let mut race = Race::new(&contestants);
+    hooks
+        .around(|| race.run(rounds, |contestant| contestant.measure(cx)))?
+        .done()?;
+
+    let results = race.compare(0, 1);
+    if results.iter().any(is_too_noisy) {
+        cx.progress
+            .note("the runs were too noisy to tell; close other programs, or raise --rounds");
+    }
+    Ok(Compared {
+        model,
+        results,
+        differences: a.differences(b),
+    })
+}
+
+fn is_too_noisy(result: &Comparison) -> bool {
+    result.is_tie && result.change.abs() > LARGE_CHANGE
+}
+
+impl<'a> Side<'a> {
+    pub fn find(cx: &Context, name: &'a str) -> Result<Self> {
+        let (build, device) = match name.split_once(':') {
+            Some((build, device)) => (build, Some(device)),
+            None => (name, None),
+        };
+        let build = cx.store.find_build(Some(build))?;
+        let settings = recipe::settings_of(&build.variant, &cx.host, &cx.store.state()?);
+        Ok(Self {
+            name,
+            device,
+            build,
+            settings,
+        })
+    }
+
+    fn enter(
+        &self,
+        cx: &Context,
+        check: &Check,
+        model: &Path,
+        left_out: &mut LeftOut,
+    ) -> Result<Contestant<'a>> {
+        let settings = Settings {
+            env: self.settings.env.clone(),
+            check: check.clone(),
+        };
+        Ok(Contestant {
+            name: self.name,
+            runner: Runner::new(cx, &self.build, &settings, model, self.device, left_out)?,
+        })
+    }
+
+    /// Each value in which `other` differs, as `name: mine -> theirs`.
+    fn differences(&self, other: &Self) -> Vec<String> {
+        let mut differences = Vec::new();
+        for ((name, mine), (_, theirs)) in self.facts().into_iter().zip(other.facts()) {
+            if mine != theirs {
+                differences.push(format!("{name}: {mine} -> {theirs}"));
+            }
+        }
+        let inputs = &self.build.manifest.inputs;
+        differences.extend(inputs.differences(&other.build.manifest.inputs));
+        differences
+    }
+
+    fn facts(&self) -> [(&'static str, String); 4] {
+        let pins = &self.build.manifest.pins;
+        let env = self.settings.env.iter();
+        let env = env.map(|(name, value)| format!("{name}={value}"));
+        [
+            ("llama.cpp", pins.built_source().reference.clone()),
+            ("ROCm", pins.toolchain.to_string()),
+            ("device", self.device.unwrap_or("default").to_owned()),
+            ("[env]", text::join(env, " ")),
+        ]
+    }
+}
+
+struct Contestant<'a> {
+    name: &'a str,
+    runner: Runner,
+}
+
+impl Contestant<'_> {
+    fn measure(&self, cx: &Context) -> Result<Speeds> {
+        let what = format!("the speed of {}", self.name);
+        let _step = cx.progress.start(Step::Check, what);
+        let failed = |reason| BenchError::Failed {
+            side: self.name.to_owned(),
+            reason,
+        };
+        let finished = self.runner.run()?;
+        finished.success().map_err(failed)?;
+        bench::speeds(&finished).ok_or_else(|| failed("it printed no result".into()).into())
+    }
+}

@@ -1,0 +1,94 @@
+//! The pairs of a ROCm and a source that a variant's nights do not try again.
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::model::{Pins, Settings, Sha256};
+use crate::recipe::Variant;
+use crate::store::Rejected;
+
+/// Why a pair is banned.
+#[derive(Clone, Copy)]
+pub enum Rejection {
+    /// The user went back from it. That holds whatever the recipe says.
+    RolledBack,
+    /// It failed under these conditions. Others earn it another try.
+    Failed { under: Sha256 },
+}
+
+impl Rejection {
+    fn of(stored: &Rejected) -> Self {
+        match stored.under {
+            Some(under) => Self::Failed { under },
+            None => Self::RolledBack,
+        }
+    }
+
+    fn holds_under(self, conditions: Sha256) -> bool {
+        match self {
+            Self::RolledBack => true,
+            Self::Failed { under } => under == conditions,
+        }
+    }
+}
+
+pub struct Ban {
+    pub rejection: Rejection,
+    pub reason: String,
+}
+
+pub struct Bans<'a> {
+    cx: &'a Context,
+    variant: &'a Variant,
+    /// What a verdict depends on besides the versions.
+    conditions: Sha256,
+}
+
+impl<'a> Bans<'a> {
+    pub fn new(cx: &'a Context, variant: &'a Variant, settings: &Settings) -> Self {
+        Self {
+            cx,
+            variant,
+            conditions: Sha256::of_value(&(&variant.recipe, settings)),
+        }
+    }
+
+    /// The newest ban on these versions that still holds.
+    pub fn find(&self, pins: &Pins) -> Result<Option<Ban>> {
+        let state = self.cx.store.state()?;
+        let Some(known) = state.variants.get(&self.variant.name) else {
+            return Ok(None);
+        };
+        let pair = Rejected::pair(pins);
+        for stored in known.rejected.iter().rev() {
+            let rejection = Rejection::of(stored);
+            if stored.pair == pair && rejection.holds_under(self.conditions) {
+                let reason = stored.reason.clone();
+                return Ok(Some(Ban { rejection, reason }));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn impose(&self, pins: &Pins, failure: &str) -> Result<()> {
+        let pair = Rejected::pair(pins);
+        self.cx.store.update(|state| {
+            let known = self.variant.register(self.cx, state);
+            known.rejected.retain(|old| old.pair != pair);
+            known.reject(Rejected {
+                pair,
+                under: Some(self.conditions),
+                reason: format!("on {} {failure}", self.cx.host.today),
+            });
+            Ok(())
+        })
+    }
+
+    pub fn lift(&self, pins: &Pins) -> Result<()> {
+        let pair = Rejected::pair(pins);
+        self.cx.store.update(|state| {
+            let known = self.variant.register(self.cx, state);
+            known.rejected.retain(|old| old.pair != pair);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! What is printed and stored of one variant's night.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+use crate::gates::GateRecord;
+use crate::model::BuildId;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Unchanged,
+    Promoted,
+    /// A gate failed.
+    Held,
+    /// The gates could not judge tonight.
+    Deferred,
+    Failed,
+}
+
+impl Outcome {
+    pub fn is_good(self) -> bool {
+        matches!(self, Self::Unchanged | Self::Promoted)
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Unchanged => "unchanged",
+            Self::Promoted => "promoted",
+            Self::Held => "held",
+            Self::Deferred => "deferred",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Night {
+    pub time: Timestamp,
+    pub variant: String,
+    pub outcome: Outcome,
+    pub detail: String,
+    /// The build that was judged.
+    pub id: Option<BuildId>,
+    pub gates: Vec<GateRecord>,
+}
+
+impl Night {
+    pub(super) fn new(variant: &str, outcome: Outcome, detail: String) -> Self {
+        Self {
+            time: Timestamp::now(),
+            variant: variant.to_owned(),
+            outcome,
+            detail,
+            id: None,
+            gates: Vec::new(),
+        }
+    }
+
+    pub(super) fn failed(variant: &str, error: &Error) -> Self {
+        let detail = match error.hint() {
+            Some(hint) => format!("{error}\n{hint}"),
+            None => error.to_string(),
+        };
+        Self::new(variant, Outcome::Failed, detail)
+    }
+
+    /// The first line of the detail.
+    pub fn summary(&self) -> &str {
+        self.detail.lines().next().unwrap_or_default()
+    }
+
+    pub(super) fn mentioning(mut self, other: &Self) -> Self {
+        self.detail += &format!("\nalso tried {}", other.detail);
+        self
+    }
+}

@@ -1,0 +1,269 @@
+//! One variant's night: resolve afresh, build, judge, and only then move anything.
+
+use super::bans::{Bans, Rejection};
+use super::{Night, Outcome};
+use crate::actions::switch::{self, Switch};
+use crate::context::Context;
+use crate::error::{Blame, Result};
+use crate::gates::{Fault, GateResult, Hooked, Hooks, Judge, Status, refuse_missing_model};
+use crate::model::{Pins, Settings, ToolchainPin, text};
+use crate::pipeline::{Built, Refresh, Request};
+use crate::recipe::Variant;
+use crate::store::{Build, Entry};
+
+const LOST_PAGE: &str = "this llama-server has no web page, and the one before had; the next \
+                         night looks again, and `ui = false` under [build] does without";
+const GPU_IS_BUSY: &str =
+    "the GPU is out of memory; `before_check` can stop a server that holds it";
+
+pub struct Watch<'a> {
+    pub cx: &'a Context,
+    pub variant: &'a Variant,
+    /// These are the variant's, with the command line's on top.
+    pub settings: Settings,
+    pub refresh: Refresh,
+    /// Whether to try versions that were found bad before.
+    pub retries: bool,
+}
+
+/// How one pair of versions fared.
+struct Attempt {
+    night: Night,
+    /// Whose fault each failure was.
+    blames: Vec<Blame>,
+}
+
+impl Watch<'_> {
+    pub fn run(&self) -> Night {
+        let night = match self.decide() {
+            Ok(night) => night,
+            Err(error) => Night::failed(&self.variant.name, &error),
+        };
+        self.announce(&night);
+        night
+    }
+
+    fn decide(&self) -> Result<Night> {
+        // The gates that need the model would be skipped, and wrong output would be promoted.
+        if let Err(missing) = refuse_missing_model(&self.settings.check) {
+            return Ok(self.night(Outcome::Deferred, missing.to_string()));
+        }
+        let request = Request {
+            settings: &self.settings,
+            recorded_for: None,
+            ..Request::of(&self.cx.store, self.variant, self.refresh, false)?
+        };
+        let pins = self.newest_pins(&request)?;
+        let head = self.head()?;
+        let first = self.try_pins(&request, &pins, head.as_ref())?;
+        if !self.went_wrong(&first, &pins)? {
+            return Ok(first);
+        }
+        let Some(head) = head else {
+            return Ok(first);
+        };
+        let Some(fallback) = on_last_good_toolchain(pins, &head.pins) else {
+            return Ok(first);
+        };
+
+        self.cx.progress.note(format!(
+            "trying the new source on the last good toolchain, {}",
+            head.pins.toolchain
+        ));
+        let second = self.try_pins(&request, &fallback, Some(&head))?;
+        if second.outcome == Outcome::Unchanged {
+            return Ok(first.mentioning(&second));
+        }
+        Ok(second.mentioning(&first))
+    }
+
+    fn newest_pins(&self, request: &Request<'_>) -> Result<Pins> {
+        let mut pins = request.resolve(self.cx)?;
+        // With nobody watching, a tarball that changed under its name is an error and no update.
+        for known in &request.versions.known {
+            let old = &known.toolchain;
+            if old.url == pins.toolchain.url && old.asked == pins.toolchain.asked {
+                pins.toolchain.sha256 = old.sha256;
+                break;
+            }
+        }
+        Ok(pins)
+    }
+
+    /// The variant's last good build.
+    fn head(&self) -> Result<Option<Entry>> {
+        let state = self.cx.store.state()?;
+        let known = state.variants.get(&self.variant.name);
+        Ok(known.and_then(|known| known.head()).cloned())
+    }
+
+    /// Whether these versions failed, tonight or on an earlier night.
+    fn went_wrong(&self, night: &Night, pins: &Pins) -> Result<bool> {
+        if matches!(night.outcome, Outcome::Held | Outcome::Failed) {
+            return Ok(true);
+        }
+        let Some(ban) = self.bans().find(pins)? else {
+            return Ok(false);
+        };
+        Ok(match ban.rejection {
+            Rejection::Failed { .. } => true,
+            // The user chose to go back, and may have disliked the new source.
+            Rejection::RolledBack => false,
+        })
+    }
+
+    /// Tries versions unless they are banned, and bans them if they would fail again.
+    fn try_pins(&self, request: &Request<'_>, pins: &Pins, head: Option<&Entry>) -> Result<Night> {
+        let bans = self.bans();
+        if let Some(ban) = bans.find(pins)?
+            && !self.retries
+        {
+            let detail = format!("{pins}: not tried again, since {}", ban.reason);
+            return Ok(self.night(Outcome::Unchanged, detail));
+        }
+        let request = Request {
+            pins: Some(pins.clone()),
+            ..request.clone()
+        };
+        let Attempt { mut night, blames } = match self.build_and_judge(&request, head) {
+            Ok(attempt) => attempt,
+            Err(error) => Attempt {
+                night: Night::failed(&self.variant.name, &error),
+                blames: vec![error.blame()],
+            },
+        };
+        if blames.into_iter().any(Blame::is_lasting) {
+            bans.impose(pins, night.summary())?;
+        } else if night.outcome == Outcome::Promoted {
+            bans.lift(pins)?;
+        }
+        night.detail = format!("{pins}: {}", night.detail);
+        Ok(night)
+    }
+
+    fn build_and_judge(&self, request: &Request<'_>, head: Option<&Entry>) -> Result<Attempt> {
+        let built = request.build(self.cx)?;
+        let build = &built.build;
+        let mut baseline = None;
+        if let Some(head) = head {
+            if head.id == *build.id() {
+                return Ok(self.attempt(build, Outcome::Unchanged, "nothing is newer", &[]));
+            }
+            baseline = self.cx.store.build(&head.id, &self.variant.name)?;
+        }
+        if let Some(old) = &baseline
+            && self.lost_its_page(old, build)
+        {
+            return Ok(self.attempt(build, Outcome::Deferred, LOST_PAGE, &[]));
+        }
+
+        let judge = || Judge::new(self.cx, build, &self.settings, baseline.as_ref())?.run();
+        match self.hooks().around(judge)? {
+            Hooked::Done(gates) => self.conclude(&built, &gates),
+            Hooked::Prevented(error) => {
+                Ok(self.attempt(build, Outcome::Deferred, &error.to_string(), &[]))
+            }
+        }
+    }
+
+    fn lost_its_page(&self, old: &Build, new: &Build) -> bool {
+        self.variant.recipe.ui && old.manifest.has_page() && !new.manifest.has_page()
+    }
+
+    /// Promotes the build if no gate failed.
+    fn conclude(&self, built: &Built, gates: &[GateResult]) -> Result<Attempt> {
+        let build = &built.build;
+        let faults: Vec<_> = gates.iter().filter_map(GateResult::fault).collect();
+        if faults.is_empty() {
+            let switch = Switch::IfVariantIsCurrent;
+            switch::advance(self.cx, self.variant, build.id(), &built.pins, switch)?;
+            let detail = format!("no gate failed; passed: {}", named(gates, Status::Passed));
+            return Ok(self.attempt(build, Outcome::Promoted, &detail, gates));
+        }
+        if faults.iter().all(|fault| *fault == Fault::OutOfMemory) {
+            return Ok(self.attempt(build, Outcome::Deferred, GPU_IS_BUSY, gates));
+        }
+        let detail = format!("it failed: {}", named(gates, Status::Failed));
+        Ok(self.attempt(build, Outcome::Held, &detail, gates))
+    }
+
+    fn announce(&self, night: &Night) {
+        let check = &self.settings.check;
+        let (name, line) = match night.outcome {
+            Outcome::Unchanged => return,
+            Outcome::Promoted => ("on_promote", &check.on_promote),
+            Outcome::Held | Outcome::Deferred | Outcome::Failed => {
+                ("on_failure", &check.on_failure)
+            }
+        };
+        let build = match &night.id {
+            Some(id) => self.cx.store.build_path(id).display().to_string(),
+            None => String::new(),
+        };
+        let variables = [
+            ("ROCBAKE_OUTCOME", night.outcome.word()),
+            ("ROCBAKE_DETAIL", &night.detail),
+            ("ROCBAKE_BUILD", &build),
+        ];
+        self.hooks().notify(name, line.as_deref(), &variables);
+    }
+
+    fn attempt(
+        &self,
+        build: &Build,
+        outcome: Outcome,
+        detail: &str,
+        gates: &[GateResult],
+    ) -> Attempt {
+        Attempt {
+            night: Night {
+                id: Some(build.id().clone()),
+                gates: gates.iter().map(GateResult::record).collect(),
+                ..self.night(outcome, detail.to_owned())
+            },
+            blames: gates.iter().filter_map(GateResult::blame).collect(),
+        }
+    }
+
+    fn night(&self, outcome: Outcome, detail: String) -> Night {
+        Night::new(&self.variant.name, outcome, detail)
+    }
+
+    fn bans(&self) -> Bans<'_> {
+        Bans::new(self.cx, self.variant, &self.settings)
+    }
+
+    fn hooks(&self) -> Hooks<'_> {
+        Hooks {
+            cx: self.cx,
+            check: &self.settings.check,
+            variant: &self.variant.name,
+        }
+    }
+}
+
+/// Pairs the new source with the old ROCm. That is a new pair only where both have moved.
+fn on_last_good_toolchain(new: Pins, good: &Pins) -> Option<Pins> {
+    // A recipe that now asks for another ROCm must not be given the old one.
+    if good.toolchain.asked != new.toolchain.asked {
+        return None;
+    }
+    let rocm_moved = good.toolchain.url != new.toolchain.url;
+    let source_moved = good.built_source().commit != new.built_source().commit;
+    if !rocm_moved || !source_moved {
+        return None;
+    }
+    Some(Pins {
+        toolchain: ToolchainPin {
+            asked: new.toolchain.asked.clone(),
+            ..good.toolchain.clone()
+        },
+        rocwmma_headers: good.rocwmma_headers.clone(),
+        ..new
+    })
+}
+
+fn named(gates: &[GateResult], status: Status) -> String {
+    let matching = gates.iter().filter(|gate| gate.status() == status);
+    text::join(matching.map(|gate| gate.name), ", ")
+}

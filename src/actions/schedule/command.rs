@@ -1,0 +1,107 @@
+//! Spells out the `rocbake nightly` that a timer runs, so that it means the same from any folder.
+
+use std::path::PathBuf;
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::gates::ModelError;
+use crate::model::RecipeRef;
+use crate::recipe::Variant;
+
+pub struct NightlyCommand<'a> {
+    pub variants: &'a [Variant],
+    /// This is an absolute path, and stands in for the recipes' models.
+    pub model: Option<PathBuf>,
+    pub needs_model: bool,
+    /// The value of `--only`.
+    pub only: Option<String>,
+    pub jobs: Option<usize>,
+    pub model_args: &'a [String],
+}
+
+impl NightlyCommand<'_> {
+    pub(super) fn arguments(&self, cx: &Context) -> Result<Vec<String>> {
+        let mut words = vec!["nightly".to_owned()];
+        for variant in self.variants {
+            if self.needs_model {
+                self.require_model(variant)?;
+            }
+            words.push(word_for(cx, variant)?);
+        }
+        self.warn_if_current_is_left_out(cx)?;
+
+        if let Some(model) = &self.model {
+            words.extend(["--model".to_owned(), model.display().to_string()]);
+        }
+        if let Some(only) = &self.only {
+            words.extend(["--only".to_owned(), only.clone()]);
+        }
+        if let Some(jobs) = self.jobs {
+            words.extend(["--jobs".to_owned(), jobs.to_string()]);
+        }
+        if !self.model_args.is_empty() {
+            words.push("--".to_owned());
+            words.extend_from_slice(self.model_args);
+        }
+        Ok(words)
+    }
+
+    fn require_model(&self, variant: &Variant) -> Result<(), ModelError> {
+        let name = &variant.name;
+        match self
+            .model
+            .as_ref()
+            .or(variant.settings.check.model.as_ref())
+        {
+            Some(model) if model.is_file() => Ok(()),
+            Some(model) => Err(ModelError::NoSuchModel(model.clone())),
+            None => Err(ModelError::NoModel {
+                what: format!("to catch wrong output and lost speed, the nightly of {name}"),
+                otherwise: "; or add --no-model to do without",
+            }),
+        }
+    }
+
+    fn warn_if_current_is_left_out(&self, cx: &Context) -> Result<()> {
+        if let Some(current) = cx.store.state()?.current
+            && let Some(first) = self.variants.first()
+            && self.variants.iter().all(|it| it.name != current.variant)
+        {
+            cx.progress.warn(format!(
+                "these nights will not move the current build, which is {}; \
+                 to change that, run: rocbake build {}",
+                current.variant, first.name
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// One word that names the variant from any folder.
+fn word_for(cx: &Context, variant: &Variant) -> Result<String> {
+    if let Some(word) = spelt_out(variant) {
+        return Ok(word);
+    }
+    // Only the store can remember what this name stands for.
+    cx.store.update(|state| {
+        variant.register(cx, state);
+        Ok(())
+    })?;
+    Ok(variant.name.to_string())
+}
+
+/// A word that holds all that makes the variant. A trial or a profile's file fits in none.
+fn spelt_out(variant: &Variant) -> Option<String> {
+    let selection = &variant.selection;
+    let has_profile_file = selection.profiles.iter().any(|it| it.contains('/'));
+    if selection.trial.is_some() || has_profile_file {
+        return None;
+    }
+    match &selection.recipe {
+        RecipeRef::Builtin(_) => Some(variant.name.to_string()),
+        RecipeRef::File(path) => {
+            let layers = variant.name.strip_prefix(&*variant.recipe_name)?;
+            Some(format!("{}{layers}", path.display()))
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! A systemd user timer, or a cron line, that runs `rocbake nightly`.
+
+mod command;
+
+use std::path::PathBuf;
+
+use jiff::civil::Time;
+
+pub use command::NightlyCommand;
+
+use super::systemd::{self, SystemctlError, Unit, systemctl};
+use crate::context::Context;
+use crate::error::{Blame, Problem, Result};
+use crate::host::Host;
+use crate::model::text::quote_sh;
+use crate::store::remove;
+
+const SERVICE: &str = "rocbake-nightly.service";
+const TIMER: &str = "rocbake-nightly.timer";
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("{failure}")]
+#[diagnostic(help("the units are in {}; without systemd, `rocbake schedule --cron` prints a line for crontab", folder.display()))]
+pub struct InstallError {
+    failure: SystemctlError,
+    folder: PathBuf,
+}
+
+impl Problem for InstallError {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
+
+/// A timer has no working folder and no shell, so every path in this is absolute.
+pub struct Schedule {
+    at: Time,
+    program: String,
+    arguments: Vec<String>,
+    env: Vec<(&'static str, String)>,
+}
+
+impl Schedule {
+    pub fn new(cx: &Context, at: Time, command: &NightlyCommand<'_>) -> Result<Self> {
+        let host = &cx.host;
+        let mut env = vec![
+            ("ROCBAKE_HOME", cx.store.root().display().to_string()),
+            ("XDG_CONFIG_HOME", host.config_home().display().to_string()),
+        ];
+        if let Some(path) = host.var("PATH") {
+            env.push(("PATH", path.to_owned()));
+        }
+        Ok(Self {
+            at,
+            program: host.exe.display().to_string(),
+            arguments: command.arguments(cx)?,
+            env,
+        })
+    }
+
+    pub fn units(&self) -> [Unit; 2] {
+        [self.service(), self.timer()]
+    }
+
+    fn service(&self) -> Unit {
+        let mut text = String::from("[Unit]\nDescription=Rebuild and check llama.cpp\n\n");
+        text += "[Service]\nType=oneshot\n";
+        for (name, value) in &self.env {
+            text += &systemd::environment_line(name, value);
+        }
+        text += &systemd::exec_start_line(&self.program, &self.arguments);
+        text += "Nice=19\nCPUSchedulingPolicy=batch\nIOSchedulingClass=idle\n";
+        Unit {
+            name: SERVICE,
+            text,
+        }
+    }
+
+    fn timer(&self) -> Unit {
+        let time = self.at.strftime("%H:%M:00");
+        // `Persistent` makes up for a night that was slept through, and the delay lets the network
+        // come back first.
+        let text = format!(
+            "[Unit]\nDescription=Rebuild and check llama.cpp every night\n\n\
+             [Timer]\nOnCalendar=*-*-* {time}\nPersistent=true\nRandomizedDelaySec=10min\n\n\
+             [Install]\nWantedBy=timers.target\n"
+        );
+        Unit { name: TIMER, text }
+    }
+
+    pub fn cron_line(&self) -> String {
+        let mut words = Vec::new();
+        for (name, value) in &self.env {
+            words.push(format!("{name}={}", quote_sh(value)));
+        }
+        words.push("nice -n 19".to_owned());
+        words.push(quote_sh(&self.program));
+        words.extend(self.arguments.iter().map(|word| quote_sh(word)));
+        // To cron, a bare `%` ends the command.
+        let command = words.join(" ").replace('%', r"\%");
+        format!("{} {} * * * {command}", self.at.minute(), self.at.hour())
+    }
+
+    pub fn install(&self, host: &Host) -> Result<()> {
+        for unit in self.units() {
+            unit.write(host)?;
+        }
+        let advise = |failure| InstallError {
+            failure,
+            folder: systemd::folder(host),
+        };
+        systemctl(&["daemon-reload"]).map_err(advise)?;
+        systemctl(&["enable", "--now", TIMER]).map_err(advise)?;
+        Ok(())
+    }
+}
+
+/// The timer as it is on this machine.
+pub struct TimerState {
+    pub units: Option<[Unit; 2]>,
+    pub next_run: Option<String>,
+    pub needs_lingering: bool,
+}
+
+impl TimerState {
+    pub fn of(host: &Host) -> Self {
+        let next_run = systemctl(&[
+            "show",
+            "--value",
+            "--property=NextElapseUSecRealtime",
+            TIMER,
+        ]);
+        Self {
+            units: installed(host),
+            next_run: next_run.ok().filter(|time| !time.is_empty()),
+            needs_lingering: systemd::needs_lingering(host),
+        }
+    }
+}
+
+fn installed(host: &Host) -> Option<[Unit; 2]> {
+    Some([Unit::read(host, SERVICE)?, Unit::read(host, TIMER)?])
+}
+
+/// Returns whether there was a timer.
+pub fn uninstall(host: &Host) -> Result<bool> {
+    let was_installed = installed(host).is_some();
+    // Where systemd does not answer, it runs no timer either.
+    let _ = systemctl(&["disable", "--now", TIMER]);
+    let enabling_link = format!("timers.target.wants/{TIMER}");
+    for name in [SERVICE, TIMER, &enabling_link] {
+        remove(&systemd::folder(host).join(name))?;
+    }
+    let _ = systemctl(&["daemon-reload"]);
+    Ok(was_installed)
+}

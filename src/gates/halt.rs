@@ -1,0 +1,45 @@
+//! How a gate stops short of passing.
+
+use std::fmt;
+
+use super::Fault;
+use crate::error::Error;
+
+/// What a gate that passed found, in words.
+pub type Judgement = Result<String, Halt>;
+
+pub enum Halt {
+    CannotRun(String),
+    Failed(Fault, String),
+    /// rocbake itself could not go on, so there is no result at all.
+    Error(Error),
+}
+
+impl Halt {
+    pub fn cannot_run(reason: impl Into<String>) -> Self {
+        Self::CannotRun(reason.into())
+    }
+
+    pub fn bad_build(reason: String) -> Self {
+        Self::Failed(Fault::Build, reason)
+    }
+
+    pub fn inconclusive(reason: String) -> Self {
+        Self::Failed(Fault::Inconclusive, reason)
+    }
+}
+
+impl<E: Into<Error>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+impl fmt::Display for Halt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CannotRun(reason) | Self::Failed(_, reason) => f.write_str(reason),
+            Self::Error(error) => error.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! What a gate found, and whose fault a failure was.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Blame;
+use crate::model::Gate;
+
+pub struct GateResult {
+    pub name: Gate,
+    pub ruling: Ruling,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Ruling {
+    Passed,
+    Skipped,
+    Failed(Fault),
+}
+
+/// Why a gate failed.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fault {
+    /// The build crashed, hung, computed wrongly or was too slow.
+    Build,
+    /// The GPU had too little free memory.
+    OutOfMemory,
+    /// The gate reached no answer, or was required and could not run.
+    Inconclusive,
+}
+
+impl Fault {
+    pub fn blame(self) -> Blame {
+        match self {
+            Self::Build => Blame::Versions,
+            Self::OutOfMemory | Self::Inconclusive => Blame::Machine,
+        }
+    }
+}
+
+impl GateResult {
+    pub fn fault(&self) -> Option<Fault> {
+        match self.ruling {
+            Ruling::Failed(fault) => Some(fault),
+            Ruling::Passed | Ruling::Skipped => None,
+        }
+    }
+
+    /// A gate that did not fail blames nobody.
+    pub fn blame(&self) -> Option<Blame> {
+        self.fault().map(Fault::blame)
+    }
+
+    pub fn status(&self) -> Status {
+        match self.ruling {
+            Ruling::Passed => Status::Passed,
+            Ruling::Skipped => Status::Skipped,
+            Ruling::Failed(_) => Status::Failed,
+        }
+    }
+
+    pub fn record(&self) -> GateRecord {
+        GateRecord {
+            name: self.name,
+            status: self.status(),
+            detail: self.detail.clone(),
+        }
+    }
+}
+
+/// A result as it is printed and stored. It does not say whose fault a failure was.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GateRecord {
+    pub name: Gate,
+    pub status: Status,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Passed,
+    Failed,
+    Skipped,
+}
