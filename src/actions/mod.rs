@@ -3,6 +3,8 @@
 pub mod bisect;
 pub mod build;
 pub mod bundle;
+pub mod check;
+pub mod compare;
 pub mod doctor;
 pub mod gc;
 pub mod init;
@@ -10,5 +12,6 @@ pub mod list;
 pub mod nightly;
 pub mod schedule;
 pub mod switch;
+pub mod systemd;
 pub mod toolchains;
 pub mod verify;

@@ -116,20 +116,28 @@ impl Store {
 
     /// The build that a variant, an id or the start of an id names. Without a name, the current one.
     pub fn find_build(&self, name: Option<&str>) -> Result<Build> {
-        let state = self.state()?;
         let name = name.unwrap_or("current");
+        match self.lookup_build(name)? {
+            Some(build) => Ok(build),
+            None => Err(no_such_build(&self.state()?, name).into()),
+        }
+    }
+
+    /// Like [`Self::find_build`], but a name that stands for no build is no error.
+    pub fn lookup_build(&self, name: &str) -> Result<Option<Build>> {
+        let state = self.state()?;
         if name == "current" {
             let current = state.current.as_ref().ok_or(StoreError::NoCurrent)?;
-            return self.require_build(&current.id, &current.variant);
+            return self.require_build(&current.id, &current.variant).map(Some);
         }
         if let Some((name, variant)) = state.variant(name)
             && let Some(head) = variant.head()
         {
-            return self.require_build(&head.id, name);
+            return self.require_build(&head.id, name).map(Some);
         }
         match self.build_starting_with(name)? {
-            Some(build) => self.require_build(build.id(), &build.variant),
-            None => Err(no_such_build(&state, name).into()),
+            Some(build) => self.require_build(build.id(), &build.variant).map(Some),
+            None => Ok(None),
         }
     }
 
