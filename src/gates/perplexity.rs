@@ -13,9 +13,8 @@ use crate::process::{Finished, Job};
 const DEFAULT_TOLERANCE_PERCENT: f64 = 5.0;
 const NO_FIGURE: &str = "no figure; is the text 2048 tokens long?";
 const MOST_RUNS: u32 = 6;
-/// Any prose serves, since both figures come from the same text. It must fill two contexts with any tokeniser.
+/// Any prose serves, since both figures come from the same text.
 const TEXT: &str = include_str!("perplexity.txt");
-const _: () = assert!(TEXT.len() > 2 * 1024 * 8);
 
 /// These variables stand for the flags that place a model on the GPUs.
 const PLACING_VARIABLES: [&str; 8] = [
@@ -172,4 +171,12 @@ fn estimate(output: &str) -> Option<f64> {
     }
     let (_, rest) = output.rsplit_once("Final estimate: PPL =")?;
     rest.split_whitespace().next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_text_fills_two_contexts_even_at_one_token_a_word() {
+        assert!(super::TEXT.split_whitespace().count() > 2 * 1024);
+    }
 }
