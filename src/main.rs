@@ -21,7 +21,8 @@ mod toolchain;
 
 use std::process::ExitCode;
 
-use pipeline::{bake, plan};
+use pipeline::bake::{self, launcher};
+use pipeline::plan;
 use process::tether;
 
 /// The same program serves as a build's helpers, chosen by the name that it is called by.
@@ -30,8 +31,9 @@ fn main() -> ExitCode {
     let name = arguments.next().unwrap_or_default();
     let helper = match host::file_name(name.as_ref()) {
         bake::cmake_child::ROLE => bake::cmake_child::main,
-        bake::precompiled::ROLE => bake::precompiled::main,
-        plan::LAUNCHER => bake::launcher::main,
+        launcher::precompiled::ROLE => launcher::precompiled::main,
+        launcher::SHADER_ROLE => launcher::shader_main,
+        plan::LAUNCHER => launcher::main,
         tether::ROLE => tether::main,
         _ => return cli::main(),
     };

@@ -15,6 +15,7 @@ pub struct Order<'a> {
     pub variant: &'a Variant,
     pub refresh: Refresh,
     pub locked: bool,
+    pub rebuilds: bool,
 }
 
 pub struct Activated {
@@ -40,6 +41,7 @@ impl<'a> Order<'a> {
             variant,
             refresh,
             locked,
+            rebuilds: false,
         }
     }
 
@@ -68,7 +70,8 @@ impl<'a> Order<'a> {
 
     /// An error points at the line of the recipe that caused it.
     fn run<T>(&self, cx: &Context, stop: fn(&Request<'a>, &Context) -> Result<T>) -> Result<T> {
-        let request = Request::of(&cx.store, self.variant, self.refresh, self.locked)?;
+        let mut request = Request::of(&cx.store, self.variant, self.refresh, self.locked)?;
+        request.rebuilds = self.rebuilds;
         stop(&request, cx).map_err(|error| self.variant.locate(error))
     }
 }

@@ -32,6 +32,9 @@ pub struct Args {
     /// Make the build current even if it is a trial
     #[arg(long = "use", conflicts_with = "no_use")]
     use_it: bool,
+    /// Compile every file afresh, and replace the build if it is there already
+    #[arg(long)]
+    rebuild: bool,
     /// Install missing tools with the system's package manager
     #[arg(long)]
     install_deps: bool,
@@ -56,7 +59,8 @@ impl Args {
         if self.install_deps {
             build::install_tools(cx, &variant.recipe)?;
         }
-        let order = self.recipe.order(cx, &variant);
+        let mut order = self.recipe.order(cx, &variant);
+        order.rebuilds = self.rebuild;
         let Activated { built, is_current } = order.build(cx, self.switch(&variant))?;
 
         if let Some(errors @ 1..) = built.cache.map(|cache| cache.remote_errors) {

@@ -46,7 +46,7 @@ fn in_words(verification: &Verification, variant: &Name) {
             &format!("These files of {id} were changed after it was built:"),
             differing_files,
         );
-        out!("To repair it, delete those files and run `rocbake build` again.");
+        out!("To repair it, run: rocbake build {variant} --rebuild");
     } else {
         list(&format!("A new build of {id} differs in:"), differing_files);
         if differing_inputs.is_empty() {
@@ -54,6 +54,7 @@ fn in_words(verification: &Verification, variant: &Name) {
         } else {
             list("These inputs differ (then -> now):", differing_inputs);
         }
+        out!("To replace it with a new build, run: rocbake build {variant} --rebuild");
     }
 }
 

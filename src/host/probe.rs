@@ -63,22 +63,14 @@ impl Host {
 
     /// Reads a header from where the host's compiler would find it.
     fn header(&self, name: &str) -> Option<String> {
-        let folders = self
-            .header_folders
-            .get_or_init(|| self.ask_for_header_folders().unwrap_or_default());
+        let folders = self.header_folders.get_or_init(|| {
+            self.which("g++")
+                .map(|gxx| header_folders(&gxx, "c"))
+                .unwrap_or_default()
+        });
         folders
             .iter()
             .find_map(|folder| std::fs::read_to_string(folder.join(name)).ok())
-    }
-
-    fn ask_for_header_folders(&self) -> Option<Vec<PathBuf>> {
-        let output = bare(&self.which("g++")?)
-            .args(["-E", "-Wp,-v", "-xc", "/dev/null"])
-            .output()
-            .ok()?;
-        let listing = String::from_utf8_lossy(&output.stderr);
-        let folders = listing.lines().filter_map(|line| line.strip_prefix(' '));
-        Some(folders.map(PathBuf::from).collect())
     }
 
     pub(super) fn header_version(&self, need: Need) -> Option<String> {
@@ -93,6 +85,18 @@ impl Host {
             .find_map(|line| line.split('"').nth(1))?;
         Some(version.to_owned())
     }
+}
+
+/// The folders in which a compiler looks for the headers of `language` without being told to.
+pub fn header_folders(compiler: &Path, language: &str) -> Vec<PathBuf> {
+    let mut command = bare(compiler);
+    command.args(["-E", "-Wp,-v", &format!("-x{language}"), "/dev/null"]);
+    let Ok(output) = command.output() else {
+        return Vec::new();
+    };
+    let listing = String::from_utf8_lossy(&output.stderr);
+    let folders = listing.lines().filter_map(|line| line.strip_prefix(' '));
+    folders.map(PathBuf::from).collect()
 }
 
 /// A tool as a build runs it, without the user's environment.

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::probe::ask;
+use super::probe::{ask, header_folders};
 use super::{Distro, Host, Need};
 use crate::error::{Blame, Problem};
+use crate::model::Sha256;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("this machine lacks {}", Need::describe(needs))]
@@ -30,7 +31,8 @@ pub struct Tools {
     pub glslc: Option<PathBuf>,
     /// The folder of the GCC whose C++ headers and start files clang is to use.
     pub gcc_install_dir: PathBuf,
-    /// What goes into the built files, by name: the compiler, the linker and the libraries for HTTPS.
+    /// What goes into the built files, by name: the compilers, the linker, the libraries for HTTPS, and any file
+    /// that a compiler flag names.
     pub identity: BTreeMap<String, String>,
     /// What `-march=native` depends on.
     pub cpu: String,
@@ -50,11 +52,13 @@ impl Tools {
     }
 
     fn locate(host: &Host, vulkan: bool) -> Option<Self> {
+        let gcc = host.which("gcc")?;
         let gxx = host.which("g++")?;
         let linker = PathBuf::from(ask(&gxx, "-print-prog-name=ld")?);
         let libgcc = PathBuf::from(ask(&gxx, "-print-libgcc-file-name")?);
         let glslc = if vulkan { host.which("glslc") } else { None };
         let identity = [
+            ("gcc", ask(&gcc, "--version")),
             ("g++", ask(&gxx, "--version")),
             ("linker", ask(&linker, "--version")),
             ("openssl", host.header_version(Need::Openssl)),
@@ -65,7 +69,6 @@ impl Tools {
             ),
         ];
         Some(Self {
-            gcc: host.which("gcc")?,
             cmake: host.cmake()?,
             ninja: host.ninja()?,
             ccache: host.which("ccache"),
@@ -73,6 +76,7 @@ impl Tools {
             identity: known(identity),
             cpu: host.cpu(),
             glslc,
+            gcc,
             gxx,
         })
     }
@@ -101,6 +105,33 @@ impl Tools {
             }
         }
         needs
+    }
+
+    /// Makes the content of each file that these compiler flags name by its absolute path a part of the identity.
+    pub fn note_files_in<'a>(&mut self, flags: impl Iterator<Item = &'a str>) {
+        for flag in flags {
+            let Some(start) = flag.find('/') else {
+                continue;
+            };
+            let path = &flag[start..];
+            if Path::new(path).is_file()
+                && let Ok(content) = std::fs::File::open(path).and_then(Sha256::of_reader)
+            {
+                self.identity
+                    .insert(format!("file {path}"), content.prefix());
+            }
+        }
+    }
+
+    /// The folders in which either compiler looks for headers without being told to.
+    pub fn header_folders(&self) -> Vec<PathBuf> {
+        let mut folders = header_folders(&self.gxx, "c++");
+        for folder in header_folders(&self.gcc, "c") {
+            if !folders.contains(&folder) {
+                folders.push(folder);
+            }
+        }
+        folders
     }
 
     /// The version of every tool, for the manifest.

@@ -50,6 +50,16 @@ impl Recipe {
         self.switch("GGML_VULKAN") == Some(true)
     }
 
+    /// Every word that the recipe hands to a compiler or the linker.
+    pub fn compiler_flags(&self) -> impl Iterator<Item = &str> {
+        let options = self
+            .cmake
+            .iter()
+            .filter(|(name, _)| name.contains("_FLAGS"));
+        let lists = options.map(|(_, flags)| flags).chain(&self.hip_flags);
+        lists.flat_map(|flags| flags.split_whitespace())
+    }
+
     /// Whether the recipe turns a cmake option on or off, if it sets it at all.
     pub fn switch(&self, option: &str) -> Option<bool> {
         const FALSE_TO_CMAKE: [&str; 6] = ["", "0", "OFF", "NO", "FALSE", "N"];

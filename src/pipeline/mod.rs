@@ -89,7 +89,9 @@ fn run(cx: &Context, request: &Request<'_>, until: Stage) -> Result<Outcome> {
 
 fn find_tools(cx: &Context, request: &Request<'_>) -> Result<Tools> {
     cx.store.require_usable_path()?;
-    Ok(Tools::find(&cx.host, request.recipe.has_vulkan())?)
+    let mut tools = Tools::find(&cx.host, request.recipe.has_vulkan())?;
+    tools.note_files_in(request.recipe.compiler_flags());
+    Ok(tools)
 }
 
 /// Gives a stage a method, which has the type of what that stage makes.

@@ -23,10 +23,11 @@ pub fn reuse_or_bake(task: &Task<'_>, request: &Request<'_>) -> Result<Built> {
 
     // A build that is there needs no reservation, so that switching to it never waits.
     let mut _reservation = None;
-    if !path.exists() {
+    if request.rebuilds || !path.exists() {
         _reservation = Some(store.reserve(&path, "making the same build", &*cx.progress)?);
     }
-    if let Some(build) = store.build(&plan.id, request.name)?
+    if !request.rebuilds
+        && let Some(build) = store.build(&plan.id, request.name)?
         && build.is_whole()
     {
         return Ok(Built {
@@ -37,7 +38,12 @@ pub fn reuse_or_bake(task: &Task<'_>, request: &Request<'_>) -> Result<Built> {
         });
     }
 
-    let baked = task.bake(&store.work_path(&plan.work_name), Caching::Allowed)?;
+    let caching = if request.rebuilds {
+        Caching::Renewed
+    } else {
+        Caching::Allowed
+    };
+    let baked = task.bake(&store.work_path(&plan.work_name), caching)?;
     let mut build = Build {
         path: baked.folder.path().to_owned(),
         variant: request.name.clone(),
@@ -51,11 +57,7 @@ pub fn reuse_or_bake(task: &Task<'_>, request: &Request<'_>) -> Result<Built> {
         &Runtime::new(cx, &build, &request.settings.env)?,
     )?;
 
-    // What lies there now has lost some of its files.
-    if path.exists() {
-        store.discard(&path)?;
-    }
-    store.publish(baked.folder, &path)?;
+    store.publish_over(baked.folder, &path)?;
     build.path = path;
     Ok(Built {
         build,

@@ -15,6 +15,8 @@ pub struct Request<'a> {
     pub pins: Option<Pins>,
     /// The variant whose lock takes the pins as soon as they are finished.
     pub recorded_for: Option<&'a Variant>,
+    /// Whether to compile every file afresh, and to replace the build if the store has it.
+    pub rebuilds: bool,
 }
 
 /// How a recipe's wishes become exact versions.
@@ -48,6 +50,7 @@ impl<'a> Request<'a> {
             },
             pins: None,
             recorded_for: Some(variant),
+            rebuilds: false,
         })
     }
 
@@ -60,6 +63,7 @@ impl<'a> Request<'a> {
             versions: Versions::default(),
             pins: Some(pins),
             recorded_for: None,
+            rebuilds: false,
         }
     }
 }

@@ -10,6 +10,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 
+use rustix::fs::CWD;
+
 use super::{Area, Store, remove};
 use crate::model::{Progress, Sha256};
 
@@ -135,6 +137,21 @@ impl Store {
             Err(_) if self.lease(destination) => Ok(()),
             Err(error) => Err(error),
         }
+    }
+
+    /// Like [`Self::publish`], but takes the place of what is there. A link to it never leads nowhere meanwhile.
+    pub fn publish_over(&self, scratch: Scratch, destination: &Path) -> io::Result<()> {
+        if !destination.exists() {
+            return self.publish(scratch, destination);
+        }
+        rustix::fs::syncfs(File::open(scratch.path())?)?;
+        let swap = rustix::fs::RenameFlags::EXCHANGE;
+        if rustix::fs::renameat_with(CWD, scratch.path(), CWD, destination, swap).is_ok() {
+            return Ok(());
+        }
+        // A network file system cannot swap two folders.
+        self.discard(destination)?;
+        self.publish(scratch, destination)
     }
 
     /// Takes `path` away in one step, so that nobody ever sees half of it. Dropping the result deletes the files.

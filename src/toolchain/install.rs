@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::fingerprint::fingerprint;
 use super::{Catalog, Layout, ToolchainError};
 use crate::context::{Context, KeptDownload};
 use crate::error::Result;
@@ -113,28 +114,6 @@ fn require_layout(root: &Path, place: &Location) -> Result<Layout, ToolchainErro
         place: place.to_string(),
         part,
     })
-}
-
-/// Changes when a package manager replaces the compiler or the libraries.
-fn fingerprint(root: &Path, layout: &Layout) -> Sha256 {
-    let mut files = Vec::new();
-    for folder in ["lib", "lib64", "lib/x86_64-linux-gnu"] {
-        files.extend(Layout::LINKED.map(|name| root.join(folder).join(name)));
-    }
-    files.push(root.join(&layout.clang));
-    let stamps: Vec<_> = files.iter().filter_map(|file| stamp(file)).collect();
-    Sha256::of_value(&stamps)
-}
-
-fn stamp(file: &Path) -> Option<String> {
-    let real = file.canonicalize().ok()?;
-    let metadata = real.metadata().ok()?;
-    let modified = metadata.modified().ok()?;
-    Some(format!(
-        "{} {} {modified:?}",
-        real.display(),
-        metadata.len()
-    ))
 }
 
 /// A lock keeps no credentials and may come from a machine with other mirrors, so the address is made afresh.

@@ -2,6 +2,7 @@
 
 mod catalog;
 pub mod elf;
+mod fingerprint;
 mod index;
 mod install;
 mod kernels;

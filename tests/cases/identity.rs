@@ -32,7 +32,7 @@ fn the_same_inputs_give_the_same_id_on_any_machine() {
     let plan = run("plan -p portable --json").json();
 
     assert_eq!(
-        plan["id"], "e4949f3896d53139",
+        plan["id"], "412c1efa03aa7a31",
         "a new id makes every user compile again:\n{plan:#}"
     );
 }
@@ -91,9 +91,7 @@ fn a_change_in_how_files_are_compiled_raises_the_methods_version() {
         .env("PATH", world.path_with_own_bin())
         .run()
         .ok();
-    world
-        .config("cache.enabled = false")
-        .build("-D CMAKE_CXX_FLAGS=-O1");
+    world.config("cache.enabled = false").build("--rebuild");
 
     let work = world
         .store

@@ -9,6 +9,7 @@ mod formats;
 mod gates;
 mod gc;
 mod identity;
+mod incremental;
 mod nightly;
 mod patches;
 mod programs;

@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 
 use super::bisect::history;
+use super::incremental::play_a_history;
 use super::nightly::{GATE, following_nightlies, night};
 use crate::support::*;
 
@@ -250,6 +251,10 @@ testbed_tests! {
         world.build("--source ../llama.cpp --use");
         assert_eq!(read(world.store.join("current/build.log")).matches("Building HIP object").count(), 1);
         world.run("verify").ok();
+    }
+
+    fn a_random_history_gives_clean_bytes() {
+        play_a_history(&real(), 3);
     }
 
     fn an_edit_to_a_header_that_only_the_gpu_side_includes_is_compiled() {

@@ -58,6 +58,7 @@ impl World {
             esac"#
         );
         script(self.path("bin/g++"), &answers);
+        script(self.path("bin/gcc"), &answers.replace("g++", "gcc"));
         self
     }
 }

@@ -71,6 +71,7 @@ pub fn resolve(cx: &Context, template: &Build, base: &Pins, recipe: &Recipe) -> 
         },
         pins: None,
         recorded_for: None,
+        rebuilds: false,
     };
     request.resolve(cx)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::Caching;
 use crate::context::Context;
 
 pub const LOG: &str = "ccache.log";
@@ -15,7 +16,7 @@ pub struct CacheUse {
     pub remote_errors: usize,
 }
 
-pub fn variables(cx: &Context, work: &Path) -> BTreeMap<String, String> {
+pub fn variables(cx: &Context, work: &Path, caching: Caching) -> BTreeMap<String, String> {
     let cache = &cx.config.cache;
     let dir = cache
         .dir
@@ -36,6 +37,9 @@ pub fn variables(cx: &Context, work: &Path) -> BTreeMap<String, String> {
         ),
         ("CCACHE_NOHASHDIR", "1".into()),
     ];
+    if caching == Caching::Renewed {
+        variables.push(("CCACHE_RECACHE", "1".into()));
+    }
     if let Some(remote) = &cache.remote {
         variables.push(("CCACHE_REMOTE_STORAGE", remote.to_string()));
         // This was its name before ccache 4.7.

@@ -2,12 +2,9 @@
 
 pub mod cmake_child;
 mod compile_cache;
-mod dependencies;
 mod error;
 mod inspect;
 pub mod launcher;
-mod preamble;
-pub mod precompiled;
 mod run;
 mod work;
 
@@ -21,12 +18,13 @@ pub use inspect::look_for_the_gpu;
 use super::Materials;
 use super::plan::{Invocation, Plan};
 use crate::context::Context;
-use crate::diagnose::{self, Shortage};
+use crate::diagnose::{self, Diagnosis, Shortage};
 use crate::error::Result;
 use crate::host::{Distro, Tools};
 use crate::model::Step;
 use crate::source::page;
-use crate::store::{Reservation, Scratch, replace_link};
+use crate::store::{Reservation, Scratch, remove, replace_link};
+use launcher::objects;
 
 /// This is enough disk for a work folder and a build with several targets.
 const ROOM: u64 = 1 << 30;
@@ -42,8 +40,11 @@ pub struct Task<'a> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Caching {
-    /// ccache is used if it is installed and config.toml lets it.
+    /// Kept objects are used, and so is ccache if it is installed and config.toml lets it.
     Allowed,
+    /// Every file is compiled, and the results replace those that were kept.
+    Renewed,
+    /// Every file is compiled, and ccache is left alone.
     Off,
 }
 
@@ -58,21 +59,13 @@ pub struct Baked {
 impl Task<'_> {
     pub fn bake(&self, work: &Path, caching: Caching) -> Result<Baked> {
         let Context {
-            store,
-            progress,
-            config,
-            ..
+            store, progress, ..
         } = self.cx;
         let reservation = store.reserve(work, "compiling in the same work folder", &**progress)?;
         store.lease_folder(work)?;
         store.require_room("the build", ROOM)?;
-        let ccache = match caching {
-            Caching::Allowed if config.cache.enabled => self.tools.ccache.as_deref(),
-            _ => None,
-        };
 
-        self.lay_out(work)?;
-        self.compile(work, &self.invocation(work, ccache)?, &reservation)?;
+        self.compile(work, caching, &reservation)?;
         let ignored_page = self.ignored_page(work)?;
         if ignored_page {
             progress
@@ -80,9 +73,16 @@ impl Task<'_> {
         }
         Ok(Baked {
             folder: self.collect(work)?,
-            cache: ccache.map(|_| compile_cache::usage(work)),
+            cache: self.ccache(caching).map(|_| compile_cache::usage(work)),
             ignored_page,
         })
+    }
+
+    fn ccache(&self, caching: Caching) -> Option<&Path> {
+        if caching == Caching::Off || !self.cx.config.cache.enabled {
+            return None;
+        }
+        self.tools.ccache.as_deref()
     }
 
     fn lay_out(&self, work: &Path) -> Result<()> {
@@ -103,49 +103,64 @@ impl Task<'_> {
         work::furnish(work, &toolchain.root, &self.cx.host.exe, self.tools)
     }
 
-    fn invocation(&self, work: &Path, ccache: Option<&Path>) -> Result<Invocation> {
-        let toolchain = &self.materials.toolchain;
-        let inputs = &self.plan.inputs;
+    fn invocation(&self, work: &Path, caching: Caching) -> Result<Invocation> {
+        let layout = &self.materials.toolchain.layout;
         let mut invocation = Invocation::new(
-            &inputs.options,
+            &self.plan.inputs.options,
             self.tools,
-            &toolchain.layout,
+            layout,
             &work.to_string_lossy(),
         );
+        let ccache = self.ccache(caching);
         if ccache.is_some() {
             invocation
                 .env
-                .extend(compile_cache::variables(self.cx, work));
+                .extend(compile_cache::variables(self.cx, work, caching));
         }
-        launcher::Settings::new(work, toolchain, inputs, ccache).pass_in(&mut invocation.env)?;
+        launcher::Settings::new(self, work, ccache)?.pass_in(&mut invocation.env)?;
         Ok(invocation)
     }
 
-    /// Goes on with fewer jobs for as long as compilers run out of memory.
-    fn compile(
-        &self,
-        work: &Path,
-        invocation: &Invocation,
-        reservation: &Reservation,
-    ) -> Result<()> {
+    /// Tries again for as long as a failure may come from something other than the source.
+    fn compile(&self, work: &Path, mut caching: Caching, reservation: &Reservation) -> Result<()> {
         let cx = self.cx;
         let log = work.join(LOG);
         let mut jobs = cx.jobs();
-        while !run::cmake(cx, work, invocation, jobs, reservation, &log)? {
+        loop {
+            if caching == Caching::Renewed {
+                remove(&work.join(objects::FOLDER))?;
+            }
+            self.lay_out(work)?;
+            if run::cmake(
+                cx,
+                work,
+                &self.invocation(work, caching)?,
+                jobs,
+                reservation,
+                &log,
+            )? {
+                return Ok(());
+            }
             let diagnosis = diagnose::explain(
                 BufReader::new(fs_err::File::open(&log)?),
                 &Distro::of(&cx.host),
             )?;
-            if jobs == 1 || !diagnosis.ran_out_of(Shortage::Memory) {
+            if jobs > 1 && diagnosis.ran_out_of(Shortage::Memory) {
+                jobs /= 2;
+                cx.progress.warn(format!(
+                    "a compiler was killed, most likely for lack of memory; going on with -j {jobs}"
+                ));
+            } else if caching == Caching::Allowed
+                && has_reused_anything(work)
+                && !has_known_cause(&diagnosis)
+            {
+                caching = Caching::Renewed;
+                cx.progress.warn("the build failed for no clear reason, so it is tried once more with nothing reused");
+            } else {
                 let log = self.keep_log(log);
                 return Err(BakeError::Compile { diagnosis, log }.into());
             }
-            jobs /= 2;
-            cx.progress.warn(format!(
-                "a compiler was killed, most likely for lack of memory; going on with -j {jobs}"
-            ));
         }
-        Ok(())
     }
 
     /// The next build overwrites the work folder's log, and `explain` needs this one. On a full disk it stays put.
@@ -173,7 +188,7 @@ impl Task<'_> {
         let _step = progress.start(Step::Inspect, "the programs");
         let folder = store.scratch()?;
         work::copy_programs(&work.join("build/bin"), &folder.path().join("bin"))?;
-        fs_err::copy(work.join(LOG), folder.path().join(LOG))?;
+        work::copy_log(work, &work.join(LOG), &folder.path().join(LOG))?;
         replace_link(
             &folder.path().join("rocm"),
             &store.link_to_toolchain(&toolchain.root),
@@ -181,4 +196,19 @@ impl Task<'_> {
         inspect::inspect(self.cx, folder.path(), toolchain, &self.plan.inputs.targets)?;
         Ok(folder)
     }
+}
+
+fn has_reused_anything(work: &Path) -> bool {
+    !objects::reused(work).is_empty() || compile_cache::usage(work).hits > 0
+}
+
+/// No kept object can cause a failure that a rule knows, or an error at a line of a source file.
+fn has_known_cause(diagnosis: &Diagnosis) -> bool {
+    let at_a_line =
+        regex::Regex::new(r":\d+:(\d+:)? (fatal )?error:").expect("the pattern is valid");
+    !diagnosis.findings.is_empty()
+        || diagnosis
+            .first_error
+            .as_ref()
+            .is_some_and(|error| at_a_line.is_match(error))
 }

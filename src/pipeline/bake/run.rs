@@ -3,13 +3,14 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use super::{cmake_child, precompiled};
+use super::cmake_child;
+use super::launcher::precompiled;
 use crate::context::Context;
 use crate::error::Result;
 use crate::model::{Event, Running, Step};
 use crate::pipeline::plan::Invocation;
 use crate::process::tether::{self, Tethered};
-use crate::store::{Reservation, remove};
+use crate::store::Reservation;
 
 /// Configures and compiles, and says whether that worked.
 pub fn cmake(
@@ -20,10 +21,6 @@ pub fn cmake(
     reservation: &Reservation,
     log: &Path,
 ) -> Result<bool> {
-    // Neither an option nor a program of an earlier build may carry over.
-    for stale in ["build/CMakeCache.txt", "build/bin"] {
-        remove(&work.join(stale))?;
-    }
     // The output goes to a file and not a pipe. Were rocbake killed, a broken pipe would end ninja before it could end its compilers.
     let output = fs_err::File::create(log)?.into_file();
     let mut command = tether::command(&cx.host.exe, cmake_child::ROLE);

@@ -1,19 +1,21 @@
-//! The work folder: `src`, `build`, a `rocm` link and rocbake's helpers.
+//! The work folder: `src`, `build`, the kept objects, a `rocm` link and rocbake's helpers.
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::time::SystemTime;
 
 use walkdir::WalkDir;
 
-use super::{compile_cache, precompiled};
+use super::compile_cache;
+use super::launcher::{self, objects, precompiled};
 use crate::error::Result;
 use crate::host::Tools;
 use crate::pipeline::plan::LAUNCHER;
 use crate::source::{Kind, Tree};
 use crate::store::{remove, replace_link, write_atomically};
 
-/// Makes `folder` equal to `tree`, and leaves alone each file that is right already, so that ninja does too.
+/// Makes `folder` equal to `tree`, and writes only the files that are not right already.
 ///
 /// Contents are compared, not times or sizes, so nothing that an earlier run left half done can survive.
 pub fn sync(tree: &Tree, folder: &Path) -> Result<()> {
@@ -44,7 +46,7 @@ pub fn sync(tree: &Tree, folder: &Path) -> Result<()> {
                 links.push((path, std::ffi::OsStr::from_bytes(content).to_owned()));
                 return Ok(());
             }
-            if !std::fs::read(&path).is_ok_and(|old| old == content) {
+            if !is_right(&path, content) {
                 fs_err::write(&path, content)?;
             }
             Ok(set_mode(&path, kind == Kind::Program)?)
@@ -57,6 +59,13 @@ pub fn sync(tree: &Tree, folder: &Path) -> Result<()> {
     Ok(())
 }
 
+/// A file from the future is written again, or ninja would run CMake on it over and over.
+fn is_right(path: &Path, content: &[u8]) -> bool {
+    let modified = path.metadata().and_then(|file| file.modified());
+    modified.is_ok_and(|time| time <= SystemTime::now())
+        && std::fs::read(path).is_ok_and(|old| old == content)
+}
+
 fn set_mode(path: &Path, is_program: bool) -> std::io::Result<()> {
     let wanted = if is_program { 0o755 } else { 0o644 };
     if fs_err::metadata(path)?.permissions().mode() & 0o7777 != wanted {
@@ -65,13 +74,15 @@ fn set_mode(path: &Path, is_program: bool) -> std::io::Result<()> {
     Ok(())
 }
 
-/// Puts in all but the sources, and clears what must not outlive a run.
+/// Puts in all but the sources. Nothing that CMake or ninja left is kept, so their time stamps decide nothing.
 pub fn furnish(work: &Path, rocm: &Path, exe: &Path, tools: &Tools) -> Result<()> {
     for stale in [
+        "build",
         "tools",
         "tmp",
-        "build.log",
+        "rocm",
         precompiled::FOLDER,
+        objects::REUSED,
         compile_cache::LOG,
     ] {
         remove(&work.join(stale))?;
@@ -82,17 +93,34 @@ pub fn furnish(work: &Path, rocm: &Path, exe: &Path, tools: &Tools) -> Result<()
     for link in ["rocm", "build/rocm"] {
         replace_link(&work.join(link), rocm)?;
     }
-    // The build's PATH is the system's, so a tool that was found elsewhere needs a link.
+    // The build's PATH is the system's, so a ninja that was found elsewhere needs a link.
     let mut helpers = vec![
         (LAUNCHER, exe),
         (precompiled::ROLE, exe),
         ("ninja", &tools.ninja),
     ];
-    helpers.extend(tools.glslc.as_deref().map(|glslc| ("glslc", glslc)));
+    if tools.glslc.is_some() {
+        helpers.push((launcher::SHADER_ROLE, exe));
+    }
     for (name, target) in helpers {
         replace_link(&work.join("tools").join(name), target)?;
     }
     Ok(())
+}
+
+/// Ninja says "Building" of every object that it asks for. The log that is kept tells which were only reused.
+pub fn copy_log(work: &Path, log: &Path, to: &Path) -> Result<()> {
+    let reused = objects::reused(work);
+    let mut copy = String::new();
+    for line in String::from_utf8_lossy(&fs_err::read(log)?).split_inclusive('\n') {
+        match line.trim_end().split_once(" object ") {
+            Some((_, object)) if reused.contains(object) => {
+                copy += &line.replacen("Building", "Reusing", 1)
+            }
+            _ => copy += line,
+        }
+    }
+    Ok(fs_err::write(to, copy)?)
 }
 
 /// Copies with links kept, and with modes that do not depend on the umask.

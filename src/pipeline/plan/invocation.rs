@@ -69,6 +69,8 @@ fn with_tools(mut defines: BTreeMap<String, String>, tools: &Tools) -> BTreeMap<
         "CMAKE_MAKE_PROGRAM".into(),
         tools.ninja.display().to_string(),
     );
+    // Every build configures anew. With a toolchain from the future, ninja would do so over and over.
+    defines.insert("CMAKE_SUPPRESS_REGENERATION".into(), "ON".into());
     defines
 }
 

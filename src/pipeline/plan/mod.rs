@@ -93,7 +93,7 @@ impl Planner<'_> {
 }
 
 /// Builds whose HIP files compile alike share a work folder, so a new commit or a new profile compiles only what it
-/// changes, and switching back and forth undoes nothing. The name also covers what ninja cannot see change.
+/// changes, and switching back and forth undoes nothing.
 fn work_name(inputs: &Inputs) -> String {
     const REACH_HIP: [&str; 6] = [
         "CMAKE_HIP",

@@ -10,15 +10,12 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Output, Stdio};
 
-use super::launcher::value_of;
-use super::{dependencies, preamble};
+use super::{dependencies, preamble, value_of};
 use crate::host::file_name;
 use crate::model::Sha256;
 use crate::process::tether::exit_code;
 
 pub const ROLE: &str = "rocbake-pch";
-/// Set where the recipe wants the headers. Without it, only the list of dependencies is corrected.
-pub const ENABLED: &str = "ROCBAKE_PRECOMPILE";
 pub const FOLDER: &str = "pch";
 pub const NOTICE: &str = "the compiler rejected the precompiled headers, so files were compiled without; that is only slower";
 const HEADER: &str = "../src/ggml/src/ggml-cuda/common.cuh";
@@ -36,8 +33,7 @@ pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
         return pass_on(&Command::new(compiler).args(&arguments).output()?);
     };
     let headers = Headers::for_command(&arguments, source);
-    let is_enabled = std::env::var_os(ENABLED).is_some();
-    let output = if is_enabled && preamble::starts_with_header(source.as_ref(), HEADER.as_ref()) {
+    let output = if preamble::starts_with_header(source.as_ref(), HEADER.as_ref()) {
         compile_with(&headers, compiler, &arguments)?
     } else {
         Command::new(compiler).args(&arguments).output()?
@@ -46,7 +42,7 @@ pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
         && let Some(list) = value_of(&arguments, "-MF")
     {
         let transient = format!("/{FOLDER}/{}/", file_name(&headers.folder));
-        dependencies::correct(list.as_ref(), source.as_ref(), HEADER.as_ref(), &transient)?;
+        dependencies::leave_out(list.as_ref(), &transient)?;
     }
     pass_on(&output)
 }

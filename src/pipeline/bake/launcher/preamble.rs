@@ -21,7 +21,7 @@ pub fn starts_with_header(file: &Path, header: &Path) -> bool {
 }
 
 /// The name in the `#include "name"` that `text` starts with.
-pub fn included(text: &str) -> Option<&str> {
+fn included(text: &str) -> Option<&str> {
     text.strip_prefix('#')?
         .trim_start()
         .strip_prefix("include")?
@@ -32,7 +32,7 @@ pub fn included(text: &str) -> Option<&str> {
 }
 
 /// Looks beside the file that names it, and then on the include path, which holds the folder above the header's.
-pub fn locate(name: &str, named_in: &Path, header: &Path) -> Option<PathBuf> {
+fn locate(name: &str, named_in: &Path, header: &Path) -> Option<PathBuf> {
     let folders = [named_in.parent()?, header.parent()?.parent()?];
     folders
         .map(|folder| folder.join(name))
