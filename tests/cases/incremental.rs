@@ -1,5 +1,9 @@
 //! A build in a used work folder has the bytes of a clean one.
 
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -113,12 +117,12 @@ fn set_up(world: &World) {
     repo.append("CMakeLists.txt", "target_sources(ggml-hip PRIVATE host.c)");
 }
 
-fn in_the_work_folders(world: &World, find_arguments: &str) {
-    let mut find = world.program("find");
-    find.arg(world.store.join("cache/work"))
-        .args(find_arguments.split(' '))
-        .run()
-        .ok();
+fn files_in_the_work_folders(world: &World) -> Vec<PathBuf> {
+    let entries = walkdir::WalkDir::new(world.store.join("cache/work"))
+        .into_iter()
+        .flatten();
+    let files = entries.filter(|entry| entry.file_type().is_file());
+    files.map(walkdir::DirEntry::into_path).collect()
 }
 
 fn apply(world: &World, change: Change) {
@@ -136,27 +140,37 @@ fn apply(world: &World, change: Change) {
         }
         TestedFileAppears => _ = repo.write("ggml/src/optional.txt", &define("OPTIONAL", 1)),
         EditAfterFastClock => {
-            in_the_work_folders(world, "-type f -exec touch -d tomorrow {} +");
+            let tomorrow = SystemTime::now() + Duration::from_secs(86_400);
+            for file in files_in_the_work_folders(world) {
+                File::open(file).unwrap().set_modified(tomorrow).unwrap();
+            }
             repo.write("ggml/src/plain.h", &define("PLAIN", 1));
         }
         LinkPointsElsewhere => link_header(world, "other.h"),
         PastedHeaderIsEdited => _ = repo.write("ggml/src/pasted.h", &define("PASTED", 1)),
-        ObjectsAreEmptied => in_the_work_folders(world, "-name *.o -exec truncate -s0 {} +"),
-        SystemHeaderIsUpgraded => upgrade(world, "system/of_system.h", &define("OF_SYSTEM", 1)),
+        ObjectsAreEmptied => {
+            for file in files_in_the_work_folders(world) {
+                if file.extension().is_some_and(|extension| extension == "o") {
+                    write_keeping_time(&file, "");
+                }
+            }
+        }
+        SystemHeaderIsUpgraded => {
+            write_keeping_time(&world.path("system/of_system.h"), &define("OF_SYSTEM", 1))
+        }
         GccIsSwapped => write_gcc(world, 1),
-        RocmIsPartlyUpgraded => upgrade(world, "rocm/include/of_rocm.h", &define("OF_ROCM", 1)),
-        ForcedHeaderIsEdited => upgrade(world, "forced.h", &define("FORCED", 1)),
+        RocmIsPartlyUpgraded => {
+            write_keeping_time(&world.path("rocm/include/of_rocm.h"), &define("OF_ROCM", 1))
+        }
+        ForcedHeaderIsEdited => write_keeping_time(&world.path("forced.h"), &define("FORCED", 1)),
     }
 }
 
-/// A package manager gives a file the time at which its package was made.
-fn upgrade(world: &World, file: &str, text: &str) {
-    let time = world.path(file).metadata().unwrap().modified().unwrap();
-    write(world.path(file), text);
-    std::fs::File::open(world.path(file))
-        .unwrap()
-        .set_modified(time)
-        .unwrap();
+/// Neither a package manager nor a power cut need give a file a newer time.
+fn write_keeping_time(file: &Path, text: &str) {
+    let time = file.metadata().unwrap().modified().unwrap();
+    write(file, text);
+    File::open(file).unwrap().set_modified(time).unwrap();
 }
 
 /// Makes every change once, in the order that `seed` gives. `verify` then compares each build with a clean one.
