@@ -77,6 +77,8 @@ impl Engine {
             .enable_all()
             .build()
             .map_err(|error| error.to_string())?;
+        // This fails only if a provider is installed already.
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let patience = Duration::from_secs(tuning.stall_timeout.get().into());
         let builder = || {
             Client::builder()
