@@ -16,7 +16,7 @@ use crate::error::{Blame, Problem, Result};
 use crate::host::Host;
 use crate::model::{GfxTarget, text};
 use crate::process::Job;
-use crate::store::{Build, BuildVariables};
+use crate::store::{Build, BuildVariables, recipe_picks_devices};
 use crate::toolchain::Layout;
 
 type Variables = BTreeMap<String, String>;
@@ -132,10 +132,7 @@ fn compiler_variables(layout: &Layout, rocm: &Path) -> Variables {
 
 /// The GPUs that a build has no code for are hidden, unless the shell or the recipe chooses the devices itself.
 fn devices_to_show(host: &Host, targets: &[GfxTarget], recipe_env: &Variables) -> Option<String> {
-    let recipe_picks = shell::DEVICE_VARIABLES
-        .iter()
-        .any(|name| recipe_env.contains_key(*name));
-    if recipe_picks || shell::picks_devices(host) {
+    if recipe_picks_devices(recipe_env) || shell::picks_devices(host) {
         return None;
     }
     host.visible_devices(targets)

@@ -6,13 +6,8 @@ use std::path::{Path, PathBuf};
 use crate::diagnose::host::is_rocm_folder;
 use crate::host::{Host, Tools};
 use crate::model::{GfxTarget, text};
+use crate::store::DEVICE_VARIABLES;
 
-pub const DEVICE_VARIABLES: [&str; 4] = [
-    "ROCR_VISIBLE_DEVICES",
-    "HIP_VISIBLE_DEVICES",
-    "CUDA_VISIBLE_DEVICES",
-    "GPU_DEVICE_ORDINAL",
-];
 /// These send ROCm's libraries to another ROCm's files.
 const REDIRECTS: [&str; 6] = [
     "ROCBLAS_TENSILE_LIBPATH",

@@ -59,10 +59,8 @@ fn env_file(link: &Path) -> PathBuf {
     link.with_added_extension("env")
 }
 
-/// Nothing is hidden from a recipe that chooses its own devices.
 fn devices_to_show(variant: &VariantState) -> Option<&str> {
-    let mut names = variant.settings.env.keys();
-    if names.any(|name| name.ends_with("_VISIBLE_DEVICES")) {
+    if super::recipe_picks_devices(&variant.settings.env) {
         return None;
     }
     variant.visible_devices.as_deref()

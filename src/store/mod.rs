@@ -20,7 +20,7 @@ pub use files::{Format, disk_usage, read_versioned, remove, replace_link, write_
 pub use paths::Area;
 pub use sharing::{Reservation, Scratch};
 pub use state::{Activation, Entry, Rejected, State, VariantState};
-pub use variables::BuildVariables;
+pub use variables::{BuildVariables, DEVICE_VARIABLES, recipe_picks_devices};
 
 use crate::error::Result;
 

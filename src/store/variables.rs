@@ -3,6 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+/// The variables by which ROCm is told which GPUs to use. Vulkan's own does not concern it.
+pub const DEVICE_VARIABLES: [&str; 4] = [
+    "ROCR_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "CUDA_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+];
+
+/// Nothing is hidden from a recipe that chooses its own GPUs.
+pub fn recipe_picks_devices(recipe_env: &BTreeMap<String, String>) -> bool {
+    DEVICE_VARIABLES
+        .iter()
+        .any(|name| recipe_env.contains_key(*name))
+}
+
 pub struct BuildVariables<'a> {
     /// The build's `rocm` link, by whichever path the build is reached.
     pub rocm: &'a Path,
