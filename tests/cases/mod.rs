@@ -8,6 +8,7 @@ mod faults;
 mod formats;
 mod gates;
 mod gc;
+mod hidden_gpus;
 mod identity;
 mod nightly;
 mod patches;
