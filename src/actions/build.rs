@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::nightly::history;
 use super::switch::{self, Switch};
 use crate::context::Context;
 use crate::error::Result;
@@ -48,6 +49,9 @@ impl<'a> Order<'a> {
     pub fn build(&self, cx: &Context, switch: Switch) -> Result<Activated> {
         mention_gpus_left_out(cx, self.variant);
         let built = self.run(cx, Request::build)?;
+        if switch.applies(&cx.store.state()?, &self.variant.name) {
+            history::warn_if_held(cx, built.build.id());
+        }
         let is_current = switch::advance(cx, self.variant, built.build.id(), &built.pins, switch)?;
         Ok(Activated { built, is_current })
     }

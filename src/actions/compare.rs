@@ -1,5 +1,6 @@
 //! `compare`: races two builds, and says how they differ.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::check::settings_for;
@@ -10,7 +11,7 @@ use crate::measure::bench::{self, BenchError, Runner, Speeds};
 use crate::measure::model_args::LeftOut;
 use crate::measure::race::{self, Race};
 use crate::measure::statistics::Comparison;
-use crate::model::{Check, Settings, Step, text};
+use crate::model::{Check, Settings, Step};
 use crate::recipe;
 use crate::store::Build;
 
@@ -116,20 +117,34 @@ impl<'a> Side<'a> {
                 differences.push(format!("{name}: {mine} -> {theirs}"));
             }
         }
+        // The values are left out, since people paste this and one may be a key.
+        let names: BTreeSet<_> = self
+            .settings
+            .env
+            .keys()
+            .chain(other.settings.env.keys())
+            .collect();
+        for name in names {
+            match (self.settings.env.get(name), other.settings.env.get(name)) {
+                (None, _) => differences.push(format!("[env] {name}: not set -> set")),
+                (_, None) => differences.push(format!("[env] {name}: set -> not set")),
+                (mine, theirs) if mine != theirs => {
+                    differences.push(format!("[env] {name}: set -> set to something else"))
+                }
+                _ => {}
+            }
+        }
         let inputs = &self.build.manifest.inputs;
         differences.extend(inputs.differences(&other.build.manifest.inputs));
         differences
     }
 
-    fn facts(&self) -> [(&'static str, String); 4] {
+    fn facts(&self) -> [(&'static str, String); 3] {
         let pins = &self.build.manifest.pins;
-        let env = self.settings.env.iter();
-        let env = env.map(|(name, value)| format!("{name}={value}"));
         [
             ("llama.cpp", pins.built_source().reference.clone()),
             ("ROCm", pins.toolchain.to_string()),
             ("device", self.device.unwrap_or("default").to_owned()),
-            ("[env]", text::join(env, " ")),
         ]
     }
 }
@@ -148,7 +163,9 @@ impl Contestant<'_> {
             reason,
         };
         let finished = self.runner.run()?;
-        finished.success().map_err(failed)?;
+        finished
+            .success()
+            .map_err(|failure| failed(failure.to_string()))?;
         bench::speeds(&finished).ok_or_else(|| failed("it printed no result".into()).into())
     }
 }

@@ -1,5 +1,6 @@
 //! Moves the lock, a variant's link and `current`. Nothing here builds or deletes anything.
 
+use super::nightly::history;
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
 use crate::model::{BuildId, FinishedPins, Name};
@@ -34,7 +35,7 @@ pub enum Switch {
 }
 
 impl Switch {
-    fn applies(self, state: &State, variant: &Name) -> bool {
+    pub fn applies(self, state: &State, variant: &Name) -> bool {
         match self {
             Self::Always => true,
             Self::Never => false,
@@ -80,6 +81,7 @@ pub fn make_current(cx: &Context, build: &Build) -> Result<()> {
     if !build.rocm().exists() {
         return Err(RuntimeError::NoToolchain(build.variant.clone()).into());
     }
+    history::warn_if_held(cx, build.id());
     cx.store.update(|state| {
         state.make_current(Activation {
             variant: build.variant.clone(),

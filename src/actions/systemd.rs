@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use crate::host::Host;
-use crate::store::write_atomically;
+use crate::store::write_privately;
 
 pub struct Unit {
     pub name: &'static str,
@@ -17,8 +17,9 @@ impl Unit {
         Some(Self { name, text })
     }
 
+    /// A unit may hold a proxy's password or a server's key.
     pub fn write(&self, host: &Host) -> std::io::Result<()> {
-        write_atomically(&folder(host).join(self.name), &self.text)
+        write_privately(&folder(host).join(self.name), &self.text)
     }
 }
 
@@ -77,6 +78,7 @@ fn quote(text: &str) -> String {
         .replace('\\', r"\\")
         .replace('"', "\\\"")
         .replace('\n', r"\n")
+        .replace('\r', r"\r")
         .replace('%', "%%");
     format!("\"{escaped}\"")
 }

@@ -61,12 +61,16 @@ impl Args {
             tests: &conclusion.tests,
             report: &report,
         };
+        let mut names = Vec::new();
+        for suspect in &conclusion.suspects {
+            names.push(bisection.name(suspect)?);
+        }
         app.report(&json, || {
-            if let [only] = &suspects[..] {
+            if let [only] = &names[..] {
                 out!("The first bad version is {only}");
             } else {
-                let all = suspects.join(", ");
-                out!("Some versions could not be tested, so the first bad one is among: {all}");
+                let all = names.join("\n  ");
+                out!("Some versions could not be tested, so the first bad one is among:\n  {all}");
             }
             out!("\nTo report it, paste this:\n\n{report}");
         })

@@ -84,7 +84,12 @@ impl Chart {
 
     fn text(&mut self, x: f64, below: f64, attributes: &str, words: &str) {
         let y = self.y + below;
-        let words = words.replace('&', "&amp;").replace('<', "&lt;");
+        // XML has no way to write most control characters.
+        let words = words.replace(char::is_control, " ");
+        let words = words
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;");
         self.elements.push(format!(
             r#"<text x="{x:.0}" y="{y:.0}" {attributes}>{words}</text>"#
         ));

@@ -11,7 +11,7 @@ use crate::actions::check;
 use crate::error::Result;
 use crate::gates::{GateRecord, GateResult, Status};
 use crate::host::Host;
-use crate::model::{BuildId, Check, Gate, Name};
+use crate::model::{BuildId, Check, Gate, Name, ShellLine};
 
 /// Run the gates on a build: does it start, see the GPU, compute right, and keep its speed?
 #[derive(clap::Args)]
@@ -86,7 +86,7 @@ impl GateFlags {
         Check {
             gates: given(&self.gates),
             require: given(&self.require),
-            command: self.command.clone(),
+            command: self.command.as_ref().map(ShellLine::new),
             ..self.model.to_check(host)
         }
     }

@@ -22,7 +22,7 @@ pub struct Args {
     forget: Vec<Name>,
     /// Only say what would be removed
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
 }
 
 #[derive(Serialize)]

@@ -38,6 +38,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use clap::{CommandFactory, Parser};
 
 use crate::error::Result;
+use crate::gates;
 use crate::process::tether;
 use app::{App, Resources, Verdict};
 use terminal::{Terminal, Verbosity};
@@ -137,7 +138,21 @@ fn run(cli: Cli, interrupted: Arc<AtomicBool>) -> Result<Verdict> {
     };
     let terminal = Arc::new(Terminal::new(verbosity));
     interrupts::handle(terminal.clone(), interrupted)?;
-    dispatch(cli.command, &mut App::new(terminal, cli.json)?)
+    let mut app = App::new(terminal, cli.json)?;
+    if !cli.command.promises_no_effect() {
+        gates::make_up_for_kills(&app.cx);
+    }
+    dispatch(cli.command, &mut app)
+}
+
+impl Command {
+    fn promises_no_effect(&self) -> bool {
+        match self {
+            Self::Gc(args) => args.dry_run,
+            Self::Doctor(_) | Self::Completions { .. } | Self::Env(_) | Self::Run(_) => true,
+            _ => false,
+        }
+    }
 }
 
 fn dispatch(command: Command, app: &mut App) -> Result<Verdict> {

@@ -1,5 +1,7 @@
 //! `rocbake nightly`, and its history.
 
+use std::time::Duration;
+
 use console::style;
 
 use super::check::{GateFlags, print_gates};
@@ -33,6 +35,9 @@ pub struct Args {
     /// Keep N earlier builds to roll back to
     #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT_KEEP)]
     keep: usize,
+    /// If the network is down, go on trying for this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    wait_for_network: u32,
     #[command(flatten)]
     gates: GateFlags,
     #[command(flatten)]
@@ -56,6 +61,7 @@ impl Args {
             },
             retries: self.retry,
             keep: self.keep,
+            patience: Duration::from_secs(self.wait_for_network.into()),
         };
         let nights = nightly.run(cx, &self.recipes, |recipe| self.flags.load(cx, recipe))?;
         app.report(&nights, || {
@@ -95,15 +101,17 @@ fn print_history(nights: &[Night]) {
         out!("No nightly has run yet. `rocbake schedule` sets one up.");
         return;
     }
-    let rows = nights.iter().map(|night| {
-        [
-            night.time.strftime("%F %R").to_string(),
-            night.variant.clone(),
-            outcome(night),
-            night.summary().to_owned(),
-        ]
-    });
-    print::table(&["TIME (UTC)", "VARIANT", "OUTCOME", "DETAIL"], rows);
+    for night in nights {
+        let time = night.time.strftime("%F %R UTC");
+        out!("{time}  {} {}", outcome(night), night.variant);
+        out!("{}", print::labelled(" ", night.summary()));
+        for skipped in &night.skipped {
+            if !night.summary().contains(&skipped.versions) {
+                let line = format!("skipped the newer {}", skipped.versions);
+                out!("{}", print::labelled(" ", &line));
+            }
+        }
+    }
 }
 
 fn outcome(night: &Night) -> String {

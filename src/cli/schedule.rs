@@ -40,6 +40,9 @@ pub struct Args {
     /// Update only this one
     #[arg(long)]
     only: Option<Only>,
+    /// Keep N earlier builds to roll back to [default: 2]
+    #[arg(long, value_name = "N")]
+    keep: Option<usize>,
     /// Print the units, and install nothing
     #[arg(long)]
     print: bool,
@@ -66,7 +69,7 @@ fn time_of_day(text: &str) -> Result<Time, Invalid> {
 #[derive(Serialize)]
 struct PreviewJson<'a> {
     units: BTreeMap<&'a str, &'a str>,
-    cron: String,
+    cron: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -99,6 +102,18 @@ impl Args {
 
     fn schedule(&self, cx: &Context) -> Result<Schedule> {
         let host = &cx.host;
+        for (flag, is_given) in [
+            ("--locked", self.flags.locked),
+            ("--offline", self.flags.resources.offline),
+        ] {
+            if is_given {
+                return Err(Invalid::new(
+                    flag,
+                    "for a timer, whose work is to look for new versions; leave it out",
+                )
+                .into());
+            }
+        }
         let mut variants = Vec::new();
         for recipe in or_default(&self.recipes) {
             variants.push(self.flags.load(cx, recipe)?);
@@ -110,6 +125,7 @@ impl Args {
             needs_model: !self.no_model,
             only: only.map(|only| only.get_name().to_owned()),
             jobs: self.flags.resources.jobs.map(usize::from),
+            keep: self.keep,
             model_args: &self.args,
         };
         Schedule::new(cx, self.at, &command)
@@ -117,16 +133,17 @@ impl Args {
 
     fn preview(&self, app: &App, schedule: &Schedule) -> Result<()> {
         let units = schedule.units();
+        let cron = match schedule.cron_line() {
+            Err(invalid) if self.cron => return Err(invalid.into()),
+            line => line.ok(),
+        };
         let json = PreviewJson {
             units: units.iter().map(|unit| (unit.name, &*unit.text)).collect(),
-            cron: schedule.cron_line(),
+            cron,
         };
-        app.report(&json, || {
-            if self.cron {
-                out!("{}", json.cron);
-            } else {
-                print_units(&units);
-            }
+        app.report(&json, || match &json.cron {
+            Some(line) if self.cron => out!("{line}"),
+            _ => print_units(&units),
         })
     }
 

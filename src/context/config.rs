@@ -9,7 +9,7 @@ use crate::document::{Document, OneOrMany};
 use crate::error::Result;
 use crate::fetch::Tuning;
 use crate::host::Host;
-use crate::model::{Invalid, Location, SourceRequest};
+use crate::model::{Invalid, Location, SourceRequest, checked_string};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -37,8 +37,18 @@ pub struct Cache {
     pub dir: Option<PathBuf>,
     /// This is in the syntax of ccache's `remote_storage`.
     pub remote: Option<String>,
-    pub max_size: String,
+    pub max_size: CacheSize,
 }
+
+checked_string!(
+    /// ccache fails every compile over a size that it cannot read.
+    CacheSize,
+    "a size such as \"5G\" or \"500M\"",
+    |text| {
+        let size = regex::Regex::new(r"^(\d+\.?\d*|\.\d+) *([kKMGT]i?B?)?$");
+        size.expect("the pattern is valid").is_match(text)
+    }
+);
 
 impl Default for Cache {
     fn default() -> Self {
@@ -46,7 +56,7 @@ impl Default for Cache {
             enabled: true,
             dir: None,
             remote: None,
-            max_size: "5G".into(),
+            max_size: CacheSize("5G".into()),
         }
     }
 }
@@ -79,8 +89,10 @@ fn require_storage_address(remote: &str) -> Result<(), Invalid> {
     if SCHEMES.iter().any(|scheme| remote.starts_with(scheme)) {
         return Ok(());
     }
+    // What follows a bar are attributes, which may hold a token.
+    let address = remote.split('|').next().unwrap_or_default();
     Err(Invalid::new(
-        remote,
+        address,
         "a `cache.remote` such as \"redis://nas:6379\"",
     ))
 }

@@ -41,9 +41,21 @@ impl Diagnosis {
         self.shortages.contains(&shortage)
     }
 
-    /// Whose fault the log shows it to be, if it shows that.
-    pub fn blame(&self) -> Option<Blame> {
-        self.shortages.first().map(|_| Blame::Machine)
+    /// Whose fault the log of a build shows it to be.
+    pub fn blame(&self) -> Blame {
+        if !self.shortages.is_empty() {
+            return Blame::Machine;
+        }
+        // Most of the known failures can come from the host's packages.
+        if !self.findings.is_empty() {
+            return Blame::Unclear;
+        }
+        // A "fatal error" is left out, since it is about a file that could not be read or written.
+        let in_the_code = pattern(r":\d+:(\d+:)? error:|undefined reference to");
+        match &self.first_error {
+            Some(error) if in_the_code.is_match(error.as_bytes()) => Blame::Versions,
+            _ => Blame::Unclear,
+        }
     }
 }
 

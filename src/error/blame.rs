@@ -13,21 +13,23 @@ pub enum Blame {
     Machine,
     /// A server could not be reached, or gave a wrong answer.
     Network,
+    /// It may be the versions or the machine, and nothing shows which.
+    Unclear,
 }
 
 impl Blame {
-    /// Whether the same request would fail again, whatever the network and the machine do.
-    pub fn is_lasting(self) -> bool {
+    /// Whether the fault lies outside what was asked for, so that another version would fare no better.
+    pub fn is_outside(self) -> bool {
         match self {
-            Self::Call | Self::Versions => true,
-            Self::Machine | Self::Network => false,
+            Self::Machine | Self::Network => true,
+            Self::Call | Self::Versions | Self::Unclear => false,
         }
     }
 
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Call => 2,
-            Self::Versions | Self::Machine | Self::Network => 1,
+            Self::Versions | Self::Machine | Self::Network | Self::Unclear => 1,
         }
     }
 }

@@ -71,14 +71,22 @@ struct Engine {
     client: Client,
 }
 
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but compiles far faster than aws-lc"
+)]
+pub(super) fn install_crypto() {
+    // This fails only if it has been done already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 impl Engine {
     fn start(tuning: Tuning) -> Result<Self, String> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
             .map_err(|error| error.to_string())?;
-        // This fails only if a provider is installed already.
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        install_crypto();
         let patience = Duration::from_secs(tuning.stall_timeout.get().into());
         let builder = || {
             Client::builder()

@@ -40,7 +40,9 @@ impl Problem for ArchiveError {
     fn blame(&self) -> Blame {
         match self {
             Self::WebPage { .. } => Blame::Network,
-            Self::Damaged { .. } | Self::Unsafe { .. } | Self::TooLarge { .. } => Blame::Versions,
+            // A mirror or a proxy may have spoilt it.
+            Self::Damaged { .. } => Blame::Unclear,
+            Self::Unsafe { .. } | Self::TooLarge { .. } => Blame::Versions,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Judge;
 use super::halt::{Halt, Judgement};
-use super::hooks::SHELL;
+use crate::process::Job;
 
 /// This exit code means the same to `git bisect run`.
 const CANNOT_TELL: i32 = 125;
@@ -12,10 +12,10 @@ pub fn run(judge: &Judge<'_>) -> Judgement {
     let Some(line) = &check.command else {
         return Err(Halt::cannot_run("no command is set"));
     };
-    let finished = judge
-        .runtime
-        .job(SHELL.as_ref(), judge.limit)
-        .args(["-c", line, "sh"])
+    let job = Job::shell(&judge.cx.host.exe, line, judge.limit, |command| {
+        judge.runtime.apply(command)
+    });
+    let finished = job
         .args(judge.model_args())
         .env("ROCBAKE_BUILD", &judge.build.path)
         .env("ROCBAKE_MODEL", check.model.clone().unwrap_or_default())

@@ -18,7 +18,7 @@ pub fn run(judge: &Judge<'_>) -> Judgement {
             "the build lists {}, but no ROCm device",
             devices.names().join(", ")
         ))),
-        Err(reason) => Err(Halt::bad_build(reason.clone())),
+        Err(reason) => Err(Halt::after(reason, reason.to_string())),
     }
 }
 

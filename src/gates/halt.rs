@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::Fault;
 use crate::error::Error;
+use crate::process::Failure;
 
 /// What a gate that passed found, in words.
 pub type Judgement = Result<String, Halt>;
@@ -22,6 +23,14 @@ impl Halt {
 
     pub fn bad_build(reason: String) -> Self {
         Self::Failed(Fault::Build, reason)
+    }
+
+    /// A program of the build's has failed, and `detail` says how.
+    pub fn after(failure: &Failure, detail: String) -> Self {
+        if failure.is_disturbance {
+            return Self::Failed(Fault::Disturbed, detail);
+        }
+        Self::bad_build(detail)
     }
 
     pub fn inconclusive(reason: String) -> Self {

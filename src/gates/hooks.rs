@@ -1,21 +1,18 @@
 //! The user's own commands around a check and after a night.
 
-use std::process::Command;
-
+use super::debts::Debt;
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
 use crate::measure::time_limit;
-use crate::model::{Check, Name};
-use crate::process::{Job, tether};
-
-pub const SHELL: &str = "/bin/sh";
+use crate::model::{Check, Name, ShellLine};
+use crate::process::{Failure, Job};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("`{name}` failed: {reason}")]
 #[diagnostic(help("correct it under [check] in the recipe"))]
 pub struct HookError {
     name: &'static str,
-    reason: String,
+    reason: Failure,
 }
 
 impl Problem for HookError {
@@ -48,51 +45,46 @@ pub struct Hooks<'a> {
 }
 
 impl Hooks<'_> {
-    /// Runs `work` between `before_check` and `after_check`. The latter runs whatever happens,
-    /// Ctrl-C included.
+    /// Runs `work` between `before_check` and `after_check`. The latter runs whatever happens: at once after Ctrl-C,
+    /// and with the next rocbake after a kill.
     pub fn around<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Hooked<T>> {
-        let before = self.check.before_check.as_deref();
-        let after = self.check.after_check.as_deref();
-        tether::on_interrupt(after.map(|line| self.command(line)));
+        let before = self.check.before_check.as_ref();
+        let after = self.check.after_check.as_ref();
+        let mut debt = None;
+        if let Some(line) = after {
+            debt = Some(Debt::incur(self.cx, self.variant, line)?);
+        }
         let result = match self.run("before_check", before, &[]) {
             Ok(Hooked::Done(())) => work().map(Hooked::Done),
             Ok(Hooked::Prevented(error)) => Ok(Hooked::Prevented(error)),
             Err(error) => Err(error),
         };
-        tether::on_interrupt(None);
         self.notify("after_check", after, &[]);
+        drop(debt);
         result
     }
 
     /// Runs a hook whose failure changes nothing that has been decided.
-    pub fn notify(&self, name: &'static str, line: Option<&str>, variables: &[(&str, &str)]) {
+    pub fn notify(&self, name: &'static str, line: Option<&ShellLine>, variables: &[(&str, &str)]) {
         if let Err(error) = self.run(name, line, variables).and_then(Hooked::done) {
             self.cx.progress.warn(error.to_string());
         }
     }
 
-    fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(SHELL);
-        command.args(["-c", line]);
-        command.env("ROCBAKE_VARIANT", &**self.variant);
-        command
-    }
-
     fn run(
         &self,
         name: &'static str,
-        line: Option<&str>,
+        line: Option<&ShellLine>,
         variables: &[(&str, &str)],
     ) -> Result<Hooked<()>> {
         let Some(line) = line else {
             return Ok(Hooked::Done(()));
         };
-        let limit = time_limit(self.check);
-        let job = Job::new(&self.cx.host.exe, SHELL.as_ref(), limit, |command| {
+        let job = Job::shell(&self.cx.host.exe, line, time_limit(self.check), |command| {
             command.envs(variables.iter().copied());
             command.env("ROCBAKE_VARIANT", &**self.variant);
         });
-        let finished = job.args(["-c", line]).hook().run()?;
+        let finished = job.hook().run()?;
         Ok(match finished.success() {
             Ok(()) => Hooked::Done(()),
             Err(reason) => Hooked::Prevented(HookError { name, reason }),

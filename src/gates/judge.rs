@@ -10,12 +10,12 @@ use super::halt::{Halt, Judgement};
 use super::{Fault, GateResult, Ruling, command, device, ops, perplexity, speed, starts};
 use crate::context::Context;
 use crate::diagnose::{self, Shortage};
-use crate::error::Result;
+use crate::error::{Blame, Result};
 use crate::host::Distro;
 use crate::measure::model_args::{DEVICE, LeftOut, ModelArgs};
 use crate::measure::time_limit;
 use crate::model::{Gate, Settings, Step};
-use crate::process::Finished;
+use crate::process::{Failure, Finished};
 use crate::runtime::{Devices, Runtime};
 use crate::store::Build;
 
@@ -29,7 +29,7 @@ pub struct Judge<'a> {
     pub(super) limit: Duration,
     pub(super) left_out: RefCell<LeftOut>,
     /// The GPUs that the build lists, or why it lists none.
-    pub(super) devices: Result<Devices, String>,
+    pub(super) devices: Result<Devices, Failure>,
 }
 
 impl<'a> Judge<'a> {
@@ -62,6 +62,29 @@ impl<'a> Judge<'a> {
             .collect();
         self.left_out.borrow().mention(&*self.cx.progress);
         results
+    }
+
+    /// Runs the gates that this build failed on the last good one. One that fails there too says nothing of this build.
+    pub fn acquit(&self, results: &mut [GateResult]) {
+        let Some(baseline) = self.baseline else {
+            return;
+        };
+        for result in results {
+            // These two have measured the last good build already.
+            let has_compared = matches!(result.name, Gate::Ops | Gate::Speed);
+            if result.fault() != Some(Fault::Build) || has_compared {
+                continue;
+            }
+            let _step = self.cx.progress.start(
+                Step::Check,
+                format!("{} on the last good build", result.name),
+            );
+            let control = Judge::new(self.cx, baseline, self.settings, None);
+            if !control.is_ok_and(|control| control.ask(result.name).is_ok()) {
+                result.ruling = Ruling::Failed(Fault::Inconclusive);
+                result.detail += "\nThe last good build does not pass this either.";
+            }
+        }
     }
 
     fn ask(&self, gate: Gate) -> Judgement {
@@ -120,7 +143,15 @@ impl<'a> Judge<'a> {
     }
 
     pub(super) fn gpus(&self) -> Result<&Devices, Halt> {
-        self.devices.as_ref().map_err(Halt::cannot_run)
+        match &self.devices {
+            Ok(devices) => Ok(devices),
+            // Skipping would let a build through that nothing has looked at.
+            Err(failure) if failure.is_disturbance => Err(Halt::after(
+                failure,
+                format!("the listing of the devices {failure}"),
+            )),
+            Err(failure) => Err(Halt::cannot_run(failure.to_string())),
+        }
     }
 
     pub(super) fn model(&self) -> Result<&Path, Halt> {
@@ -189,6 +220,9 @@ impl<'a> Judge<'a> {
         if let Some(finding) = diagnosis.findings.first() {
             detail += &format!(". {} [{}]", finding.cause, finding.id);
         }
-        Err(Halt::bad_build(detail))
+        if diagnosis.blame() == Blame::Machine {
+            return Err(Halt::Failed(Fault::Disturbed, detail));
+        }
+        Err(Halt::after(&reason, detail))
     }
 }

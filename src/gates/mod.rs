@@ -1,6 +1,7 @@
 //! The gates that a build must pass. Each is one file here, and one arm in `Judge::ask`.
 
 mod command;
+mod debts;
 mod device;
 mod halt;
 mod hooks;
@@ -13,6 +14,7 @@ mod starts;
 
 use std::path::PathBuf;
 
+pub use debts::make_up_for_kills;
 pub use hooks::{Hooked, Hooks};
 pub use judge::Judge;
 pub use result::{Fault, GateRecord, GateResult, Ruling, Status};

@@ -25,6 +25,8 @@ pub enum Fault {
     Build,
     /// The GPU had too little free memory.
     OutOfMemory,
+    /// A program was killed from outside, could not be started, or ran out of memory or disk.
+    Disturbed,
     /// The gate reached no answer, or was required and could not run.
     Inconclusive,
 }
@@ -33,7 +35,7 @@ impl Fault {
     pub fn blame(self) -> Blame {
         match self {
             Self::Build => Blame::Versions,
-            Self::OutOfMemory | Self::Inconclusive => Blame::Machine,
+            Self::OutOfMemory | Self::Disturbed | Self::Inconclusive => Blame::Machine,
         }
     }
 }

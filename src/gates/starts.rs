@@ -11,7 +11,7 @@ pub fn run(judge: &Judge<'_>) -> Judgement {
             continue;
         };
         if let Err(reason) = attempt(judge.runtime.job(&program, judge.limit))? {
-            return Err(Halt::bad_build(format!("{name}: {reason}")));
+            return Err(Halt::after(&reason, format!("{name}: {reason}")));
         }
         started.push(name);
     }

@@ -22,7 +22,7 @@ pub use recipe::{
     Cpu, Patch, PatchBody, Recipe, RecipeRef, Selection, SourceRequest, ToolchainChoice,
     ToolchainRequest, Trial,
 };
-pub use settings::{Check, Gate, Settings};
+pub use settings::{Check, Gate, Settings, ShellLine};
 pub use target::{GfxTarget, Rocwmma};
 pub use version::{Channel, RocmVersion, VersionRequest};
 
@@ -90,4 +90,4 @@ macro_rules! checked_string {
         }
     };
 }
-use checked_string;
+pub(crate) use checked_string;

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::text::quote_sh;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
@@ -30,6 +32,39 @@ pub enum Gate {
 impl fmt::Display for Gate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A command or a hook of the user's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ShellLine {
+    pub text: String,
+    /// The folder of the file that holds it. A line from the command line has none.
+    #[serde(skip)]
+    pub folder: Option<PathBuf>,
+}
+
+impl ShellLine {
+    pub const SHELL: &str = "/bin/sh";
+
+    pub fn new(text: impl Into<String>) -> Self {
+        Self {
+            text: text.into(),
+            folder: None,
+        }
+    }
+
+    /// What to give the shell. If the folder is gone, that ends as a command does which cannot be started.
+    pub fn script(&self) -> String {
+        match &self.folder {
+            Some(folder) => format!(
+                "cd {} || exit 126\n{}",
+                quote_sh(&folder.to_string_lossy()),
+                self.text
+            ),
+            None => self.text.clone(),
+        }
     }
 }
 
@@ -65,10 +100,23 @@ layered! {
         depths: Vec<u32>,
         rounds: NonZeroU32,
         speed_threshold: f64,
-        command: String,
-        before_check: String,
-        after_check: String,
-        on_promote: String,
-        on_failure: String,
+        command: ShellLine,
+        before_check: ShellLine,
+        after_check: ShellLine,
+        on_promote: ShellLine,
+        on_failure: ShellLine,
+    }
+}
+
+impl Check {
+    pub fn shell_lines(&mut self) -> impl Iterator<Item = &mut ShellLine> {
+        let lines = [
+            &mut self.command,
+            &mut self.before_check,
+            &mut self.after_check,
+            &mut self.on_promote,
+            &mut self.on_failure,
+        ];
+        lines.into_iter().flatten()
     }
 }

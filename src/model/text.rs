@@ -23,6 +23,12 @@ pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> S
         .join(separator)
 }
 
+/// "1 build", "2 builds".
+pub fn counted(count: usize, noun: &str) -> String {
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{plural}")
+}
+
 /// The candidate that `typed` is most likely a misspelling of.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let likeness = |candidate: &str| {

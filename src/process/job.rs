@@ -8,7 +8,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::host::Host;
-use crate::model::redact;
+use crate::model::{ShellLine, redact};
 use crate::process::tether::{self, Tethered};
 
 /// Results come last, so of a longer output the end is kept.
@@ -27,6 +27,24 @@ pub struct Finished {
     pub stdout: String,
     pub stderr: String,
     limit: Duration,
+}
+
+/// How a program failed, in one line.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{reason}")]
+pub struct Failure {
+    reason: String,
+    /// Whether it was killed from outside or could not be started, which says nothing about the program.
+    pub is_disturbance: bool,
+}
+
+impl Failure {
+    pub fn own(reason: impl Into<String>) -> Self {
+        Self {
+            reason: reason.into(),
+            is_disturbance: false,
+        }
+    }
 }
 
 impl Job {
@@ -69,6 +87,16 @@ impl Job {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
         self
+    }
+
+    /// Has a shell run one of the user's lines, in that line's folder. Further arguments become its `"$@"`.
+    pub fn shell(
+        exe: &Path,
+        line: &ShellLine,
+        limit: Duration,
+        prepare: impl FnOnce(&mut Command),
+    ) -> Self {
+        Self::new(exe, ShellLine::SHELL.as_ref(), limit, prepare).args(["-c", &line.script(), "sh"])
     }
 
     pub fn without_env(mut self, names: &[&str]) -> Self {
@@ -143,20 +171,25 @@ impl Finished {
         format!("{}\n{}", self.stdout, self.stderr)
     }
 
-    /// The error says what went wrong, in one line.
-    pub fn success(&self) -> Result<(), String> {
+    pub fn success(&self) -> Result<(), Failure> {
         let Some(status) = self.status else {
-            return Err(format!("timed out after {} s", self.limit.as_secs()));
+            return Err(Failure::own(format!(
+                "timed out after {} s",
+                self.limit.as_secs()
+            )));
         };
-        match status.code() {
-            Some(0) => Ok(()),
-            // The tether reports a signal as a shell does.
-            Some(code @ 129..=192) => {
-                Err(self.with_last_words(format!("crashed with signal {}", code - 128)))
-            }
-            Some(code) => Err(self.with_last_words(format!("exit code {code}"))),
-            None => Err("was killed".to_owned()),
-        }
+        // The tether reports as a shell does: a signal as 128 and its number, and a failure to start as 126 or 127.
+        let (ending, is_disturbance) = match status.code() {
+            Some(0) => return Ok(()),
+            None | Some(129 | 130 | 137 | 143) => ("was killed".to_owned(), true),
+            Some(126 | 127) => ("could not be started".to_owned(), true),
+            Some(code @ 129..=192) => (format!("crashed with signal {}", code - 128), false),
+            Some(code) => (format!("exit code {code}"), false),
+        };
+        Err(Failure {
+            reason: self.with_last_words(ending),
+            is_disturbance,
+        })
     }
 
     fn with_last_words(&self, ending: String) -> String {

@@ -3,4 +3,4 @@
 mod job;
 pub mod tether;
 
-pub use job::{Finished, Job};
+pub use job::{Failure, Finished, Job};

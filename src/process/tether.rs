@@ -19,8 +19,10 @@ const TICK: Duration = Duration::from_millis(20);
 
 struct Registry {
     groups: Vec<Pid>,
-    cleanup: Option<Command>,
+    cleanup: Option<Cleanup>,
 }
+
+type Cleanup = Box<dyn FnOnce() + Send>;
 
 static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
     groups: Vec::new(),
@@ -81,8 +83,8 @@ impl Drop for Tethered {
     }
 }
 
-/// Sets or clears a command to run if rocbake is interrupted.
-pub fn on_interrupt(cleanup: Option<Command>) {
+/// Sets or clears what to do if rocbake is interrupted.
+pub fn on_interrupt(cleanup: Option<Cleanup>) {
     registry().cleanup = cleanup;
 }
 
@@ -105,8 +107,8 @@ pub fn exit_interrupted() -> ! {
             std::thread::sleep(TICK);
         }
     }
-    if let Some(cleanup) = &mut registry.cleanup {
-        let _ = cleanup.status();
+    if let Some(cleanup) = registry.cleanup.take() {
+        cleanup();
     }
     std::process::exit(130)
 }

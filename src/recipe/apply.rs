@@ -177,6 +177,9 @@ impl Layer {
         let mut check = self.schema.check.clone();
         check.model = check.model.map(|path| host.anchor(&self.base, &path));
         check.text = check.text.map(|path| host.anchor(&self.base, &path));
+        for line in check.shell_lines() {
+            line.folder = Some(self.base.clone());
+        }
         settings.check = check.over(std::mem::take(&mut settings.check));
     }
 

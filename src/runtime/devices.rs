@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Runtime;
 use crate::error::Result;
+use crate::process::Failure;
 use crate::store::Build;
 
 /// Names such as `ROCm0` and `Vulkan0`. There is at least one.
@@ -12,10 +13,12 @@ pub struct Devices(Vec<String>);
 
 impl Devices {
     /// Asks the build. The inner error says why it offers none.
-    pub fn of(build: &Build, runtime: &Runtime, limit: Duration) -> Result<Result<Self, String>> {
+    pub fn of(build: &Build, runtime: &Runtime, limit: Duration) -> Result<Result<Self, Failure>> {
         let listers = ["llama-cli", "llama-server", "llama-bench"];
         let Some(program) = listers.iter().find_map(|name| build.program(name)) else {
-            return Ok(Err("the build has no program that lists devices".into()));
+            return Ok(Err(Failure::own(
+                "the build has no program that lists devices",
+            )));
         };
         let listing = runtime.job(&program, limit).arg("--list-devices").run()?;
         if let Err(reason) = listing.success() {
@@ -31,7 +34,7 @@ impl Devices {
             .map(str::to_owned)
             .collect();
         if gpus.is_empty() {
-            return Ok(Err("the build lists no GPU".into()));
+            return Ok(Err(Failure::own("the build lists no GPU")));
         }
         Ok(Ok(Self(gpus)))
     }

@@ -1,7 +1,7 @@
 //! Whether a program gets as far as reading its arguments.
 
 use crate::host::file_name;
-use crate::process::Job;
+use crate::process::{Failure, Job};
 
 /// The others share their libraries with these, and some of them abort on any argument that they do not know.
 pub const MAIN_PROGRAMS: [&str; 5] = [
@@ -13,7 +13,7 @@ pub const MAIN_PROGRAMS: [&str; 5] = [
 ];
 
 /// Starts the program with an argument that makes it stop at once. The inner error says why it did not start.
-pub fn attempt(job: Job) -> std::io::Result<Result<(), String>> {
+pub fn attempt(job: Job) -> std::io::Result<Result<(), Failure>> {
     let argument = match file_name(job.program()) {
         "llama-bench" | "test-backend-ops" => "--help",
         _ => "--version",

@@ -137,6 +137,17 @@ impl<'a> Repository<'a> {
         Ok(listing.lines().map(str::parse).collect::<Result<_, _>>()?)
     }
 
+    pub fn is_ancestor(&self, older: &GitId, newer: &GitId) -> bool {
+        self.git
+            .run(&["merge-base", "--is-ancestor", older, newer])
+            .is_ok()
+    }
+
+    pub fn tags_at(&self, commit: &GitId) -> Result<Vec<String>> {
+        let tags = self.names(&["--points-at", commit, "refs/tags"])?;
+        Ok(tags.lines().map(str::to_owned).collect())
+    }
+
     pub fn subject(&self, commit: &GitId) -> Result<String> {
         let subject = self.git.run(&["log", "-1", "--format=%s", commit])?;
         Ok(subject.replace(char::is_control, " "))

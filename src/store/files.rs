@@ -52,15 +52,27 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path, format: Format) -> Resul
 
 /// Replaces a file by rename. One that already has this content is not touched.
 pub fn write_atomically(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
-    if std::fs::read(path).is_ok_and(|old| old == content.as_ref()) {
+    replace(path, content.as_ref(), 0o666)
+}
+
+/// The same, for a file that may hold a secret. Only its owner can read it.
+pub fn write_privately(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    replace(path, content.as_ref(), 0o600)
+}
+
+fn replace(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    let is_too_open = path
+        .metadata()
+        .is_ok_and(|old| old.mode() & 0o066 & !mode != 0);
+    if !is_too_open && std::fs::read(path).is_ok_and(|old| old == content) {
         return Ok(());
     }
     let folder = path.parent().unwrap_or(path);
     fs_err::create_dir_all(folder)?;
     let mut file = tempfile::Builder::new()
-        .permissions(PermissionsExt::from_mode(0o666))
+        .permissions(PermissionsExt::from_mode(mode))
         .tempfile_in(folder)?;
-    file.write_all(content.as_ref())?;
+    file.write_all(content)?;
     file.as_file().sync_all()?;
     fs_err::rename(file.into_temp_path(), path)?;
     fs_err::File::open(folder)?.sync_all()

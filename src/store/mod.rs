@@ -16,7 +16,9 @@ use std::sync::Mutex;
 
 pub use build::{Build, hash_files};
 pub use error::StoreError;
-pub use files::{Format, disk_usage, read_versioned, remove, replace_link, write_atomically};
+pub use files::{
+    Format, disk_usage, read_versioned, remove, replace_link, write_atomically, write_privately,
+};
 pub use paths::Area;
 pub use sharing::{Reservation, Scratch};
 pub use state::{Activation, Entry, Rejected, State, VariantState};

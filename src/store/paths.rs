@@ -21,6 +21,8 @@ pub enum Area {
     /// The kernels that HIP compiles for itself at run time, for each toolchain.
     Comgr,
     Logs,
+    /// A note of each hook that is still to run.
+    Debts,
     Scratch,
 }
 
@@ -32,9 +34,12 @@ impl Area {
             Self::Logs => name.strip_suffix(".log"),
             Self::Repositories => name.rsplit('-').next(),
             Self::Work => name.split('-').next(),
-            Self::Builds | Self::Toolchains | Self::Comgr | Self::Files | Self::Downloads => {
-                Some(name)
-            }
+            Self::Builds
+            | Self::Toolchains
+            | Self::Comgr
+            | Self::Files
+            | Self::Downloads
+            | Self::Debts => Some(name),
         };
         hash.is_some_and(is_hash)
     }
@@ -56,6 +61,7 @@ impl Store {
             Area::Work => "cache/work",
             Area::Comgr => "cache/comgr",
             Area::Logs => "logs",
+            Area::Debts => "owed",
             Area::Scratch => "tmp",
         })
     }

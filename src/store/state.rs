@@ -49,7 +49,7 @@ pub struct Entry {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rejected {
     pub pair: Sha256,
-    /// The recipe and gates that it failed under. A change to those earns it another try.
+    /// The recipe, gates and tools that it failed under. A change to those earns it another try.
     pub under: Option<Sha256>,
     pub reason: String,
 }

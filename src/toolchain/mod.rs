@@ -52,7 +52,7 @@ impl Problem for ToolchainError {
     fn blame(&self) -> Blame {
         match self {
             Self::NoSuchPath { .. } => Blame::Call,
-            Self::Incomplete { .. } | Self::Vanished { .. } => Blame::Versions,
+            Self::Incomplete { .. } | Self::Vanished { .. } => Blame::Unclear,
             Self::NotOffered { .. } => Blame::Network,
         }
     }

@@ -106,3 +106,38 @@ fn a_planted_nightly_is_found_even_if_the_source_moved_too() {
         ("rocm", "11.0.0a20990104")
     );
 }
+
+#[test]
+fn no_version_is_blamed_unless_the_good_end_passes_and_the_bad_end_fails() {
+    let world = World::new();
+    world.build("");
+    world.repo.commit();
+    world.repo.commit();
+
+    let run = |command| {
+        world.run(&format!(
+            "bisect --good box --bad master --command {command}"
+        ))
+    };
+
+    run("false")
+        .exits(1)
+        .says("the good end, b12110, v0.9.0 (")
+        .never_says("paste");
+    run("true").exits(1).says("the bad end").never_says("paste");
+    run("./not-there").exits(1).says("could not be started");
+}
+
+#[test]
+fn a_branch_is_resolved_afresh_and_the_culprit_is_shown_with_its_tag() {
+    let world = World::new();
+    world.recipe("source.ref = 'master'").build("");
+    let planted = world.repo.width(13).release("b12111");
+
+    let run = world.run(&format!(
+        "bisect --good box --bad master --command '{GATE}'"
+    ));
+
+    run.ok()
+        .says(&format!("first bad version is b12111 ({})", &planted[..9]));
+}

@@ -1,3 +1,4 @@
+mod bans;
 mod bisect;
 mod building;
 mod bundles;

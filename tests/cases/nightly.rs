@@ -11,7 +11,7 @@ pub fn following_nightlies(world: &World, check: &str) -> String {
     world.build("")
 }
 
-fn started(check: &str) -> (World, String) {
+pub fn started(check: &str) -> (World, String) {
     let world = World::without_toolchain();
     world.offer("11.0.0a20990101");
     let id = following_nightlies(&world, check);

@@ -71,3 +71,68 @@ fn the_cron_line_runs_a_nightly_from_any_folder() {
         .ok()
         .says("will not move the current build");
 }
+
+#[test]
+fn the_timer_gets_the_proxies_and_keep_and_no_flag_is_dropped() {
+    let world = World::without_toolchain();
+    let proxy = ("https_proxy", "http://127.0.0.1:3128");
+
+    let units = world
+        .command("schedule --no-model --print --keep 5")
+        .envs([proxy])
+        .run();
+
+    units
+        .ok()
+        .says("https_proxy=http://127.0.0.1:3128")
+        .says(r#""--keep" "5""#);
+    for flag in ["--offline", "--locked"] {
+        world
+            .run(&format!("schedule --no-model --print {flag}"))
+            .exits(2)
+            .says("leave it out");
+    }
+}
+
+#[test]
+fn a_timers_night_waits_for_the_network() {
+    let world = World::new();
+    let line = world.run("schedule --no-model --cron").ok().stdout;
+    std::fs::rename(&world.repo.0, world.path("away")).unwrap();
+    let command = format!("{} 2> log", line.trim().strip_prefix("0 3 * * * ").unwrap());
+
+    let night = world.program("sh").args(["-c", &command]).start();
+    let log = || std::fs::read_to_string(world.path("box/log")).unwrap_or_default();
+    wait_until("the first try has failed", || {
+        log().contains("waiting for the network")
+    });
+    std::fs::rename(world.path("away"), &world.repo.0).unwrap();
+
+    Run::from(night).ok().says("promoted");
+}
+
+#[test]
+fn an_argument_in_a_cron_line_stays_one_word() {
+    let world = World::without_toolchain();
+    let cron = |argument| {
+        world
+            .command("schedule --no-model --cron --")
+            .arg(argument)
+            .run()
+    };
+    let argument = r"it's 5\% or \\ 6%";
+
+    let line = cron(argument).ok().stdout;
+
+    // This is how Debian's cron reads a line.
+    let (_, word) = line.split_once(" -- ").unwrap();
+    let word = word.replace(r"\\", "\0").replace(r"\%", "\u{1}");
+    assert!(!word.contains('%'), "{line}");
+    let word = word.replace('\0', r"\").replace('\u{1}', "%");
+    let echoed = world
+        .program("sh")
+        .args(["-c", &format!("printf %s {word}")])
+        .run();
+    assert_eq!(echoed.stdout, argument);
+    cron("two\n* * * * * lines").exits(2).says("one line");
+}

@@ -5,9 +5,10 @@ use crate::actions::check::settings_for;
 use crate::context::Context;
 use crate::error::Result;
 use crate::model::{
-    Check, Gate, Pins, Recipe, Settings, SourceRequest, ToolchainChoice, VersionRequest,
+    Check, Gate, Pins, Recipe, RocmVersion, Settings, SourceRequest, ToolchainChoice,
+    VersionRequest,
 };
-use crate::pipeline::{Request, Versions};
+use crate::pipeline::{Refresh, Request, Versions};
 use crate::store::Build;
 
 impl<'a> Bisection<'a> {
@@ -38,7 +39,18 @@ fn pins_of(cx: &Context, template: &Build, typed: &str, build: Option<Build>) ->
         return Ok(build.manifest.pins.into());
     }
     let base = &template.manifest.pins;
-    resolve(cx, template, base, &asking_for(template, base, typed)?)
+    // A branch has most likely moved since the template was built.
+    let refresh = Refresh {
+        rocm: false,
+        source: typed.parse::<RocmVersion>().is_err(),
+    };
+    resolve(
+        cx,
+        template,
+        base,
+        &asking_for(template, base, typed)?,
+        refresh,
+    )
 }
 
 /// The template's recipe, asking for a ROCm version or else a ref, and otherwise for `base`.
@@ -60,14 +72,21 @@ pub fn asking_for(template: &Build, base: &Pins, typed: &str) -> Result<Recipe> 
 }
 
 /// Keeps the pins of `base` wherever the recipe still asks for them.
-pub fn resolve(cx: &Context, template: &Build, base: &Pins, recipe: &Recipe) -> Result<Pins> {
+pub fn resolve(
+    cx: &Context,
+    template: &Build,
+    base: &Pins,
+    recipe: &Recipe,
+    refresh: Refresh,
+) -> Result<Pins> {
     let request = Request {
         name: &template.variant,
         recipe,
         settings: &Settings::default(),
         versions: Versions {
             known: vec![base.clone()],
-            ..Versions::default()
+            refresh,
+            locked: false,
         },
         pins: None,
         recorded_for: None,

@@ -13,6 +13,7 @@ pub use test::Test;
 
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
+use crate::model::text::counted;
 use crate::model::{Pins, Recipe, Settings};
 use crate::store::Build;
 use notes::Notes;
@@ -31,13 +32,34 @@ pub enum BisectError {
     #[error("{0}")]
     #[diagnostic(help("free the GPU and run this again; it goes on where it stopped"))]
     OutOfMemory(String),
+    #[error("{0}")]
+    #[diagnostic(help(
+        "that says nothing of this version; put it right and run this again, and it goes on where it stopped"
+    ))]
+    Disturbed(String),
+    #[error("no version can be blamed, because the {end} end, {version}, is {verdict}: {detail}")]
+    #[diagnostic(help(
+        "choose a --good that passes and a --bad that fails; if every version fails, see `rocbake doctor`"
+    ))]
+    WrongEnd {
+        end: &'static str,
+        version: String,
+        verdict: &'static str,
+        detail: String,
+    },
+    #[error(
+        "the new llama.cpp cannot be tested on the old ROCm, so it is not known which of the two is at fault"
+    )]
+    #[diagnostic(help("choose two ends that differ in only one of them"))]
+    Entangled,
 }
 
 impl Problem for BisectError {
     fn blame(&self) -> Blame {
         match self {
             Self::NoRange { .. } | Self::NoJudge { .. } => Blame::Call,
-            Self::OutOfMemory { .. } => Blame::Machine,
+            Self::OutOfMemory { .. } | Self::Disturbed { .. } => Blame::Machine,
+            Self::WrongEnd { .. } | Self::Entangled => Blame::Unclear,
         }
     }
 }
@@ -69,9 +91,11 @@ impl Bisection<'_> {
             (&self.bad, self.nightlies()?)
         };
         let count = versions.len() - 1;
-        let builds = count.next_power_of_two().ilog2();
+        let builds = count.next_power_of_two().ilog2().max(1);
         self.cx.progress.note(format!(
-            "searching {count} versions, in about {builds} builds"
+            "searching {}, in about {}",
+            counted(count, "version"),
+            counted(builds as usize, "build")
         ));
 
         let mut good = 0;
@@ -84,11 +108,30 @@ impl Bisection<'_> {
                 Verdict::Skipped => skipped.push(next),
             }
         }
+        // The search has taken the two ends on trust. If it ends beside one, that one is tested now.
+        if self.verdict(&mut notes, base, &versions[good])? != Verdict::Good {
+            return Err(self.wrong_end("good", &versions[good], notes)?.into());
+        }
+        if self.verdict(&mut notes, base, &versions[bad])? == Verdict::Good {
+            return Err(self.wrong_end("bad", &versions[bad], notes)?.into());
+        }
+
         Ok(Conclusion {
             last_good: versions[good].clone(),
             suspects: versions[good + 1..=bad].to_vec(),
             base: base.clone(),
             tests: notes.close()?,
+        })
+    }
+
+    /// The notes are thrown away, since whatever misled this search must not mislead the next.
+    fn wrong_end(&self, end: &'static str, version: &Version, notes: Notes) -> Result<BisectError> {
+        let test = &notes.close()?[&version.to_string()];
+        Ok(BisectError::WrongEnd {
+            end,
+            version: self.name(version)?,
+            verdict: test.verdict.word(),
+            detail: test.detail.clone(),
         })
     }
 
@@ -103,7 +146,11 @@ impl Bisection<'_> {
         if source_moved && rocm_moved {
             // The bad source on the good ROCm tells which of the two to search.
             let verdict = self.verdict(notes, &self.good, &Version::Commit(bad_commit.clone()))?;
-            return Ok(verdict != Verdict::Good);
+            return match verdict {
+                Verdict::Good => Ok(false),
+                Verdict::Bad => Ok(true),
+                Verdict::Skipped => Err(BisectError::Entangled.into()),
+            };
         }
         Ok(source_moved)
     }
@@ -114,9 +161,10 @@ impl Bisection<'_> {
         }
         let test = self.test(base, version)?;
         let verdict = test.verdict;
+        let name = self.name(version)?;
         self.cx
             .progress
-            .note(format!("{version} is {}: {}", verdict.word(), test.detail));
+            .note(format!("{name} is {}: {}", verdict.word(), test.detail));
         notes.add(version, test)?;
         Ok(verdict)
     }

@@ -5,7 +5,6 @@ use std::fmt;
 use super::{BisectError, Bisection};
 use crate::error::Result;
 use crate::model::{Channel, GitId, RocmVersion};
-use crate::source::Repository;
 use crate::toolchain::Catalog;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -27,7 +26,7 @@ impl Bisection<'_> {
     pub(super) fn commits(&self) -> Result<Vec<Version>> {
         let good = self.good.built_source();
         let bad = self.bad.built_source();
-        let repository = Repository::open(self.cx, &bad.asked.location())?;
+        let repository = self.repository()?;
         repository.require(good)?;
         repository.require(bad)?;
         let later = repository.between(&good.commit, &bad.commit)?;

@@ -3,8 +3,8 @@
 use super::{Bisection, Conclusion, Version};
 use crate::error::Result;
 use crate::host::{Distro, file_name};
+use crate::model::redact;
 use crate::model::text::join;
-use crate::model::{Pins, redact};
 use crate::source::Repository;
 
 impl Bisection<'_> {
@@ -12,7 +12,7 @@ impl Bisection<'_> {
         let base = &conclusion.base;
         let mut suspects = Vec::new();
         for suspect in &conclusion.suspects {
-            suspects.push(self.describe(suspect, base)?);
+            suspects.push(self.describe(suspect)?);
         }
         let first_bad = match suspects.len() {
             1 => "First bad",
@@ -25,7 +25,7 @@ impl Bisection<'_> {
         let rocwmma = if self.recipe().rocwmma { "on" } else { "off" };
         let facts = [
             (first_bad, suspects.join("; ")),
-            ("Last good", self.describe(&conclusion.last_good, base)?),
+            ("Last good", self.describe(&conclusion.last_good)?),
             ("Failure", failure(conclusion).unwrap_or_default()),
             ("Command", self.command().unwrap_or_default()),
             ("Model", self.model()),
@@ -43,19 +43,37 @@ impl Bisection<'_> {
         Ok(join(lines, "\n"))
     }
 
-    fn describe(&self, version: &Version, base: &Pins) -> Result<String> {
-        match version {
-            Version::Commit(commit) => {
-                let repository = Repository::open(self.cx, &base.source.asked.location())?;
-                Ok(format!("{commit} ({})", repository.subject(commit)?))
-            }
-            Version::Rocm(version) => Ok(format!("ROCm {version}")),
+    /// A version as people speak of it: a commit by its short hash, and by its tags if it has any.
+    pub fn name(&self, version: &Version) -> Result<String> {
+        let Version::Commit(commit) = version else {
+            return Ok(format!("ROCm {version}"));
+        };
+        let tags = self.repository()?.tags_at(commit)?;
+        if tags.is_empty() {
+            return Ok(commit.short().to_owned());
         }
+        Ok(format!("{} ({})", tags.join(", "), commit.short()))
+    }
+
+    fn describe(&self, version: &Version) -> Result<String> {
+        let Version::Commit(commit) = version else {
+            return self.name(version);
+        };
+        let repository = self.repository()?;
+        let mut description = format!("{commit} ({})", repository.subject(commit)?);
+        for tag in repository.tags_at(commit)? {
+            description += &format!(", {tag}");
+        }
+        Ok(description)
+    }
+
+    pub(super) fn repository(&self) -> Result<Repository<'_>> {
+        Repository::open(self.cx, &self.bad.built_source().asked.location())
     }
 
     fn command(&self) -> Option<String> {
         let line = self.settings.check.command.as_ref()?;
-        Some(format!("`{}`", redact(line)))
+        Some(format!("`{}`", redact(&line.text)))
     }
 
     fn model(&self) -> String {
@@ -89,7 +107,6 @@ impl Bisection<'_> {
     }
 }
 
-/// The bad end is taken on trust, so it may have no test.
 fn failure(conclusion: &Conclusion) -> Option<String> {
     let bad = conclusion.suspects.last()?;
     Some(conclusion.tests.get(&bad.to_string())?.detail.clone())

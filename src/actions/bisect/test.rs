@@ -7,7 +7,7 @@ use crate::actions::check;
 use crate::error::{Blame, Error, Result};
 use crate::gates::{Fault, GateResult, Ruling};
 use crate::model::{Gate, Pins, Recipe};
-use crate::pipeline::Request;
+use crate::pipeline::{Refresh, Request};
 use crate::store::Build;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -46,7 +46,7 @@ impl Bisection<'_> {
         let recipe = ends::asking_for(&self.template, base, &version.to_string())?;
         let build = match self.resolve_and_build(base, &recipe) {
             Ok(build) => build,
-            Err(error) if error.blame().is_lasting() => return Ok(self.unbuildable(&error)),
+            Err(error) if !error.blame().is_outside() => return Ok(self.unbuildable(&error)),
             Err(error) => return Err(error),
         };
         let mut baseline = None;
@@ -58,7 +58,13 @@ impl Bisection<'_> {
     }
 
     fn resolve_and_build(&self, base: &Pins, recipe: &Recipe) -> Result<Build> {
-        self.build(ends::resolve(self.cx, &self.template, base, recipe)?)
+        self.build(ends::resolve(
+            self.cx,
+            &self.template,
+            base,
+            recipe,
+            Refresh::default(),
+        )?)
     }
 
     fn build(&self, pins: Pins) -> Result<Build> {
@@ -88,6 +94,9 @@ impl Bisection<'_> {
                 Ruling::Skipped if !self.names(gate.name) => {}
                 Ruling::Failed(Fault::OutOfMemory) => {
                     return Err(BisectError::OutOfMemory(words(gate)).into());
+                }
+                Ruling::Failed(Fault::Disturbed) => {
+                    return Err(BisectError::Disturbed(words(gate)).into());
                 }
                 // The user's command could not tell for this version, and may for the next.
                 _ if gate.name == Gate::Command && has_command => {

@@ -2,6 +2,7 @@
 
 use crate::context::Context;
 use crate::error::Result;
+use crate::host::Tools;
 use crate::model::{Pins, Settings, Sha256};
 use crate::recipe::Variant;
 use crate::store::Rejected;
@@ -39,16 +40,18 @@ pub struct Ban {
 pub struct Bans<'a> {
     cx: &'a Context,
     variant: &'a Variant,
-    /// What a verdict depends on besides the versions.
+    /// What a verdict depends on besides the versions: the recipe, the gates, the tools and the kernel.
     conditions: Sha256,
 }
 
 impl<'a> Bans<'a> {
     pub fn new(cx: &'a Context, variant: &'a Variant, settings: &Settings) -> Self {
+        let tools = Tools::find(&cx.host, variant.recipe.has_vulkan());
+        let machine = (tools.ok().map(|tools| tools.versions()), cx.host.kernel());
         Self {
             cx,
             variant,
-            conditions: Sha256::of_value(&(&variant.recipe, settings)),
+            conditions: Sha256::of_value(&(&variant.recipe, settings, machine)),
         }
     }
 

@@ -2,8 +2,10 @@
 
 use std::io::Write;
 
-use super::Night;
+use super::{Night, Outcome};
+use crate::context::Context;
 use crate::error::Result;
+use crate::model::BuildId;
 use crate::store::Store;
 
 pub fn append(store: &Store, night: &Night) -> Result<()> {
@@ -27,4 +29,19 @@ pub fn read(store: &Store, variants: &[String]) -> Vec<Night> {
         nights.retain(|night| variants.contains(&night.variant));
     }
     nights
+}
+
+/// Warns if the last night that judged this build kept it back.
+pub fn warn_if_held(cx: &Context, id: &BuildId) {
+    let nights = read(&cx.store, &[]);
+    let judged = |night: &&Night| night.id.as_ref() == Some(id) && !night.gates.is_empty();
+    if let Some(night) = nights.iter().rfind(judged)
+        && night.outcome == Outcome::Held
+    {
+        cx.progress.warn(format!(
+            "this build was held back on {}: {}\nTo go back from it, run: rocbake rollback",
+            night.time.strftime("%F"),
+            night.summary()
+        ));
+    }
 }

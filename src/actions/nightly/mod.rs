@@ -3,7 +3,10 @@
 mod bans;
 pub mod history;
 mod record;
+mod versions;
 mod watch;
+
+use std::time::Duration;
 
 pub use record::{Night, Outcome};
 
@@ -24,6 +27,8 @@ pub struct Nightly {
     pub retries: bool,
     /// How many earlier builds to keep.
     pub keep: usize,
+    /// How long to wait for the network.
+    pub patience: Duration,
 }
 
 /// The recipes that were named, or else the default one.
@@ -75,6 +80,7 @@ impl Nightly {
             },
             refresh: self.refresh,
             retries: self.retries,
+            patience: self.patience,
         }
     }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::gates::GateRecord;
-use crate::model::BuildId;
+use crate::model::{BuildId, Pins};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -44,6 +44,15 @@ pub struct Night {
     /// The build that was judged.
     pub id: Option<BuildId>,
     pub gates: Vec<GateRecord>,
+    /// The newer versions that were passed over, since they are banned.
+    #[serde(default)]
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Skipped {
+    pub versions: String,
+    pub reason: String,
 }
 
 impl Night {
@@ -55,6 +64,7 @@ impl Night {
             detail,
             id: None,
             gates: Vec::new(),
+            skipped: Vec::new(),
         }
     }
 
@@ -71,8 +81,25 @@ impl Night {
         self.detail.lines().next().unwrap_or_default()
     }
 
-    pub(super) fn mentioning(mut self, other: &Self) -> Self {
-        self.detail += &format!("\nalso tried {}", other.detail);
+    pub(super) fn skipping(variant: &str, pins: &Pins, reason: String) -> Self {
+        let detail = format!("skipped the newer {pins}: not tried again, since {reason}");
+        Self {
+            skipped: vec![Skipped {
+                versions: pins.to_string(),
+                reason,
+            }],
+            ..Self::new(variant, Outcome::Unchanged, detail)
+        }
+    }
+
+    pub(super) fn mentioning(mut self, other: Self) -> Self {
+        let also = if other.skipped.is_empty() {
+            "also tried"
+        } else {
+            "also"
+        };
+        self.detail += &format!("\n{also} {}", other.detail);
+        self.skipped.extend(other.skipped);
         self
     }
 }

@@ -1,15 +1,17 @@
 //! One variant's night: resolve afresh, build, judge, and only then move anything.
 
+use std::time::Duration;
+
 use super::bans::{Bans, Rejection};
-use super::{Night, Outcome};
+use super::{Night, Outcome, versions};
 use crate::actions::switch::{self, Switch};
 use crate::context::Context;
 use crate::error::{Blame, Result};
 use crate::gates::{Fault, GateResult, Hooked, Hooks, Judge, Status, refuse_missing_model};
-use crate::model::{Pins, Settings, ToolchainPin, text};
+use crate::model::{Pins, Settings, text};
 use crate::pipeline::{Built, Refresh, Request};
 use crate::recipe::Variant;
-use crate::store::{Build, Entry};
+use crate::store::{Build, Entry, Rejected};
 
 const LOST_PAGE: &str = "this llama-server has no web page, and the one before had; the next \
                          night looks again, and `ui = false` under [build] does without";
@@ -24,6 +26,8 @@ pub struct Watch<'a> {
     pub refresh: Refresh,
     /// Whether to try versions that were found bad before.
     pub retries: bool,
+    /// How long to wait for the network.
+    pub patience: Duration,
 }
 
 /// How one pair of versions fared.
@@ -53,8 +57,19 @@ impl Watch<'_> {
             recorded_for: None,
             ..Request::of(&self.cx.store, self.variant, self.refresh, false)?
         };
-        let pins = self.newest_pins(&request)?;
+        let mut pins = versions::newest(self.cx, &request, self.patience)?;
         let head = self.head()?;
+        if let Some(head) = &head {
+            let Some(kept) = versions::without_downgrades(self.cx, pins.clone(), &head.pins)?
+            else {
+                let detail = format!(
+                    "{pins} is older than {}; to go back to it, run: rocbake build {}",
+                    head.pins, self.variant.name
+                );
+                return Ok(self.night(Outcome::Deferred, detail));
+            };
+            pins = kept;
+        }
         let first = self.try_pins(&request, &pins, head.as_ref())?;
         if !self.went_wrong(&first, &pins)? {
             return Ok(first);
@@ -62,7 +77,7 @@ impl Watch<'_> {
         let Some(head) = head else {
             return Ok(first);
         };
-        let Some(fallback) = on_last_good_toolchain(pins, &head.pins) else {
+        let Some(fallback) = versions::on_last_good_toolchain(pins, &head.pins) else {
             return Ok(first);
         };
 
@@ -72,22 +87,9 @@ impl Watch<'_> {
         ));
         let second = self.try_pins(&request, &fallback, Some(&head))?;
         if second.outcome == Outcome::Unchanged {
-            return Ok(first.mentioning(&second));
+            return Ok(first.mentioning(second));
         }
-        Ok(second.mentioning(&first))
-    }
-
-    fn newest_pins(&self, request: &Request<'_>) -> Result<Pins> {
-        let mut pins = request.resolve(self.cx)?;
-        // With nobody watching, a tarball that changed under its name is an error and no update.
-        for known in &request.versions.known {
-            let old = &known.toolchain;
-            if old.url == pins.toolchain.url && old.asked == pins.toolchain.asked {
-                pins.toolchain.sha256 = old.sha256;
-                break;
-            }
-        }
-        Ok(pins)
+        Ok(second.mentioning(first))
     }
 
     /// The variant's last good build.
@@ -115,11 +117,13 @@ impl Watch<'_> {
     /// Tries versions unless they are banned, and bans them if they would fail again.
     fn try_pins(&self, request: &Request<'_>, pins: &Pins, head: Option<&Entry>) -> Result<Night> {
         let bans = self.bans();
+        // A ban on the versions that are in use is out of date, since the user has chosen them since.
+        let is_in_use = head.is_some_and(|head| Rejected::pair(&head.pins) == Rejected::pair(pins));
         if let Some(ban) = bans.find(pins)?
             && !self.retries
+            && !is_in_use
         {
-            let detail = format!("{pins}: not tried again, since {}", ban.reason);
-            return Ok(self.night(Outcome::Unchanged, detail));
+            return Ok(Night::skipping(&self.variant.name, pins, ban.reason));
         }
         let request = Request {
             pins: Some(pins.clone()),
@@ -132,7 +136,8 @@ impl Watch<'_> {
                 blames: vec![error.blame()],
             },
         };
-        if blames.into_iter().any(Blame::is_lasting) {
+        // Only a good build on other versions shows that the recipe and the machine are not at fault.
+        if blames.contains(&Blame::Versions) && head.is_some() && !is_in_use {
             bans.impose(pins, night.summary())?;
         } else if night.outcome == Outcome::Promoted {
             bans.lift(pins)?;
@@ -157,7 +162,12 @@ impl Watch<'_> {
             return Ok(self.attempt(build, Outcome::Deferred, LOST_PAGE, &[]));
         }
 
-        let judge = || Judge::new(self.cx, build, &self.settings, baseline.as_ref())?.run();
+        let judge = || {
+            let judge = Judge::new(self.cx, build, &self.settings, baseline.as_ref())?;
+            let mut gates = judge.run()?;
+            judge.acquit(&mut gates);
+            Ok(gates)
+        };
         match self.hooks().around(judge)? {
             Hooked::Done(gates) => self.conclude(&built, &gates),
             Hooked::Prevented(error) => {
@@ -205,7 +215,7 @@ impl Watch<'_> {
             ("ROCBAKE_DETAIL", &night.detail),
             ("ROCBAKE_BUILD", &build),
         ];
-        self.hooks().notify(name, line.as_deref(), &variables);
+        self.hooks().notify(name, line.as_ref(), &variables);
     }
 
     fn attempt(
@@ -240,27 +250,6 @@ impl Watch<'_> {
             variant: &self.variant.name,
         }
     }
-}
-
-/// Pairs the new source with the old ROCm. That is a new pair only where both have moved.
-fn on_last_good_toolchain(new: Pins, good: &Pins) -> Option<Pins> {
-    // A recipe that now asks for another ROCm must not be given the old one.
-    if good.toolchain.asked != new.toolchain.asked {
-        return None;
-    }
-    let rocm_moved = good.toolchain.url != new.toolchain.url;
-    let source_moved = good.built_source().commit != new.built_source().commit;
-    if !rocm_moved || !source_moved {
-        return None;
-    }
-    Some(Pins {
-        toolchain: ToolchainPin {
-            asked: new.toolchain.asked.clone(),
-            ..good.toolchain.clone()
-        },
-        rocwmma_headers: good.rocwmma_headers.clone(),
-        ..new
-    })
 }
 
 fn named(gates: &[GateResult], status: Status) -> String {

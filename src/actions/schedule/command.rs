@@ -16,6 +16,7 @@ pub struct NightlyCommand<'a> {
     /// The value of `--only`.
     pub only: Option<String>,
     pub jobs: Option<usize>,
+    pub keep: Option<usize>,
     pub model_args: &'a [String],
 }
 
@@ -39,6 +40,11 @@ impl NightlyCommand<'_> {
         if let Some(jobs) = self.jobs {
             words.extend(["--jobs".to_owned(), jobs.to_string()]);
         }
+        if let Some(keep) = self.keep {
+            words.extend(["--keep".to_owned(), keep.to_string()]);
+        }
+        // A user's timer cannot wait for network-online.target, which belongs to the system's systemd.
+        words.extend(["--wait-for-network", "600"].map(str::to_owned));
         if !self.model_args.is_empty() {
             words.push("--".to_owned());
             words.extend_from_slice(self.model_args);

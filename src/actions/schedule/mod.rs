@@ -12,11 +12,26 @@ use super::systemd::{self, SystemctlError, Unit, systemctl};
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
 use crate::host::Host;
+use crate::model::Invalid;
 use crate::model::text::quote_sh;
 use crate::store::remove;
 
 const SERVICE: &str = "rocbake-nightly.service";
 const TIMER: &str = "rocbake-nightly.timer";
+/// A night needs these to find the tools, and to reach the network as the user's shell does.
+const PASSED_ON: [&str; 11] = [
+    "PATH",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "HTTP_PROXY",
+    "http_proxy",
+    "ALL_PROXY",
+    "all_proxy",
+    "NO_PROXY",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+];
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{failure}")]
@@ -47,8 +62,10 @@ impl Schedule {
             ("ROCBAKE_HOME", cx.store.root().display().to_string()),
             ("XDG_CONFIG_HOME", host.config_home().display().to_string()),
         ];
-        if let Some(path) = host.var("PATH") {
-            env.push(("PATH", path.to_owned()));
+        for name in PASSED_ON {
+            if let Some(value) = host.var(name) {
+                env.push((name, value.to_owned()));
+            }
         }
         Ok(Self {
             at,
@@ -78,8 +95,7 @@ impl Schedule {
 
     fn timer(&self) -> Unit {
         let time = self.at.strftime("%H:%M:00");
-        // `Persistent` makes up for a night that was slept through, and the delay lets the network
-        // come back first.
+        // `Persistent` makes up for a night that was slept through.
         let text = format!(
             "[Unit]\nDescription=Rebuild and check llama.cpp every night\n\n\
              [Timer]\nOnCalendar=*-*-* {time}\nPersistent=true\nRandomizedDelaySec=10min\n\n\
@@ -88,17 +104,21 @@ impl Schedule {
         Unit { name: TIMER, text }
     }
 
-    pub fn cron_line(&self) -> String {
+    pub fn cron_line(&self) -> Result<String, Invalid> {
         let mut words = Vec::new();
         for (name, value) in &self.env {
-            words.push(format!("{name}={}", quote_sh(value)));
+            words.push(format!("{name}={}", quote_for_cron(value)?));
         }
         words.push("nice -n 19".to_owned());
-        words.push(quote_sh(&self.program));
-        words.extend(self.arguments.iter().map(|word| quote_sh(word)));
-        // To cron, a bare `%` ends the command.
-        let command = words.join(" ").replace('%', r"\%");
-        format!("{} {} * * * {command}", self.at.minute(), self.at.hour())
+        for word in std::iter::once(&self.program).chain(&self.arguments) {
+            words.push(quote_for_cron(word)?);
+        }
+        Ok(format!(
+            "{} {} * * * {}",
+            self.at.minute(),
+            self.at.hour(),
+            words.join(" ")
+        ))
     }
 
     pub fn install(&self, host: &Host) -> Result<()> {
@@ -113,6 +133,27 @@ impl Schedule {
         systemctl(&["enable", "--now", TIMER]).map_err(advise)?;
         Ok(())
     }
+}
+
+/// To cron a bare `%` ends the command, and a backslash may take away the meaning of what follows it.
+fn quote_for_cron(word: &str) -> Result<String, Invalid> {
+    if word.contains(['\n', '\r']) {
+        return Err(Invalid::new(word, "one line, as all in a crontab must be"));
+    }
+    if !word.contains(['%', '\\']) {
+        return Ok(quote_sh(word));
+    }
+    let mut quoted = String::new();
+    for c in word.chars() {
+        match c {
+            '\\' => quoted += r"\''",
+            '\'' => quoted += r#"'"'"'"#,
+            // Outside the quotes, a shell that is given the line by hand reads it the same way.
+            '%' => quoted += r"'\%'",
+            c => quoted.push(c),
+        }
+    }
+    Ok(format!("'{quoted}'"))
 }
 
 /// The timer as it is on this machine.

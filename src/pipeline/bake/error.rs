@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use crate::diagnose::Diagnosis;
 use crate::error::{Blame, Problem};
 use crate::model::GfxTarget;
+use crate::process::Failure;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum BakeError {
@@ -42,16 +43,17 @@ pub enum BakeError {
     #[diagnostic(help(
         "nothing was published; try another ROCm or source, and see `rocbake doctor`"
     ))]
-    DoesNotStart { program: String, reason: String },
+    DoesNotStart { program: String, reason: Failure },
 }
 
 impl Problem for BakeError {
     fn blame(&self) -> Blame {
         match self {
-            Self::Compile { diagnosis, .. } => diagnosis.blame().unwrap_or(Blame::Versions),
+            Self::Compile { diagnosis, .. } => diagnosis.blame(),
+            Self::DoesNotStart { reason, .. } if reason.is_disturbance => Blame::Machine,
+            Self::WrongLibrary { .. } => Blame::Unclear,
             Self::NoPrograms { .. }
             | Self::NoCode { .. }
-            | Self::WrongLibrary { .. }
             | Self::WrongSearchPath { .. }
             | Self::DoesNotStart { .. } => Blame::Versions,
         }

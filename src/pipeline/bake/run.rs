@@ -7,6 +7,7 @@ use super::cmake_child;
 use super::launcher::precompiled;
 use crate::context::Context;
 use crate::error::Result;
+use crate::model::text::counted;
 use crate::model::{Event, Running, Step};
 use crate::pipeline::plan::Invocation;
 use crate::process::tether::{self, Tethered};
@@ -76,9 +77,8 @@ impl Follower<'_> {
             self.compiles = true;
             // The step before must end first, or the two would show side by side.
             self.step = None;
-            let plural = if self.jobs == 1 { "" } else { "s" };
-            self.step =
-                Some(progress.start(Step::Compile, format!("with {} job{plural}", self.jobs)));
+            let jobs = counted(self.jobs, "job");
+            self.step = Some(progress.start(Step::Compile, format!("with {jobs}")));
         } else if line == precompiled::NOTICE {
             progress.warn(line);
         } else if let Some(step) = &self.step

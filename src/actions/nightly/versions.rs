@@ -1,0 +1,113 @@
+//! Which versions a night tries.
+
+use std::time::{Duration, Instant};
+
+use crate::context::Context;
+use crate::error::{Blame, Result};
+use crate::model::{Pins, SourcePin, SourceRequest, ToolchainChoice, ToolchainPin};
+use crate::pipeline::Request;
+use crate::source::Repository;
+
+const PAUSE: Duration = Duration::from_secs(5);
+
+/// Resolves afresh. `patience` is for a machine that has just woken, and whose network is not up yet.
+pub fn newest(cx: &Context, request: &Request<'_>, patience: Duration) -> Result<Pins> {
+    let start = Instant::now();
+    let mut has_said_so = false;
+    let mut pins = loop {
+        match request.resolve(cx) {
+            Err(error) if error.blame() == Blame::Network && start.elapsed() < patience => {}
+            resolved => break resolved?,
+        }
+        if !has_said_so {
+            cx.progress.note("waiting for the network");
+            has_said_so = true;
+        }
+        // The pauses grow, so that a server which is really down is asked only a few times.
+        std::thread::sleep(PAUSE.max(start.elapsed() / 2));
+    };
+    // With nobody watching, a tarball that changed under its name is an error and no update.
+    for known in &request.versions.known {
+        let old = &known.toolchain;
+        if old.url == pins.toolchain.url && old.asked == pins.toolchain.asked {
+            pins.toolchain.sha256 = old.sha256;
+            break;
+        }
+    }
+    Ok(pins)
+}
+
+/// Keeps each of the last good versions where the server now offers only an older one.
+///
+/// Gives `None` where the recipe itself, or the installed ROCm, has gone back.
+pub fn without_downgrades(cx: &Context, mut new: Pins, good: &Pins) -> Result<Option<Pins>> {
+    if is_older_rocm(&new.toolchain, &good.toolchain) {
+        let is_installed = matches!(new.toolchain.asked.choice, ToolchainChoice::Path(_));
+        if is_installed || new.toolchain.asked != good.toolchain.asked {
+            return Ok(None);
+        }
+        cx.progress.note(format!(
+            "{} is older than the one in use, which stays",
+            new.toolchain
+        ));
+        new = with_toolchain_of(new, good);
+    }
+    if is_older_source(cx, &new.source, &good.source)? {
+        if new.source.asked != good.source.asked {
+            return Ok(None);
+        }
+        cx.progress.note(format!(
+            "llama.cpp {} is older than the one in use, which stays",
+            new.source
+        ));
+        new.source = SourcePin {
+            asked: new.source.asked,
+            ..good.source.clone()
+        };
+        new.fallback = good.fallback.clone();
+        new.page = good.page.clone();
+    }
+    Ok(Some(new))
+}
+
+fn is_older_rocm(new: &ToolchainPin, good: &ToolchainPin) -> bool {
+    matches!((&new.version, &good.version), (Some(new), Some(good)) if new < good)
+}
+
+fn is_older_source(cx: &Context, new: &SourcePin, good: &SourcePin) -> Result<bool> {
+    let SourceRequest::Git { repo, reference } = &new.asked else {
+        return Ok(false);
+    };
+    if new.build_number >= good.build_number {
+        return Ok(false);
+    }
+    // A branch that was squashed has fewer commits, and is newer all the same.
+    let follows_tags = reference.is_channel() && *repo == good.asked.location();
+    Ok(follows_tags || Repository::open(cx, repo)?.is_ancestor(&new.commit, &good.commit))
+}
+
+/// Pairs the new source with the old ROCm. That is a new pair only where both have moved.
+pub fn on_last_good_toolchain(new: Pins, good: &Pins) -> Option<Pins> {
+    // A recipe that now asks for another ROCm must not be given the old one.
+    if good.toolchain.asked != new.toolchain.asked {
+        return None;
+    }
+    let rocm_moved = good.toolchain.url != new.toolchain.url;
+    let source_moved = good.built_source().commit != new.built_source().commit;
+    if !rocm_moved || !source_moved {
+        return None;
+    }
+    Some(with_toolchain_of(new, good))
+}
+
+fn with_toolchain_of(new: Pins, good: &Pins) -> Pins {
+    Pins {
+        // Only the recipe has the credentials.
+        toolchain: ToolchainPin {
+            asked: new.toolchain.asked.clone(),
+            ..good.toolchain.clone()
+        },
+        rocwmma_headers: good.rocwmma_headers.clone(),
+        ..new
+    }
+}
