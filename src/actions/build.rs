@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::nightly::history;
-use super::switch::{self, Switch};
+use super::switch::{self, Outset, Standing, Switch};
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::{Distro, Tools};
@@ -21,7 +21,7 @@ pub struct Order<'a> {
 
 pub struct Activated {
     pub built: Built,
-    pub is_current: bool,
+    pub standing: Standing,
 }
 
 pub struct Fetched {
@@ -48,12 +48,13 @@ impl<'a> Order<'a> {
 
     pub fn build(&self, cx: &Context, switch: Switch) -> Result<Activated> {
         mention_gpus_left_out(cx, self.variant);
+        let outset = Outset::of(&cx.store, self.variant)?;
         let built = self.run(cx, Request::build)?;
         if switch.applies(&cx.store.state()?, &self.variant.name) {
             history::warn_if_held(cx, built.build.id());
         }
-        let is_current = switch::advance(cx, self.variant, built.build.id(), &built.pins, switch)?;
-        Ok(Activated { built, is_current })
+        let standing = switch::advance(cx, self.variant, &built, switch, &outset)?;
+        Ok(Activated { built, standing })
     }
 
     pub fn preview(&self, cx: &Context) -> Result<Preview> {
@@ -63,7 +64,7 @@ impl<'a> Order<'a> {
 
     pub fn fetch(&self, cx: &Context) -> Result<Fetched> {
         let lock = Lock::path_of(&cx.store, self.variant);
-        let before = Lock::read(&lock)?.variants.remove(&self.variant.name);
+        let before = Lock::pins_of(&cx.store, self.variant)?;
         let materials = self.run(cx, Request::fetch)?;
         Ok(Fetched {
             materials,

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use fs_err::os::unix::fs::OpenOptionsExt;
 use toml_edit::{DocumentMut, Item, Table, Value};
 
 use crate::context::Context;
@@ -54,8 +55,15 @@ pub fn write(cx: &Context, file: &Path, from: Request) -> Result<PathBuf> {
         }
         Err(error) => return Err(error),
     };
-    let text = render(settings);
-    fs_err::File::create_new(&path)?.write_all(text.as_bytes())?;
+    let has_env = settings
+        .iter()
+        .any(|setting| setting.key.starts_with("env."));
+    let mut file = fs_err::OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(if has_env { 0o600 } else { 0o666 })
+        .open(&path)?;
+    file.write_all(render(settings).as_bytes())?;
     Ok(path)
 }
 

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{BuildId, Manifest, Settings};
+use crate::model::{BuildId, Manifest, Settings, text};
 use crate::pipeline::Request;
 use crate::pipeline::plan::METHOD;
-use crate::store::{Build, Format, StoreError, hash_files, read_versioned};
+use crate::store::{Build, StoreError, hash_files, read_manifest};
 
 #[derive(Serialize)]
 pub struct Verification {
@@ -31,6 +31,8 @@ pub struct Subject {
     pub manifest: Manifest,
     /// The build's files, unless there is only the manifest.
     bin: Option<std::path::PathBuf>,
+    /// Whether it was named by a path, and so may come from somebody else.
+    is_foreign: bool,
 }
 
 impl Subject {
@@ -45,6 +47,7 @@ impl Subject {
         Ok(Self {
             bin: Some(build.bin()),
             manifest: build.manifest,
+            is_foreign: false,
         })
     }
 
@@ -55,7 +58,7 @@ impl Subject {
             file.push(Build::MANIFEST);
             bin = Some(path.join("bin"));
         }
-        let Some(manifest) = read_versioned(&file, Format::Json)? else {
+        let Some(manifest) = read_manifest(&file)? else {
             let hint = format!("{} does not exist", file.display());
             return Err(StoreError::NoSuchBuild {
                 name: typed.into(),
@@ -63,7 +66,11 @@ impl Subject {
             }
             .into());
         };
-        Ok(Self { manifest, bin })
+        Ok(Self {
+            manifest,
+            bin,
+            is_foreign: true,
+        })
     }
 }
 
@@ -87,6 +94,9 @@ pub fn verify(cx: &Context, subject: &Subject) -> Result<Verification> {
         });
     }
 
+    if subject.is_foreign {
+        announce_code(cx, manifest);
+    }
     let settings = Settings::default();
     let request = Request::pinned(
         &manifest.variant,
@@ -95,11 +105,40 @@ pub fn verify(cx: &Context, subject: &Subject) -> Result<Verification> {
         manifest.pins.clone().into(),
     );
     let again = request.bake_aside(cx)?;
+    let files = Verification::of_files(manifest, &again.files);
+    // Another machine's tools may explain another id. Nothing else does.
+    let has_same_tools = again.inputs.host == manifest.inputs.host
+        && again.inputs.toolchain == manifest.inputs.toolchain;
+    let names_another_build = has_same_tools && again.id != manifest.id;
     Ok(Verification {
+        identical: files.identical && !names_another_build,
         rebuilt: true,
         differing_inputs: differences(manifest, &again),
-        ..Verification::of_files(manifest, &again.files)
+        ..files
     })
+}
+
+fn announce_code(cx: &Context, manifest: &Manifest) {
+    let source = manifest.pins.built_source();
+    let mut lines = vec![
+        "to verify this manifest is to run the code that it names".to_owned(),
+        format!("source: {} at {source}", source.asked.location()),
+        format!("ROCm: {}", manifest.pins.toolchain.url),
+    ];
+    if let Some(headers) = &manifest.pins.rocwmma_headers {
+        lines.push(format!(
+            "rocWMMA: {} at {headers}",
+            headers.asked.location()
+        ));
+    }
+    for patch in &manifest.recipe.patches {
+        lines.push(format!("patch: {}", patch.name));
+    }
+    for (name, value) in &manifest.recipe.cmake {
+        lines.push(format!("option: {name}={value}"));
+    }
+    let lines = lines.iter().map(|line| line.replace(char::is_control, "?"));
+    cx.progress.warn(text::join(lines, "\n"));
 }
 
 impl Verification {

@@ -9,7 +9,7 @@ use super::json::{BuildJson, VersionsJson};
 use super::recipe_args::RecipeArgs;
 use super::{App, print, show};
 use crate::actions::build::{self, Activated};
-use crate::actions::switch::Switch;
+use crate::actions::switch::{Standing, Switch};
 use crate::error::Result;
 use crate::model::Step;
 use crate::model::text::join;
@@ -61,7 +61,8 @@ impl Args {
         }
         let mut order = self.recipe.order(cx, &variant);
         order.rebuilds = self.rebuild;
-        let Activated { built, is_current } = order.build(cx, self.switch(&variant))?;
+        let Activated { built, standing } = order.build(cx, self.switch(&variant))?;
+        let is_current = standing == Standing::Current;
 
         if let Some(errors @ 1..) = built.cache.map(|cache| cache.remote_errors) {
             cx.progress
@@ -80,8 +81,8 @@ impl Args {
             warnings: app.terminal.warnings(),
         };
         app.report(&json, || {
-            summarise(app, &built, is_current);
-            say_what_is_next(&built, is_current);
+            summarise(app, &built, standing);
+            say_what_is_next(&built, standing);
         })
     }
 
@@ -97,11 +98,11 @@ impl Args {
     }
 }
 
-fn summarise(app: &App, built: &Built, is_current: bool) {
+fn summarise(app: &App, built: &Built, standing: Standing) {
     let Built { build, pins, .. } = built;
     let name = &build.variant;
     let verb = if built.reused { "Reused" } else { "Built" };
-    let mark = if is_current {
+    let mark = if standing == Standing::Current {
         ", now the current build"
     } else {
         ""
@@ -113,10 +114,10 @@ fn summarise(app: &App, built: &Built, is_current: bool) {
     );
 
     let store = &app.cx.store;
-    let link = if is_current {
-        store.current_path()
-    } else {
-        store.variant_path(name)
+    let link = match standing {
+        Standing::Current => store.current_path(),
+        Standing::Newest => store.variant_path(name),
+        Standing::Overtaken => build.path.clone(),
     };
     let seconds = app.terminal.seconds();
     let steps = seconds
@@ -158,13 +159,16 @@ fn age_of_pins(app: &App, built: &Built) -> Option<String> {
     }
 }
 
-fn say_what_is_next(built: &Built, is_current: bool) {
-    let name = &built.build.variant;
+fn say_what_is_next(built: &Built, standing: Standing) {
+    let name: &str = match standing {
+        Standing::Overtaken => built.build.id(),
+        Standing::Current | Standing::Newest => &built.build.variant,
+    };
     let program = match built.build.program("llama-server") {
         Some(_) => "llama-server -m MODEL.gguf",
         None => "llama-cli --list-devices",
     };
-    if is_current {
+    if standing == Standing::Current {
         out!("\nNext: {}", style(format!("rocbake run {program}")).bold());
     } else {
         out!(

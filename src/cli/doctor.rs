@@ -3,7 +3,7 @@
 use console::style;
 
 use super::{App, Verdict, print};
-use crate::actions::doctor::{self, Examination, GpuFacts};
+use crate::actions::doctor::{self, Examination, GpuFacts, PrivateNames};
 use crate::diagnose::{Finding, Level};
 use crate::error::Result;
 use crate::model::text;
@@ -22,8 +22,9 @@ impl Args {
         let mut examination = doctor::examine(&app.cx);
         if self.report {
             console::set_colors_enabled(false);
-            examination.make_anonymous(&app.cx.host);
-            app.report(&examination, || as_report(app, &examination))?;
+            let names = PrivateNames::of(&app.cx.host);
+            examination.make_anonymous(&names);
+            app.report(&examination, || as_report(app, &examination, &names))?;
         } else {
             app.report(&examination, || in_words(&examination))?;
         }
@@ -69,7 +70,7 @@ fn print_finding(finding: &Finding) {
     out!("{}", print::labelled(label, &text));
 }
 
-fn as_report(app: &App, examination: &Examination) {
+fn as_report(app: &App, examination: &Examination, names: &PrivateNames) {
     out!("```text\nrocbake {}", env!("CARGO_PKG_VERSION"));
     if let Ok(build) = app.cx.store.find_build(None) {
         let recipe = &build.manifest.recipe;
@@ -77,7 +78,7 @@ fn as_report(app: &App, examination: &Examination) {
         let rocwmma = if recipe.rocwmma { "with" } else { "without" };
         let targets = text::join(&recipe.targets, ", ");
         let line = format!("{pins} for {targets}, {rocwmma} rocWMMA");
-        out!("current build: {}", doctor::anonymous(&app.cx.host, &line));
+        out!("current build: {}", names.hide_in_prose(&line));
     }
     in_words(examination);
     out!("```");

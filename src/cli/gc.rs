@@ -4,7 +4,6 @@ use serde::Serialize;
 
 use super::{App, print};
 use crate::actions::gc::{Removal, Sweep};
-use crate::actions::switch;
 use crate::error::Result;
 use crate::model::Name;
 
@@ -34,14 +33,11 @@ struct Json {
 
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
-        for variant in &self.forget {
-            switch::forget(&app.cx, variant)?;
-        }
         let sweep = Sweep {
             keep: self.keep,
             dry_run: self.dry_run,
         };
-        let removed = sweep.run(&app.cx.store)?;
+        let removed = sweep.forgetting(&app.cx, &self.forget)?;
         let outcome = Json {
             dry_run: self.dry_run,
             freed: removed.iter().map(|removal| removal.size).sum(),

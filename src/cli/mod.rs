@@ -39,6 +39,7 @@ use clap::{CommandFactory, Parser};
 
 use crate::error::Result;
 use crate::gates;
+use crate::model::redact;
 use crate::process::tether;
 use app::{App, Resources, Verdict};
 use terminal::{Terminal, Verbosity};
@@ -114,7 +115,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| refuse(&error));
     let interrupted = Arc::new(AtomicBool::new(false));
     match run(cli, interrupted.clone()) {
         Ok(Verdict::Done) => ExitCode::SUCCESS,
@@ -126,6 +127,17 @@ pub fn main() -> ExitCode {
             ExitCode::from(error.blame().exit_code())
         }
     }
+}
+
+/// clap repeats the argument that it refuses, which may be a URL with a password.
+fn refuse(error: &clap::Error) -> ! {
+    let message = error.to_string();
+    let shown = redact(&message);
+    if shown == message {
+        error.exit()
+    }
+    print::aside(shown.trim_end());
+    std::process::exit(error.exit_code())
 }
 
 fn run(cli: Cli, interrupted: Arc<AtomicBool>) -> Result<Verdict> {

@@ -48,7 +48,11 @@ fn in_words(verification: &Verification, variant: &Name) {
         );
         out!("To repair it, run: rocbake build {variant} --rebuild");
     } else {
-        list(&format!("A new build of {id} differs in:"), differing_files);
+        if differing_files.is_empty() {
+            out!("The manifest of {id} describes a build with another id.");
+        } else {
+            list(&format!("A new build of {id} differs in:"), differing_files);
+        }
         if differing_inputs.is_empty() {
             out!("No recorded input differs.");
         } else {

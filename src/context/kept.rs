@@ -60,6 +60,23 @@ impl<'a> KeptDownload<'a> {
         Ok(receipt.remote.may_be(&offered).then_some(receipt.sha256))
     }
 
+    /// Whether the server is known to offer another file than the one with this size and hash.
+    pub fn is_replaced(
+        cx: &Context,
+        url: &Location,
+        size: Option<u64>,
+        sha256: Option<Sha256>,
+    ) -> bool {
+        // A signed link that has expired must not stop a build whose file is in the store.
+        let Ok(Some(offered)) = cx.http.probe(url) else {
+            return false;
+        };
+        match Self::receipt(&cx.store.download_path(url)) {
+            Some(receipt) => !receipt.remote.may_be(&offered) || Some(receipt.sha256) != sha256,
+            None => offered.size.is_some_and(|offered| Some(offered) != size),
+        }
+    }
+
     fn receipt(folder: &Path) -> Option<Receipt> {
         let json = std::fs::read(folder.join(Self::RECEIPT)).ok()?;
         serde_json::from_slice(&json).ok()

@@ -32,7 +32,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn new(id: &str, level: Level, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub fn new(id: &str, level: Level, cause: impl Into<String>, fix: impl Into<String>) -> Self {
         Self {
             id: id.to_owned(),
             level,

@@ -87,7 +87,7 @@ impl Engine {
             .build()
             .map_err(|error| error.to_string())?;
         install_crypto();
-        let patience = Duration::from_secs(tuning.stall_timeout.get().into());
+        let patience = tuning.patience();
         let builder = || {
             Client::builder()
                 .user_agent(concat!("rocbake/", env!("CARGO_PKG_VERSION")))
@@ -110,6 +110,10 @@ impl Http {
             offline: false,
             engine: OnceLock::new(),
         }
+    }
+
+    pub fn stall_timeout(&self) -> Duration {
+        self.tuning.patience()
     }
 
     pub(super) fn connect(&self, url: &Location) -> Result<(&Runtime, Connection), FetchError> {

@@ -29,6 +29,12 @@ pub struct Tuning {
     pub stall_timeout: NonZeroU32,
 }
 
+impl Tuning {
+    fn patience(self) -> std::time::Duration {
+        std::time::Duration::from_secs(self.stall_timeout.get().into())
+    }
+}
+
 impl Default for Tuning {
     fn default() -> Self {
         Self {

@@ -1,14 +1,11 @@
 //! Where something comes from, with its credentials kept out of sight.
 
-use std::borrow::Cow;
 use std::path::Path;
-use std::sync::LazyLock;
 use std::{fmt, str::FromStr};
 
-use regex::Regex;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::Invalid;
+use super::{Invalid, redact};
 
 /// A URL, an ssh address for git, or a path.
 ///
@@ -60,24 +57,13 @@ impl Location {
         name.unwrap_or_default().replace("%2B", "+")
     }
 
+    /// Whether two addresses that compare equal to this one could still name different files.
+    pub fn has_query(&self) -> bool {
+        self.as_path().is_none() && !self.split_query().1.is_empty()
+    }
+
     fn split_query(&self) -> (&str, &str) {
         self.0.split_at(self.0.find('?').unwrap_or(self.0.len()))
-    }
-}
-
-/// `text` without the user, the password and the secret query values of each URL in it.
-pub fn redact(text: &str) -> Cow<'_, str> {
-    static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
-        let user = r"((?:https?|rediss?)://)[^/\s]*@";
-        let password = r"(ssh://[^/:@\s]*):[^/\s]*(@)";
-        let query = r#"([?&][a-z_-]*(?:token|key|sig|signature|credential|password|secret|auth)[a-z_-]*=)[^&\s"']*"#;
-        Regex::new(&format!("(?i){user}|{password}|{query}")).expect("the pattern is valid")
-    });
-    let may_hold_one = text.contains("://") && text.contains(['@', '?']);
-    if may_hold_one {
-        SECRETS.replace_all(text, "$1$2$3$4")
-    } else {
-        text.into()
     }
 }
 
@@ -144,9 +130,8 @@ mod tests {
             .unwrap();
         assert_eq!(
             location.join("a+b.tar.gz").to_string(),
-            "https://nas/rocm/a%2Bb.tar.gz?id=7&access_token="
+            "https://nas/rocm/a%2Bb.tar.gz?id=&access_token="
         );
-        assert_eq!(redact("at ssh://git:pw@host/x"), "at ssh://git@host/x");
     }
 
     #[test]

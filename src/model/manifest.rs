@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{BuildId, FinishedPins, GfxTarget, GitId, Name, Recipe, Sha256};
+use super::{BuildId, FinishedPins, GfxTarget, GitId, Name, Patch, Recipe, Sha256};
 
 /// All that is needed to make a build again, and to tell whether the result is the same.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -30,6 +30,42 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// The first part that does not agree with the id, if someone has edited one.
+    pub fn contradiction(&self) -> Option<&'static str> {
+        let Self {
+            inputs,
+            pins,
+            recipe,
+            ..
+        } = self;
+        let source = pins.built_source();
+        let patches: Vec<_> = recipe.patches.iter().map(Patch::identity).collect();
+        let page = pins.page.as_ref().and_then(|page| page.file.as_ref());
+        let headers = pins.rocwmma_headers.as_ref().map(|headers| &headers.tree);
+        let agreements = [
+            ("inputs", inputs.id() == self.id),
+            (
+                "source",
+                source.commit == inputs.commit && source.tree == inputs.tree,
+            ),
+            (
+                "ROCm",
+                pins.toolchain
+                    .sha256
+                    .is_none_or(|tarball| tarball == inputs.toolchain),
+            ),
+            ("patches", patches == inputs.patches),
+            ("targets", recipe.targets == inputs.targets),
+            ("web page", page.map(|file| file.sha256) == inputs.page),
+            (
+                "rocWMMA headers",
+                headers == inputs.rocwmma_headers.as_ref(),
+            ),
+        ];
+        let (part, _) = agreements.into_iter().find(|(_, agrees)| !agrees)?;
+        Some(part)
+    }
+
     pub fn has_page(&self) -> bool {
         // A manifest from before `lacks_page` shows it only in its pins.
         self.recipe.ui

@@ -7,13 +7,14 @@ mod name;
 mod pins;
 mod progress;
 mod recipe;
+mod redact;
 mod settings;
 mod target;
 pub mod text;
 mod version;
 
 pub use digest::{BuildId, GitId, Hashing, Sha256};
-pub use location::{Location, redact};
+pub use location::Location;
 pub use manifest::{Inputs, Manifest, PatchOutcome, PatchStatus};
 pub use name::{GitRef, Name, Word};
 pub use pins::{FilePin, FinishedPins, PagePin, Pins, SourcePin, ToolchainPin};
@@ -22,6 +23,7 @@ pub use recipe::{
     Cpu, Patch, PatchBody, Recipe, RecipeRef, Selection, SourceRequest, ToolchainChoice,
     ToolchainRequest, Trial,
 };
+pub use redact::redact;
 pub use settings::{Check, Gate, Settings, ShellLine};
 pub use target::{GfxTarget, Rocwmma};
 pub use version::{Channel, RocmVersion, VersionRequest};

@@ -142,6 +142,17 @@ pub struct Patch {
     pub body: PatchBody,
 }
 
+impl Patch {
+    /// What stands for it in a build's inputs.
+    pub fn identity(&self) -> (String, Sha256) {
+        let hash = match &self.body {
+            PatchBody::Text { text } => Sha256::of(text),
+            PatchBody::Remote { sha256, .. } => *sha256,
+        };
+        (self.name.clone(), hash)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum PatchBody {

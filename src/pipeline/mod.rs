@@ -18,6 +18,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::host::Tools;
 use crate::model::{Manifest, Pins};
+use crate::source;
 use plan::Plan;
 
 /// Where a caller stops.
@@ -43,7 +44,16 @@ enum Outcome {
     Published(Built),
 }
 
+/// Any step can be the first to meet damage in the store's copy of a source.
+fn run_and_mend(cx: &Context, request: &Request<'_>, until: Stage) -> Result<Outcome> {
+    match run(cx, request, until) {
+        Err(error) if source::mend(cx, request.recipe, &error)? => run(cx, request, until),
+        outcome => outcome,
+    }
+}
+
 fn run(cx: &Context, request: &Request<'_>, until: Stage) -> Result<Outcome> {
+    cx.store.require_usable_path()?;
     let tools = find_tools(cx, request);
     // A machine that only fetches needs no compiler.
     if !matches!(until, Stage::Resolve | Stage::Acquire)
@@ -65,9 +75,7 @@ fn run(cx: &Context, request: &Request<'_>, until: Stage) -> Result<Outcome> {
     let toolchain = acquire::download(cx, &pins)?;
     let pins = resolve::finish(cx, request, pins, &toolchain)?;
     let materials = Materials::gather(cx, patched, pins, toolchain)?;
-    if let Some(variant) = request.recorded_for {
-        variant.record_pins(cx, &materials.pins)?;
-    }
+    request.record(cx, &materials.pins)?;
     if until == Stage::Acquire {
         return Ok(Outcome::Acquired(materials));
     }
@@ -88,7 +96,6 @@ fn run(cx: &Context, request: &Request<'_>, until: Stage) -> Result<Outcome> {
 }
 
 fn find_tools(cx: &Context, request: &Request<'_>) -> Result<Tools> {
-    cx.store.require_usable_path()?;
     let mut tools = Tools::find(&cx.host, request.recipe.has_vulkan())?;
     tools.note_files_in(request.recipe.compiler_flags());
     Ok(tools)
@@ -99,7 +106,7 @@ macro_rules! stop {
     ($(#[$doc:meta])* $method:ident, $stage:ident, $outcome:ident($product:ty)) => {
         $(#[$doc])*
         pub fn $method(&self, cx: &Context) -> Result<$product> {
-            match run(cx, self, Stage::$stage)? {
+            match run_and_mend(cx, self, Stage::$stage)? {
                 Outcome::$outcome(product) => Ok(product),
                 _ => unreachable!("`run` stops at the stage that it is given"),
             }

@@ -5,7 +5,7 @@ use super::bake::{self, Baked, CacheUse, Caching, Task};
 use crate::error::Result;
 use crate::model::{FORMAT, FinishedPins, Manifest, Recipe};
 use crate::runtime::Runtime;
-use crate::store::{self, Build};
+use crate::store::{self, Build, StoreError};
 
 pub struct Built {
     pub build: Build,
@@ -21,21 +21,20 @@ pub fn reuse_or_bake(task: &Task<'_>, request: &Request<'_>) -> Result<Built> {
     let path = store.build_path(&plan.id);
     let pins = task.materials.pins.clone();
 
+    let reused = |build| Built {
+        build,
+        pins: pins.clone(),
+        reused: true,
+        cache: None,
+    };
+
     // A build that is there needs no reservation, so that switching to it never waits.
-    let mut _reservation = None;
-    if request.rebuilds || !path.exists() {
-        _reservation = Some(store.reserve(&path, "making the same build", &*cx.progress)?);
+    if let Some(build) = sound_build(task, request)? {
+        return Ok(reused(build));
     }
-    if !request.rebuilds
-        && let Some(build) = store.build(&plan.id, request.name)?
-        && build.is_whole()
-    {
-        return Ok(Built {
-            build,
-            pins,
-            reused: true,
-            cache: None,
-        });
+    let _reservation = store.reserve(&path, "making the same build", &*cx.progress)?;
+    if let Some(build) = sound_build(task, request)? {
+        return Ok(reused(build));
     }
 
     let caching = if request.rebuilds {
@@ -65,6 +64,33 @@ pub fn reuse_or_bake(task: &Task<'_>, request: &Request<'_>) -> Result<Built> {
         reused: false,
         cache: baked.cache,
     })
+}
+
+/// The build that the store has, unless it is damaged or is to be replaced.
+fn sound_build(task: &Task<'_>, request: &Request<'_>) -> Result<Option<Build>> {
+    let Task { cx, plan, .. } = task;
+    if request.rebuilds {
+        return Ok(None);
+    }
+    let damage = match cx.store.build(&plan.id, request.name) {
+        Ok(None) => return Ok(None),
+        Ok(Some(build)) => match build.damaged_file() {
+            Some(file) => format!("{file} is missing or changed"),
+            None => {
+                cx.store.link_rocm(&build, &task.materials.toolchain.root)?;
+                return Ok(Some(build));
+            }
+        },
+        Err(error) if matches!(error.downcast(), Some(StoreError::Damaged { .. })) => {
+            error.to_string()
+        }
+        Err(error) => return Err(error),
+    };
+    cx.progress.warn(format!(
+        "the build {} is damaged, so it is made again: {damage}",
+        plan.id
+    ));
+    Ok(None)
 }
 
 /// Nothing of an earlier build can reach this one, and nothing of it stays.

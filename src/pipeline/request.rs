@@ -1,7 +1,8 @@
 //! What a caller asks of the pipeline.
 
+use crate::context::Context;
 use crate::error::Result;
-use crate::model::{Name, Pins, Recipe, Settings};
+use crate::model::{FinishedPins, Name, Pins, Recipe, Settings};
 use crate::recipe::{Lock, Variant};
 use crate::store::Store;
 
@@ -13,10 +14,17 @@ pub struct Request<'a> {
     pub versions: Versions,
     /// Pins to build as they are, in place of resolving the recipe.
     pub pins: Option<Pins>,
-    /// The variant whose lock takes the pins as soon as they are finished.
-    pub recorded_for: Option<&'a Variant>,
+    /// The lock that takes the pins as soon as they are finished.
+    pub recorded_for: Option<Recording<'a>>,
     /// Whether to compile every file afresh, and to replace the build if the store has it.
     pub rebuilds: bool,
+}
+
+#[derive(Clone)]
+pub struct Recording<'a> {
+    variant: &'a Variant,
+    /// What its lock held when the request was made.
+    found: Option<FinishedPins>,
 }
 
 /// How a recipe's wishes become exact versions.
@@ -49,8 +57,25 @@ impl<'a> Request<'a> {
                 locked,
             },
             pins: None,
-            recorded_for: Some(variant),
+            recorded_for: Some(Recording {
+                variant,
+                found: Lock::pins_of(store, variant)?,
+            }),
             rebuilds: false,
+        })
+    }
+
+    /// Old pins must not undo an update or a rollback that came while they were being downloaded.
+    pub(super) fn record(&self, cx: &Context, pins: &FinishedPins) -> Result<()> {
+        let Some(Recording { variant, found }) = &self.recorded_for else {
+            return Ok(());
+        };
+        let is_update = self.versions.refresh != Refresh::default();
+        cx.store.update(|state| {
+            if is_update || Lock::pins_of(&cx.store, variant)? == *found {
+                variant.pin(cx, state, pins)?;
+            }
+            Ok(())
         })
     }
 

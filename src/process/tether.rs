@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{self, Pid, Signal};
 
+use super::family;
+
 /// The name under which rocbake runs any other program on a tether.
 pub const ROLE: &str = "rocbake-tether";
 const TICK: Duration = Duration::from_millis(20);
@@ -35,11 +37,15 @@ fn registry() -> MutexGuard<'static, Registry> {
 
 /// A command that starts `exe` as the helper `role`.
 pub fn command(exe: &Path, role: &str) -> Command {
-    let mut command = Command::new(exe);
+    let mut command = in_the_foreground(exe, role);
+    command.process_group(0);
     command
-        .arg0(role)
-        .arg(std::process::id().to_string())
-        .process_group(0);
+}
+
+/// The same, for a program that may ask for a password. Only rocbake's own process group can read the terminal.
+pub fn in_the_foreground(exe: &Path, role: &str) -> Command {
+    let mut command = Command::new(exe);
+    command.arg0(role).arg(std::process::id().to_string());
     command
 }
 
@@ -121,6 +127,9 @@ pub fn watch_parent(arguments: &[OsString]) -> io::Result<&[OsString]> {
     std::thread::spawn(move || {
         while Pid::as_raw(process::getppid()) == parent {
             std::thread::sleep(TICK * 5);
+        }
+        if process::getpgrp() != process::getpid() {
+            family::kill(process::getpid());
         }
         // KILL would not do: ninja gives each compiler a group of its own, and must live to end those.
         process::kill_current_process_group(Signal::TERM)

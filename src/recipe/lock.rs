@@ -48,7 +48,32 @@ impl Lock {
         Ok(read_versioned(path, Format::Toml)?.unwrap_or(empty))
     }
 
-    pub fn record(path: &Path, variant: &Name, pins: &FinishedPins) -> Result<()> {
+    /// What a variant's lock holds for it.
+    pub fn pins_of(store: &Store, variant: &Variant) -> Result<Option<FinishedPins>> {
+        Ok(Self::read(&Self::path_of(store, variant))?
+            .variants
+            .remove(&variant.name))
+    }
+
+    /// Writes the pins of a variant that the store knows.
+    pub fn record(
+        store: &Store,
+        state: &mut State,
+        name: &Name,
+        pins: &FinishedPins,
+    ) -> Result<()> {
+        let Some(variant) = state.variants.get_mut(name) else {
+            return Ok(());
+        };
+        variant.pinned = Some(pins.clone());
+        Self::put(
+            &Self::path(store, name, &variant.recipe, &variant.selection),
+            name,
+            pins,
+        )
+    }
+
+    fn put(path: &Path, variant: &Name, pins: &FinishedPins) -> Result<()> {
         let mut lock = Self::read(path)?;
         let old = lock.variants.insert(variant.clone(), pins.clone());
         if old.as_ref() != Some(pins) {
@@ -106,14 +131,25 @@ impl Variant {
                 visible_devices: cx.host.visible_devices(&self.recipe.targets),
                 history: Vec::new(),
                 rejected: Vec::new(),
+                pinned: None,
             })
     }
 
-    /// The store learns of the variant too, so that `gc` can find its lock.
-    pub fn record_pins(&self, cx: &Context, pins: &FinishedPins) -> Result<()> {
-        cx.store.update(|state| {
-            self.register(cx, state);
-            Lock::record(&Lock::path_of(&cx.store, self), &self.name, pins)
-        })
+    /// Takes over the recipe's settings as they are now, and keeps the variant's past.
+    pub fn renew<'a>(&self, cx: &Context, state: &'a mut State) -> &'a mut VariantState {
+        let old = state.variants.remove(&self.name);
+        let renewed = self.register(cx, state);
+        if let Some(old) = old {
+            renewed.history = old.history;
+            renewed.rejected = old.rejected;
+            renewed.pinned = old.pinned;
+        }
+        renewed
+    }
+
+    /// Writes the lock. The store learns of the variant too, so that `gc` can find that lock.
+    pub fn pin(&self, cx: &Context, state: &mut State, pins: &FinishedPins) -> Result<()> {
+        self.register(cx, state).pinned = Some(pins.clone());
+        Lock::put(&Lock::path_of(&cx.store, self), &self.name, pins)
     }
 }

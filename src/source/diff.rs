@@ -1,5 +1,6 @@
 //! Unified diffs. A hunk may have moved, but its lines must match exactly.
 
+use bstr::ByteSlice;
 use diffy::patch_set::{FileOperation, FilePatch, ParseOptions, PatchSet};
 
 use super::patch::{Fit, Misfit};
@@ -89,7 +90,7 @@ fn without_signatures(text: &str) -> String {
     format!("{}\n", text.trim_end_matches('\n'))
 }
 
-fn parse<'a>(name: &str, text: &'a str) -> Result<Vec<FilePatch<'a, str>>, PatchError> {
+fn parse<'a>(name: &str, text: &'a str) -> Result<Vec<FilePatch<'a, [u8]>>, PatchError> {
     let malformed = |reason: String| PatchError::Malformed {
         name: name.to_owned(),
         reason,
@@ -101,7 +102,7 @@ fn parse<'a>(name: &str, text: &'a str) -> Result<Vec<FilePatch<'a, str>>, Patch
         ParseOptions::unidiff()
     };
     let mut files = Vec::new();
-    for file in PatchSet::parse(text, options) {
+    for file in PatchSet::parse_bytes(text.as_bytes(), options) {
         files.push(file.map_err(|error| malformed(error.to_string()))?);
     }
     if files.is_empty() || files.iter().any(|file| file.patch().is_binary()) {
@@ -111,7 +112,7 @@ fn parse<'a>(name: &str, text: &'a str) -> Result<Vec<FilePatch<'a, str>>, Patch
 }
 
 fn apply_files<'a>(
-    files: impl Iterator<Item = &'a FilePatch<'a, str>>,
+    files: impl Iterator<Item = &'a FilePatch<'a, [u8]>>,
     tree: &mut Tree,
     direction: Direction,
 ) -> Result<Attempt> {
@@ -125,7 +126,11 @@ fn apply_files<'a>(
     Ok(Attempt::Fits(total))
 }
 
-fn apply_file(file: &FilePatch<'_, str>, tree: &mut Tree, direction: Direction) -> Result<Attempt> {
+fn apply_file(
+    file: &FilePatch<'_, [u8]>,
+    tree: &mut Tree,
+    direction: Direction,
+) -> Result<Attempt> {
     let Some(patch) = file.patch().as_text() else {
         return Ok(Attempt::Fits(0));
     };
@@ -148,20 +153,20 @@ fn apply_file(file: &FilePatch<'_, str>, tree: &mut Tree, direction: Direction) 
     }
 
     let before = match &old {
-        Some(old) => tree.text(old)?,
-        None => Some(String::new()),
+        Some(old) => tree.bytes(old)?,
+        None => Some(Vec::new()),
     };
     let Some(before) = before else {
         return Ok(Attempt::Fails(Misfit::gone(name, "there is no such file")));
     };
     // A patch's own line ends are gone by now, so a file that has CRLF keeps it by this detour.
-    let line_end = if before.contains("\r\n") {
+    let line_end = if before.contains_str("\r\n") {
         "\r\n"
     } else {
         "\n"
     };
     let before = before.replace(line_end, "\n");
-    let Ok(after) = diffy::apply(&before, &patch) else {
+    let Ok(after) = diffy::apply_bytes(&before, &patch) else {
         return Ok(Attempt::Fails(Misfit::gone(
             name,
             first_misfit(&before, &patch),
@@ -175,7 +180,7 @@ fn apply_file(file: &FilePatch<'_, str>, tree: &mut Tree, direction: Direction) 
         tree.remove(old);
     }
     if let Some(new) = &new {
-        tree.put(new, after.replace('\n', line_end))?;
+        tree.put(new, after.replace("\n", line_end))?;
     }
     Ok(Attempt::Fits(drift(&before, &patch)))
 }
@@ -187,7 +192,7 @@ struct Paths {
 }
 
 impl Paths {
-    fn of(file: &FilePatch<'_, str>, tree: &Tree, direction: Direction) -> Self {
+    fn of(file: &FilePatch<'_, [u8]>, tree: &Tree, direction: Direction) -> Self {
         let paths = match file.operation() {
             FileOperation::Create(path) => Self {
                 old: None,
@@ -211,8 +216,8 @@ impl Paths {
                 }
             }
             FileOperation::Rename { from, to } | FileOperation::Copy { from, to } => Self {
-                old: Some(from.to_string()),
-                new: Some(to.to_string()),
+                old: Some(from.as_bstr().to_string()),
+                new: Some(to.as_bstr().to_string()),
             },
         };
         match direction {
@@ -226,7 +231,8 @@ impl Paths {
 }
 
 /// Drops the first step of a path, which is `a/`, `b/` or the like, unless the tree has that folder.
-fn in_tree(path: &str, tree: &Tree) -> String {
+fn in_tree(path: &[u8], tree: &Tree) -> String {
+    let path = &*path.to_str_lossy();
     let Some((first, rest)) = path.split_once('/') else {
         return path.to_owned();
     };
@@ -242,8 +248,8 @@ fn in_tree(path: &str, tree: &Tree) -> String {
 
 /// Each hunk's line number, and the lines that it expects there.
 fn expectations<'a>(
-    patch: &'a diffy::Patch<'_, str>,
-) -> impl Iterator<Item = (usize, Vec<&'a str>)> {
+    patch: &'a diffy::Patch<'_, [u8]>,
+) -> impl Iterator<Item = (usize, Vec<&'a [u8]>)> {
     patch.hunks().iter().map(|hunk| {
         let lines = hunk.lines().iter().filter_map(|line| match line {
             diffy::Line::Context(line) | diffy::Line::Delete(line) => Some(*line),
@@ -253,8 +259,8 @@ fn expectations<'a>(
     })
 }
 
-fn drift(text: &str, patch: &diffy::Patch<'_, str>) -> Drift {
-    let lines: Vec<_> = text.split_inclusive('\n').collect();
+fn drift(text: &[u8], patch: &diffy::Patch<'_, [u8]>) -> Drift {
+    let lines: Vec<_> = text.lines_with_terminator().collect();
     let mut total = 0;
     for (start, expected) in expectations(patch) {
         let places = (0..lines.len()).filter(|at| lines[*at..].starts_with(&expected));
@@ -265,10 +271,11 @@ fn drift(text: &str, patch: &diffy::Patch<'_, str>) -> Drift {
 }
 
 /// Names the first hunk that fits nowhere, and the line of it that is most likely at fault.
-fn first_misfit(text: &str, patch: &diffy::Patch<'_, str>) -> String {
-    let hunk = expectations(patch).find(|(_, lines)| !text.contains(&lines.concat()));
+fn first_misfit(text: &[u8], patch: &diffy::Patch<'_, [u8]>) -> String {
+    let hunk = expectations(patch).find(|(_, lines)| !text.contains_str(lines.concat()));
     let (start, lines) = hunk.unwrap_or_default();
-    let absent = lines.iter().find(|line| !text.contains(**line));
-    let anchor = absent.or(lines.first()).map_or("", |line| line.trim());
+    let absent = lines.iter().find(|line| !text.contains_str(line));
+    let anchor = absent.or(lines.first()).copied().unwrap_or_default();
+    let anchor = anchor.trim_ascii().as_bstr();
     format!("the hunk for line {start} expects `{anchor}`")
 }

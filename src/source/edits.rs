@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use bstr::ByteSlice;
 use serde::Deserialize;
 
 use super::Tree;
+use super::history::Past;
 use super::patch::{Fit, Misfit};
 use crate::error::Result;
 use crate::model::{GfxTarget, PatchStatus};
@@ -43,10 +45,10 @@ impl Edits {
     pub fn apply(&self, tree: &mut Tree) -> Result<Fit> {
         let mut status = PatchStatus::Present;
         for edit in &self.edit {
-            let Some(text) = tree.text(&edit.file)? else {
+            let Some(text) = tree.bytes(&edit.file)? else {
                 return Ok(Err(Misfit::gone(&edit.file, "there is no such file")));
             };
-            match edit.apply(text) {
+            match edit.apply(text, &tree.past) {
                 Ok(Some(edited)) => {
                     tree.put(&edit.file, edited)?;
                     status = PatchStatus::Applied;
@@ -61,7 +63,7 @@ impl Edits {
 
 impl Edit {
     /// The edited text, or `None` if the edit is there already.
-    fn apply(&self, mut text: String) -> Result<Option<String>, Misfit> {
+    fn apply(&self, mut text: Vec<u8>, past: &Past) -> Result<Option<Vec<u8>>, Misfit> {
         let scope = match &self.function {
             Some(name) => body(&text, name)
                 .ok_or_else(|| Misfit::gone(&self.file, format!("it has no function `{name}`")))?,
@@ -69,16 +71,33 @@ impl Edit {
         };
         let code = &text[scope.clone()];
         let places: Vec<_> = code
-            .match_indices(&self.find)
-            .map(|(offset, _)| scope.start + offset)
+            .find_iter(&self.find)
+            .map(|offset| scope.start + offset)
             .collect();
-        // The text to put may stand elsewhere too, so it proves the edit only where the anchor is gone or part of it.
-        if code.contains(&self.put) && (places.is_empty() || self.put.contains(&self.find)) {
+        if self.is_made(code, past) {
             return Ok(None);
         }
         let place = self.choose(&places)?;
-        text.replace_range(place..place + self.find.len(), &self.put);
+        text.splice(place..place + self.find.len(), self.put.bytes());
         Ok(Some(text))
+    }
+
+    /// The text to put may stand elsewhere too, so it proves the edit only with its anchor or in its anchor's place.
+    fn is_made(&self, code: &[u8], past: &Past) -> bool {
+        if !code.contains_str(&self.put) {
+            return false;
+        }
+        if self.put.contains(&self.find) {
+            return true;
+        }
+        if code.contains_str(&self.find) {
+            return false;
+        }
+        match past.ever_held(&self.file, &self.find) {
+            Some(had_anchor) => had_anchor,
+            // With no history to ask, the text must at least stand in one place only.
+            None => code.find_iter(&self.put).count() == 1,
+        }
     }
 
     /// Picks the one that is meant among the places where the anchor stands.
@@ -100,9 +119,9 @@ impl Edit {
 }
 
 /// The braces of a C or C++ function's definition.
-fn body(text: &str, name: &str) -> Option<Range<usize>> {
+fn body(text: &[u8], name: &str) -> Option<Range<usize>> {
     let code = blank_out(text);
-    memchr::memmem::find_iter(&code, name)
+    code.find_iter(name)
         .find_map(|start| body_after(&code, start..start + name.len()))
 }
 
@@ -148,11 +167,11 @@ fn closing(code: &[u8], start: usize, [open, close]: [u8; 2]) -> Option<usize> {
 }
 
 /// The text with spaces in place of comments and literals, which may hold any bracket.
-fn blank_out(text: &str) -> Vec<u8> {
+fn blank_out(text: &[u8]) -> Vec<u8> {
     let pattern = r#"(?s-u)//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)'"#;
     let noise = regex::bytes::Regex::new(pattern).expect("the pattern is valid");
-    let mut code = text.as_bytes().to_vec();
-    for found in noise.find_iter(text.as_bytes()) {
+    let mut code = text.to_vec();
+    for found in noise.find_iter(text) {
         code[found.range()].fill(b' ');
     }
     code
@@ -166,9 +185,9 @@ mod tests {
     fn a_function_is_found_past_its_declaration_its_calls_and_stray_braces() {
         let text = "int f(); int gf() { if (f()) { } } // f() {\nint f(int (*g)()) const { puts(\"}\"); { } /* } */ end; } tail";
         assert_eq!(
-            &text[body(text, "f").unwrap()],
+            &text[body(text.as_bytes(), "f").unwrap()],
             "{ puts(\"}\"); { } /* } */ end; "
         );
-        assert_eq!(body(text, "puts"), None);
+        assert_eq!(body(text.as_bytes(), "puts"), None);
     }
 }

@@ -1,7 +1,12 @@
 //! Runs `git fetch`. It is the one place where the user's git configuration applies, for proxies and credentials.
 
-use std::io::{self, BufRead, BufReader, Read};
-use std::process::{Command, Stdio};
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use rustix::process::Pid;
 
 use super::SourceError;
 use super::git::Git;
@@ -9,6 +14,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::fetch::FetchError;
 use crate::model::{Location, Running, Step, redact};
+use crate::process::{family, tether};
 
 /// These would make git write somewhere other than the store's repository.
 const REDIRECTING_VARIABLES: [&str; 6] = [
@@ -19,11 +25,15 @@ const REDIRECTING_VARIABLES: [&str; 6] = [
     "GIT_NAMESPACE",
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
 ];
-const SETTINGS: [&str; 3] = [
+const SETTINGS: [&str; 2] = [
     "core.hooksPath=/dev/null",
-    "http.lowSpeedLimit=100",
-    "http.lowSpeedTime=120",
+    // Git shows no progress while it unpacks a small pack into single files, which would look like a stall.
+    "fetch.unpackLimit=1",
 ];
+
+/// At a terminal, git may be silent because it is asking for a password.
+const TIME_TO_TYPE: Duration = Duration::from_secs(120);
+
 const FLAGS: [&str; 7] = [
     "--progress",
     "--prune",
@@ -48,15 +58,16 @@ impl super::Repository<'_> {
         }
         let reservation = self.reserve()?;
         let step = progress.start(Step::Fetch, from.to_string());
-        let mut child = command(&self.git, from, refspecs)
+        let mut child = command(&self.cx.host.exe, &self.git, from, refspecs)
             .stdin(reservation.share()?)
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
             .spawn()?;
-        let complaints = match child.stderr.take() {
-            Some(stderr) => follow(stderr, &step)?,
-            None => Vec::new(),
-        };
+        let mut patience = http.stall_timeout();
+        if console::user_attended_stderr() {
+            patience = patience.max(TIME_TO_TYPE);
+        }
+        let complaints = follow(&mut child, patience, &step);
         if !child.wait()?.success() {
             return Err(SourceError::Fetch {
                 repo: from.clone(),
@@ -68,8 +79,9 @@ impl super::Repository<'_> {
     }
 }
 
-fn command(git: &Git, from: &Location, refspecs: &[&str]) -> Command {
-    let mut command = Command::new(&git.program);
+fn command(exe: &Path, git: &Git, from: &Location, refspecs: &[&str]) -> Command {
+    let mut command = tether::in_the_foreground(exe, tether::ROLE);
+    command.arg(&git.program);
     for name in REDIRECTING_VARIABLES {
         command.env_remove(name);
     }
@@ -82,11 +94,27 @@ fn command(git: &Git, from: &Location, refspecs: &[&str]) -> Command {
     command
 }
 
-/// Shows git's progress until it ends, and gives the lines in which it complained.
-fn follow(stderr: impl Read, step: &Running<'_>) -> io::Result<Vec<String>> {
+/// Shows git's progress until it ends, and gives the lines in which it complained. A git that falls silent is killed.
+fn follow(git: &mut Child, patience: Duration, step: &Running<'_>) -> Vec<String> {
+    let (sender, chunks) = mpsc::channel();
+    if let Some(stderr) = git.stderr.take() {
+        let mut output = BufReader::new(stderr).split(b'\r').map_while(Result::ok);
+        std::thread::spawn(move || output.try_for_each(|chunk| sender.send(chunk)));
+    }
     let mut complaints = Vec::new();
-    for chunk in BufReader::new(stderr).split(b'\r') {
-        for line in String::from_utf8_lossy(&chunk?).lines() {
+    loop {
+        let chunk = match chunks.recv_timeout(patience) {
+            Ok(chunk) => chunk,
+            Err(RecvTimeoutError::Disconnected) => return complaints,
+            Err(RecvTimeoutError::Timeout) => {
+                family::kill(Pid::from_child(git));
+                return vec![format!(
+                    "the server was silent for {} s",
+                    patience.as_secs()
+                )];
+            }
+        };
+        for line in String::from_utf8_lossy(&chunk).lines() {
             if let Some((done, total)) = objects_received(line) {
                 step.advance(done, Some(total));
             } else if is_complaint(line) {
@@ -94,7 +122,6 @@ fn follow(stderr: impl Read, step: &Running<'_>) -> io::Result<Vec<String>> {
             }
         }
     }
-    Ok(complaints)
 }
 
 fn is_complaint(line: &str) -> bool {

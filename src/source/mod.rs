@@ -4,6 +4,8 @@ mod diff;
 mod edits;
 mod fetch;
 mod git;
+mod history;
+mod mend;
 mod options;
 pub mod page;
 mod patch;
@@ -13,9 +15,11 @@ pub mod rocwmma;
 mod snapshot;
 mod tree;
 
+pub use mend::mend;
 pub use options::Options;
 pub use patch::PatchError;
 pub use repository::{Fetch, Repository};
+pub use snapshot::Snapshots;
 pub use tree::{Kind, Tree};
 
 use crate::context::Context;
@@ -42,6 +46,15 @@ pub enum SourceError {
     #[diagnostic(help("`rocbake update` moves the lock to what is there today"))]
     Vanished { repo: Location, commit: String },
 
+    #[error(
+        "the lock or manifest names commit {commit} with tree {named}, but that commit's tree is {real}"
+    )]
+    #[diagnostic(help("it was edited or merged by hand; `rocbake update` writes a lock anew"))]
+    WrongTree {
+        commit: String,
+        named: String,
+        real: String,
+    },
     #[error("{0} is not a folder")]
     #[diagnostic(help("give the path of a working copy"))]
     NoFolder(Location),
@@ -51,7 +64,7 @@ pub enum SourceError {
     NotLlama(String),
 
     #[error("git {command} failed: {reason}")]
-    #[diagnostic(help("if the store's mirror is damaged, remove {folder}; it is fetched again"))]
+    #[diagnostic(help("check that the disk has room, and that you can write to {folder}"))]
     Git {
         command: String,
         reason: String,
@@ -68,7 +81,7 @@ impl Problem for SourceError {
         match self {
             Self::NoSuchRef { .. } | Self::NoFolder { .. } | Self::NotLlama { .. } => Blame::Call,
             Self::Fetch { .. } | Self::Vanished { .. } | Self::UnsafePath { .. } => Blame::Network,
-            Self::Git { .. } => Blame::Machine,
+            Self::Git { .. } | Self::WrongTree { .. } => Blame::Machine,
         }
     }
 

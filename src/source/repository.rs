@@ -1,14 +1,17 @@
 //! One bare git repository per source, shared by every recipe.
 
+use std::path::Path;
+
 use super::SourceError;
 use super::git::Git;
 use super::reference::{DESCRIBE, Wanted, nightly_number};
 use crate::context::Context;
 use crate::error::Result;
 use crate::model::{GitId, GitRef, Location, SourcePin, SourceRequest, text};
-use crate::store::Reservation;
+use crate::store::{Area, Reservation};
 
-const BRANCHES_AND_TAGS: [&str; 2] = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
+pub(super) const BRANCHES_AND_TAGS: [&str; 2] =
+    ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fetch {
@@ -31,20 +34,35 @@ struct Found {
 
 impl<'a> Repository<'a> {
     pub fn open(cx: &'a Context, repo: &Location) -> Result<Self> {
-        let git = Git::new(&cx.host, &cx.store.repository_path(repo))?;
-        if !cx.store.lease(&git.dir) {
-            let empty = cx.store.scratch()?;
-            let new = Git {
-                dir: empty.path().to_owned(),
-                ..git.clone()
-            };
-            new.run(&["init", "--quiet", "--bare", "--template="])?;
-            cx.store.publish(empty, &git.dir)?;
+        let folder = cx.store.repository_path(repo);
+        if !cx.store.lease(&folder) {
+            let empty = cx.store.scratch_for(Area::Repositories)?;
+            Self::create(cx, repo, empty.path())?;
+            cx.store.publish(empty, &folder)?;
         }
+        Self::at(cx, repo, &folder)
+    }
+
+    /// Opens the store's repository only if there is one.
+    pub fn existing(cx: &'a Context, repo: &Location) -> Result<Option<Self>> {
+        let folder = cx.store.repository_path(repo);
+        if !cx.store.lease(&folder) {
+            return Ok(None);
+        }
+        Self::at(cx, repo, &folder).map(Some)
+    }
+
+    pub(super) fn create(cx: &'a Context, repo: &Location, folder: &Path) -> Result<Self> {
+        let new = Self::at(cx, repo, folder)?;
+        new.git.run(&["init", "--quiet", "--bare", "--template="])?;
+        Ok(new)
+    }
+
+    fn at(cx: &'a Context, repo: &Location, folder: &Path) -> Result<Self> {
         Ok(Self {
             cx,
             repo: repo.clone(),
-            git,
+            git: Git::new(&cx.host, folder)?,
         })
     }
 
@@ -100,9 +118,26 @@ impl<'a> Repository<'a> {
         let SourceRequest::Git { reference, .. } = &pin.asked else {
             return Ok(());
         };
-        if self.is_kept(&pin.commit) {
-            return Ok(());
+        let kept_tree = format!("refs/pins/{}^{{tree}}", pin.commit);
+        let real = match self.git.run(&["rev-parse", "--verify", &kept_tree]) {
+            Ok(tree) => tree,
+            Err(_) => {
+                self.obtain(pin, reference)?;
+                self.git.run(&["rev-parse", "--verify", &kept_tree])?
+            }
+        };
+        if real != *pin.tree {
+            return Err(SourceError::WrongTree {
+                commit: pin.commit.short().to_owned(),
+                named: pin.tree.short().to_owned(),
+                real: format!("{real:.9}"),
+            }
+            .into());
         }
+        Ok(())
+    }
+
+    fn obtain(&self, pin: &SourcePin, reference: &GitRef) -> Result<()> {
         if self.commit(&pin.commit).is_none() {
             self.fetch(&BRANCHES_AND_TAGS)?;
         }
@@ -124,46 +159,12 @@ impl<'a> Repository<'a> {
         self.keep(&commit)
     }
 
-    /// The commits after `good` up to `bad` along the main line, oldest first.
-    pub fn between(&self, good: &GitId, bad: &GitId) -> Result<Vec<GitId>> {
-        let range = format!("{good}..{bad}");
-        let listing = self.git.run(&[
-            "rev-list",
-            "--reverse",
-            "--first-parent",
-            "--ancestry-path",
-            &range,
-        ])?;
-        Ok(listing.lines().map(str::parse).collect::<Result<_, _>>()?)
-    }
-
-    pub fn is_ancestor(&self, older: &GitId, newer: &GitId) -> bool {
-        self.git
-            .run(&["merge-base", "--is-ancestor", older, newer])
-            .is_ok()
-    }
-
-    pub fn tags_at(&self, commit: &GitId) -> Result<Vec<String>> {
-        let tags = self.names(&["--points-at", commit, "refs/tags"])?;
-        Ok(tags.lines().map(str::to_owned).collect())
-    }
-
-    pub fn subject(&self, commit: &GitId) -> Result<String> {
-        let subject = self.git.run(&["log", "-1", "--format=%s", commit])?;
-        Ok(subject.replace(char::is_control, " "))
-    }
-
     /// A pull request's commits and a rewritten branch's disappear upstream. A ref of our own keeps them.
     pub(super) fn keep(&self, object: &GitId) -> Result<()> {
         let _reservation = self.reserve()?;
         self.git
             .run(&["update-ref", &format!("refs/pins/{object}"), object])?;
         Ok(())
-    }
-
-    fn is_kept(&self, object: &GitId) -> bool {
-        let own_ref = format!("refs/pins/{object}");
-        self.git.run(&["cat-file", "-e", &own_ref]).is_ok()
     }
 
     /// Looks among what has been fetched so far.
@@ -198,7 +199,7 @@ impl<'a> Repository<'a> {
         id.ok()?.parse().ok()
     }
 
-    fn names(&self, patterns: &[&str]) -> Result<String> {
+    pub(super) fn names(&self, patterns: &[&str]) -> Result<String> {
         let list = ["for-each-ref", "--format=%(refname:strip=2)"];
         self.git.run(&[&list, patterns].concat())
     }

@@ -1,5 +1,6 @@
 //! A working copy as it is right now, recorded in the store without writing to it.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -9,7 +10,9 @@ use super::reference::{DESCRIBE, nightly_number};
 use super::{Repository, SourceError};
 use crate::context::Context;
 use crate::error::Result;
+use crate::host::Host;
 use crate::model::{GitId, Location, SourcePin, SourceRequest};
+use crate::store::remove;
 
 pub fn take(cx: &Context, folder: &Path) -> Result<SourcePin> {
     let place = Location::from(folder);
@@ -98,5 +101,60 @@ impl WorkingCopy<'_> {
             .current_dir(self.folder)
             .env("GIT_DIR", self.folder.join(".git"));
         self.git.output(&mut command, &[])
+    }
+}
+
+/// Some of the snapshots in one of the store's repositories.
+pub struct Snapshots {
+    git: Git,
+    refs: Vec<String>,
+    /// The bytes that only these take.
+    pub size: u64,
+}
+
+impl Snapshots {
+    /// Gives `None` if every snapshot is needed.
+    pub fn besides(
+        host: &Host,
+        repository: &Path,
+        needed: &BTreeSet<GitId>,
+    ) -> Result<Option<Self>> {
+        let git = Git::new(host, repository)?;
+        let mut refs = Vec::new();
+        let mut revisions = Vec::new();
+        for line in git
+            .run(&[
+                "for-each-ref",
+                "--format=%(objecttype) %(objectname)",
+                "refs/pins",
+            ])?
+            .lines()
+        {
+            let Some(tree) = line.strip_prefix("tree ") else {
+                continue;
+            };
+            if needed.contains(&tree.parse()?) {
+                revisions.push(format!("^{tree}"));
+            } else {
+                refs.push(format!("refs/pins/{tree}"));
+                revisions.push(tree.to_owned());
+            }
+        }
+        if refs.is_empty() {
+            return Ok(None);
+        }
+        let mut measure = git.command(["rev-list", "--objects", "--disk-usage", "--stdin"]);
+        let size = git.output(&mut measure, revisions.join("\n").as_bytes())?;
+        let size = String::from_utf8_lossy(&size).trim().parse().unwrap_or(0);
+        Ok(Some(Self { git, refs, size }))
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        // Git's own way to delete a ref needs room on the disk. A snapshot's ref is never packed.
+        for name in &self.refs {
+            remove(&self.git.dir.join(name))?;
+        }
+        self.git.run(&["prune", "--expire=now"])?;
+        Ok(())
     }
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::{ChildStdin, ChildStdout, Stdio};
 
 use super::git::Git;
+use super::history::Past;
 use super::{Repository, SourceError};
 use crate::context::Context;
 use crate::error::Result;
@@ -28,32 +29,51 @@ enum Content {
 pub struct Tree {
     git: Git,
     files: BTreeMap<String, (Kind, Content)>,
+    pub(super) past: Past,
+}
+
+impl Repository<'_> {
+    /// Whether every file of a pinned tree is here.
+    pub fn can_list(&self, pin: &SourcePin) -> bool {
+        Tree::list(self, pin).is_ok()
+    }
 }
 
 impl Tree {
     pub fn of(cx: &Context, pin: &SourcePin) -> Result<Self> {
         let repository = Repository::open(cx, &pin.asked.location())?;
         repository.require(pin)?;
-        let mut tree = Self {
-            git: repository.git,
-            files: BTreeMap::new(),
-        };
-        let listing = tree.git.run(&["ls-tree", "-r", "-z", &pin.tree])?;
-        for line in listing.split('\0') {
+        Self::list(&repository, pin)
+    }
+
+    /// It asks for each file's size too, so that one which is lost shows now.
+    fn list(repository: &Repository<'_>, pin: &SourcePin) -> Result<Self> {
+        let git = repository.git.clone();
+        let mut files = BTreeMap::new();
+        for line in git
+            .run(&["ls-tree", "-r", "-z", "--long", &pin.tree])?
+            .split('\0')
+        {
             let Some((details, path)) = line.split_once('\t') else {
                 continue;
             };
-            let (kind, blob) = match details.split(' ').collect::<Vec<_>>()[..] {
-                ["100755", "blob", blob] => (Kind::Program, blob),
-                ["120000", "blob", blob] => (Kind::Link, blob),
-                [_, "blob", blob] => (Kind::File, blob),
+            let (kind, blob) = match details.split_whitespace().collect::<Vec<_>>()[..] {
+                [_, "blob", _, "BAD"] => {
+                    return Err(git.failure("ls-tree", &format!("{path} is lost")).into());
+                }
+                ["100755", "blob", blob, _] => (Kind::Program, blob),
+                ["120000", "blob", blob, _] => (Kind::Link, blob),
+                [_, "blob", blob, _] => (Kind::File, blob),
                 // This is a submodule.
                 _ => continue,
             };
-            tree.files
-                .insert(safe(path)?, (kind, Content::Blob(blob.to_owned())));
+            files.insert(safe(path)?, (kind, Content::Blob(blob.to_owned())));
         }
-        Ok(tree)
+        Ok(Self {
+            git,
+            files,
+            past: Past::of(repository, pin),
+        })
     }
 
     pub fn has(&self, path: &str) -> bool {
@@ -115,8 +135,8 @@ impl Tree {
             .into_iter()
             .filter_map(|(path, file)| Some((path.strip_prefix(prefix)?.to_owned(), file)));
         Self {
-            git: self.git,
             files: files.collect(),
+            ..self
         }
     }
 
@@ -131,6 +151,7 @@ impl Tree {
             .command(["cat-file", "--batch"])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
+            .stderr(Stdio::null())
             .spawn()?;
         let (Some(questions), Some(answers)) = (git.stdin.take(), git.stdout.take()) else {
             return Ok(());
@@ -164,7 +185,11 @@ struct Blobs<'a> {
 impl Blobs<'_> {
     /// Git answers with a line that ends in the size, then the bytes, then a line end.
     fn read(&mut self, blob: &str) -> Result<&[u8]> {
-        self.questions.write_all(format!("{blob}\n").as_bytes())?;
+        let git = self.git;
+        let ended = |_| git.failure("cat-file", &format!("{blob} cannot be read"));
+        self.questions
+            .write_all(format!("{blob}\n").as_bytes())
+            .map_err(ended)?;
         let mut header = String::new();
         self.answers.read_line(&mut header)?;
         let last_word = header.trim_end().rsplit(' ').next().unwrap_or_default();
@@ -172,7 +197,7 @@ impl Blobs<'_> {
             return Err(self.git.failure("cat-file", &header).into());
         };
         self.buffer.resize(size + 1, 0);
-        self.answers.read_exact(&mut self.buffer)?;
+        self.answers.read_exact(&mut self.buffer).map_err(ended)?;
         Ok(&self.buffer[..size])
     }
 }

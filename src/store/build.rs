@@ -1,9 +1,10 @@
 //! Published builds, and how a user names one.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Area, Format, State, Store, StoreError, read_versioned};
+use super::{Area, Format, State, Store, StoreError, read_versioned, replace_link};
 use crate::error::Result;
 use crate::host::file_name;
 use crate::model::{BuildId, Manifest, Name, Sha256, text};
@@ -20,8 +21,15 @@ impl Build {
     pub const MANIFEST: &str = "manifest.json";
 
     pub fn open(path: &Path) -> Result<Option<Self>> {
-        let manifest: Option<Manifest> = read_versioned(&path.join(Self::MANIFEST), Format::Json)?;
-        Ok(manifest.map(|manifest| Self {
+        let file = path.join(Self::MANIFEST);
+        let Some(manifest) = read_manifest(&file)? else {
+            return Ok(None);
+        };
+        if path.file_name().is_some_and(|name| *name != *manifest.id) {
+            let reason = format!("it is the manifest of another build, {}", manifest.id);
+            return Err(StoreError::Damaged { path: file, reason }.into());
+        }
+        Ok(Some(Self {
             path: path.to_owned(),
             variant: manifest.variant.clone(),
             manifest,
@@ -40,11 +48,19 @@ impl Build {
         self.path.join("rocm")
     }
 
-    /// Whether none of its files has been deleted. `verify` looks inside them.
-    pub fn is_whole(&self) -> bool {
-        let bin = self.bin();
-        let is_there = |name: &String| bin.join(name).symlink_metadata().is_ok();
-        self.rocm().exists() && self.manifest.files.keys().all(is_there)
+    /// The first of its files that is missing or changed.
+    ///
+    /// The manifest is written last, so only a file that was touched after it has to be read. `verify` reads them all.
+    pub fn damaged_file(&self) -> Option<&str> {
+        let finished = last_change(&self.path.join(Self::MANIFEST));
+        let is_whole = |name: &str, expected: &str| {
+            let path = self.bin().join(name);
+            let is_untouched = last_change(&path).is_some_and(|change| Some(change) < finished);
+            is_untouched || describe(&path).is_ok_and(|content| content == expected)
+        };
+        let mut files = self.manifest.files.iter();
+        let (name, _) = files.find(|(name, expected)| !is_whole(name, expected))?;
+        Some(name)
     }
 
     pub fn program(&self, name: &str) -> Option<PathBuf> {
@@ -63,6 +79,34 @@ impl Build {
     }
 }
 
+/// Reads a manifest, if it exists, and refuses one that does not match its own id.
+pub fn read_manifest(path: &Path) -> Result<Option<Manifest>> {
+    let manifest: Option<Manifest> = read_versioned(path, Format::Json)?;
+    if let Some(part) = manifest.as_ref().and_then(Manifest::contradiction) {
+        let reason = format!("its id does not match its {part}");
+        return Err(StoreError::Damaged {
+            path: path.to_owned(),
+            reason,
+        }
+        .into());
+    }
+    Ok(manifest)
+}
+
+/// The kernel's own time of a file's last change, which no program can set.
+fn last_change(path: &Path) -> Option<(i64, i64)> {
+    let metadata = path.symlink_metadata().ok()?;
+    Some((metadata.ctime(), metadata.ctime_nsec()))
+}
+
+/// What a manifest says of one file.
+fn describe(path: &Path) -> std::io::Result<String> {
+    if path.is_symlink() {
+        return Ok(format!("-> {}", fs_err::read_link(path)?.display()));
+    }
+    Ok(Sha256::of_reader(fs_err::File::open(path)?)?.to_string())
+}
+
 /// The manifest's `files` for a `bin` folder.
 pub fn hash_files(bin: &Path) -> Result<BTreeMap<String, String>> {
     let mut files = BTreeMap::new();
@@ -72,13 +116,8 @@ pub fn hash_files(bin: &Path) -> Result<BTreeMap<String, String>> {
             continue;
         }
         let path = entry.path();
-        let content = if entry.file_type().is_symlink() {
-            format!("-> {}", fs_err::read_link(path)?.display())
-        } else {
-            Sha256::of_reader(fs_err::File::open(path)?)?.to_string()
-        };
         let name = path.strip_prefix(bin).unwrap_or(path);
-        files.insert(name.to_string_lossy().into_owned(), content);
+        files.insert(name.to_string_lossy().into_owned(), describe(path)?);
     }
     Ok(files)
 }
@@ -95,6 +134,15 @@ impl Store {
             variant: variant.clone(),
             ..build
         }))
+    }
+
+    /// Points a build at its ROCm again, if either has been moved.
+    pub fn link_rocm(&self, build: &Build, root: &Path) -> Result<()> {
+        if build.rocm().canonicalize().ok() != root.canonicalize().ok() {
+            let _reservation = self.reserve_state()?;
+            replace_link(&build.rocm(), &self.link_to_toolchain(root))?;
+        }
+        Ok(())
     }
 
     /// The same as [`Self::build`], for a build that ought to be there.
@@ -120,6 +168,14 @@ impl Store {
         match self.lookup_build(name)? {
             Some(build) => Ok(build),
             None => Err(no_such_build(&self.state()?, name).into()),
+        }
+    }
+
+    /// The variant that a name or an id stands for. Its newest build need not be sound.
+    pub fn find_variant(&self, typed: &str) -> Result<Name> {
+        match self.state()?.variant(typed) {
+            Some((name, _)) => Ok(name.clone()),
+            None => Ok(self.find_build(Some(typed))?.variant),
         }
     }
 

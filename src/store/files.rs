@@ -1,6 +1,6 @@
 //! Reading and replacing single files so that a crash leaves the old one or the new one.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::StoreError;
 use crate::error::Result;
-use crate::model::FORMAT;
+use crate::model::{FORMAT, redact};
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -17,6 +17,14 @@ pub enum Format {
 }
 
 impl Format {
+    fn limit(self) -> u64 {
+        match self {
+            // A manifest holds the text of every patch.
+            Self::Json => 128 << 20,
+            Self::Toml => 1 << 20,
+        }
+    }
+
     fn parse<T: DeserializeOwned>(self, bytes: &[u8]) -> Result<T, String> {
         match self {
             Self::Json => serde_json::from_slice(bytes).map_err(|error| error.to_string()),
@@ -31,14 +39,24 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path, format: Format) -> Resul
     struct Header {
         version: u64,
     }
-    let bytes = match fs_err::read(path) {
+    let file = match fs_err::File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         other => other?,
     };
-    let damaged = |reason| StoreError::Damaged {
+    let limit = format.limit();
+    let mut bytes = Vec::new();
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    let damaged = |reason: String| StoreError::Damaged {
         path: path.to_owned(),
-        reason,
+        reason: redact(&reason).into_owned(),
     };
+    if bytes.len() as u64 > limit {
+        return Err(damaged(format!(
+            "it is larger than the limit of {} MiB",
+            limit >> 20
+        ))
+        .into());
+    }
     let Header { version } = format.parse(&bytes).map_err(damaged)?;
     if version > FORMAT.into() {
         return Err(StoreError::TooNew {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{
     Build, BuildVariables, State, Store, VariantState, remove, replace_link, write_atomically,
+    write_privately,
 };
 use crate::model::{BuildId, Name, text};
 
@@ -45,7 +46,10 @@ impl Store {
         for (name, value) in variables.into_map() {
             lines += &format!("{name}={}\n", text::quote_env_file(&value));
         }
-        write_atomically(&env_file(link), lines)
+        if variant.settings.env.is_empty() {
+            return write_atomically(&env_file(link), lines);
+        }
+        write_privately(&env_file(link), lines)
     }
 
     /// A build that is gone or damaged has none, and must not stop the others from being linked.

@@ -14,7 +14,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-pub use build::{Build, hash_files};
+pub use build::{Build, hash_files, read_manifest};
 pub use error::StoreError;
 pub use files::{
     Format, disk_usage, read_versioned, remove, replace_link, write_atomically, write_privately,
@@ -26,8 +26,8 @@ pub use variables::{BuildVariables, DEVICE_VARIABLES, recipe_picks_devices};
 
 use crate::error::Result;
 
-/// Characters that CMake's lists, PATH or the quoting of compiler flags cannot carry.
-const UNUSABLE: &str = r#";:"$`\"#;
+/// Characters that CMake's lists and patterns, the linker's options, PATH or the quoting of compiler flags cannot carry.
+const UNUSABLE: &str = r#";:,=[]*?"$`\"#;
 
 pub struct Store {
     root: PathBuf,

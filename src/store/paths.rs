@@ -66,6 +66,12 @@ impl Store {
         })
     }
 
+    /// Whether the user has moved an area, and left a link to it.
+    pub(super) fn is_elsewhere(&self, area: Area) -> bool {
+        let folder = self.area(area);
+        super::real_path(&folder) != folder
+    }
+
     /// What rocbake has put in an area. A store may be a folder that had its own `tmp` or `logs` before.
     pub fn contents(&self, area: Area) -> Vec<PathBuf> {
         entries(&self.area(area))
@@ -154,8 +160,8 @@ impl Store {
     pub fn link_to_toolchain(&self, root: &Path) -> PathBuf {
         // A scratch folder lies as deep in the store as a build, so one link serves both.
         match root.strip_prefix(&self.root) {
-            Ok(below) => Path::new("../..").join(below),
-            Err(_) => root.to_owned(),
+            Ok(below) if !self.is_elsewhere(Area::Builds) => Path::new("../..").join(below),
+            _ => root.to_owned(),
         }
     }
 

@@ -13,6 +13,7 @@ use std::sync::PoisonError;
 use rustix::fs::CWD;
 
 use super::{Area, Store, remove};
+use crate::host::{entries, file_name};
 use crate::model::{Progress, Sha256};
 
 pub struct Reservation(File);
@@ -108,10 +109,24 @@ impl Store {
     }
 
     pub fn scratch(&self) -> io::Result<Scratch> {
-        let area = self.area(Area::Scratch);
+        self.scratch_in(Area::Scratch)
+    }
+
+    /// A folder from which to publish into `area`. If either is a link, the two may be on different disks.
+    pub fn scratch_for(&self, area: Area) -> io::Result<Scratch> {
+        if self.is_elsewhere(area) || self.is_elsewhere(Area::Scratch) {
+            return self.scratch_in(area);
+        }
+        self.scratch()
+    }
+
+    fn scratch_in(&self, area: Area) -> io::Result<Scratch> {
+        let area = self.area(area);
         fs_err::create_dir_all(&area)?;
-        for abandoned in self.contents(Area::Scratch) {
-            if let Some(_reservation) = Self::reserve_unused(&abandoned) {
+        for abandoned in entries(&area) {
+            if file_name(&abandoned).starts_with(Scratch::PREFIX)
+                && let Some(_reservation) = Self::reserve_unused(&abandoned)
+            {
                 let _ = remove(&abandoned);
             }
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Format, Store, read_versioned, write_atomically};
+use super::{Format, Store, read_versioned, write_atomically, write_privately};
 use crate::error::Result;
 use crate::model::{BuildId, FORMAT, FinishedPins, Name, Pins, Selection, Settings, Sha256};
 
@@ -37,6 +37,9 @@ pub struct VariantState {
     /// Oldest first. The variant's link points at the last.
     pub history: Vec<Entry>,
     pub rejected: Vec<Rejected>,
+    /// What its lock held when it was last seen. `gc` goes by this while the lock's disk is away.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pinned: Option<FinishedPins>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -96,6 +99,13 @@ impl State {
         }
     }
 
+    /// Without any, the state stays readable, so that other users can run the store's builds.
+    fn may_hold_secrets(&self) -> bool {
+        self.variants
+            .values()
+            .any(|variant| !variant.settings.env.is_empty())
+    }
+
     pub fn make_current(&mut self, next: Activation) {
         if let Some(old) = self.current.take()
             && old.id != next.id
@@ -121,6 +131,10 @@ impl State {
         self.variants.iter().find(|(known, _)| &***known == name)
     }
 
+    pub fn head_of(&self, name: &Name) -> Option<&Entry> {
+        self.variants.get(name)?.head()
+    }
+
     pub fn settings(&self, name: &Name) -> Settings {
         self.variants
             .get(name)
@@ -135,13 +149,23 @@ impl Store {
         Ok(stored.unwrap_or_else(State::empty))
     }
 
+    /// Looks at the state while nobody can change it. This writes nothing, so it works on a full disk.
+    pub fn hold<T>(&self, look: impl FnOnce(&State) -> Result<T>) -> Result<T> {
+        let _reservation = self.reserve_state()?;
+        look(&self.state()?)
+    }
+
     /// Changes the state while nobody else can, then brings the links into line with it.
     pub fn update<T>(&self, change: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
         let _reservation = self.reserve_state()?;
         let mut state = self.state()?;
         let result = change(&mut state)?;
         let json = serde_json::to_string_pretty(&state)? + "\n";
-        write_atomically(&self.state_path(), json)?;
+        if state.may_hold_secrets() {
+            write_privately(&self.state_path(), json)?;
+        } else {
+            write_atomically(&self.state_path(), json)?;
+        }
         self.write_links(&state)?;
         Ok(result)
     }

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::fingerprint::fingerprint;
-use super::{Catalog, Layout, ToolchainError};
+use super::{Catalog, Layout, ToolchainError, inventory};
 use crate::context::{Context, KeptDownload};
 use crate::error::Result;
 use crate::fetch::{FetchError, unpack};
 use crate::model::{Location, Sha256, Step, ToolchainChoice, ToolchainPin};
+use crate::store::Area;
 
 /// TheRock's tarballs unpack to between four and five times their size.
 const GROWTH: u64 = 5;
@@ -64,9 +65,13 @@ pub fn installed(cx: &Context, pin: &ToolchainPin) -> Result<Option<Toolchain>> 
     if !cx.store.lease(&root) {
         return Ok(None);
     }
-    let Ok(layout) = Layout::of(&root) else {
+    if let Some(damage) = inventory::damage(&root) {
+        cx.progress.warn(format!(
+            "{pin} is damaged, so it must be unpacked again: {damage}"
+        ));
         return Ok(None);
-    };
+    }
+    let layout = require_layout(&root, &pin.url)?;
     Ok(Some(Toolchain::new(root, layout, digest, pin.clone())))
 }
 
@@ -93,17 +98,20 @@ fn install(cx: &Context, mut pin: ToolchainPin) -> Result<Toolchain> {
     }
 
     let (file, tree) = download.read(GROWTH, &mut |packed| {
-        let tree = cx.store.scratch()?;
+        let tree = cx.store.scratch_for(Area::Toolchains)?;
         let step = cx.progress.start(Step::Unpack, pin.to_string());
         unpack(packed, tree.path(), pin.size, &step)?;
         Ok(tree)
     })?;
     let layout = require_layout(tree.path(), &url)?;
     let root = cx.store.toolchain_path(&file.sha256);
-    if root.exists() && Layout::of(&root).is_err() {
-        cx.store.discard(&root)?;
+    inventory::write(tree.path())?;
+    if inventory::damage(&root).is_some() {
+        cx.store.publish_over(tree, &root)?;
+    } else {
+        // The same tarball has come from another address before.
+        cx.store.lease(&root);
     }
-    cx.store.publish(tree, &root)?;
     pin.sha256 = Some(file.sha256);
     pin.size = Some(file.size);
     Ok(Toolchain::new(root, layout, file.sha256, pin))

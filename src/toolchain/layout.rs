@@ -57,6 +57,11 @@ impl Layout {
             .find(|lib| lib.join(Self::LINKED[0]).exists())
             .ok_or("HIP runtime (libamdhip64.so)")?;
 
+        for name in Self::LINKED {
+            if !lib.join(name).exists() {
+                return Err(name);
+            }
+        }
         let is_system = lib.join("libc.so.6").exists();
         let is_own = |folder: &PathBuf| folder.is_dir() && !is_system;
         let folders = [lib.clone(), lib.join("rocm_sysdeps/lib")]

@@ -5,6 +5,7 @@ pub mod elf;
 mod fingerprint;
 mod index;
 mod install;
+mod inventory;
 mod kernels;
 mod layout;
 
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 pub use catalog::{Catalog, Offer, families};
 pub use index::split_name;
 pub use install::{Toolchain, acquire, installed};
+pub use inventory::damage;
 pub use kernels::Kernels;
 pub use layout::Layout;
 

@@ -114,3 +114,85 @@ fn neither_the_users_own_files_nor_the_build_of_a_lost_state_are_removed() {
     assert_eq!(own.map(read), ["mine"; 4]);
     assert!(world.features().ends_with("width=32"));
 }
+
+#[test]
+fn what_a_lock_pins_is_kept_while_its_folder_is_away() {
+    let world = World::new();
+    world.run("fetch").ok();
+    std::fs::rename(world.path("box"), world.path("unmounted")).unwrap();
+
+    world.command("gc").current_dir("/").run().ok();
+
+    std::fs::rename(world.path("unmounted"), world.path("box")).unwrap();
+    world.mirror.remove(&tarball_name(STABLE));
+    world.run("fetch --offline").ok();
+}
+
+#[test]
+fn work_folders_and_snapshots_that_nothing_needs_are_removed() {
+    let world = World::new();
+    world.repo.write("notes", "first draft").commit();
+    world
+        .recipe(&format!("source.path = {:?}", world.repo.0))
+        .build("");
+    world.build("-p no-pch --no-use");
+    world.repo.write("notes", "second draft");
+    world.build("");
+    let repository = Repo(
+        world
+            .store
+            .join("inputs/git")
+            .join(&world.stored("inputs/git")[0]),
+    );
+    let holds = |text| {
+        repository
+            .git("cat-file --batch --batch-all-objects")
+            .contains(text)
+    };
+    assert!(holds("first draft") && world.stored("cache/work").len() == 2);
+
+    world.run("gc --keep 0 --forget box+no-pch").ok();
+
+    assert!(!holds("first draft") && holds("second draft"));
+    assert_eq!(world.stored("cache/work").len(), 1);
+    world.run("verify").ok();
+}
+
+#[test]
+fn a_dry_run_writes_nothing() {
+    let world = World::new();
+    world.build("");
+    for file in ["state.json", "current.env"] {
+        std::fs::remove_file(world.store.join(file)).unwrap();
+    }
+    let listing = || {
+        world
+            .program("find")
+            .arg(&world.store)
+            .args(["-printf", "%p %C@\n"])
+            .run()
+            .stdout
+    };
+    let before = listing();
+
+    world.run("gc --keep 0 --dry-run").ok();
+
+    assert_eq!(listing(), before);
+}
+
+#[test]
+fn the_logs_that_nights_name_are_kept() {
+    let world = World::new();
+    world.repo.width("oops").release("v1.0.0");
+
+    let nights = world
+        .run("nightly --json rocbake.toml rocbake.toml+debug")
+        .exits(1)
+        .json();
+    world.run("gc").ok();
+
+    for detail in each(&nights, "detail") {
+        let (_, log) = detail.split_once("the whole log is ").unwrap();
+        assert!(read(log).contains("oops"));
+    }
+}

@@ -326,6 +326,23 @@ testbed_tests! {
         assert_eq!(found["first_bad"], "7.0.0a20990103");
     }
 
+    fn gc_works_on_a_full_disk() {
+        let world = World::new();
+        std::fs::create_dir(&world.store).unwrap();
+        mount("tmpfs", &world.store, "tmpfs", MountFlags::empty(), c"size=1200m").unwrap();
+        world.build("");
+        world.repo.width(7).release("v1.0.0");
+        world.run("update").ok();
+        let current = world.build("");
+        world.build("--ref b10043");
+        world.program("cp").arg("/dev/zero").arg(world.store.join("filler")).run().says("No space left");
+
+        world.run("gc --keep 0 --forget box@b10043").ok();
+
+        assert_eq!(world.stored("builds"), [current]);
+        unmount(&world.store, UnmountFlags::DETACH).unwrap();
+    }
+
     fn a_full_disk_costs_nothing_and_says_what_to_do() {
         let world = World::new();
         std::fs::create_dir(&world.store).unwrap();

@@ -4,11 +4,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::processes;
+use crate::actions::nightly::history;
 use crate::error::Result;
 use crate::host::file_name;
-use crate::model::Pins;
+use crate::model::{GitId, Pins};
+use crate::pipeline::plan::{METHOD, work_name};
 use crate::recipe::Lock;
-use crate::store::{Build, State, Store};
+use crate::store::{Area, Build, State, Store};
+
+/// The logs that so many of the last nights name are kept.
+const NIGHTS_WITH_LOGS: usize = 60;
 
 /// What the state, the stable paths and the locks ask for.
 pub struct Live {
@@ -44,6 +49,16 @@ impl Live {
     pub fn needs(&self, store: &Store, kept_builds: &[PathBuf]) -> Needs {
         let mut needs = Needs::default();
         needs.paths.extend(store.last_failure());
+        let nights = history::read(store, &[]);
+        let recent = &nights[nights.len().saturating_sub(NIGHTS_WITH_LOGS)..];
+        for log in store.contents(Area::Logs) {
+            if recent
+                .iter()
+                .any(|night| night.detail.contains(file_name(&log)))
+            {
+                needs.paths.insert(log);
+            }
+        }
         for pins in &self.locked {
             needs.add_pins(store, pins);
         }
@@ -57,6 +72,7 @@ impl Live {
 #[derive(Default)]
 pub struct Needs {
     paths: BTreeSet<PathBuf>,
+    pub trees: BTreeSet<GitId>,
     /// The short hash of each kept build's ROCm, which may lie outside the store.
     toolchain_names: Vec<String>,
 }
@@ -82,6 +98,10 @@ impl Needs {
         }
         if let Ok(Some(Build { manifest, .. })) = Build::open(path) {
             self.add_pins(store, &manifest.pins);
+            if manifest.inputs.version == METHOD {
+                self.paths
+                    .insert(store.work_path(&work_name(&manifest.inputs)));
+            }
             self.toolchain_names
                 .push(manifest.inputs.toolchain.prefix());
         }
@@ -102,6 +122,7 @@ impl Needs {
             self.paths.insert(store.file_path(patch));
         }
         for source in std::iter::once(&pins.source).chain(&pins.rocwmma_headers) {
+            self.trees.insert(source.tree.clone());
             self.paths
                 .insert(store.repository_path(&source.asked.location()));
         }
@@ -111,10 +132,15 @@ impl Needs {
 /// The pins in every lock that the store knows of.
 pub fn locked_pins(store: &Store, state: &State) -> Result<Vec<Pins>> {
     let mut paths: BTreeSet<_> = store.own_locks().collect();
-    for (name, variant) in &state.variants {
-        paths.insert(Lock::path(store, name, &variant.recipe, &variant.selection));
-    }
     let mut pins = Vec::new();
+    for (name, variant) in &state.variants {
+        let path = Lock::path(store, name, &variant.recipe, &variant.selection);
+        // It may lie on a disk that is not mounted just now.
+        if !path.exists() {
+            pins.extend(variant.pinned.clone().map(Pins::from));
+        }
+        paths.insert(path);
+    }
     for path in paths {
         let lock = Lock::read(&path)?;
         pins.extend(lock.variants.into_values().map(Pins::from));

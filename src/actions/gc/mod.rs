@@ -12,8 +12,10 @@ use live::Live;
 pub use live::locked_pins;
 use sweeper::Sweeper;
 
-use crate::context::KeptDownload;
+use super::switch;
+use crate::context::{Context, KeptDownload};
 use crate::error::Result;
+use crate::model::Name;
 use crate::store::{Area, State, Store};
 
 #[derive(Serialize)]
@@ -31,17 +33,41 @@ pub struct Sweep {
 impl Sweep {
     pub const DEFAULT_KEEP: usize = 2;
 
-    pub fn run(&self, store: &Store) -> Result<Vec<Removal>> {
+    /// Gives up these variants too.
+    pub fn forgetting(&self, cx: &Context, variants: &[Name]) -> Result<Vec<Removal>> {
+        // Forgetting writes to the disk, which may have room only after a first sweep.
+        let mut removals = self.run(cx)?;
+        if variants.is_empty() {
+            return Ok(removals);
+        }
+        for variant in variants {
+            switch::forget(cx, variant)?;
+        }
+        removals.extend(self.run(cx)?);
+        Ok(removals)
+    }
+
+    pub fn run(&self, cx: &Context) -> Result<Vec<Removal>> {
+        let store = &cx.store;
         if !store.root().exists() {
             return Ok(Vec::new());
         }
-        // The state is reserved, so that nothing is activated or pinned between the look and the removal.
-        let sweeper = store.update(|state| self.mark_and_sweep(store, state))?;
+        // The state is held, so that nothing is activated or pinned between the look and the removal.
+        let sweeper = store.hold(|state| self.mark_and_sweep(cx, state))?;
         // Deleting the files takes long, so it waits until others can work again.
-        Ok(sweeper.empty_bins())
+        let removals = sweeper.empty_bins();
+        // On a full disk, the state can be written only now.
+        if !self.dry_run && !removals.is_empty() {
+            store.update(|state| {
+                forget_removed_builds(store, state);
+                Ok(())
+            })?;
+        }
+        Ok(removals)
     }
 
-    fn mark_and_sweep<'a>(&self, store: &'a Store, state: &mut State) -> Result<Sweeper<'a>> {
+    fn mark_and_sweep<'a>(&self, cx: &'a Context, state: &State) -> Result<Sweeper<'a>> {
+        let store = &cx.store;
         let live = Live::mark(store, state, self.keep)?;
         let mut sweeper = Sweeper::new(store, self.dry_run);
 
@@ -51,9 +77,11 @@ impl Sweep {
         // A build may have stayed only because somebody is using it. It keeps what it needs all the same.
         let needs = live.needs(store, &builds);
         let toolchains = sweeper.sweep(Area::Toolchains, |path| needs.has(path))?;
-        sweeper.sweep(Area::Work, |path| needs.has_cache(path, &toolchains))?;
+        sweeper.sweep(Area::Work, |path| needs.has(path))?;
         sweeper.sweep(Area::Comgr, |path| needs.has_cache(path, &toolchains))?;
-        sweeper.sweep(Area::Repositories, |path| needs.has(path))?;
+        for repository in sweeper.sweep(Area::Repositories, |path| needs.has(path))? {
+            sweeper.sweep_snapshots(&cx.host, repository, &needs.trees)?;
+        }
         sweeper.sweep(Area::Logs, |path| needs.has(path))?;
         let files = sweeper.sweep(Area::Files, |path| needs.has(path))?;
         sweeper.sweep(Area::Downloads, |download| {
@@ -61,9 +89,6 @@ impl Sweep {
             received.is_some_and(|hash| files.contains(&store.file_path(&hash)))
         })?;
 
-        if !self.dry_run {
-            forget_removed_builds(store, state);
-        }
         Ok(sweeper)
     }
 }

@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::{Removal, processes};
 use crate::error::Result;
+use crate::host::Host;
+use crate::model::GitId;
+use crate::source::Snapshots;
 use crate::store::{Area, Scratch, Store, disk_usage};
 
 pub struct Sweeper<'a> {
@@ -43,6 +46,30 @@ impl<'a> Sweeper<'a> {
             self.take_out(path)?;
         }
         Ok(kept)
+    }
+
+    /// Takes out of a repository the snapshots of a working copy that are not among `needed`.
+    pub fn sweep_snapshots(
+        &mut self,
+        host: &Host,
+        repository: PathBuf,
+        needed: &BTreeSet<GitId>,
+    ) -> Result<()> {
+        let Some(_reservation) = Store::reserve_unused(&repository) else {
+            return Ok(());
+        };
+        // A damaged repository is for `build` to repair, and must not keep the rest from being swept.
+        let Ok(Some(snapshots)) = Snapshots::besides(host, &repository, needed) else {
+            return Ok(());
+        };
+        if !self.dry_run {
+            snapshots.remove()?;
+        }
+        self.removals.push(Removal {
+            path: repository.join("objects"),
+            size: snapshots.size,
+        });
+        Ok(())
     }
 
     /// Deletes the files of all that was taken out, and says what that was.

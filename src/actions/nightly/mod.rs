@@ -90,7 +90,7 @@ impl Nightly {
             keep: self.keep,
             dry_run: false,
         };
-        if let Err(error) = sweep.run(&cx.store) {
+        if let Err(error) = sweep.run(cx) {
             cx.progress
                 .warn(format!("old builds could not be removed: {error}"));
         }

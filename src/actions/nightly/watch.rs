@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::bans::{Bans, Rejection};
 use super::{Night, Outcome, versions};
-use crate::actions::switch::{self, Switch};
+use crate::actions::switch::{self, Outset, Standing, Switch};
 use crate::context::Context;
 use crate::error::{Blame, Result};
 use crate::gates::{Fault, GateResult, Hooked, Hooks, Judge, Status, refuse_missing_model};
@@ -15,6 +15,7 @@ use crate::store::{Build, Entry, Rejected};
 
 const LOST_PAGE: &str = "this llama-server has no web page, and the one before had; the next \
                          night looks again, and `ui = false` under [build] does without";
+const OVERTAKEN: &str = "you moved this variant to another build while the night was running";
 const GPU_IS_BUSY: &str =
     "the GPU is out of memory; `before_check` can stop a server that holds it";
 
@@ -94,9 +95,7 @@ impl Watch<'_> {
 
     /// The variant's last good build.
     fn head(&self) -> Result<Option<Entry>> {
-        let state = self.cx.store.state()?;
-        let known = state.variants.get(&self.variant.name);
-        Ok(known.and_then(|known| known.head()).cloned())
+        Ok(self.cx.store.state()?.head_of(&self.variant.name).cloned())
     }
 
     /// Whether these versions failed, tonight or on an earlier night.
@@ -147,6 +146,7 @@ impl Watch<'_> {
     }
 
     fn build_and_judge(&self, request: &Request<'_>, head: Option<&Entry>) -> Result<Attempt> {
+        let outset = Outset::of(&self.cx.store, self.variant)?;
         let built = request.build(self.cx)?;
         let build = &built.build;
         let mut baseline = None;
@@ -169,7 +169,7 @@ impl Watch<'_> {
             Ok(gates)
         };
         match self.hooks().around(judge)? {
-            Hooked::Done(gates) => self.conclude(&built, &gates),
+            Hooked::Done(gates) => self.conclude(&built, &gates, &outset),
             Hooked::Prevented(error) => {
                 Ok(self.attempt(build, Outcome::Deferred, &error.to_string(), &[]))
             }
@@ -181,12 +181,15 @@ impl Watch<'_> {
     }
 
     /// Promotes the build if no gate failed.
-    fn conclude(&self, built: &Built, gates: &[GateResult]) -> Result<Attempt> {
+    fn conclude(&self, built: &Built, gates: &[GateResult], outset: &Outset) -> Result<Attempt> {
         let build = &built.build;
         let faults: Vec<_> = gates.iter().filter_map(GateResult::fault).collect();
         if faults.is_empty() {
             let switch = Switch::IfVariantIsCurrent;
-            switch::advance(self.cx, self.variant, build.id(), &built.pins, switch)?;
+            if switch::advance(self.cx, self.variant, built, switch, outset)? == Standing::Overtaken
+            {
+                return Ok(self.attempt(build, Outcome::Deferred, OVERTAKEN, gates));
+            }
             let detail = format!("no gate failed; passed: {}", named(gates, Status::Passed));
             return Ok(self.attempt(build, Outcome::Promoted, &detail, gates));
         }

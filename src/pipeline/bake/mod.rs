@@ -23,7 +23,7 @@ use crate::error::Result;
 use crate::host::{Distro, Tools};
 use crate::model::Step;
 use crate::source::page;
-use crate::store::{Reservation, Scratch, remove, replace_link};
+use crate::store::{Area, Reservation, Scratch, remove, replace_link};
 use launcher::objects;
 
 /// This is enough disk for a work folder and a build with several targets.
@@ -168,7 +168,11 @@ impl Task<'_> {
         let kept = self.cx.store.log_path(&self.plan.id);
         let copied = fs_err::create_dir_all(kept.parent().unwrap_or(&kept))
             .and_then(|()| fs_err::copy(&log, &kept));
-        if copied.is_ok() { kept } else { log }
+        if copied.is_err() {
+            return log;
+        }
+        self.cx.store.lease(&kept);
+        kept
     }
 
     fn ignored_page(&self, work: &Path) -> Result<bool> {
@@ -186,7 +190,7 @@ impl Task<'_> {
         } = self.cx;
         let toolchain = &self.materials.toolchain;
         let _step = progress.start(Step::Inspect, "the programs");
-        let folder = store.scratch()?;
+        let folder = store.scratch_for(Area::Builds)?;
         work::copy_programs(&work.join("build/bin"), &folder.path().join("bin"))?;
         work::copy_log(work, &work.join(LOG), &folder.path().join(LOG))?;
         replace_link(

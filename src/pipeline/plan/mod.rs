@@ -12,7 +12,7 @@ pub use options::WORK;
 
 use crate::error::Result;
 use crate::host::Tools;
-use crate::model::{BuildId, Cpu, Inputs, PatchBody, Pins, Recipe, Sha256};
+use crate::model::{BuildId, Cpu, Inputs, Patch, Pins, Recipe, Sha256};
 use crate::source::Source;
 use crate::toolchain::Toolchain;
 
@@ -45,10 +45,6 @@ impl Plan {
         } = *planner;
         let built = pins.built_source();
         let page = pins.page.as_ref().and_then(|page| page.file.as_ref());
-        let patches = source.patches.iter().map(|patch| match &patch.body {
-            PatchBody::Text { text } => (patch.name.clone(), Sha256::of(text)),
-            PatchBody::Remote { sha256, .. } => (patch.name.clone(), *sha256),
-        });
         let options = planner.options(&toolchain.layout)?;
         let inputs = Inputs {
             version: METHOD,
@@ -56,7 +52,7 @@ impl Plan {
             tree: built.tree.clone(),
             commit: built.commit.clone(),
             build_number: built.build_number,
-            patches: patches.collect(),
+            patches: source.patches.iter().map(Patch::identity).collect(),
             page: page.map(|file| file.sha256),
             rocwmma_headers: pins
                 .rocwmma_headers
@@ -94,7 +90,7 @@ impl Planner<'_> {
 
 /// Builds whose HIP files compile alike share a work folder, so a new commit or a new profile compiles only what it
 /// changes, and switching back and forth undoes nothing.
-fn work_name(inputs: &Inputs) -> String {
+pub fn work_name(inputs: &Inputs) -> String {
     const REACH_HIP: [&str; 6] = [
         "CMAKE_HIP",
         "CMAKE_BUILD_TYPE",

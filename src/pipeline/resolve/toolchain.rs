@@ -1,6 +1,7 @@
 //! Pins ROCm.
 
 use super::Resolver;
+use crate::context::KeptDownload;
 use crate::error::Result;
 use crate::model::{Location, ToolchainChoice, ToolchainPin};
 use crate::toolchain::{self, Catalog, Layout, ToolchainError};
@@ -32,12 +33,16 @@ impl Resolver<'_> {
     }
 
     fn still_serves(&self, pin: &ToolchainPin) -> bool {
-        match pin.asked.choice {
+        match &self.recipe.toolchain.choice {
             ToolchainChoice::Version(_) => {
                 let families = toolchain::families(&self.recipe.toolchain, &self.recipe.targets);
                 pin.family
                     .as_ref()
                     .is_some_and(|family| families.contains(family))
+            }
+            // The lock holds no values of a query, so only the server can tell whether they name another file now.
+            ToolchainChoice::Url(url) if url.has_query() && !self.versions.locked => {
+                !KeptDownload::is_replaced(self.cx, url, pin.size, pin.sha256)
             }
             ToolchainChoice::Url(_) => true,
             // A package manager may have changed it since.

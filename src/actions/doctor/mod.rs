@@ -1,10 +1,15 @@
 //! Examines the machine, and makes the result fit to share.
 
+mod anonymous;
+mod store;
+
 use serde::Serialize;
+
+pub use anonymous::PrivateNames;
 
 use crate::context::Context;
 use crate::diagnose::{self, Finding, Level};
-use crate::host::{Distro, Gpu, Host, file_name};
+use crate::host::{Distro, Gpu, Host};
 use crate::model::GfxTarget;
 
 #[derive(Serialize)]
@@ -29,11 +34,13 @@ pub struct GpuFacts {
 
 pub fn examine(cx: &Context) -> Examination {
     let host = &cx.host;
+    let mut findings = diagnose::host::all_findings(host, &cx.store);
+    findings.extend(store::findings(cx));
     Examination {
         system: Distro::of(host).name,
         kernel: host.kernel(),
         gpus: host.gpus.iter().map(|gpu| describe(host, gpu)).collect(),
-        findings: diagnose::host::all_findings(host, &cx.store),
+        findings,
     }
 }
 
@@ -58,56 +65,13 @@ impl Examination {
             .any(|finding| finding.level == Level::Error)
     }
 
-    pub fn make_anonymous(&mut self, host: &Host) {
+    pub fn make_anonymous(&mut self, names: &PrivateNames) {
         for finding in &mut self.findings {
-            finding.cause = anonymous(host, &finding.cause);
-            finding.fix = anonymous(host, &finding.fix);
+            finding.cause = names.hide_in_prose(&finding.cause);
+            finding.fix = names.hide_in_prose(&finding.fix);
         }
         if let Some(kernel) = &mut self.kernel {
-            *kernel = anonymous(host, kernel);
+            *kernel = names.hide(kernel);
         }
     }
-}
-
-/// A text without the home folder, the user's name and the host's name.
-pub fn anonymous(host: &Host, text: &str) -> String {
-    let home = host.home.to_string_lossy();
-    let text = if home.len() > 1 {
-        text.replace(&*home, "~")
-    } else {
-        text.to_owned()
-    };
-    let names = private_names(host);
-    let words: Vec<_> = text.split(' ').map(|word| hide(&names, word)).collect();
-    words.join(" ")
-}
-
-fn private_names(host: &Host) -> Vec<String> {
-    let hostname = host
-        .read_system("/proc/sys/kernel/hostname")
-        .or_else(|| host.read_system("/etc/hostname"));
-    let names = [
-        host.var("USER"),
-        host.var("LOGNAME"),
-        Some(file_name(&host.home)),
-        hostname.as_deref(),
-        host.var("HOSTNAME"),
-    ];
-    names
-        .into_iter()
-        .flatten()
-        .filter(|name| !name.is_empty())
-        .map(str::to_owned)
-        .collect()
-}
-
-/// Names are looked for within paths and addresses only, so that a user called "build" does not garble the prose.
-fn hide(names: &[String], word: &str) -> String {
-    let mut word = word.to_owned();
-    if word.contains(['/', '@', '-']) {
-        for name in names {
-            word = word.replace(name, "***");
-        }
-    }
-    word
 }

@@ -1,0 +1,168 @@
+//! Moves the lock, a variant's link and `current`. Nothing here compiles or deletes anything.
+
+mod fitness;
+mod rollback;
+
+pub use rollback::roll_back;
+
+use super::nightly::history;
+use crate::context::Context;
+use crate::error::{Blame, Problem, Result};
+use crate::model::{BuildId, FinishedPins, Name};
+use crate::pipeline::Built;
+use crate::recipe::{Lock, Variant};
+use crate::store::{Activation, Build, Entry, State, Store, StoreError};
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[diagnostic(help("`rocbake list` shows the builds, and `rocbake use` switches to any of them"))]
+enum ActivationError {
+    #[error("{0} has no earlier build to go back to")]
+    NothingEarlier(String),
+    #[error("{0} is the current build, so it cannot be forgotten")]
+    IsCurrent(Name),
+    #[error("another rocbake switched builds meanwhile, so nothing was changed")]
+    Overtaken,
+}
+
+impl Problem for ActivationError {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
+
+/// Whether a variant's new build becomes `current`.
+#[derive(Clone, Copy)]
+pub enum Switch {
+    Always,
+    Never,
+    /// For a trial, which must not disturb a server.
+    IfNoneIsCurrent,
+    /// For a nightly.
+    IfVariantIsCurrent,
+}
+
+impl Switch {
+    pub fn applies(self, state: &State, variant: &Name) -> bool {
+        match self {
+            Self::Always => true,
+            Self::Never => false,
+            Self::IfNoneIsCurrent => state.current.is_none(),
+            Self::IfVariantIsCurrent => {
+                state.current.is_none() || state.is_current_variant(variant)
+            }
+        }
+    }
+}
+
+/// Where things stood when a long piece of work began. What the user changes meanwhile has the last word.
+pub struct Outset {
+    pins: Option<FinishedPins>,
+    head: Option<BuildId>,
+    current: Option<Activation>,
+}
+
+impl Outset {
+    pub fn of(store: &Store, variant: &Variant) -> Result<Self> {
+        Self::from(store, &store.state()?, variant)
+    }
+
+    fn from(store: &Store, state: &State, variant: &Variant) -> Result<Self> {
+        Ok(Self {
+            pins: Lock::pins_of(store, variant)?,
+            head: state.head_of(&variant.name).map(|head| head.id.clone()),
+            current: state.current.clone(),
+        })
+    }
+}
+
+/// How far a new build has come.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Current,
+    /// It is its variant's newest.
+    Newest,
+    /// The variant was moved to another build while this one was being made.
+    Overtaken,
+}
+
+/// Makes a build the variant's newest, and leaves alone whatever has moved since the outset.
+pub fn advance(
+    cx: &Context,
+    variant: &Variant,
+    built: &Built,
+    switch: Switch,
+    outset: &Outset,
+) -> Result<Standing> {
+    let id = built.build.id();
+    let name = &variant.name;
+    cx.store.update(|state| {
+        let now = Outset::from(&cx.store, state, variant)?;
+        if now.head != outset.head && now.head.as_ref() != Some(id) {
+            cx.progress.warn(format!(
+                "{name} was moved to another build meanwhile, and stays there"
+            ));
+            return Ok(Standing::Overtaken);
+        }
+
+        variant.renew(cx, state).advance(Entry {
+            id: id.clone(),
+            pins: built.pins.clone(),
+        });
+        if now.pins == outset.pins || now.pins.as_ref() == Some(&built.pins) {
+            variant.pin(cx, state, &built.pins)?;
+        } else {
+            cx.progress.note(format!(
+                "{name} was updated meanwhile; to build that, run: rocbake build {name}"
+            ));
+        }
+
+        let was_switched = outset.current.is_some() && now.current != outset.current;
+        if switch.applies(state, name) {
+            if was_switched && !state.is_current(id) {
+                cx.progress
+                    .warn("another build was made current meanwhile, and stays so");
+            } else {
+                state.make_current(Activation {
+                    variant: name.clone(),
+                    id: id.clone(),
+                });
+            }
+        }
+        Ok(if state.is_current(id) {
+            Standing::Current
+        } else {
+            Standing::Newest
+        })
+    })
+}
+
+pub fn make_current(cx: &Context, build: &Build) -> Result<()> {
+    fitness::require(cx, build)?;
+    history::warn_if_held(cx, build.id());
+    cx.store.update(|state| {
+        state.make_current(Activation {
+            variant: build.variant.clone(),
+            id: build.id().clone(),
+        });
+        Ok(())
+    })
+}
+
+/// Gives up a variant. A lock beside a recipe is the user's, and is left as it is.
+pub fn forget(cx: &Context, name: &Name) -> Result<()> {
+    cx.store.update(|state| {
+        let unknown = || StoreError::NoSuchBuild {
+            name: name.to_string(),
+            hint: "`rocbake list` shows the variants".into(),
+        };
+        let variant = state.variants.get(name).ok_or_else(unknown)?;
+        if state.is_current_variant(name) {
+            return Err(ActivationError::IsCurrent(name.clone()).into());
+        }
+        let lock = Lock::path(&cx.store, name, &variant.recipe, &variant.selection);
+        if lock.starts_with(cx.store.root()) {
+            Lock::forget(&lock, name)?;
+        }
+        cx.store.forget(state, name)
+    })
+}

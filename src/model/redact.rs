@@ -1,0 +1,80 @@
+//! Takes the secrets out of any text that may hold a URL.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+/// `text` without the user, the password and the query's values of each URL in it.
+pub fn redact(text: &str) -> Cow<'_, str> {
+    static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
+        // What follows the colon is no port, so it is a password, whatever signs it holds.
+        let unescaped = r#"[^/\s:@\[]*:(?:/|\d*[^\d/\s?\#"'])[^"'\n]*"#;
+        pattern(&format!(
+            r"(?<scheme>[A-Za-z+]+://)(?<login>{unescaped}|[^/\s]*)@"
+        ))
+    });
+    static QUERY: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?<address>://[^\s?"']*\?)(?<query>[^\s"'`\#]*)"#));
+
+    if !text.contains("://") || !text.contains(['@', '?']) {
+        return text.into();
+    }
+    let text = CREDENTIALS.replace_all(text, without_login);
+    QUERY.replace_all(&text, without_values).into_owned().into()
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+fn without_login(url: &Captures<'_>) -> String {
+    let scheme = &url["scheme"];
+    if scheme != "ssh://" {
+        return scheme.to_owned();
+    }
+    // To ssh, the user is part of the address.
+    let user = url["login"].split(':').next().unwrap_or_default();
+    format!("{scheme}{user}@")
+}
+
+/// No name tells whether its value is a secret, so all of them go. So does a word that stands alone.
+fn without_values(url: &Captures<'_>) -> String {
+    let pairs = url["query"]
+        .split('&')
+        .filter_map(|pair| pair.split_once('='));
+    let names: Vec<_> = pairs.map(|(name, _)| format!("{name}=")).collect();
+    format!("{}{}", &url["address"], names.join("&"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::redact;
+
+    #[test]
+    fn only_the_secrets_go() {
+        for (text, shown) in [
+            ("https://me:p@ss@nas/x", "https://nas/x"),
+            ("https://me:p/s?s #1@nas/x", "https://nas/x"),
+            ("https://me:/ss@nas/x", "https://nas/x"),
+            ("htps://token@nas", "htps://nas"),
+            ("at ssh://git:pw@host/x", "at ssh://git@host/x"),
+            (
+                "'http://nas/?jwt=a.b&pass=c&d': 403",
+                "'http://nas/?jwt=&pass=': 403",
+            ),
+            (
+                "http://nas/a.patch?k=v#sha256=12",
+                "http://nas/a.patch?k=#sha256=12",
+            ),
+            (
+                "http://nas:8080/a@b, by me@nas",
+                "http://nas:8080/a@b, by me@nas",
+            ),
+            ("http://[::1]:80/a@b", "http://[::1]:80/a@b"),
+        ] {
+            assert_eq!(redact(text), shown);
+            assert_eq!(redact(shown), shown);
+        }
+    }
+}
