@@ -55,7 +55,7 @@ fn a_store_of_format_1_opens_whole() {
     );
 
     let state = read(world.store.join("state.json"));
-    world.run("gc --dry-run").ok();
+    world.run("gc --keep 9").ok();
     assert_eq!(
         read(world.store.join("state.json")),
         state,

@@ -120,5 +120,9 @@ impl Bisection<'_> {
 }
 
 fn words(gate: &GateResult) -> String {
-    format!("{}: {}", gate.name, gate.detail)
+    match gate.name {
+        // Its detail names it already.
+        Gate::Command => gate.detail.clone(),
+        name => format!("{name}: {}", gate.detail),
+    }
 }

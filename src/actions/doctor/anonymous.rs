@@ -38,22 +38,24 @@ impl PrivateNames {
         }
     }
 
-    /// Looks within paths and addresses only, so that a user called "build" does not garble the sentences.
+    /// Looks within paths, addresses and versions only, so that a user called "build" does not garble the sentences.
     pub fn hide_in_prose(&self, text: &str) -> String {
         let mut hidden = String::new();
         for word in replace_whole(text, &self.home, "~").split_inclusive(char::is_whitespace) {
             for part in word.split_inclusive(['=', '`', '(', ',', ':', '"']) {
-                hidden += &self.hide_in_path(part);
+                hidden += &self.hide_in_word(part);
             }
         }
         hidden
     }
 
-    fn hide_in_path(&self, path: &str) -> String {
-        if PUBLIC.iter().any(|start| path.starts_with(start)) || !path.contains(['/', '@']) {
-            return path.to_owned();
+    fn hide_in_word(&self, word: &str) -> String {
+        let is_public = PUBLIC.iter().any(|start| word.starts_with(start));
+        let is_version = word.starts_with(|c: char| c.is_ascii_digit());
+        if !is_public && (is_version || word.contains(['/', '@'])) {
+            return self.hide(word);
         }
-        self.hide(path)
+        word.to_owned()
     }
 
     pub fn hide(&self, text: &str) -> String {

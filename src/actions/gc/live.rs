@@ -72,6 +72,7 @@ impl Live {
 #[derive(Default)]
 pub struct Needs {
     paths: BTreeSet<PathBuf>,
+    /// A lock needs no snapshot of a working copy, since that is read anew for each build.
     pub trees: BTreeSet<GitId>,
     /// The short hash of each kept build's ROCm, which may lie outside the store.
     toolchain_names: Vec<String>,
@@ -98,6 +99,8 @@ impl Needs {
         }
         if let Ok(Some(Build { manifest, .. })) = Build::open(path) {
             self.add_pins(store, &manifest.pins);
+            self.trees.insert(manifest.inputs.tree.clone());
+            self.trees.extend(manifest.inputs.rocwmma_headers.clone());
             if manifest.inputs.version == METHOD {
                 self.paths
                     .insert(store.work_path(&work_name(&manifest.inputs)));
@@ -122,7 +125,6 @@ impl Needs {
             self.paths.insert(store.file_path(patch));
         }
         for source in std::iter::once(&pins.source).chain(&pins.rocwmma_headers) {
-            self.trees.insert(source.tree.clone());
             self.paths
                 .insert(store.repository_path(&source.asked.location()));
         }

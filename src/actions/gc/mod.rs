@@ -57,7 +57,7 @@ impl Sweep {
         // Deleting the files takes long, so it waits until others can work again.
         let removals = sweeper.empty_bins();
         // On a full disk, the state can be written only now.
-        if !self.dry_run && !removals.is_empty() {
+        if !self.dry_run {
             store.update(|state| {
                 forget_removed_builds(store, state);
                 Ok(())
