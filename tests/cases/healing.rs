@@ -114,7 +114,7 @@ fn a_build_starts_where_the_stores_folders_are_links() {
     let world = World::new();
     std::fs::create_dir_all(&world.store).unwrap();
     for area in ["builds", "toolchains"] {
-        let folder = world.path("other disk/far").join(area);
+        let folder = world.path("other disk").join(area).join("far");
         std::fs::create_dir_all(&folder).unwrap();
         symlink(folder, world.store.join(area)).unwrap();
     }
