@@ -135,15 +135,40 @@ impl<'a> Side<'a> {
             }
         }
         let inputs = &self.build.manifest.inputs;
-        differences.extend(inputs.differences(&other.build.manifest.inputs));
+        for line in inputs.differences(&other.build.manifest.inputs) {
+            if !self.is_told_by_the_versions(other, &line) {
+                differences.push(line);
+            }
+        }
         differences
+    }
+
+    /// Whether a difference in the inputs only repeats that llama.cpp or ROCm differs.
+    fn is_told_by_the_versions(&self, other: &Self, difference: &str) -> bool {
+        const OF_THE_SOURCE: [&str; 6] = [
+            "commit:",
+            "source tree:",
+            "build number:",
+            "web page:",
+            "LLAMA_BUILD_NUMBER:",
+            "LLAMA_BUILD_COMMIT:",
+        ];
+        let [my_source, my_rocm, _] = self.facts();
+        let [their_source, their_rocm, _] = other.facts();
+        if difference.starts_with("toolchain:") {
+            return my_rocm != their_rocm;
+        }
+        my_source != their_source
+            && OF_THE_SOURCE
+                .iter()
+                .any(|name| difference.starts_with(name))
     }
 
     fn facts(&self) -> [(&'static str, String); 3] {
         let pins = &self.build.manifest.pins;
         [
-            ("llama.cpp", pins.built_source().reference.clone()),
-            ("ROCm", pins.toolchain.to_string()),
+            ("llama.cpp", pins.built_source().to_string()),
+            ("ROCm", pins.toolchain.version_or_file()),
             ("device", self.device.unwrap_or("default").to_owned()),
         ]
     }

@@ -1,25 +1,40 @@
 //! The user's own systemd: where its units lie, how words are quoted in them, and `systemctl`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::context::Context;
 use crate::host::Host;
-use crate::store::write_privately;
+use crate::store::{remove, write_privately};
 
 pub struct Unit {
-    pub name: &'static str,
+    pub name: String,
     pub text: String,
 }
 
 impl Unit {
-    pub fn read(host: &Host, name: &'static str) -> Option<Self> {
+    pub fn read(host: &Host, name: &str) -> Option<Self> {
         let text = std::fs::read_to_string(folder(host).join(name)).ok()?;
-        Some(Self { name, text })
+        Some(Self {
+            name: name.to_owned(),
+            text,
+        })
     }
 
     /// A unit may hold a proxy's password or a server's key.
     pub fn write(&self, host: &Host) -> std::io::Result<()> {
-        write_privately(&folder(host).join(self.name), &self.text)
+        write_privately(&folder(host).join(&self.name), &self.text)
+    }
+
+    /// Stops a unit and takes its file away, with the link by which `target` wants it.
+    pub fn remove(host: &Host, name: &str, target: &str) -> std::io::Result<()> {
+        // Where systemd does not answer, it runs nothing either.
+        let _ = systemctl(&["disable", "--now", name]);
+        remove(&folder(host).join(format!("{target}.wants/{name}")))?;
+        remove(&folder(host).join(name))?;
+        let _ = systemctl(&["daemon-reload"]);
+        let _ = systemctl(&["reset-failed", name]);
+        Ok(())
     }
 }
 
@@ -58,6 +73,32 @@ pub fn needs_lingering(host: &Host) -> bool {
         return true;
     };
     !host.system("/var/lib/systemd/linger").join(user).exists()
+}
+
+/// Most distributions let a user turn lingering on for themselves.
+pub fn see_to_lingering(cx: &Context) {
+    if !needs_lingering(&cx.host) {
+        return;
+    }
+    let asked = Command::new("loginctl")
+        .args(["--no-ask-password", "enable-linger"])
+        .output();
+    if !asked.is_ok_and(|output| output.status.success()) {
+        cx.progress.warn(
+            "this runs only while you are logged in; to change that, run: sudo loginctl enable-linger $USER",
+        );
+    }
+}
+
+/// systemd's word for what a unit is doing, such as `active` or `failed`.
+pub fn active_state(unit: &str) -> String {
+    systemctl(&["show", "--value", "--property=ActiveState", unit]).unwrap_or_default()
+}
+
+/// A setting whose value is one path, which systemd takes without quotes.
+pub fn path_line(setting: &str, path: &Path) -> String {
+    let path = path.to_string_lossy().replace('%', "%%");
+    format!("{setting}{}\n", path.replace(char::is_control, "?"))
 }
 
 pub fn environment_line(name: &str, value: &str) -> String {

@@ -15,10 +15,11 @@ pub struct App {
     pub cx: Context,
     pub terminal: Arc<Terminal>,
     pub json: bool,
+    pub verbose: bool,
 }
 
 impl App {
-    pub fn new(terminal: Arc<Terminal>, json: bool) -> Result<Self> {
+    pub fn new(terminal: Arc<Terminal>, json: bool, verbose: bool) -> Result<Self> {
         let host = Host::read()?;
         let config = Config::load(&host)?;
         let cx = Context {
@@ -28,7 +29,12 @@ impl App {
             host,
             config,
         };
-        Ok(Self { cx, terminal, json })
+        Ok(Self {
+            cx,
+            terminal,
+            json,
+            verbose,
+        })
     }
 
     /// Prints `document` for `--json`, and otherwise leaves it to `in_words`.

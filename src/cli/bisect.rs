@@ -67,7 +67,7 @@ impl Args {
         }
         app.report(&json, || {
             if let [only] = &names[..] {
-                out!("The first bad version is {only}");
+                say!("The first bad version is {only}");
             } else {
                 let all = names.join("\n  ");
                 out!("Some versions could not be tested, so the first bad one is among:\n  {all}");

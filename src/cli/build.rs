@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::json::{BuildJson, VersionsJson};
 use super::recipe_args::RecipeArgs;
+use super::switch::Restart;
 use super::{App, print, show};
 use crate::actions::build::{self, Activated};
 use crate::actions::switch::{Standing, Switch};
@@ -16,6 +17,7 @@ use crate::model::text::join;
 use crate::pipeline::Built;
 use crate::pipeline::bake::CacheUse;
 use crate::recipe::Variant;
+use crate::source::rocwmma::LAST_TAG_PATCH;
 
 /// Build llama.cpp and make it the current build
 #[derive(clap::Args)]
@@ -24,7 +26,7 @@ Examples:
   rocbake build                          For the GPU in this machine
   rocbake build --target \"RX 6700 XT\"    For another one
   rocbake build strix-halo -p rocwmma    A built-in recipe, with rocWMMA
-  rocbake build --ref pr/12345           Try a pull request, and leave the current build alone")]
+  rocbake build --ref pr/12345           Try a pull request, without switching")]
 pub struct Args {
     /// Leave the current build as it is
     #[arg(long)]
@@ -38,6 +40,8 @@ pub struct Args {
     /// Install missing tools with the system's package manager
     #[arg(long)]
     install_deps: bool,
+    #[command(flatten)]
+    restart: Restart,
     #[command(flatten)]
     recipe: RecipeArgs,
 }
@@ -61,7 +65,9 @@ impl Args {
         }
         let mut order = self.recipe.order(cx, &variant);
         order.rebuilds = self.rebuild;
-        let Activated { built, standing } = order.build(cx, self.switch(&variant))?;
+        let before = cx.store.state()?.current;
+        let build = || order.build(cx, self.switch(&variant));
+        let Activated { built, standing } = self.restart.after(cx, build)?;
         let is_current = standing == Standing::Current;
 
         if let Some(errors @ 1..) = built.cache.map(|cache| cache.remote_errors) {
@@ -69,10 +75,21 @@ impl Args {
                 .note(format!("the remote compile cache could not be reached ({errors} times), which only cost time"));
         }
         if !built.reused {
-            app.terminal.repeat_warnings();
+            app.terminal.recall_warnings();
+        }
+        if let Some(left) = before.map(|activation| activation.variant)
+            && left != variant.name
+            && is_current
+            && self.recipe.is_bare()
+        {
+            cx.progress.warn(format!(
+                "you were using {left}, and a plain `rocbake build` means {}\nTo go back, run: rocbake use {left}",
+                variant.name
+            ));
         }
         let mut build = BuildJson::new(&built.build, is_current);
         build.versions = VersionsJson::new(&variant.recipe, &built.pins);
+        let has_service = !cx.store.state()?.services.is_empty();
         let json = Json {
             build,
             reused: built.reused,
@@ -82,7 +99,10 @@ impl Args {
         };
         app.report(&json, || {
             summarise(app, &built, standing);
-            say_what_is_next(&built, standing);
+            say_what_is_next(&built, standing, has_service);
+            if variant.recipe.rocwmma {
+                propose_a_fair_comparison(&built);
+            }
         })
     }
 
@@ -107,7 +127,7 @@ fn summarise(app: &App, built: &Built, standing: Standing) {
     } else {
         ""
     };
-    out!(
+    say!(
         "{} {name} ({}){mark}",
         style(verb).green().bold(),
         build.id()
@@ -138,7 +158,7 @@ fn summarise(app: &App, built: &Built, standing: Standing) {
     if let Some(age) = age_of_pins(app, built) {
         facts.push((
             "pinned",
-            format!("{age}; `rocbake update {name}` looks for newer"),
+            format!("{age}; `rocbake upgrade {name}` looks for newer"),
         ));
     }
     print::facts(facts);
@@ -159,25 +179,54 @@ fn age_of_pins(app: &App, built: &Built) -> Option<String> {
     }
 }
 
-fn say_what_is_next(built: &Built, standing: Standing) {
+fn say_what_is_next(built: &Built, standing: Standing, has_service: bool) {
     let name: &str = match standing {
         Standing::Overtaken => built.build.id(),
         Standing::Current | Standing::Newest => &built.build.variant,
     };
-    let program = match built.build.program("llama-server") {
-        Some(_) => "llama-server -m MODEL.gguf",
-        None => "llama-cli --list-devices",
-    };
-    if standing == Standing::Current {
-        out!("\nNext: {}", style(format!("rocbake run {program}")).bold());
+    let has_server = built.build.program("llama-server").is_some();
+    let program = if has_server {
+        "llama-server -m MODEL.gguf"
     } else {
-        out!(
-            "\nNext: {}",
-            style(format!("rocbake run --build {name} {program}")).bold()
-        );
-        out!(
-            "  or: {} to make it current",
-            style(format!("rocbake use {name}")).bold()
-        );
+        "llama-cli --list-devices"
+    };
+    let bold = |command: &str| style(format!("rocbake {command}")).bold();
+    if standing != Standing::Current {
+        out!("\nNext: {}", bold(&format!("run --build {name} {program}")));
+        out!("  or: {} to make it current", bold(&format!("use {name}")));
+    } else if !has_service {
+        out!("\nNext: {}", bold(&format!("run {program}")));
+        if has_server {
+            out!(
+                "  or: {} to keep it running",
+                bold("service install --model MODEL.gguf")
+            );
+        }
+    }
+}
+
+/// The usual build has a newer source as well, so a comparison with that one would not show what rocWMMA does.
+fn propose_a_fair_comparison(built: &Built) {
+    let name = &built.build.variant;
+    let mut flags = String::new();
+    if let Some(source) = &built.pins.fallback {
+        flags = format!(" --ref {}", source.reference);
+        if built
+            .build
+            .manifest
+            .patches
+            .iter()
+            .any(|patch| patch.name == LAST_TAG_PATCH)
+        {
+            flags += &format!(" \\\n    --patch {LAST_TAG_PATCH}");
+        }
+    }
+    out!("\nTo see what rocWMMA gains, compare it with the same source without it:");
+    if flags.is_empty() {
+        out!("  rocbake build {name}+hip --no-use");
+        out!("  rocbake compare {name}+hip {name} \\\n    --model MODEL.gguf");
+    } else {
+        out!("  rocbake build {name}+hip{flags} --as no-rocwmma");
+        out!("  rocbake compare no-rocwmma {name} --model MODEL.gguf");
     }
 }

@@ -2,35 +2,55 @@
 
 use std::path::PathBuf;
 
-use super::{App, print};
+use super::{App, Resources, print};
 use crate::actions::bundle::{self, Bundle};
 use crate::error::Result;
 use crate::host::file_name;
+use crate::model::GfxTarget;
+use crate::model::text::join;
 use crate::model::text::quote_sh;
+use crate::model::text::size;
 
-/// Pack a build into a tar.gz that runs without ROCm or rocbake
+/// Pack a build for another machine
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  rocbake build -p portable && rocbake bundle -o llama.tar.gz")]
+#[command(after_help = "\
+Examples:
+  rocbake bundle --target \"RX 6700 XT\"    Build for that GPU, and pack it
+  rocbake bundle -o llama.tar.gz          Pack the current build")]
 pub struct Args {
-    /// An id, the start of one, or a variant [default: the current build]
-    build: Option<String>,
-    /// The file to write
+    /// The build to pack [default: the current one], or with --target the recipe to build
+    #[arg(value_name = "BUILD|RECIPE")]
+    subject: Option<String>,
+    /// First build for this GPU and for any CPU, without switching; may be repeated
+    #[arg(long = "target", value_name = "GPU", value_parser = GfxTarget::parse_list)]
+    targets: Vec<std::vec::Vec<GfxTarget>>,
+    /// The file to write [default: llama-TARGET.tar.gz]
     #[arg(short, long, value_name = "FILE")]
-    output: PathBuf,
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    resources: Resources,
 }
 
 impl Args {
-    pub fn run(self, app: &App) -> Result<()> {
+    pub fn run(self, app: &mut App) -> Result<()> {
+        self.resources.apply(&mut app.cx);
         let cx = &app.cx;
-        let build = cx.store.find_build(self.build.as_deref())?;
-        let output = cx.host.anchor(&cx.host.cwd, &self.output);
+        let build = if self.targets.is_empty() {
+            cx.store.find_build(self.subject.as_deref())?
+        } else {
+            bundle::build_portable(cx, self.subject, self.targets.concat())?
+        };
+        let name = format!("llama-{}.tar.gz", join(&build.manifest.recipe.targets, "-"));
+        let output = cx
+            .host
+            .anchor(&cx.host.cwd, &self.output.unwrap_or(name.into()));
         let bundle = bundle::write(cx, &build, &output)?;
         app.report(&bundle, || in_words(app, &bundle))
     }
 }
 
 fn in_words(app: &App, bundle: &Bundle) {
-    let size = print::size(bundle.size);
+    let size = size(bundle.size);
     out!("Wrote {} ({size})", app.short(&bundle.path));
     let libraries = bundle.host_libraries.join(", ");
     let needs = format!(
@@ -41,6 +61,6 @@ fn in_words(app: &App, bundle: &Bundle) {
     out!("  sha256 {}", bundle.sha256);
     let file = quote_sh(file_name(&bundle.path));
     out!(
-        "\nOn the other machine: mkdir llama && tar -C llama -xf {file} && llama/bin/llama-cli --list-devices"
+        "\nOn the other machine, run:\n  mkdir llama && tar -C llama -xf {file}\n  llama/bin/llama-cli --list-devices"
     );
 }

@@ -13,7 +13,7 @@ use crate::gates::{GateRecord, GateResult, Status};
 use crate::host::Host;
 use crate::model::{BuildId, Check, Gate, Name, ShellLine};
 
-/// Run the gates on a build: does it start, see the GPU, compute right, and keep its speed?
+/// Test that a build starts, sees the GPU and computes right
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -112,7 +112,7 @@ impl Args {
             gates: &gates,
         };
         app.report(&json, || {
-            out!("{} ({}): {}", json.variant, json.id, build.manifest.pins);
+            say!("{} ({}): {}", json.variant, json.id, build.manifest.pins);
             print_gates(&gates);
         })?;
         let any_failed = gates.iter().any(|gate| gate.status == Status::Failed);

@@ -7,21 +7,22 @@ use serde::Serialize;
 
 use super::check::ModelFlags;
 use super::{App, chart, print};
-use crate::actions::compare::{self, Side};
+use crate::actions::compare::{self, Compared, Side};
 use crate::error::Result;
 use crate::host::file_name;
 use crate::measure::statistics::{Comparison, Spread};
+use crate::model::text::join;
 use crate::model::{BuildId, Name};
 use crate::store::write_atomically;
 
-const BAR_WIDTH: f64 = 20.0;
+const BAR_WIDTH: f64 = 16.0;
 
-/// Benchmark two builds side by side
+/// Measure which of two builds is faster
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  rocbake compare strix-halo strix-halo+rocwmma --model my.gguf --depth 0,32000
-  rocbake compare strix-halo+vulkan:ROCm0 strix-halo+vulkan:Vulkan0 --model my.gguf --svg chart.svg")]
+  rocbake compare strix-halo rocwmma --model my.gguf --depth 0,32000
+  rocbake compare vulkan:ROCm0 vulkan:Vulkan0 --model my.gguf --svg chart.svg")]
 pub struct Args {
     /// A build, or BUILD:DEVICE
     a: String,
@@ -44,6 +45,7 @@ struct Json<'a> {
     model: &'a Path,
     results: &'a [Comparison],
     differences: &'a [String],
+    verdict: String,
 }
 
 #[derive(Serialize)]
@@ -77,21 +79,73 @@ impl Args {
             model: &compared.model,
             results: &compared.results,
             differences: &compared.differences,
+            verdict: verdict(names, &compared.results),
         };
-        app.report(&json, || {
-            if self.markdown {
-                print_markdown(names, &compared.results);
-            } else {
-                print_bars(names, &compared.results);
-            }
-            print_differences(names, &compared.differences);
-        })?;
+        let drawn = self.draw(app, names, &compared);
+        // JSON is one document, so it is the results or else the error.
+        if drawn.is_ok() || !app.json {
+            app.report(&json, || {
+                if self.markdown {
+                    print_markdown(names, &compared.results);
+                } else {
+                    print_bars(names, &compared.results);
+                }
+                print_differences(&compared.differences);
+                say!("\n{}", json.verdict);
+            })?;
+        }
+        drawn
+    }
+
+    fn draw(&self, app: &App, names: [&str; 2], compared: &Compared) -> Result<()> {
         if let Some(path) = &self.svg {
+            let host = &app.cx.host;
             let svg = chart::svg(file_name(&compared.model), names, &compared.results);
-            write_atomically(&cx.host.anchor(&cx.host.cwd, path), svg)?;
+            write_atomically(&host.anchor(&host.cwd, path), svg)?;
         }
         Ok(())
     }
+}
+
+fn verdict([a, b]: [&str; 2], results: &[Comparison]) -> String {
+    let clear = results.iter().filter(|result| !result.is_tie);
+    let (gains, losses): (Vec<_>, Vec<_>) = clear.partition(|result| result.change > 0.0);
+    match (&gains[..], &losses[..]) {
+        ([], []) => "There is no clear difference between the two.".into(),
+        (_, []) => format!(
+            "{b} is faster at {}, and never clearly slower.",
+            tests(&gains, results)
+        ),
+        ([], _) => format!(
+            "{a} is faster at {}, and never clearly slower.",
+            tests(&losses, results)
+        ),
+        _ => format!(
+            "It depends: {b} is faster at {}, and {a} at {}.",
+            tests(&gains, results),
+            tests(&losses, results)
+        ),
+    }
+}
+
+/// Names each kind of test among `some`, with its depths unless those are all that were measured.
+fn tests(some: &[&Comparison], all: &[Comparison]) -> String {
+    let mut phrases = Vec::new();
+    for group in some.chunk_by(|a, b| a.test.kind() == b.test.kind()) {
+        let kind = group[0].test.kind();
+        if group.len()
+            == all
+                .iter()
+                .filter(|result| result.test.kind() == kind)
+                .count()
+        {
+            phrases.push(kind.to_owned());
+        } else {
+            let depths = join(group.iter().map(|result| result.test.n_depth), ", ");
+            phrases.push(format!("{kind} at depth {depths}"));
+        }
+    }
+    phrases.join(" and ")
 }
 
 fn figure(speed: Spread) -> String {
@@ -101,24 +155,25 @@ fn figure(speed: Spread) -> String {
 pub fn change(result: &Comparison) -> String {
     let percent = result.change * 100.0;
     if result.is_tie {
-        format!("tie ({percent:+.1}%)")
+        "no clear difference".into()
     } else {
         format!("{percent:+.1}%")
     }
 }
 
-fn print_differences([a, b]: [&str; 2], differences: &[String]) {
+fn print_differences(differences: &[String]) {
     if differences.is_empty() {
         out!("\nThe two have the same inputs.");
-    } else {
-        out!(
-            "\nThey differ in ({a} -> {b}):\n- {}",
-            differences.join("\n- ")
-        );
+        return;
+    }
+    out!("\nFrom the first to the second, this differs:");
+    for difference in differences {
+        out!("{}", print::labelled("-", difference));
     }
 }
 
 fn print_bars([a, b]: [&str; 2], results: &[Comparison]) {
+    out!("A is {a}\nB is {b}\n");
     let mut rows = Vec::new();
     for result in results {
         let kind = result.test.kind();
@@ -126,7 +181,7 @@ fn print_bars([a, b]: [&str; 2], results: &[Comparison]) {
         rows.push([
             kind.to_owned(),
             result.test.n_depth.to_string(),
-            a.to_owned(),
+            "A".to_owned(),
             figure(result.a),
             style(bar(result.a, fastest)).blue().to_string(),
             String::new(),
@@ -134,13 +189,13 @@ fn print_bars([a, b]: [&str; 2], results: &[Comparison]) {
         rows.push([
             String::new(),
             String::new(),
-            b.to_owned(),
+            "B".to_owned(),
             figure(result.b),
             style(bar(result.b, fastest)).yellow().to_string(),
             change(result),
         ]);
     }
-    print::table(&["TEST", "DEPTH", "BUILD", "TOKENS/S", "", "CHANGE"], rows);
+    print::table(&["TEST", "DEPTH", "", "TOKENS/S", "", "CHANGE"], rows);
 }
 
 /// The bars of one kind of test share a scale.

@@ -7,6 +7,7 @@ use crate::actions::doctor::{self, Examination, GpuFacts, PrivateNames};
 use crate::diagnose::{Finding, Level};
 use crate::error::Result;
 use crate::model::text;
+use crate::model::text::size;
 
 /// Check this machine, and say how to fix what is wrong
 #[derive(clap::Args)]
@@ -54,7 +55,7 @@ fn gpu_row(gpu: &GpuFacts) -> [String; 4] {
     [
         gpu.name.clone(),
         gpu.target.to_string(),
-        gpu.memory.map(print::size).unwrap_or_default(),
+        gpu.memory.map(size).unwrap_or_default(),
         tarball,
     ]
 }

@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::host::Host;
 use crate::model::text::{quote_fish, quote_sh};
 
-/// Print a build's environment, to run ROCm's tools or to compile another HIP project
+/// Print the variables for using a build's ROCm yourself
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  eval \"$(rocbake env)\"\n  rocbake env --shell fish | source")]
 pub struct Args {

@@ -11,7 +11,7 @@ use crate::diagnose::{self, Diagnosis, Finding};
 use crate::error::{Blame, Problem, Result};
 use crate::host::Distro;
 
-/// Name the cause and the fix for a build or run log
+/// Read a log, and name the cause and the fix
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

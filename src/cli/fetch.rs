@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::model::{Name, PatchOutcome};
 use crate::recipe::Variant;
 
-/// Lock, download and unpack without compiling, so that the store can go offline
+/// Download all that a build needs, and compile nothing
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  rocbake fetch && rocbake build --offline")]
 pub struct Fetch {
@@ -20,7 +20,7 @@ pub struct Fetch {
     recipe: RecipeArgs,
 }
 
-/// Move a variant's pins to today's versions, and fetch them
+/// Choose and download today's versions, and compile nothing
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  rocbake update && rocbake build\n  rocbake update --only source"
@@ -59,6 +59,15 @@ impl Update {
         let fetched = order.fetch(&app.cx)?;
 
         let name = &variant.name;
+        if let Some(current) = app.cx.store.state()?.current
+            && current.variant != *name
+            && self.recipe.is_bare()
+        {
+            app.cx.progress.warn(format!(
+                "this updated {name}, and left {}, which you are using, as it was\nTo upgrade that one, run: rocbake upgrade",
+                current.variant
+            ));
+        }
         let heading = match &fetched.before {
             Some(before) if *before != fetched.materials.pins => {
                 format!("Updated {name}, which had {before}")
@@ -85,7 +94,7 @@ fn report(app: &App, variant: &Variant, fetched: &Fetched, heading: &str) -> Res
         versions: VersionsJson::new(&variant.recipe, pins),
     };
     app.report(&json, || {
-        out!("{heading}");
+        say!("{heading}");
         let mut facts = show::facts(&variant.recipe, pins, patches);
         facts.push(("lock", app.short(&fetched.lock)));
         print::facts(facts);

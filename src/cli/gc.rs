@@ -4,10 +4,11 @@ use serde::Serialize;
 
 use super::{App, print};
 use crate::actions::gc::{Removal, Sweep};
+use crate::actions::usage::Usage;
 use crate::error::Result;
-use crate::model::Name;
+use crate::model::text::size;
 
-/// Remove builds, toolchains and downloads that nothing needs
+/// Free disk space, and show what takes the rest
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  rocbake gc --dry-run\n  rocbake gc --keep 0\n  rocbake gc --forget strix-halo@pr-12345"
@@ -16,9 +17,9 @@ pub struct Args {
     /// Keep N earlier builds to roll back to, for each variant and for the current one
     #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT_KEEP)]
     keep: usize,
-    /// First give up this variant or trial, so that its builds and its ROCm can go; may be repeated
-    #[arg(long, value_name = "VARIANT", conflicts_with = "dry_run")]
-    forget: Vec<Name>,
+    /// First give up this variant or build, so that it and its ROCm can go; may be repeated
+    #[arg(long, value_name = "VARIANT|ID", conflicts_with = "dry_run")]
+    forget: Vec<String>,
     /// Only say what would be removed
     #[arg(long)]
     pub dry_run: bool,
@@ -29,6 +30,7 @@ struct Json {
     dry_run: bool,
     freed: u64,
     removed: Vec<Removal>,
+    kept: Usage,
 }
 
 impl Args {
@@ -38,16 +40,64 @@ impl Args {
             dry_run: self.dry_run,
         };
         let removed = sweep.forgetting(&app.cx, &self.forget)?;
+        let paths: Vec<_> = removed.iter().map(|removal| removal.path.clone()).collect();
         let outcome = Json {
             dry_run: self.dry_run,
-            freed: removed.iter().map(|removal| removal.size).sum(),
+            freed: total(&removed),
+            kept: Usage::of(&app.cx.store, &paths),
             removed,
         };
-        app.report(&outcome, || in_words(app, &outcome))
+        let ways = ways_to_free_more(app, &outcome)?;
+        app.report(&outcome, || {
+            print_removed(app, &outcome);
+            print_kept(&outcome.kept);
+            if !ways.is_empty() {
+                out!("\nTo free more:");
+                print::table(&[], ways);
+            }
+        })
     }
 }
 
-fn in_words(app: &App, outcome: &Json) {
+fn total(removals: &[Removal]) -> u64 {
+    removals.iter().map(|removal| removal.size).sum()
+}
+
+/// Each is a command, and what it would do.
+fn ways_to_free_more(app: &App, outcome: &Json) -> Result<Vec<[String; 2]>> {
+    let mut ways = Vec::new();
+    let mut strictest = Sweep {
+        keep: 0,
+        dry_run: true,
+    }
+    .run(&app.cx)?;
+    strictest.retain(|more| {
+        outcome
+            .removed
+            .iter()
+            .all(|removal| removal.path != more.path)
+    });
+    if !strictest.is_empty() {
+        let effect = format!("{}, and no way to roll back", size(total(&strictest)));
+        ways.push(["  rocbake gc --keep 0".into(), effect]);
+    }
+    let state = app.cx.store.state()?;
+    for name in state.variants.keys() {
+        let is_served = state
+            .services
+            .values()
+            .any(|service| service.variant.as_ref() == Some(name));
+        if !state.is_current_variant(name) && !is_served {
+            ways.push([
+                format!("  rocbake gc --forget {name}"),
+                "a variant that is not in use".into(),
+            ]);
+        }
+    }
+    Ok(ways)
+}
+
+fn print_removed(app: &App, outcome: &Json) {
     if outcome.removed.is_empty() {
         out!("There is nothing to remove.");
         return;
@@ -58,14 +108,28 @@ fn in_words(app: &App, outcome: &Json) {
     } else {
         "Freed"
     };
-    out!(
-        "{verb} {} in {}",
-        print::size(outcome.freed),
-        app.short(root)
-    );
-    let rows = outcome.removed.iter().map(|Removal { path, size }| {
-        let name = path.strip_prefix(root).unwrap_or(path);
-        [format!("  {:.40}", name.display()), print::size(*size)]
+    out!("{verb} {} in {}", size(outcome.freed), app.short(root));
+    let rows = outcome.removed.iter().map(|removal| {
+        let name = removal.path.strip_prefix(root).unwrap_or(&removal.path);
+        [format!("  {:.40}", name.display()), size(removal.size)]
     });
     print::table(&[], rows);
+}
+
+fn print_kept(kept: &Usage) {
+    if kept.used == 0 {
+        return;
+    }
+    out!("\n{} is kept:", size(kept.used));
+    let parts = kept.parts.iter().filter(|part| part.size > 0);
+    print::table(
+        &[],
+        parts.map(|part| {
+            [
+                format!("  {}", part.name),
+                size(part.size),
+                part.reason.into(),
+            ]
+        }),
+    );
 }

@@ -88,3 +88,19 @@ impl<'a> VersionsJson<'a> {
         }
     }
 }
+
+#[derive(Serialize)]
+struct ErrorJson<'a> {
+    message: &'a str,
+    hint: Option<&'a str>,
+    log: Option<std::borrow::Cow<'a, str>>,
+}
+
+pub fn print_error(message: &str, hint: Option<&str>, log: Option<&Path>) {
+    let error = ErrorJson {
+        message,
+        hint,
+        log: log.map(Path::to_string_lossy),
+    };
+    out!("{:#}", serde_json::json!({ "error": error }));
+}

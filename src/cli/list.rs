@@ -6,6 +6,7 @@ use super::json::BuildJson;
 use super::{App, print};
 use crate::actions::list::{self, Listed};
 use crate::error::Result;
+use crate::model::text::size;
 use crate::model::{Name, text};
 
 #[derive(Serialize)]
@@ -41,7 +42,7 @@ fn in_words(app: &App, builds: &[Listed]) {
     print::table(&heading, builds.iter().map(row));
     app.cx
         .progress
-        .note("* is current; a variant in brackets points at another build");
+        .note("* is the current build (in brackets: an older build of that variant)");
 }
 
 fn row(listed: &Listed) -> [String; 6] {
@@ -60,6 +61,6 @@ fn row(listed: &Listed) -> [String; 6] {
         format!("{:.14}", manifest.pins.built_source().reference),
         rocm.map(ToString::to_string).unwrap_or_default(),
         made.unwrap_or_default(),
-        print::size(listed.size),
+        size(listed.size),
     ]
 }

@@ -15,6 +15,7 @@ mod env;
 mod explain;
 mod fetch;
 mod gc;
+mod help;
 mod init;
 mod interrupts;
 mod json;
@@ -25,17 +26,23 @@ mod recipe_args;
 mod recipes;
 mod run;
 mod schedule;
+mod service;
 mod show;
+mod status;
 mod switch;
 mod terminal;
 mod toolchains;
+mod uninstall;
+mod upgrade;
 mod verify;
+mod wrap;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::error::Result;
 use crate::gates;
@@ -44,17 +51,16 @@ use crate::process::tether;
 use app::{App, Resources, Verdict};
 use terminal::{Terminal, Verbosity};
 
-/// Builds llama.cpp for AMD GPUs, without root and without touching /opt/rocm or your shell
+/// Builds llama.cpp for AMD GPUs, and keeps it running and up to date
 #[derive(Parser)]
 #[command(
     version,
-    max_term_width = 110,
+    max_term_width = 80,
     after_help = "\
-Examples:
-  rocbake build                          Build for the GPU in this machine
-  rocbake run llama-server -m my.gguf    Run what was built
-  rocbake build -p rocwmma               Switch to rocWMMA; `rocbake build` switches back
-  rocbake doctor                         Find out why something does not work"
+A first day:
+  rocbake build
+  rocbake service install --model my.gguf -- -c 65536
+  rocbake schedule"
 )]
 struct Cli {
     #[command(subcommand)]
@@ -65,7 +71,7 @@ struct Cli {
     /// Print no progress
     #[arg(short, long, global = true, help_heading = "Output")]
     quiet: bool,
-    /// Also print what cmake and the compilers say
+    /// Print more, such as what cmake and the compilers say
     #[arg(
         short,
         long,
@@ -79,6 +85,10 @@ struct Cli {
 #[derive(clap::Subcommand)]
 enum Command {
     Build(build::Args),
+    Service(service::Args),
+    /// Show the build in use, the server, the timer and the disk
+    Status,
+    Upgrade(upgrade::Args),
     Run(run::Args),
     Doctor(doctor::Args),
     /// List the builds
@@ -105,6 +115,12 @@ enum Command {
     Verify(verify::Args),
     Bundle(bundle::Args),
     Gc(gc::Args),
+    Uninstall(uninstall::Args),
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    Manual {
+        folder: PathBuf,
+    },
     /// Print completions for a shell
     #[command(
         after_help = "Example:\n  rocbake completions fish > ~/.config/fish/completions/rocbake.fish"
@@ -115,7 +131,8 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| refuse(&error));
+    let cli = parse().unwrap_or_else(|error| refuse(&error));
+    let wants_json = cli.json;
     let interrupted = Arc::new(AtomicBool::new(false));
     match run(cli, interrupted.clone()) {
         Ok(Verdict::Done) => ExitCode::SUCCESS,
@@ -124,15 +141,27 @@ pub fn main() -> ExitCode {
         Ok(Verdict::Failed) => ExitCode::FAILURE,
         Err(error) => {
             print::error(&error);
+            if wants_json {
+                json::print_error(&error.to_string(), error.hint().as_deref(), error.log());
+            }
             ExitCode::from(error.blame().exit_code())
         }
     }
+}
+
+fn parse() -> Result<Cli, clap::Error> {
+    Cli::from_arg_matches(&help::grouped(Cli::command()).try_get_matches()?)
 }
 
 /// clap repeats the argument that it refuses, which may be a URL with a password.
 fn refuse(error: &clap::Error) -> ! {
     let message = error.to_string();
     let shown = redact(&message);
+    let mut own_words = std::env::args_os().take_while(|word| word != "--");
+    if error.use_stderr() && own_words.any(|word| word == "--json") {
+        let (what, hint) = shown.split_once("\n\n").unwrap_or((&shown, ""));
+        json::print_error(what.trim_start_matches("error: "), Some(hint.trim()), None);
+    }
     if shown == message {
         error.exit()
     }
@@ -150,7 +179,7 @@ fn run(cli: Cli, interrupted: Arc<AtomicBool>) -> Result<Verdict> {
     };
     let terminal = Arc::new(Terminal::new(verbosity));
     interrupts::handle(terminal.clone(), interrupted)?;
-    let mut app = App::new(terminal, cli.json)?;
+    let mut app = App::new(terminal, cli.json, cli.verbose)?;
     if !cli.command.promises_no_effect() {
         gates::make_up_for_kills(&app.cx);
     }
@@ -161,6 +190,8 @@ impl Command {
     fn promises_no_effect(&self) -> bool {
         match self {
             Self::Gc(args) => args.dry_run,
+            Self::Uninstall(args) => args.dry_run,
+            Self::Upgrade(args) => args.check,
             Self::Doctor(_) | Self::Completions { .. } | Self::Env(_) | Self::Run(_) => true,
             _ => false,
         }
@@ -171,6 +202,11 @@ fn dispatch(command: Command, app: &mut App) -> Result<Verdict> {
     let done = |result: Result<()>| result.map(|()| Verdict::Done);
     match command {
         Command::Build(args) => done(args.run(app)),
+        Command::Service(args) => done(args.run(app)),
+        Command::Status => done(status::run(app)),
+        Command::Upgrade(args) => args.run(app),
+        Command::Uninstall(args) => done(args.run(app)),
+        Command::Manual { folder } => done(help::write_man_pages(Cli::command(), &folder)),
         Command::Run(args) => done(args.run(app)),
         Command::Doctor(args) => args.run(app),
         Command::List => done(list::run(app)),

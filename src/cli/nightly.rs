@@ -6,13 +6,15 @@ use console::style;
 
 use super::check::{GateFlags, print_gates};
 use super::recipe_args::{Only, RecipeFlags, refresh};
+use super::switch::Restart;
 use super::{App, Verdict, print};
 use crate::actions::gc::Sweep;
 use crate::actions::nightly::{Night, Nightly, history};
 use crate::error::Result;
+use crate::host::Host;
 use crate::pipeline::Refresh;
 
-/// Update, build and check, and switch only if the new build passes
+/// Upgrade with nobody watching, as the timer does
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -23,25 +25,47 @@ pub struct Args {
     /// Recipe files, built-in recipes or variants [default: ./rocbake.toml, else auto]
     #[arg(value_name = "RECIPE")]
     recipes: Vec<String>,
-    /// Update only this one
-    #[arg(long)]
-    only: Option<Only>,
     /// Show the past nights
     #[arg(long)]
     history: bool,
+    /// If the network is down, go on trying for this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    wait_for_network: u32,
+    #[command(flatten)]
+    night: NightFlags,
+    #[command(flatten)]
+    flags: RecipeFlags,
+}
+
+/// The flags that `nightly` and `upgrade` share.
+#[derive(clap::Args)]
+pub struct NightFlags {
+    /// Update only this one
+    #[arg(long)]
+    only: Option<Only>,
     /// Try versions again that were found bad, or rolled back from
     #[arg(long)]
     retry: bool,
     /// Keep N earlier builds to roll back to
     #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT_KEEP)]
     keep: usize,
-    /// If the network is down, go on trying for this long
-    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
-    wait_for_network: u32,
+    #[command(flatten)]
+    restart: Restart,
     #[command(flatten)]
     gates: GateFlags,
-    #[command(flatten)]
-    flags: RecipeFlags,
+}
+
+impl NightFlags {
+    pub fn to_nightly(&self, host: &Host) -> Nightly {
+        Nightly {
+            flags: self.gates.to_check(host),
+            refresh: refresh(self.only),
+            retries: self.retry,
+            keep: self.keep,
+            patience: Duration::ZERO,
+            restarts: self.restart.is_wanted(),
+        }
+    }
 }
 
 impl Args {
@@ -52,25 +76,13 @@ impl Args {
         }
         self.flags.resources.apply(&mut app.cx);
         let cx = &app.cx;
-        let nightly = Nightly {
-            flags: self.gates.to_check(&cx.host),
-            refresh: if self.flags.locked {
-                Refresh::default()
-            } else {
-                refresh(self.only)
-            },
-            retries: self.retry,
-            keep: self.keep,
-            patience: Duration::from_secs(self.wait_for_network.into()),
-        };
+        let mut nightly = self.night.to_nightly(&cx.host);
+        nightly.patience = Duration::from_secs(self.wait_for_network.into());
+        if self.flags.locked {
+            nightly.refresh = Refresh::default();
+        }
         let nights = nightly.run(cx, &self.recipes, |recipe| self.flags.load(cx, recipe))?;
-        app.report(&nights, || {
-            for night in &nights {
-                print_night(night);
-            }
-        })?;
-        let all_good = nights.iter().all(|night| night.outcome.is_good());
-        Ok(Verdict::of(all_good))
+        report(app, &nights)
     }
 
     fn show_history(&self, app: &App) -> Result<()> {
@@ -85,6 +97,16 @@ impl Args {
         let nights = history::read(&app.cx.store, &variants);
         app.report(&nights, || print_history(&nights))
     }
+}
+
+pub fn report(app: &App, nights: &[Night]) -> Result<Verdict> {
+    app.report(&nights, || {
+        for night in nights {
+            print_night(night);
+        }
+    })?;
+    let all_good = nights.iter().all(|night| night.outcome.is_good());
+    Ok(Verdict::of(all_good))
 }
 
 fn print_night(night: &Night) {

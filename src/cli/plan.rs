@@ -9,12 +9,13 @@ use super::recipe_args::RecipeArgs;
 use super::{App, print, show};
 use crate::error::Result;
 use crate::model::text::quote_sh;
+use crate::model::text::size;
 use crate::model::{BuildId, Name, PatchOutcome};
 use crate::pipeline::Preview;
 use crate::pipeline::plan::WORK;
 use crate::recipe::{Origin, Variant};
 
-/// Show what `build` would do, and which layer set each value
+/// Show what `build` would do; -v adds every option
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  rocbake plan\n  rocbake plan my.toml -p rocwmma --json")]
 pub struct Args {
@@ -52,8 +53,12 @@ impl Args {
         };
         app.report(&json, || {
             summarise(app, &variant, &preview);
-            print_layers(&variant);
-            print_cmake(&preview);
+            if app.verbose {
+                print_layers(&variant);
+                print_cmake(&preview);
+            } else {
+                out!("\n`-v` adds where each value comes from, and the options for cmake.");
+            }
         })
     }
 }
@@ -61,16 +66,20 @@ impl Args {
 fn summarise(app: &App, variant: &Variant, preview: &Preview) {
     let Preview { patched, pins, .. } = preview;
     let work = match &preview.id {
-        Some(id) if app.cx.store.build_path(id).exists() => format!("reuse build {id}"),
+        Some(id) if app.cx.store.build_path(id).exists() => {
+            format!("reuse build {id}, and compile nothing")
+        }
         Some(id) => format!("compile build {id}"),
         None => {
-            let size = pins
-                .toolchain
-                .size
-                .map(|size| format!(" ({})", print::size(size)));
+            let tarball = &pins.toolchain;
+            let is_stored = tarball
+                .sha256
+                .is_some_and(|hash| app.cx.store.file_path(&hash).exists());
+            let verb = if is_stored { "unpack" } else { "download" };
+            let size = tarball.size.map(|bytes| format!(" ({})", size(bytes)));
             format!(
-                "download {}{}, then compile",
-                pins.toolchain.url,
+                "{verb} {}{}, then compile",
+                tarball.url,
                 size.unwrap_or_default()
             )
         }

@@ -5,12 +5,21 @@ use std::io::{self, Write};
 
 use console::{Alignment, measure_text_width, pad_str, style};
 
+use super::wrap;
 use crate::error::Error;
+
+/// The room between two columns.
+const GAP: usize = 2;
 
 /// `println!` that does not panic when the reader has gone.
 macro_rules! out {
     () => { out!("") };
     ($($argument:tt)*) => { $crate::cli::print::line(format_args!($($argument)*)) };
+}
+
+/// The same for prose, which is wrapped on a terminal.
+macro_rules! say {
+    ($($argument:tt)*) => { out!("{}", $crate::cli::wrap::prose(&format!($($argument)*))) };
 }
 
 pub fn line(text: Arguments<'_>) {
@@ -30,51 +39,7 @@ pub fn aside(text: impl Display) {
 
 /// `label` and `text`, with the further lines of `text` aligned under its first.
 pub fn labelled(label: impl Display, text: &str) -> String {
-    let label = label.to_string();
-    let indent = " ".repeat(measure_text_width(&label) + 1);
-    let width = columns().saturating_sub(indent.len()).max(30);
-    let lines: Vec<_> = text
-        .trim_end()
-        .lines()
-        .flat_map(|line| wrap(line, width))
-        .collect();
-    format!("{label} {}", lines.join(&format!("\n{indent}")))
-}
-
-/// Output that goes to a file or a program is never wrapped.
-fn columns() -> usize {
-    match console::Term::stderr().size_checked() {
-        Some((_, columns)) if console::user_attended() => columns.into(),
-        _ => usize::MAX,
-    }
-}
-
-/// Breaks prose at spaces, but never a command, which has to be copied whole.
-fn wrap(line: &str, width: usize) -> Vec<String> {
-    const SIGNS_OF_A_COMMAND: [&str; 4] = [" -y ", "pacman -", "&&", ": rocbake "];
-    if SIGNS_OF_A_COMMAND.iter().any(|sign| line.contains(sign)) {
-        return vec![line.to_owned()];
-    }
-    let mut lines: Vec<String> = Vec::new();
-    for word in words(line) {
-        match lines.last_mut() {
-            Some(last) if measure_text_width(last) + measure_text_width(word) < width => {
-                last.push(' ');
-                last.push_str(word);
-            }
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines
-}
-
-/// Whatever stands between backticks counts as one word.
-fn words(line: &str) -> impl Iterator<Item = &str> {
-    let mut is_code = false;
-    line.split(move |c| {
-        is_code ^= c == '`';
-        c == ' ' && !is_code
-    })
+    wrap::beside(&label.to_string(), text, wrap::terminal_width())
 }
 
 pub fn error(error: &Error) {
@@ -108,6 +73,8 @@ pub fn error(error: &Error) {
 }
 
 /// Columns as wide as their widest cell. An empty `heading` prints none.
+///
+/// Where that is too wide, a cell that sticks out pushes the rest of its row onto the next line, as `df` does.
 pub fn table<const N: usize>(heading: &[&str], rows: impl IntoIterator<Item = [String; N]>) {
     let mut all = Vec::new();
     if !heading.is_empty() {
@@ -117,28 +84,47 @@ pub fn table<const N: usize>(heading: &[&str], rows: impl IntoIterator<Item = [S
     }
     all.extend(rows);
 
-    let mut widths = [0; N];
+    let widths = column_widths(&all);
     for row in &all {
-        for (width, cell) in widths.iter_mut().zip(row) {
-            *width = measure_text_width(cell).max(*width);
+        let mut line = String::new();
+        let mut start = 0;
+        for (cell, width) in row.iter().zip(widths) {
+            if measure_text_width(&line) + GAP > start && start > 0 {
+                out!("{line}");
+                line.clear();
+            }
+            line = pad_str(&line, start, Alignment::Left, None).into_owned() + cell;
+            start += width + GAP;
         }
+        out!("{}", line.trim_end());
     }
-    for row in &all {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
-        out!("{}", crate::model::text::join(cells, "  ").trim_end());
+}
+
+/// Narrows the widest column, never below its first cell, until all fit.
+fn column_widths<const N: usize>(rows: &[[String; N]]) -> [usize; N] {
+    let cells = |column: usize| rows.iter().map(move |row| measure_text_width(&row[column]));
+    let mut widths: [usize; N] = std::array::from_fn(|column| cells(column).max().unwrap_or(0));
+    let total = widths.iter().sum::<usize>() + GAP * (N - 1);
+    let excess = total.saturating_sub(wrap::result_width());
+    // The last column has nothing to push.
+    if let Some(widest) = (0..N - 1).max_by_key(|column| widths[*column]) {
+        let narrowest = cells(widest).next().unwrap_or(0).min(widths[widest] / 2);
+        widths[widest] = widths[widest].saturating_sub(excess).max(narrowest);
     }
+    widths
 }
 
 /// Indented lines of a name and a value. Those without a value are left out.
 pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, String)>) {
-    let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());
-    table(
-        &[],
-        facts.map(|(name, value)| [format!("  {}", style(name).dim()), value]),
-    );
+    let facts: Vec<_> = facts
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty())
+        .collect();
+    let width = facts.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    for (name, value) in facts {
+        let label = format!("  {:width$} ", style(name).dim());
+        out!("{}", wrap::beside(&label, &value, wrap::result_width()));
+    }
 }
 
 pub fn duration(seconds: f64) -> String {
@@ -148,8 +134,4 @@ pub fn duration(seconds: f64) -> String {
     } else {
         format!("{}m {:02}s", whole / 60, whole % 60)
     }
-}
-
-pub fn size(bytes: u64) -> String {
-    indicatif::HumanBytes(bytes).to_string()
 }

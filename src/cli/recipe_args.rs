@@ -37,9 +37,7 @@ pub struct RecipeFlags {
 }
 
 #[derive(clap::Args)]
-#[command(
-    next_help_heading = "Trial (a variant of its own, which leaves the lock and the current build alone)"
-)]
+#[command(next_help_heading = "Trial (a build on the side, which leaves the current one alone)")]
 struct TrialFlags {
     /// This tag, branch, commit or pr/12345 of llama.cpp
     #[arg(long = "ref", value_name = "REF")]
@@ -82,9 +80,7 @@ impl RecipeFlags {
             targets: self.targets.concat(),
             trial: self.trial.anchored(&cx.host)?,
         };
-        let state = cx.store.state()?;
-        let selection = recipe::select(request, &cx.host, &state)?;
-        recipe::load(selection, &cx.host, &state)
+        request.load(cx)
     }
 }
 
@@ -155,6 +151,11 @@ pub fn refresh(only: Option<Only>) -> Refresh {
 }
 
 impl RecipeArgs {
+    /// Whether no recipe, profile or target was named.
+    pub fn is_bare(&self) -> bool {
+        self.recipe.is_none() && self.flags.profiles.is_empty() && self.flags.targets.is_empty()
+    }
+
     pub fn load(&self, app: &mut App) -> Result<Variant> {
         self.flags.resources.apply(&mut app.cx);
         self.flags.load(&app.cx, self.recipe.as_deref())

@@ -10,7 +10,7 @@ use crate::model::text;
 use crate::runtime::{Runtime, RuntimeError};
 use crate::store::Build;
 
-/// Run one of a build's programs, or any other, in the build's environment
+/// Run one of llama.cpp's programs, such as llama-server
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::model::Invalid;
 
-/// Run `rocbake nightly` every night, with a systemd user timer
+/// Upgrade every night, by a timer
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -31,7 +31,7 @@ pub struct Args {
     /// The local time
     #[arg(long, value_name = "HH:MM", default_value = "03:00", value_parser = time_of_day)]
     at: Time,
-    /// The GGUF file to check with, where the recipe names none
+    /// The GGUF file to check with, where neither the recipe nor a service names one
     #[arg(short, long, value_name = "FILE")]
     model: Option<PathBuf>,
     /// Do without a model, although wrong output and lost speed then go unseen
@@ -73,10 +73,20 @@ struct PreviewJson<'a> {
 }
 
 #[derive(Serialize)]
-struct StateJson<'a> {
+pub struct TimerJson<'a> {
     installed: bool,
     next: Option<&'a str>,
     needs_lingering: bool,
+}
+
+impl<'a> TimerJson<'a> {
+    pub fn new(timer: &'a TimerState) -> Self {
+        Self {
+            installed: timer.units.is_some(),
+            next: timer.next_run.as_deref(),
+            needs_lingering: timer.needs_lingering,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -97,6 +107,7 @@ impl Args {
             return self.preview(app, &schedule);
         }
         schedule.install(&app.cx.host)?;
+        systemd::see_to_lingering(&app.cx);
         self.report_state(app)
     }
 
@@ -138,7 +149,10 @@ impl Args {
             line => line.ok(),
         };
         let json = PreviewJson {
-            units: units.iter().map(|unit| (unit.name, &*unit.text)).collect(),
+            units: units
+                .iter()
+                .map(|unit| (&*unit.name, &*unit.text))
+                .collect(),
             cron,
         };
         app.report(&json, || match &json.cron {
@@ -150,18 +164,13 @@ impl Args {
     fn report_state(&self, app: &App) -> Result<()> {
         let host = &app.cx.host;
         let timer = TimerState::of(host);
-        if timer.units.is_some() && timer.needs_lingering {
+        if self.show && timer.units.is_some() && timer.needs_lingering {
             app.cx.progress.warn(
                 "the timer runs only while you are logged in; \
                  to change that, run: loginctl enable-linger",
             );
         }
-        let json = StateJson {
-            installed: timer.units.is_some(),
-            next: timer.next_run.as_deref(),
-            needs_lingering: timer.needs_lingering,
-        };
-        app.report(&json, || {
+        app.report(&TimerJson::new(&timer), || {
             let Some(units) = &timer.units else {
                 out!("No timer is installed. `rocbake schedule` installs one.");
                 return;

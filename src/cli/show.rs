@@ -103,15 +103,11 @@ pub fn facts(
         .targets
         .iter()
         .map(|target| format!("{target} ({})", target.product()));
-    let rocm = match &pins.toolchain.version {
-        Some(version) => version.to_string(),
-        None => pins.toolchain.url.file_name(),
-    };
     let rocwmma = if recipe.rocwmma { "on" } else { "off" };
     vec![
         ("GPU", join(gpus, ", ")),
         ("llama.cpp", pins.built_source().to_string()),
-        ("ROCm", rocm),
+        ("ROCm", pins.toolchain.version_or_file()),
         ("rocWMMA", rocwmma.to_owned()),
         ("patches", join(patches, ", ")),
     ]

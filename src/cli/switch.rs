@@ -2,19 +2,45 @@
 
 use super::App;
 use super::json::BuildJson;
+use crate::actions::service::Followers;
 use crate::actions::switch;
+use crate::context::Context;
 use crate::error::Result;
 use crate::store::Build;
 
-/// Make a build the current one
+/// The flag of every command that can switch builds.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  rocbake use strix-halo+rocwmma\n  rocbake use 3fa9")]
-pub struct Use {
-    /// An id, the start of one, or a variant
-    build: String,
+pub struct Restart {
+    /// Leave the service running as it is
+    #[arg(long)]
+    no_restart: bool,
 }
 
-/// Go back to the build before, pins included
+impl Restart {
+    pub fn is_wanted(&self) -> bool {
+        !self.no_restart
+    }
+
+    /// Makes a switch, and then restarts the services that it has moved.
+    pub fn after<T>(&self, cx: &Context, switch: impl FnOnce() -> Result<T>) -> Result<T> {
+        let followers = Followers::before_a_switch(&cx.store, self.is_wanted())?;
+        let outcome = switch()?;
+        followers.follow(cx)?;
+        Ok(outcome)
+    }
+}
+
+/// Make a build the current one
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  rocbake use rocwmma\n  rocbake use 3fa9")]
+pub struct Use {
+    /// A variant or its unique part, or an id or its start
+    build: String,
+    #[command(flatten)]
+    restart: Restart,
+}
+
+/// Go back to the previous build, and to its versions
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -22,33 +48,40 @@ Examples:
   rocbake rollback strix-halo    To that variant's build before its newest")]
 pub struct Rollback {
     variant: Option<String>,
+    #[command(flatten)]
+    restart: Restart,
 }
 
 impl Use {
     pub fn run(self, app: &App) -> Result<()> {
         let build = app.cx.store.find_build(Some(&self.build))?;
-        switch::make_current(&app.cx, &build)?;
+        self.restart
+            .after(&app.cx, || switch::make_current(&app.cx, &build))?;
         report(app, &build)
     }
 }
 
 impl Rollback {
     pub fn run(self, app: &App) -> Result<()> {
-        report(app, &switch::roll_back(&app.cx, self.variant.as_deref())?)
+        let roll_back = || switch::roll_back(&app.cx, self.variant.as_deref());
+        report(app, &self.restart.after(&app.cx, roll_back)?)
     }
 }
 
 fn report(app: &App, build: &Build) -> Result<()> {
-    let is_current = app.cx.store.state()?.is_current(build.id());
+    let state = app.cx.store.state()?;
+    let is_current = state.is_current(build.id());
     app.report(&BuildJson::new(build, is_current), || {
         let name = &build.variant;
         let id = build.id();
         let pins = &build.manifest.pins;
         if is_current {
-            out!("The current build is {name} ({id}): {pins}");
-            out!("A server that is running keeps its old build until it restarts.");
+            say!("The current build is {name} ({id}): {pins}");
+            if state.services.is_empty() {
+                out!("A server that is running keeps its old build until it restarts.");
+            }
         } else {
-            out!("{name} is back at {id}: {pins}");
+            say!("{name} is back at {id}: {pins}");
         }
     })
 }

@@ -8,6 +8,7 @@ use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::print;
+use crate::model::text::join;
 use crate::model::{Event, Progress, Step};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,6 +43,16 @@ fn verb(step: Step) -> &'static str {
         Step::Inspect => "Inspecting",
         Step::Check => "Checking",
         Step::Bundle => "Bundling",
+        Step::Serve => "Starting",
+    }
+}
+
+/// A warning goes by the id that ends its first line, or else by its first words.
+fn name_of(warning: &str) -> String {
+    let first_line = warning.lines().next().unwrap_or_default();
+    match first_line.rsplit_once(" [") {
+        Some((_, id)) if id.ends_with(']') => format!("[{id}"),
+        _ => format!("\"{} ...\"", join(first_line.split(' ').take(5), " ")),
     }
 }
 
@@ -86,10 +97,12 @@ impl Terminal {
     }
 
     /// After a long compile they have scrolled out of sight and out of mind.
-    pub fn repeat_warnings(&self) {
+    pub fn recall_warnings(&self) {
         let record = self.record();
-        for text in &record.warnings[..record.earlier_warnings] {
-            self.say_warning(text);
+        let earlier = &record.warnings[..record.earlier_warnings];
+        if !earlier.is_empty() {
+            let names = join(earlier.iter().map(|text| name_of(text)), ", ");
+            self.say_warning(&format!("see the warnings further up: {names}"));
         }
     }
 

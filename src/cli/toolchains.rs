@@ -5,6 +5,7 @@ use super::{App, print};
 use crate::actions::toolchains::{self, Installed};
 use crate::error::Result;
 use crate::model::Channel;
+use crate::model::text::size;
 use crate::toolchain::{Catalog, Offer};
 
 /// Without --all, a table shows only so many nightlies.
@@ -82,7 +83,7 @@ fn installed(app: &App) -> Result<()> {
 
 fn print_installed(app: &App, installed: &[Installed]) {
     if installed.is_empty() {
-        out!("No ROCm is installed yet. `rocbake toolchains --remote` lists what is on offer.");
+        say!("No ROCm is installed yet. `rocbake toolchains --remote` lists what is on offer.");
         return;
     }
     let rows = installed.iter().map(|toolchain| {
@@ -90,7 +91,7 @@ fn print_installed(app: &App, installed: &[Installed]) {
         [
             version.unwrap_or_default(),
             toolchain.family.clone().unwrap_or_default(),
-            print::size(toolchain.size),
+            size(toolchain.size),
             toolchain.builds.to_string(),
             app.short(&toolchain.path),
         ]

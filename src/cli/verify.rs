@@ -5,7 +5,7 @@ use crate::actions::verify::{Subject, Verification, verify};
 use crate::error::Result;
 use crate::model::Name;
 
-/// Build again from the manifest, in another folder and with no compile cache, and compare the bytes
+/// Build it again from scratch, and compare the bytes
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  rocbake verify\n  rocbake verify ./manifest.json")]
 pub struct Args {
@@ -36,9 +36,9 @@ fn in_words(verification: &Verification, variant: &Name) {
         ..
     } = verification;
     if verification.identical {
-        out!("Verified {id}: a new build gave the same bytes in all {files_compared} files");
+        say!("Verified {id}: a new build gave the same bytes in all {files_compared} files");
     } else if verification.method_changed {
-        out!("{id} cannot be verified: rocbake's method of building has changed.");
+        say!("{id} cannot be verified: rocbake's method of building has changed.");
         out!("The build still works. To get one that can be verified, run:");
         out!("  rocbake build {variant} && rocbake verify");
     } else if !verification.rebuilt {
@@ -46,7 +46,7 @@ fn in_words(verification: &Verification, variant: &Name) {
             &format!("These files of {id} were changed after it was built:"),
             differing_files,
         );
-        out!("To repair it, run: rocbake build {variant} --rebuild");
+        say!("To repair it, run: rocbake build {variant} --rebuild");
     } else {
         if differing_files.is_empty() {
             out!("The manifest of {id} describes a build with another id.");
@@ -58,7 +58,7 @@ fn in_words(verification: &Verification, variant: &Name) {
         } else {
             list("These inputs differ (then -> now):", differing_inputs);
         }
-        out!("To replace it with a new build, run: rocbake build {variant} --rebuild");
+        say!("To replace it with a new build, run: rocbake build {variant} --rebuild");
     }
 }
 

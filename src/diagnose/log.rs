@@ -41,6 +41,23 @@ impl Diagnosis {
         self.shortages.contains(&shortage)
     }
 
+    /// The line of the log that tells most.
+    pub fn culprit(&self) -> Option<&str> {
+        let matched = self
+            .findings
+            .first()
+            .and_then(|finding| finding.line.as_deref());
+        self.first_error.as_deref().or(matched)
+    }
+
+    /// Each finding's cause and fix, ending in a new line.
+    pub fn advice(&self) -> String {
+        self.findings
+            .iter()
+            .map(|finding| finding.as_warning() + "\n")
+            .collect()
+    }
+
     /// Whose fault the log of a build shows it to be.
     pub fn blame(&self) -> Blame {
         if !self.shortages.is_empty() {

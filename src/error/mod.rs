@@ -4,9 +4,12 @@ mod blame;
 mod place;
 
 use std::any::Any;
+use std::path::Path;
 use std::{fmt, io};
 
 use miette::Diagnostic;
+
+use crate::model::text;
 
 pub use blame::Blame;
 pub use place::Place;
@@ -23,6 +26,11 @@ pub trait Problem: Diagnostic + Any + Send + Sync {
         None
     }
 
+    /// The file that tells the whole story.
+    fn log(&self) -> Option<&Path> {
+        None
+    }
+
     /// Whether a build was made and its programs do not start, which the `starts` gate would fail.
     fn is_failure_to_start(&self) -> bool {
         false
@@ -33,6 +41,8 @@ pub trait Problem: Diagnostic + Any + Send + Sync {
 pub struct Error {
     problem: Box<dyn Problem>,
     place: Option<Box<Place>>,
+    /// The words that ask for the variant that it is about.
+    subject: Option<Box<str>>,
 }
 
 impl Error {
@@ -51,8 +61,23 @@ impl Error {
         self.problem.key()
     }
 
+    pub fn about(self, words: &str) -> Self {
+        Self {
+            subject: Some(words.into()),
+            ..self
+        }
+    }
+
     pub fn hint(&self) -> Option<String> {
-        self.problem.help().map(|help| help.to_string())
+        let hint = self.problem.help()?.to_string();
+        Some(match &self.subject {
+            Some(words) => text::advice_for(words, &hint),
+            None => hint,
+        })
+    }
+
+    pub fn log(&self) -> Option<&Path> {
+        self.problem.log()
     }
 
     pub fn blame(&self) -> Blame {
@@ -79,6 +104,7 @@ impl<P: Problem> From<P> for Error {
         Self {
             problem: Box::new(problem),
             place: None,
+            subject: None,
         }
     }
 }

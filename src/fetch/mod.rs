@@ -4,6 +4,7 @@ mod connection;
 mod download;
 mod fill;
 mod gunzip;
+mod health;
 mod http;
 mod links;
 mod partial;
@@ -12,10 +13,12 @@ mod unpack;
 use std::num::{NonZeroU8, NonZeroU32};
 
 pub use download::{ConsumeError, Consumer, Download};
+pub use health::HealthProbe;
 pub use http::{Http, Remote};
 pub use unpack::{ArchiveError, unpack};
 
 use crate::error::{Blame, Problem};
+use crate::model::text;
 use crate::model::{Location, Sha256};
 
 /// `[download]` in config.toml.
@@ -63,7 +66,7 @@ pub enum FetchError {
     ))]
     Missing(Location),
 
-    #[error("{url} is larger than the limit of {}", indicatif::HumanBytes(*limit))]
+    #[error("{url} is larger than the limit of {}", text::size(*limit))]
     #[diagnostic(help("check that the address is the right one"))]
     TooLarge { url: Location, limit: u64 },
 

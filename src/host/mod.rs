@@ -89,12 +89,14 @@ impl Host {
             .unwrap_or_else(|| self.home.join(".config"))
     }
 
+    pub fn data_home(&self) -> PathBuf {
+        self.path_var("XDG_DATA_HOME")
+            .unwrap_or_else(|| self.home.join(".local/share"))
+    }
+
     pub fn store_root(&self) -> PathBuf {
-        let data = self
-            .path_var("XDG_DATA_HOME")
-            .unwrap_or_else(|| self.home.join(".local/share"));
         self.path_var("ROCBAKE_HOME")
-            .unwrap_or_else(|| data.join("rocbake"))
+            .unwrap_or_else(|| self.data_home().join("rocbake"))
     }
 
     /// `path` made absolute against `base`, with `~` expanded and without `.` and leading `..` steps.

@@ -8,6 +8,7 @@ mod pins;
 mod progress;
 mod recipe;
 mod redact;
+mod service;
 mod settings;
 mod target;
 pub mod text;
@@ -24,6 +25,7 @@ pub use recipe::{
     ToolchainRequest, Trial,
 };
 pub use redact::redact;
+pub use service::Service;
 pub use settings::{Check, Gate, Settings, ShellLine};
 pub use target::{GfxTarget, Rocwmma};
 pub use version::{Channel, RocmVersion, VersionRequest};

@@ -85,6 +85,15 @@ pub struct ToolchainPin {
     pub asked: ToolchainRequest,
 }
 
+impl ToolchainPin {
+    pub fn version_or_file(&self) -> String {
+        match &self.version {
+            Some(version) => version.to_string(),
+            None => self.url.file_name(),
+        }
+    }
+}
+
 impl fmt::Display for ToolchainPin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.version {

@@ -1,5 +1,6 @@
 //! Brings everything that a build is made from into the store.
 
+use super::Request;
 use super::plan::Planner;
 use super::preflight::Patched;
 use crate::context::Context;
@@ -32,13 +33,14 @@ pub struct Materials {
 impl Materials {
     pub(super) fn gather(
         cx: &Context,
+        request: &Request<'_>,
         patched: Patched,
         pins: FinishedPins,
         toolchain: Toolchain,
     ) -> Result<Self> {
         let recipe = &patched.recipe;
         // A tarball with a name of its own has only now told its version.
-        patched.warn_of_known_trouble(cx, &pins);
+        patched.warn_of_known_trouble(cx, request, &pins);
         for warning in Kernels::of(&toolchain.root).warnings(&recipe.targets) {
             cx.progress.warn(warning);
         }

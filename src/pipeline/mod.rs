@@ -67,14 +67,14 @@ fn run(cx: &Context, request: &Request<'_>, until: Stage) -> Result<Outcome> {
         return Ok(Outcome::Resolved(pins));
     }
 
-    let patched = preflight::run(cx, request.recipe, &pins, tools.as_ref().ok())?;
+    let patched = preflight::run(cx, request, &pins, tools.as_ref().ok())?;
     if until == Stage::Preflight {
         return Preview::new(cx, request, pins, patched, &tools?).map(Outcome::Previewed);
     }
 
     let toolchain = acquire::download(cx, &pins)?;
     let pins = resolve::finish(cx, request, pins, &toolchain)?;
-    let materials = Materials::gather(cx, patched, pins, toolchain)?;
+    let materials = Materials::gather(cx, request, patched, pins, toolchain)?;
     request.record(cx, &materials.pins)?;
     if until == Stage::Acquire {
         return Ok(Outcome::Acquired(materials));
@@ -106,7 +106,8 @@ macro_rules! stop {
     ($(#[$doc:meta])* $method:ident, $stage:ident, $outcome:ident($product:ty)) => {
         $(#[$doc])*
         pub fn $method(&self, cx: &Context) -> Result<$product> {
-            match run_and_mend(cx, self, Stage::$stage)? {
+            let outcome = run_and_mend(cx, self, Stage::$stage);
+                match outcome.map_err(|error| error.about(&self.words))? {
                 Outcome::$outcome(product) => Ok(product),
                 _ => unreachable!("`run` stops at the stage that it is given"),
             }

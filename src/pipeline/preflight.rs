@@ -1,11 +1,12 @@
 //! Finds all that can be found wrong before the large download.
 
+use super::Request;
 use super::plan::Planner;
 use crate::context::Context;
 use crate::diagnose::{self, Level, versions};
 use crate::error::Result;
 use crate::host::{Distro, Tools};
-use crate::model::{Patch, PatchBody, Pins, Recipe};
+use crate::model::{Patch, PatchBody, Pins, Recipe, text};
 use crate::recipe::builtin;
 use crate::source::Source;
 use crate::source::rocwmma::{self, RocwmmaError};
@@ -18,8 +19,13 @@ pub struct Patched {
 }
 
 /// Without `tools`, the options are left for the build to look at.
-pub fn run(cx: &Context, recipe: &Recipe, pins: &Pins, tools: Option<&Tools>) -> Result<Patched> {
-    let recipe = with_the_fallbacks_patch(recipe, pins)?;
+pub fn run(
+    cx: &Context,
+    request: &Request<'_>,
+    pins: &Pins,
+    tools: Option<&Tools>,
+) -> Result<Patched> {
+    let recipe = with_the_fallbacks_patch(request.recipe, pins)?;
     let source = Source::prepare(cx, &recipe, pins.built_source())?;
     if recipe.rocwmma && !source.options.reads(rocwmma::OPTION) {
         return Err(RocwmmaError::NotInSource(pins.built_source().reference.clone()).into());
@@ -33,7 +39,7 @@ pub fn run(cx: &Context, recipe: &Recipe, pins: &Pins, tools: Option<&Tools>) ->
             cx.progress.warn(warning);
         }
     }
-    patched.warn_of_known_trouble(cx, pins);
+    patched.warn_of_known_trouble(cx, request, pins);
     Ok(patched)
 }
 
@@ -63,7 +69,7 @@ impl Patched {
     }
 
     /// Warns of versions and hosts on which a build succeeds and then fails to run.
-    pub fn warn_of_known_trouble(&self, cx: &Context, pins: &Pins) {
+    pub fn warn_of_known_trouble(&self, cx: &Context, request: &Request<'_>, pins: &Pins) {
         let source_has = |file: &str, text: &str| match self.source.tree.text(file) {
             Ok(Some(code)) => code.contains(text),
             _ => false,
@@ -79,7 +85,8 @@ impl Patched {
         findings.extend(versions::findings(&case));
         for finding in findings {
             if finding.level > Level::Ok {
-                cx.progress.warn(finding.as_warning());
+                cx.progress
+                    .warn(text::advice_for(&request.words, &finding.as_warning()));
             }
         }
     }

@@ -9,6 +9,8 @@ use crate::store::Store;
 #[derive(Clone)]
 pub struct Request<'a> {
     pub name: &'a Name,
+    /// What a user would type to ask for it.
+    pub words: String,
     pub recipe: &'a Recipe,
     pub settings: &'a Settings,
     pub versions: Versions,
@@ -49,6 +51,7 @@ impl<'a> Request<'a> {
     pub fn of(store: &Store, variant: &'a Variant, refresh: Refresh, locked: bool) -> Result<Self> {
         Ok(Self {
             name: &variant.name,
+            words: variant.words(&store.state()?),
             recipe: &variant.recipe,
             settings: &variant.settings,
             versions: Versions {
@@ -83,6 +86,7 @@ impl<'a> Request<'a> {
     pub fn pinned(name: &'a Name, recipe: &'a Recipe, settings: &'a Settings, pins: Pins) -> Self {
         Self {
             name,
+            words: name.to_string(),
             recipe,
             settings,
             versions: Versions::default(),

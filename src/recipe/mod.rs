@@ -10,6 +10,7 @@ mod patches;
 mod schema;
 mod select;
 mod values;
+mod words;
 
 use std::path::PathBuf;
 

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{RecipeError, builtin};
+use super::{RecipeError, Variant, builtin};
+use crate::context::Context;
 use crate::error::Result;
 use crate::host::Host;
 use crate::model::{GfxTarget, RecipeRef, Selection, Trial, text};
@@ -16,13 +17,16 @@ pub struct Request {
     pub trial: Trial,
 }
 
+impl Request {
+    pub fn load(self, cx: &Context) -> Result<Variant> {
+        let state = cx.store.state()?;
+        let selection = select(self, &cx.host, &state)?;
+        super::load(selection, &cx.host, &state)
+    }
+}
+
 pub fn select(request: Request, host: &Host, state: &State) -> Result<Selection> {
-    let default = if host.cwd.join("rocbake.toml").exists() {
-        "rocbake.toml"
-    } else {
-        "auto"
-    };
-    let typed = request.recipe.as_deref().unwrap_or(default);
+    let typed = request.recipe.as_deref().unwrap_or(default_recipe(host));
     let mut selection = find(typed.trim(), host, state)?;
     for profile in request.profiles {
         if is_path(&profile) {
@@ -47,6 +51,14 @@ pub fn select(request: Request, host: &Host, state: &State) -> Result<Selection>
         selection.trial = Some(trial);
     }
     Ok(selection)
+}
+
+fn default_recipe(host: &Host) -> &'static str {
+    if host.cwd.join("rocbake.toml").exists() {
+        "rocbake.toml"
+    } else {
+        "auto"
+    }
 }
 
 fn is_path(text: &str) -> bool {
@@ -88,6 +100,12 @@ fn find(typed: &str, host: &Host, state: &State) -> Result<Selection> {
         if path.is_file() {
             return Ok(of_file(path));
         }
+    }
+    if typed == "current" {
+        return match &state.current {
+            Some(current) if &*current.variant != typed => find(&current.variant, host, state),
+            _ => find(default_recipe(host), host, state),
+        };
     }
     Err(RecipeError::Unknown {
         kind: "recipe or variant",

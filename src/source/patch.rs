@@ -12,7 +12,7 @@ use crate::recipe::LARGEST_PATCH;
 pub enum PatchError {
     #[error("patch {name} does not fit {}: {}", misfit.file, misfit.reason)]
     #[diagnostic(help(
-        "bring the patch up to date, choose a source that it fits, or try `--no-patch {name}`"
+        "bring the patch up to date, choose a source that it fits, or build without it: rocbake build current --no-patch {name} --use"
     ))]
     Misfit { name: String, misfit: Misfit },
 

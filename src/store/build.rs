@@ -162,12 +162,36 @@ impl Store {
         builds
     }
 
-    /// The build that a variant, an id or the start of an id names. Without a name, the current one.
+    /// The build that a variant, its unique part, an id or the start of an id names. Without a name, the current one.
     pub fn find_build(&self, name: Option<&str>) -> Result<Build> {
-        let name = name.unwrap_or("current");
-        match self.lookup_build(name)? {
-            Some(build) => Ok(build),
-            None => Err(no_such_build(&self.state()?, name).into()),
+        let typed = name.unwrap_or("current");
+        if let Some(build) = self.lookup_build(typed)? {
+            return Ok(build);
+        }
+        let state = self.state()?;
+        let mut matching = built_variants(&state)
+            .filter(|name| has_part(name, typed))
+            .collect::<Vec<_>>();
+        // A trial's name holds all of its parent's, and whoever means the trial names its own part.
+        if matching.iter().any(|name| !name.contains('@')) {
+            matching.retain(|name| !name.contains('@'));
+        }
+        match matching[..] {
+            [] => Err(no_such_build(&state, typed).into()),
+            [only] => self.find_build(Some(only)),
+            _ => Err(StoreError::SeveralVariants {
+                part: typed.to_owned(),
+                names: matching.join(", "),
+            }
+            .into()),
+        }
+    }
+
+    /// The id that starts with `typed`. The build is not leased, so that `gc` can still remove it.
+    pub fn find_id(&self, state: &State, typed: &str) -> Result<BuildId> {
+        match self.build_starting_with(typed)? {
+            Some(build) => Ok(build.manifest.id),
+            None => Err(no_such_build(state, typed).into()),
         }
     }
 
@@ -211,14 +235,26 @@ impl Store {
     }
 }
 
-fn no_such_build(state: &State, typed: &str) -> StoreError {
+fn built_variants(state: &State) -> impl Iterator<Item = &str> {
     let built = state
         .variants
         .iter()
-        .filter(|(_, variant)| variant.head().is_some())
-        .map(|(name, _)| &**name);
+        .filter(|(_, variant)| variant.head().is_some());
+    built.map(|(name, _)| &**name)
+}
+
+fn has_part(name: &str, part: &str) -> bool {
+    name.split(['+', '@'])
+        .any(|own| own == part.trim_start_matches(['+', '@']))
+}
+
+fn no_such_build(state: &State, typed: &str) -> StoreError {
     StoreError::NoSuchBuild {
         name: typed.to_owned(),
-        hint: text::suggest(typed, built, "`rocbake list` shows the builds"),
+        hint: text::suggest(
+            typed,
+            built_variants(state),
+            "`rocbake list` shows the builds",
+        ),
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::UNUSABLE;
 use crate::error::{Blame, Problem};
 use crate::model::BuildId;
+use crate::model::text;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum StoreError {
@@ -28,12 +29,16 @@ pub enum StoreError {
     #[diagnostic(help("type more of the id; `rocbake list` shows them"))]
     Ambiguous(String),
 
+    #[error("`{part}` is a part of several variants: {names}")]
+    #[diagnostic(help("type the whole name"))]
+    SeveralVariants { part: String, names: String },
+
     #[error("build {0} has been removed from the store")]
     #[diagnostic(help("`rocbake build` makes it again"))]
     Removed(BuildId),
 
     #[error("{what} needs about {} of disk, and {} has {} free",
-        indicatif::HumanBytes(*needed), root.display(), indicatif::HumanBytes(*free))]
+        text::size(*needed), root.display(), text::size(*free))]
     #[diagnostic(help(
         "free some space (`rocbake gc` removes what nothing needs), or set ROCBAKE_HOME to a larger disk"
     ))]
@@ -52,9 +57,10 @@ pub enum StoreError {
 impl Problem for StoreError {
     fn blame(&self) -> Blame {
         match self {
-            Self::NoSuchBuild { .. } | Self::Ambiguous { .. } | Self::UnusablePath { .. } => {
-                Blame::Call
-            }
+            Self::NoSuchBuild { .. }
+            | Self::Ambiguous { .. }
+            | Self::SeveralVariants { .. }
+            | Self::UnusablePath { .. } => Blame::Call,
             Self::TooNew { .. }
             | Self::Damaged { .. }
             | Self::NoCurrent { .. }

@@ -10,6 +10,10 @@ use super::{
 use crate::model::{BuildId, Name, text};
 
 impl Store {
+    pub fn env_file(link: &Path) -> PathBuf {
+        link.with_added_extension("env")
+    }
+
     /// Writes each .env file before its link, so that whoever follows a new link finds its variables.
     pub(super) fn write_links(&self, state: &State) -> io::Result<()> {
         for (name, variant) in &state.variants {
@@ -31,7 +35,7 @@ impl Store {
 
     pub(super) fn remove_link(&self, name: &Name) -> io::Result<()> {
         let link = self.variant_path(name);
-        remove(&env_file(&link))?;
+        remove(&Self::env_file(&link))?;
         remove(&link)
     }
 
@@ -47,9 +51,9 @@ impl Store {
             lines += &format!("{name}={}\n", text::quote_env_file(&value));
         }
         if variant.settings.env.is_empty() {
-            return write_atomically(&env_file(link), lines);
+            return write_atomically(&Self::env_file(link), lines);
         }
-        write_privately(&env_file(link), lines)
+        write_privately(&Self::env_file(link), lines)
     }
 
     /// A build that is gone or damaged has none, and must not stop the others from being linked.
@@ -57,10 +61,6 @@ impl Store {
         let build = Build::open(&self.build_path(id)).ok()??;
         Some(self.comgr_cache_path(&build.manifest.inputs.toolchain))
     }
-}
-
-fn env_file(link: &Path) -> PathBuf {
-    link.with_added_extension("env")
 }
 
 fn devices_to_show(variant: &VariantState) -> Option<&str> {

@@ -8,6 +8,8 @@ use crate::model::{BuildId, Location, Name, Sha256, text};
 
 const VARIANTS: &str = "variants";
 const LOCKS: &str = "locks";
+const BISECTIONS: &str = "cache/bisect";
+pub(super) const RESERVATIONS: &str = ".busy";
 
 /// A folder of the store whose entries come and go one by one.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -27,6 +29,19 @@ pub enum Area {
 }
 
 impl Area {
+    pub const ALL: [Self; 10] = [
+        Self::Builds,
+        Self::Toolchains,
+        Self::Files,
+        Self::Downloads,
+        Self::Repositories,
+        Self::Work,
+        Self::Comgr,
+        Self::Logs,
+        Self::Debts,
+        Self::Scratch,
+    ];
+
     /// Whether rocbake gives such a name to an entry here.
     fn has_named(self, name: &str) -> bool {
         let hash = match self {
@@ -153,7 +168,8 @@ impl Store {
     /// Where an interrupted bisection keeps what it has found.
     pub fn bisection_path(&self, key: &Sha256) -> PathBuf {
         self.root
-            .join(format!("cache/bisect/{}.json", key.prefix()))
+            .join(BISECTIONS)
+            .join(format!("{}.json", key.prefix()))
     }
 
     /// What a build's `rocm` link holds. Within the store it is relative, so that the store can be moved.
@@ -179,6 +195,46 @@ impl Store {
             let target = link.read_link().ok()?;
             Some(self.area(Area::Builds).join(target.file_name()?))
         })
+    }
+
+    /// All that rocbake has made here, with the stable paths first. The folder may hold the user's own files too.
+    pub fn belongings(&self) -> Vec<PathBuf> {
+        let mut links = entries(&self.root.join(VARIANTS));
+        links.push(self.current_path());
+        let mut paths = Vec::new();
+        for link in links.into_iter().filter(|link| link.is_symlink()) {
+            paths.extend([Self::env_file(&link), link]);
+        }
+        paths.extend([
+            self.state_path(),
+            self.nights_path(),
+            self.compile_cache_path(),
+        ]);
+        paths.extend([BISECTIONS, RESERVATIONS].map(|name| self.root.join(name)));
+        paths.extend(self.own_locks());
+        for area in Area::ALL {
+            let is_own = |path: &PathBuf| {
+                area.has_named(file_name(path)) || Area::Scratch.has_named(file_name(path))
+            };
+            paths.extend(entries(&self.area(area)).into_iter().filter(is_own));
+        }
+        paths.retain(|path| path.symlink_metadata().is_ok());
+        paths
+    }
+
+    /// Removes those of its folders that are empty, and then itself if nothing else is in it.
+    pub fn remove_empty_folders(&self) {
+        let mut folders = Area::ALL.map(|area| self.area(area)).to_vec();
+        folders.extend([VARIANTS, LOCKS].map(|name| self.root.join(name)));
+        for folder in &folders {
+            for inner in folder
+                .ancestors()
+                .take_while(|path| path.starts_with(&self.root))
+            {
+                // This fails for a folder that holds anything.
+                let _ = std::fs::remove_dir(inner);
+            }
+        }
     }
 
     /// The log of the build that failed last.

@@ -51,7 +51,7 @@ impl Store {
         progress: &(dyn Progress + 'static),
     ) -> io::Result<Reservation> {
         let key = path.strip_prefix(&self.root).unwrap_or(path);
-        let folder = self.root.join(".busy");
+        let folder = self.root.join(super::paths::RESERVATIONS);
         fs_err::create_dir_all(&folder)?;
         let name = Sha256::of(key.as_os_str().as_encoded_bytes()).prefix();
         let file = fs_err::OpenOptions::new()

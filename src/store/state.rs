@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Format, Store, read_versioned, write_atomically, write_privately};
 use crate::error::Result;
-use crate::model::{BuildId, FORMAT, FinishedPins, Name, Pins, Selection, Settings, Sha256};
+use crate::model::{
+    BuildId, FORMAT, FinishedPins, Name, Pins, Selection, Service, Settings, Sha256,
+};
 
 /// Older entries than this are of no use to `rollback`, and would slow every command.
 const LONGEST_HISTORY: usize = 100;
@@ -18,6 +20,8 @@ pub struct State {
     /// What was current before, oldest first.
     pub previous: Vec<Activation>,
     pub variants: BTreeMap<Name, VariantState>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub services: BTreeMap<Name, Service>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -96,14 +100,20 @@ impl State {
             current: None,
             previous: Vec::new(),
             variants: BTreeMap::new(),
+            services: BTreeMap::new(),
         }
     }
 
     /// Without any, the state stays readable, so that other users can run the store's builds.
     fn may_hold_secrets(&self) -> bool {
-        self.variants
-            .values()
-            .any(|variant| !variant.settings.env.is_empty())
+        let has_env = |variant: &VariantState| !variant.settings.env.is_empty();
+        !self.services.is_empty() || self.variants.values().any(has_env)
+    }
+
+    /// The variant whose builds a service runs just now.
+    pub fn followed_by<'a>(&'a self, service: &'a Service) -> Option<&'a Name> {
+        let current = self.current.as_ref().map(|current| &current.variant);
+        service.variant.as_ref().or(current)
     }
 
     pub fn make_current(&mut self, next: Activation) {

@@ -51,7 +51,7 @@ impl Kernels {
         let warning = |target| {
             format!(
                 "This ROCm has no BLAS kernels for {target}, so most models will stop with a rocBLAS error. \
-                 [blas-kernels]\nA nightly ROCm covers more GPUs: add `-p nightly`."
+                 [blas-kernels]\nA nightly ROCm covers more GPUs: rocbake build current -p nightly"
             )
         };
         lacking.map(warning).collect()

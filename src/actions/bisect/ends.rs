@@ -81,6 +81,7 @@ pub fn resolve(
 ) -> Result<Pins> {
     let request = Request {
         name: &template.variant,
+        words: template.variant.to_string(),
         recipe,
         settings: &Settings::default(),
         versions: Versions {

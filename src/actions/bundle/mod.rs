@@ -9,9 +9,12 @@ use serde::Serialize;
 
 use members::Members;
 
+use super::build::Order;
+use super::switch::Switch;
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::model::{Cpu, Sha256};
+use crate::model::{Cpu, GfxTarget, Sha256};
+use crate::recipe::Request;
 use crate::runtime::RuntimeError;
 use crate::store::Build;
 use crate::toolchain::Layout;
@@ -21,7 +24,7 @@ use crate::toolchain::Layout;
     "this build uses the distribution's own ROCm, which cannot be told apart from the rest of the system"
 )]
 #[diagnostic(help(
-    "build with one of TheRock's tarballs, as with `--rocm stable`, and bundle that"
+    "bundle a build that has one of TheRock's tarballs: rocbake build current --rocm stable --use && rocbake bundle"
 ))]
 struct SystemRocm;
 
@@ -42,6 +45,25 @@ pub struct Bundle {
     pub host_libraries: Vec<String>,
 }
 
+/// Builds for another machine. What this one is using stays as it is.
+pub fn build_portable(
+    cx: &Context,
+    recipe: Option<String>,
+    targets: Vec<GfxTarget>,
+) -> Result<Build> {
+    let request = Request {
+        recipe,
+        targets,
+        profiles: vec!["portable".into()],
+        ..Request::default()
+    };
+    let variant = request.load(cx)?;
+    Ok(Order::new(cx, &variant, false)
+        .build(cx, Switch::Never)?
+        .built
+        .build)
+}
+
 pub fn write(cx: &Context, build: &Build, output: &Path) -> Result<Bundle> {
     let gone = || RuntimeError::NoToolchain(build.variant.clone());
     let root = build.rocm().canonicalize().map_err(|_| gone())?;
@@ -52,7 +74,7 @@ pub fn write(cx: &Context, build: &Build, output: &Path) -> Result<Bundle> {
     let manifest = &build.manifest;
     if manifest.recipe.cpu == Cpu::Native {
         cx.progress
-            .warn("this build has cpu = \"native\", so it may crash on another kind of CPU; `-p portable` runs on any");
+            .warn("this build has cpu = \"native\", so it may crash on another kind of CPU; with --target, `rocbake bundle` makes one that runs on any");
     }
 
     let mut members = Members::default();

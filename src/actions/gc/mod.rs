@@ -15,7 +15,6 @@ use sweeper::Sweeper;
 use super::switch;
 use crate::context::{Context, KeptDownload};
 use crate::error::Result;
-use crate::model::Name;
 use crate::store::{Area, State, Store};
 
 #[derive(Serialize)]
@@ -33,15 +32,15 @@ pub struct Sweep {
 impl Sweep {
     pub const DEFAULT_KEEP: usize = 2;
 
-    /// Gives up these variants too.
-    pub fn forgetting(&self, cx: &Context, variants: &[Name]) -> Result<Vec<Removal>> {
+    /// Gives up these variants or builds too.
+    pub fn forgetting(&self, cx: &Context, names: &[String]) -> Result<Vec<Removal>> {
         // Forgetting writes to the disk, which may have room only after a first sweep.
         let mut removals = self.run(cx)?;
-        if variants.is_empty() {
+        if names.is_empty() {
             return Ok(removals);
         }
-        for variant in variants {
-            switch::forget(cx, variant)?;
+        for name in names {
+            switch::forget(cx, name)?;
         }
         removals.extend(self.run(cx)?);
         Ok(removals)

@@ -2,15 +2,18 @@
 
 mod bans;
 pub mod history;
+mod outlook;
 mod record;
 mod versions;
 mod watch;
 
 use std::time::Duration;
 
+pub use outlook::Outlook;
 pub use record::{Night, Outcome};
 
 use super::gc::Sweep;
+use super::service;
 use crate::context::Context;
 use crate::error::Result;
 use crate::model::{Check, Settings};
@@ -29,6 +32,8 @@ pub struct Nightly {
     pub keep: usize,
     /// How long to wait for the network.
     pub patience: Duration,
+    /// Whether the services stop for the gates, and restart on a new build.
+    pub restarts: bool,
 }
 
 /// The recipes that were named, or else the default one.
@@ -54,7 +59,7 @@ impl Nightly {
         let mut nights = Vec::new();
         for recipe in or_default(recipes) {
             let night = match load(recipe) {
-                Ok(variant) => self.watch(cx, &variant).run(),
+                Ok(variant) => self.watch(cx, &variant)?.run(),
                 // One broken recipe must not cost the others their night.
                 Err(error) if recipes.len() > 1 => {
                     Night::failed(recipe.unwrap_or_default(), &error)
@@ -70,18 +75,19 @@ impl Nightly {
         Ok(nights)
     }
 
-    fn watch<'a>(&self, cx: &'a Context, variant: &'a Variant) -> Watch<'a> {
-        Watch {
+    fn watch<'a>(&'a self, cx: &'a Context, variant: &'a Variant) -> Result<Watch<'a>> {
+        let mut check = self.flags.clone().over(variant.settings.check.clone());
+        service::fill_in_model(&cx.store, &variant.name, &mut check)?;
+        let settings = Settings {
+            env: variant.settings.env.clone(),
+            check,
+        };
+        Ok(Watch {
             cx,
             variant,
-            settings: Settings {
-                env: variant.settings.env.clone(),
-                check: self.flags.clone().over(variant.settings.check.clone()),
-            },
-            refresh: self.refresh,
-            retries: self.retries,
-            patience: self.patience,
-        }
+            settings,
+            nightly: self,
+        })
     }
 
     /// Tonight's builds are leased, so one that was held stays for `compare` and `bisect`.

@@ -1,15 +1,14 @@
 //! One variant's night: resolve afresh, build, judge, and only then move anything.
 
-use std::time::Duration;
-
 use super::bans::{Bans, Rejection};
-use super::{Night, Outcome, versions};
+use super::{Night, Nightly, Outcome, versions};
+use crate::actions::service::{self, Followers};
 use crate::actions::switch::{self, Outset, Standing, Switch};
 use crate::context::Context;
 use crate::error::{Blame, Result};
 use crate::gates::{Fault, GateResult, Hooked, Hooks, Judge, Status, refuse_missing_model};
 use crate::model::{Pins, Settings, text};
-use crate::pipeline::{Built, Refresh, Request};
+use crate::pipeline::{Built, Request};
 use crate::recipe::Variant;
 use crate::store::{Build, Entry, Rejected};
 
@@ -24,11 +23,7 @@ pub struct Watch<'a> {
     pub variant: &'a Variant,
     /// These are the variant's, with the command line's on top.
     pub settings: Settings,
-    pub refresh: Refresh,
-    /// Whether to try versions that were found bad before.
-    pub retries: bool,
-    /// How long to wait for the network.
-    pub patience: Duration,
+    pub nightly: &'a Nightly,
 }
 
 /// How one pair of versions fared.
@@ -56,9 +51,9 @@ impl Watch<'_> {
         let request = Request {
             settings: &self.settings,
             recorded_for: None,
-            ..Request::of(&self.cx.store, self.variant, self.refresh, false)?
+            ..Request::of(&self.cx.store, self.variant, self.nightly.refresh, false)?
         };
-        let mut pins = versions::newest(self.cx, &request, self.patience)?;
+        let mut pins = versions::newest(self.cx, &request, self.nightly.patience)?;
         let head = self.head()?;
         if let Some(head) = &head {
             let Some(kept) = versions::without_downgrades(self.cx, pins.clone(), &head.pins)?
@@ -119,7 +114,7 @@ impl Watch<'_> {
         // A ban on the versions that are in use is out of date, since the user has chosen them since.
         let is_in_use = head.is_some_and(|head| Rejected::pair(&head.pins) == Rejected::pair(pins));
         if let Some(ban) = bans.find(pins)?
-            && !self.retries
+            && !self.nightly.retries
             && !is_in_use
         {
             return Ok(Night::skipping(&self.variant.name, pins, ban.reason));
@@ -168,7 +163,15 @@ impl Watch<'_> {
             judge.acquit(&mut gates);
             Ok(gates)
         };
-        match self.hooks().around(judge)? {
+        let mut check = self.settings.check.clone();
+        if self.nightly.restarts {
+            check = service::stopping_them(&self.cx.store, check)?;
+        }
+        let hooks = Hooks {
+            check: &check,
+            ..self.hooks()
+        };
+        match hooks.around(judge)? {
             Hooked::Done(gates) => self.conclude(&built, &gates, &outset),
             Hooked::Prevented(error) => {
                 Ok(self.attempt(build, Outcome::Deferred, &error.to_string(), &[]))
@@ -185,19 +188,44 @@ impl Watch<'_> {
         let build = &built.build;
         let faults: Vec<_> = gates.iter().filter_map(GateResult::fault).collect();
         if faults.is_empty() {
-            let switch = Switch::IfVariantIsCurrent;
-            if switch::advance(self.cx, self.variant, built, switch, outset)? == Standing::Overtaken
-            {
-                return Ok(self.attempt(build, Outcome::Deferred, OVERTAKEN, gates));
-            }
-            let detail = format!("no gate failed; passed: {}", named(gates, Status::Passed));
-            return Ok(self.attempt(build, Outcome::Promoted, &detail, gates));
+            return self.promote(built, gates, outset);
         }
         if faults.iter().all(|fault| *fault == Fault::OutOfMemory) {
             return Ok(self.attempt(build, Outcome::Deferred, GPU_IS_BUSY, gates));
         }
         let detail = format!("it failed: {}", named(gates, Status::Failed));
         Ok(self.attempt(build, Outcome::Held, &detail, gates))
+    }
+
+    /// Switches to the build, and back again if a service does not get healthy on it.
+    fn promote(&self, built: &Built, gates: &[GateResult], outset: &Outset) -> Result<Attempt> {
+        let cx = self.cx;
+        let build = &built.build;
+        let followers = Followers::before_a_switch(&cx.store, self.nightly.restarts)?;
+        let standing =
+            switch::advance(cx, self.variant, built, Switch::IfVariantIsCurrent, outset)?;
+        if standing == Standing::Overtaken {
+            return Ok(self.attempt(build, Outcome::Deferred, OVERTAKEN, gates));
+        }
+        let services = followers.moved(cx)?;
+        let Err(failure) = service::restart_all(cx, &services) else {
+            let detail = format!("no gate failed; passed: {}", named(gates, Status::Passed));
+            return Ok(self.attempt(build, Outcome::Promoted, &detail, gates));
+        };
+
+        switch::retreat(cx, &self.variant.name, build.id(), outset)?;
+        // The versions are at fault only if the server does get healthy on the old ones.
+        let (blame, sequel) = match service::restart_all(cx, &services) {
+            Ok(()) => (Blame::Versions, "The service is back on the old build."),
+            Err(_) => (
+                Blame::Machine,
+                "It fails on the old build too; to see why, run: rocbake service logs",
+            ),
+        };
+        let mut attempt =
+            self.attempt(build, Outcome::Held, &format!("{failure}\n{sequel}"), gates);
+        attempt.blames.push(blame);
+        Ok(attempt)
     }
 
     fn announce(&self, night: &Night) {

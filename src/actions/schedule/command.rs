@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::actions::service;
 use crate::context::Context;
 use crate::error::Result;
 use crate::gates::ModelError;
@@ -25,7 +26,7 @@ impl NightlyCommand<'_> {
         let mut words = vec!["nightly".to_owned()];
         for variant in self.variants {
             if self.needs_model {
-                self.require_model(variant)?;
+                self.require_model(cx, variant)?;
             }
             words.push(word_for(cx, variant)?);
         }
@@ -52,20 +53,21 @@ impl NightlyCommand<'_> {
         Ok(words)
     }
 
-    fn require_model(&self, variant: &Variant) -> Result<(), ModelError> {
-        let name = &variant.name;
-        match self
-            .model
-            .as_ref()
-            .or(variant.settings.check.model.as_ref())
-        {
-            Some(model) if model.is_file() => Ok(()),
-            Some(model) => Err(ModelError::NoSuchModel(model.clone())),
-            None => Err(ModelError::NoModel {
-                what: format!("to catch wrong output and lost speed, the nightly of {name}"),
-                otherwise: "; or add --no-model to do without",
-            }),
+    fn require_model(&self, cx: &Context, variant: &Variant) -> Result<()> {
+        let mut check = variant.settings.check.clone();
+        service::fill_in_model(&cx.store, &variant.name, &mut check)?;
+        let Some(model) = self.model.clone().or(check.model) else {
+            let what = format!(
+                "to catch wrong output and lost speed, the nightly of {}",
+                variant.name
+            );
+            let otherwise = "; or add --no-model to do without";
+            return Err(ModelError::NoModel { what, otherwise }.into());
+        };
+        if !model.is_file() {
+            return Err(ModelError::NoSuchModel(model).into());
         }
+        Ok(())
     }
 
     fn warn_if_current_is_left_out(&self, cx: &Context) -> Result<()> {

@@ -88,7 +88,7 @@ impl Schedule {
         text += &systemd::exec_start_line(&self.program, &self.arguments);
         text += "Nice=19\nCPUSchedulingPolicy=batch\nIOSchedulingClass=idle\n";
         Unit {
-            name: SERVICE,
+            name: SERVICE.into(),
             text,
         }
     }
@@ -101,7 +101,10 @@ impl Schedule {
              [Timer]\nOnCalendar=*-*-* {time}\nPersistent=true\nRandomizedDelaySec=10min\n\n\
              [Install]\nWantedBy=timers.target\n"
         );
-        Unit { name: TIMER, text }
+        Unit {
+            name: TIMER.into(),
+            text,
+        }
     }
 
     pub fn cron_line(&self) -> Result<String, Invalid> {
@@ -186,12 +189,19 @@ fn installed(host: &Host) -> Option<[Unit; 2]> {
 /// Returns whether there was a timer.
 pub fn uninstall(host: &Host) -> Result<bool> {
     let was_installed = installed(host).is_some();
-    // Where systemd does not answer, it runs no timer either.
-    let _ = systemctl(&["disable", "--now", TIMER]);
-    let enabling_link = format!("timers.target.wants/{TIMER}");
-    for name in [SERVICE, TIMER, &enabling_link] {
-        remove(&systemd::folder(host).join(name))?;
-    }
-    let _ = systemctl(&["daemon-reload"]);
+    Unit::remove(host, TIMER, "timers.target")?;
+    Unit::remove(host, SERVICE, "timers.target")?;
+    // systemd notes here when the timer last fired.
+    remove(
+        &host
+            .data_home()
+            .join(format!("systemd/timers/stamp-{TIMER}")),
+    )?;
     Ok(was_installed)
+}
+
+/// Whether a timer is installed, and runs its nights in this store.
+pub fn is_installed_for(cx: &Context) -> bool {
+    let line = systemd::environment_line("ROCBAKE_HOME", &cx.store.root().to_string_lossy());
+    Unit::read(&cx.host, SERVICE).is_some_and(|unit| unit.text.contains(&line))
 }

@@ -1,8 +1,10 @@
 //! Moves the lock, a variant's link and `current`. Nothing here compiles or deletes anything.
 
 mod fitness;
+mod forget;
 mod rollback;
 
+pub use forget::forget;
 pub use rollback::roll_back;
 
 use super::nightly::history;
@@ -11,15 +13,13 @@ use crate::error::{Blame, Problem, Result};
 use crate::model::{BuildId, FinishedPins, Name};
 use crate::pipeline::Built;
 use crate::recipe::{Lock, Variant};
-use crate::store::{Activation, Build, Entry, State, Store, StoreError};
+use crate::store::{Activation, Build, Entry, State, Store, VariantState};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[diagnostic(help("`rocbake list` shows the builds, and `rocbake use` switches to any of them"))]
 enum ActivationError {
     #[error("{0} has no earlier build to go back to")]
     NothingEarlier(String),
-    #[error("{0} is the current build, so it cannot be forgotten")]
-    IsCurrent(Name),
     #[error("another rocbake switched builds meanwhile, so nothing was changed")]
     Overtaken,
 }
@@ -57,7 +57,7 @@ impl Switch {
 /// Where things stood when a long piece of work began. What the user changes meanwhile has the last word.
 pub struct Outset {
     pins: Option<FinishedPins>,
-    head: Option<BuildId>,
+    variant: Option<VariantState>,
     current: Option<Activation>,
 }
 
@@ -69,9 +69,13 @@ impl Outset {
     fn from(store: &Store, state: &State, variant: &Variant) -> Result<Self> {
         Ok(Self {
             pins: Lock::pins_of(store, variant)?,
-            head: state.head_of(&variant.name).map(|head| head.id.clone()),
+            variant: state.variants.get(&variant.name).cloned(),
             current: state.current.clone(),
         })
+    }
+
+    fn head(&self) -> Option<&BuildId> {
+        Some(&self.variant.as_ref()?.head()?.id)
     }
 }
 
@@ -97,7 +101,7 @@ pub fn advance(
     let name = &variant.name;
     cx.store.update(|state| {
         let now = Outset::from(&cx.store, state, variant)?;
-        if now.head != outset.head && now.head.as_ref() != Some(id) {
+        if now.head() != outset.head() && now.head() != Some(id) {
             cx.progress.warn(format!(
                 "{name} was moved to another build meanwhile, and stays there"
             ));
@@ -136,6 +140,27 @@ pub fn advance(
     })
 }
 
+/// Takes back what [`advance`] did for the build `id`, as far as the user has not moved on since.
+pub fn retreat(cx: &Context, name: &Name, id: &BuildId, outset: &Outset) -> Result<()> {
+    cx.store.update(|state| {
+        if state.head_of(name).is_some_and(|head| head.id == *id)
+            && let Some(earlier) = &outset.variant
+        {
+            state.variants.insert(name.clone(), earlier.clone());
+            if let Some(pins) = &outset.pins {
+                Lock::record(&cx.store, state, name, pins)?;
+            }
+        }
+        if state.is_current(id)
+            && let Some(earlier) = &outset.current
+        {
+            state.previous.pop_if(|last| last == earlier);
+            state.current = Some(earlier.clone());
+        }
+        Ok(())
+    })
+}
+
 pub fn make_current(cx: &Context, build: &Build) -> Result<()> {
     fitness::require(cx, build)?;
     history::warn_if_held(cx, build.id());
@@ -145,24 +170,5 @@ pub fn make_current(cx: &Context, build: &Build) -> Result<()> {
             id: build.id().clone(),
         });
         Ok(())
-    })
-}
-
-/// Gives up a variant. A lock beside a recipe is the user's, and is left as it is.
-pub fn forget(cx: &Context, name: &Name) -> Result<()> {
-    cx.store.update(|state| {
-        let unknown = || StoreError::NoSuchBuild {
-            name: name.to_string(),
-            hint: "`rocbake list` shows the variants".into(),
-        };
-        let variant = state.variants.get(name).ok_or_else(unknown)?;
-        if state.is_current_variant(name) {
-            return Err(ActivationError::IsCurrent(name.clone()).into());
-        }
-        let lock = Lock::path(&cx.store, name, &variant.recipe, &variant.selection);
-        if lock.starts_with(cx.store.root()) {
-            Lock::forget(&lock, name)?;
-        }
-        cx.store.forget(state, name)
     })
 }

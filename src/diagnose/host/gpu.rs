@@ -3,10 +3,9 @@
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 
-use indicatif::HumanBytes;
-
 use super::{Finding, Level, ok};
 use crate::host::Host;
+use crate::model::text::size;
 
 const PAGES_PER_GIBIBYTE: u64 = 262_144;
 
@@ -80,8 +79,8 @@ pub fn gtt_size(host: &Host) -> Option<Finding> {
     let ram = host.memory("MemTotal")?;
     let cause = format!(
         "The GPU may use {} of this machine's {}.",
-        HumanBytes(gtt),
-        HumanBytes(ram)
+        size(gtt),
+        size(ram)
     );
     // Where the BIOS has set most of the memory aside for the GPU, its share of the rest matters little.
     if gtt > ram / 10 * 6 || gpu.memory.is_some_and(|own| own >= ram) {

@@ -1,9 +1,8 @@
 //! Whether the machine has what compiling takes: the tools, the disk and the memory.
 
-use indicatif::HumanBytes;
-
 use super::{Finding, Level, ok};
 use crate::host::{Distro, Host, MEMORY_PER_JOB, Need, Tools};
+use crate::model::text::size;
 use crate::store::Store;
 
 /// A tarball, its unpacked tree, the source and a build.
@@ -47,7 +46,7 @@ pub fn readiness(host: &Host, store: &Store) -> Finding {
     {
         causes.push(format!(
             "The store's disk has {} free, and a new ROCm takes about 20 GiB.",
-            HumanBytes(free)
+            size(free)
         ));
         fixes.push("Run `rocbake gc`, or set ROCBAKE_HOME to a larger disk.".into());
     }
@@ -56,7 +55,7 @@ pub fn readiness(host: &Host, store: &Store) -> Finding {
     {
         causes.push(format!(
             "{} of memory is free, and one compiler can take 1.5 GiB.",
-            HumanBytes(free)
+            size(free)
         ));
         fixes.push("Close other programs while building.".into());
     }

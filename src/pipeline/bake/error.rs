@@ -1,6 +1,6 @@
 //! The ways in which a compile, or what it made, can be wrong.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::diagnose::Diagnosis;
 use crate::error::{Blame, Problem};
@@ -9,8 +9,8 @@ use crate::process::Failure;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum BakeError {
-    #[error("the build failed\n{}", summary(diagnosis))]
-    #[diagnostic(help("{}the whole log is {}", advice(diagnosis), log.display()))]
+    #[error("the build failed\n{}", diagnosis.culprit().unwrap_or("the log shows no error"))]
+    #[diagnostic(help("{}the whole log is {}", diagnosis.advice(), log.display()))]
     Compile { diagnosis: Diagnosis, log: PathBuf },
 
     #[error("the build made no program")]
@@ -19,7 +19,7 @@ pub enum BakeError {
 
     #[error("the HIP library holds no code for {0}")]
     #[diagnostic(help(
-        "this source or one of its patches overrides the targets; try it with `--ref release`"
+        "this source or one of its patches overrides the targets; to build the newest release, run: rocbake build current --ref release --use"
     ))]
     NoCode(GfxTarget),
 
@@ -59,27 +59,14 @@ impl Problem for BakeError {
         }
     }
 
+    fn log(&self) -> Option<&Path> {
+        match self {
+            Self::Compile { log, .. } => Some(log),
+            _ => None,
+        }
+    }
+
     fn is_failure_to_start(&self) -> bool {
         matches!(self, Self::DoesNotStart { .. })
     }
-}
-
-fn summary(diagnosis: &Diagnosis) -> &str {
-    let matched = diagnosis
-        .findings
-        .first()
-        .and_then(|finding| finding.line.as_ref());
-    diagnosis
-        .first_error
-        .as_ref()
-        .or(matched)
-        .map_or("the log shows no error", String::as_str)
-}
-
-fn advice(diagnosis: &Diagnosis) -> String {
-    diagnosis
-        .findings
-        .iter()
-        .map(|finding| finding.as_warning() + "\n")
-        .collect()
 }

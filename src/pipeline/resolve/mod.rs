@@ -6,7 +6,7 @@ mod toolchain;
 use super::{Request, Versions};
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::model::{FinishedPins, Name, PatchBody, Pins, Recipe, SourceRequest};
+use crate::model::{FinishedPins, PatchBody, Pins, Recipe, SourceRequest};
 use crate::source::rocwmma;
 use crate::toolchain::Toolchain;
 
@@ -29,7 +29,7 @@ pub fn pins(cx: &Context, request: &Request<'_>) -> Result<Pins> {
     }
     let pins = Resolver::new(cx, request).pins()?;
     if pins.fallback.is_some() {
-        warn_of_fallback(cx, request.name, &pins);
+        warn_of_fallback(cx, &pins);
     }
     Ok(pins)
 }
@@ -48,13 +48,13 @@ pub fn finish(
     Ok(pins.finish(toolchain.pin.clone(), headers))
 }
 
-fn warn_of_fallback(cx: &Context, name: &Name, pins: &Pins) {
+fn warn_of_fallback(cx: &Context, pins: &Pins) {
     let newest = &pins.source.reference;
     let tag = rocwmma::LAST_TAG;
     let patch = rocwmma::LAST_TAG_PATCH;
     cx.progress.warn(format!(
-        "llama.cpp {newest} no longer has rocWMMA, so this is {tag}, the last that does, with the patch {patch}\n\
-         For a fair comparison, build that source without it: rocbake build {name} -p hip --ref {tag} --patch {patch}"
+        "llama.cpp {newest} no longer has rocWMMA, so this is {tag} of July 2026, the last that does, \
+         with the patch {patch} [rocwmma-source]"
     ));
 }
 

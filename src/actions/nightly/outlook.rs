@@ -1,0 +1,66 @@
+//! What a night would find, told without a download and without a change.
+
+use super::bans::Bans;
+use super::{Nightly, versions};
+use crate::context::Context;
+use crate::error::Result;
+use crate::model::{Pins, Recipe};
+use crate::pipeline::Request;
+use crate::recipe::Variant;
+use crate::store::Rejected;
+
+pub struct Outlook {
+    /// The versions of the variant's newest build, if it has one.
+    pub from: Option<Pins>,
+    pub to: Pins,
+    /// Why a night would pass over the new versions.
+    pub ban: Option<String>,
+    /// The size of the new ROCm, unless the store has it.
+    pub download: Option<u64>,
+}
+
+impl Outlook {
+    pub fn is_newer(&self) -> bool {
+        self.from.as_ref().map(Rejected::pair) != Some(Rejected::pair(&self.to))
+    }
+
+    pub fn is_available(&self) -> bool {
+        self.is_newer() && self.ban.is_none()
+    }
+}
+
+impl Nightly {
+    pub fn outlook(&self, cx: &Context, variant: &Variant) -> Result<Outlook> {
+        // Looking up the web page would download it.
+        let recipe = Recipe {
+            ui: false,
+            ..variant.recipe.clone()
+        };
+        let request = Request {
+            recipe: &recipe,
+            ..Request::of(&cx.store, variant, self.refresh, false)?
+        };
+        let mut to = versions::newest(cx, &request, self.patience)?;
+        let state = cx.store.state()?;
+        let from = state
+            .head_of(&variant.name)
+            .map(|head| Pins::from(head.pins.clone()));
+        if let Some(from) = &from {
+            to = versions::without_downgrades(cx, to, from)?.unwrap_or_else(|| from.clone());
+        }
+
+        let settings = self.watch(cx, variant)?.settings;
+        let ban = Bans::new(cx, variant, &settings).find(&to)?;
+        let is_stored = to
+            .toolchain
+            .sha256
+            .is_some_and(|hash| cx.store.file_path(&hash).exists());
+        let download = if is_stored { None } else { to.toolchain.size };
+        Ok(Outlook {
+            from,
+            to,
+            ban: ban.map(|ban| ban.reason),
+            download,
+        })
+    }
+}

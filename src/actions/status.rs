@@ -1,0 +1,40 @@
+//! How things stand: the build in use, the services, the timer, the last night and the disk.
+
+use super::nightly::{Night, history};
+use super::schedule::TimerState;
+use super::service;
+use super::usage::Usage;
+use crate::context::Context;
+use crate::error::Result;
+use crate::store::Build;
+
+pub struct Status {
+    pub current: Option<Build>,
+    /// The one with the default name comes first.
+    pub services: Vec<service::Status>,
+    pub timer: TimerState,
+    pub last_night: Option<Night>,
+    pub disk: Usage,
+}
+
+impl Status {
+    pub fn of(cx: &Context) -> Result<Self> {
+        let store = &cx.store;
+        let mut current = None;
+        if store.state()?.current.is_some() {
+            current = Some(store.find_build(None)?);
+        }
+        let mut services = Vec::new();
+        for server in service::all(store)? {
+            services.push(service::Status::of(&server)?);
+        }
+        services.sort_by_key(|status| &*status.name != service::DEFAULT_NAME);
+        Ok(Self {
+            current,
+            services,
+            timer: TimerState::of(&cx.host),
+            last_night: history::read(store, &[]).pop(),
+            disk: Usage::of(store, &[]),
+        })
+    }
+}

@@ -1,0 +1,114 @@
+//! `rocbake status`
+
+use serde::Serialize;
+
+use super::schedule::TimerJson;
+use super::show::ShowJson;
+use super::{App, print};
+use crate::actions::nightly::Night;
+use crate::actions::schedule::TimerState;
+use crate::actions::service;
+use crate::actions::status::Status;
+use crate::actions::usage::Usage;
+use crate::error::Result;
+use crate::model::text::size;
+use crate::store::Build;
+
+#[derive(Serialize)]
+struct Json<'a> {
+    current: Option<ShowJson<'a>>,
+    service: Option<&'a service::Status>,
+    services: &'a [service::Status],
+    timer: TimerJson<'a>,
+    last_night: Option<&'a Night>,
+    disk: &'a Usage,
+}
+
+pub fn run(app: &App) -> Result<()> {
+    let status = Status::of(&app.cx)?;
+    let json = Json {
+        current: status
+            .current
+            .as_ref()
+            .map(|build| ShowJson::new(build, true)),
+        service: status.services.first(),
+        services: &status.services,
+        timer: TimerJson::new(&status.timer),
+        last_night: status.last_night.as_ref(),
+        disk: &status.disk,
+    };
+    app.report(&json, || {
+        print::facts([
+            ("build", build(status.current.as_ref())),
+            ("service", services(&status)),
+            ("timer", timer(&status.timer)),
+            (
+                "last night",
+                status.last_night.as_ref().map(night).unwrap_or_default(),
+            ),
+            ("disk", disk(app, &status.disk)),
+        ]);
+    })
+}
+
+fn build(current: Option<&Build>) -> String {
+    match current {
+        Some(build) => format!(
+            "{} ({})\n{}",
+            build.variant,
+            build.id(),
+            build.manifest.pins
+        ),
+        None => "none yet; `rocbake build` makes one".into(),
+    }
+}
+
+fn services(status: &Status) -> String {
+    let mut lines = Vec::new();
+    for service in &status.services {
+        let mut line = format!("{}: {}", service.name, super::service::in_words(service));
+        if service.up_to_date == Some(true) {
+            match &service.variant {
+                Some(variant) => line += &format!(", on {variant}"),
+                None => line += ", on this build",
+            }
+        }
+        lines.push(line);
+    }
+    if lines.is_empty() {
+        return "none; `rocbake service install --model MODEL.gguf` starts one".into();
+    }
+    lines.join("\n")
+}
+
+fn timer(timer: &TimerState) -> String {
+    if timer.units.is_none() {
+        return "none; `rocbake schedule` upgrades every night".into();
+    }
+    let mut text = match &timer.next_run {
+        Some(time) => format!("next run {time}"),
+        None => "installed, but systemd names no next run".into(),
+    };
+    if timer.needs_lingering {
+        text += "\nIt runs only while you are logged in; to change that, run: sudo loginctl enable-linger $USER";
+    }
+    text
+}
+
+fn night(night: &Night) -> String {
+    let time = night.time.strftime("%F %R UTC");
+    format!(
+        "{} {}, {time}\n{}",
+        night.outcome.word(),
+        night.variant,
+        night.summary()
+    )
+}
+
+fn disk(app: &App, disk: &Usage) -> String {
+    let mut text = format!("{} in {}", size(disk.used), app.short(&disk.path));
+    if let Some(free) = disk.free {
+        text += &format!(", and {} free", size(free));
+    }
+    text + "\n`rocbake gc --dry-run` shows what takes it"
+}

@@ -1,0 +1,143 @@
+//! `rocbake upgrade`: a night in the foreground, for the variant in use.
+
+use serde::Serialize;
+
+use super::json::VersionsJson;
+use super::nightly::{self, NightFlags};
+use super::{App, Resources, Verdict, print};
+use crate::actions::nightly::{Nightly, Outlook};
+use crate::context::Context;
+use crate::error::Result;
+use crate::model::text::size;
+use crate::model::{Name, Pins};
+use crate::recipe::{Request, Variant};
+
+/// Move to newer versions, if they pass the checks
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  rocbake upgrade --check    Is there anything newer?
+  rocbake upgrade            Build it, check it, and switch to it")]
+pub struct Args {
+    /// [default: the one in use]
+    #[arg(value_name = "VARIANT")]
+    variants: Vec<String>,
+    /// Upgrade every variant that is not a trial
+    #[arg(long, conflicts_with = "variants")]
+    all: bool,
+    /// Only say what is newer; download no ROCm, and change nothing
+    #[arg(long)]
+    pub check: bool,
+    #[command(flatten)]
+    resources: Resources,
+    #[command(flatten)]
+    night: NightFlags,
+}
+
+#[derive(Serialize)]
+struct Json<'a> {
+    variant: &'a Name,
+    available: bool,
+    from: Option<VersionsJson<'a>>,
+    to: VersionsJson<'a>,
+    size: Option<u64>,
+    skipped: Option<&'a str>,
+}
+
+impl Args {
+    pub fn run(self, app: &mut App) -> Result<Verdict> {
+        self.resources.apply(&mut app.cx);
+        let cx = &app.cx;
+        let names = self.names(cx)?;
+        let nightly = self.night.to_nightly(&cx.host);
+        if self.check {
+            check(app, &nightly, &names)?;
+            return Ok(Verdict::Done);
+        }
+        nightly::report(app, &nightly.run(cx, &names, |name| load(cx, name))?)
+    }
+
+    fn names(&self, cx: &Context) -> Result<Vec<String>> {
+        let state = cx.store.state()?;
+        let mut names = Vec::new();
+        for typed in &self.variants {
+            names.push(cx.store.find_variant(typed)?.to_string());
+        }
+        if self.all {
+            for (name, variant) in &state.variants {
+                let is_a_mere_trial =
+                    variant.selection.trial.is_some() && !state.is_current_variant(name);
+                if variant.head().is_some() && !is_a_mere_trial {
+                    names.push(name.to_string());
+                }
+            }
+        }
+        if names.is_empty() {
+            names.push(cx.store.find_variant("current")?.to_string());
+        }
+        Ok(names)
+    }
+}
+
+fn load(cx: &Context, name: Option<&str>) -> Result<Variant> {
+    Request {
+        recipe: name.map(str::to_owned),
+        ..Request::default()
+    }
+    .load(cx)
+}
+
+fn check(app: &App, nightly: &Nightly, names: &[String]) -> Result<()> {
+    let mut outlooks = Vec::new();
+    for name in names {
+        let variant = load(&app.cx, Some(name))?;
+        let outlook = nightly.outlook(&app.cx, &variant)?;
+        outlooks.push((variant, outlook));
+    }
+    let documents = outlooks.iter().map(|(variant, outlook)| Json {
+        variant: &variant.name,
+        available: outlook.is_available(),
+        from: outlook
+            .from
+            .as_ref()
+            .map(|pins| VersionsJson::new(&variant.recipe, pins)),
+        to: VersionsJson::new(&variant.recipe, &outlook.to),
+        size: outlook.download,
+        skipped: outlook.ban.as_deref(),
+    });
+    app.report(&documents.collect::<Vec<_>>(), || {
+        for (variant, outlook) in &outlooks {
+            in_words(&variant.name, outlook);
+        }
+    })
+}
+
+fn in_words(name: &Name, outlook: &Outlook) {
+    if !outlook.is_newer() {
+        say!("{name} is up to date: {}", outlook.to);
+        return;
+    }
+    let change = |describe: fn(&Pins) -> String| {
+        let new = describe(&outlook.to);
+        match outlook.from.as_ref().map(describe) {
+            Some(old) if old == new => format!("{old}, as before"),
+            Some(old) => format!("{old} -> {new}"),
+            None => new,
+        }
+    };
+    say!("{name} has newer versions");
+    print::facts([
+        ("llama.cpp", change(|pins| pins.built_source().to_string())),
+        ("ROCm", change(|pins| pins.toolchain.version_or_file())),
+        (
+            "download",
+            outlook.download.map_or("no new ROCm".into(), size),
+        ),
+    ]);
+    match &outlook.ban {
+        Some(reason) => say!(
+            "They are passed over, since {reason}\nTo try them again, run: rocbake upgrade {name} --retry"
+        ),
+        None => say!("To take them, run: rocbake upgrade {name}"),
+    }
+}
