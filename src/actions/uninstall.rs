@@ -34,7 +34,7 @@ pub struct Uninstall {
 impl Uninstall {
     pub fn plan(cx: &Context, keeps_program: bool) -> Result<Self> {
         let removed = cx.store.belongings();
-        let program_stays = keeps_program || is_packaged(&cx.host.exe);
+        let program_stays = keeps_program || is_packaged(&cx.host.program);
         Ok(Self {
             timer: schedule::is_installed_for(cx),
             services: cx.store.state()?.services.into_keys().collect(),
@@ -43,7 +43,7 @@ impl Uninstall {
             program: if program_stays {
                 None
             } else {
-                Some(cx.host.exe.clone())
+                Some(cx.host.program.clone())
             },
         })
     }

@@ -89,7 +89,7 @@ impl Args {
                 say!("{} stays, since it holds {what}.", app.short(folder));
             }
         }
-        if is_packaged(&host.exe) && !self.keep_program {
+        if is_packaged(&host.program) && !self.keep_program {
             say!(
                 "The program came in a package. On Debian or Ubuntu, remove it with: sudo apt-get remove rocbake"
             );

@@ -25,7 +25,9 @@ pub struct Host {
     pub env: BTreeMap<OsString, OsString>,
     pub cwd: PathBuf,
     pub home: PathBuf,
-    /// This program, which also serves as the build's helpers.
+    /// Where this program is installed.
+    pub program: PathBuf,
+    /// This very program, even after an upgrade has replaced its file. It also serves as the build's helpers.
     pub exe: PathBuf,
     pub today: jiff::civil::Date,
     pub gpus: Vec<Gpu>,
@@ -39,7 +41,8 @@ impl Host {
             env: std::env::vars_os().collect(),
             cwd: std::env::current_dir().unwrap_or_else(|_| "/".into()),
             home: std::env::home_dir().unwrap_or_else(|| "/".into()),
-            exe: std::env::current_exe()?,
+            program: std::env::current_exe()?,
+exe: fs_err::canonicalize("/proc/self")?.join("exe"),
             today: jiff::tz::TimeZone::UTC
                 .to_datetime(jiff::Timestamp::now())
                 .date(),

@@ -13,6 +13,7 @@ mod healing;
 mod hidden_gpus;
 mod identity;
 mod incremental;
+mod installing;
 mod names;
 mod nightly;
 mod patches;

@@ -12,6 +12,7 @@ const ON_LLVMPIPE: &str =
 fn release(world: &World, tag: &str, planted: &[(&str, &str)]) {
     for name in [
         "llama-cli",
+        "llama-server",
         "llama-bench",
         "llama-perplexity",
         "test-backend-ops",
@@ -144,4 +145,36 @@ fn a_real_slowdown_is_held_and_compare_shows_it() {
             .to_string()
             .contains("v1.0.0 -> v1.1.0")
     );
+}
+
+#[test]
+#[ignore = "needs the testbed: run tests/testbed/test"]
+fn the_real_server_follows_a_good_night_and_is_rolled_back_from_a_bad_one() {
+    let world = WithSystemd::new(World::new());
+    let release_named = |tag, more: &str| {
+        let line = format!(r#"case $1 in -m) set -- "$@" --alias {tag} {more};; esac"#);
+        release(&world, tag, &[("llama-server", &line)]);
+    };
+    let assert_answers_as = |tag| {
+        let answer = world.ask("/completion", &["-d", r#"{"prompt": "Hi", "n_predict": 4, "ignore_eos": true}"#]);
+        let answer: Value = serde_json::from_str(&answer.unwrap()).unwrap();
+        assert_eq!((text(&answer["model"]), &answer["tokens_predicted"]), (tag, &json!(4)));
+    };
+    release_named("v1.0.0", "");
+    world.recipe("check = { gates = ['starts'], timeout = 15 }").build("");
+
+    world.run(&format!("service install --model {MODEL} -- --port {} -c 512 -t 1", world.port)).ok();
+    assert_answers_as("v1.0.0");
+
+    release_named("v1.1.0", "");
+    world.run("nightly").ok().says("promoted");
+    assert_answers_as("v1.1.0");
+
+    // The server waits for ever to read its model from this pipe.
+    let pipe = world.path("pipe.gguf");
+    world.program("mkfifo").arg(&pipe).run().ok();
+    release_named("v1.2.0", &format!("-m {pipe:?}"));
+    world.run("nightly").exits(1).says("was not ready after 15 s").says("back on the old build");
+    assert_answers_as("v1.1.0");
+    assert_eq!(world.json("show")["source"]["ref"], "v1.1.0");
 }

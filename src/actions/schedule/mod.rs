@@ -69,7 +69,7 @@ impl Schedule {
         }
         Ok(Self {
             at,
-            program: host.exe.display().to_string(),
+            program: host.program.display().to_string(),
             arguments: command.arguments(cx)?,
             env,
         })

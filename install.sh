@@ -1,0 +1,94 @@
+#!/bin/sh
+# Installs rocbake into ~/.local/bin. Running it again upgrades.
+# usage: install.sh [ARCHIVE [SHA256]]
+#   ARCHIVE  a release's .tgz, by its path or its address; by default the newest one beside this script
+#   SHA256   its hash; by default the one in ARCHIVE.sha256
+# In a copy of the source with no archive, it compiles rocbake.
+set -eu
+
+here=$(cd "$(dirname "$0")" && pwd)
+bin=$HOME/.local/bin
+
+have() { command -v "$1" >/dev/null; }
+
+fail() {
+  printf 'error: %s\nhint: %s\n' "$1" "$2" >&2
+  exit 1
+}
+
+# get PATH-OR-ADDRESS FILE
+get() {
+  case $1 in
+    http://* | https://*) if have curl; then curl -fsSL -o "$2" "$1"; else wget -qO "$2" "$1"; fi ;;
+    *) cp -- "$1" "$2" ;;
+  esac
+}
+
+# unpack ARCHIVE [SHA256]
+unpack() {
+  get "$1" "$work/archive" || fail "could not get $1" "check the path or the address"
+  expected=${2:-}
+  if [ -z "$expected" ]; then
+    get "$1.sha256" "$work/hash" ||
+      fail "could not get $1.sha256" "put that file beside the archive, or give the hash after the archive's name"
+    expected=$(head -c 64 "$work/hash")
+  fi
+  printf '%s  %s\n' "$expected" "$work/archive" | sha256sum -c >/dev/null 2>&1 ||
+    fail "$1 does not have the expected hash, so nothing was installed" "download it again"
+  tar -C "$work" --strip-components=1 -xzf "$work/archive" ||
+    fail "$1 is not a release of rocbake" "give the .tgz file"
+}
+
+as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
+
+install_c_compiler() {
+  echo "Installing a C compiler, which Rust needs."
+  if have apt-get; then
+    as_root apt-get update && as_root apt-get install -y gcc libc6-dev
+  elif have dnf; then
+    as_root dnf install -y gcc
+  elif have pacman; then
+    as_root pacman -S --needed --noconfirm gcc
+  else
+    have zypper && as_root zypper install -y gcc
+  fi
+}
+
+compile() {
+  needed=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$here/Cargo.toml")
+  # rustup puts cargo here, and a shell that was open before does not know that yet.
+  PATH=$PATH:$HOME/.cargo/bin
+  found=$(cargo --version 2>/dev/null | cut -d ' ' -f 2)
+  printf '%s\n' "$needed" "${found:-0}" | sort -CV ||
+    fail "compiling rocbake needs Rust $needed or later, and this machine has ${found:-none}" \
+      "get it from https://rustup.rs (or run: rustup update), and run this again"
+  have cc || install_c_compiler || fail "Rust needs a C compiler" "install gcc, and run this again"
+  cargo install --locked --path "$here" --root "$work"
+  mv "$work/bin/rocbake" "$work"
+}
+
+mkdir -p "$bin"
+# It lies beside the program, so that one rename puts the new one in place. A rocbake that is running keeps the old.
+work=$(mktemp -d "$bin/.rocbake-XXXXXX")
+trap 'rm -rf "$work"' EXIT
+trap 'exit 130' INT TERM
+
+archive=${1:-$(find "$here" -maxdepth 1 -name 'rocbake-*.tgz' | sort -V | tail -n 1)}
+if [ -n "$archive" ]; then
+  unpack "$archive" "${2:-}"
+elif grep -qs '^name = "rocbake"' "$here/Cargo.toml"; then
+  compile
+else
+  fail "there is no release archive beside this script" "give its path or its address: sh install.sh ARCHIVE"
+fi
+
+version=$("$work/rocbake" --version) ||
+  fail "the program does not run here, so nothing was installed" "rocbake needs x86-64 Linux with glibc 2.28 or later"
+mv -f "$work/rocbake" "$bin/rocbake"
+echo "Installed $version in $bin"
+
+case :$PATH: in
+  *:"$bin":*) ;;
+  *) printf 'That folder is not in your PATH. Run this, and add it to ~/.profile:\n  %s\n' "export PATH=\$HOME/.local/bin:\$PATH" ;;
+esac
+echo "Next: rocbake build --install-deps"
