@@ -9,7 +9,7 @@ use super::{App, Resources};
 use crate::actions::bisect::{Bisection, Test, Version};
 use crate::error::Result;
 
-/// Find the llama.cpp commit or the ROCm nightly that broke something
+/// Find the commit or the ROCm nightly that broke something
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

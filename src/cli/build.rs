@@ -12,12 +12,14 @@ use super::{App, print, show};
 use crate::actions::build::{self, Activated};
 use crate::actions::switch::{Standing, Switch};
 use crate::error::Result;
+use crate::model::SourceRequest;
 use crate::model::Step;
 use crate::model::text::join;
+use crate::model::text::quote_sh;
 use crate::pipeline::Built;
 use crate::pipeline::bake::CacheUse;
 use crate::recipe::Variant;
-use crate::source::rocwmma::LAST_TAG_PATCH;
+use crate::source::rocwmma::{LAST_TAG, LAST_TAG_PATCH};
 
 /// Build llama.cpp and make it the current build
 #[derive(clap::Args)]
@@ -208,25 +210,13 @@ fn say_what_is_next(built: &Built, standing: Standing, has_service: bool) {
 /// The usual build has a newer source as well, so a comparison with that one would not show what rocWMMA does.
 fn propose_a_fair_comparison(built: &Built) {
     let name = &built.build.variant;
-    let mut flags = String::new();
-    if let Some(source) = &built.pins.fallback {
-        flags = format!(" --ref {}", source.reference);
-        if built
-            .build
-            .manifest
-            .patches
-            .iter()
-            .any(|patch| patch.name == LAST_TAG_PATCH)
-        {
-            flags += &format!(" \\\n    --patch {LAST_TAG_PATCH}");
-        }
-    }
+    let source = built.pins.built_source();
+    let same_source = match &source.asked {
+        _ if built.pins.fallback.is_some() => format!("--ref {LAST_TAG} --patch {LAST_TAG_PATCH}"),
+        SourceRequest::Git { .. } => format!("--ref {}", source.commit.short()),
+        SourceRequest::Folder { path } => format!("--source {}", quote_sh(&path.to_string_lossy())),
+    };
     out!("\nTo see what rocWMMA gains, compare it with the same source without it:");
-    if flags.is_empty() {
-        out!("  rocbake build {name}+hip --no-use");
-        out!("  rocbake compare {name}+hip {name} \\\n    --model MODEL.gguf");
-    } else {
-        out!("  rocbake build {name}+hip{flags} --as no-rocwmma");
-        out!("  rocbake compare no-rocwmma {name} --model MODEL.gguf");
-    }
+    out!("  rocbake build {name} -p hip {same_source} \\\n    --as no-rocwmma");
+    out!("  rocbake compare no-rocwmma {name} --model MODEL.gguf");
 }

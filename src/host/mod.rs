@@ -42,7 +42,7 @@ impl Host {
             cwd: std::env::current_dir().unwrap_or_else(|_| "/".into()),
             home: std::env::home_dir().unwrap_or_else(|| "/".into()),
             program: std::env::current_exe()?,
-exe: fs_err::canonicalize("/proc/self")?.join("exe"),
+            exe: fs_err::canonicalize("/proc/self")?.join("exe"),
             today: jiff::tz::TimeZone::UTC
                 .to_datetime(jiff::Timestamp::now())
                 .date(),

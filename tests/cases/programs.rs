@@ -156,14 +156,30 @@ fn the_real_server_follows_a_good_night_and_is_rolled_back_from_a_bad_one() {
         release(&world, tag, &[("llama-server", &line)]);
     };
     let assert_answers_as = |tag| {
-        let answer = world.ask("/completion", &["-d", r#"{"prompt": "Hi", "n_predict": 4, "ignore_eos": true}"#]);
+        let answer = world.ask(
+            "/completion",
+            &[
+                "-d",
+                r#"{"prompt": "Hi", "n_predict": 4, "ignore_eos": true}"#,
+            ],
+        );
         let answer: Value = serde_json::from_str(&answer.unwrap()).unwrap();
-        assert_eq!((text(&answer["model"]), &answer["tokens_predicted"]), (tag, &json!(4)));
+        assert_eq!(
+            (text(&answer["model"]), &answer["tokens_predicted"]),
+            (tag, &json!(4))
+        );
     };
     release_named("v1.0.0", "");
-    world.recipe("check = { gates = ['starts'], timeout = 15 }").build("");
+    world
+        .recipe("check = { gates = ['starts'], timeout = 15 }")
+        .build("");
 
-    world.run(&format!("service install --model {MODEL} -- --port {} -c 512 -t 1", world.port)).ok();
+    world
+        .run(&format!(
+            "service install --model {MODEL} -- --port {} -c 512 -t 1",
+            world.port
+        ))
+        .ok();
     assert_answers_as("v1.0.0");
 
     release_named("v1.1.0", "");
@@ -174,7 +190,11 @@ fn the_real_server_follows_a_good_night_and_is_rolled_back_from_a_bad_one() {
     let pipe = world.path("pipe.gguf");
     world.program("mkfifo").arg(&pipe).run().ok();
     release_named("v1.2.0", &format!("-m {pipe:?}"));
-    world.run("nightly").exits(1).says("was not ready after 15 s").says("back on the old build");
+    world
+        .run("nightly")
+        .exits(1)
+        .says("was not ready after 15 s")
+        .says("back on the old build");
     assert_answers_as("v1.1.0");
     assert_eq!(world.json("show")["source"]["ref"], "v1.1.0");
 }

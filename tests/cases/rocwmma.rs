@@ -35,26 +35,6 @@ fn switching_rocwmma_on_and_off_compiles_each_once() {
 }
 
 #[test]
-fn the_command_for_a_fair_comparison_works_and_a_sibling_keeps_the_newest_source() {
-    let world = World::new();
-    let stderr = world.run("build -p rocwmma").ok().stderr;
-
-    let fair = world.json(
-        stderr
-            .lines()
-            .find_map(|line| line.split_once("it: rocbake "))
-            .unwrap()
-            .1,
-    );
-
-    assert_eq!(
-        (text(&fair["source"]["ref"]), &fair["rocwmma"]),
-        ("b10043", &json!(false))
-    );
-    assert_eq!(world.json("plan")["source"]["ref"], "v0.9.0");
-}
-
-#[test]
 fn what_cannot_work_is_refused_before_the_download() {
     let world = World::new();
     world

@@ -224,10 +224,11 @@ fn a_suggested_fix_builds_and_switches_when_pasted() {
 }
 
 #[test]
-fn the_fair_comparison_after_a_rocwmma_build_can_be_pasted() {
+fn the_fair_comparison_can_be_pasted_and_a_sibling_keeps_the_newest_source() {
     let world = World::new();
     paste(&world, &world.run("build -p rocwmma").ok().stdout, "build");
 
+    assert_eq!(world.json("plan")["source"]["ref"], "v0.9.0");
     let with = world.json("show");
     let without = world.json("show no-rocwmma");
     assert_eq!(

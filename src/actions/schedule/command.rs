@@ -72,13 +72,12 @@ impl NightlyCommand<'_> {
 
     fn warn_if_current_is_left_out(&self, cx: &Context) -> Result<()> {
         if let Some(current) = cx.store.state()?.current
-            && let Some(first) = self.variants.first()
             && self.variants.iter().all(|it| it.name != current.variant)
         {
             cx.progress.warn(format!(
                 "these nights will not move the current build, which is {}; \
-                 to change that, run: rocbake build {}",
-                current.variant, first.name
+                 to have them move it, run: rocbake schedule current",
+                current.variant
             ));
         }
         Ok(())
