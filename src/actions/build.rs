@@ -105,12 +105,12 @@ pub fn install_tools(cx: &Context, recipe: &Recipe) -> Result<()> {
 
 fn mention_gpus_left_out(cx: &Context, variant: &Variant) {
     let targets = &variant.recipe.targets;
-    for gpu in &cx.host.gpus {
+    for gpu in cx.host.gpus() {
         let target = &gpu.target;
         if targets.contains(target) {
             continue;
         }
-        let product = target.product();
+        let product = cx.host.name_of(gpu);
         if cx.host.has_gpu_for(targets) {
             cx.progress
                 .note(format!("leaving out {target} ({product}); `rocbake run` hides it, and --target would add it"));

@@ -75,7 +75,9 @@ fn in_words(diagnosis: &Diagnosis) {
     if findings.is_empty() {
         match &diagnosis.first_error {
             Some(error) => {
-                out!("rocbake does not know this failure. The first error is:\n  {error}")
+                out!(
+                    "rocbake does not know this failure. The first line that looks like an error is:\n  {error}"
+                )
             }
             None => out!("This log shows no error that rocbake can find."),
         }

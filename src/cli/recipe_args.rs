@@ -40,7 +40,7 @@ pub struct RecipeFlags {
 #[command(next_help_heading = "Trial (a build on the side, which leaves the current one alone)")]
 struct TrialFlags {
     /// This tag, branch, commit or pr/12345 of llama.cpp
-    #[arg(long = "ref", value_name = "REF")]
+    #[arg(long = "ref", value_name = "REF", value_parser = reference)]
     reference: Option<GitRef>,
     /// This git repository
     #[arg(long, value_name = "URL|DIR")]
@@ -63,6 +63,22 @@ struct TrialFlags {
     /// Name the trial
     #[arg(long = "as", value_name = "NAME")]
     name: Option<Name>,
+}
+
+/// Knows the line that llama.cpp's programs print for `--version`, in its old form and its new one.
+fn reference(typed: &str) -> Result<GitRef, Invalid> {
+    let version_line = regex::Regex::new(r"build (\d+), commit|(\d+) \([0-9a-f]+\)")
+        .expect("the pattern is valid");
+    match version_line
+        .captures(typed)
+        .and_then(|found| found.get(1).or(found.get(2)))
+    {
+        Some(number) => Err(Invalid::new(
+            typed,
+            format!("a git ref; did you mean `b{}`?", number.as_str()),
+        )),
+        None => typed.parse(),
+    }
 }
 
 fn define(text: &str) -> Result<(String, String), Invalid> {

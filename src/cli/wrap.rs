@@ -3,7 +3,7 @@
 use console::measure_text_width;
 
 /// A command runs from one of these to the end of its line.
-const STARTS_OF_A_COMMAND: [&str; 9] = [
+const STARTS_OF_A_COMMAND: [&str; 10] = [
     "rocbake ",
     "sudo ",
     "apt-get ",
@@ -12,6 +12,7 @@ const STARTS_OF_A_COMMAND: [&str; 9] = [
     "zypper ",
     "loginctl ",
     "mkdir ",
+    "echo ",
     "distrobox ",
 ];
 

@@ -6,8 +6,8 @@ use std::io::{self, BufRead, Read};
 use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::Finding;
 use super::log_rules::{Rule, any_of, pattern, rules};
+use super::{Finding, Level};
 use crate::error::Blame;
 use crate::host::Distro;
 use crate::model::redact;
@@ -64,7 +64,11 @@ impl Diagnosis {
             return Blame::Machine;
         }
         // Most of the known failures can come from the host's packages.
-        if !self.findings.is_empty() {
+        if self
+            .findings
+            .iter()
+            .any(|finding| finding.level == Level::Error)
+        {
             return Blame::Unclear;
         }
         // A "fatal error" is left out, since it is about a file that could not be read or written.
@@ -110,9 +114,12 @@ struct Reader<'a> {
     awaits_cmake_text: bool,
     first_error: Option<String>,
     first_cmake_error: Option<String>,
-    causes: Vec<Finding>,
-    symptoms: Vec<Finding>,
-    shortages: Vec<Shortage>,
+    /// The first line that only sounds like an error.
+    first_complaint: Option<String>,
+    complaint: Regex,
+    routine: Regex,
+    /// Each finding, after the index of its rule.
+    found: Vec<(usize, Finding)>,
 }
 
 impl<'a> Reader<'a> {
@@ -139,9 +146,15 @@ impl<'a> Reader<'a> {
             awaits_cmake_text: false,
             first_error: None,
             first_cmake_error: None,
-            causes: Vec::new(),
-            symptoms: Vec::new(),
-            shortages: Vec::new(),
+            first_complaint: None,
+            complaint: pattern(concat!(
+                r"(?i)(^|[\s:(\[*])(error|fail(ed|ure)|fault|segfault|aborted|fatal|panic|killed|denied|exception|",
+                r"timed out|core dumped|unable to|cannot|can't|could(n't| not)|not found|no such file|not supported)",
+                r"($|[\s:,!)\]*]|\.($|\s))|_ERROR_|hipError[A-Z]|^(\d[\d.]* )?E ",
+            )),
+            // CMake's probes fail as a matter of course.
+            routine: pattern(r"(^|\s)-- |\b(0|no) errors?\b"),
+            found: Vec::new(),
         }
     }
 
@@ -179,6 +192,12 @@ impl<'a> Reader<'a> {
                 error.push_str(&printable(line));
             }
         }
+        if self.first_complaint.is_none()
+            && self.complaint.is_match(line)
+            && !self.routine.is_match(line)
+        {
+            self.first_complaint = Some(printable(line));
+        }
         let Some(severity) = self.severity.find(line) else {
             return;
         };
@@ -196,31 +215,41 @@ impl<'a> Reader<'a> {
         if !self.any_rule.is_match(line) {
             return;
         }
-        for (rule, patterns) in &self.rules {
-            if rule.in_error && !self.in_error {
-                continue;
-            }
-            let found = if rule.symptom {
-                &mut self.symptoms
-            } else {
-                &mut self.causes
-            };
-            if found.iter().any(|finding| finding.id == rule.id) {
+        for (index, (rule, patterns)) in self.rules.iter().enumerate() {
+            let is_known = self.found.iter().any(|(_, finding)| finding.id == rule.id);
+            if is_known || (rule.in_error && !self.in_error) {
                 continue;
             }
             if let Some(captures) = patterns.iter().find_map(|pattern| pattern.captures(line)) {
-                found.push(rule.finding(&captures, printable(line), self.distro));
-                self.shortages.extend(rule.shortage);
+                self.found
+                    .push((index, rule.finding(&captures, printable(line), self.distro)));
             }
         }
     }
 
     fn finish(self) -> Diagnosis {
+        let rule = |index: &usize| &self.rules[*index].0;
+        let explained: Vec<_> = self
+            .found
+            .iter()
+            .flat_map(|(index, _)| &rule(index).explains)
+            .collect();
+        let mut found = self.found;
+        found.retain(|(_, finding)| !explained.contains(&&finding.id));
+        found.sort_by_key(|(index, finding)| (finding.level != Level::Error, rule(index).symptom));
+
+        // "is not able to compile a simple test program" only wraps the compiler's own error.
+        let mut first_error = self.first_error.or(self.first_cmake_error);
+        if found.is_empty() {
+            first_error = first_error.or(self.first_complaint);
+        }
         Diagnosis {
-            findings: [self.causes, self.symptoms].concat(),
-            // "is not able to compile a simple test program" only wraps the compiler's own error.
-            first_error: self.first_error.or(self.first_cmake_error),
-            shortages: self.shortages,
+            shortages: found
+                .iter()
+                .filter_map(|(index, _)| rule(index).shortage)
+                .collect(),
+            findings: found.into_iter().map(|(_, finding)| finding).collect(),
+            first_error,
         }
     }
 }

@@ -20,6 +20,10 @@ pub struct Rule {
     pub symptom: bool,
     #[serde(default)]
     pub in_error: bool,
+    #[serde(default)]
+    pub explains: Vec<String>,
+    #[serde(default)]
+    harmless: bool,
     pub shortage: Option<Shortage>,
     #[cfg_attr(
         not(test),
@@ -54,10 +58,15 @@ impl Rule {
             captures.expand(template.as_bytes(), &mut text);
             String::from_utf8_lossy(&text).replace("{install}", &install)
         };
+        let level = if self.harmless {
+            Level::Warning
+        } else {
+            Level::Error
+        };
         Finding {
             line: Some(line),
             report: self.report.clone(),
-            ..Finding::new(&self.id, Level::Error, fill(&self.cause), fill(&self.fix))
+            ..Finding::new(&self.id, level, fill(&self.cause), fill(&self.fix))
         }
     }
 }

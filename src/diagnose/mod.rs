@@ -22,7 +22,7 @@ pub struct Finding {
     pub id: String,
     pub level: Level,
     pub cause: String,
-    /// Empty where there is nothing to fix.
+    /// Empty where there is nothing to do.
     pub fix: String,
     /// The line of the log that showed it.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -121,11 +121,10 @@ pub fn findings(case: &Case<'_>) -> Vec<Finding> {
         report: rule.report,
         ..Finding::new(&rule.id, Level::Warning, rule.cause, rule.fix)
     };
-    rules()
-        .into_iter()
-        .filter(|rule| rule.applies(case))
-        .map(finding)
-        .collect()
+    let mut rules = rules();
+    rules.retain(|rule| rule.applies(case));
+    rules.dedup_by(|later, first| later.id == first.id);
+    rules.into_iter().map(finding).collect()
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use super::Judge;
 use super::halt::{Halt, Judgement};
-use crate::diagnose;
+use crate::diagnose::{self, Level};
 use crate::host::Host;
 
 pub fn run(judge: &Judge<'_>) -> Judgement {
@@ -23,10 +23,6 @@ pub fn run(judge: &Judge<'_>) -> Judgement {
 }
 
 fn can_open_gpu(host: &Host) -> bool {
-    if host.gpus.is_empty() {
-        return false;
-    }
-    !diagnose::host::run_time_findings(host)
-        .iter()
-        .any(|finding| finding.id == "kfd-access" && !finding.fix.is_empty())
+    let is_listed = host.is_wsl() || !host.gpus().is_empty();
+    is_listed && diagnose::host::access(host).is_some_and(|finding| finding.level == Level::Ok)
 }

@@ -1,105 +1,53 @@
-//! Which packages give what a build needs, on each family of distributions.
+//! How packages get onto this system.
 
-use super::{Host, field};
+use super::{Host, Need, field};
 use crate::model::text::join;
 
-#[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Need {
-    Compiler,
-    Cmake,
-    Ninja,
-    Git,
-    Ccache,
-    Openssl,
-    Curl,
-    Vulkan,
-    Spirv,
-    Libatomic,
-    Libquadmath,
-}
-
-impl Need {
-    /// What it is, then its packages for apt, dnf, pacman and zypper.
-    fn row(self) -> (&'static str, [&'static str; 4]) {
-        match self {
-            Self::Compiler => ("g++ with its headers", ["g++", "gcc-c++", "gcc", "gcc-c++"]),
-            Self::Cmake => ("cmake 3.21 or later", ["cmake"; 4]),
-            Self::Ninja => ("ninja", ["ninja-build", "ninja-build", "ninja", "ninja"]),
-            Self::Git => ("git", ["git"; 4]),
-            Self::Ccache => ("ccache", ["ccache"; 4]),
-            Self::Openssl => (
-                "OpenSSL's headers",
-                ["libssl-dev", "openssl-devel", "openssl", "libopenssl-devel"],
-            ),
-            Self::Curl => (
-                "curl's headers",
-                [
-                    "libcurl4-openssl-dev",
-                    "libcurl-devel",
-                    "curl",
-                    "libcurl-devel",
-                ],
-            ),
-            Self::Vulkan => (
-                "glslc and Vulkan's headers",
-                [
-                    "glslc libvulkan-dev",
-                    "glslc vulkan-loader-devel",
-                    "shaderc vulkan-headers vulkan-icd-loader",
-                    "shaderc vulkan-devel",
-                ],
-            ),
-            Self::Spirv => (
-                "SPIRV-Headers",
-                [
-                    "spirv-headers",
-                    "spirv-headers-devel",
-                    "spirv-headers",
-                    "spirv-headers",
-                ],
-            ),
-            Self::Libatomic => (
-                "libatomic",
-                ["libatomic1", "libatomic", "gcc-libs", "libatomic1"],
-            ),
-            Self::Libquadmath => (
-                "libquadmath",
-                ["libquadmath0", "libquadmath", "gcc-libs", "libquadmath0"],
-            ),
-        }
-    }
-
-    pub fn describe(needs: &[Self]) -> String {
-        join(needs.iter().map(|need| need.row().0), ", ")
-    }
-}
+const IN_A_BOX: &str =
+    "distrobox create --yes --name llama --image fedora && distrobox enter llama";
 
 /// The order is that of the packages in [`Need::row`].
-#[derive(Clone, Copy)]
-enum Manager {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manager {
     Apt,
     Dnf,
     Pacman,
     Zypper,
 }
 
-impl Manager {
-    /// The manager of the distribution that os-release calls `id`.
+/// How the system is changed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Upkeep {
+    Packages(Manager),
+    /// Bazzite, Silverblue and their kin.
+    Ostree,
+    /// SteamOS, and other systems whose root cannot be written.
+    Image,
+    NixOs,
+    Unknown,
+}
+
+impl Upkeep {
+    /// That of the distribution which os-release calls `id`.
     fn of(id: &str) -> Option<Self> {
-        match id {
-            "debian" | "ubuntu" => Some(Self::Apt),
-            "fedora" | "rhel" | "centos" => Some(Self::Dnf),
-            "arch" => Some(Self::Pacman),
-            _ if id.contains("suse") => Some(Self::Zypper),
-            _ => None,
-        }
+        Some(match id {
+            "nixos" => Self::NixOs,
+            "steamos" | "chimeraos" | "vanilla" | "aeon" | "opensuse-aeon" | "opensuse-microos"
+            | "opensuse-kalpa" => Self::Image,
+            "debian" | "ubuntu" => Self::Packages(Manager::Apt),
+            "fedora" | "rhel" | "centos" => Self::Packages(Manager::Dnf),
+            "arch" => Self::Packages(Manager::Pacman),
+            _ if id.contains("suse") => Self::Packages(Manager::Zypper),
+            _ => return None,
+        })
     }
 }
 
 pub struct Distro {
     pub name: String,
-    manager: Option<Manager>,
+    pub upkeep: Upkeep,
+    is_container: bool,
+    can_be_root: bool,
 }
 
 impl Distro {
@@ -110,53 +58,89 @@ impl Distro {
                 .unwrap_or_default()
                 .trim_matches(['"', '\''])
         };
-        let manager = value("ID")
-            .split(' ')
-            .chain(value("ID_LIKE").split(' '))
-            .find_map(Manager::of);
+        let is_container = host.is_container();
+        let mut ids = value("ID").split(' ').chain(value("ID_LIKE").split(' '));
+        let upkeep = if host.has_file("/run/ostree-booted") && !is_container {
+            Upkeep::Ostree
+        } else {
+            ids.find_map(Upkeep::of).unwrap_or(Upkeep::Unknown)
+        };
         let name = [value("PRETTY_NAME"), value("ID")]
             .into_iter()
             .find(|name| !name.is_empty());
         Self {
             name: name.unwrap_or("Linux").to_owned(),
-            manager,
+            upkeep,
+            is_container,
+            can_be_root: is_root() || host.which("sudo").is_some(),
         }
     }
 
-    /// The shell line that installs `needs`, where the package manager is known.
+    /// The shell line that installs `needs`, where one would work.
     pub fn install_line(&self, needs: &[Need]) -> Option<String> {
-        let manager = self.manager?;
-        let packages = join(needs.iter().map(|need| need.row().1[manager as usize]), " ");
-        let sudo = if rustix::process::geteuid().is_root() {
-            ""
-        } else {
-            "sudo "
-        };
-        Some(match manager {
-            Manager::Apt => format!("{sudo}apt-get update && {sudo}apt-get install -y {packages}"),
-            Manager::Dnf => format!("{sudo}dnf install -y {packages}"),
-            Manager::Pacman => format!("{sudo}pacman -S --needed --noconfirm {packages}"),
-            Manager::Zypper => format!("{sudo}zypper install -y {packages}"),
-        })
+        match self.upkeep {
+            Upkeep::Packages(manager) if is_root() => Some(manager.line("", needs)),
+            Upkeep::Packages(manager) if self.can_be_root => Some(manager.line("sudo ", needs)),
+            _ => None,
+        }
     }
 
     pub fn install_advice(&self, needs: &[Need]) -> String {
-        self.install_line(needs).unwrap_or_else(|| {
-            format!(
+        if let Some(line) = self.install_line(needs) {
+            return line;
+        }
+        match self.upkeep {
+            Upkeep::Packages(manager) => format!(
+                "There is no sudo here, so become root and run: {}",
+                manager.line("", needs)
+            ),
+            Upkeep::Ostree | Upkeep::Image | Upkeep::NixOs => format!(
+                "The tools cannot be installed on {} itself. Use rocbake in a toolbox or distrobox, which sees your GPU and your files:\n\
+                 {IN_A_BOX}\nrocbake build --install-deps",
+                self.name
+            ),
+            Upkeep::Unknown => format!(
                 "install {} with your package manager",
                 Need::describe(needs)
-            )
-        })
-    }
-
-    /// The shell line that brings the kernel and the GPU's firmware up to date.
-    pub fn upgrade_advice(&self) -> &'static str {
-        match self.manager {
-            Some(Manager::Apt) => "sudo apt-get update && sudo apt-get dist-upgrade",
-            Some(Manager::Dnf) => "sudo dnf upgrade --refresh",
-            Some(Manager::Pacman) => "sudo pacman -Syu",
-            Some(Manager::Zypper) => "sudo zypper dist-upgrade",
-            None => "update the system's packages",
+            ),
         }
     }
+
+    /// How to bring the kernel and the GPU's firmware up to date.
+    pub fn upgrade_advice(&self) -> &'static str {
+        match self.upkeep {
+            _ if self.is_container => {
+                "A container has no kernel of its own, so do this on the host."
+            }
+            // This release keeps its first kernel unless the newer series is asked for.
+            _ if self.name.starts_with("Ubuntu 24.04") => {
+                "sudo apt-get update && sudo apt-get dist-upgrade\nsudo apt-get install linux-generic-hwe-24.04"
+            }
+            Upkeep::Packages(Manager::Apt) => "sudo apt-get update && sudo apt-get dist-upgrade",
+            Upkeep::Packages(Manager::Dnf) => "sudo dnf upgrade --refresh",
+            Upkeep::Packages(Manager::Pacman) => "sudo pacman -Syu",
+            Upkeep::Packages(Manager::Zypper) => "sudo zypper dist-upgrade",
+            Upkeep::Ostree => "sudo rpm-ostree upgrade",
+            Upkeep::NixOs => {
+                "Set `boot.kernelPackages = pkgs.linuxPackages_latest;`, and run: sudo nixos-rebuild boot --upgrade"
+            }
+            Upkeep::Image | Upkeep::Unknown => "Use the system's own updater.",
+        }
+    }
+}
+
+impl Manager {
+    fn line(self, sudo: &str, needs: &[Need]) -> String {
+        let packages = join(needs.iter().map(|need| need.row().1[self as usize]), " ");
+        match self {
+            Self::Apt => format!("{sudo}apt-get update && {sudo}apt-get install -y {packages}"),
+            Self::Dnf => format!("{sudo}dnf install -y {packages}"),
+            Self::Pacman => format!("{sudo}pacman -S --needed --noconfirm {packages}"),
+            Self::Zypper => format!("{sudo}zypper install -y {packages}"),
+        }
+    }
+}
+
+fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
 }

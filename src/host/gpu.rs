@@ -5,12 +5,13 @@ use std::path::Path;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::{Host, entries, field, file_name};
+use super::{Host, entries, field, file_name, wsl};
 use crate::model::{GfxTarget, text};
 
 #[derive(Debug, Clone)]
 pub struct Gpu {
     pub target: GfxTarget,
+    pub identity: Identity,
     /// Its number for `ROCR_VISIBLE_DEVICES`.
     pub index: usize,
     pub render_minor: Option<u64>,
@@ -22,7 +23,33 @@ pub struct Gpu {
     pub reports_cwsr_size: bool,
 }
 
-pub fn detect(host: &Host) -> Vec<Gpu> {
+/// What tells one product from the others of its target.
+#[derive(Debug, Clone)]
+pub enum Identity {
+    Pci { device: u64, revision: Option<u64> },
+    Named(String),
+    Unknown,
+}
+
+pub(super) struct Found {
+    pub gpus: Vec<Gpu>,
+    /// Whether there is an AMD GPU, even one that is not among them.
+    pub has_any: bool,
+}
+
+fn detect(host: &Host) -> Found {
+    if host.is_wsl() {
+        return wsl::detect(host);
+    }
+    let gpus = listed_by_kfd(host);
+    let pci = entries(&host.system("/sys/bus/pci/devices"));
+    Found {
+        has_any: !gpus.is_empty() || pci.iter().any(|device| is_amd_gpu(device)),
+        gpus,
+    }
+}
+
+fn listed_by_kfd(host: &Host) -> Vec<Gpu> {
     let mut nodes = entries(&host.system("/sys/class/kfd/kfd/topology/nodes"));
     nodes.sort_by_key(|node| file_name(node).parse::<u32>().ok());
     let mut gpus = Vec::new();
@@ -48,8 +75,17 @@ fn read_node(host: &Host, node: &Path, index: usize) -> Option<Gpu> {
         host.read_system(format!("/sys/class/drm/renderD{minor}/device/{file}"))
     };
     let memory = device_file("mem_info_vram_total").or_else(|| first_bank_size(node));
+    let hex = |file| u64::from_str_radix(device_file(file)?.trim_start_matches("0x"), 16).ok();
+    let identity = match hex("device").or_else(|| number("device_id")) {
+        Some(device) => Identity::Pci {
+            device,
+            revision: hex("revision"),
+        },
+        None => Identity::Unknown,
+    };
     Some(Gpu {
         target: GfxTarget::from_kfd(version),
+        identity,
         index,
         render_minor,
         memory: memory.and_then(|bytes| bytes.parse().ok()),
@@ -101,33 +137,55 @@ fn is_amd_gpu(device: &Path) -> bool {
 }
 
 impl Host {
+    pub fn gpus(&self) -> &[Gpu] {
+        &self.found().gpus
+    }
+
+    /// Asking Windows takes a second, so this waits until somebody needs it.
+    fn found(&self) -> &Found {
+        self.gpus.get_or_init(|| detect(self))
+    }
+
+    /// The system memory that a GPU may map: the lower of the driver's limit and the memory manager's.
+    pub fn shared_memory(&self, gpu: &Gpu) -> Option<u64> {
+        Some(gpu.gtt?.min(self.pages_limit().unwrap_or(u64::MAX)))
+    }
+
+    /// `ttm.pages_limit`, in bytes. AMD's own driver package has a module of another name.
+    pub fn pages_limit(&self) -> Option<u64> {
+        let read =
+            |module| self.read_system(format!("/sys/module/{module}/parameters/pages_limit"));
+        let pages: u64 = read("amdttm").or_else(|| read("ttm"))?.parse().ok()?;
+        (pages > 0).then(|| pages.saturating_mul(4096))
+    }
+
     /// The GPUs worth building for, and the small iGPUs that are left out because there is a better one.
     pub fn chosen_gpus(&self) -> (Vec<&Gpu>, Vec<&Gpu>) {
-        let has_better = self.gpus.iter().any(|gpu| !gpu.target.is_small());
-        self.gpus
+        let has_better = self.gpus().iter().any(|gpu| !gpu.target.is_small());
+        self.gpus()
             .iter()
             .partition(|gpu| !(has_better && gpu.target.is_small()))
     }
 
     /// Also true where KFD does not list it, as in a container without the devices, or when amdgpu failed to load.
     pub fn has_amd_gpu(&self) -> bool {
-        let pci = self.system("/sys/bus/pci/devices");
-        !self.gpus.is_empty() || entries(&pci).iter().any(|device| is_amd_gpu(device))
+        self.found().has_any
     }
 
     pub fn has_gpu_for(&self, targets: &[GfxTarget]) -> bool {
-        self.gpus.iter().any(|gpu| targets.contains(&gpu.target))
+        self.gpus().iter().any(|gpu| targets.contains(&gpu.target))
     }
 
     /// `ROCR_VISIBLE_DEVICES` for a build that leaves out some of this machine's GPUs, but not all.
     pub fn visible_devices(&self, targets: &[GfxTarget]) -> Option<String> {
         let served: Vec<_> = self
-            .gpus
+            .gpus()
             .iter()
             .filter(|gpu| targets.contains(&gpu.target))
             .map(|gpu| gpu.index)
             .collect();
-        if served.is_empty() || served.len() == self.gpus.len() {
+        // Windows does not say in which order ROCm counts them.
+        if served.is_empty() || served.len() == self.gpus().len() || self.is_wsl() {
             return None;
         }
         Some(text::join(served, ","))

@@ -1,19 +1,24 @@
 //! The machine that rocbake runs on, read once.
 
+mod boot;
 mod distro;
 mod files;
 mod gpu;
+mod need;
+mod pci;
 mod probe;
 mod tools;
+mod wsl;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
-pub use distro::{Distro, Need};
+pub use distro::{Distro, Upkeep};
 pub use files::{entries, field, file_name, files_below};
 pub use gpu::Gpu;
+pub use need::Need;
 pub use tools::{MissingTools, Tools};
 
 use crate::model::{Location, Sha256};
@@ -30,7 +35,7 @@ pub struct Host {
     /// This very program, even after an upgrade has replaced its file. It also serves as the build's helpers.
     pub exe: PathBuf,
     pub today: jiff::civil::Date,
-    pub gpus: Vec<Gpu>,
+    gpus: OnceLock<gpu::Found>,
     sysroot: PathBuf,
     header_folders: OnceLock<Vec<PathBuf>>,
 }
@@ -46,7 +51,7 @@ impl Host {
             today: jiff::tz::TimeZone::UTC
                 .to_datetime(jiff::Timestamp::now())
                 .date(),
-            gpus: Vec::new(),
+            gpus: OnceLock::new(),
             sysroot: "/".into(),
             header_folders: OnceLock::new(),
         };
@@ -54,7 +59,6 @@ impl Host {
         if let Some(sysroot) = host.path_var("ROCBAKE_SYSROOT") {
             host.sysroot = sysroot;
         }
-        host.gpus = gpu::detect(&host);
         Ok(host)
     }
 
@@ -139,6 +143,14 @@ impl Host {
     pub fn read_system(&self, path: impl AsRef<Path>) -> Option<String> {
         let text = std::fs::read_to_string(self.system(path)).ok()?;
         Some(text.trim().to_owned())
+    }
+
+    pub fn has_file(&self, path: &str) -> bool {
+        self.system(path).exists()
+    }
+
+    pub fn is_container(&self) -> bool {
+        self.has_file("/run/.containerenv") || self.has_file("/.dockerenv")
     }
 
     pub fn kernel(&self) -> Option<String> {

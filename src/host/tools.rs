@@ -10,7 +10,7 @@ use crate::model::Sha256;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("this machine lacks {}", Need::describe(needs))]
-#[diagnostic(help("run this, or let `rocbake build --install-deps` run it:\n{advice}"))]
+#[diagnostic(help("{advice}"))]
 pub struct MissingTools {
     needs: Vec<Need>,
     advice: String,
@@ -150,7 +150,13 @@ impl Tools {
 impl MissingTools {
     pub fn on(host: &Host, needs: Vec<Need>) -> Self {
         let to_install = Tools::with_useful(host, needs.clone());
-        let advice = Distro::of(host).install_advice(&to_install);
+        let distro = Distro::of(host);
+        let advice = match distro.install_line(&to_install) {
+            Some(line) => {
+                format!("run this, or let `rocbake build --install-deps` run it:\n{line}")
+            }
+            None => distro.install_advice(&to_install),
+        };
         Self { needs, advice }
     }
 }

@@ -1,6 +1,7 @@
 //! Types that every layer shares. Nothing here does I/O.
 
 mod digest;
+mod gpu_names;
 mod location;
 mod manifest;
 mod name;

@@ -7,7 +7,7 @@ use std::{fmt, str::FromStr};
 use serde::Deserialize;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::{Invalid, RocmVersion, text};
+use super::{Invalid, RocmVersion, gpu_names};
 
 /// A GPU instruction set, such as `gfx1151`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
@@ -15,11 +15,17 @@ pub struct GfxTarget(String);
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Facts {
-    products: Vec<String>,
-    families: Vec<String>,
+pub(super) struct Facts {
+    pub products: Vec<String>,
+    shown: Option<String>,
+    with_32_gb: Option<String>,
+    pub chips: Vec<String>,
+    pub processors: Vec<String>,
+    pub generation: Option<String>,
+    pub families: Vec<String>,
     kind: Kind,
     rocwmma: Rocwmma,
+    only_in_nightlies: bool,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -43,7 +49,7 @@ pub enum Rocwmma {
     Except(RocmVersion),
 }
 
-static TABLE: LazyLock<BTreeMap<String, Facts>> = LazyLock::new(|| {
+pub(super) static TABLE: LazyLock<BTreeMap<String, Facts>> = LazyLock::new(|| {
     toml::from_str(include_str!("targets.toml")).expect("the embedded table is valid")
 });
 
@@ -58,20 +64,19 @@ impl GfxTarget {
         ))
     }
 
-    /// Reads `gfx1100;gfx1101`, `gfx1100 gfx1101` or `RX 6700 XT, strix halo`.
+    /// Reads `gfx1100;gfx1101`, `RX 6700 XT, strix halo`, a family, or a line that a tool has printed.
     pub fn parse_list(list: &str) -> Result<Vec<Self>, Invalid> {
-        let mut targets = Vec::new();
-        for item in list.split([';', ',']) {
-            // Spaces separate targets, or else the words of one product's name.
-            let words = item.split_whitespace().map(str::parse);
-            match words.collect::<Result<Vec<Self>, _>>() {
-                Ok(several) => targets.extend(several),
-                Err(_) => targets.push(item.parse()?),
-            }
+        let mut items: Vec<_> = list
+            .split([';', ','])
+            .filter(|item| !item.trim().is_empty())
+            .collect();
+        // The commas in a tool's line separate no GPUs.
+        if items.is_empty() || list.contains(": ") || list.contains('[') {
+            items = vec![list];
         }
-        if targets.is_empty() {
-            // This gives the error for a list that names nothing.
-            targets.push(list.parse()?);
+        let mut targets = Vec::new();
+        for item in items {
+            targets.extend(gpu_names::identify(item)?.into_iter().map(Self));
         }
         Ok(targets)
     }
@@ -84,10 +89,24 @@ impl GfxTarget {
         self.facts().is_some()
     }
 
+    /// What to call a GPU of this target whose own name is not known.
     pub fn product(&self) -> &str {
-        self.facts()
-            .and_then(|facts| facts.products.first())
-            .map_or("AMD GPU", String::as_str)
+        let name = self
+            .facts()
+            .and_then(|facts| facts.shown.as_ref().or(facts.products.first()));
+        name.map_or("AMD GPU", String::as_str)
+    }
+
+    /// The same, for one whose memory is known.
+    pub fn product_with(&self, memory: u64) -> &str {
+        match self.facts().and_then(|facts| facts.with_32_gb.as_ref()) {
+            Some(name) if memory > 28 << 30 => name,
+            _ => self.product(),
+        }
+    }
+
+    pub fn is_only_in_nightlies(&self) -> bool {
+        self.facts().is_some_and(|facts| facts.only_in_nightlies)
     }
 
     /// Whether it shares the machine's memory.
@@ -118,44 +137,14 @@ impl GfxTarget {
     }
 }
 
-/// What is left of a product's name without the words that do not tell one chip from another.
-fn model(name: &str) -> String {
-    const NOISE: [&str; 6] = ["amd", "radeon", "instinct", "graphics", "ai", "pro"];
-    let name = name.to_lowercase();
-    let words = name
-        .split(|c: char| !c.is_ascii_alphanumeric())
-        .filter(|word| !NOISE.contains(word));
-    let model: String = words.collect();
-    let model = ["xtx", "xt", "gre"]
-        .iter()
-        .find_map(|suffix| model.strip_suffix(suffix))
-        .unwrap_or(&model);
-    model.trim_start_matches("rx").to_owned()
-}
-
 impl FromStr for GfxTarget {
     type Err = Invalid;
 
     fn from_str(typed: &str) -> Result<Self, Invalid> {
-        let lower = typed.trim().to_lowercase();
-        let digits = lower.strip_prefix("gfx").unwrap_or_default();
-        if matches!(digits.len(), 3 | 4) && digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Ok(Self(lower));
+        match &gpu_names::identify(typed)?[..] {
+            [only] => Ok(Self(only.clone())),
+            _ => Err(Invalid::new(typed, "one GPU")),
         }
-        let wanted = model(typed);
-        let mut names = Vec::new();
-        for (target, facts) in TABLE.iter() {
-            if facts.products.iter().any(|name| model(name) == wanted) {
-                return Ok(Self(target.clone()));
-            }
-            names.extend(facts.products.iter().map(String::as_str));
-            names.push(target);
-        }
-        let hint = text::suggest(typed, names, "use a name like gfx1151 or \"RX 6700 XT\"");
-        Err(Invalid::new(
-            typed,
-            format!("a GPU that rocbake knows; {hint}"),
-        ))
     }
 }
 
@@ -168,29 +157,7 @@ impl fmt::Display for GfxTarget {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn targets_are_read_as_people_type_them() {
-        for (typed, expected) in [
-            (" GFX1151 ", "gfx1151"),
-            ("strix halo", "gfx1151"),
-            ("AMD Radeon RX 6700 XT", "gfx1031"),
-            ("7900xtx", "gfx1100"),
-            ("Radeon AI PRO R9700", "gfx1201"),
-            (
-                "gfx1100;gfx1101 gfx90a, MI300X",
-                "gfx1100 gfx1101 gfx90a gfx942",
-            ),
-        ] {
-            assert_eq!(
-                text::join(GfxTarget::parse_list(typed).unwrap(), " "),
-                expected
-            );
-        }
-        // The laptop chip of that number is another target, so no guess is made.
-        assert!(GfxTarget::parse_list("RX 6800M").is_err());
-        assert!(GfxTarget::parse_list(" ").is_err());
-    }
+    use crate::model::text;
 
     #[test]
     fn the_kernels_number_ends_in_hex_digits() {

@@ -158,11 +158,35 @@ impl FromStr for VersionRequest {
         match lower.as_str() {
             "stable" => Ok(Self::Stable),
             "nightly" => Ok(Self::Nightly),
-            exact => parse_version(exact)
-                .map(Self::Exact)
-                .ok_or_else(|| Invalid::new(text, EXPECTED)),
+            other => match (parse_version(other), version_meant_by(other)) {
+                (Some(version), _) if version.release[2] < HIPS_BUILD_NUMBERS => {
+                    Ok(Self::Exact(version))
+                }
+                (_, Some(meant)) => Err(Invalid::new(
+                    text,
+                    format!("a ROCm version; did you mean `{meant}`?"),
+                )),
+                (_, None) => Err(Invalid::new(text, EXPECTED)),
+            },
         }
     }
+}
+
+/// hipcc prints a version whose third number is at least this.
+const HIPS_BUILD_NUMBERS: u32 = 1000;
+
+/// The ROCm that a tool's output, such as `HIP version: 7.14.60850-1a2b3c` or `rocm-7.14.1`, stands for.
+fn version_meant_by(text: &str) -> Option<String> {
+    let mut words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
+    Some(
+        match words.find_map(|word| numbers(word).filter(|parts| parts.len() > 1))?[..] {
+            // ROCm went from 7.14 to 10.0, and HIP went on counting.
+            [7, 15, build] if build >= HIPS_BUILD_NUMBERS => "10.0.0".into(),
+            [major, minor, build] if build >= HIPS_BUILD_NUMBERS => format!("{major}.{minor}.0"),
+            [major, minor, patch, ..] => format!("{major}.{minor}.{patch}"),
+            ref series => super::text::join(series, "."),
+        },
+    )
 }
 
 impl fmt::Display for VersionRequest {

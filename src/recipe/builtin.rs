@@ -44,6 +44,7 @@ pub const PROFILES: Shelf = shelf!(
         "vulkan",
         "debug",
         "no-pch",
+        "no-peer-copy",
     ]
 );
 pub const PATCHES: Shelf = shelf!(

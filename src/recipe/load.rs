@@ -2,7 +2,7 @@
 
 use super::layer::{COMMAND_LINE, Layer, Origin};
 use super::names::{self, stem};
-use super::{RecipeError, Variant, builtin};
+use super::{RecipeError, Variant, builtin, defaults};
 use crate::context::Config;
 use crate::error::Result;
 use crate::host::{Host, entries, file_name};
@@ -61,7 +61,7 @@ pub fn load(mut selection: Selection, host: &Host, state: &State) -> Result<Vari
 
     let recipe_name = names::of_recipe(&base, &selection.recipe)?;
     let (name, parent) = names::of_variant(&recipe_name, &selection)?;
-    let variant = Variant {
+    let mut variant = Variant {
         name,
         recipe_name,
         parent,
@@ -70,6 +70,7 @@ pub fn load(mut selection: Selection, host: &Host, state: &State) -> Result<Vari
         settings,
         origins,
     };
+    defaults::fit_to_the_machine(&mut variant, host);
     names::require_own(&variant, state)?;
     Ok(variant)
 }

@@ -2,6 +2,7 @@
 
 mod apply;
 pub mod builtin;
+mod defaults;
 mod layer;
 mod load;
 mod lock;

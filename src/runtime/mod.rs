@@ -148,7 +148,7 @@ fn overruled<'a>(host: &Host, variables: &'a Variables) -> Vec<&'a str> {
 }
 
 fn note_on_hidden_gpus(host: &Host, targets: &[GfxTarget]) -> String {
-    let present = host.gpus.iter().map(|gpu| &gpu.target);
+    let present = host.gpus().iter().map(|gpu| &gpu.target);
     let hidden = text::join(present.filter(|target| !targets.contains(target)), ", ");
     format!("hiding {hidden}, which this build leaves out")
 }

@@ -50,7 +50,7 @@ pub fn misleading_variables(host: &Host, targets: &[GfxTarget]) -> Vec<&'static 
 
 /// An override is not stale if it is what lets this machine's GPU run a build that was made for a sibling.
 fn needs_override(host: &Host, targets: &[GfxTarget]) -> bool {
-    if host.gpus.is_empty() || host.has_gpu_for(targets) {
+    if host.gpus().is_empty() || host.has_gpu_for(targets) {
         return false;
     }
     let posed_as = host.var(OVERRIDE).and_then(target_of_version);

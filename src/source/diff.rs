@@ -1,8 +1,9 @@
 //! Unified diffs. A hunk may have moved, but its lines must match exactly.
 
 use bstr::ByteSlice;
-use diffy::patch_set::{FileOperation, FilePatch, ParseOptions, PatchSet};
+use diffy::patch_set::{FilePatch, ParseOptions, PatchSet};
 
+use super::diff_paths::Change;
 use super::patch::{Fit, Misfit};
 use super::{PatchError, Tree};
 use crate::error::Result;
@@ -56,9 +57,15 @@ pub fn apply(name: &str, text: &str, tree: &mut Tree) -> Result<Fit> {
     let text = without_signatures(text);
     let files = parse(name, &text)?;
 
+    let changes = Change::all(&files, tree);
+
     let mut patched = tree.clone();
-    let forwards = apply_files(files.iter(), &mut patched, Direction::Forwards)?;
-    let backwards = apply_files(files.iter().rev(), &mut tree.clone(), Direction::Backwards)?;
+    let forwards = apply_files(changes.iter(), &mut patched, Direction::Forwards)?;
+    let backwards = apply_files(
+        changes.iter().rev(),
+        &mut tree.clone(),
+        Direction::Backwards,
+    )?;
 
     let status = match (forwards, backwards) {
         // The tree has neither the old lines nor the new ones.
@@ -95,6 +102,17 @@ fn parse<'a>(name: &str, text: &'a str) -> Result<Vec<FilePatch<'a, [u8]>>, Patc
         name: name.to_owned(),
         reason,
     };
+    if text.trim_start().starts_with('<') {
+        return Err(malformed(
+            "it is a web page; on GitHub, add `.diff` to the address to get the patch itself"
+                .into(),
+        ));
+    }
+    if !is_diff(text) {
+        return Err(malformed(
+            "it does not say which file to change, or where".into(),
+        ));
+    }
     let is_git = text.lines().any(|line| line.starts_with("diff --git "));
     let options = if is_git {
         ParseOptions::gitdiff()
@@ -112,7 +130,7 @@ fn parse<'a>(name: &str, text: &'a str) -> Result<Vec<FilePatch<'a, [u8]>>, Patc
 }
 
 fn apply_files<'a>(
-    files: impl Iterator<Item = &'a FilePatch<'a, [u8]>>,
+    files: impl Iterator<Item = &'a Change<'a>>,
     tree: &mut Tree,
     direction: Direction,
 ) -> Result<Attempt> {
@@ -126,11 +144,8 @@ fn apply_files<'a>(
     Ok(Attempt::Fits(total))
 }
 
-fn apply_file(
-    file: &FilePatch<'_, [u8]>,
-    tree: &mut Tree,
-    direction: Direction,
-) -> Result<Attempt> {
+fn apply_file(change: &Change<'_>, tree: &mut Tree, direction: Direction) -> Result<Attempt> {
+    let file = change.file;
     let Some(patch) = file.patch().as_text() else {
         return Ok(Attempt::Fits(0));
     };
@@ -138,7 +153,10 @@ fn apply_file(
         Direction::Forwards => patch.clone(),
         Direction::Backwards => patch.reverse(),
     };
-    let Paths { old, new } = Paths::of(file, tree, direction);
+    let (old, new) = match direction {
+        Direction::Forwards => (change.old.clone(), change.new.clone()),
+        Direction::Backwards => (change.new.clone(), change.old.clone()),
+    };
     let name = old.as_deref().or(new.as_deref()).unwrap_or_default();
     let is_copy = file.operation().is_copy();
 
@@ -183,67 +201,6 @@ fn apply_file(
         tree.put(new, after.replace("\n", line_end))?;
     }
     Ok(Attempt::Fits(drift(&before, &patch)))
-}
-
-/// Where a file is before and after its change. A file that is created or deleted has only one of the two.
-struct Paths {
-    old: Option<String>,
-    new: Option<String>,
-}
-
-impl Paths {
-    fn of(file: &FilePatch<'_, [u8]>, tree: &Tree, direction: Direction) -> Self {
-        let paths = match file.operation() {
-            FileOperation::Create(path) => Self {
-                old: None,
-                new: Some(in_tree(path, tree)),
-            },
-            FileOperation::Delete(path) => Self {
-                old: Some(in_tree(path, tree)),
-                new: None,
-            },
-            FileOperation::Modify { original, modified } => {
-                let original = in_tree(original, tree);
-                let modified = in_tree(modified, tree);
-                let path = if tree.has(&original) && !tree.has(&modified) {
-                    original
-                } else {
-                    modified
-                };
-                Self {
-                    old: Some(path.clone()),
-                    new: Some(path),
-                }
-            }
-            FileOperation::Rename { from, to } | FileOperation::Copy { from, to } => Self {
-                old: Some(from.as_bstr().to_string()),
-                new: Some(to.as_bstr().to_string()),
-            },
-        };
-        match direction {
-            Direction::Forwards => paths,
-            Direction::Backwards => Self {
-                old: paths.new,
-                new: paths.old,
-            },
-        }
-    }
-}
-
-/// Drops the first step of a path, which is `a/`, `b/` or the like, unless the tree has that folder.
-fn in_tree(path: &[u8], tree: &Tree) -> String {
-    let path = &*path.to_str_lossy();
-    let Some((first, rest)) = path.split_once('/') else {
-        return path.to_owned();
-    };
-    let has_folder = tree
-        .paths()
-        .any(|known| known.split('/').next() == Some(first));
-    if has_folder {
-        path.to_owned()
-    } else {
-        rest.to_owned()
-    }
 }
 
 /// Each hunk's line number, and the lines that it expects there.

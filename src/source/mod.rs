@@ -1,6 +1,7 @@
 //! llama.cpp's source: git, patches, and what a tree offers.
 
 mod diff;
+mod diff_paths;
 mod edits;
 mod fetch;
 mod git;

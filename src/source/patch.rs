@@ -18,7 +18,8 @@ pub enum PatchError {
 
     #[error("patch {name} cannot be read: {reason}")]
     #[diagnostic(help(
-        "a patch is a unified diff, or a TOML file of [[edit]] tables: see docs/recipes.md"
+        "a patch is what `git diff` prints: lines with ---, +++ and @@, then the changed lines. \
+         To put in a piece of code, make the change in a copy of the source and use `--source DIR`."
     ))]
     Malformed { name: String, reason: String },
 }

@@ -216,10 +216,22 @@ impl<'a> Repository<'a> {
         }
         let names = self.names(&["refs/tags", "refs/heads"]).unwrap_or_default();
         let known = names.lines().chain(["release", "nightly"]);
+        // llama.cpp prints its versions without the letter that its tags have.
+        let is_its_tag =
+            |tag: &&str| tag.strip_prefix(['b', 'v']) == Some(reference.trim_end_matches("-dev"));
+        let hint = match names.lines().find(is_its_tag) {
+            Some(tag) => format!("did you mean `{tag}`?"),
+            None if reference.parse::<u32>().is_ok() => {
+                format!("a build is written `b{reference}`, and a pull request `pr/{reference}`")
+            }
+            // A number that is nearly right is another version.
+            None if reference.contains(|c: char| c.is_ascii_digit()) => general.to_owned(),
+            None => text::suggest(reference, known, general),
+        };
         SourceError::NoSuchRef {
             repo: self.repo.clone(),
             reference: reference.to_string(),
-            hint: text::suggest(reference, known, general),
+            hint,
         }
     }
 

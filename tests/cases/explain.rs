@@ -138,3 +138,44 @@ fn a_long_log_streams_through_in_flat_memory() {
         ["removed-flag"]
     );
 }
+
+#[test]
+fn a_consequence_is_not_given_as_a_cause() {
+    for (log, ids) in [
+        (
+            "rocblaslt error: Cannot read \"TensileLibrary_lazy_gfx1201.dat\": No such file\nrocBLAS warning: hipBlasLT failed, falling back to tensile.",
+            &["hipblaslt-fallback"][..],
+        ),
+        (
+            "hipBLASLt error: Heuristic Fetch Failed!\nROCm error: out of memory",
+            &["gpu-memory", "hipblaslt-fallback"],
+        ),
+        (
+            "ROCm error: out of memory\nld.lld: error: undefined hidden symbol: __amd_streamOpsIncrement",
+            &["mixed-rocm"],
+        ),
+        (
+            "no ROCm-capable device is detected\nUnable to open /dev/kfd read-write: Permission denied",
+            &["kfd-access"],
+        ),
+    ] {
+        assert_eq!(each(&explain(log)["findings"], "id"), ids, "{log}");
+    }
+}
+
+#[test]
+fn a_log_with_an_unknown_complaint_is_never_called_free_of_errors() {
+    for line in [
+        "amdgpu 0000:03:00.0: amdgpu: Fatal error during GPU init",
+        "hsa api call failure at: rocminfo.cc:1282",
+        "llama-server[4242]: segfault at 0 ip 00007f",
+        "srv    load_model: failed to load model, 'my.gguf'",
+    ] {
+        assert_eq!(explain(format!("all is well\n{line}"))["first_error"], line);
+    }
+    let good = "-- Performing Test HAVE_X - Failed\n-- Could NOT find Git\n[1/9] g++ -Werror=return-type -c error.cpp\nDefault Rounding Mode: Near";
+    assert_eq!(
+        explain(good),
+        json!({ "findings": [], "first_error": null })
+    );
+}

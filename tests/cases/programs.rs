@@ -198,3 +198,69 @@ fn the_real_server_follows_a_good_night_and_is_rolled_back_from_a_bad_one() {
     assert_answers_as("v1.1.0");
     assert_eq!(world.json("show")["source"]["ref"], "v1.1.0");
 }
+
+#[test]
+#[ignore = "needs the testbed: run tests/testbed/test"]
+fn explain_finds_nothing_in_good_runs_and_names_real_failures() {
+    let world = World::without_toolchain();
+    write(
+        world.path("box/cut.gguf"),
+        &std::fs::read(MODEL).unwrap()[..500_000],
+    );
+    let explain = |line: &str| {
+        let script = format!(
+            "GGML_VK_VISIBLE_DEVICES=0 MESA_SHADER_CACHE_DIR=/testbed/shaders {PROGRAMS}/{line} >log 2>&1"
+        );
+        world.program("sh").args(["-c", &script]).run();
+        world.json("explain log")
+    };
+    for good in [
+        format!("llama-bench -v -m {MODEL} -p 16 -n 4 -r 1"),
+        format!("llama-cli -v -m {MODEL} -st -p Hi -n 1"),
+    ] {
+        assert_eq!(
+            explain(&good),
+            json!({ "findings": [], "first_error": null }),
+            "{good}"
+        );
+    }
+    for (arguments, id) in [
+        ("-m gone.gguf", "model-file"),
+        ("-m cut.gguf", "model-file"),
+        ("-m rocbake.toml", "model-file"),
+        ("--no-mmap", "removed-flag"),
+        ("--draft 4", "removed-flag"),
+        ("--device ROCm0", "bad-flag"),
+        (
+            &format!("-m {MODEL} -fa off -ctv q8_0"),
+            "needs-flash-attention",
+        ),
+        (
+            &format!(
+                "-m {MODEL} --port {}",
+                world
+                    .mirror
+                    .url
+                    .trim_end_matches('/')
+                    .rsplit(':')
+                    .next()
+                    .unwrap()
+            ),
+            "port-in-use",
+        ),
+    ] {
+        let port = if arguments.contains("--port") {
+            ""
+        } else {
+            "--port 0"
+        };
+        assert_eq!(
+            each(
+                &explain(&format!("llama-server {port} {arguments}"))["findings"],
+                "id"
+            ),
+            [id],
+            "{arguments}"
+        );
+    }
+}

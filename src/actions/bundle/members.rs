@@ -12,13 +12,14 @@ use crate::source::Tree;
 use crate::store::Build;
 use crate::toolchain::{Kernels, Layout, elf};
 
-/// No `DT_NEEDED` names these: HIP and rocBLAS open them at run time.
-const OPENED_LATER: [&str; 5] = [
+/// No `DT_NEEDED` names these: HIP and rocBLAS open them at run time. The last is the bridge to Windows in WSL2.
+const OPENED_LATER: [&str; 6] = [
     "libamd_comgr",
     "libLLVM.",
     "libLLVM-",
     "libhiprtc",
     "libhipblaslt",
+    "librocdxg",
 ];
 
 pub enum Member {

@@ -39,18 +39,22 @@ pub fn examine(cx: &Context) -> Examination {
     Examination {
         system: Distro::of(host).name,
         kernel: host.kernel(),
-        gpus: host.gpus.iter().map(|gpu| describe(host, gpu)).collect(),
+        gpus: host.gpus().iter().map(|gpu| describe(host, gpu)).collect(),
         findings,
     }
 }
 
 fn describe(host: &Host, gpu: &Gpu) -> GpuFacts {
     let integrated = gpu.target.is_integrated();
-    let shared_memory = if integrated { gpu.gtt.unwrap_or(0) } else { 0 };
+    let shared_memory = if integrated {
+        host.shared_memory(gpu).unwrap_or(0)
+    } else {
+        0
+    };
     let (chosen, _) = host.chosen_gpus();
     GpuFacts {
         target: gpu.target.clone(),
-        name: gpu.target.product().to_owned(),
+        name: host.name_of(gpu),
         integrated,
         memory: gpu.memory.map(|own| own + shared_memory),
         family: gpu.target.families().swap_remove(0),

@@ -55,7 +55,7 @@ impl Followers {
                 .settings(&build.variant)
                 .env
                 .contains_key("HSA_OVERRIDE_GFX_VERSION");
-            if cx.host.gpus.is_empty() || cx.host.has_gpu_for(targets) || has_override {
+            if cx.host.gpus().is_empty() || cx.host.has_gpu_for(targets) || has_override {
                 names.push(server.name);
             } else {
                 cx.progress.warn(format!(

@@ -1,10 +1,12 @@
 //! Examines the machine. This only reads, and needs no ROCm, no root and no network.
 
+mod access;
 mod gpu;
 mod shell;
 mod strix_halo;
 mod tools;
 
+pub use access::access;
 pub use shell::is_rocm_folder;
 pub use strix_halo::{Kernel, kernel};
 
@@ -20,7 +22,8 @@ fn ok(id: &str, cause: impl Into<String>) -> Finding {
 pub fn run_time_findings(host: &Host) -> Vec<Finding> {
     let distro = Distro::of(host);
     let mut findings = Vec::new();
-    findings.extend(gpu::access(host));
+    findings.extend(access(host));
+    findings.extend(tools::nix_ld(host, &distro));
     findings.extend(strix_halo::kernel_fix(host, &distro));
     findings.extend(strix_halo::firmware(host, &distro));
     findings.extend(gpu::gtt_size(host));
@@ -30,8 +33,10 @@ pub fn run_time_findings(host: &Host) -> Vec<Finding> {
 
 pub fn all_findings(host: &Host, store: &Store) -> Vec<Finding> {
     let mut findings = Vec::new();
-    findings.extend(gpu::absence(host));
+    findings.extend(access::absence(host));
     findings.extend(run_time_findings(host));
+    findings.extend(gpu::several_cards(host));
+    findings.extend(gpu::hangs_of_the_780m(host));
     findings.push(shell::stale_env(host));
     findings.push(tools::distro_hip(host));
     findings.push(tools::readiness(host, store));

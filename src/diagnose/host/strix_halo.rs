@@ -12,7 +12,11 @@ pub enum Kernel {
 }
 
 fn strix_halo(host: &Host) -> Option<&Gpu> {
-    host.gpus
+    // There the driver is Windows's, and Linux's version says nothing.
+    if host.is_wsl() {
+        return None;
+    }
+    host.gpus()
         .iter()
         .find(|gpu| gpu.target.to_string() == "gfx1151")
 }
@@ -48,8 +52,10 @@ pub fn kernel_fix(host: &Host, distro: &Distro) -> Option<Finding> {
             Level::Warning,
             format!("With kernel {release}, Strix Halo hangs at long context."),
             format!(
-                "The fix is in 6.18.4, in Ubuntu's OEM 6.14.0-1018 and in its HWE 6.17.0-19. It replaced the \
-                 \"LR compute workaround\" of 6.17.2 that older guides ask for. Update, then restart:\n{}",
+                "Update the kernel, then restart:\n{}\n\
+                 `uname -r` should then show 6.18.4 or later; on Ubuntu, 6.17.0-19-generic or 6.14.0-1018-oem will do. \
+                 If it does not, you need a newer release of the distribution. \
+                 The \"LR compute workaround\" of 6.17.2 that older guides ask for is not needed.",
                 distro.upgrade_advice()
             ),
         ),

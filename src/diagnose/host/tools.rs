@@ -1,7 +1,7 @@
 //! Whether the machine has what compiling takes: the tools, the disk and the memory.
 
 use super::{Finding, Level, ok};
-use crate::host::{Distro, Host, MEMORY_PER_JOB, Need, Tools};
+use crate::host::{Distro, Host, MEMORY_PER_JOB, Need, Tools, Upkeep};
 use crate::model::text::size;
 use crate::store::Store;
 
@@ -20,6 +20,18 @@ pub fn distro_hip(host: &Host) -> Finding {
     let cause = "The distribution's HIP headers in /usr/include/hip can shadow another ROCm's in builds by hand.";
     let fix = "rocbake's builds are safe from this. For your own, remove the package that owns that folder, such as libamdhip64-dev.";
     Finding::new("distro-hip", Level::Warning, cause, fix)
+}
+
+pub fn nix_ld(host: &Host, distro: &Distro) -> Option<Finding> {
+    if distro.upkeep != Upkeep::NixOs {
+        return None;
+    }
+    if host.var("NIX_LD").is_some() || host.has_file("/run/current-system/sw/share/nix-ld") {
+        return Some(ok("nix-ld", "nix-ld is on, so AMD's programs can start."));
+    }
+    let cause = "NixOS cannot run AMD's prebuilt ROCm without nix-ld.";
+    let fix = "Add `programs.nix-ld.enable = true;` to your configuration, and run: sudo nixos-rebuild switch";
+    Some(Finding::new("nix-ld", Level::Error, cause, fix))
 }
 
 pub fn readiness(host: &Host, store: &Store) -> Finding {

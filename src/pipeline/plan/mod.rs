@@ -1,6 +1,7 @@
 //! From a recipe and its pins to cmake's options and the build's id. Nothing here does I/O.
 
 mod invocation;
+mod option_advice;
 mod options;
 mod shortcomings;
 mod user_options;

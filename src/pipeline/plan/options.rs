@@ -25,7 +25,7 @@ impl Planner<'_> {
     pub fn options(&self, layout: &Layout) -> Result<BTreeMap<String, String>> {
         let mut options = self.cmake_options(layout);
         options.extend(self.source_options());
-        user_options::apply(&self.recipe.cmake, &self.source.options, &mut options)?;
+        user_options::apply(&self.recipe.cmake, self.source, &mut options)?;
         Ok(options)
     }
 

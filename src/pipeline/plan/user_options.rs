@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use miette::Diagnostic;
+
+use super::option_advice;
 use crate::error::{Blame, Problem};
 use crate::model::text;
-use crate::source::{Options, rocwmma};
+use crate::source::{Options, Source, rocwmma};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum OptionError {
@@ -15,6 +18,9 @@ pub enum OptionError {
     #[error("{name} cannot be set as a cmake option")]
     #[diagnostic(help("{hint}"))]
     Reserved { name: String, hint: &'static str },
+
+    #[error("{} cmake options cannot be used{}", .0.len(), listed(.0))]
+    Several(Vec<Self>),
 }
 
 impl Problem for OptionError {
@@ -23,38 +29,23 @@ impl Problem for OptionError {
     }
 
     fn key(&self) -> Option<String> {
-        let (Self::Unknown { name, .. } | Self::Reserved { name, .. }) = self;
-        Some(format!("cmake.{name}"))
+        match self {
+            Self::Unknown { name, .. } | Self::Reserved { name, .. } => {
+                Some(format!("cmake.{name}"))
+            }
+            Self::Several(_) => None,
+        }
     }
 }
 
-/// Options that old guides still pass.
-const DEAD: [(&str, &str); 5] = [
-    (
-        "LLAMA_HIPBLAS",
-        "it is now GGML_HIP, which rocbake always sets: leave it out",
-    ),
-    (
-        "GGML_HIPBLAS",
-        "it is now GGML_HIP, which rocbake always sets: leave it out",
-    ),
-    (
-        "LLAMA_HIP_UMA",
-        "set GGML_CUDA_ENABLE_UNIFIED_MEMORY = \"1\" under [env] instead",
-    ),
-    (
-        "GGML_HIP_UMA",
-        "set GGML_CUDA_ENABLE_UNIFIED_MEMORY = \"1\" under [env] instead",
-    ),
-    (
-        rocwmma::OPTION,
-        "use `-p rocwmma`, which builds the last source that has it",
-    ),
-];
+fn listed(errors: &[OptionError]) -> String {
+    let line = |error: &OptionError| format!("\n- {error}; {}", text::join(error.help(), ""));
+    errors.iter().map(line).collect()
+}
 
 fn reserved(name: &str) -> Option<&'static str> {
     Some(match name {
-        "GGML_HIP" => "rocbake always builds with HIP",
+        "GGML_HIP" | "HIP_PLATFORM" => "rocbake always builds with HIP, for AMD",
         "GPU_TARGETS" | "AMDGPU_TARGETS" | "CMAKE_HIP_ARCHITECTURES" => {
             "use --target, or `targets` in the recipe"
         }
@@ -79,10 +70,21 @@ fn reserved(name: &str) -> Option<&'static str> {
     })
 }
 
-/// CMake's own variables, and the hints that its `find_package` reads.
+/// CMake's own variables, the hints that its `find_package` reads, and what ROCm's packages read.
 fn belongs_to_cmake(name: &str) -> bool {
-    const STARTS: [&str; 7] = [
+    const STARTS: [&str; 18] = [
         "CMAKE_",
+        "HIP_PLATFORM",
+        "HIP_PATH",
+        "HIP_COMPILER",
+        "HIP_RUNTIME",
+        "HIP_CXX_COMPILER",
+        "HIP_CLANG_",
+        "HIP_HIPCC_",
+        "HIP_VERBOSE_BUILD",
+        "HIP_HOST_COMPILATION_CPP",
+        "ROCM_PATH",
+        "GPU_BUILD_TARGETS",
         "BUILD_SHARED_LIBS",
         "BUILD_TESTING",
         "FETCHCONTENT_",
@@ -122,11 +124,13 @@ fn in_the_sources_words<'a>(option: (&'a str, &'a str), source: &Options) -> (&'
 /// Puts the options that were `asked` on top of rocbake's own.
 pub fn apply(
     asked: &BTreeMap<String, String>,
-    source: &Options,
+    source: &Source,
     options: &mut BTreeMap<String, String>,
 ) -> Result<(), OptionError> {
+    let known = &source.options;
+    let mut errors = Vec::new();
     for (name, value) in asked {
-        let (name, value) = in_the_sources_words((name, value), source);
+        let (name, value) = in_the_sources_words((name, value), known);
         let own_name = if name == "AMDGPU_TARGETS" {
             "GPU_TARGETS"
         } else {
@@ -137,20 +141,23 @@ pub fn apply(
             continue;
         }
         let is_known =
-            own.is_some() || source.reads(name) || source.ignores(name) || belongs_to_cmake(name);
+            own.is_some() || known.reads(name) || known.ignores(name) || belongs_to_cmake(name);
         if !is_known {
-            return Err(OptionError::Unknown {
+            errors.push(OptionError::Unknown {
                 name: name.to_owned(),
-                hint: advice_for_unknown(name, source),
+                hint: option_advice::for_unknown(name, value, source),
             });
+            continue;
         }
         // Turning off what rocbake does not turn on does no harm.
-        let is_harmless = own.is_none() && value == "OFF";
+        let is_harmless =
+            (own.is_none() && value == "OFF") || (name, value) == ("HIP_PLATFORM", "amd");
         if !is_harmless && let Some(hint) = reserved(name) {
-            return Err(OptionError::Reserved {
+            errors.push(OptionError::Reserved {
                 name: name.to_owned(),
                 hint,
             });
+            continue;
         }
         let value = match (name, own) {
             ("CMAKE_HIP_FLAGS", Some(own)) => format!("{own} {value}"),
@@ -159,22 +166,9 @@ pub fn apply(
         };
         options.insert(name.to_owned(), value);
     }
-    Ok(())
-}
-
-fn advice_for_unknown(name: &str, source: &Options) -> String {
-    if let Some((_, advice)) = DEAD.iter().find(|(dead, _)| *dead == name) {
-        return (*advice).to_owned();
+    match errors.len() {
+        0 => Ok(()),
+        1 => Err(errors.remove(0)),
+        _ => Err(OptionError::Several(errors)),
     }
-    if text::nearest(name, source.declared().chain([rocwmma::OPTION])) == Some(rocwmma::OPTION) {
-        return format!(
-            "did you mean `{}`? `-p rocwmma` turns that on",
-            rocwmma::OPTION
-        );
-    }
-    text::suggest(
-        name,
-        source.declared(),
-        "leave it out, or choose a source that has it",
-    )
 }
