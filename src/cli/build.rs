@@ -147,7 +147,11 @@ fn summarise(app: &App, built: &Built, standing: Standing) {
         .map(|(step, took)| format!("{step:?} {}", print::duration(*took)).to_lowercase());
     let mut facts = show::facts(&build.manifest.recipe, pins, &build.manifest.patches);
     facts.push(("programs", app.short(&link.join("bin"))));
-    facts.push(("time", join(steps, ", ")));
+    let steps: Vec<_> = steps.collect();
+    facts.push((
+        "time",
+        join(steps.chunks(3).map(|line| line.join(", ")), ",\n"),
+    ));
     if let Some(CacheUse { hits, misses, .. }) = built.cache
         && hits + misses > 0
     {

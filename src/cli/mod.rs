@@ -87,6 +87,7 @@ enum Command {
     Build(build::Args),
     Service(service::Args),
     /// Show the build in use, the server, the timer and the disk
+    #[command(after_help = "Example:\n  rocbake status")]
     Status,
     Upgrade(upgrade::Args),
     Run(run::Args),

@@ -36,6 +36,7 @@ fn has_chosen_a_rocm(variant: &Variant) -> bool {
         "toolchain.url",
         "toolchain.path",
         "toolchain.sha256",
+        "toolchain.family",
     ];
     if variant
         .origins

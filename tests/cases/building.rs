@@ -143,7 +143,7 @@ fn a_full_lock_and_store_need_no_network_and_update_moves_the_pins() {
         .run("build")
         .ok()
         .says("Reused")
-        .says("rocbake update box");
+        .says("rocbake upgrade box");
 
     let moved = world.json("update --only source");
     assert_eq!(

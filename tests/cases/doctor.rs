@@ -193,7 +193,7 @@ fn missing_tools_get_each_distributions_line() {
             "ID=\"opensuse-tumbleweed\"",
             "zypper install -y gcc-c++ cmake ninja git",
         ),
-        ("ID=nixos", "with your package manager"),
+        ("ID=gentoo", "with your package manager"),
     ] {
         world
             .system("etc/os-release", release)

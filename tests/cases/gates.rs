@@ -255,7 +255,7 @@ fn compare_runs_each_side_on_its_device_in_turn() {
 
     table
         .says("| prompt | 0 | 100.0 ± 0.0 | 150.0 ± 0.0 | +50.0% |")
-        .says("tie (+0.0%)")
+        .says("no clear difference")
         .says("device: ROCm0 -> Vulkan0");
     assert_eq!(read(world.path("box/order")), "ABBAAB");
     assert!(read(world.path("box/chart.svg")).contains("150.0   +50.0%"));

@@ -39,7 +39,7 @@ fn a_mistake_is_pointed_at_with_the_way_out() {
         ),
         ("rocwmma = 'yes'", ":2:11", "true or false"),
         ("description = “mine”", ":2:", "straight quotes"),
-        ("targets = ['RX 6701']", ":1:", "did you mean `RX 6700`"),
+        ("targets = ['RX 6701']", ":1:", "give its target"),
         (
             "patches = ['fattn-ocupancy']",
             ":2:1",

@@ -119,7 +119,8 @@ fn how_to_get_permission(host: &Host, device: &str) -> String {
     if host.is_container() {
         return format!("Start the container with `--group-add {gid}`.");
     }
-    if gid == 0 {
+    let name = group_name(host, "/etc/group", gid);
+    if gid == 0 && name.as_deref().is_none_or(|name| name == "root") {
         let rule = r#"SUBSYSTEM=="kfd|drm", KERNEL=="kfd|renderD*", GROUP="render", MODE="0660""#;
         return format!(
             "It belongs to root alone. Run these, then restart:\n\
@@ -127,7 +128,7 @@ fn how_to_get_permission(host: &Host, device: &str) -> String {
         );
     }
     let join = |group: &str| format!("Run `sudo usermod -aG {group} $USER`, then log in again.");
-    if let Some(group) = group_name(host, "/etc/group", gid) {
+    if let Some(group) = name {
         return join(&group);
     }
     // An image-based system keeps its own groups where usermod does not look.
