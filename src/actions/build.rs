@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::gc::with_room;
 use super::nightly::history;
 use super::switch::{self, Outset, Standing, Switch};
 use crate::context::Context;
@@ -77,7 +78,7 @@ impl<'a> Order<'a> {
     fn run<T>(&self, cx: &Context, stop: fn(&Request<'a>, &Context) -> Result<T>) -> Result<T> {
         let mut request = Request::of(&cx.store, self.variant, self.refresh, self.locked)?;
         request.rebuilds = self.rebuilds;
-        stop(&request, cx).map_err(|error| self.variant.locate(error))
+        with_room(cx, || stop(&request, cx)).map_err(|error| self.variant.locate(error))
     }
 }
 

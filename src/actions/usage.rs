@@ -45,7 +45,11 @@ impl Usage {
                 &[Area::Builds],
                 "each variant's newest, and earlier ones to go back to",
             ),
-            part("ROCm", &[Area::Toolchains], "those builds run on it"),
+            part(
+                "ROCm",
+                &[Area::Toolchains],
+                "the newest builds and the previous one run on it",
+            ),
             part(
                 "downloads",
                 &[Area::Files, Area::Downloads],

@@ -25,7 +25,8 @@ enum Shell {
 
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
-        let (_, runtime) = run::runtime(app, self.build.as_deref())?;
+        let (build, runtime) = run::runtime(app, self.build.as_deref())?;
+        run::complete_rocm(app, &build);
         let shell = self.shell.unwrap_or_else(|| Shell::of(&app.cx.host));
         app.report(&runtime.changes, || {
             for (name, value) in &runtime.changes {

@@ -28,6 +28,9 @@ pub struct Args {
     /// Show the past nights
     #[arg(long)]
     history: bool,
+    /// Leave the ROCm alone until it was chosen this many days ago, or until a night is held
+    #[arg(long, value_name = "DAYS", default_value_t = 0)]
+    rocm_every: u16,
     /// If the network is down, go on trying for this long
     #[arg(long, value_name = "SECONDS", default_value_t = 0)]
     wait_for_network: u32,
@@ -60,6 +63,7 @@ impl NightFlags {
         Nightly {
             flags: self.gates.to_check(host),
             refresh: refresh(self.only),
+            rocm_every: 0,
             retries: self.retry,
             keep: self.keep,
             patience: Duration::ZERO,
@@ -78,6 +82,7 @@ impl Args {
         let cx = &app.cx;
         let mut nightly = self.night.to_nightly(&cx.host);
         nightly.patience = Duration::from_secs(self.wait_for_network.into());
+        nightly.rocm_every = self.rocm_every;
         if self.flags.locked {
             nightly.refresh = Refresh::default();
         }

@@ -6,9 +6,11 @@ use std::process::Command;
 
 use super::App;
 use crate::error::Result;
+use crate::host::file_name;
 use crate::model::text;
 use crate::runtime::{Runtime, RuntimeError};
 use crate::store::Build;
+use crate::toolchain::{self, Extent, LeftOut};
 
 /// Run one of llama.cpp's programs, such as llama-server
 #[derive(clap::Args)]
@@ -37,6 +39,25 @@ pub fn runtime(app: &App, build: Option<&str>) -> Result<(Build, Runtime)> {
     Ok((build, runtime))
 }
 
+/// Unpacks the parts of a build's ROCm that llama.cpp does without. What is there serves even if that fails.
+pub fn complete_rocm(app: &App, build: &Build) {
+    if LeftOut::of(&build.rocm()).is_some()
+        && let Err(error) = toolchain::restore(&app.cx, build, &Extent::Whole)
+    {
+        app.cx.progress.warn(format!(
+            "this ROCm has only what llama.cpp needs, since the rest could not be unpacked: {error}"
+        ));
+    }
+}
+
+fn is_one_of_rocms(build: &Build, program: &str) -> bool {
+    let name = file_name(program.as_ref());
+    let was_left_out =
+        |left_out: LeftOut| left_out.paths.iter().any(|path| file_name(path) == name);
+    build.rocm().join("bin").join(name).exists()
+        || LeftOut::of(&build.rocm()).is_some_and(was_left_out)
+}
+
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
         let (build, runtime) = runtime(app, self.build.as_deref())?;
@@ -44,6 +65,9 @@ impl Args {
             return Ok(());
         };
         let name = program.to_string_lossy().into_owned();
+        if build.program(&name).is_none() && is_one_of_rocms(&build, &name) {
+            complete_rocm(app, &build);
+        }
         let mut command = match build.program(&name) {
             Some(own) => Command::new(own),
             None => Command::new(program),

@@ -43,6 +43,9 @@ pub struct Args {
     /// Keep N earlier builds to roll back to [default: 2]
     #[arg(long, value_name = "N")]
     keep: Option<usize>,
+    /// Take a new ROCm, which is a large download and a full compile, only every so many days
+    #[arg(long, value_name = "DAYS", default_value_t = 7)]
+    rocm_every: u16,
     /// Print the units, and install nothing
     #[arg(long)]
     print: bool,
@@ -103,6 +106,12 @@ impl Args {
             return self.report_state(app);
         }
         let schedule = self.schedule(&app.cx)?;
+        if self.rocm_every > 1 && self.only != Some(Only::Source) {
+            app.cx.progress.note(format!(
+                "ROCm is updated every {} days; `--rocm-every 1` takes each new one",
+                self.rocm_every
+            ));
+        }
         if self.cron || self.print {
             return self.preview(app, &schedule);
         }
@@ -137,6 +146,7 @@ impl Args {
             only: only.map(|only| only.get_name().to_owned()),
             jobs: self.flags.resources.jobs.map(usize::from),
             keep: self.keep,
+            rocm_every: self.rocm_every,
             model_args: &self.args,
         };
         Schedule::new(cx, self.at, &command)

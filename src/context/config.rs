@@ -15,6 +15,8 @@ use crate::model::{Invalid, Location, SourceRequest, checked_string};
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub jobs: Option<NonZeroUsize>,
+    /// Whether to unpack even the parts of ROCm that llama.cpp never needs.
+    pub whole_rocm: bool,
     pub mirrors: Mirrors,
     pub cache: Cache,
     pub download: Tuning,

@@ -58,6 +58,12 @@ impl Diagnosis {
             .collect()
     }
 
+    /// A mistake at a line of code, or a machine that ran out of something, is not cured by more files.
+    pub fn may_be_for_a_missing_file(&self) -> bool {
+        let at_a_line = |error: &String| pattern(r":\d+:(\d+:)? error:").is_match(error.as_bytes());
+        self.shortages.is_empty() && !self.first_error.as_ref().is_some_and(at_a_line)
+    }
+
     /// Whose fault the log of a build shows it to be.
     pub fn blame(&self) -> Blame {
         if !self.shortages.is_empty() {

@@ -1,10 +1,9 @@
 //! Unpacks a tar.gz from a stream, and refuses one that could write outside its folder.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
 
 use fs_err::os::unix::fs::OpenOptionsExt;
 use tar::EntryType;
@@ -18,6 +17,8 @@ use crate::model::Running;
 /// A one-family tarball unpacks to 13 GB at most, in tens of thousands of entries.
 const MOST_BYTES: u64 = 200 << 30;
 const MOST_ENTRIES: u64 = 2_000_000;
+/// A file of this size is sent to the disk as soon as it is written.
+const LARGE_FILE: u64 = 1 << 20;
 /// The tar crate holds a long name or an extended header in memory.
 const LARGEST_HEADER: u64 = 1 << 20;
 
@@ -51,13 +52,16 @@ fn damaged(error: io::Error) -> ArchiveError {
     ArchiveError::Damaged(error.to_string().replace(char::is_control, "?"))
 }
 
-/// Unpacks into the empty folder `root`. `size` is that of the packed stream, for the progress bar.
+/// Unpacks what is wanted into the empty folder `root`, and gives the paths of the rest.
+///
+/// `size` is that of the packed stream, for the progress bar.
 pub fn unpack(
     packed: &mut (dyn Read + Send),
     root: &Path,
+    is_wanted: &dyn Fn(&Path) -> bool,
     size: Option<u64>,
     step: &Running<'_>,
-) -> Result<(), ConsumeError> {
+) -> Result<BTreeSet<PathBuf>, ConsumeError> {
     let mut start = Vec::new();
     packed.take(64).read_to_end(&mut start)?;
     if is_web_page(&start) {
@@ -69,19 +73,25 @@ pub fn unpack(
         step.advance(done, size);
         Ok(())
     });
-    let disk = fs_err::File::open(root)?.into_file();
-    let left_out = std::thread::scope(|scope| {
-        let (_until_done, done) = mpsc::channel::<()>();
-        // This keeps the disk busy meanwhile, so that the sync before publishing finds little left to do.
-        scope.spawn(move || {
-            while done.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {
-                let _ = rustix::fs::syncfs(&disk);
-            }
-        });
-        extract(Gunzip::spawn(scope, packed), root)
-    })?;
-    warn_of_left_out(&left_out, step);
-    Ok(())
+    let mut tree = Tree {
+        root,
+        is_wanted,
+        links: Links::default(),
+        skipped: BTreeSet::new(),
+        buffer: vec![0; 1 << 18],
+    };
+    std::thread::scope(|scope| extract(Gunzip::spawn(scope, packed), &mut tree))?;
+    warn_of_left_out(&tree.links.create(root)?, step);
+    Ok(tree.skipped)
+}
+
+/// The tree that is being written.
+struct Tree<'a> {
+    root: &'a Path,
+    is_wanted: &'a dyn Fn(&Path) -> bool,
+    links: Links,
+    skipped: BTreeSet<PathBuf>,
+    buffer: Vec<u8>,
 }
 
 fn is_web_page(start: &[u8]) -> bool {
@@ -102,8 +112,7 @@ fn warn_of_left_out(links: &[PathBuf], step: &Running<'_>) {
     ));
 }
 
-/// Writes a tar's entries below `root`, and gives the links that were left out.
-fn extract(stream: impl Read, root: &Path) -> Result<Vec<PathBuf>, ConsumeError> {
+fn extract(stream: impl Read, tree: &mut Tree<'_>) -> Result<(), ConsumeError> {
     // The tar crate may read this many bytes before it has to give the next entry.
     let allowance = Cell::new(LARGEST_HEADER);
     let mut archive = tar::Archive::new(Metered(stream, |count| {
@@ -113,8 +122,6 @@ fn extract(stream: impl Read, root: &Path) -> Result<Vec<PathBuf>, ConsumeError>
         allowance.set(left);
         Ok(())
     }));
-    let mut links = Links::default();
-    let mut buffer = vec![0; 1 << 18];
     let mut bytes = 0u64;
     for (count, entry) in (1..).zip(archive.entries().map_err(damaged)?) {
         let mut entry = entry.map_err(damaged)?;
@@ -123,23 +130,27 @@ fn extract(stream: impl Read, root: &Path) -> Result<Vec<PathBuf>, ConsumeError>
             return Err(ArchiveError::TooLarge.into());
         }
         allowance.set(entry.size() + LARGEST_HEADER);
-        extract_entry(&mut entry, root, &mut links, &mut buffer)?;
+        extract_entry(&mut entry, tree)?;
     }
     // Reading to the end checks gzip's checksum. A whole tar ends in two empty blocks, and one has been read.
     allowance.set(MOST_BYTES);
     if io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(damaged)? < 512 {
         return Err(ArchiveError::Damaged("its end is missing".into()).into());
     }
-    links.create(root)
+    Ok(())
 }
 
 /// Writes a file or a folder. A link is only noted in `links`.
 fn extract_entry(
     entry: &mut tar::Entry<'_, impl Read>,
-    root: &Path,
-    links: &mut Links,
-    buffer: &mut [u8],
+    tree: &mut Tree<'_>,
 ) -> Result<(), ConsumeError> {
+    let Tree {
+        root,
+        links,
+        buffer,
+        ..
+    } = tree;
     let kind = entry.header().entry_type();
     if kind == EntryType::XGlobalHeader {
         return Ok(());
@@ -147,6 +158,17 @@ fn extract_entry(
     let path = inside(&entry.path().map_err(damaged)?)?;
     let target = entry.link_name().map_err(damaged)?;
     let target = target.unwrap_or_default().into_owned();
+    // A hard link is another name of a file, and goes where that one goes.
+    let has_lost_its_file = kind == EntryType::Link
+        && below_root(&target).is_some_and(|file| tree.skipped.contains(&file));
+    if has_lost_its_file || !(tree.is_wanted)(&path) {
+        // The tar crate would read past it in far smaller pieces.
+        while entry.read(buffer).map_err(damaged)? > 0 {}
+        if !kind.is_dir() {
+            tree.skipped.insert(path);
+        }
+        return Ok(());
+    }
     let folder = if kind.is_dir() {
         &path
     } else {
@@ -197,6 +219,10 @@ fn write_file(
         }
         file.write_all(&buffer[..count])?;
         left = left.saturating_sub(count as u64);
+    }
+    // This starts the writing of this one file, and waits for nothing. The sync before publishing then has little left.
+    if entry.size() >= LARGE_FILE {
+        let _ = rustix::fs::fadvise(file.file(), 0, None, rustix::fs::Advice::DontNeed);
     }
     Ok(())
 }

@@ -8,17 +8,29 @@ use crate::error::Result;
 use crate::host::Tools;
 use crate::model::{FinishedPins, Pins};
 use crate::source::{Tree, page, rocwmma};
-use crate::toolchain::{self, Kernels, Toolchain};
+use crate::toolchain::{self, Extent, Kernels, Toolchain};
 
 /// The toolchain comes last, so that a fault in one of the small things costs no large download.
-pub fn download(cx: &Context, pins: &Pins) -> Result<Toolchain> {
+pub fn download(cx: &Context, patched: &Patched, pins: &Pins) -> Result<Toolchain> {
     if let Some(headers) = &pins.rocwmma_headers {
         rocwmma::headers(cx, headers)?;
     }
     if let Some(pin) = &pins.page {
         page::keep(cx, pin)?;
     }
-    toolchain::acquire(cx, &pins.toolchain)
+    toolchain::acquire(cx, &pins.toolchain, &extent(patched))
+}
+
+/// A package that the source looks for must be there, since a build could go on without it and give other bytes.
+fn extent(patched: &Patched) -> Extent {
+    // RCCL is large, and ggml looks for it only when it is asked to.
+    let packages = patched
+        .source
+        .options
+        .packages()
+        .filter(|name| *name != "rccl");
+    let rccl = (patched.recipe.switch("GGML_HIP_RCCL") == Some(true)).then_some("rccl");
+    Extent::with_packages(packages.chain(rccl))
 }
 
 /// All that a build is made from. None of it needs the network any more.

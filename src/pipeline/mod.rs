@@ -72,7 +72,7 @@ fn run(cx: &Context, request: &Request<'_>, until: Stage) -> Result<Outcome> {
         return Preview::new(cx, request, pins, patched, &tools?).map(Outcome::Previewed);
     }
 
-    let toolchain = acquire::download(cx, &pins)?;
+    let toolchain = acquire::download(cx, &patched, &pins)?;
     let pins = resolve::finish(cx, request, pins, &toolchain)?;
     let materials = Materials::gather(cx, request, patched, pins, toolchain)?;
     request.record(cx, &materials.pins)?;

@@ -17,7 +17,7 @@ use crate::host::Host;
 use crate::model::{GfxTarget, text};
 use crate::process::Job;
 use crate::store::{Build, BuildVariables, recipe_picks_devices};
-use crate::toolchain::Layout;
+use crate::toolchain::{self, Layout};
 
 type Variables = BTreeMap<String, String>;
 
@@ -59,6 +59,7 @@ impl Runtime {
     /// The recipe's `[env]` has the last word.
     pub fn new(cx: &Context, build: &Build, recipe_env: &Variables) -> Result<Self> {
         let host = &cx.host;
+        toolchain::unpack_if_packed(cx, build)?;
         let rocm = build.rocm();
         let targets = &build.manifest.recipe.targets;
         let layout =

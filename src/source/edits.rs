@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::Tree;
 use super::history::Past;
 use super::patch::{Fit, Misfit};
+use crate::context::Context;
 use crate::error::Result;
 use crate::model::{GfxTarget, PatchStatus};
 
@@ -42,12 +43,16 @@ enum Occurrence {
 }
 
 impl Edits {
-    pub fn apply(&self, tree: &mut Tree) -> Result<Fit> {
+    pub fn apply(&self, cx: &Context, tree: &mut Tree) -> Result<Fit> {
         let mut status = PatchStatus::Present;
         for edit in &self.edit {
             let Some(text) = tree.bytes(&edit.file)? else {
                 return Ok(Err(Misfit::gone(&edit.file, "there is no such file")));
             };
+            // Only the file's past can tell whether that text is the edit's own work.
+            if text.contains_str(&edit.put) {
+                tree.past.fetch(cx, &edit.file)?;
+            }
             match edit.apply(text, &tree.past) {
                 Ok(Some(edited)) => {
                     tree.put(&edit.file, edited)?;

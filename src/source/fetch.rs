@@ -10,8 +10,9 @@ use rustix::process::Pid;
 
 use super::SourceError;
 use super::git::Git;
+use super::partial::{PARTIAL, REMOTE, WITHOUT_FILES};
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fetch::FetchError;
 use crate::model::{Location, Running, Step, redact};
 use crate::process::{family, tether};
@@ -44,8 +45,47 @@ const FLAGS: [&str; 7] = [
     "--no-recurse-submodules",
 ];
 
+/// Git's words for a connection that broke after it was made, which another try may cure.
+const BROKEN_CONNECTION: [&str; 8] = [
+    "early EOF",
+    "RPC failed",
+    "unexpected disconnect",
+    "hung up unexpectedly",
+    "Connection reset",
+    "Empty reply",
+    "transfer closed",
+    "returned error: 5",
+];
+
 impl super::Repository<'_> {
+    /// Fetches commits and folders. A server that cannot leave the files out sends them too.
     pub(super) fn fetch(&self, refspecs: &[&str]) -> Result<()> {
+        self.fetch_with(&[], &[WITHOUT_FILES], refspecs)
+    }
+
+    /// `settings` are git's own, and `flags` those of its fetch.
+    pub(super) fn fetch_with(
+        &self,
+        settings: &[&str],
+        flags: &[&str],
+        wanted: &[&str],
+    ) -> Result<()> {
+        let mut tries_left = self.cx.config.download.retries;
+        loop {
+            match self.fetch_once(settings, flags, wanted) {
+                Err(error) if tries_left > 0 && is_broken_connection(&error) => {
+                    self.cx
+                        .progress
+                        .note("the connection broke, so git tries again");
+                    std::thread::sleep(Duration::from_secs(1));
+                    tries_left -= 1;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn fetch_once(&self, settings: &[&str], flags: &[&str], wanted: &[&str]) -> Result<()> {
         let Context {
             config,
             http,
@@ -58,7 +98,10 @@ impl super::Repository<'_> {
         }
         let reservation = self.reserve()?;
         let step = progress.start(Step::Fetch, from.to_string());
-        let mut child = command(&self.cx.host.exe, &self.git, from, refspecs)
+        let mut child = command(&self.cx.host.exe, &self.git, from, settings)
+            .args(flags)
+            .args(["--", REMOTE])
+            .args(wanted)
             .stdin(reservation.share()?)
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
@@ -75,22 +118,40 @@ impl super::Repository<'_> {
             }
             .into());
         }
+        self.pack();
         Ok(())
     }
 }
 
-fn command(exe: &Path, git: &Git, from: &Location, refspecs: &[&str]) -> Command {
+fn is_broken_connection(error: &Error) -> bool {
+    let Some(SourceError::Fetch { reason, .. }) = error.downcast() else {
+        return false;
+    };
+    // A server also hangs up when it refuses what was asked.
+    let is_refusal = reason.contains("not our ref")
+        || reason.contains("unadvertised")
+        || reason.contains("returned error: 4");
+    !is_refusal && BROKEN_CONNECTION.iter().any(|words| reason.contains(words))
+}
+
+fn command(exe: &Path, git: &Git, from: &Location, settings: &[&str]) -> Command {
     let mut command = tether::in_the_foreground(exe, tether::ROLE);
     command.arg(&git.program);
     for name in REDIRECTING_VARIABLES {
         command.env_remove(name);
     }
     command.env("GIT_DIR", &git.dir).env("LC_ALL", "C");
-    for setting in SETTINGS {
+    // The address may hold a password, so it is never written to the repository's configuration.
+    let address = format!("remote.{REMOTE}.url={}", from.reveal());
+    let filter = format!("remote.{REMOTE}.partialCloneFilter=blob:none");
+    for setting in SETTINGS
+        .iter()
+        .chain(&[PARTIAL, &address, &filter])
+        .chain(settings)
+    {
         command.args(["-c", setting]);
     }
     command.arg("fetch").args(FLAGS);
-    command.args(["--", from.reveal()]).args(refspecs);
     command
 }
 

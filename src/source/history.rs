@@ -2,6 +2,7 @@
 
 use super::Repository;
 use super::git::Git;
+use crate::context::Context;
 use crate::error::Result;
 use crate::model::{GitId, SourcePin, SourceRequest};
 
@@ -41,6 +42,7 @@ impl Repository<'_> {
 pub struct Past {
     git: Git,
     commit: GitId,
+    asked: SourceRequest,
 }
 
 impl Past {
@@ -53,6 +55,16 @@ impl Past {
         Self {
             git,
             commit: pin.commit.clone(),
+            asked: pin.asked.clone(),
+        }
+    }
+
+    /// Brings every version of a file here, so that [`Self::ever_held`] can tell.
+    pub fn fetch(&self, cx: &Context, file: &str) -> Result<()> {
+        match &self.asked {
+            SourceRequest::Git { repo, .. } if !cx.http.offline => Repository::open(cx, repo)?
+                .fetch_files(&["--full-history", &self.commit, "--", file]),
+            _ => Ok(()),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Repairs the store's copy of a git source, without losing what upstream no longer has.
 
+use super::partial::WITHOUT_FILES;
 use super::repository::BRANCHES_AND_TAGS;
 use super::{Repository, SourceError};
 use crate::context::Context;
@@ -27,7 +28,7 @@ pub fn mend(cx: &Context, recipe: &Recipe, error: &Error) -> Result<bool> {
     let mut has_repaired = false;
     for source in [&recipe.source, &headers] {
         if let Some(repository) = Repository::existing(cx, &source.location())?
-            && repository.git.run(check).is_err()
+            && repository.git.run_partial(check).is_err()
         {
             repository.replace(source)?;
             has_repaired = true;
@@ -57,14 +58,33 @@ impl Repository<'_> {
             new.fetch(&BRANCHES_AND_TAGS)?;
         }
 
-        let old = self.git.dir.to_string_lossy();
         for pinned in self.names(&["refs/pins"]).unwrap_or_default().lines() {
             // What the damage has reached is lost, and git refuses it.
-            let refspec = format!("refs/pins/{pinned}:refs/pins/{pinned}");
-            let _ = new
-                .git
-                .run(&["fetch", "--no-tags", "--update-shallow", &old, &refspec]);
+            let _ = self.hand_over(pinned, &new);
         }
         Ok(cx.store.publish_over(folder, &self.git.dir)?)
+    }
+
+    /// Keeps a pinned commit or snapshot in `new`. If the server no longer has it, it is copied from here.
+    fn hand_over(&self, pinned: &str, new: &Repository<'_>) -> Result<()> {
+        if new.git.run(&["cat-file", "-e", pinned]).is_err() {
+            let history = (WITHOUT_FILES, pinned.to_owned());
+            let files = ("--missing=allow-any", format!("{pinned}^{{tree}}"));
+            for (choice, revision) in [history, files] {
+                let mut command = self
+                    .git
+                    .command(["pack-objects", "--revs", "--stdout", choice]);
+                let pack = self
+                    .git
+                    .output(&mut command, format!("{revision}\n").as_bytes())?;
+                new.git.output(
+                    &mut new.git.command(["index-pack", "--stdin", "--promisor"]),
+                    &pack,
+                )?;
+            }
+        }
+        new.git
+            .run(&["update-ref", &format!("refs/pins/{pinned}"), pinned])?;
+        Ok(())
     }
 }

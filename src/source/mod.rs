@@ -9,6 +9,7 @@ mod history;
 mod mend;
 mod options;
 pub mod page;
+mod partial;
 mod patch;
 mod reference;
 mod repository;
@@ -18,6 +19,7 @@ mod tree;
 
 pub use mend::mend;
 pub use options::Options;
+pub use partial::lender_of;
 pub use patch::PatchError;
 pub use repository::{Fetch, Repository};
 pub use snapshot::Snapshots;

@@ -12,6 +12,7 @@ pub struct Options {
     declared: BTreeSet<String>,
     read: BTreeSet<String>,
     ignored: BTreeSet<String>,
+    packages: BTreeSet<String>,
 }
 
 impl Options {
@@ -46,6 +47,11 @@ impl Options {
         self.declared.iter().map(String::as_str)
     }
 
+    /// The CMake packages that it may look for.
+    pub fn packages(&self) -> impl Iterator<Item = &str> {
+        self.packages.iter().map(String::as_str)
+    }
+
     fn scan(&mut self, script: &str) {
         for (command, arguments) in commands(script) {
             let mut words = arguments
@@ -57,6 +63,7 @@ impl Options {
                 "set" if arguments.split_whitespace().any(|word| word == "CACHE") => {
                     self.declared.extend(words.next())
                 }
+                "find_package" => self.packages.extend(words.next()),
                 "if" | "elseif" => self.read.extend(words),
                 name if name.contains("option_depr") => {
                     self.note_retired(&words.collect::<Vec<_>>())

@@ -118,7 +118,7 @@ fn open(cx: &Context, url: &Location, sha256: Option<Sha256>) -> Result<(FilePin
         let scratch = cx.store.scratch()?;
         let root = scratch.path();
         let step = cx.progress.start(Step::Unpack, "the web page");
-        unpack(packed, root, None, &step)?;
+        unpack(packed, root, &|_| true, None, &step)?;
         let mut places = std::iter::once(root.to_owned()).chain(entries(root));
         let Some(folder) = places.find(|place| place.join("index.html").is_file()) else {
             return Err(Error::from(NoPage(url.clone())).into());

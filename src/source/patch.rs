@@ -91,7 +91,7 @@ pub fn apply(
         let edits: Edits = Document::new(&name, text).parse()?;
         optional |= edits.optional;
         warn_if_idle(cx, &name, &edits.acts_on, targets);
-        edits.apply(&mut patched)?
+        edits.apply(cx, &mut patched)?
     } else {
         diff::apply(&name, text, &mut patched)?
     };

@@ -98,7 +98,7 @@ impl<'a> Repository<'a> {
             return Ok(found);
         }
 
-        self.fetch(&BRANCHES_AND_TAGS)?;
+        self.fetch_branches_and_tags()?;
         let still_to_fetch = match wanted {
             // Most commits come with a branch or a tag.
             Wanted::Commit(id) if self.commit(id).is_some() => None,
@@ -139,7 +139,7 @@ impl<'a> Repository<'a> {
 
     fn obtain(&self, pin: &SourcePin, reference: &GitRef) -> Result<()> {
         if self.commit(&pin.commit).is_none() {
-            self.fetch(&BRANCHES_AND_TAGS)?;
+            self.fetch_branches_and_tags()?;
         }
         let by_ref = Wanted::parse(reference).refspec();
         let by_id = pin.commit.to_string();

@@ -154,7 +154,7 @@ impl Snapshots {
         for name in &self.refs {
             remove(&self.git.dir.join(name))?;
         }
-        self.git.run(&["prune", "--expire=now"])?;
+        self.git.run_partial(&["prune", "--expire=now"])?;
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use super::history::Past;
 use super::{Repository, SourceError};
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::SourcePin;
+use crate::model::{SourcePin, SourceRequest};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -43,6 +43,11 @@ impl Tree {
     pub fn of(cx: &Context, pin: &SourcePin) -> Result<Self> {
         let repository = Repository::open(cx, &pin.asked.location())?;
         repository.require(pin)?;
+        let listed = Self::list(&repository, pin);
+        if listed.is_ok() || matches!(pin.asked, SourceRequest::Folder { .. }) {
+            return listed;
+        }
+        repository.fetch_files(&[&pin.tree])?;
         Self::list(&repository, pin)
     }
 

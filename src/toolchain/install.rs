@@ -2,16 +2,48 @@
 
 use std::path::{Path, PathBuf};
 
+use super::ballast::{self, Ballast, LeftOut, Names};
 use super::fingerprint::fingerprint;
 use super::{Catalog, Layout, ToolchainError, inventory};
 use crate::context::{Context, KeptDownload};
 use crate::error::Result;
 use crate::fetch::{FetchError, unpack};
-use crate::model::{Location, Sha256, Step, ToolchainChoice, ToolchainPin};
-use crate::store::Area;
+use crate::model::{FilePin, Location, Sha256, Step, ToolchainChoice, ToolchainPin};
+use crate::store::{Area, Build, Scratch};
 
-/// TheRock's tarballs unpack to between four and five times their size.
+/// TheRock's tarballs unpack to between four and five times their size, and what llama.cpp needs to less than twice.
 const GROWTH: u64 = 5;
+const LEAN_GROWTH: u64 = 2;
+
+/// How much of a tarball must be on the disk.
+pub enum Extent {
+    Whole,
+    /// What llama.cpp needs, and these besides.
+    Lean(Names),
+}
+
+impl Extent {
+    pub fn lean() -> Self {
+        Self::Lean(Names::new())
+    }
+
+    pub fn with_packages<'a>(packages: impl Iterator<Item = &'a str>) -> Self {
+        let mut names = Names::new();
+        for package in packages {
+            // Its library most likely has its name, which spares a second pass to find that out.
+            names.extend([ballast::package(package), format!("lib{package}.so")]);
+        }
+        Self::Lean(names)
+    }
+
+    fn is_met_by(&self, root: &Path) -> bool {
+        match (self, LeftOut::of(root)) {
+            (_, None) => true,
+            (Self::Whole, Some(_)) => false,
+            (Self::Lean(names), Some(left_out)) => !left_out.has_any_of(names),
+        }
+    }
+}
 
 pub struct Toolchain {
     pub root: PathBuf,
@@ -33,6 +65,10 @@ impl Toolchain {
             digest,
             pin,
         }
+    }
+
+    pub fn is_lean(&self) -> bool {
+        LeftOut::of(&self.root).is_some()
     }
 
     pub fn has_rocwmma(&self) -> bool {
@@ -76,11 +112,18 @@ pub fn installed(cx: &Context, pin: &ToolchainPin) -> Result<Option<Toolchain>> 
 }
 
 /// Downloads and unpacks where that is needed.
-pub fn acquire(cx: &Context, pin: &ToolchainPin) -> Result<Toolchain> {
-    if let Some(toolchain) = installed(cx, pin)? {
+pub fn acquire(cx: &Context, pin: &ToolchainPin, extent: &Extent) -> Result<Toolchain> {
+    let extent = if cx.config.whole_rocm {
+        &Extent::Whole
+    } else {
+        extent
+    };
+    if let Some(toolchain) = installed(cx, pin)?
+        && extent.is_met_by(&toolchain.root)
+    {
         return Ok(toolchain);
     }
-    install(cx, pin.clone()).map_err(|error| match (error.downcast(), &pin.asked.choice) {
+    install(cx, pin.clone(), extent).map_err(|error| match (error.downcast(), &pin.asked.choice) {
         (Some(FetchError::Missing(url)), ToolchainChoice::Version(_)) => {
             ToolchainError::Vanished(url.clone()).into()
         }
@@ -88,25 +131,47 @@ pub fn acquire(cx: &Context, pin: &ToolchainPin) -> Result<Toolchain> {
     })
 }
 
-fn install(cx: &Context, mut pin: ToolchainPin) -> Result<Toolchain> {
+/// Brings back the ROCm of a build, which `gc` may have left packed, and points the build at it.
+pub fn restore(cx: &Context, build: &Build, extent: &Extent) -> Result<()> {
+    let toolchain = acquire(cx, &build.manifest.pins.toolchain, extent)?;
+    cx.store.link_rocm(build, &toolchain.root)
+}
+
+/// The same, but only if it is not there and the store has its tarball. This costs nothing otherwise.
+pub fn unpack_if_packed(cx: &Context, build: &Build) -> Result<()> {
+    let tarball = build.manifest.pins.toolchain.sha256;
+    if !build.rocm().exists() && tarball.is_some_and(|hash| cx.store.file_path(&hash).exists()) {
+        restore(cx, build, &Extent::lean())?;
+    }
+    Ok(())
+}
+
+fn install(cx: &Context, mut pin: ToolchainPin, extent: &Extent) -> Result<Toolchain> {
     let url = address(cx, &pin)?;
-    let download = KeptDownload::reserve(cx, &url, pin.sha256)?;
+    let mut download = KeptDownload::reserve(cx, &url, pin.sha256)?;
     // Another recipe, or the rocbake that was just waited for, may have installed the same file.
     pin.sha256 = download.sha256;
-    if let Some(toolchain) = installed(cx, &pin)? {
+    let earlier = installed(cx, &pin)?;
+    let mut ballast = None;
+    if let Extent::Lean(names) = extent {
+        let left_out = earlier
+            .as_ref()
+            .and_then(|toolchain| LeftOut::of(&toolchain.root));
+        ballast = Some(Ballast::sparing(
+            names | &left_out.unwrap_or_default().named,
+        ));
+    }
+    if let Some(toolchain) = earlier
+        && extent.is_met_by(&toolchain.root)
+    {
         return Ok(toolchain);
     }
 
-    let (file, tree) = download.read(GROWTH, &mut |packed| {
-        let tree = cx.store.scratch_for(Area::Toolchains)?;
-        let step = cx.progress.start(Step::Unpack, pin.to_string());
-        unpack(packed, tree.path(), pin.size, &step)?;
-        Ok(tree)
-    })?;
+    let (file, tree) = unpack_tree(cx, &pin, &mut download, ballast)?;
     let layout = require_layout(tree.path(), &url)?;
     let root = cx.store.toolchain_path(&file.sha256);
     inventory::write(tree.path())?;
-    if inventory::damage(&root).is_some() {
+    if inventory::damage(&root).is_some() || !extent.is_met_by(&root) {
         cx.store.publish_over(tree, &root)?;
     } else {
         // The same tarball has come from another address before.
@@ -115,6 +180,45 @@ fn install(cx: &Context, mut pin: ToolchainPin) -> Result<Toolchain> {
     pin.sha256 = Some(file.sha256);
     pin.size = Some(file.size);
     Ok(Toolchain::new(root, layout, file.sha256, pin))
+}
+
+/// Without `ballast` the tree is whole. A lean one that turns out to lack something is unpacked again.
+fn unpack_tree(
+    cx: &Context,
+    pin: &ToolchainPin,
+    download: &mut KeptDownload<'_>,
+    mut ballast: Option<Ballast>,
+) -> Result<(FilePin, Scratch)> {
+    loop {
+        let growth = if ballast.is_some() {
+            LEAN_GROWTH
+        } else {
+            GROWTH
+        };
+        let is_wanted = |path: &Path| {
+            ballast
+                .as_ref()
+                .is_none_or(|ballast| ballast.is_to_be_written(path))
+        };
+        let (file, (tree, skipped)) = download.read(growth, &mut |packed| {
+            let tree = cx.store.scratch_for(Area::Toolchains)?;
+            let step = cx.progress.start(Step::Unpack, pin.to_string());
+            let skipped = unpack(packed, tree.path(), &is_wanted, pin.size, &step)?;
+            Ok((tree, skipped))
+        })?;
+        download.sha256 = Some(file.sha256);
+        let Some(lean) = &mut ballast else {
+            return Ok((file, tree));
+        };
+        let has_skipped_any = !skipped.is_empty();
+        if !lean.settle(tree.path(), skipped)? {
+            continue;
+        }
+        if Layout::of(tree.path()).is_ok() || !has_skipped_any {
+            return Ok((file, tree));
+        }
+        ballast = None;
+    }
 }
 
 fn require_layout(root: &Path, place: &Location) -> Result<Layout, ToolchainError> {

@@ -1,5 +1,6 @@
 //! ROCm: finding a TheRock tarball, installing it, and knowing the way around the result.
 
+mod ballast;
 mod catalog;
 pub mod elf;
 mod fingerprint;
@@ -11,9 +12,10 @@ mod layout;
 
 use std::path::PathBuf;
 
+pub use ballast::LeftOut;
 pub use catalog::{Catalog, Offer, families};
 pub use index::split_name;
-pub use install::{Toolchain, acquire, installed};
+pub use install::{Extent, Toolchain, acquire, installed, restore, unpack_if_packed};
 pub use inventory::damage;
 pub use kernels::Kernels;
 pub use layout::Layout;

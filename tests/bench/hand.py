@@ -1,6 +1,5 @@
 """The baseline: the forum guide's manual steps, with nothing added but a job count."""
 
-import shutil
 from pathlib import Path
 
 from timing import SYSTEM, Bench
@@ -9,9 +8,8 @@ from timing import SYSTEM, Bench
 def download(bench: Bench, url: str) -> float:
     folder = bench.fresh("hand-download")
     seconds = bench.time(["curl", "-sSfO", url], cwd=folder)
-    seconds += bench.time(["tar", "xzf", url.rsplit("/", 1)[1]], cwd=folder)
-    shutil.rmtree(folder)
-    return seconds
+    (folder / "rocm").mkdir()
+    return seconds + bench.time(["tar", "-C", "rocm", "-xzf", url.rsplit("/", 1)[1]], cwd=folder)
 
 
 def environment(folder: Path) -> dict[str, str]:

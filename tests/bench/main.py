@@ -1,77 +1,29 @@
 """The benchmark's rows. `run` starts this inside the testbed."""
 
-import os
 import shutil
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 import hand
-from timing import SYSTEM, Bench
+from setting import TARBALL, TESTBED, bench, limit, megabytes_in, mirror, padded_tarball, rocbake, row, set_up, words
+from week import nights, source, week
 
-TESTBED = Path("/testbed")
-TARBALL = next((TESTBED / "plain-mirror").glob("*.tar.gz"))
 MEGABYTES_PER_CONNECTION = 20
 EDITED = "ggml/src/ggml-cuda/rope.cu"
-
-rocbake_binary, *words = sys.argv[1:]
-bench = Bench(TESTBED / "bench", jobs=len(os.sched_getaffinity(0)))
-
-
-@contextmanager
-def mirror(folder: Path, *rate: int) -> Iterator[str]:
-    script = Path(__file__).parent.parent / "testbed/serve.py"
-    with subprocess.Popen(
-        [sys.executable, script, folder, *map(str, rate)], stdout=subprocess.PIPE, text=True
-    ) as server:
-        assert server.stdout
-        try:
-            yield server.stdout.readline().strip()
-        finally:
-            server.terminate()
-
-
-def set_up(name: str, url: str, repo: Path) -> Path:
-    """A folder with a recipe and a configuration, whose store is `store` inside it."""
-    home = bench.root / name
-    (home / "rocbake").mkdir(parents=True, exist_ok=True)
-    (home / "bench.toml").write_text('targets = ["gfx1151"]\npatches = ["fattn-occupancy", "fattn-mma-512"]\n')
-    config = f'jobs = {bench.jobs}\nmirrors = {{ rocm = "{url}", source = "{repo}" }}\ncache.dir = "{home}/ccache"\n'
-    (home / "rocbake/config.toml").write_text(config)
-    return home
-
-
-def rocbake(home: Path, command: str, *flags: str, store: str = "store") -> float:
-    env = SYSTEM | {"XDG_CONFIG_HOME": str(home), "ROCBAKE_HOME": str(home / store)}
-    return bench.time([rocbake_binary, command, "bench.toml", *flags], cwd=home, env=env)
 
 
 def fetch(url: str) -> float:
     bench.fresh("fetch")
-    seconds = rocbake(set_up("fetch", url, TESTBED / "slim.git"), "fetch")
-    bench.fresh("fetch")
-    return seconds
-
-
-def row(work: str, baseline: float, ours: float, goal: float) -> None:
-    verdict = "met" if ours / baseline <= goal else "MISSED"
-    print(f"{work:44} {baseline:8.1f} s {ours:8.2f} s {ours / baseline:7.3f}x   goal {goal:.2f}x {verdict}", flush=True)
-
-
-def limit(work: str, value: float, goal: float, unit: str) -> None:
-    print(
-        f"{work:44} {'':10} {value:8.1f} {unit:12} goal {goal:g} {unit} {'met' if value <= goal else 'MISSED'}",
-        flush=True,
-    )
+    return rocbake(set_up("fetch", url, TESTBED / "slim.git"), "fetch")
 
 
 def download() -> None:
-    for name, rate, rounds, goal in [("loopback", (), 5, 0.40), ("limited", (MEGABYTES_PER_CONNECTION,), 3, 0.35)]:
-        with mirror(TARBALL.parent, *rate) as url:
+    for name, rate, rounds, goal in [("loopback", (), 3, 0.40), ("limited", (MEGABYTES_PER_CONNECTION,), 1, 0.35)]:
+        with mirror(padded_tarball().parent, *rate) as url:
 
             @cache
             def medians(rounds: int = rounds) -> list[float]:
@@ -80,6 +32,10 @@ def download() -> None:
 
             baseline = bench.figure(f"hand-{name}", lambda: medians()[0])
             row(f"download and unpack, {name}", baseline, bench.figure(name, lambda: medians()[1]), goal)
+    whole = bench.figure("hand-unpacked", lambda: megabytes_in(bench.root / "hand-download/rocm"))
+    lean = bench.figure("unpacked", lambda: megabytes_in(bench.root / "fetch/store/toolchains"))
+    row("unpacked size of one ROCm", whole, lean, 0.35, "MB")
+    bench.fresh("hand-download")
 
 
 def memory() -> None:
@@ -137,7 +93,7 @@ def build() -> None:
 
         incremental = bench.figure("hand-edit", release_an_edit)
         ours = bench.figure("edit", lambda: rocbake(home, "update", "--only", "source") + rocbake(home, "build"))
-        row("one .cu file changed upstream", by_hand, ours, 0.05)
+        row("one .cu file changed upstream", by_hand, ours, 0.03)
         limit(f"the same, beyond make's {incremental:.1f} s", ours - incremental, 10, "s")
 
 
@@ -145,6 +101,6 @@ if "--fresh" in words:
     shutil.rmtree(bench.root, ignore_errors=True)
 bench.root.mkdir(exist_ok=True)
 print(f"{f'work, with {bench.jobs} jobs':44} {'by hand':>10} {'rocbake':>10}")
-for part in (download, memory, build):
+for part in (download, memory, build, source, week, nights):
     if part.__name__ in words or set(words) <= {"--fresh"}:
         part()

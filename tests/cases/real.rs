@@ -343,6 +343,20 @@ testbed_tests! {
         unmount(&world.store, UnmountFlags::DETACH).unwrap();
     }
 
+    fn nights_go_on_where_the_disk_has_room_for_two_rocms() {
+        let world = World::without_toolchain();
+        std::fs::create_dir(&world.store).unwrap();
+        // A build asks for 1 GiB, and each ROCm takes 200 MB with its download.
+        mount("tmpfs", &world.store, "tmpfs", MountFlags::empty(), c"size=1500m").unwrap();
+        for version in ["10.1.0", "10.2.0", "10.3.0", "10.4.0"] {
+            world.mirror.put(&tarball_name(version), Tarball::rocm(version).padded(100).pack());
+            world.run("nightly").ok().says("promoted");
+            world.mirror.remove(&tarball_name(version));
+        }
+        world.run("rollback").ok().says("10.3.0");
+        unmount(&world.store, UnmountFlags::DETACH).unwrap();
+    }
+
     fn a_full_disk_costs_nothing_and_says_what_to_do() {
         let world = World::new();
         std::fs::create_dir(&world.store).unwrap();

@@ -17,7 +17,7 @@ use crate::model::{Cpu, GfxTarget, Sha256};
 use crate::recipe::Request;
 use crate::runtime::RuntimeError;
 use crate::store::Build;
-use crate::toolchain::Layout;
+use crate::toolchain::{self, Layout};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error(
@@ -65,6 +65,7 @@ pub fn build_portable(
 }
 
 pub fn write(cx: &Context, build: &Build, output: &Path) -> Result<Bundle> {
+    toolchain::unpack_if_packed(cx, build)?;
     let gone = || RuntimeError::NoToolchain(build.variant.clone());
     let root = build.rocm().canonicalize().map_err(|_| gone())?;
     let layout = Layout::of(&root).map_err(|_| gone())?;

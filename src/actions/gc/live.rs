@@ -10,6 +10,7 @@ use crate::host::file_name;
 use crate::model::{GitId, Pins};
 use crate::pipeline::plan::{METHOD, work_name};
 use crate::recipe::Lock;
+use crate::source;
 use crate::store::{Area, Build, State, Store};
 
 /// The logs that so many of the last nights name are kept.
@@ -18,6 +19,8 @@ const NIGHTS_WITH_LOGS: usize = 60;
 /// What the state, the stable paths and the locks ask for.
 pub struct Live {
     builds: BTreeSet<PathBuf>,
+    /// Those of them whose ROCm stays unpacked.
+    ready: BTreeSet<PathBuf>,
     locked: Vec<Pins>,
 }
 
@@ -37,7 +40,27 @@ impl Live {
         // The links say the same, unless state.json was lost.
         builds.extend(store.linked_builds());
         let locked = locked_pins(store, state)?;
-        Ok(Self { builds, locked })
+
+        let mut ready: BTreeSet<_> = store.linked_builds().collect();
+        ready.extend(
+            state
+                .previous
+                .last()
+                .map(|earlier| store.build_path(&earlier.id)),
+        );
+        Ok(Self {
+            builds,
+            ready,
+            locked,
+        })
+    }
+
+    /// Lets the ROCm of the previous build be packed too.
+    pub fn without_the_previous_ready(self, store: &Store) -> Self {
+        Self {
+            ready: store.linked_builds().collect(),
+            ..self
+        }
     }
 
     pub fn has_build(&self, path: &Path) -> bool {
@@ -63,7 +86,8 @@ impl Live {
             needs.add_pins(store, pins);
         }
         for build in kept_builds {
-            needs.add_build(store, build);
+            let is_ready = self.ready.contains(build) || processes::is_running(build);
+            needs.add_build(store, build, is_ready);
         }
         needs
     }
@@ -92,16 +116,23 @@ impl Needs {
             || self.toolchain_names.iter().any(|name| belongs_to(name))
     }
 
-    fn add_build(&mut self, store: &Store, path: &Path) {
+    fn add_build(&mut self, store: &Store, path: &Path, is_ready: bool) {
+        let manifest = Build::open(path).ok().flatten().map(|build| build.manifest);
+        let tarball = manifest
+            .as_ref()
+            .and_then(|manifest| manifest.pins.toolchain.sha256);
+        let can_be_unpacked_again = tarball.is_some_and(|hash| store.file_path(&hash).exists());
         // The link names the toolchain even where the manifest cannot be read.
-        if let Ok(toolchain) = path.join("rocm").canonicalize() {
+        if (is_ready || !can_be_unpacked_again)
+            && let Ok(toolchain) = path.join("rocm").canonicalize()
+        {
             self.paths.insert(toolchain);
         }
-        if let Ok(Some(Build { manifest, .. })) = Build::open(path) {
+        if let Some(manifest) = manifest {
             self.add_pins(store, &manifest.pins);
             self.trees.insert(manifest.inputs.tree.clone());
             self.trees.extend(manifest.inputs.rocwmma_headers.clone());
-            if manifest.inputs.version == METHOD {
+            if is_ready && manifest.inputs.version == METHOD {
                 self.paths
                     .insert(store.work_path(&work_name(&manifest.inputs)));
             }
@@ -114,7 +145,9 @@ impl Needs {
     fn add_pins(&mut self, store: &Store, pins: &Pins) {
         if let Some(tarball) = &pins.toolchain.sha256 {
             self.paths.insert(store.file_path(tarball));
-            self.paths.insert(store.toolchain_path(tarball));
+            if !store.file_path(tarball).exists() {
+                self.paths.insert(store.toolchain_path(tarball));
+            }
         }
         if let Some(page) = &pins.page
             && let Some(file) = &page.file
@@ -125,8 +158,9 @@ impl Needs {
             self.paths.insert(store.file_path(patch));
         }
         for source in std::iter::once(&pins.source).chain(&pins.rocwmma_headers) {
-            self.paths
-                .insert(store.repository_path(&source.asked.location()));
+            let repository = store.repository_path(&source.asked.location());
+            self.paths.extend(source::lender_of(&repository));
+            self.paths.insert(repository);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod live;
 mod processes;
+mod room;
 mod sweeper;
 
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use serde::Serialize;
 
 use live::Live;
 pub use live::locked_pins;
+pub use room::{is_for_lack_of_room, with_room};
 use sweeper::Sweeper;
 
 use super::switch;

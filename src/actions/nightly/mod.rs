@@ -12,12 +12,12 @@ use std::time::Duration;
 pub use outlook::Outlook;
 pub use record::{Night, Outcome};
 
-use super::gc::Sweep;
+use super::gc::{Sweep, is_for_lack_of_room, with_room};
 use super::service;
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{Check, Settings};
-use crate::pipeline::Refresh;
+use crate::model::{Check, Pins, Settings};
+use crate::pipeline::{Built, Refresh, Request};
 use crate::recipe::Variant;
 use watch::Watch;
 
@@ -26,6 +26,8 @@ pub struct Nightly {
     /// since the night must still reach its history and its hooks.
     pub flags: Check,
     pub refresh: Refresh,
+    /// How many days old a ROCm pin must be before a newer one is looked for.
+    pub rocm_every: u16,
     /// Whether to try versions that were found bad before.
     pub retries: bool,
     /// How many earlier builds to keep.
@@ -70,7 +72,7 @@ impl Nightly {
             nights.push(night);
         }
         if nights.iter().any(|it| it.outcome != Outcome::Unchanged) {
-            self.remove_old_builds(cx);
+            remove_old_builds(cx, self.keep);
         }
         Ok(nights)
     }
@@ -90,15 +92,46 @@ impl Nightly {
         })
     }
 
-    /// Tonight's builds are leased, so one that was held stays for `compare` and `bisect`.
-    fn remove_old_builds(&self, cx: &Context) {
-        let sweep = Sweep {
-            keep: self.keep,
-            dry_run: false,
-        };
-        if let Err(error) = sweep.run(cx) {
-            cx.progress
-                .warn(format!("old builds could not be removed: {error}"));
+    /// Sweeps before a new ROCm is downloaded. A disk that is still too full costs the builds to roll back to.
+    fn build_with_room(&self, cx: &Context, request: &Request<'_>) -> Result<Built> {
+        if request
+            .pins
+            .as_ref()
+            .is_some_and(|pins| pins.toolchain.sha256.is_none())
+        {
+            remove_old_builds(cx, self.keep);
         }
+        match with_room(cx, || request.build(cx)) {
+            Err(error) if is_for_lack_of_room(&error) && self.keep > 0 => {
+                cx.progress
+                    .warn("the disk is too full for a new ROCm, so the earlier builds are removed");
+                remove_old_builds(cx, 0);
+                request.build(cx)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// What to look up anew, for a variant that has these pins.
+    fn refresh_for(&self, cx: &Context, pinned: Option<&Pins>) -> Refresh {
+        let age = pinned.map(|pins| (cx.host.today - pins.toolchain.resolved).get_days());
+        let is_young = age.is_some_and(|days| (0..self.rocm_every.into()).contains(&days));
+        Refresh {
+            rocm: self.refresh.rocm && !is_young,
+            ..self.refresh
+        }
+    }
+}
+
+/// Tonight's builds are leased, so one that was held stays for `compare` and `bisect`.
+fn remove_old_builds(cx: &Context, keep: usize) {
+    if let Err(error) = (Sweep {
+        keep,
+        dry_run: false,
+    })
+    .run(cx)
+    {
+        cx.progress
+            .warn(format!("old builds could not be removed: {error}"));
     }
 }

@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::error::{Blame, Result};
 use crate::gates::{Fault, GateResult, Hooked, Hooks, Judge, Status, refuse_missing_model};
 use crate::model::{Pins, Settings, text};
-use crate::pipeline::{Built, Request};
+use crate::pipeline::{Built, Refresh, Request};
 use crate::recipe::Variant;
 use crate::store::{Build, Entry, Rejected};
 
@@ -48,44 +48,75 @@ impl Watch<'_> {
         if let Err(missing) = refuse_missing_model(&self.settings.check) {
             return Ok(self.night(Outcome::Deferred, missing.to_string()));
         }
-        let request = Request {
+        let mut request = Request {
             settings: &self.settings,
             recorded_for: None,
             ..Request::of(&self.cx.store, self.variant, self.nightly.refresh, false)?
         };
-        let mut pins = versions::newest(self.cx, &request, self.nightly.patience)?;
+        let refresh = self
+            .nightly
+            .refresh_for(self.cx, request.versions.known.first());
+        request.versions.refresh = refresh;
         let head = self.head()?;
-        if let Some(head) = &head {
-            let Some(kept) = versions::without_downgrades(self.cx, pins.clone(), &head.pins)?
-            else {
-                let detail = format!(
-                    "{pins} is older than {}; to go back to it, run: rocbake build {}",
-                    head.pins, self.variant.name
-                );
-                return Ok(self.night(Outcome::Deferred, detail));
-            };
-            pins = kept;
-        }
+        let pins = match self.newest(&request, head.as_ref())? {
+            Ok(pins) => pins,
+            Err(night) => return Ok(night),
+        };
         let first = self.try_pins(&request, &pins, head.as_ref())?;
-        if !self.went_wrong(&first, &pins)? {
-            return Ok(first);
-        }
         let Some(head) = head else {
             return Ok(first);
         };
-        let Some(fallback) = versions::on_last_good_toolchain(pins, &head.pins) else {
+        if !self.went_wrong(&first, &pins)? {
+            return Ok(first);
+        }
+
+        // Where both have moved, the new source gets its chance on the old ROCm. Where ROCm had to wait, it need not.
+        let other = if refresh == self.nightly.refresh {
+            versions::on_last_good_toolchain(pins, &head.pins)
+        } else {
+            self.on_the_next_rocm(&request, &pins, &head)?
+        };
+        let Some(other) = other else {
             return Ok(first);
         };
-
-        self.cx.progress.note(format!(
-            "trying the new source on the last good toolchain, {}",
-            head.pins.toolchain
-        ));
-        let second = self.try_pins(&request, &fallback, Some(&head))?;
+        self.cx
+            .progress
+            .note(format!("trying the same source on {}", other.toolchain));
+        let second = self.try_pins(&request, &other, Some(&head))?;
         if second.outcome == Outcome::Unchanged {
             return Ok(first.mentioning(second));
         }
         Ok(second.mentioning(first))
+    }
+
+    /// The versions to try. The inner error is the night that ends here, because they would be a step back.
+    fn newest(&self, request: &Request<'_>, head: Option<&Entry>) -> Result<Result<Pins, Night>> {
+        let pins = versions::newest(self.cx, request, self.nightly.patience)?;
+        let Some(head) = head else {
+            return Ok(Ok(pins));
+        };
+        let detail = format!(
+            "{pins} is older than {}; to go back to it, run: rocbake build {}",
+            head.pins, self.variant.name
+        );
+        let kept = versions::without_downgrades(self.cx, pins, &head.pins)?;
+        Ok(kept.ok_or_else(|| self.night(Outcome::Deferred, detail)))
+    }
+
+    fn on_the_next_rocm(
+        &self,
+        request: &Request<'_>,
+        tried: &Pins,
+        head: &Entry,
+    ) -> Result<Option<Pins>> {
+        let mut request = request.clone();
+        request.versions.known.insert(0, tried.clone());
+        request.versions.refresh = Refresh {
+            rocm: true,
+            source: false,
+        };
+        let next = self.newest(&request, Some(head))?.ok();
+        Ok(next.filter(|pins| pins.toolchain.url != tried.toolchain.url))
     }
 
     /// The variant's last good build.
@@ -142,7 +173,7 @@ impl Watch<'_> {
 
     fn build_and_judge(&self, request: &Request<'_>, head: Option<&Entry>) -> Result<Attempt> {
         let outset = Outset::of(&self.cx.store, self.variant)?;
-        let built = request.build(self.cx)?;
+        let built = self.nightly.build_with_room(self.cx, request)?;
         let build = &built.build;
         let mut baseline = None;
         if let Some(head) = head {

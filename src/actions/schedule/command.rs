@@ -18,6 +18,7 @@ pub struct NightlyCommand<'a> {
     pub only: Option<String>,
     pub jobs: Option<usize>,
     pub keep: Option<usize>,
+    pub rocm_every: u16,
     pub model_args: &'a [String],
 }
 
@@ -44,6 +45,7 @@ impl NightlyCommand<'_> {
         if let Some(keep) = self.keep {
             words.extend(["--keep".to_owned(), keep.to_string()]);
         }
+        words.extend(["--rocm-every".to_owned(), self.rocm_every.to_string()]);
         // A user's timer cannot wait for network-online.target, which belongs to the system's systemd.
         words.extend(["--wait-for-network", "600"].map(str::to_owned));
         if !self.model_args.is_empty() {

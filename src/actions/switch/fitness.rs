@@ -8,7 +8,7 @@ use crate::model::{BuildId, Name};
 use crate::process::Job;
 use crate::runtime::starts;
 use crate::store::Build;
-use crate::toolchain;
+use crate::toolchain::{self, Extent};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -29,7 +29,7 @@ impl Problem for Unfit {
     }
 }
 
-/// A damaged ROCm is unpacked again. A damaged build is refused, since making it again can take an hour.
+/// A ROCm that is packed or damaged is unpacked again. A damaged build is refused, since making it again can take an hour.
 pub fn require(cx: &Context, build: &Build) -> Result<()> {
     let unfit = |reason| Unfit {
         id: build.id().clone(),
@@ -40,8 +40,7 @@ pub fn require(cx: &Context, build: &Build) -> Result<()> {
         return Err(unfit(format!("{file} is missing or changed")).into());
     }
 
-    let toolchain = toolchain::acquire(cx, &build.manifest.pins.toolchain)?;
-    cx.store.link_rocm(build, &toolchain.root)?;
+    toolchain::restore(cx, build, &Extent::lean())?;
 
     // One program will do, since they all load the same libraries.
     if let Some(program) = starts::MAIN_PROGRAMS

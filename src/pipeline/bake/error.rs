@@ -13,6 +13,10 @@ pub enum BakeError {
     #[diagnostic(help("{}the whole log is {}", diagnosis.advice(), log.display()))]
     Compile { diagnosis: Diagnosis, log: PathBuf },
 
+    #[error("the build failed, and may need a part of ROCm that could not be unpacked")]
+    #[diagnostic(help("free some disk space, and run this again; the whole log is {}", log.display()))]
+    OnLeanRocm { log: PathBuf },
+
     #[error("the build made no program")]
     #[diagnostic(help("take out the options that turn llama.cpp's tools off"))]
     NoPrograms,
@@ -51,7 +55,7 @@ impl Problem for BakeError {
         match self {
             Self::Compile { diagnosis, .. } => diagnosis.blame(),
             Self::DoesNotStart { reason, .. } if reason.is_disturbance => Blame::Machine,
-            Self::WrongLibrary { .. } => Blame::Unclear,
+            Self::WrongLibrary { .. } | Self::OnLeanRocm { .. } => Blame::Unclear,
             Self::NoPrograms { .. }
             | Self::NoCode { .. }
             | Self::WrongSearchPath { .. }
@@ -61,7 +65,7 @@ impl Problem for BakeError {
 
     fn log(&self) -> Option<&Path> {
         match self {
-            Self::Compile { log, .. } => Some(log),
+            Self::Compile { log, .. } | Self::OnLeanRocm { log } => Some(log),
             _ => None,
         }
     }

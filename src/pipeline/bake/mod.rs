@@ -24,6 +24,7 @@ use crate::host::{Distro, Tools};
 use crate::model::Step;
 use crate::source::page;
 use crate::store::{Area, Reservation, Scratch, remove, replace_link};
+use crate::toolchain::{self, Extent};
 use launcher::objects;
 
 /// This is enough disk for a work folder and a build with several targets.
@@ -66,13 +67,20 @@ impl Task<'_> {
         store.require_room("the build", ROOM)?;
 
         self.compile(work, caching, &reservation)?;
+        let folder = match self.collect(work) {
+            Err(error) if error.downcast::<BakeError>().is_some() && self.complete_rocm() => {
+                self.compile(work, caching, &reservation)?;
+                self.collect(work)?
+            }
+            collected => collected?,
+        };
         let ignored_page = self.ignored_page(work)?;
         if ignored_page {
             progress
                 .warn("this source did not take the web page, so llama-server has only its API");
         }
         Ok(Baked {
-            folder: self.collect(work)?,
+            folder,
             cache: self.ccache(caching).map(|_| compile_cache::usage(work)),
             ignored_page,
         })
@@ -150,6 +158,8 @@ impl Task<'_> {
                 cx.progress.warn(format!(
                     "a compiler was killed, most likely for lack of memory; going on with -j {jobs}"
                 ));
+            } else if diagnosis.may_be_for_a_missing_file() && self.complete_rocm() {
+                continue;
             } else if caching == Caching::Allowed
                 && has_reused_anything(work)
                 && !has_known_cause(&diagnosis)
@@ -158,9 +168,30 @@ impl Task<'_> {
                 cx.progress.warn("the build failed for no clear reason, so it is tried once more with nothing reused");
             } else {
                 let log = self.keep_log(log);
+                if diagnosis.may_be_for_a_missing_file() && self.materials.toolchain.is_lean() {
+                    return Err(BakeError::OnLeanRocm { log }.into());
+                }
                 return Err(BakeError::Compile { diagnosis, log }.into());
             }
         }
+    }
+
+    /// Unpacks all of a lean ROCm, in case the failure comes from a part that was left out. Says whether it did.
+    fn complete_rocm(&self) -> bool {
+        let toolchain = &self.materials.toolchain;
+        if !toolchain.is_lean() {
+            return false;
+        }
+        self.cx.progress.note(
+            "that failed with only a part of ROCm unpacked, so it is tried again with all of it",
+        );
+        let completed = toolchain::acquire(self.cx, &toolchain.pin, &Extent::Whole);
+        if let Err(error) = &completed {
+            self.cx
+                .progress
+                .warn(format!("the rest of ROCm could not be unpacked: {error}"));
+        }
+        completed.is_ok()
     }
 
     /// The next build overwrites the work folder's log, and `explain` needs this one. On a full disk it stays put.
