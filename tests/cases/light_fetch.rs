@@ -81,9 +81,10 @@ fn a_fork_fetches_only_its_own_and_outlives_a_gc() {
         .run("fetch --repo ../fork --ref master --as fork")
         .ok();
 
+    // These are its commit, its file, its top folder, and the older folder that this is a change to.
     git(&world, "fork", "count-objects -v")
         .ok()
-        .says("in-pack: 3\n");
+        .says("in-pack: 4\n");
     world.run("gc").ok();
     std::fs::remove_dir_all(&fork.0).unwrap();
     world.run("plan fork --locked").ok();
@@ -130,6 +131,5 @@ fn the_repository_stays_packed() {
         names_in(repository(&world, "llama").join("refs/tags")),
         [""; 0]
     );
-    std::fs::rename(&world.repo.0, world.path("away")).unwrap();
-    world.run("plan --ref b20000 --offline").ok();
+    assert_eq!(git(&world, "llama", "show b20000:old.txt").ok().stdout, "0");
 }

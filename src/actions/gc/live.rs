@@ -122,11 +122,11 @@ impl Needs {
             .as_ref()
             .and_then(|manifest| manifest.pins.toolchain.sha256);
         let can_be_unpacked_again = tarball.is_some_and(|hash| store.file_path(&hash).exists());
-        // The link names the toolchain even where the manifest cannot be read.
-        if (is_ready || !can_be_unpacked_again)
-            && let Ok(toolchain) = path.join("rocm").canonicalize()
-        {
-            self.paths.insert(toolchain);
+        if is_ready || !can_be_unpacked_again {
+            self.paths
+                .extend(tarball.map(|hash| store.toolchain_path(&hash)));
+            // The link names the toolchain even where the manifest cannot be read.
+            self.paths.extend(path.join("rocm").canonicalize());
         }
         if let Some(manifest) = manifest {
             self.add_pins(store, &manifest.pins);
