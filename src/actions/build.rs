@@ -8,7 +8,7 @@ use super::switch::{self, Outset, Standing, Switch};
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::{Distro, Tools};
-use crate::model::{FinishedPins, Recipe};
+use crate::model::{FinishedPins, Recipe, SourceRequest};
 use crate::pipeline::{Built, Materials, Preview, Refresh, Request};
 use crate::recipe::{Lock, Variant};
 
@@ -76,6 +76,7 @@ impl<'a> Order<'a> {
 
     /// An error points at the line of the recipe that caused it.
     fn run<T>(&self, cx: &Context, stop: fn(&Request<'a>, &Context) -> Result<T>) -> Result<T> {
+        warn_of_a_fork_without_a_ref(cx, self.variant);
         let mut request = Request::of(&cx.store, self.variant, self.refresh, self.locked)?;
         request.rebuilds = self.rebuilds;
         with_room(cx, || stop(&request, cx)).map_err(|error| self.variant.locate(error))
@@ -102,6 +103,21 @@ pub fn install_tools(cx: &Context, recipe: &Recipe) -> Result<()> {
         cx.progress.warn("the package manager failed");
     }
     Ok(())
+}
+
+fn warn_of_a_fork_without_a_ref(cx: &Context, variant: &Variant) {
+    let is_set = |key| variant.origins.iter().any(|origin| origin.key == key);
+    let repo = variant.recipe.source.location().to_string();
+    if is_set("source.repo")
+        && !is_set("source.ref")
+        && !is_set("source.path")
+        && !repo.starts_with(SourceRequest::LLAMA_CPP)
+    {
+        cx.progress.warn(
+            "the recipe names a repo and no ref, so this is its newest release tag, which in a fork is usually upstream's\n\
+             For the fork's own work, add ref = \"HEAD\" under [source].",
+        );
+    }
 }
 
 fn mention_gpus_left_out(cx: &Context, variant: &Variant) {

@@ -1,16 +1,17 @@
 //! `compare`: races two builds, and says how they differ.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::check::settings_for;
+use super::diff;
 use crate::context::Context;
 use crate::error::Result;
 use crate::gates::{Hooks, ModelError};
-use crate::measure::bench::{self, BenchError, Runner, Speeds};
+use crate::measure::bench::Speeds;
 use crate::measure::model_args::LeftOut;
 use crate::measure::race::{self, Race};
 use crate::measure::statistics::Comparison;
+use crate::measure::{MeasureError, Mishap, Runner};
 use crate::model::{Check, Settings, Step};
 use crate::recipe;
 use crate::store::Build;
@@ -25,7 +26,7 @@ pub struct Side<'a> {
     pub name: &'a str,
     pub device: Option<&'a str>,
     pub build: Build,
-    settings: Settings,
+    pub settings: Settings,
 }
 
 pub struct Compared {
@@ -109,68 +110,14 @@ impl<'a> Side<'a> {
         })
     }
 
-    /// Each value in which `other` differs, as `name: mine -> theirs`.
     fn differences(&self, other: &Self) -> Vec<String> {
-        let mut differences = Vec::new();
-        for ((name, mine), (_, theirs)) in self.facts().into_iter().zip(other.facts()) {
-            if mine != theirs {
-                differences.push(format!("{name}: {mine} -> {theirs}"));
-            }
+        let mut differences = diff::inputs(&self.build, &other.build);
+        if self.device != other.device {
+            let [mine, theirs] = [self, other].map(|side| side.device.unwrap_or("default"));
+            differences.push(format!("device: {mine} -> {theirs}"));
         }
-        // The values are left out, since people paste this and one may be a key.
-        let names: BTreeSet<_> = self
-            .settings
-            .env
-            .keys()
-            .chain(other.settings.env.keys())
-            .collect();
-        for name in names {
-            match (self.settings.env.get(name), other.settings.env.get(name)) {
-                (None, _) => differences.push(format!("[env] {name}: not set -> set")),
-                (_, None) => differences.push(format!("[env] {name}: set -> not set")),
-                (mine, theirs) if mine != theirs => {
-                    differences.push(format!("[env] {name}: set -> set to something else"))
-                }
-                _ => {}
-            }
-        }
-        let inputs = &self.build.manifest.inputs;
-        for line in inputs.differences(&other.build.manifest.inputs) {
-            if !self.is_told_by_the_versions(other, &line) {
-                differences.push(line);
-            }
-        }
+        differences.extend(diff::variables(&self.settings, &other.settings));
         differences
-    }
-
-    /// Whether a difference in the inputs only repeats that llama.cpp or ROCm differs.
-    fn is_told_by_the_versions(&self, other: &Self, difference: &str) -> bool {
-        const OF_THE_SOURCE: [&str; 6] = [
-            "commit:",
-            "source tree:",
-            "build number:",
-            "web page:",
-            "LLAMA_BUILD_NUMBER:",
-            "LLAMA_BUILD_COMMIT:",
-        ];
-        let [my_source, my_rocm, _] = self.facts();
-        let [their_source, their_rocm, _] = other.facts();
-        if difference.starts_with("toolchain:") {
-            return my_rocm != their_rocm;
-        }
-        my_source != their_source
-            && OF_THE_SOURCE
-                .iter()
-                .any(|name| difference.starts_with(name))
-    }
-
-    fn facts(&self) -> [(&'static str, String); 3] {
-        let pins = &self.build.manifest.pins;
-        [
-            ("llama.cpp", pins.built_source().to_string()),
-            ("ROCm", pins.toolchain.version_or_file()),
-            ("device", self.device.unwrap_or("default").to_owned()),
-        ]
     }
 }
 
@@ -183,14 +130,11 @@ impl Contestant<'_> {
     fn measure(&self, cx: &Context) -> Result<Speeds> {
         let what = format!("the speed of {}", self.name);
         let _step = cx.progress.start(Step::Check, what);
-        let failed = |reason| BenchError::Failed {
+        let failed = |mishap: Mishap| MeasureError::Failed {
+            program: self.runner.program,
             side: self.name.to_owned(),
-            reason,
+            reason: mishap.failure,
         };
-        let finished = self.runner.run()?;
-        finished
-            .success()
-            .map_err(|failure| failed(failure.to_string()))?;
-        bench::speeds(&finished).ok_or_else(|| failed("it printed no result".into()).into())
+        Ok(self.runner.run()?.map_err(failed)?)
     }
 }

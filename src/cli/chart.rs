@@ -1,6 +1,7 @@
-//! `compare`'s results as an SVG bar chart.
+//! The results of `compare` and of `tune` as SVG bar charts.
 
 use super::compare::change;
+use crate::actions::tune::Run;
 use crate::measure::statistics::{Comparison, Spread};
 
 const COLOURS: [&str; 2] = ["#0072b2", "#e69f00"];
@@ -17,13 +18,16 @@ pub fn svg(model: &str, names: [&str; 2], results: &[Comparison]) -> String {
     for panel in results.chunk_by(|a, b| a.test.kind() == b.test.kind()) {
         chart.panel(panel);
     }
-    format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"720\" height=\"{:.0}\" \
-         font-family=\"sans-serif\" font-size=\"13\">\n\
-         <rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n{}\n</svg>\n",
-        chart.y + ROW,
-        chart.elements.join("\n")
-    )
+    chart.finish()
+}
+
+/// One bar for each candidate, in a panel for the prompt and one for generation.
+pub fn ranking(model: &str, speeds: &[(&str, Run)], winner: &str) -> String {
+    let mut chart = Chart::default();
+    chart.title(model);
+    chart.ranking_panel("prompt", speeds, |run| run.prompt, winner);
+    chart.ranking_panel("generation", speeds, |run| run.generation, winner);
+    chart.finish()
 }
 
 /// A chart is drawn from the top down.
@@ -35,6 +39,53 @@ struct Chart {
 }
 
 impl Chart {
+    fn finish(self) -> String {
+        format!(
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"720\" height=\"{:.0}\" \
+             font-family=\"sans-serif\" font-size=\"13\">\n\
+             <rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n{}\n</svg>\n",
+            self.y + ROW,
+            self.elements.join("\n")
+        )
+    }
+
+    fn heading(&mut self, kind: &str) {
+        self.text(
+            MARGIN,
+            28.0,
+            r#"font-weight="bold""#,
+            &format!("{kind}, tokens a second"),
+        );
+        self.y += 2.0 * ROW;
+    }
+
+    fn ranking_panel(
+        &mut self,
+        kind: &str,
+        speeds: &[(&str, Run)],
+        speed_of: fn(&Run) -> f64,
+        winner: &str,
+    ) {
+        const NAMES: f64 = 320.0;
+        let fastest = speeds
+            .iter()
+            .map(|(_, run)| speed_of(run))
+            .fold(0.0, f64::max);
+        self.heading(kind);
+        for (label, run) in speeds {
+            let width = speed_of(run) / fastest * NAMES;
+            self.text(NAMES - 8.0, 13.0, r#"text-anchor="end""#, label);
+            self.bar(NAMES, width, COLOURS[usize::from(*label == winner)]);
+            self.text(
+                NAMES + width + 6.0,
+                13.0,
+                "",
+                &format!("{:.1}", speed_of(run)),
+            );
+            self.y += ROW;
+        }
+    }
+
     fn title(&mut self, model: &str) {
         self.text(MARGIN, 28.0, r#"font-size="16" font-weight="bold""#, model);
         self.y += 2.0 * ROW;
@@ -56,9 +107,7 @@ impl Chart {
             .map(|speed| speed.mean + speed.deviation)
             .fold(0.0, f64::max);
         let scale = LONGEST_BAR / reach;
-        let heading = format!("{}, tokens a second", results[0].test.kind());
-        self.text(MARGIN, 28.0, r#"font-weight="bold""#, &heading);
-        self.y += 2.0 * ROW;
+        self.heading(results[0].test.kind());
         for result in results {
             let depth = format!("depth {}", result.test.n_depth);
             self.text(LEFT - 8.0, ROW + 2.0, r#"text-anchor="end""#, &depth);

@@ -38,7 +38,10 @@ pub struct ModelFlags {
     /// Measure speed with this many tokens already in the context; may be repeated
     #[arg(long = "depth", value_name = "N", value_delimiter = ',')]
     depths: Vec<u32>,
-    /// Runs of llama-bench for each build [default: 3]
+    /// Measure speed through llama-server, and not with llama-bench
+    #[arg(long)]
+    server: bool,
+    /// Runs for each build [default: 3]
     #[arg(long, value_name = "N")]
     rounds: Option<NonZeroU32>,
     /// How long one program may run [default: 1200]
@@ -64,7 +67,7 @@ pub struct GateFlags {
     model: ModelFlags,
 }
 
-fn given<T: Clone>(list: &[T]) -> Option<Vec<T>> {
+pub fn given<T: Clone>(list: &[T]) -> Option<Vec<T>> {
     (!list.is_empty()).then(|| list.to_vec())
 }
 
@@ -74,6 +77,7 @@ impl ModelFlags {
             model: self.model.as_ref().map(|path| host.anchor(&host.cwd, path)),
             depths: given(&self.depths),
             args: given(&self.args),
+            server: self.server.then_some(true),
             rounds: self.rounds,
             timeout: self.timeout,
             ..Check::default()

@@ -19,7 +19,9 @@ const GROUPS: [(&str, &[&str]); 5] = [
     ),
     (
         "Several builds",
-        &["list", "use", "show", "compare", "bundle", "verify"],
+        &[
+            "list", "use", "show", "diff", "compare", "tune", "bundle", "verify",
+        ],
     ),
     (
         "Upkeep",

@@ -10,6 +10,7 @@ mod bundle;
 mod chart;
 mod check;
 mod compare;
+mod diff;
 mod doctor;
 mod env;
 mod explain;
@@ -32,6 +33,7 @@ mod status;
 mod switch;
 mod terminal;
 mod toolchains;
+mod tune;
 mod uninstall;
 mod upgrade;
 mod verify;
@@ -109,7 +111,9 @@ enum Command {
     Env(env::Args),
     Toolchains(toolchains::Args),
     Check(check::Args),
+    Diff(diff::Args),
     Compare(compare::Args),
+    Tune(tune::Args),
     Nightly(nightly::Args),
     Schedule(schedule::Args),
     Bisect(bisect::Args),
@@ -223,6 +227,8 @@ fn dispatch(command: Command, app: &mut App) -> Result<Verdict> {
         Command::Env(args) => done(args.run(app)),
         Command::Toolchains(args) => done(args.run(app)),
         Command::Check(args) => args.run(app),
+        Command::Diff(args) => done(args.run(app)),
+        Command::Tune(args) => done(args.run(app)),
         Command::Compare(args) => done(args.run(app)),
         Command::Nightly(args) => args.run(app),
         Command::Schedule(args) => done(args.run(app)),

@@ -120,7 +120,14 @@ fn print_night(night: &Night) {
         heading += &format!(" ({id})");
     }
     out!("{heading}\n{}", print::labelled(" ", &night.detail));
+    print_changes(&night.changes);
     print_gates(&night.gates);
+}
+
+pub fn print_changes(changes: &[String]) {
+    for change in changes {
+        out!("{}", print::labelled(" ", change));
+    }
 }
 
 fn print_history(nights: &[Night]) {
@@ -132,6 +139,7 @@ fn print_history(nights: &[Night]) {
         let time = night.time.strftime("%F %R UTC");
         out!("{time}  {} {}", outcome(night), night.variant);
         out!("{}", print::labelled(" ", night.summary()));
+        print_changes(&night.changes);
         for skipped in &night.skipped {
             if !night.summary().contains(&skipped.versions) {
                 let line = format!("skipped the newer {}", skipped.versions);

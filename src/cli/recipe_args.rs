@@ -7,7 +7,7 @@ use crate::actions::build::Order;
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::Host;
-use crate::model::{GfxTarget, GitRef, Invalid, Location, Name, ToolchainChoice, Trial};
+use crate::model::{GfxTarget, GitRef, Invalid, Location, Name, Patch, ToolchainChoice, Trial};
 use crate::pipeline::Refresh;
 use crate::recipe::{self, Request, Variant};
 
@@ -42,7 +42,7 @@ struct TrialFlags {
     /// This tag, branch, commit or pr/12345 of llama.cpp
     #[arg(long = "ref", value_name = "REF", value_parser = reference)]
     reference: Option<GitRef>,
-    /// This git repository
+    /// This git repository, at its default branch unless --ref is given
     #[arg(long, value_name = "URL|DIR")]
     repo: Option<Location>,
     /// This working copy, with its uncommitted changes
@@ -51,7 +51,7 @@ struct TrialFlags {
     /// This ROCm: a version, a tarball or its URL, or an installed one's folder
     #[arg(long, value_name = "VERSION|URL|PATH")]
     rocm: Option<String>,
-    /// Add a patch: a built-in one, a file, or URL#sha256=HASH
+    /// Add a patch: pr/12345, a built-in one, a file, a folder or a URL; may be repeated
     #[arg(long = "patch", value_name = "PATCH")]
     patches: Vec<Location>,
     /// Leave out one of the recipe's patches
@@ -146,7 +146,7 @@ fn patch(typed: &Location, host: &Host) -> Location {
     let text = typed.reveal();
     let is_builtin = recipe::builtin::PATCHES.get(text).is_ok();
     let is_file = text.contains(['/', '.']) || host.cwd.join(text).exists();
-    if is_file && !is_builtin {
+    if is_file && !is_builtin && Patch::pull_request(text).is_none() {
         return host.anchor_location(&host.cwd, typed.clone());
     }
     typed.clone()

@@ -134,6 +134,7 @@ fn in_words(name: &Name, outlook: &Outlook) {
             outlook.download.map_or("no new ROCm".into(), size),
         ),
     ]);
+    nightly::print_changes(&outlook.commits);
     match &outlook.ban {
         Some(reason) => say!(
             "They are passed over, since {reason}\nTo try them again, run: rocbake upgrade {name} --retry"

@@ -4,17 +4,17 @@ mod connection;
 mod download;
 mod fill;
 mod gunzip;
-mod health;
 mod http;
 mod links;
+mod local;
 mod partial;
 mod unpack;
 
 use std::num::{NonZeroU8, NonZeroU32};
 
 pub use download::{ConsumeError, Consumer, Download};
-pub use health::HealthProbe;
 pub use http::{Http, Remote};
+pub use local::LocalServer;
 pub use unpack::{ArchiveError, unpack};
 
 use crate::error::{Blame, Problem};

@@ -9,11 +9,10 @@ use clap::ValueEnum;
 use super::halt::{Halt, Judgement};
 use super::{Fault, GateResult, Ruling, command, device, ops, perplexity, speed, starts};
 use crate::context::Context;
-use crate::diagnose::{self, Shortage};
+use crate::diagnose::Shortage;
 use crate::error::{Blame, Result};
-use crate::host::Distro;
 use crate::measure::model_args::{DEVICE, LeftOut, ModelArgs};
-use crate::measure::time_limit;
+use crate::measure::{Mishap, time_limit};
 use crate::model::{Gate, Settings, Step};
 use crate::process::{Failure, Finished};
 use crate::runtime::{Devices, Runtime};
@@ -85,6 +84,34 @@ impl<'a> Judge<'a> {
                 result.detail += "\nThe last good build does not pass this either.";
             }
         }
+    }
+
+    /// The perplexity with the model's arguments as they are. The error says why there is none.
+    pub fn perplexity(&self) -> Result<f64, String> {
+        perplexity::figure(self).map_err(|halt| halt.to_string())
+    }
+
+    /// Passes a build whose output is right, and else says why not.
+    ///
+    /// The gate holds a build against its own CPU code, so it cannot run without a GPU and misses a build that is wrong
+    /// on both. The `trusted` figure of another build covers those two cases.
+    pub fn vouch_for_output(&self, trusted: Option<f64>) -> Result<(), String> {
+        if self.devices.is_ok() {
+            perplexity::run(self).map_err(|halt| format!("perplexity: {halt}"))?;
+        }
+        let Some(trusted) = trusted else {
+            return self
+                .gpus()
+                .map(drop)
+                .map_err(|_| "no other build gives a perplexity to hold it against".into());
+        };
+        let own = self.perplexity()?;
+        if (own / trusted - 1.0).abs() * 100.0 <= perplexity::tolerance(self) {
+            return Ok(());
+        }
+        Err(format!(
+            "wrong output: its perplexity is {own:.2}, and that of the build in use is {trusted:.2}"
+        ))
     }
 
     fn ask(&self, gate: Gate) -> Judgement {
@@ -206,23 +233,32 @@ impl<'a> Judge<'a> {
         Ok(details)
     }
 
-    /// Turns a program's failure into the gate's, with the cause where that is a known one.
     pub(super) fn require_success(&self, what: &str, finished: &Finished) -> Result<(), Halt> {
-        let Err(reason) = finished.success() else {
-            return Ok(());
-        };
-        let mut detail = format!("{what}: {reason}");
-        let distro = Distro::of(&self.cx.host);
-        let diagnosis = diagnose::explain(finished.output().as_bytes(), &distro)?;
+        match finished.success() {
+            Ok(()) => Ok(()),
+            Err(failure) => Err(self.halt_for(
+                what,
+                &Mishap {
+                    failure,
+                    log: finished.output(),
+                },
+            )),
+        }
+    }
+
+    /// Turns a program's failure into the gate's, with the cause where that is a known one.
+    pub(super) fn halt_for(&self, what: &str, mishap: &Mishap) -> Halt {
+        let diagnosis = mishap.diagnosis(&self.cx.host);
+        let mut detail = format!("{what}: {}", mishap.failure);
         if diagnosis.ran_out_of(Shortage::GpuMemory) {
-            return Err(Halt::Failed(Fault::OutOfMemory, detail));
+            return Halt::Failed(Fault::OutOfMemory, detail);
         }
         if let Some(finding) = diagnosis.findings.first() {
             detail += &format!(". {} [{}]", finding.cause, finding.id);
         }
         if diagnosis.blame() == Blame::Machine {
-            return Err(Halt::Failed(Fault::Disturbed, detail));
+            return Halt::Failed(Fault::Disturbed, detail);
         }
-        Err(Halt::after(&reason, detail))
+        Halt::after(&mishap.failure, detail)
     }
 }

@@ -4,17 +4,18 @@ use std::path::{Path, PathBuf};
 
 use super::Judge;
 use super::halt::{Halt, Judgement};
+use crate::measure::PROSE;
 use crate::measure::help::Help;
 use crate::measure::model_args::{
     CONTEXT, DEVICE, FIT, FIT_TARGET, MODEL, ModelArgs, PLACEMENT, SPLIT_MODE,
 };
 use crate::process::{Finished, Job};
+use crate::store::Scratch;
 
+const PROGRAM: &str = "llama-perplexity";
 const DEFAULT_TOLERANCE_PERCENT: f64 = 5.0;
 const NO_FIGURE: &str = "no figure; is the text 2048 tokens long?";
 const MOST_RUNS: u32 = 6;
-/// Any prose serves, since both figures come from the same text.
-const TEXT: &str = include_str!("perplexity.txt");
 
 /// These variables stand for the flags that place a model on the GPUs.
 const PLACING_VARIABLES: [&str; 8] = [
@@ -29,18 +30,11 @@ const PLACING_VARIABLES: [&str; 8] = [
 ];
 
 pub fn run(judge: &Judge<'_>) -> Judgement {
-    let model = judge.model()?;
-    let program = judge.program("llama-perplexity")?;
+    judge.model()?;
+    judge.program(PROGRAM)?;
     judge.gpus()?;
-    let scratch = judge.cx.store.scratch()?;
-    let text = text_file(judge, scratch.path())?;
-    let meter = Meter {
-        judge,
-        program: &program,
-        arguments: arguments(judge, &program, model, &text)?,
-    };
-    let tolerance = judge.settings.check.perplexity_tolerance;
-    let tolerance = tolerance.unwrap_or(DEFAULT_TOLERANCE_PERCENT);
+    let meter = Meter::new(judge)?;
+    let tolerance = tolerance(judge);
 
     // The CPU is slow, so it runs only once, and only after a GPU has given a figure.
     let mut reference = None;
@@ -53,6 +47,19 @@ pub fn run(judge: &Judge<'_>) -> Judgement {
         reference = Some(cpu);
         compare(gpu, cpu, tolerance)
     })
+}
+
+/// The build's figure on the devices that its arguments choose, which may be none.
+pub fn figure(judge: &Judge<'_>) -> Result<f64, Halt> {
+    Meter::new(judge)?.on_gpu(None)
+}
+
+pub fn tolerance(judge: &Judge<'_>) -> f64 {
+    judge
+        .settings
+        .check
+        .perplexity_tolerance
+        .unwrap_or(DEFAULT_TOLERANCE_PERCENT)
 }
 
 fn compare(gpu: f64, cpu: f64, tolerance: f64) -> Judgement {
@@ -71,7 +78,8 @@ fn compare(gpu: f64, cpu: f64, tolerance: f64) -> Judgement {
 fn text_file(judge: &Judge<'_>, scratch: &Path) -> Result<PathBuf, Halt> {
     let Some(text) = &judge.settings.check.text else {
         let text = scratch.join("text");
-        fs_err::write(&text, TEXT)?;
+        // Any prose serves, since both figures come from the same text.
+        fs_err::write(&text, PROSE)?;
         return Ok(text);
     };
     if !text.is_file() {
@@ -104,11 +112,25 @@ fn arguments(
 
 struct Meter<'a> {
     judge: &'a Judge<'a>,
-    program: &'a Path,
+    program: PathBuf,
     arguments: ModelArgs,
+    /// It may hold the text.
+    _scratch: Scratch,
 }
 
-impl Meter<'_> {
+impl<'a> Meter<'a> {
+    fn new(judge: &'a Judge<'a>) -> Result<Self, Halt> {
+        let program = judge.program(PROGRAM)?;
+        let scratch = judge.cx.store.scratch()?;
+        let text = text_file(judge, scratch.path())?;
+        Ok(Self {
+            judge,
+            arguments: arguments(judge, &program, judge.model()?, &text)?,
+            program,
+            _scratch: scratch,
+        })
+    }
+
     fn on_gpu(&self, devices: Option<&str>) -> Result<f64, Halt> {
         let mut arguments = self.arguments.clone();
         if let Some(devices) = devices {
@@ -147,7 +169,7 @@ impl Meter<'_> {
         let job = self
             .judge
             .runtime
-            .job(self.program, self.judge.limit)
+            .job(&self.program, self.judge.limit)
             .args(arguments.words());
         job.without_env(&["LLAMA_LOG_VERBOSITY", "LLAMA_ARG_LOG_VERBOSITY"])
     }
@@ -177,6 +199,6 @@ fn estimate(output: &str) -> Option<f64> {
 mod tests {
     #[test]
     fn the_text_fills_two_contexts_even_at_one_token_a_word() {
-        assert!(super::TEXT.split_whitespace().count() > 2 * 1024);
+        assert!(super::PROSE.split_whitespace().count() > 2 * 1024);
     }
 }

@@ -2,7 +2,8 @@
 
 use super::halt::{Halt, Judgement};
 use super::{Fault, Judge};
-use crate::measure::bench::{self, Runner, Speeds};
+use crate::measure::Runner;
+use crate::measure::bench::Speeds;
 use crate::measure::race::{self, Race};
 use crate::measure::statistics::Comparison;
 use crate::model::text::join;
@@ -24,7 +25,7 @@ enum Contestant<'a> {
 
 pub fn run(judge: &Judge<'_>) -> Judgement {
     judge.model()?;
-    judge.program(bench::PROGRAM)?;
+    judge.program(Runner::program_for(&judge.settings.check))?;
     judge.on_each_back_end(|devices| run_on(judge, devices))
 }
 
@@ -50,7 +51,10 @@ fn baseline<'a>(judge: &Judge<'a>, devices: Option<&str>) -> Baseline<'a> {
     let Some(build) = judge.baseline else {
         return Baseline::Absent;
     };
-    if build.program(bench::PROGRAM).is_none() {
+    if build
+        .program(Runner::program_for(&judge.settings.check))
+        .is_none()
+    {
         return Baseline::Absent;
     }
     match runner(judge, build, devices) {
@@ -122,8 +126,7 @@ fn runner(judge: &Judge<'_>, build: &Build, devices: Option<&str>) -> Result<Run
 }
 
 fn measure(judge: &Judge<'_>, runner: &Runner) -> Result<Speeds, Halt> {
-    let finished = runner.run()?;
-    judge.require_success(bench::PROGRAM, &finished)?;
-    bench::speeds(&finished)
-        .ok_or_else(|| Halt::bad_build(format!("{} printed no result", bench::PROGRAM)))
+    runner
+        .run()?
+        .map_err(|mishap| judge.halt_for(runner.program, &mishap))
 }

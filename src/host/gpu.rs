@@ -146,6 +146,16 @@ impl Host {
         self.gpus.get_or_init(|| detect(self))
     }
 
+    /// What a model can take: a card's own memory, and for an integrated GPU its share of the machine's besides.
+    pub fn usable_memory(&self, gpu: &Gpu) -> Option<u64> {
+        let shared = if gpu.target.is_integrated() {
+            self.shared_memory(gpu)
+        } else {
+            None
+        };
+        Some(gpu.memory?.saturating_add(shared.unwrap_or(0)))
+    }
+
     /// The system memory that a GPU may map: the lower of the driver's limit and the memory manager's.
     pub fn shared_memory(&self, gpu: &Gpu) -> Option<u64> {
         Some(gpu.gtt?.min(self.pages_limit().unwrap_or(u64::MAX)))

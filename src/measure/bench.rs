@@ -6,39 +6,18 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Mishap;
 use super::help::Help;
 use super::model_args::{
     CONTEXT, FIT, FIT_TARGET, GPU_LAYERS, LeftOut, MODEL, ModelArgs, PLACEMENT,
 };
-use super::time_limit;
 use crate::context::Context;
-use crate::error::{Blame, Problem, Result};
-use crate::model::{Check, Name, Settings, text};
-use crate::process::Finished;
+use crate::model::{Check, text};
+use crate::process::{Failure, Finished};
 use crate::runtime::Runtime;
-use crate::store::Build;
 
 pub const PROGRAM: &str = "llama-bench";
 const PROMPT_LENGTH: &[&str] = &["-p", "--n-prompt"];
-
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-pub enum BenchError {
-    #[error("{0} has no llama-bench")]
-    #[diagnostic(help("build it again without the options that turn llama.cpp's tools off"))]
-    NoProgram(Name),
-
-    #[error("llama-bench of {side} failed: {reason}")]
-    #[diagnostic(help(
-        "try fewer or smaller depths, a longer --timeout, or the model's arguments after `--`"
-    ))]
-    Failed { side: String, reason: String },
-}
-
-impl Problem for BenchError {
-    fn blame(&self) -> Blame {
-        Blame::Machine
-    }
-}
 
 /// One thing that llama-bench measures, in its own keys.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -68,59 +47,52 @@ impl Test {
 /// Tokens a second.
 pub type Speeds = Vec<(Test, f64)>;
 
-pub struct Runner {
-    program: PathBuf,
-    runtime: Runtime,
-    arguments: Vec<String>,
-    limit: Duration,
+pub struct Bench {
+    pub program: PathBuf,
+    pub runtime: Runtime,
+    pub arguments: Vec<String>,
 }
 
-impl Runner {
-    /// `devices` is a list with commas. Without one, llama-bench takes every device.
-    pub fn new(
-        cx: &Context,
-        build: &Build,
-        settings: &Settings,
-        model: &Path,
-        devices: Option<&str>,
-        left_out: &mut LeftOut,
-    ) -> Result<Self> {
-        let program = build
-            .program(PROGRAM)
-            .ok_or_else(|| BenchError::NoProgram(build.variant.clone()))?;
-        let check = &settings.check;
-        let runtime = Runtime::new(cx, build, &settings.env)?;
-        let limit = time_limit(check);
-        let help = Help::of(&program, &runtime, limit)?;
-
-        let mut arguments = test_arguments(cx, check, &help, left_out);
-        arguments.force(MODEL, &model.to_string_lossy());
-        arguments.force(&["-o", "--output"], "jsonl");
-        if let Some(depths) = depths(check) {
-            arguments.force(&["-d", "--n-depth"], &text::join(depths, ","));
-        }
-        if let Some(devices) = devices {
-            arguments.force(&["-dev", "--device"], &devices.replace(',', "/"));
-        }
-        let mut arguments = arguments.words();
-        // Without this it keeps to itself why a model did not load, and a busy GPU would look like a bad build.
-        if help.lists("--verbose") {
-            arguments.push("--verbose".into());
-        }
-        Ok(Self {
-            program,
-            runtime,
-            arguments,
-            limit,
-        })
-    }
-
-    pub fn run(&self) -> std::io::Result<Finished> {
-        self.runtime
-            .job(&self.program, self.limit)
+impl Bench {
+    pub fn run(&self, limit: Duration) -> std::io::Result<Result<Speeds, Mishap>> {
+        let finished = self
+            .runtime
+            .job(&self.program, limit)
             .args(&self.arguments)
-            .run()
+            .run()?;
+        let speeds = finished
+            .success()
+            .and_then(|()| speeds(&finished).ok_or_else(|| Failure::own("it printed no result")));
+        Ok(speeds.map_err(|failure| Mishap {
+            failure,
+            log: finished.output(),
+        }))
     }
+}
+
+pub fn arguments(
+    cx: &Context,
+    check: &Check,
+    help: &Help,
+    model: &Path,
+    devices: Option<&str>,
+    left_out: &mut LeftOut,
+) -> Vec<String> {
+    let mut arguments = test_arguments(cx, check, help, left_out);
+    arguments.force(MODEL, &model.to_string_lossy());
+    arguments.force(&["-o", "--output"], "jsonl");
+    if let Some(depths) = depths(check) {
+        arguments.force(&["-d", "--n-depth"], &text::join(depths, ","));
+    }
+    if let Some(devices) = devices {
+        arguments.force(&["-dev", "--device"], &devices.replace(',', "/"));
+    }
+    let mut arguments = arguments.words();
+    // Without this it keeps to itself why a model did not load, and a busy GPU would look like a bad build.
+    if help.lists("--verbose") {
+        arguments.push("--verbose".into());
+    }
+    arguments
 }
 
 /// The user's arguments as llama-bench takes them, with defaults for the tests.
@@ -185,7 +157,7 @@ fn fit_as_the_server_does(arguments: &mut ModelArgs) {
     arguments.remove(FIT);
 }
 
-pub fn speeds(finished: &Finished) -> Option<Speeds> {
+fn speeds(finished: &Finished) -> Option<Speeds> {
     #[derive(Deserialize)]
     struct Line {
         #[serde(flatten)]

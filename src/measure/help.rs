@@ -10,14 +10,24 @@ const DESCRIPTION_INDENT: &str = "        ";
 
 pub struct Help(String);
 
+impl From<String> for Help {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
 impl Help {
     pub fn of(program: &Path, runtime: &Runtime, limit: Duration) -> std::io::Result<Self> {
         let finished = runtime.job(program, limit).arg("--help").run()?;
-        Ok(Self(finished.output()))
+        Ok(finished.output().into())
     }
 
     pub fn lists(&self, flag: &str) -> bool {
         self.line_of(flag).is_some()
+    }
+
+    pub fn mentions(&self, word: &str) -> bool {
+        self.0.contains(word)
     }
 
     /// Where the program printed no usable help there is no telling, and it will object for itself.

@@ -9,7 +9,7 @@ use super::help::Help;
 use crate::model::{Progress, text};
 
 /// Every spelling of one flag.
-pub type Flag = &'static [&'static str];
+pub type Flag<'a> = &'a [&'a str];
 
 pub const MODEL: Flag = &["-m", "--model"];
 pub const DEVICE: Flag = &["--device", "-dev"];
@@ -84,11 +84,11 @@ impl ModelArgs {
         Self(fitted)
     }
 
-    pub fn has(&self, flag: Flag) -> bool {
+    pub fn has(&self, flag: Flag<'_>) -> bool {
         self.0.iter().any(|group| flag.contains(&group[0].as_str()))
     }
 
-    pub fn value(&self, flag: Flag) -> Option<&str> {
+    pub fn value(&self, flag: Flag<'_>) -> Option<&str> {
         let group = self
             .0
             .iter()
@@ -96,7 +96,7 @@ impl ModelArgs {
         group.get(1).map(String::as_str)
     }
 
-    pub fn remove(&mut self, flag: Flag) {
+    pub fn remove(&mut self, flag: Flag<'_>) {
         self.remove_if(|name| flag.contains(&name));
     }
 
@@ -105,14 +105,14 @@ impl ModelArgs {
     }
 
     /// Sets a flag, unless the user has.
-    pub fn default(&mut self, flag: Flag, value: &str) {
+    pub fn default(&mut self, flag: Flag<'_>, value: &str) {
         if !self.has(flag) {
             self.0.push(vec![flag[0].to_owned(), value.to_owned()]);
         }
     }
 
     /// Sets a flag, whatever the user said.
-    pub fn force(&mut self, flag: Flag, value: &str) {
+    pub fn force(&mut self, flag: Flag<'_>, value: &str) {
         self.remove(flag);
         self.default(flag, value);
     }

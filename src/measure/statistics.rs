@@ -46,18 +46,33 @@ impl Spread {
     }
 }
 
-impl Comparison {
+/// How far one set of speeds is ahead of another. Both numbers are differences of logarithms.
+pub struct Lead {
+    pub size: f64,
+    /// What chance alone exceeds, either way, once in a hundred times.
+    pub margin: f64,
+}
+
+impl Lead {
     /// Applies Student's t-test to the logarithms, since a speed's noise grows with the speed.
     /// It takes two runs a side.
-    pub fn of(test: Test, a: &[f64], b: &[f64]) -> Option<Self> {
-        let extra_runs = a.len().min(b.len()).checked_sub(2)?;
+    pub fn of(behind: &[f64], ahead: &[f64]) -> Option<Self> {
+        let extra_runs = behind.len().min(ahead.len()).checked_sub(2)?;
         let t = CRITICAL_T[extra_runs.min(CRITICAL_T.len() - 1)];
-        let log_a = Spread::of_logarithms(a);
-        let log_b = Spread::of_logarithms(b);
-        let variance_a = log_a.deviation.powi(2) / a.len() as f64;
-        let variance_b = log_b.deviation.powi(2) / b.len() as f64;
-        let margin = (t * (variance_a + variance_b).sqrt()).max(LEAST_NOISE);
+        let a = Spread::of_logarithms(behind);
+        let b = Spread::of_logarithms(ahead);
+        let variance =
+            a.deviation.powi(2) / behind.len() as f64 + b.deviation.powi(2) / ahead.len() as f64;
+        Some(Self {
+            size: b.mean - a.mean,
+            margin: (t * variance.sqrt()).max(LEAST_NOISE),
+        })
+    }
+}
 
+impl Comparison {
+    pub fn of(test: Test, a: &[f64], b: &[f64]) -> Option<Self> {
+        let Lead { size, margin } = Lead::of(a, b)?;
         let a = Spread::of(a);
         let b = Spread::of(b);
         Some(Self {
@@ -66,7 +81,7 @@ impl Comparison {
             b,
             change: b.mean / a.mean - 1.0,
             noise: margin.exp_m1(),
-            is_tie: (log_b.mean - log_a.mean).abs() <= margin,
+            is_tie: size.abs() <= margin,
         })
     }
 }

@@ -113,6 +113,8 @@ pub struct Inputs {
     pub commit: GitId,
     pub build_number: u64,
     pub patches: Vec<(String, Sha256)>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub submodules: BTreeMap<String, GitId>,
     pub page: Option<Sha256>,
     pub rocwmma_headers: Option<GitId>,
     pub targets: Vec<GfxTarget>,
@@ -165,6 +167,9 @@ impl Inputs {
         }
         for (name, hash) in &self.patches {
             add(&format!("patch {name}"), hash.prefix());
+        }
+        for (path, commit) in &self.submodules {
+            add(&format!("submodule {path}"), commit.short().to_owned());
         }
         for (name, value) in &self.host {
             add(&format!("host {name}"), value.clone());

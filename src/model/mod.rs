@@ -19,7 +19,7 @@ pub use digest::{BuildId, GitId, Hashing, Sha256};
 pub use location::Location;
 pub use manifest::{Inputs, Manifest, PatchOutcome, PatchStatus};
 pub use name::{GitRef, Name, Word};
-pub use pins::{FilePin, FinishedPins, PagePin, Pins, SourcePin, ToolchainPin};
+pub use pins::{FilePin, FinishedPins, PagePin, Pins, PullPin, SourcePin, ToolchainPin};
 pub use progress::{Event, Progress, Running, Step};
 pub use recipe::{
     Cpu, Patch, PatchBody, Recipe, RecipeRef, Selection, SourceRequest, ToolchainChoice,

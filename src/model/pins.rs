@@ -12,6 +12,11 @@ pub struct Pins {
     /// The hashes of the patches that come from URLs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub patches: Vec<Sha256>,
+    /// Those of them for which the recipe gives no hash.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patch_files: Vec<FilePin>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pull_requests: Vec<PullPin>,
     pub toolchain: ToolchainPin,
     pub source: SourcePin,
     /// Built in place of `source` when rocWMMA is on and `source` no longer has it.
@@ -126,6 +131,15 @@ impl fmt::Display for SourcePin {
             write!(f, "{} ({})", self.reference, self.commit.short())
         }
     }
+}
+
+/// A pull request's own changes are those from `base` to `head`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PullPin {
+    pub number: u64,
+    pub repo: Location,
+    pub base: GitId,
+    pub head: GitId,
 }
 
 /// llama-server's web page for one `b` tag. No `file` records that there was none to be had.

@@ -126,6 +126,14 @@ impl SourceRequest {
         }
     }
 
+    /// The repository whose pull requests a patch means. For a working copy that is upstream.
+    pub fn home_of_pull_requests(&self) -> Location {
+        match self {
+            Self::Git { repo, .. } => repo.clone(),
+            Self::Folder { .. } => Location::fixed(Self::LLAMA_CPP),
+        }
+    }
+
     pub fn location(&self) -> Location {
         match self {
             Self::Git { repo, .. } => repo.clone(),
@@ -143,11 +151,18 @@ pub struct Patch {
 }
 
 impl Patch {
+    /// The number in a name such as `pr/12345`.
+    pub fn pull_request(name: &str) -> Option<u64> {
+        name.strip_prefix("pr/")?.parse().ok()
+    }
+
     /// What stands for it in a build's inputs.
     pub fn identity(&self) -> (String, Sha256) {
         let hash = match &self.body {
             PatchBody::Text { text } => Sha256::of(text),
             PatchBody::Remote { sha256, .. } => *sha256,
+            // A build's inputs hold the text that each of these has led to.
+            unread => Sha256::of_value(unread),
         };
         (self.name.clone(), hash)
     }
@@ -156,8 +171,21 @@ impl Patch {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum PatchBody {
-    Text { text: String },
-    Remote { url: Location, sha256: Sha256 },
+    Text {
+        text: String,
+    },
+    Remote {
+        url: Location,
+        sha256: Sha256,
+    },
+    /// The lock holds its hash.
+    Unpinned {
+        url: Location,
+    },
+    /// The lock holds its commits.
+    PullRequest {
+        number: u64,
+    },
 }
 
 /// How a variant was asked for. The store keeps it, so that the variant's name alone can ask again.

@@ -98,6 +98,7 @@ layered! {
         text: PathBuf,
         perplexity_tolerance: f64,
         depths: Vec<u32>,
+        server: bool,
         rounds: NonZeroU32,
         speed_threshold: f64,
         command: ShellLine,

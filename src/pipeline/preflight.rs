@@ -26,7 +26,7 @@ pub fn run(
     tools: Option<&Tools>,
 ) -> Result<Patched> {
     let recipe = with_the_fallbacks_patch(request.recipe, pins)?;
-    let source = Source::prepare(cx, &recipe, pins.built_source())?;
+    let source = Source::prepare(cx, &recipe, pins)?;
     if recipe.rocwmma && !source.options.reads(rocwmma::OPTION) {
         return Err(RocwmmaError::NotInSource(pins.built_source().reference.clone()).into());
     }

@@ -114,7 +114,13 @@ impl Job {
         }
     }
 
-    pub fn run(mut self) -> io::Result<Finished> {
+    pub fn run(self) -> io::Result<Finished> {
+        let mut started = self.start()?;
+        while started.goes_on()? {}
+        started.end()
+    }
+
+    pub fn start(mut self) -> io::Result<Started> {
         // The output goes to files, because a child left in the background would hold a pipe open.
         let stdout = output_file()?;
         let stderr = output_file()?;
@@ -125,22 +131,50 @@ impl Job {
         if self.is_hook {
             self.command.stdout(io::stderr()).stderr(io::stderr());
         }
-        let mut child = Tethered::spawn(&mut self.command)?;
-        let start = Instant::now();
-        let mut status = None;
-        while status.is_none() && start.elapsed() < self.limit {
-            status = child.poll()?;
-        }
-        if status.is_some() && self.is_hook {
-            child.release();
+        let child = Tethered::spawn(&mut self.command)?;
+        Ok(Started {
+            child,
+            job: self,
+            since: Instant::now(),
+            status: None,
+            stdout,
+            stderr,
+        })
+    }
+}
+
+pub struct Started {
+    job: Job,
+    child: Tethered,
+    since: Instant,
+    status: Option<ExitStatus>,
+    stdout: File,
+    stderr: File,
+}
+
+impl Started {
+    /// Waits a moment, and says whether the program is still running and still has time.
+    pub fn goes_on(&mut self) -> io::Result<bool> {
+        self.status = self.child.poll()?;
+        Ok(self.status.is_none() && !self.time_left().is_zero())
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.job.limit.saturating_sub(self.since.elapsed())
+    }
+
+    /// Kills whatever is left of it.
+    pub fn end(self) -> io::Result<Finished> {
+        if self.status.is_some() && self.job.is_hook {
+            self.child.release();
         } else {
-            child.kill();
+            self.child.kill();
         }
         Ok(Finished {
-            status,
-            stdout: tail(stdout)?,
-            stderr: tail(stderr)?,
-            limit: self.limit,
+            status: self.status,
+            stdout: tail(self.stdout)?,
+            stderr: tail(self.stderr)?,
+            limit: self.job.limit,
         })
     }
 }

@@ -4,4 +4,4 @@ pub mod family;
 mod job;
 pub mod tether;
 
-pub use job::{Failure, Finished, Job};
+pub use job::{Failure, Finished, Job, Started};

@@ -8,7 +8,7 @@ use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, ExitCode, ExitStatus};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustix::process::{self, Pid, Signal};
@@ -17,6 +17,8 @@ use super::family;
 
 /// The name under which rocbake runs any other program on a tether.
 pub const ROLE: &str = "rocbake-tether";
+/// How long a child has to end by itself. A server that hangs in the GPU's driver never does.
+const GRACE: Duration = Duration::from_secs(3);
 const TICK: Duration = Duration::from_millis(20);
 
 struct Registry {
@@ -106,12 +108,13 @@ pub fn ignores_hang_up() -> bool {
 pub fn exit_interrupted() -> ! {
     // The registry is held to the end, so that no other thread takes a child's death for a failure of its work.
     let mut registry = registry();
-    let deadline = Instant::now() + Duration::from_secs(3);
+    let deadline = Instant::now() + GRACE;
     for &group in &registry.groups {
         let _ = process::kill_process_group(group, Signal::TERM);
         while process::test_kill_process_group(group).is_ok() && Instant::now() < deadline {
             std::thread::sleep(TICK);
         }
+        let _ = process::kill_process_group(group, Signal::KILL);
     }
     if let Some(cleanup) = registry.cleanup.take() {
         cleanup();
@@ -131,8 +134,11 @@ pub fn watch_parent(arguments: &[OsString]) -> io::Result<&[OsString]> {
         if process::getpgrp() != process::getpid() {
             family::kill(process::getpid());
         }
-        // KILL would not do: ninja gives each compiler a group of its own, and must live to end those.
-        process::kill_current_process_group(Signal::TERM)
+        // TERM comes first, since ninja gives each compiler a group of its own and must live to end those.
+        let _ = signal_hook::flag::register(signal_hook::consts::SIGTERM, Arc::default());
+        let _ = process::kill_current_process_group(Signal::TERM);
+        std::thread::sleep(GRACE);
+        process::kill_current_process_group(Signal::KILL)
     });
     Ok(rest)
 }

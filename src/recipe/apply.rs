@@ -45,8 +45,11 @@ impl Layer {
     }
 
     fn apply_patches(&self, recipe: &mut Recipe, host: &Host) -> Result<()> {
+        let mut all = Vec::new();
         for written in &self.schema.patches.0 {
-            let patch = patches::read(written, &self.base, host)?;
+            all.extend(patches::read(written, &self.base, host)?);
+        }
+        for patch in all {
             match recipe
                 .patches
                 .iter_mut()

@@ -6,7 +6,7 @@ use super::schema::Schema;
 use super::values::Value;
 use crate::document::{Document, Short};
 use crate::error::{Error, Place, Result};
-use crate::model::{ToolchainChoice, Trial, redact};
+use crate::model::{GitRef, ToolchainChoice, Trial, redact};
 
 /// The name of the layer that flags make.
 pub const COMMAND_LINE: &str = "command line";
@@ -63,7 +63,9 @@ impl Layer {
             origins: Vec::new(),
             base: "/".into(),
         };
-        if let Some(reference) = &trial.reference {
+        // A fork carries upstream's tags, so its newest release would have none of its own commits.
+        let default_branch = trial.repo.as_ref().map(|_| GitRef::fixed("HEAD"));
+        if let Some(reference) = trial.reference.as_ref().or(default_branch.as_ref()) {
             layer.schema.source.reference = Some(reference.clone());
             layer.note_flag("source.ref", reference.to_string());
         }

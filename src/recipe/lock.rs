@@ -90,9 +90,22 @@ impl Lock {
         Ok(())
     }
 
-    fn write(&self, path: &Path) -> std::io::Result<()> {
+    /// The whole text of a lock that has one variant.
+    pub fn text_of_one(variant: &Name, pins: &FinishedPins) -> std::io::Result<String> {
+        Self {
+            version: FORMAT,
+            variants: [(variant.clone(), pins.clone())].into(),
+        }
+        .text()
+    }
+
+    fn text(&self) -> std::io::Result<String> {
         let text = toml::to_string(self).map_err(std::io::Error::other)?;
-        write_atomically(path, format!("{HEADING}{text}"))
+        Ok(format!("{HEADING}{text}"))
+    }
+
+    fn write(&self, path: &Path) -> std::io::Result<()> {
+        write_atomically(path, self.text()?)
     }
 
     /// The pins that a variant may start from, best first.

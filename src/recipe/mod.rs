@@ -16,11 +16,13 @@ mod words;
 use std::path::PathBuf;
 
 pub use layer::Origin;
-pub use load::{load, settings_of};
+use load::load;
+pub use load::settings_of;
 pub use lock::Lock;
+pub use names::name_of_file;
 pub use patches::LARGEST_PATCH;
-pub use select::{Request, select};
-pub use values::cmake_option;
+pub use select::Request;
+pub use values::{Flags, cmake_option};
 
 use crate::error::{Blame, Error, Problem};
 use crate::model::{Name, Recipe, Selection, Settings};

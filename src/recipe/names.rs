@@ -7,7 +7,7 @@ use super::{RecipeError, Variant};
 use crate::error::Result;
 use crate::host::file_name;
 use crate::model::text::slug;
-use crate::model::{Name, RecipeRef, Selection, Sha256, ToolchainChoice, Trial};
+use crate::model::{Name, Patch, RecipeRef, Selection, Sha256, ToolchainChoice, Trial};
 use crate::store::State;
 
 /// A file's name without its extension, as a part of a name.
@@ -21,12 +21,17 @@ pub fn of_recipe(layer: &Layer, recipe: &RecipeRef) -> Result<Name> {
     if let Some(name) = &layer.schema.name {
         return Ok(name.clone());
     }
-    let name = match recipe {
-        RecipeRef::Builtin(name) => name.clone(),
-        RecipeRef::File(path) if file_name(path) == "rocbake.toml" => {
-            slug(path.parent().map_or("", file_name))
-        }
-        RecipeRef::File(path) => stem(path),
+    match recipe {
+        RecipeRef::Builtin(name) => Ok(name.parse()?),
+        RecipeRef::File(path) => name_of_file(path),
+    }
+}
+
+/// The name of a recipe at this path that gives itself none.
+pub fn name_of_file(path: &Path) -> Result<Name> {
+    let name = match file_name(path) {
+        "rocbake.toml" => slug(path.parent().map_or("", file_name)),
+        _ => stem(path),
     };
     Ok(name.parse().or_else(|_| "recipe".parse())?)
 }
@@ -83,7 +88,10 @@ fn words(trial: &Trial) -> Vec<String> {
         None => {}
     }
     for patch in &trial.patches {
-        words.push(stem(patch.file_name()));
+        match Patch::pull_request(patch.reveal()) {
+            Some(number) => words.push(format!("pr-{number}")),
+            None => words.push(stem(patch.file_name())),
+        }
     }
     for patch in &trial.no_patches {
         words.push(format!("no-{}", stem(patch)));

@@ -1,18 +1,18 @@
-//! Finds the patch that an entry of `patches` names: a built-in one, a file or a URL.
+//! Finds the patch that an entry of `patches` names: a built-in one, a pull request, a file, a folder or a URL.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{RecipeError, builtin, schema};
 use crate::document::{Short, read_text};
 use crate::error::{Error, Result};
-use crate::host::{Host, file_name};
+use crate::host::{Host, entries, file_name};
 use crate::model::{Location, Patch, PatchBody, Sha256};
 
 /// A large pull request's diff is about a megabyte.
 pub const LARGEST_PATCH: u64 = 16 << 20;
 
-/// `base` is what a relative path starts from.
-pub fn read(written: &Short<schema::Patch>, base: &Path, host: &Host) -> Result<Patch> {
+/// `base` is what a relative path starts from. A folder gives several.
+pub fn read(written: &Short<schema::Patch>, base: &Path, host: &Host) -> Result<Vec<Patch>> {
     let written = match written {
         Short::Text(name) => &schema::Patch {
             name: Some(name.parse()?),
@@ -23,10 +23,29 @@ pub fn read(written: &Short<schema::Patch>, base: &Path, host: &Host) -> Result<
     let Some(place) = &written.name else {
         return Err(conflict("a patch needs a name, a path or a url"));
     };
+    let patch = |name: &str, body| Patch {
+        name: name.to_owned(),
+        optional: written.optional,
+        body,
+    };
+    if let Some(number) = Patch::pull_request(place.reveal()) {
+        return Ok(vec![patch(
+            place.reveal(),
+            PatchBody::PullRequest { number },
+        )]);
+    }
     let Some(path) = place.as_path() else {
-        return remote(place, written);
+        return Ok(vec![remote(place, written)?]);
     };
     let file = host.anchor(base, path);
+    if file.is_dir() && builtin::PATCHES.get(place.reveal()).is_err() {
+        let mut patches = Vec::new();
+        for file in numbered_patches(&file)? {
+            let text = read_text(&file, LARGEST_PATCH)?;
+            patches.push(patch(file_name(&file), PatchBody::Text { text }));
+        }
+        return Ok(patches);
+    }
     let text = local_text(place.reveal(), &file)?;
     if let Some(expected) = written.sha256 {
         let actual = std::fs::read(&file).map(Sha256::of).ok();
@@ -36,11 +55,32 @@ pub fn read(written: &Short<schema::Patch>, base: &Path, host: &Host) -> Result<
             ));
         }
     }
-    Ok(Patch {
-        name: file_name(path).to_owned(),
-        optional: written.optional,
-        body: PatchBody::Text { text },
-    })
+    Ok(vec![patch(file_name(path), PatchBody::Text { text })])
+}
+
+/// They go by the number that their names start with, so 2 comes before 10.
+fn numbered_patches(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = entries(folder);
+    files.retain(|file| {
+        let name = file_name(file);
+        // `git format-patch` can write a cover letter, which changes nothing.
+        let is_patch = [".patch", ".diff", ".toml"]
+            .iter()
+            .any(|end| name.ends_with(end));
+        is_patch && !name.starts_with('.') && !name.ends_with("cover-letter.patch")
+    });
+    if files.is_empty() {
+        return Err(conflict(
+            "a folder of patches needs files that end in .patch or .diff",
+        ));
+    }
+    files.sort_by_key(|file| {
+        let digits = file_name(file).split(|c: char| !c.is_ascii_digit()).next();
+        digits
+            .and_then(|digits| digits.parse::<u64>().ok())
+            .unwrap_or(u64::MAX)
+    });
+    Ok(files)
 }
 
 fn remote(place: &Location, written: &schema::Patch) -> Result<Patch> {
@@ -51,15 +91,13 @@ fn remote(place: &Location, written: &schema::Patch) -> Result<Patch> {
         url = address.parse()?;
         sha256 = Some(hash.parse()?);
     }
-    let Some(sha256) = sha256 else {
-        return Err(conflict(
-            "a patch from a URL needs its hash: { url = \"...\", sha256 = \"...\" }, or URL#sha256=...",
-        ));
-    };
     Ok(Patch {
         name: url.file_name(),
         optional: written.optional,
-        body: PatchBody::Remote { url, sha256 },
+        body: match sha256 {
+            Some(sha256) => PatchBody::Remote { url, sha256 },
+            None => PatchBody::Unpinned { url },
+        },
     })
 }
 

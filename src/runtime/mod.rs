@@ -123,6 +123,13 @@ impl Runtime {
     }
 }
 
+/// A machine that lists no GPU runs any build, on its CPU.
+pub fn can_run_here(host: &Host, build: &Build, recipe_env: &Variables) -> bool {
+    host.gpus().is_empty()
+        || host.has_gpu_for(&build.manifest.recipe.targets)
+        || recipe_env.contains_key(shell::OVERRIDE)
+}
+
 /// What another HIP project needs to compile against this ROCm.
 fn compiler_variables(layout: &Layout, rocm: &Path) -> Variables {
     let mut variables = layout.variables(&rocm.to_string_lossy());

@@ -17,7 +17,7 @@ const REDIRECTS: [&str; 6] = [
     "LLVM_PATH",
     "ROCM_KPACK_PATH",
 ];
-const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
+pub const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 
 pub fn picks_devices(host: &Host) -> bool {
     DEVICE_VARIABLES

@@ -4,7 +4,7 @@ use super::Repository;
 use super::git::Git;
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{GitId, SourcePin, SourceRequest};
+use crate::model::{GitId, GitRef, SourcePin, SourceRequest};
 
 impl Repository<'_> {
     /// The commits after `good` up to `bad` along the main line, oldest first.
@@ -37,6 +37,16 @@ impl Repository<'_> {
     }
 }
 
+/// The HIP back end is compiled from CUDA's code.
+const HIPS_CODE: [&str; 2] = ["ggml/src/ggml-cuda", "ggml/src/ggml-hip"];
+
+#[derive(serde::Serialize)]
+pub struct Commit {
+    pub commit: GitId,
+    pub subject: String,
+    pub hip: bool,
+}
+
 /// The commits that led to a tree.
 #[derive(Clone)]
 pub struct Past {
@@ -57,6 +67,46 @@ impl Past {
             commit: pin.commit.clone(),
             asked: pin.asked.clone(),
         }
+    }
+
+    pub(super) fn at(repository: &Repository<'_>, commit: &GitId) -> Self {
+        let asked = SourceRequest::Git {
+            repo: repository.repo.clone(),
+            reference: GitRef::fixed("HEAD"),
+        };
+        Self {
+            git: repository.git.clone(),
+            commit: commit.clone(),
+            asked,
+        }
+    }
+
+    /// The commits that this has and `other` has not: those that touch HIP's code first, and each group newest first.
+    pub fn beyond(&self, other: &Self) -> Result<Vec<Commit>> {
+        let range = format!("{}..{}", other.commit, self.commit);
+        let log = |paths: &[&str]| -> Result<String> {
+            let mut command =
+                self.git
+                    .command(["log", "--no-merges", "--format=%H %s", &range, "--"]);
+            // The two may come from different repositories.
+            command.args(paths).env(
+                "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+                other.git.dir.join("objects"),
+            );
+            Ok(String::from_utf8_lossy(&self.git.output(&mut command, &[])?).into_owned())
+        };
+        let of_hip = log(&HIPS_CODE)?;
+        let mut commits = Vec::new();
+        for line in log(&[])?.lines() {
+            let (id, subject) = line.split_once(' ').unwrap_or((line, ""));
+            commits.push(Commit {
+                commit: id.parse()?,
+                subject: subject.replace(char::is_control, " "),
+                hip: of_hip.contains(id),
+            });
+        }
+        commits.sort_by_key(|commit| !commit.hip);
+        Ok(commits)
     }
 
     /// Brings every version of a file here, so that [`Self::ever_held`] can tell.

@@ -1,5 +1,6 @@
 //! llama.cpp's source: git, patches, and what a tree offers.
 
+mod blobs;
 mod diff;
 mod diff_paths;
 mod edits;
@@ -11,23 +12,30 @@ mod options;
 pub mod page;
 mod partial;
 mod patch;
+mod pull_request;
 mod reference;
 mod repository;
 pub mod rocwmma;
 mod snapshot;
+mod submodules;
 mod tree;
 
+pub use history::{Commit, Past};
 pub use mend::mend;
 pub use options::Options;
-pub use partial::lender_of;
 pub use patch::PatchError;
 pub use repository::{Fetch, Repository};
 pub use snapshot::Snapshots;
+pub use submodules::needed_by;
 pub use tree::{Kind, Tree};
+
+use std::collections::BTreeMap;
 
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::model::{Location, Patch, PatchBody, PatchOutcome, Recipe, SourcePin, SourceRequest};
+use crate::model::{
+    GitId, Location, Patch, PatchBody, PatchOutcome, Pins, Recipe, SourcePin, SourceRequest,
+};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum SourceError {
@@ -104,15 +112,19 @@ pub struct Source {
     /// Each of these holds its text, even if it came from a URL.
     pub patches: Vec<Patch>,
     pub outcomes: Vec<PatchOutcome>,
+    /// The commit of each submodule that the tree has been given.
+    pub submodules: BTreeMap<String, GitId>,
 }
 
 impl Source {
-    pub fn prepare(cx: &Context, recipe: &Recipe, pin: &SourcePin) -> Result<Self> {
+    pub fn prepare(cx: &Context, recipe: &Recipe, pins: &Pins) -> Result<Self> {
+        let pin = pins.built_source();
         let mut tree = Tree::of(cx, pin)?;
+        let submodules = submodules::add_to(cx, &mut tree, &pin.asked)?;
         let mut patches = Vec::new();
         let mut outcomes = Vec::new();
         for patch in &recipe.patches {
-            let text = patch::text(cx, patch)?;
+            let text = patch::text(cx, recipe, pins, patch, &tree)?;
             outcomes.push(patch::apply(cx, patch, &text, &mut tree, &recipe.targets)?);
             patches.push(Patch {
                 body: PatchBody::Text { text },
@@ -128,6 +140,7 @@ impl Source {
             options,
             patches,
             outcomes,
+            submodules,
         })
     }
 }

@@ -1,11 +1,11 @@
 //! Applies a patch of either kind, whole or not at all.
 
 use super::edits::Edits;
-use super::{Tree, diff};
+use super::{Repository, Tree, diff, pull_request};
 use crate::context::{Context, KeptDownload};
 use crate::document::{Document, read_text};
 use crate::error::{Blame, Problem, Result};
-use crate::model::{GfxTarget, Patch, PatchBody, PatchOutcome, PatchStatus, text};
+use crate::model::{GfxTarget, Patch, PatchBody, PatchOutcome, PatchStatus, Pins, Recipe, text};
 use crate::recipe::LARGEST_PATCH;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -68,11 +68,37 @@ impl Misfit {
 /// What applying gave, short of an error that has nothing to do with the fit.
 pub type Fit = Result<PatchStatus, Misfit>;
 
-pub fn text(cx: &Context, patch: &Patch) -> Result<String> {
+/// A pull request's text depends on the `tree` that it is to fit.
+pub fn text(
+    cx: &Context,
+    recipe: &Recipe,
+    pins: &Pins,
+    patch: &Patch,
+    tree: &Tree,
+) -> Result<String> {
+    let unpinned = || PatchError::Malformed {
+        name: patch.name.clone(),
+        reason: "nothing pins it".into(),
+    };
+    let downloaded = |url, sha256| read_text(&KeptDownload::keep(cx, url, sha256)?, LARGEST_PATCH);
     match &patch.body {
         PatchBody::Text { text } => Ok(text.clone()),
-        PatchBody::Remote { url, sha256 } => {
-            read_text(&KeptDownload::keep(cx, url, *sha256)?, LARGEST_PATCH)
+        PatchBody::Remote { url, sha256 } => downloaded(url, *sha256),
+        PatchBody::Unpinned { url } => {
+            let pin = pins.patch_files.iter().find(|pin| pin.url == *url);
+            downloaded(url, pin.ok_or_else(unpinned)?.sha256)
+        }
+        PatchBody::PullRequest { number } => {
+            let pin = pins.pull_requests.iter().find(|pin| pin.number == *number);
+            // Only the recipe has the credentials.
+            let repository = Repository::open(cx, &recipe.source.home_of_pull_requests())?;
+            pull_request::diff(
+                cx,
+                &repository,
+                pin.ok_or_else(unpinned)?,
+                pins.built_source(),
+                tree,
+            )
         }
     }
 }
@@ -87,7 +113,9 @@ pub fn apply(
     let name = patch.name.clone();
     let mut optional = patch.optional;
     let mut patched = tree.clone();
-    let fit = if is_edits(text) {
+    let fit = if text.is_empty() && Patch::pull_request(&name).is_some() {
+        Ok(PatchStatus::Present)
+    } else if is_edits(text) {
         let edits: Edits = Document::new(&name, text).parse()?;
         optional |= edits.optional;
         warn_if_idle(cx, &name, &edits.acts_on, targets);

@@ -118,14 +118,7 @@ impl<'a> Repository<'a> {
         let SourceRequest::Git { reference, .. } = &pin.asked else {
             return Ok(());
         };
-        let kept_tree = format!("refs/pins/{}^{{tree}}", pin.commit);
-        let real = match self.git.run(&["rev-parse", "--verify", &kept_tree]) {
-            Ok(tree) => tree,
-            Err(_) => {
-                self.obtain(pin, reference)?;
-                self.git.run(&["rev-parse", "--verify", &kept_tree])?
-            }
-        };
+        let real = self.require_commit(&pin.commit, reference)?;
         if real != *pin.tree {
             return Err(SourceError::WrongTree {
                 commit: pin.commit.short().to_owned(),
@@ -137,22 +130,36 @@ impl<'a> Repository<'a> {
         Ok(())
     }
 
-    fn obtain(&self, pin: &SourcePin, reference: &GitRef) -> Result<()> {
-        if self.commit(&pin.commit).is_none() {
+    /// Makes sure that a commit is here and stays, and gives the id of its tree. `reference` once led to it.
+    pub(super) fn require_commit(&self, commit: &GitId, reference: &GitRef) -> Result<String> {
+        let kept_tree = [
+            "rev-parse",
+            "--verify",
+            &format!("refs/pins/{commit}^{{tree}}"),
+        ];
+        if let Ok(tree) = self.git.run(&kept_tree) {
+            return Ok(tree);
+        }
+        self.obtain(commit, reference)?;
+        self.git.run(&kept_tree)
+    }
+
+    fn obtain(&self, wanted: &GitId, reference: &GitRef) -> Result<()> {
+        if self.commit(wanted).is_none() {
             self.fetch_branches_and_tags()?;
         }
         let by_ref = Wanted::parse(reference).refspec();
-        let by_id = pin.commit.to_string();
+        let by_id = wanted.to_string();
         for refspec in by_ref.into_iter().chain([by_id]) {
-            if self.commit(&pin.commit).is_none() {
+            if self.commit(wanted).is_none() {
                 // A server may refuse either way of asking. All that counts is whether the commit arrives.
                 let _ = self.fetch(&[&refspec]);
             }
         }
-        let Some(commit) = self.commit(&pin.commit) else {
+        let Some(commit) = self.commit(wanted) else {
             return Err(SourceError::Vanished {
                 repo: self.repo.clone(),
-                commit: pin.commit.to_string(),
+                commit: wanted.to_string(),
             }
             .into());
         };

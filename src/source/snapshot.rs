@@ -5,6 +5,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
+
 use super::git::Git;
 use super::reference::{DESCRIBE, nightly_number};
 use super::{Repository, SourceError};
@@ -54,6 +56,23 @@ struct WorkingCopy<'a> {
 impl WorkingCopy<'_> {
     /// Records each file that git does not ignore, except those of a store that lies in the folder.
     fn write_tree(&self, store: &Path) -> Result<GitId> {
+        let mut files = Vec::new();
+        let mut absent_submodules = Vec::new();
+        self.list(Path::new(""), store, &mut files, &mut absent_submodules)?;
+        self.in_store(&["update-index", "-z", "--index-info"], &absent_submodules)?;
+        self.in_store(&["update-index", "--add", "-z", "--stdin"], &files)?;
+        let tree = self.in_store(&["write-tree"], &[])?;
+        Ok(String::from_utf8_lossy(&tree).parse()?)
+    }
+
+    /// Lists the files of the repository in `below`. A submodule that is checked out counts with its files as they are.
+    fn list(
+        &self,
+        below: &Path,
+        store: &Path,
+        files: &mut Vec<u8>,
+        absent_submodules: &mut Vec<u8>,
+    ) -> Result<()> {
         let list = [
             "ls-files",
             "-z",
@@ -61,26 +80,49 @@ impl WorkingCopy<'_> {
             "--others",
             "--exclude-standard",
         ];
+        let folder = self.folder.join(below);
         // A folder need not be a repository.
         let listing = self
-            .in_own_repository(&list)
+            .in_repository(&folder, &list)
             .or_else(|_| self.in_store(&list, &[]))?;
-        let mut files = Vec::new();
-        for name in listing.split_inclusive(|byte| *byte == 0) {
-            let path = self.folder.join(OsStr::from_bytes(&name[..name.len() - 1]));
-            let is_file = path.symlink_metadata().is_ok_and(|entry| !entry.is_dir());
-            if is_file && !path.starts_with(store) {
-                files.extend_from_slice(name);
+        for name in listing.split_str("\0").filter(|name| !name.is_empty()) {
+            let name = below.join(OsStr::from_bytes(name));
+            let path = self.folder.join(&name);
+            if path.symlink_metadata().is_ok_and(|entry| !entry.is_dir())
+                && !path.starts_with(store)
+            {
+                files.extend([name.as_os_str().as_bytes(), b"\0"].concat());
             }
         }
-        self.in_store(&["update-index", "--add", "-z", "--stdin"], &files)?;
-        let tree = self.in_store(&["write-tree"], &[])?;
-        Ok(String::from_utf8_lossy(&tree).parse()?)
+
+        let index = self
+            .in_repository(&folder, &["ls-files", "-z", "--stage"])
+            .unwrap_or_default();
+        for entry in index
+            .split_str("\0")
+            .filter(|entry| entry.starts_with(b"160000 "))
+        {
+            let Some((pin, name)) = entry.split_once_str("\t") else {
+                continue;
+            };
+            let name = below.join(OsStr::from_bytes(name));
+            if self
+                .in_repository(&self.folder.join(&name), &["rev-parse", "HEAD"])
+                .is_ok()
+            {
+                self.list(&name, store, files, absent_submodules)?;
+            } else {
+                absent_submodules.extend([pin, b"\t", name.as_os_str().as_bytes(), b"\0"].concat());
+            }
+        }
+        Ok(())
     }
 
     /// What the folder's repository answers, or nothing if it cannot.
     fn fact(&self, arguments: &[&str]) -> String {
-        let output = self.in_own_repository(arguments).unwrap_or_default();
+        let output = self
+            .in_repository(self.folder, arguments)
+            .unwrap_or_default();
         String::from_utf8_lossy(&output).trim().to_owned()
     }
 
@@ -94,12 +136,12 @@ impl WorkingCopy<'_> {
     }
 
     /// Only the folder's own repository counts, never one that it happens to lie in.
-    fn in_own_repository(&self, arguments: &[&str]) -> Result<Vec<u8>> {
+    fn in_repository(&self, folder: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
         let mut command = self.git.command(["-c", "core.fsmonitor=false"]);
         command
             .args(arguments)
-            .current_dir(self.folder)
-            .env("GIT_DIR", self.folder.join(".git"));
+            .current_dir(folder)
+            .env("GIT_DIR", folder.join(".git"));
         self.git.output(&mut command, &[])
     }
 }

@@ -1,16 +1,15 @@
 //! A git tree with changes on top. Files are read straight from the repository, so no checkout setting can alter them.
 
-use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::process::{ChildStdin, ChildStdout, Stdio};
 
+use super::blobs::Blobs;
 use super::git::Git;
 use super::history::Past;
 use super::{Repository, SourceError};
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{SourcePin, SourceRequest};
+use crate::model::{GitId, SourcePin, SourceRequest};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -19,15 +18,19 @@ pub enum Kind {
     Link,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 enum Content {
-    Blob(String),
+    /// The index of a repository in [`Tree::gits`], and an id in that repository.
+    Blob(usize, String),
     Bytes(Vec<u8>),
 }
 
 #[derive(Clone)]
 pub struct Tree {
-    git: Git,
+    /// The first is the source's own, and the others are those of its submodules.
+    gits: Vec<Git>,
+    /// The commit that each submodule is pinned at. Their files are not here until they are grafted in.
+    pub(super) submodules: BTreeMap<String, GitId>,
     files: BTreeMap<String, (Kind, Content)>,
     pub(super) past: Past,
 }
@@ -35,7 +38,7 @@ pub struct Tree {
 impl Repository<'_> {
     /// Whether every file of a pinned tree is here.
     pub fn can_list(&self, pin: &SourcePin) -> bool {
-        Tree::list(self, pin).is_ok()
+        Tree::list(self, &pin.tree, Past::of(self, pin)).is_ok()
     }
 }
 
@@ -43,20 +46,37 @@ impl Tree {
     pub fn of(cx: &Context, pin: &SourcePin) -> Result<Self> {
         let repository = Repository::open(cx, &pin.asked.location())?;
         repository.require(pin)?;
-        let listed = Self::list(&repository, pin);
-        if listed.is_ok() || matches!(pin.asked, SourceRequest::Folder { .. }) {
-            return listed;
+        let past = Past::of(&repository, pin);
+        match pin.asked {
+            SourceRequest::Git { .. } => Self::fetched(&repository, &pin.tree, past),
+            SourceRequest::Folder { .. } => Self::list(&repository, &pin.tree, past),
         }
-        repository.fetch_files(&[&pin.tree])?;
-        Self::list(&repository, pin)
     }
 
-    /// It asks for each file's size too, so that one which is lost shows now.
-    fn list(repository: &Repository<'_>, pin: &SourcePin) -> Result<Self> {
+    /// The tree of a commit that the repository has.
+    pub(super) fn at(repository: &Repository<'_>, commit: &GitId) -> Result<Self> {
+        Self::fetched(
+            repository,
+            &format!("{commit}^{{tree}}"),
+            Past::at(repository, commit),
+        )
+    }
+
+    fn fetched(repository: &Repository<'_>, tree: &str, past: Past) -> Result<Self> {
+        if let Ok(listed) = Self::list(repository, tree, past.clone()) {
+            return Ok(listed);
+        }
+        repository.fetch_files(&[tree])?;
+        Self::list(repository, tree, past)
+    }
+
+    /// It asks for each file's size too, so that one which is not here shows now.
+    fn list(repository: &Repository<'_>, tree: &str, past: Past) -> Result<Self> {
+        let mut submodules = BTreeMap::new();
         let git = repository.git.clone();
         let mut files = BTreeMap::new();
         for line in git
-            .run(&["ls-tree", "-r", "-z", "--long", &pin.tree])?
+            .run(&["ls-tree", "-r", "-z", "--long", tree])?
             .split('\0')
         {
             let Some((details, path)) = line.split_once('\t') else {
@@ -69,16 +89,38 @@ impl Tree {
                 ["100755", "blob", blob, _] => (Kind::Program, blob),
                 ["120000", "blob", blob, _] => (Kind::Link, blob),
                 [_, "blob", blob, _] => (Kind::File, blob),
-                // This is a submodule.
+                [_, "commit", commit, _] => {
+                    submodules.insert(safe(path)?, commit.parse()?);
+                    continue;
+                }
                 _ => continue,
             };
-            files.insert(safe(path)?, (kind, Content::Blob(blob.to_owned())));
+            files.insert(safe(path)?, (kind, Content::Blob(0, blob.to_owned())));
         }
         Ok(Self {
-            git,
+            gits: vec![git],
+            submodules,
             files,
-            past: Past::of(repository, pin),
+            past,
         })
+    }
+
+    /// Puts another tree's files into a folder of this one.
+    pub(super) fn graft(&mut self, folder: &str, other: Self) {
+        for (path, (kind, mut content)) in other.files {
+            if let Content::Blob(repository, _) = &mut content {
+                *repository += self.gits.len();
+            }
+            self.files
+                .insert(format!("{folder}/{path}"), (kind, content));
+        }
+        self.gits.extend(other.gits);
+    }
+
+    pub(super) fn paths_that_differ_in<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
+        let all = self.paths().chain(other.paths());
+        all.filter(|path| self.files.get(*path) != other.files.get(*path))
+            .collect()
     }
 
     pub fn has(&self, path: &str) -> bool {
@@ -100,9 +142,12 @@ impl Tree {
 
     pub fn bytes(&self, path: &str) -> Result<Option<Vec<u8>>> {
         match self.files.get(path) {
-            Some((_, Content::Blob(blob))) => {
-                let mut command = self.git.command(["cat-file", "blob", blob]);
-                Ok(Some(self.git.output(&mut command, &[])?))
+            Some((_, Content::Blob(repository, blob))) => {
+                let git = &self.gits[*repository];
+                Ok(Some(git.output(
+                    &mut git.command(["cat-file", "blob", blob]),
+                    &[],
+                )?))
             }
             Some((_, Content::Bytes(bytes))) => Ok(Some(bytes.clone())),
             None => Ok(None),
@@ -145,65 +190,25 @@ impl Tree {
         }
     }
 
-    /// Visits the wanted files, reading them through one git process.
+    /// Visits the wanted files, reading them through one git process for each repository.
     pub fn each(
         &self,
         wanted: impl Fn(&str) -> bool,
         mut visit: impl FnMut(&str, Kind, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let mut git = self
-            .git
-            .command(["cat-file", "--batch"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()?;
-        let (Some(questions), Some(answers)) = (git.stdin.take(), git.stdout.take()) else {
-            return Ok(());
-        };
-        let mut blobs = Blobs {
-            git: &self.git,
-            questions,
-            answers: BufReader::new(answers),
-            buffer: Vec::new(),
-        };
-        let mut files = self.files.iter().filter(|(path, _)| wanted(path));
-        let visited = files.try_for_each(|(path, (kind, content))| match content {
-            Content::Bytes(bytes) => visit(path, *kind, bytes),
-            Content::Blob(blob) => visit(path, *kind, blobs.read(blob)?),
-        });
-        // Git ends when its pipes close. It is waited for even after an error.
-        drop(blobs);
-        git.wait()?;
-        visited
-    }
-}
-
-/// The pipes of a running `git cat-file --batch`.
-struct Blobs<'a> {
-    git: &'a Git,
-    questions: ChildStdin,
-    answers: BufReader<ChildStdout>,
-    buffer: Vec<u8>,
-}
-
-impl Blobs<'_> {
-    /// Git answers with a line that ends in the size, then the bytes, then a line end.
-    fn read(&mut self, blob: &str) -> Result<&[u8]> {
-        let git = self.git;
-        let ended = |_| git.failure("cat-file", &format!("{blob} cannot be read"));
-        self.questions
-            .write_all(format!("{blob}\n").as_bytes())
-            .map_err(ended)?;
-        let mut header = String::new();
-        self.answers.read_line(&mut header)?;
-        let last_word = header.trim_end().rsplit(' ').next().unwrap_or_default();
-        let Ok(size) = last_word.parse::<usize>() else {
-            return Err(self.git.failure("cat-file", &header).into());
-        };
-        self.buffer.resize(size + 1, 0);
-        self.answers.read_exact(&mut self.buffer).map_err(ended)?;
-        Ok(&self.buffer[..size])
+        let mut readers = Vec::new();
+        for git in &self.gits {
+            readers.push(Blobs::open(git)?);
+        }
+        for (path, (kind, content)) in self.files.iter().filter(|(path, _)| wanted(path)) {
+            match content {
+                Content::Bytes(bytes) => visit(path, *kind, bytes)?,
+                Content::Blob(repository, blob) => {
+                    visit(path, *kind, readers[*repository].read(blob)?)?
+                }
+            }
+        }
+        Ok(())
     }
 }
 

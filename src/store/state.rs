@@ -64,12 +64,17 @@ pub struct Rejected {
 impl Rejected {
     pub fn pair(pins: &Pins) -> Sha256 {
         let source = pins.built_source();
-        Sha256::of_value(&(
+        let pair = Sha256::of_value(&(
             pins.toolchain.url.file_name(),
             pins.toolchain.size,
             &source.commit,
             &source.tree,
-        ))
+        ));
+        if pins.pull_requests.is_empty() && pins.patch_files.is_empty() {
+            return pair;
+        }
+        // A patch that has moved may have been mended.
+        Sha256::of_value(&(pair, &pins.pull_requests, &pins.patches))
     }
 }
 

@@ -2,10 +2,10 @@
 
 use crate::support::*;
 
-const PROGRAMS: &str = "/testbed/programs/bin";
-const MODEL: &str = "/testbed/programs/tiny.gguf";
+pub const PROGRAMS: &str = "/testbed/programs/bin";
+pub const MODEL: &str = "/testbed/programs/tiny.gguf";
 /// ggml leaves out a software device unless it is asked for. Its shaders are compiled once for all tests.
-const ON_LLVMPIPE: &str =
+pub const ON_LLVMPIPE: &str =
     "env = { GGML_VK_VISIBLE_DEVICES = 0, MESA_SHADER_CACHE_DIR = '/testbed/shaders' }";
 
 /// Releases a source whose programs are the real ones. Those named in `planted` first run a shell line.

@@ -326,6 +326,10 @@ testbed_tests! {
         assert_eq!(found["first_bad"], "7.0.0a20990103");
     }
 
+    fn stacked_requests_and_a_submodule_are_in_the_program() {
+        super::forks::stacked_requests_and_a_submodule_can_be_shared(plain());
+    }
+
     fn gc_works_on_a_full_disk() {
         let world = World::new();
         std::fs::create_dir(&world.store).unwrap();

@@ -46,17 +46,12 @@ pub fn examine(cx: &Context) -> Examination {
 
 fn describe(host: &Host, gpu: &Gpu) -> GpuFacts {
     let integrated = gpu.target.is_integrated();
-    let shared_memory = if integrated {
-        host.shared_memory(gpu).unwrap_or(0)
-    } else {
-        0
-    };
     let (chosen, _) = host.chosen_gpus();
     GpuFacts {
         target: gpu.target.clone(),
         name: host.name_of(gpu),
         integrated,
-        memory: gpu.memory.map(|own| own + shared_memory),
+        memory: host.usable_memory(gpu),
         family: gpu.target.families().swap_remove(0),
         chosen: chosen.iter().any(|chosen| chosen.index == gpu.index),
     }

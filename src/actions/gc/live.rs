@@ -157,10 +157,19 @@ impl Needs {
         for patch in &pins.patches {
             self.paths.insert(store.file_path(patch));
         }
+        for pull in &pins.pull_requests {
+            self.add_repository(store.repository_path(&pull.repo));
+        }
         for source in std::iter::once(&pins.source).chain(&pins.rocwmma_headers) {
-            let repository = store.repository_path(&source.asked.location());
-            self.paths.extend(source::lender_of(&repository));
-            self.paths.insert(repository);
+            self.add_repository(store.repository_path(&source.asked.location()));
+        }
+    }
+
+    fn add_repository(&mut self, repository: PathBuf) {
+        if self.paths.insert(repository.clone()) {
+            for other in source::needed_by(&repository) {
+                self.add_repository(other);
+            }
         }
     }
 }

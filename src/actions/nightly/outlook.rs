@@ -2,6 +2,7 @@
 
 use super::bans::Bans;
 use super::{Nightly, versions};
+use crate::actions::diff;
 use crate::context::Context;
 use crate::error::Result;
 use crate::model::{Pins, Recipe};
@@ -17,6 +18,8 @@ pub struct Outlook {
     pub ban: Option<String>,
     /// The size of the new ROCm, unless the store has it.
     pub download: Option<u64>,
+    /// The new commits, in short.
+    pub commits: Vec<String>,
 }
 
 impl Outlook {
@@ -56,7 +59,11 @@ impl Nightly {
             .sha256
             .is_some_and(|hash| cx.store.file_path(&hash).exists());
         let download = if is_stored { None } else { to.toolchain.size };
+        let commits = from
+            .as_ref()
+            .map(|from| diff::commits_in_short(cx, from, &to));
         Ok(Outlook {
+            commits: commits.unwrap_or_default(),
             from,
             to,
             ban: ban.map(|ban| ban.reason),

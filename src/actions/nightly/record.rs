@@ -47,6 +47,9 @@ pub struct Night {
     /// The newer versions that were passed over, since they are banned.
     #[serde(default)]
     pub skipped: Vec<Skipped>,
+    /// How that build differs from the one before, in short.
+    #[serde(default)]
+    pub changes: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -65,6 +68,7 @@ impl Night {
             id: None,
             gates: Vec::new(),
             skipped: Vec::new(),
+            changes: Vec::new(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use super::bans::{Bans, Rejection};
 use super::{Night, Nightly, Outcome, versions};
+use crate::actions::diff;
 use crate::actions::service::{self, Followers};
 use crate::actions::switch::{self, Outset, Standing, Switch};
 use crate::context::Context;
@@ -202,12 +203,21 @@ impl Watch<'_> {
             check: &check,
             ..self.hooks()
         };
-        match hooks.around(judge)? {
-            Hooked::Done(gates) => self.conclude(&built, &gates, &outset),
+        let mut attempt = match hooks.around(judge)? {
+            Hooked::Done(gates) => self.conclude(&built, &gates, &outset)?,
             Hooked::Prevented(error) => {
-                Ok(self.attempt(build, Outcome::Deferred, &error.to_string(), &[]))
+                self.attempt(build, Outcome::Deferred, &error.to_string(), &[])
             }
+        };
+        if let Some(old) = &baseline {
+            attempt.night.changes = diff::inputs(old, build);
+            attempt.night.changes.extend(diff::commits_in_short(
+                self.cx,
+                &old.manifest.pins,
+                &built.pins,
+            ));
         }
+        Ok(attempt)
     }
 
     fn lost_its_page(&self, old: &Build, new: &Build) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use crate::fetch::HealthProbe;
+use crate::fetch::LocalServer;
 use crate::measure::model_args::ModelArgs;
 use crate::model::Service;
 
@@ -54,8 +54,8 @@ impl Address {
         flags
     }
 
-    pub fn probe(&self) -> std::io::Result<HealthProbe> {
-        HealthProbe::new(format!("{}/health", self.url()), self.socket().as_deref())
+    pub fn probe(&self) -> std::io::Result<LocalServer> {
+        LocalServer::at(self.url(), self.socket().as_deref())
     }
 
     fn socket(&self) -> Option<PathBuf> {

@@ -6,6 +6,7 @@ use super::{Activity, Server, all, find};
 use crate::context::Context;
 use crate::error::Result;
 use crate::model::{Check, Name, ShellLine, text};
+use crate::runtime;
 use crate::store::Store;
 
 /// The services, each with what its stable path gave it before a switch.
@@ -50,12 +51,7 @@ impl Followers {
                 continue;
             }
             let build = server.build(&cx.store)?;
-            let targets = &build.manifest.recipe.targets;
-            let has_override = state
-                .settings(&build.variant)
-                .env
-                .contains_key("HSA_OVERRIDE_GFX_VERSION");
-            if cx.host.gpus().is_empty() || cx.host.has_gpu_for(targets) || has_override {
+            if runtime::can_run_here(&cx.host, &build, &state.settings(&build.variant).env) {
                 names.push(server.name);
             } else {
                 cx.progress.warn(format!(

@@ -9,7 +9,9 @@ mod user_options;
 use std::collections::BTreeMap;
 
 pub use invocation::{Invocation, LAUNCHER};
+pub use option_advice::{advice_on_dead, is_run_time_variable};
 pub use options::WORK;
+pub use user_options::reserved;
 
 use crate::error::Result;
 use crate::host::Tools;
@@ -54,6 +56,7 @@ impl Plan {
             commit: built.commit.clone(),
             build_number: built.build_number,
             patches: source.patches.iter().map(Patch::identity).collect(),
+            submodules: source.submodules.clone(),
             page: page.map(|file| file.sha256),
             rocwmma_headers: pins
                 .rocwmma_headers

@@ -33,9 +33,19 @@ const VARIABLES: [&str; 12] = [
     "GGML_CUDA_ENABLE_UNIFIED_MEMORY",
 ];
 
+pub fn advice_on_dead(name: &str) -> Option<&'static str> {
+    DEAD.into_iter()
+        .find(|(dead, _)| *dead == name)
+        .map(|(_, advice)| advice)
+}
+
+pub fn is_run_time_variable(name: &str) -> bool {
+    VARIABLES.iter().any(|start| name.starts_with(start))
+}
+
 pub fn for_unknown(name: &str, value: &str, source: &Source) -> String {
-    if let Some((_, advice)) = DEAD.iter().find(|(dead, _)| *dead == name) {
-        return (*advice).to_owned();
+    if let Some(advice) = advice_on_dead(name) {
+        return advice.to_owned();
     }
     if is_read_at_run_time(name, source) {
         return match value {
@@ -57,7 +67,7 @@ pub fn for_unknown(name: &str, value: &str, source: &Source) -> String {
 
 fn is_read_at_run_time(name: &str, source: &Source) -> bool {
     let call = format!("getenv(\"{name}\")");
-    let mut is_read = VARIABLES.iter().any(|start| name.starts_with(start));
+    let mut is_read = is_run_time_variable(name);
     let is_code = |path: &str| {
         [".c", ".cpp", ".cu", ".cuh"]
             .iter()

@@ -43,7 +43,8 @@ fn listed(errors: &[OptionError]) -> String {
     errors.iter().map(line).collect()
 }
 
-fn reserved(name: &str) -> Option<&'static str> {
+/// Why an option is not the user's to set, if it is not.
+pub fn reserved(name: &str) -> Option<&'static str> {
     Some(match name {
         "GGML_HIP" | "HIP_PLATFORM" => "rocbake always builds with HIP, for AMD",
         "GPU_TARGETS" | "AMDGPU_TARGETS" | "CMAKE_HIP_ARCHITECTURES" => {

@@ -1,5 +1,6 @@
 //! From a recipe's wishes to pins. What is pinned already, and still asked for, stays.
 
+mod patches;
 mod source;
 mod toolchain;
 
@@ -85,12 +86,17 @@ impl<'a> Resolver<'a> {
             Some(asked) if recipe.rocwmma => Some(self.headers(&rocwmma::widen(asked))?),
             _ => None,
         };
-        let patches = recipe.patches.iter().filter_map(|patch| match patch.body {
+        let patch_files = self.patch_files()?;
+        let hashes = recipe.patches.iter().filter_map(|patch| match patch.body {
             PatchBody::Remote { sha256, .. } => Some(sha256),
-            PatchBody::Text { .. } => None,
+            _ => None,
         });
         Ok(Pins {
-            patches: patches.collect(),
+            patches: hashes
+                .chain(patch_files.iter().map(|file| file.sha256))
+                .collect(),
+            patch_files,
+            pull_requests: self.pull_requests(fallback.as_ref().unwrap_or(&source))?,
             toolchain: self.toolchain()?,
             source,
             fallback,

@@ -1,0 +1,104 @@
+//! How two builds differ. Each difference is a line of the form `name: old -> new`.
+
+use std::collections::BTreeSet;
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::model::text::counted;
+use crate::model::{Pins, Settings, SourcePin};
+use crate::source::{Commit, Past, Repository};
+use crate::store::Build;
+
+/// These inputs follow from the version of llama.cpp.
+const OF_THE_SOURCE: [&str; 7] = [
+    "commit:",
+    "source tree:",
+    "build number:",
+    "web page:",
+    "LLAMA_BUILD_NUMBER:",
+    "LLAMA_BUILD_COMMIT:",
+    "LLAMA_BUILD_IS_DEV:",
+];
+/// A night's record has room for this many subjects.
+const SUBJECTS_IN_SHORT: usize = 3;
+
+/// The versions first, then whatever else does not merely follow from them.
+pub fn inputs(old: &Build, new: &Build) -> Vec<String> {
+    let [old_pins, new_pins] = [old, new].map(|build| &build.manifest.pins);
+    let source = change(
+        "llama.cpp",
+        old_pins.built_source(),
+        new_pins.built_source(),
+    );
+    let rocm = change(
+        "ROCm",
+        old_pins.toolchain.version_or_file(),
+        new_pins.toolchain.version_or_file(),
+    );
+
+    let mut others = old.manifest.inputs.differences(&new.manifest.inputs);
+    if source.is_some() {
+        others.retain(|line| !OF_THE_SOURCE.iter().any(|name| line.starts_with(name)));
+    }
+    if rocm.is_some() {
+        others.retain(|line| !line.starts_with("toolchain:"));
+    }
+    if others.iter().any(|line| line.starts_with("targets:")) {
+        others.retain(|line| {
+            !line.starts_with("GPU_TARGETS:") && !line.starts_with("CMAKE_HIP_ARCHITECTURES:")
+        });
+    }
+    source.into_iter().chain(rocm).chain(others).collect()
+}
+
+fn change(name: &str, old: impl ToString, new: impl ToString) -> Option<String> {
+    let old = old.to_string();
+    let new = new.to_string();
+    (old != new).then(|| format!("{name}: {old} -> {new}"))
+}
+
+/// The values are left out, since people paste this and one may be a key.
+pub fn variables(old: &Settings, new: &Settings) -> Vec<String> {
+    let names: BTreeSet<_> = old.env.keys().chain(new.env.keys()).collect();
+    let mut differences = Vec::new();
+    for name in names {
+        let change = match (old.env.get(name), new.env.get(name)) {
+            (None, _) => "not set -> set",
+            (_, None) => "set -> not set",
+            (old, new) if old != new => "set -> set to something else",
+            _ => continue,
+        };
+        differences.push(format!("[env] {name}: {change}"));
+    }
+    differences
+}
+
+/// The commits that `new` has and `old` has not.
+pub fn commits(cx: &Context, old: &Pins, new: &Pins) -> Result<Vec<Commit>> {
+    let past = |pin: &SourcePin| -> Result<Past> {
+        let repository = Repository::open(cx, &pin.asked.location())?;
+        repository.require(pin)?;
+        Ok(Past::of(&repository, pin))
+    };
+    past(new.built_source())?.beyond(&past(old.built_source())?)
+}
+
+/// A count and the first few subjects. A source without a history gives nothing.
+pub fn commits_in_short(cx: &Context, old: &Pins, new: &Pins) -> Vec<String> {
+    let commits = commits(cx, old, new).unwrap_or_default();
+    if commits.is_empty() {
+        return Vec::new();
+    }
+    let of_hip = commits.iter().filter(|commit| commit.hip).count();
+    let mut lines = vec![format!(
+        "{}, {of_hip} in HIP's code, among them:",
+        counted(commits.len(), "new commit")
+    )];
+    lines.extend(
+        commits
+            .iter()
+            .take(SUBJECTS_IN_SHORT)
+            .map(|commit| format!("  {:.72}", commit.subject)),
+    );
+    lines
+}

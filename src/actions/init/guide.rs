@@ -1,0 +1,248 @@
+//! Turns a guide's commands into a recipe's values, and notes what has no place in one.
+
+use toml_edit::{Array, Value};
+
+use super::render::Setting;
+use super::script::{self, Command};
+use crate::error::{Blame, Problem, Result};
+use crate::host::file_name;
+use crate::model::{GfxTarget, GitRef, Location, SourceRequest, redact};
+use crate::pipeline::plan::{advice_on_dead, is_run_time_variable, reserved};
+use crate::recipe::{Flags, cmake_option};
+use crate::source::rocwmma;
+
+const DONE_BY_ROCBAKE: &str = "rocbake sees to that itself";
+const NEEDS_A_SHELL: &str = "its value is known only to the shell that runs it";
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("that text holds no cmake command with a -D option")]
+#[diagnostic(help(
+    "give the guide's whole line in single quotes, or paste it into: rocbake init --from-cmake -"
+))]
+struct NoCmake;
+
+impl Problem for NoCmake {
+    fn blame(&self) -> Blame {
+        Blame::Call
+    }
+}
+
+#[derive(serde::Serialize)]
+pub struct Dropped {
+    pub what: String,
+    pub why: String,
+}
+
+#[derive(Default)]
+struct Translation {
+    settings: Vec<Setting>,
+    dropped: Vec<Dropped>,
+    has_options: bool,
+}
+
+/// Any `targets` replace the guide's.
+pub fn translate(commands: &str, targets: &[GfxTarget]) -> Result<(Vec<Setting>, Vec<Dropped>)> {
+    let mut translation = Translation::default();
+    for command in script::commands(commands) {
+        match command {
+            Ok(command) => translation.command(&command),
+            Err(line) => translation.drop(&line, "it is no shell command: a quote is not closed"),
+        }
+    }
+    if !translation.has_options {
+        return Err(NoCmake.into());
+    }
+    if !targets.is_empty() {
+        translation.set_targets(targets);
+    }
+    Ok((translation.settings, translation.dropped))
+}
+
+impl Translation {
+    fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.settings.push(Setting::new(key, value));
+    }
+
+    fn set_targets(&mut self, targets: &[GfxTarget]) {
+        self.set(
+            "targets",
+            Array::from_iter(targets.iter().map(ToString::to_string)),
+        );
+    }
+
+    fn drop(&mut self, what: &str, why: &str) {
+        self.dropped.push(Dropped {
+            what: redact(what).into_owned(),
+            why: why.to_owned(),
+        });
+    }
+
+    fn command(&mut self, command: &Command) {
+        for (name, value) in &command.variables {
+            self.variable(name, value);
+        }
+        let line = command.words.join(" ");
+        let words: Vec<_> = command.words.iter().map(String::as_str).collect();
+        match words[..] {
+            [] => {}
+            [_, "--build" | "--install", ..] | ["make" | "ninja" | "cd" | "mkdir" | "rm", ..] => {
+                self.drop(&line, DONE_BY_ROCBAKE)
+            }
+            [program, ..] if file_name(program.as_ref()) == "cmake" => self.cmake(&words[1..]),
+            [first, ..] if first.starts_with("-D") => self.cmake(&words),
+            ["git", "clone", ..] if line.contains("llama") => self.clone_of(&words[2..]),
+            ["git", "checkout" | "switch", name] if name.parse::<GitRef>().is_ok() => {
+                self.set("source.ref", name)
+            }
+            ["git", "apply" | "am", ..] | ["patch", ..] => {
+                self.drop(&line, "name that file under `patches` in the recipe")
+            }
+            _ => self.drop(&line, "it is no cmake command"),
+        }
+    }
+
+    fn variable(&mut self, name: &str, value: &str) {
+        if name == "HSA_OVERRIDE_GFX_VERSION" {
+            self.drop(
+                name,
+                "rocbake builds for your real GPU, so it needs no disguise",
+            );
+        } else if name == "ROCBLAS_USE_HIPBLASLT" {
+            self.drop(name, "it gains nothing, and fills the log with errors");
+        } else if !is_run_time_variable(name) {
+            self.drop(name, "a build takes nothing from the shell; rocbake sets the compiler's variables itself");
+        } else if script::is_unknown(value) {
+            self.drop(name, NEEDS_A_SHELL);
+        } else {
+            self.set(&format!("env.{name}"), value);
+        }
+    }
+
+    fn clone_of(&mut self, words: &[&str]) {
+        let address = words
+            .iter()
+            .find(|word| word.contains("://") || word.starts_with("git@"));
+        let is_upstream = |repo: &Location| {
+            let address = repo.to_string().replace("/ggerganov/", "/ggml-org/");
+            address.trim_end_matches('/').trim_end_matches(".git") == SourceRequest::LLAMA_CPP
+        };
+        if let Some(repo) = address.and_then(|word| word.parse().ok())
+            && !is_upstream(&repo)
+        {
+            self.set("source.repo", repo.to_string());
+            self.set("source.ref", "HEAD");
+        }
+        for pair in words.windows(2) {
+            if let ["-b" | "--branch", name] = pair
+                && name.parse::<GitRef>().is_ok()
+            {
+                self.set("source.ref", *name);
+            }
+        }
+    }
+
+    fn cmake(&mut self, words: &[&str]) {
+        let mut words = words.iter().copied();
+        while let Some(word) = words.next() {
+            match word {
+                "-D" => self.option(words.next().unwrap_or_default()),
+                "-S" | "-B" | "-G" => self.drop(
+                    &format!("{word} {}", words.next().unwrap_or_default()),
+                    DONE_BY_ROCBAKE,
+                ),
+                "--preset" => self.drop(
+                    &format!("{word} {}", words.next().unwrap_or_default()),
+                    "copy that preset's options under [cmake]",
+                ),
+                _ => match word.strip_prefix("-D") {
+                    Some(option) => self.option(option),
+                    None => self.drop(word, DONE_BY_ROCBAKE),
+                },
+            }
+        }
+    }
+
+    fn option(&mut self, option: &str) {
+        self.has_options = true;
+        let (name, value) = option.split_once('=').unwrap_or((option, "ON"));
+        let name = name.split(':').next().unwrap_or_default();
+        if let Err(why) = self.take_option(name, value) {
+            self.drop(&format!("-D{option}"), &why);
+        }
+    }
+
+    /// The error says why the option is dropped.
+    fn take_option(&mut self, name: &str, value: &str) -> Result<(), String> {
+        const ROCMS_PLACES: [&str; 6] = [
+            "ROCM",
+            "HIP_PATH",
+            "HIP_ROOT",
+            "HIP_PLATFORM",
+            "CMAKE_PREFIX_PATH",
+            "CMAKE_INSTALL",
+        ];
+        if name.starts_with("CMAKE_") && name.ends_with("_FLAGS") {
+            self.take_flags(name, value);
+            return Ok(());
+        }
+        let (name, value) = cmake_option(name, value).map_err(|invalid| invalid.to_string())?;
+        let is_on = value == "ON" || value == "1";
+        let is_a_place = ROCMS_PLACES.iter().any(|start| name.starts_with(start))
+            || (name.ends_with("_DIR") && value.contains("rocm"));
+        match name.as_str() {
+            "GPU_TARGETS" | "AMDGPU_TARGETS" | "CMAKE_HIP_ARCHITECTURES" => {
+                let targets = GfxTarget::parse_list(&value).map_err(
+                    |_| "it names no GPU, so rocbake will build for the one that it finds",
+                )?;
+                self.set_targets(&targets);
+            }
+            rocwmma::OPTION => self.set("rocwmma", is_on),
+            "LLAMA_HIP_UMA" | "GGML_HIP_UMA" if is_on => {
+                self.set("env.GGML_CUDA_ENABLE_UNIFIED_MEMORY", "1")
+            }
+            "CMAKE_BUILD_TYPE" if value == "Release" => return Err("that is the default".into()),
+            _ if is_a_place => return Err(DONE_BY_ROCBAKE.into()),
+            _ if is_run_time_variable(&name) && value == "OFF" => {
+                return Err("that is the default".into());
+            }
+            _ if is_run_time_variable(&name) => {
+                self.variable(&name, if is_on { "1" } else { &value })
+            }
+            _ => {
+                if let Some(why) = reserved(&name).or(advice_on_dead(&name)) {
+                    return Err(why.into());
+                }
+                if script::is_unknown(&value) {
+                    return Err(NEEDS_A_SHELL.into());
+                }
+                let value = match value.as_str() {
+                    "ON" | "OFF" => Value::from(is_on),
+                    text => text.into(),
+                };
+                self.set(&format!("cmake.{name}"), value);
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the flags that name no path of the guide's machine.
+    fn take_flags(&mut self, name: &str, flags: &str) {
+        let flags = flags.replace("-I ", "-I").replace("-isystem ", "-isystem");
+        let mut kept = Vec::new();
+        for flag in flags.split_whitespace() {
+            if flag.contains('/') || flag.parse::<Flags>().is_err() {
+                self.drop(
+                    &format!("{flag} in {name}"),
+                    "rocbake finds ROCm's and rocWMMA's folders itself",
+                );
+            } else {
+                kept.push(flag);
+            }
+        }
+        match name {
+            _ if kept.is_empty() => {}
+            "CMAKE_HIP_FLAGS" => self.set("build.hip_flags", Array::from_iter(kept)),
+            _ => self.set(&format!("cmake.{name}"), kept.join(" ")),
+        }
+    }
+}

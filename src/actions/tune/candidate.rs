@@ -1,0 +1,202 @@
+//! One build with one list of arguments, and what its runs have shown.
+
+use serde::Serialize;
+
+use super::contest::mean;
+use crate::actions::compare::Side;
+use crate::context::Context;
+use crate::error::Result;
+use crate::measure::bench::Speeds;
+use crate::measure::model_args::{DEVICE, ModelArgs};
+use crate::measure::{MeasureError, server, time_limit};
+use crate::model::Settings;
+use crate::recipe;
+use crate::runtime::{self, Devices, Runtime};
+use crate::store::Build;
+
+/// Speeds are weighed by the time that a usual exchange would take: so many tokens read, and so many written.
+const READ: f64 = 2000.0;
+const WRITTEN: f64 = 500.0;
+
+#[derive(Clone)]
+pub struct Candidate {
+    pub build: Build,
+    pub settings: Settings,
+    pub runtime: Runtime,
+    pub arguments: ModelArgs,
+    /// What sets it apart, in a few words.
+    pub label: String,
+    pub runs: Vec<Run>,
+    pub fault: Option<Fault>,
+}
+
+/// Tokens a second.
+#[derive(Clone, Copy, Serialize)]
+pub struct Run {
+    pub prompt: f64,
+    pub generation: f64,
+}
+
+#[derive(Clone)]
+pub enum Fault {
+    /// It crashed, hung or ran out of memory.
+    Failed(String),
+    /// Its output is wrong, or could not be shown to be right.
+    Refused(String),
+}
+
+impl Run {
+    pub fn of(speeds: &Speeds) -> Self {
+        let of_kind = |is_prompt: bool| {
+            let alike = speeds
+                .iter()
+                .filter(|(test, _)| (test.n_gen == 0) == is_prompt);
+            mean(&alike.map(|(_, speed)| *speed).collect::<Vec<_>>())
+        };
+        Self {
+            prompt: of_kind(true),
+            generation: of_kind(false),
+        }
+    }
+
+    /// Exchanges a second.
+    pub fn score(self) -> f64 {
+        1.0 / (READ / self.prompt + WRITTEN / self.generation)
+    }
+}
+
+impl Candidate {
+    pub fn new(cx: &Context, build: Build, arguments: &ModelArgs) -> Result<Self> {
+        if build.program(server::PROGRAM).is_none() {
+            return Err(MeasureError::NoProgram(build.variant, server::PROGRAM).into());
+        }
+        let state = cx.store.state()?;
+        let settings = recipe::settings_of(&build.variant, &cx.host, &state);
+        let is_newest = state
+            .head_of(&build.variant)
+            .is_some_and(|head| head.id == *build.id());
+        Ok(Self {
+            runtime: Runtime::new(cx, &build, &settings.env)?,
+            label: if is_newest {
+                build.variant.to_string()
+            } else {
+                format!("{:.8}", build.id())
+            },
+            arguments: arguments.clone(),
+            runs: Vec::new(),
+            fault: None,
+            settings,
+            build,
+        })
+    }
+
+    /// The holder first, and then the builds that were named or else each variant's newest, once for each back end.
+    pub fn all(
+        cx: &Context,
+        holder: Build,
+        named: &[String],
+        arguments: &ModelArgs,
+    ) -> Result<Vec<Self>> {
+        let mut all = vec![Self::new(cx, holder, arguments)?];
+        let names = if named.is_empty() {
+            &runnable_variants(cx)?
+        } else {
+            named
+        };
+        for name in names {
+            let Side { build, device, .. } = Side::find(cx, name)?;
+            let plain = Self::new(cx, build, arguments)?;
+            let each = match device {
+                Some(device) => vec![plain.on(device)],
+                None => plain.on_each_back_end()?,
+            };
+            for candidate in each {
+                if !all.iter().any(|known| known.is_the_same_as(&candidate)) {
+                    all.push(candidate);
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    fn on_each_back_end(mut self) -> Result<Vec<Self>> {
+        let Ok(devices) =
+            Devices::of(&self.build, &self.runtime, time_limit(&self.settings.check))?
+        else {
+            return Ok(vec![self]);
+        };
+        let back_ends: Vec<_> = devices.by_back_end().collect();
+        // A choice among one back end's cards is the user's, and is kept for that back end.
+        let chosen = self.arguments.value(DEVICE).map(str::to_owned);
+        let has_chosen_from = |names: &[String]| {
+            chosen
+                .iter()
+                .flat_map(|list| list.split(','))
+                .any(|name| names.iter().any(|own| own == name))
+        };
+        if let [only] = back_ends[..] {
+            if chosen.as_deref() != Some("none") && !has_chosen_from(only) {
+                self.arguments.remove(DEVICE);
+            }
+            return Ok(vec![self]);
+        }
+        let on = |names: &[String]| match &chosen {
+            Some(chosen) if has_chosen_from(names) => self.on(chosen),
+            _ => self.on(&names.join(",")),
+        };
+        Ok(back_ends.into_iter().map(on).collect())
+    }
+
+    fn on(&self, devices: &str) -> Self {
+        let mut arguments = self.arguments.clone();
+        if arguments.value(DEVICE) != Some(devices) {
+            arguments.force(DEVICE, devices);
+        }
+        Self {
+            label: format!("{}:{devices}", self.label),
+            arguments,
+            ..self.clone()
+        }
+    }
+
+    /// The same build with other arguments, of which the last flag is the one that has changed.
+    pub fn with(&self, arguments: ModelArgs) -> Self {
+        let words = arguments.words();
+        let change = words[words.len().saturating_sub(2)..].join(" ");
+        Self {
+            label: format!("{} {change}", self.label),
+            arguments,
+            runs: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    fn is_the_same_as(&self, other: &Self) -> bool {
+        self.build.id() == other.build.id()
+            && self.settings.env == other.settings.env
+            && self.arguments.words() == other.arguments.words()
+    }
+
+    pub fn mean(&self) -> Option<Run> {
+        let of = |speed: fn(&Run) -> f64| mean(&self.runs.iter().map(speed).collect::<Vec<_>>());
+        (!self.runs.is_empty()).then(|| Run {
+            prompt: of(|run| run.prompt),
+            generation: of(|run| run.generation),
+        })
+    }
+}
+
+fn runnable_variants(cx: &Context) -> Result<Vec<String>> {
+    let state = cx.store.state()?;
+    let mut names = Vec::new();
+    for (name, variant) in &state.variants {
+        if let Some(head) = variant.head()
+            && let Ok(Some(build)) = cx.store.build(&head.id, name)
+            && build.program(server::PROGRAM).is_some()
+            && runtime::can_run_here(&cx.host, &build, &variant.settings.env)
+        {
+            names.push(name.to_string());
+        }
+    }
+    Ok(names)
+}

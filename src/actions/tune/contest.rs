@@ -1,0 +1,237 @@
+//! Decides whether any challenger is really faster than what the user has. It knows nothing of servers.
+
+use crate::measure::statistics::Lead;
+
+/// The place of the one that wins unless another is clearly faster.
+pub const HOLDER: usize = 0;
+const HEATS: usize = 2;
+/// After one run, whatever has less than this share of the best score is out.
+const HOPELESS: f64 = 0.75;
+/// Chance lets a finalist win once in 200 times. A whole tuning has at most four contests, so with two finalists in
+/// each it takes a wrong turn in at most one of 25 runs.
+const FINALISTS: usize = 2;
+const FINAL_ROUNDS: usize = 5;
+/// A smaller gain is not worth a change, however sure it is.
+const LEAST_GAIN: f64 = 0.02;
+
+pub trait Track {
+    /// One run's score, or `None` if that contestant has failed for good.
+    fn run(&mut self, contestant: usize) -> Option<f64>;
+    /// Whether its output is right.
+    fn is_fit(&mut self, contestant: usize) -> bool;
+    /// The share of the contest's time that is gone.
+    fn time_used(&self) -> f64;
+}
+
+/// Gives `None` only if every contestant has failed.
+pub fn winner(count: usize, track: &mut impl Track) -> Option<usize> {
+    let mut heats = Runs::of((0..count).collect());
+    for round in 0..HEATS {
+        // A second heat must leave time for the finals.
+        if round > 0 && track.time_used() > 0.3 {
+            break;
+        }
+        heats.round(round, track, 0.6);
+        heats.drop_the_hopeless();
+    }
+    let has_holder = heats.scores_of(HOLDER).is_some();
+    let promising = heats.ahead_of_the_holder().into_iter();
+    let finalists: Vec<_> = promising
+        .filter(|contestant| track.is_fit(*contestant))
+        .take(FINALISTS)
+        .collect();
+    if !has_holder {
+        return finalists.first().copied();
+    }
+    if finalists.is_empty() {
+        return Some(HOLDER);
+    }
+
+    // The heats have picked the lucky along with the fast, so only new runs count now.
+    let mut finals = Runs::of([vec![HOLDER], finalists].concat());
+    for round in 0..FINAL_ROUNDS {
+        finals.round(round, track, 1.0);
+    }
+    let Some(to_beat) = finals.scores_of(HOLDER) else {
+        return finals.ahead_of_the_holder().first().copied();
+    };
+    let is_clearly_ahead = |contestant: &usize| {
+        let lead = finals
+            .scores_of(*contestant)
+            .and_then(|scores| Lead::of(to_beat, scores));
+        lead.is_some_and(|lead| lead.size > lead.margin.max(LEAST_GAIN))
+    };
+    Some(
+        finals
+            .ahead_of_the_holder()
+            .into_iter()
+            .find(is_clearly_ahead)
+            .unwrap_or(HOLDER),
+    )
+}
+
+/// Those that are still in, each with its scores.
+struct Runs(Vec<(usize, Vec<f64>)>);
+
+impl Runs {
+    fn of(contestants: Vec<usize>) -> Self {
+        Self(
+            contestants
+                .into_iter()
+                .map(|contestant| (contestant, Vec::new()))
+                .collect(),
+        )
+    }
+
+    /// Each round starts one contestant later, so that a GPU that warms up favours nobody.
+    fn round(&mut self, round: usize, track: &mut impl Track, until: f64) {
+        let count = self.0.len();
+        let mut failed = Vec::new();
+        for turn in 0..count {
+            if track.time_used() >= until {
+                break;
+            }
+            let (contestant, scores) = &mut self.0[(round + turn) % count];
+            match track.run(*contestant) {
+                Some(score) => scores.push(score),
+                // A run that the end of the time has cut short is no failure.
+                None if track.time_used() >= 1.0 => {}
+                None => failed.push(*contestant),
+            }
+        }
+        self.0
+            .retain(|(contestant, _)| !failed.contains(contestant));
+    }
+
+    /// The best may yet be found to give wrong output, so nobody is dropped who beats the holder.
+    fn drop_the_hopeless(&mut self) {
+        let Some(bar) = self.scores_of(HOLDER).map(mean) else {
+            return;
+        };
+        let best = self
+            .0
+            .iter()
+            .map(|(_, scores)| mean(scores))
+            .fold(0.0, f64::max);
+        self.0.retain(|(contestant, scores)| {
+            *contestant == HOLDER || mean(scores) >= bar.min(best * HOPELESS)
+        });
+    }
+
+    fn scores_of(&self, wanted: usize) -> Option<&[f64]> {
+        let (_, scores) = self
+            .0
+            .iter()
+            .find(|(contestant, _)| *contestant == wanted)?;
+        Some(scores)
+    }
+
+    /// The fastest comes first.
+    fn ahead_of_the_holder(&self) -> Vec<usize> {
+        let bar = self.scores_of(HOLDER).map_or(0.0, mean);
+        let mut ahead: Vec<_> = self
+            .0
+            .iter()
+            .filter(|(_, scores)| mean(scores) > bar)
+            .collect();
+        ahead.sort_by(|(_, a), (_, b)| mean(b).total_cmp(&mean(a)));
+        ahead
+            .into_iter()
+            .map(|(contestant, _)| *contestant)
+            .collect()
+    }
+}
+
+pub fn mean(scores: &[f64]) -> f64 {
+    scores.iter().sum::<f64>() / scores.len().max(1) as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::RngExt;
+    use proptest::test_runner::{RngAlgorithm, TestRng};
+
+    use super::*;
+
+    /// A contestant with a speed of 0 crashes, and one of 9 gives wrong output.
+    struct Seeded<'a> {
+        speeds: &'a [f64],
+        noise: f64,
+        chance: &'a mut TestRng,
+        runs: Vec<usize>,
+    }
+
+    impl Track for Seeded<'_> {
+        fn run(&mut self, contestant: usize) -> Option<f64> {
+            self.runs.push(contestant);
+            // The sum of twelve uniform numbers is very nearly normal.
+            let luck: f64 = (0..12).map(|_| self.chance.random_range(-0.5..0.5)).sum();
+            Some(self.speeds[contestant] * (luck * self.noise).exp()).filter(|score| *score > 0.0)
+        }
+
+        fn is_fit(&mut self, contestant: usize) -> bool {
+            self.speeds[contestant] != 9.0
+        }
+
+        fn time_used(&self) -> f64 {
+            self.runs.len() as f64 / 100.0
+        }
+    }
+
+    /// How often, of 1000 contests, `expected` wins.
+    fn wins(speeds: &[f64], noise: f64, expected: Option<usize>) -> usize {
+        let mut chance = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+        let mut contest = || {
+            winner(
+                speeds.len(),
+                &mut Seeded {
+                    speeds,
+                    noise,
+                    chance: &mut chance,
+                    runs: Vec::new(),
+                },
+            )
+        };
+        (0..1000).filter(|_| contest() == expected).count()
+    }
+
+    #[test]
+    fn noise_does_not_choose_among_equals() {
+        for noise in [0.02, 0.1, 0.3] {
+            assert!(wins(&[1.0; 8], noise, Some(HOLDER)) >= 985, "{noise}");
+        }
+    }
+
+    #[test]
+    fn a_real_gain_is_found_and_a_tiny_one_is_left() {
+        assert!(wins(&[1.0, 1.0, 0.9, 1.1, 1.0], 0.02, Some(3)) >= 990);
+        assert_eq!(wins(&[1.0, 1.01], 0.0001, Some(HOLDER)), 1000);
+    }
+
+    #[test]
+    fn crashes_and_wrong_output_are_passed_over() {
+        assert_eq!(wins(&[1.0, 9.0, 0.0, 1.5], 0.02, Some(3)), 1000);
+        assert_eq!(wins(&[0.0, 9.0, 0.5], 0.02, Some(2)), 1000);
+        assert_eq!(wins(&[0.0, 0.0], 0.02, None), 1000);
+    }
+
+    #[test]
+    fn a_clear_loser_runs_once() {
+        let mut chance = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+        let mut track = Seeded {
+            speeds: &[1.0, 0.5, 1.2],
+            noise: 0.01,
+            chance: &mut chance,
+            runs: Vec::new(),
+        };
+        winner(3, &mut track);
+        assert_eq!(
+            track
+                .runs
+                .iter()
+                .filter(|contestant| **contestant == 1)
+                .count(),
+            1
+        );
+    }
+}

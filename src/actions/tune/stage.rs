@@ -1,0 +1,169 @@
+//! Runs real servers for one contest, within its share of the time.
+
+use std::num::NonZeroU32;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::candidate::{Candidate, Fault, Run};
+use super::contest::{self, HOLDER, Track};
+use crate::context::Context;
+use crate::gates::Judge;
+use crate::measure::server::{self, Server};
+use crate::measure::time_limit;
+use crate::model::{Check, Settings, Step};
+
+/// A run that takes this many times as long as the slowest good one, and a little more, is taken to hang.
+const HANG_FACTOR: u32 = 4;
+const HANG_SLACK: Duration = Duration::from_secs(20);
+
+/// What lasts from one contest to the next.
+pub struct Arena<'a> {
+    pub cx: &'a Context,
+    pub model: &'a Path,
+    pub check: &'a Check,
+    /// The first is what the user has.
+    pub candidates: Vec<Candidate>,
+    pub slowest_run: Option<Duration>,
+    /// The perplexity of what the user has, once it has been needed.
+    pub trusted: Option<Option<f64>>,
+}
+
+impl Arena<'_> {
+    /// Gives the winner among these candidates, of which the first is the one to beat.
+    pub fn hold_contest(&mut self, entrants: &[usize], time: Duration) -> Option<usize> {
+        let mut stage = Stage {
+            arena: self,
+            entrants,
+            start: Instant::now(),
+            time,
+        };
+        contest::winner(entrants.len(), &mut stage).map(|place| entrants[place])
+    }
+
+    fn judge<T>(
+        &self,
+        index: usize,
+        limit: Duration,
+        ask: impl FnOnce(&Judge<'_>) -> Result<T, String>,
+    ) -> Result<T, String> {
+        let candidate = &self.candidates[index];
+        let _step = self
+            .cx
+            .progress
+            .start(Step::Check, format!("the output of {}", candidate.label));
+        let check = Check {
+            args: Some(candidate.arguments.words()),
+            timeout: NonZeroU32::new(limit.as_secs().clamp(1, u32::MAX.into()) as u32),
+            ..self.check.clone()
+        };
+        let settings = Settings {
+            env: candidate.settings.env.clone(),
+            check,
+        };
+        ask(&Judge::new(self.cx, &candidate.build, &settings, None)
+            .map_err(|error| error.to_string())?)
+    }
+}
+
+struct Stage<'a, 'b> {
+    arena: &'a mut Arena<'b>,
+    entrants: &'a [usize],
+    start: Instant,
+    time: Duration,
+}
+
+impl Stage<'_, '_> {
+    fn time_left(&self) -> Duration {
+        self.time
+            .saturating_sub(self.start.elapsed())
+            .min(time_limit(self.arena.check))
+    }
+
+    fn measure(&self, candidate: &Candidate) -> Result<Run, String> {
+        let Arena {
+            cx,
+            model,
+            check,
+            slowest_run,
+            ..
+        } = &*self.arena;
+        let what = format!(
+            "the speed of {}, run {}",
+            candidate.label,
+            candidate.runs.len() + 1
+        );
+        let _step = cx.progress.start(Step::Check, what);
+        let patience =
+            slowest_run.map_or(Duration::MAX, |slowest| slowest * HANG_FACTOR + HANG_SLACK);
+        let program = candidate.build.bin().join(server::PROGRAM);
+        let server = Server::new(
+            program,
+            candidate.runtime.clone(),
+            model,
+            candidate.arguments.clone(),
+            check.depths.clone(),
+        );
+        match server
+            .run(self.time_left().min(patience))
+            .map_err(|error| error.to_string())?
+        {
+            Ok(speeds) => Ok(Run::of(&speeds)),
+            Err(mishap) => match mishap.diagnosis(&cx.host).findings.first() {
+                Some(finding) => Err(format!("{} [{}]", finding.cause, finding.id)),
+                None => Err(mishap.failure.to_string()),
+            },
+        }
+    }
+}
+
+impl Track for Stage<'_, '_> {
+    fn run(&mut self, contestant: usize) -> Option<f64> {
+        let index = self.entrants[contestant];
+        let start = Instant::now();
+        let measured = self.measure(&self.arena.candidates[index]);
+        let has_time = self.time_used() < 1.0;
+        let candidate = &mut self.arena.candidates[index];
+        match measured {
+            Ok(run) => {
+                candidate.runs.push(run);
+                self.arena.slowest_run = self.arena.slowest_run.max(Some(start.elapsed()));
+                return Some(run.score());
+            }
+            Err(reason) if has_time => candidate.fault = Some(Fault::Failed(reason)),
+            Err(_) => {}
+        }
+        None
+    }
+
+    fn is_fit(&mut self, contestant: usize) -> bool {
+        if self.time_used() >= 1.0 {
+            return false;
+        }
+        if self.arena.trusted.is_none() {
+            self.arena.trusted = Some(
+                self.arena
+                    .judge(HOLDER, self.time_left(), |judge| judge.perplexity())
+                    .ok(),
+            );
+        }
+        let trusted = self
+            .arena
+            .trusted
+            .flatten()
+            .filter(|figure| figure.is_finite());
+        let index = self.entrants[contestant];
+        let verdict = self.arena.judge(index, self.time_left(), |judge| {
+            judge.vouch_for_output(trusted)
+        });
+        if let Err(reason) = &verdict {
+            self.arena.candidates[index].fault = Some(Fault::Refused(reason.clone()));
+        }
+        verdict.is_ok()
+    }
+
+    fn time_used(&self) -> f64 {
+        self.start
+            .elapsed()
+            .div_duration_f64(self.time.max(Duration::from_nanos(1)))
+    }
+}

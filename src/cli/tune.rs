@@ -1,0 +1,217 @@
+//! `rocbake tune`
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::check::given;
+use super::{App, chart, print};
+use crate::actions::tune::{self, Candidate, Fault, Run, Tuned};
+use crate::error::Result;
+use crate::host::file_name;
+use crate::model::{BuildId, Check, Invalid, Name};
+use crate::store::write_atomically;
+
+/// Find the fastest build and settings for your model
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  rocbake tune                                With the service's model
+  rocbake tune --model my.gguf --minutes 60 --apply -- -c 65536")]
+pub struct Args {
+    /// Builds, or BUILD:DEVICE, to try besides the one in use [default: each variant's newest]
+    #[arg(value_name = "BUILD")]
+    builds: Vec<String>,
+    /// The GGUF file to measure with [default: the service's]
+    #[arg(short, long, value_name = "FILE")]
+    model: Option<PathBuf>,
+    /// How long it may take
+    #[arg(long, value_name = "N", default_value = "30", value_parser = minutes)]
+    minutes: Duration,
+    /// Measure with this many tokens already in the context [default: half of it, at most 8192]
+    #[arg(long = "depth", value_name = "N", value_delimiter = ',')]
+    depths: Vec<u32>,
+    /// Switch the build and the service to the winner
+    #[arg(long)]
+    apply: bool,
+    /// Also write a chart
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
+    /// Arguments for llama-server [default: the service's]
+    #[arg(last = true, value_name = "SERVER ARGS")]
+    args: Vec<String>,
+}
+
+fn minutes(typed: &str) -> Result<Duration, Invalid> {
+    let time = typed
+        .parse()
+        .ok()
+        .and_then(|minutes: f64| Duration::try_from_secs_f64(minutes * 60.0).ok());
+    time.filter(|time| !time.is_zero())
+        .ok_or_else(|| Invalid::new(typed, "a number of minutes above 0"))
+}
+
+#[derive(Serialize)]
+struct Json<'a> {
+    model: &'a Path,
+    winner: ResultJson<'a>,
+    results: Vec<ResultJson<'a>>,
+    changed: bool,
+    out_of_time: bool,
+    verdict: String,
+    command: String,
+    undo: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct ResultJson<'a> {
+    build: &'a BuildId,
+    variant: &'a Name,
+    label: &'a str,
+    args: Vec<String>,
+    status: &'static str,
+    detail: Option<&'a str>,
+    #[serde(flatten)]
+    speeds: Option<Run>,
+    runs: usize,
+}
+
+impl<'a> ResultJson<'a> {
+    fn new(candidate: &'a Candidate) -> Self {
+        let (status, detail) = match &candidate.fault {
+            Some(Fault::Failed(reason)) => ("failed", Some(reason.as_str())),
+            Some(Fault::Refused(reason)) => ("refused", Some(reason.as_str())),
+            None if candidate.runs.is_empty() => ("untried", None),
+            None => ("measured", None),
+        };
+        Self {
+            build: candidate.build.id(),
+            variant: &candidate.build.variant,
+            label: &candidate.label,
+            args: candidate.arguments.words(),
+            speeds: candidate.mean(),
+            runs: candidate.runs.len(),
+            status,
+            detail,
+        }
+    }
+}
+
+impl Args {
+    pub fn run(self, app: &App) -> Result<()> {
+        let cx = &app.cx;
+        let anchor = |path: &PathBuf| cx.host.anchor(&cx.host.cwd, path);
+        let flags = Check {
+            model: self.model.as_ref().map(anchor),
+            depths: given(&self.depths),
+            args: given(&self.args),
+            ..Check::default()
+        };
+        let tuned = tune::run(cx, &self.builds, flags, self.minutes)?;
+
+        let mut json = Json {
+            model: &tuned.model,
+            winner: ResultJson::new(tuned.best()),
+            results: tuned.candidates.iter().map(ResultJson::new).collect(),
+            changed: tuned.is_a_change(),
+            out_of_time: tuned.ran_out_of_time,
+            verdict: verdict(&tuned),
+            command: tuned.command(),
+            undo: Vec::new(),
+        };
+        // Half an hour's results are shown before anything else can fail.
+        if !app.json {
+            print_results(&tuned, &json);
+        }
+        if let Some(path) = &self.svg {
+            let speeds: Vec<_> = json
+                .results
+                .iter()
+                .filter(|it| it.detail.is_none())
+                .filter_map(|it| Some((it.label, it.speeds?)))
+                .collect();
+            write_atomically(
+                &anchor(path),
+                chart::ranking(file_name(&tuned.model), &speeds, json.winner.label),
+            )?;
+        }
+        if self.apply && tuned.is_a_change() {
+            json.undo = tuned.apply(cx)?;
+        }
+        app.report(&json, || {
+            if !json.undo.is_empty() {
+                out!(
+                    "\nThat is now in use. To undo it, run:\n  {}",
+                    json.undo.join("\n  ")
+                );
+            } else if tuned.is_a_change() && !self.apply {
+                out!("\n`--apply` would switch to it.");
+            }
+        })
+    }
+}
+
+fn gain(tuned: &Tuned, candidate: &Candidate) -> Option<f64> {
+    Some((candidate.mean()?.score() / tuned.candidates[0].mean()?.score() - 1.0) * 100.0)
+}
+
+fn verdict(tuned: &Tuned) -> String {
+    let best = &tuned.best().label;
+    let mut verdict = match gain(tuned, tuned.best()) {
+        _ if !tuned.is_a_change() => {
+            format!("Keep {best}: nothing that was tried is clearly faster.")
+        }
+        Some(gain) => format!("{best} is the fastest, by {gain:.0}% over what you have."),
+        None => format!("{best} is the fastest, and what you have does not run."),
+    };
+    if tuned.ran_out_of_time {
+        verdict += " The time ran out, so more --minutes could show more.";
+    }
+    verdict
+}
+
+fn print_results(tuned: &Tuned, json: &Json<'_>) {
+    let rows = tuned.candidates.iter().zip(&json.results).enumerate().map(
+        |(index, (candidate, result))| {
+            let speed = |of: fn(Run) -> f64| {
+                result
+                    .speeds
+                    .map(|run| format!("{:.1}", of(run)))
+                    .unwrap_or_default()
+            };
+            let outcome = match gain(tuned, candidate) {
+                _ if result.status != "measured" => result.status.to_owned(),
+                _ if index == 0 => "in use".to_owned(),
+                gain => gain.map(|gain| format!("{gain:+.0}%")).unwrap_or_default(),
+            };
+            let mark = if index == tuned.winner { '*' } else { ' ' };
+            [
+                format!("{mark} {}", result.label),
+                speed(|run| run.prompt),
+                speed(|run| run.generation),
+                result.runs.to_string(),
+                outcome,
+            ]
+        },
+    );
+    print::table(
+        &["  TOKENS A SECOND", "PROMPT", "GENERATION", "RUNS", ""],
+        rows,
+    );
+    for result in &json.results {
+        if let Some(detail) = result.detail {
+            say!(
+                "\n{} {}: {detail}",
+                result.label,
+                if result.status == "failed" {
+                    "failed"
+                } else {
+                    "was refused"
+                }
+            );
+        }
+    }
+    say!("\n{}", json.verdict);
+    out!("  {}", json.command);
+}

@@ -1,0 +1,125 @@
+//! Measures a build's speed once, through llama-bench or through llama-server.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::bench::{self, Bench, Speeds};
+use super::help::Help;
+use super::model_args::{DEVICE, LeftOut, ModelArgs};
+use super::server::{self, Server};
+use super::time_limit;
+use crate::context::Context;
+use crate::diagnose::{self, Diagnosis};
+use crate::error::{Blame, Problem, Result};
+use crate::host::{Distro, Host};
+use crate::model::{Check, Name, Settings};
+use crate::process::Failure;
+use crate::runtime::Runtime;
+use crate::store::Build;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum MeasureError {
+    #[error("{0} has no {1}")]
+    #[diagnostic(help("build it again without the options that turn llama.cpp's tools off"))]
+    NoProgram(Name, &'static str),
+
+    #[error("{program} of {side} failed: {reason}")]
+    #[diagnostic(help(
+        "try fewer or smaller depths, a longer --timeout, or the model's arguments after `--`"
+    ))]
+    Failed {
+        program: &'static str,
+        side: String,
+        reason: Failure,
+    },
+}
+
+impl Problem for MeasureError {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
+
+/// Why a run gave no speeds.
+pub struct Mishap {
+    pub failure: Failure,
+    pub log: String,
+}
+
+impl Mishap {
+    pub fn diagnosis(&self, host: &Host) -> Diagnosis {
+        diagnose::explain(self.log.as_bytes(), &Distro::of(host)).unwrap_or_default()
+    }
+}
+
+pub struct Runner {
+    pub program: &'static str,
+    way: Way,
+    limit: Duration,
+}
+
+enum Way {
+    Bench(Bench),
+    Server(Server),
+}
+
+impl Runner {
+    pub fn program_for(check: &Check) -> &'static str {
+        if check.server == Some(true) {
+            server::PROGRAM
+        } else {
+            bench::PROGRAM
+        }
+    }
+
+    /// `devices` is a list with commas. Without one, the program takes every device.
+    pub fn new(
+        cx: &Context,
+        build: &Build,
+        settings: &Settings,
+        model: &Path,
+        devices: Option<&str>,
+        left_out: &mut LeftOut,
+    ) -> Result<Self> {
+        let check = &settings.check;
+        let name = Self::program_for(check);
+        let program = build
+            .program(name)
+            .ok_or_else(|| MeasureError::NoProgram(build.variant.clone(), name))?;
+        let runtime = Runtime::new(cx, build, &settings.env)?;
+        let limit = time_limit(check);
+        let help = Help::of(&program, &runtime, limit)?;
+        let way = if name == server::PROGRAM {
+            let mut arguments =
+                ModelArgs::parse(check.args.as_deref().unwrap_or_default()).fit(&help, left_out);
+            if let Some(devices) = devices {
+                arguments.force(DEVICE, devices);
+            }
+            Way::Server(Server::new(
+                program,
+                runtime,
+                model,
+                arguments,
+                check.depths.clone().or(Some(vec![0])),
+            ))
+        } else {
+            Way::Bench(Bench {
+                program,
+                runtime,
+                arguments: bench::arguments(cx, check, &help, model, devices, left_out),
+            })
+        };
+        Ok(Self {
+            program: name,
+            way,
+            limit,
+        })
+    }
+
+    pub fn run(&self) -> std::io::Result<Result<Speeds, Mishap>> {
+        match &self.way {
+            Way::Bench(bench) => bench.run(self.limit),
+            Way::Server(server) => server.run(self.limit),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! `init --from-cmake`.
+
+use crate::support::*;
+
+/// The lines of the recipe that set something, and what was dropped.
+fn translate(world: &World, commands: &str) -> (Vec<String>, Value) {
+    let _ = std::fs::remove_file(world.path("box/new.toml"));
+    write(world.path("pasted"), commands);
+    let mut init = world.command("init new.toml --json --from-cmake -");
+    let written = init
+        .stdin(std::fs::File::open(world.path("pasted")).unwrap())
+        .run()
+        .ok()
+        .json();
+    let recipe = read(world.path("box/new.toml"));
+    let settings = recipe
+        .lines()
+        .filter(|line| line.contains(" = ") && !line.starts_with('#'));
+    (
+        settings.map(str::to_owned).collect(),
+        written["dropped"].clone(),
+    )
+}
+
+#[test]
+fn a_guides_script_becomes_a_recipe_and_nothing_is_run() {
+    let world = World::new();
+    let script = "$ git clone -b fast https://example.invalid/me/llama.cpp && cd llama.cpp\r\n\
+        export GPUS=\"gfx1100;gfx1101\"\r\n\
+        HIPCXX=\"$(touch ran; hipconfig -l)/clang\" HIP_PATH=$(hipconfig -R) HSA_ENABLE_SDMA=0 \\\r\n\
+        cmake -S . -B build -DGGML_HIP=ON -DAMDGPU_TARGETS=$GPUS -D GGML_RPC:BOOL=on \\ \r\n\
+        -DCMAKE_HIP_FLAGS=\"-I/opt/rocm/include -mllvm --amdgpu-unroll-threshold-local=600\" \\\r\n\
+        -DGGML_HIP_ROCWMMA_FATTN=ON -DLLAMA_HIPBLAS=1 -DCMAKE_BUILD_TYPE=Release && cmake --build build -j$(nproc); touch ran";
+
+    let (settings, dropped) = translate(&world, script);
+
+    assert_eq!(
+        settings,
+        [
+            r#"targets = ["gfx1100", "gfx1101"]"#,
+            "rocwmma = true",
+            r#"repo = "https://example.invalid/me/llama.cpp""#,
+            r#"ref = "fast""#,
+            r#"hip_flags = ["-mllvm", "--amdgpu-unroll-threshold-local=600"]"#,
+            "GGML_RPC = true",
+            r#"HSA_ENABLE_SDMA = "0""#,
+        ]
+    );
+    for what in [
+        "HIPCXX",
+        "HIP_PATH",
+        "-DGGML_HIP=ON",
+        "-DLLAMA_HIPBLAS=1",
+        "-I/opt/rocm/include in CMAKE_HIP_FLAGS",
+        "touch ran",
+    ] {
+        assert!(
+            each(&dropped, "what").contains(&what),
+            "{what} is not in {dropped}"
+        );
+    }
+    assert!(!world.path("box/ran").exists());
+}
+
+#[test]
+fn a_forums_quotes_and_dashes_give_a_recipe_that_builds() {
+    let world = World::new();
+    let line = "cmake –B build –DGPU_TARGETS=“gfx1151”\u{a0}–DCMAKE_BUILD_TYPE=‘MinSizeRel’ && cmake –build build";
+
+    let (settings, _) = translate(&world, line);
+
+    assert_eq!(
+        settings,
+        [
+            r#"targets = ["gfx1151"]"#,
+            r#"CMAKE_BUILD_TYPE = "MinSizeRel""#
+        ]
+    );
+    world.run("plan new.toml").ok();
+    world
+        .run("init other.toml --from-cmake 'make -j8'")
+        .exits(2)
+        .says("no cmake command");
+}
