@@ -158,8 +158,8 @@ impl<'a> Reader<'a> {
                 r"timed out|core dumped|unable to|cannot|can't|could(n't| not)|not found|no such file|not supported)",
                 r"($|[\s:,!)\]*]|\.($|\s))|_ERROR_|hipError[A-Z]|^(\d[\d.]* )?E ",
             )),
-            // CMake's probes fail as a matter of course.
-            routine: pattern(r"(^|\s)-- |\b(0|no) errors?\b"),
+            // CMake's probes fail as a matter of course, and a compiler's warnings quote any words of the source.
+            routine: pattern(r"(^|\s)-- |\b(0|no) errors?\b|:\d+: (warning|note|remark): |^ *\d+ \| "),
             found: Vec::new(),
         }
     }

@@ -56,7 +56,7 @@ fn a_known_warning_does_not_hide_an_unknown_error() {
 
 #[test]
 fn a_good_log_gets_no_finding() {
-    let log = "-- Performing Test HAS_error - Failed\n[1/2] Building error.cpp.o\na.cu:1:1: warning: unused\n/usr/include/hip/a.h:3:1: note: here\n";
+    let log = "-- Performing Test HAS_error - Failed\n[1/2] Building error.cpp.o\na.cu:1:1: warning: the optimizer was unable to unroll\n  1 | abort(\"fatal error\");\n/usr/include/hip/a.h:3:1: note: here\n";
     assert_eq!(explain(log), json!({ "findings": [], "first_error": null }));
 }
 
