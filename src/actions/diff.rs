@@ -90,8 +90,13 @@ pub fn commits_in_short(cx: &Context, old: &Pins, new: &Pins) -> Vec<String> {
         return Vec::new();
     }
     let of_hip = commits.iter().filter(|commit| commit.hip).count();
+    let among = if commits.len() > SUBJECTS_IN_SHORT {
+        ", among them"
+    } else {
+        ""
+    };
     let mut lines = vec![format!(
-        "{}, {of_hip} in HIP's code, among them:",
+        "{}, {of_hip} in HIP's code{among}:",
         counted(commits.len(), "new commit")
     )];
     lines.extend(

@@ -163,7 +163,7 @@ fn verdict(tuned: &Tuned) -> String {
             format!("Keep {best}: nothing that was tried is clearly faster.")
         }
         Some(gain) => format!("{best} is the fastest, by {gain:.0}% over what you have."),
-        None => format!("{best} is the fastest, and what you have does not run."),
+        None => format!("{best} is the fastest, and what you have does not work."),
     };
     if tuned.ran_out_of_time {
         verdict += " The time ran out, so more --minutes could show more.";

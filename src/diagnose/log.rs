@@ -159,7 +159,9 @@ impl<'a> Reader<'a> {
                 r"($|[\s:,!)\]*]|\.($|\s))|_ERROR_|hipError[A-Z]|^(\d[\d.]* )?E ",
             )),
             // CMake's probes fail as a matter of course, and a compiler's warnings quote any words of the source.
-            routine: pattern(r"(^|\s)-- |\b(0|no) errors?\b|:\d+: (warning|note|remark): |^ *\d+ \| "),
+            routine: pattern(
+                r"(^|\s)-- |\b(0|no) errors?\b|:\d+: (warning|note|remark): |^ *\d+ \| ",
+            ),
             found: Vec::new(),
         }
     }

@@ -91,6 +91,14 @@ impl<'a> Judge<'a> {
         perplexity::figure(self).map_err(|halt| halt.to_string())
     }
 
+    /// Fails only where the perplexity gate finds fault with the build itself.
+    pub fn look_for_wrong_output(&self) -> Result<(), String> {
+        match perplexity::run(self) {
+            Err(Halt::Failed(Fault::Build, detail)) => Err(format!("perplexity: {detail}")),
+            _ => Ok(()),
+        }
+    }
+
     /// Passes a build whose output is right, and else says why not.
     ///
     /// The gate holds a build against its own CPU code, so it cannot run without a GPU and misses a build that is wrong

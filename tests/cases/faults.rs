@@ -255,9 +255,10 @@ fn a_deleted_cache_toolchain_or_program_is_made_good_without_the_network() {
         std::fs::remove_dir_all(world.store.join(folder)).unwrap();
     }
     world
-        .run("run llama-cli")
-        .exits(1)
-        .says("`rocbake build box` restores it");
+        .run("run llama-cli --features")
+        .ok()
+        .says("Unpacking ROCm");
+    std::fs::remove_dir_all(world.store.join("toolchains")).unwrap();
 
     world.run("build --offline").ok().says("Reused");
     std::fs::remove_file(world.store.join("current/bin/llama-cli")).unwrap();

@@ -85,7 +85,7 @@ fn a_new_source_is_tried_on_the_last_good_toolchain() {
     );
     world.repo.width(14).release("b12111");
 
-    night(&world, "", "promoted").says("last good toolchain");
+    night(&world, "", "promoted").says("trying the same source on ROCm 11.0.0a20990101");
 
     let shown = world.json("show");
     assert_eq!(

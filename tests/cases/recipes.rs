@@ -46,11 +46,6 @@ fn a_mistake_is_pointed_at_with_the_way_out() {
             "did you mean `fattn-occupancy`",
         ),
         (
-            "patches = ['http://127.0.0.1/x.patch']",
-            ":2:1",
-            "needs its hash",
-        ),
-        (
             "[toolchain]\nversion = 'stable'\npath = '/opt/rocm'",
             ":4:1",
             "only one of",

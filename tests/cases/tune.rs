@@ -106,6 +106,18 @@ fn on_llvmpipe_the_planted_build_and_flag_win_and_wrong_output_does_not() {
 
 #[test]
 #[ignore = "needs the testbed: run tests/testbed/test"]
+fn the_build_in_use_loses_if_its_output_on_the_gpu_is_wrong() {
+    let wrong_on_the_gpu = format!(r#"case "$*" in *" none"*) ;; *) {WRONG} ;; esac"#);
+    let world = with_planted(ON_LLVMPIPE, &[("wrong", &wrong_on_the_gpu), ("right", "")]);
+
+    let tuned = tune(&world, &format!("-- {ARGUMENTS}"));
+
+    assert_eq!(tuned["winner"]["variant"], "box+right", "{tuned:#}");
+    assert_eq!(result(&tuned, "box+wrong")["status"], "refused");
+}
+
+#[test]
+#[ignore = "needs the testbed: run tests/testbed/test"]
 fn the_winner_is_put_into_the_service_and_can_be_undone() {
     let world = with_planted("", &[("old", SLOW), ("right", "")]);
     let port = world.port;

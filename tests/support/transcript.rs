@@ -33,10 +33,15 @@ const FILTERS: &[(&str, &str)] = &[
     // A column of sizes is as wide as its longest.
     (r"(\[size\]|SIZE)  +", "$1  "),
     (r"\b(\d+m \d\d|\d+\.\d)s\b", "[time]"),
+    // The steps' times decide where their line wraps.
+    (
+        r"(\[time\],|fetch|download|unpack|configure|compile|inspect)\n {13}",
+        "$1 ",
+    ),
 ];
 
 /// Keys of `--json` whose numbers are measured.
-const MEASURED: &[&str] = &["size", "bytes", "freed", "seconds", "timings"];
+const MEASURED: &[&str] = &["size", "bytes", "freed", "used", "seconds", "timings"];
 
 impl World {
     /// Puts a g++ into `~/bin` that compiles as the host's does, but gives the same answers about itself everywhere.

@@ -1,10 +1,10 @@
 //! `tune`: finds the fastest build for a model, and then the fastest settings of a few flags.
 
 mod apply;
+mod arena;
 mod candidate;
 mod contest;
 mod knobs;
-mod stage;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -22,8 +22,8 @@ use crate::measure::help::Help;
 use crate::measure::model_args::ModelArgs;
 use crate::measure::{server, time_limit};
 use crate::model::Check;
+use arena::Arena;
 use knobs::{Knob, Load};
-use stage::Arena;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("no build could be measured with this model{0}")]
@@ -114,6 +114,7 @@ pub fn run(cx: &Context, builds: &[String], flags: Check, time: Duration) -> Res
 
 /// The builds first, then each flag on whatever has won so far.
 fn search(arena: &mut Arena<'_>, clock: &mut Clock, knobs: &[Knob], load: &Load) -> Result<usize> {
+    arena.examine_the_holder((clock.time / 4).min(time_limit(arena.check)));
     let builds: Vec<_> = (0..arena.candidates.len()).collect();
     let winner = clock.share(|time| arena.hold_contest(&builds, time));
     let Some(mut best) = winner.filter(|best| !arena.candidates[*best].runs.is_empty()) else {

@@ -1,4 +1,4 @@
-//! Runs real servers for one contest, within its share of the time.
+//! Runs real servers for the contests, each within its share of the time.
 
 use std::num::NonZeroU32;
 use std::path::Path;
@@ -29,6 +29,19 @@ pub struct Arena<'a> {
 }
 
 impl Arena<'_> {
+    /// What the user has must not win by giving wrong output, nor be the measure of right output then.
+    pub fn examine_the_holder(&mut self, time: Duration) {
+        let start = Instant::now();
+        let verdict = self.judge(HOLDER, time, |judge| judge.look_for_wrong_output());
+        // A check that the end of the time has cut short shows nothing.
+        if let Err(reason) = verdict
+            && start.elapsed().as_secs() < time.as_secs()
+        {
+            self.candidates[HOLDER].fault = Some(Fault::Refused(reason));
+            self.trusted = Some(None);
+        }
+    }
+
     /// Gives the winner among these candidates, of which the first is the one to beat.
     pub fn hold_contest(&mut self, entrants: &[usize], time: Duration) -> Option<usize> {
         let mut stage = Stage {
@@ -119,6 +132,9 @@ impl Stage<'_, '_> {
 impl Track for Stage<'_, '_> {
     fn run(&mut self, contestant: usize) -> Option<f64> {
         let index = self.entrants[contestant];
+        if self.arena.candidates[index].fault.is_some() {
+            return None;
+        }
         let start = Instant::now();
         let measured = self.measure(&self.arena.candidates[index]);
         let has_time = self.time_used() < 1.0;
