@@ -38,7 +38,10 @@ pub struct Compared {
 pub fn run(cx: &Context, a: &Side<'_>, b: &Side<'_>, flags: Check) -> Result<Compared> {
     // Both sides are measured one way, each in its own environment.
     let mut check = settings_for(cx, &a.build.variant, flags)?.check;
-    check.depths.get_or_insert(DEFAULT_DEPTHS.into());
+    // A server's context may be too small for these, so it finds a depth by itself.
+    if check.server != Some(true) {
+        check.depths.get_or_insert(DEFAULT_DEPTHS.into());
+    }
     let model = check.model.clone().ok_or(ModelError::NoModel {
         what: "compare".into(),
         otherwise: "",

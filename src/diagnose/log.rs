@@ -158,10 +158,12 @@ impl<'a> Reader<'a> {
                 r"timed out|core dumped|unable to|cannot|can't|could(n't| not)|not found|no such file|not supported)",
                 r"($|[\s:,!)\]*]|\.($|\s))|_ERROR_|hipError[A-Z]|^(\d[\d.]* )?E ",
             )),
-            // CMake's probes fail as a matter of course, and a compiler's warnings quote any words of the source.
-            routine: pattern(
-                r"(^|\s)-- |\b(0|no) errors?\b|:\d+: (warning|note|remark): |^ *\d+ \| ",
-            ),
+            // CMake's probes and ggml's search for back ends fail as a matter of course.
+            // A compiler's warnings can quote any words of the source.
+            routine: pattern(concat!(
+                r"(^|\s)-- |ggml_backend_load_best: failed to enumerate|\b(0|no) errors?\b|",
+                r":\d+: (warning|note|remark): |^ *\d+ \| ",
+            )),
             found: Vec::new(),
         }
     }

@@ -100,7 +100,7 @@ impl Runner {
                 runtime,
                 model,
                 arguments,
-                check.depths.clone().or(Some(vec![0])),
+                check.depths.clone(),
             ))
         } else {
             Way::Bench(Bench {

@@ -13,8 +13,9 @@ const SLOW: &str =
 const WRONG: &str = r#"set -- "$@" --override-kv llama.attention.layer_norm_rms_epsilon=float:100"#;
 const TOO_LARGE: &str = "echo 'cudaMalloc failed: out of memory'; exit 1";
 const HANGS: &str = "trap '' TERM; exec sleep 600";
-/// In so small a context, the micro-batches that `tune` tries are all equally fast.
-const ARGUMENTS: &str = "-c 256 -t 1";
+/// A run has to last much longer than one of those halts. On llvmpipe, a small context sees to that.
+const ON_THE_CPU: &str = "-c 4096 -t 1";
+const SMALL: &str = "-c 256 -t 1";
 
 /// Makes a variant for each name, of which the first is current. Its programs first run the shell line.
 fn with_planted(env: &str, variants: &[(&str, &str)]) -> WithSystemd {
@@ -63,7 +64,7 @@ fn servers_are_gone(world: &World) -> bool {
 }
 
 /// `wrong` is the fastest, `right` is faster than what is in use, and `right` is faster still with `-ub 1024`.
-fn finds_what_was_planted(env: &str) {
+fn finds_what_was_planted(env: &str, arguments: &str) {
     let slow_unless_tuned = format!(r#"case "$*" in *"-ub 1024"*) ;; *) {SLOW} ;; esac"#);
     let slower = SLOW.replace("0.004", "0.016");
     let world = with_planted(
@@ -76,12 +77,12 @@ fn finds_what_was_planted(env: &str) {
         ],
     );
 
-    let tuned = tune(&world, &format!("--svg chart.svg -- {ARGUMENTS}"));
+    let tuned = tune(&world, &format!("--svg chart.svg -- {arguments}"));
 
     assert_eq!(tuned["winner"]["variant"], "box+right", "{tuned:#}");
     assert_eq!(
         tuned["winner"]["args"],
-        json!(["-c", "256", "-t", "1", "-ub", "1024"]),
+        json!(Vec::from_iter(arguments.split(' ').chain(["-ub", "1024"]))),
         "{tuned:#}"
     );
     let wrong = result(&tuned, "box+wrong");
@@ -95,13 +96,13 @@ fn finds_what_was_planted(env: &str) {
 #[test]
 #[ignore = "needs the testbed: run tests/testbed/test"]
 fn on_the_cpu_the_planted_build_and_flag_win_and_wrong_output_does_not() {
-    finds_what_was_planted("");
+    finds_what_was_planted("", ON_THE_CPU);
 }
 
 #[test]
 #[ignore = "needs the testbed: run tests/testbed/test"]
 fn on_llvmpipe_the_planted_build_and_flag_win_and_wrong_output_does_not() {
-    finds_what_was_planted(ON_LLVMPIPE);
+    finds_what_was_planted(ON_LLVMPIPE, SMALL);
 }
 
 #[test]
@@ -110,7 +111,7 @@ fn the_build_in_use_loses_if_its_output_on_the_gpu_is_wrong() {
     let wrong_on_the_gpu = format!(r#"case "$*" in *" none"*) ;; *) {WRONG} ;; esac"#);
     let world = with_planted(ON_LLVMPIPE, &[("wrong", &wrong_on_the_gpu), ("right", "")]);
 
-    let tuned = tune(&world, &format!("-- {ARGUMENTS}"));
+    let tuned = tune(&world, &format!("-- {SMALL}"));
 
     assert_eq!(tuned["winner"]["variant"], "box+right", "{tuned:#}");
     assert_eq!(result(&tuned, "box+wrong")["status"], "refused");
@@ -123,7 +124,7 @@ fn the_winner_is_put_into_the_service_and_can_be_undone() {
     let port = world.port;
     world
         .run(&format!(
-            "service install --model {MODEL} -- --port {port} {ARGUMENTS}"
+            "service install --model {MODEL} -- --port {port} {ON_THE_CPU}"
         ))
         .ok();
     let in_use = || world.json("show")["variant"].clone();
@@ -138,12 +139,12 @@ fn the_winner_is_put_into_the_service_and_can_be_undone() {
     assert_eq!(in_use(), "box+old");
     assert!(world.ask("/health", &[]).is_some());
 
-    let compared = world
+    world
         .run(&format!(
-            "compare box+old box+right --server --model {MODEL}"
+            "compare box+old box+right --server --model {MODEL} -- {ON_THE_CPU}"
         ))
-        .ok();
-    compared.says("faster");
+        .ok()
+        .says("faster");
 }
 
 #[test]
@@ -181,7 +182,7 @@ fn twenty_tunings_keep_the_current_one_of_identical_builds() {
         ],
     );
 
-    let is_kept = |_: &u32| tune(&world, &format!("-- {ARGUMENTS}"))["changed"] == false;
+    let is_kept = |_: &u32| tune(&world, &format!("-- {ON_THE_CPU}"))["changed"] == false;
     let kept = (0..20).filter(is_kept).count();
 
     println!("the current build and its arguments were kept in {kept} of 20 runs");

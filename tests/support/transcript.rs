@@ -33,11 +33,6 @@ const FILTERS: &[(&str, &str)] = &[
     // A column of sizes is as wide as its longest.
     (r"(\[size\]|SIZE)  +", "$1  "),
     (r"\b(\d+m \d\d|\d+\.\d)s\b", "[time]"),
-    // The steps' times decide where their line wraps.
-    (
-        r"(\[time\],|fetch|download|unpack|configure|compile|inspect)\n {13}",
-        "$1 ",
-    ),
 ];
 
 /// Keys of `--json` whose numbers are measured.
