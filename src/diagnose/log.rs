@@ -16,6 +16,20 @@ use crate::model::redact;
 const LONGEST_LINE: u64 = 1 << 16;
 /// How much of a paragraph that CMake wrapped is kept, to match across its line breaks.
 const OVERLAP: usize = 200;
+/// Good logs have lines like these, although they sound like errors.
+const ROUTINE: [&str; 7] = [
+    // CMake's probes
+    r"(^|\s)-- ",
+    r"\b(0|no) errors?\b",
+    // A compiler's warnings, and the source that they quote
+    r":\d+: (warning|note|remark): ",
+    r"^ *\d+ \| ",
+    // llama.cpp's lines for information and for debugging, which some of its programs print without the letter
+    r"^\d[\d.]* [ID] ",
+    r"ggml_backend_load_best: failed to enumerate|using CPU instead",
+    // The cases that test-backend-ops skips
+    r"\): not supported \[",
+];
 
 #[derive(Debug, Default, Serialize)]
 pub struct Diagnosis {
@@ -158,12 +172,7 @@ impl<'a> Reader<'a> {
                 r"timed out|core dumped|unable to|cannot|can't|could(n't| not)|not found|no such file|not supported)",
                 r"($|[\s:,!)\]*]|\.($|\s))|_ERROR_|hipError[A-Z]|^(\d[\d.]* )?E ",
             )),
-            // CMake's probes and ggml's search for back ends fail as a matter of course.
-            // A compiler's warnings can quote any words of the source.
-            routine: pattern(concat!(
-                r"(^|\s)-- |ggml_backend_load_best: failed to enumerate|\b(0|no) errors?\b|",
-                r":\d+: (warning|note|remark): |^ *\d+ \| ",
-            )),
+            routine: pattern(&ROUTINE.join("|")),
             found: Vec::new(),
         }
     }
