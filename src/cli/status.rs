@@ -83,7 +83,7 @@ fn services(status: &Status) -> String {
 
 fn timer(timer: &TimerState) -> String {
     if timer.units.is_none() {
-        return "none; `rocbake schedule` upgrades every night".into();
+        return "none; `rocbake schedule current` upgrades every night".into();
     }
     let mut text = match &timer.next_run {
         Some(time) => format!("next run {time}"),

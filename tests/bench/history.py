@@ -22,7 +22,9 @@ def files_of(repo: Path, prefix: str) -> dict[str, bytes]:
 
 
 def commit(stream: IO[bytes], number: int, files: dict[str, bytes]) -> None:
-    stream.write(b"commit refs/heads/master\ncommitter bench <bench@example.invalid> %d +0000\n" % (1784000000 + number))
+    stream.write(
+        b"commit refs/heads/master\ncommitter bench <bench@example.invalid> %d +0000\n" % (1784000000 + number)
+    )
     stream.write(b"data 6\nchange\n")
     for name, content in files.items():
         stream.write(b"M 644 inline %s\ndata %d\n%s\n" % (name.encode(), len(content), content))

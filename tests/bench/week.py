@@ -26,6 +26,7 @@ from setting import (
 
 HEADER = "ggml/src/ggml-cuda/common.cuh"
 HEADER_NIGHTS = (3, 6)
+RECIPE = 'targets = ["gfx1151"]\ntoolchain.version = "nightly"\nsource.ref = "nightly"\n'
 
 
 def long_history() -> Path:
@@ -49,7 +50,7 @@ def cloned() -> float:
 def nightly_home(name: str, url: str, repo: Path) -> Path:
     bench.fresh(name)
     home = set_up(name, url, repo)
-    (home / "bench.toml").write_text('targets = ["gfx1151"]\ntoolchain.version = "nightly"\nsource.ref = "nightly"\n')
+    (home / "bench.toml").write_text(RECIPE)
     return home
 
 
@@ -78,7 +79,13 @@ def source() -> None:
             rocbake(home, "plan", "--rocm", "stable")
         return received(home / "store/inputs/git")
 
-    row("bytes of the first source fetch", bench.figure("clone", cloned), bench.figure("fetched", first_fetch), 0.25, "MB")
+    row(
+        "bytes of the first source fetch",
+        bench.figure("clone", cloned),
+        bench.figure("fetched", first_fetch),
+        0.25,
+        "MB",
+    )
 
 
 @contextmanager
@@ -133,7 +140,7 @@ def nights() -> None:
         offer(bench.fresh(offered.name), 1)
     with mirror(offered) as url:
         home = set_up("nights", url, repo)
-        (home / "bench.toml").write_text('targets = ["gfx1151"]\ntoolchain.version = "nightly"\nsource.ref = "nightly"\n')
+        (home / "bench.toml").write_text(RECIPE)
 
         def night(number: int, file: str) -> None:
             release(repo, number, file)

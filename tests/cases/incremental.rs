@@ -173,8 +173,8 @@ fn write_keeping_time(file: &Path, text: &str) {
     File::open(file).unwrap().set_modified(time).unwrap();
 }
 
-/// Makes every change once, in the order that `seed` gives. `verify` then compares each build with a clean one.
-pub fn play_a_history(world: &World, seed: u64) {
+/// Makes up to `length` changes, in the order that `seed` gives. `verify` then compares each build with a clean one.
+pub fn play_a_history(world: &World, seed: u64, length: usize) {
     let config = Config {
         rng_seed: RngSeed::Fixed(seed),
         ..Config::default()
@@ -200,7 +200,7 @@ pub fn play_a_history(world: &World, seed: u64) {
     set_up(world);
     let mut library = build();
 
-    for change in history {
+    for change in history.into_iter().take(length) {
         apply(world, change);
         let before = std::mem::replace(&mut library, build());
 
@@ -212,12 +212,16 @@ pub fn play_a_history(world: &World, seed: u64) {
 
 #[test]
 fn a_random_history_with_ccache_gives_clean_bytes() {
-    play_a_history(&World::new(), 1);
+    play_a_history(&World::new(), 1, CHANGES.len());
 }
 
 #[test]
 fn a_random_history_without_ccache_gives_clean_bytes() {
-    play_a_history(World::new().config("cache.enabled = false"), 2);
+    play_a_history(
+        World::new().config("cache.enabled = false"),
+        2,
+        CHANGES.len(),
+    );
 }
 
 #[test]

@@ -254,7 +254,8 @@ testbed_tests! {
     }
 
     fn a_random_history_gives_clean_bytes() {
-        play_a_history(&real(), 3);
+        // Each change costs two real builds.
+        play_a_history(&real(), 3, 4);
     }
 
     fn an_edit_to_a_header_that_only_the_gpu_side_includes_is_compiled() {

@@ -109,7 +109,12 @@ fn on_llvmpipe_the_planted_build_and_flag_win_and_wrong_output_does_not() {
 #[ignore = "needs the testbed: run tests/testbed/test"]
 fn the_build_in_use_loses_if_its_output_on_the_gpu_is_wrong() {
     let wrong_on_the_gpu = format!(r#"case "$*" in *" none"*) ;; *) {WRONG} ;; esac"#);
-    let world = with_planted(ON_LLVMPIPE, &[("wrong", &wrong_on_the_gpu), ("right", "")]);
+    // No flag is of interest here, and a server that refuses them saves the time.
+    let right = r#"case "$0 $*" in *llama-server*" -ub "*) exit 1 ;; esac"#;
+    let world = with_planted(
+        ON_LLVMPIPE,
+        &[("wrong", &wrong_on_the_gpu), ("right", right)],
+    );
 
     let tuned = tune(&world, &format!("-- {SMALL}"));
 

@@ -6,7 +6,7 @@ use crate::model::text::size;
 use crate::store::Store;
 
 /// A tarball, its unpacked tree, the source and a build.
-const ROOM_FOR_A_BUILD: u64 = 20 << 30;
+const ROOM_FOR_A_BUILD: u64 = 12 << 30;
 /// A build can do without each of these, at a cost.
 const USEFUL: [(Need, &str); 2] = [
     (Need::Ccache, "rebuilds are slower"),
@@ -57,7 +57,7 @@ pub fn readiness(host: &Host, store: &Store) -> Finding {
         && free < ROOM_FOR_A_BUILD
     {
         causes.push(format!(
-            "The store's disk has {} free, and a new ROCm takes about 20 GiB.",
+            "The store's disk has {} free, and a new ROCm takes about 12 GiB.",
             size(free)
         ));
         fixes.push("Run `rocbake gc`, or set ROCBAKE_HOME to a larger disk.".into());
