@@ -280,7 +280,7 @@ testbed_tests! {
         for option in ["GGML_HIP_ROCWMA_FATTN", "LLAMA_HIPBLAS"] {
             world.run(&format!("build -D {option}=ON")).exits(2).says("has no option");
         }
-        world.run("plan -D LLAMA_CURL=ON").ok().says("LLAMA_CURL is ignored").says("-DLLAMA_BUILD_EXAMPLES=OFF");
+        world.run("plan -v -D LLAMA_CURL=ON").ok().says("LLAMA_CURL is ignored").says("-DLLAMA_BUILD_EXAMPLES=OFF");
 
         // fattn.cu is among the first files of the HIP library, and the rest would take a quarter of an hour.
         let mut build = world.command("build").start();
