@@ -140,11 +140,9 @@ fn a_real_slowdown_is_held_and_compare_shows_it() {
     let is_clear_loss =
         |result: &Value| result["tie"] == false && result["change"].as_f64().unwrap() < -0.3;
     assert!(results.iter().any(is_clear_loss), "{compared}");
-    assert!(
-        compared["differences"]
-            .to_string()
-            .contains("v1.0.0 -> v1.1.0")
-    );
+    let source = text(&compared["differences"][0]);
+    assert!(source.starts_with("llama.cpp: v1.0.0 ("), "{compared}");
+    assert!(source.contains("-> v1.1.0 ("), "{compared}");
 }
 
 #[test]

@@ -8,8 +8,9 @@ use super::programs::{MODEL, ON_LLVMPIPE, PROGRAMS};
 use crate::support::*;
 
 /// The server is halted for most of the time.
-const SLOW: &str =
-    "(while kill -STOP $$; do sleep 0.004; kill -CONT $$; sleep 0.001; done) > /dev/null 2>&1 &";
+const SLOW: &str = "case $0 in *llama-server)
+    (while kill -STOP $$; do sleep 0.004; kill -CONT $$; sleep 0.001; done) > /dev/null 2>&1 &
+esac";
 const WRONG: &str = r#"set -- "$@" --override-kv llama.attention.layer_norm_rms_epsilon=float:100"#;
 const TOO_LARGE: &str = "echo 'cudaMalloc failed: out of memory'; exit 1";
 const HANGS: &str = "trap '' TERM; exec sleep 600";
@@ -66,7 +67,7 @@ fn servers_are_gone(world: &World) -> bool {
 /// `wrong` is the fastest, `right` is faster than what is in use, and `right` is faster still with `-ub 1024`.
 fn finds_what_was_planted(env: &str, arguments: &str) {
     let slow_unless_tuned = format!(r#"case "$*" in *"-ub 1024"*) ;; *) {SLOW} ;; esac"#);
-    let slower = SLOW.replace("0.004", "0.016");
+    let slower = SLOW.replace("0.004", "0.012");
     let world = with_planted(
         env,
         &[
