@@ -4,16 +4,15 @@ import shutil
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 import hand
+from nights import nights
 from setting import TARBALL, TESTBED, bench, limit, megabytes_in, mirror, padded_tarball, rocbake, row, set_up, words
-from week import nights, source, week
+from week import source, week
 
 MEGABYTES_PER_CONNECTION = 20
-EDITED = "ggml/src/ggml-cuda/rope.cu"
 
 
 def fetch(url: str) -> float:
@@ -57,50 +56,10 @@ def memory() -> None:
     limit("the same, ten times the size and the files", bench.figure("memory-tenfold", peak_tenfold), 150, "MB")
 
 
-def build() -> None:
-    upstream = bench.root / "upstream"
-    if not upstream.exists():
-        bench.time(["git", "clone", "-q", str(TESTBED / "llama.git"), str(upstream)], cwd=bench.root)
-    by_hand = bench.figure("hand-first", lambda: hand.first_build(bench, TARBALL, upstream))
-
-    with mirror(TARBALL.parent) as url:
-        home = set_up("ours", url, upstream)
-
-        def from_nothing(store: str, *stale: str) -> float:
-            for folder in (store, *stale):
-                shutil.rmtree(home / folder, ignore_errors=True)
-            rocbake(home, "fetch", store=store)
-            return rocbake(home, "build", store=store)
-
-        def median_of(*variants: tuple[str, ...]) -> Callable[[], float]:
-            return lambda: (
-                1000 * statistics.median(rocbake(home, "build", "--offline", *flags) for flags in variants * 10)
-            )
-
-        row("first build", by_hand, bench.figure("first", lambda: from_nothing("store", "ccache")), 0.75)
-        row("a new profile (rpc)", by_hand, bench.figure("profile", lambda: rocbake(home, "build", "-p", "rpc")), 0.10)
-        row("a second store with a shared cache", by_hand, bench.figure("second", lambda: from_nothing("second")), 0.10)
-        limit("a switch to a variant already built", bench.figure("switch", median_of(("-p", "rpc"), ())), 100, "ms")
-        limit("nothing changed", bench.figure("nothing", median_of(())), 100, "ms")
-
-        def release_an_edit() -> float:
-            with (upstream / EDITED).open("a") as file:
-                file.write("__global__ void edited_upstream(float * x) { *x += 1; }\n")
-            git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.invalid"]
-            bench.time([*git, "commit", "-qam", "Edit one file"], cwd=upstream)
-            bench.time([*git, "tag", "v99.0.0"], cwd=upstream)
-            return hand.rebuild(bench, upstream, "master")
-
-        incremental = bench.figure("hand-edit", release_an_edit)
-        ours = bench.figure("edit", lambda: rocbake(home, "update", "--only", "source") + rocbake(home, "build"))
-        row("one .cu file changed upstream", by_hand, ours, 0.03)
-        limit(f"the same, beyond make's {incremental:.1f} s", ours - incremental, 10, "s")
-
-
 if "--fresh" in words:
     shutil.rmtree(bench.root, ignore_errors=True)
 bench.root.mkdir(exist_ok=True)
 print(f"{f'work, with {bench.jobs} jobs':44} {'by hand':>10} {'rocbake':>10}")
-for part in (download, memory, build, source, week, nights):
+for part in (download, memory, source, week, nights):
     if part.__name__ in words or set(words) <= {"--fresh"}:
         part()

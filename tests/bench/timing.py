@@ -18,8 +18,6 @@ class Bench:
     jobs: int
     peak_megabytes: float = 0
     """The most memory that the last command held."""
-    processor_seconds: float = 0
-    """What all the commands so far, and their children, have used."""
 
     def fresh(self, name: str) -> Path:
         folder = self.root / name
@@ -37,7 +35,6 @@ class Bench:
             seconds = time.monotonic() - start
         if status != 0:
             raise SystemExit(f"{' '.join(command)} failed: see {log}")
-        self.processor_seconds += usage.ru_utime + usage.ru_stime
         self.peak_megabytes = usage.ru_maxrss / 1024
         return seconds
 
@@ -48,13 +45,3 @@ class Bench:
             file.parent.mkdir(exist_ok=True)
             file.write_text(json.dumps(value))
         return float(json.loads(file.read_text()))
-
-    def work(self, name: str, run: Callable[[], object]) -> float:
-        """The processor time that something takes, which other work on the machine does not change."""
-
-        def measure() -> float:
-            before = self.processor_seconds
-            run()
-            return self.processor_seconds - before
-
-        return self.figure(name, measure)

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import hand
 import history
 from setting import (
     TARBALL,
@@ -129,29 +128,3 @@ def week() -> None:
     by_hand = 7 * padded_tarball().stat().st_size / 1e6 + bench.figure("clone", cloned)
     row("a week: bytes downloaded", by_hand, bench.figure("week-bytes", float), 0.2, "MB")
     row("a week: peak disk, against the earlier rocbake", earlier, ours, 0.3, "MB")
-
-
-def nights() -> None:
-    """Runs each kind of night once on real ggml, and adds up the processor time."""
-    repo = bench.root / "nights-source"
-    offered = bench.root / "nights-mirror"
-    if not repo.exists():
-        history.git(bench.fresh(repo.name), "clone", "-q", str(TESTBED / "llama.git"), ".")
-        offer(bench.fresh(offered.name), 1)
-    with mirror(offered) as url:
-        home = set_up("nights", url, repo)
-        (home / "bench.toml").write_text(RECIPE)
-
-        def night(number: int, file: str) -> None:
-            release(repo, number, file)
-            rocbake(home, "nightly", "--rocm-every", "7")
-
-        new_rocm = bench.work("night-rocm", lambda: night(1, HEADER))
-        one_file = bench.work("night-file", lambda: night(2, "ggml/src/ggml-cuda/rope.cu"))
-        header = bench.work("night-header", lambda: night(3, HEADER))
-        by_hand = bench.work("night-download", lambda: hand.download(bench, url + next(offered.glob("*.gz")).name))
-        bench.fresh("hand-download")
-    by_hand += bench.work("night-by-hand", lambda: hand.first_build(bench, TARBALL, TESTBED / "llama.git"))
-    for kind, seconds in [("a new ROCm", new_rocm), ("a header", header), ("one file", one_file)]:
-        print(f"{f'processor time of a night with {kind}':44} {by_hand:8.1f} s  {seconds:8.1f} s")
-    row("a week: processor time", 7 * by_hand, new_rocm + 2 * header + 4 * one_file, 0.4)

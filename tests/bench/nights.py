@@ -1,0 +1,76 @@
+"""The time of each kind of night on real ggml, and of the builds that can reuse a night's work."""
+
+import shutil
+import statistics
+from pathlib import Path
+
+import hand
+import history
+from setting import TARBALL, TESTBED, bench, limit, mirror, rocbake, row, set_up
+from week import HEADER, HEADER_NIGHTS, RECIPE, offer, release
+
+ONE_FILE = "ggml/src/ggml-cuda/rope.cu"
+
+
+def nights() -> None:
+    repo = bench.root / "nights-source"
+    offered = bench.root / "nights-mirror"
+    if not offered.exists():
+        history.git(bench.fresh(repo.name), "clone", "-q", str(TESTBED / "llama.git"), ".")
+        release(repo, 1, HEADER)
+        offer(bench.fresh(offered.name), 1)
+    with mirror(offered) as url:
+        home = set_up("nights", url, repo)
+        (home / "bench.toml").write_text(RECIPE)
+        tarball = url + next(offered.glob("*.gz")).name
+        hand_download = bench.figure("night-hand-download", lambda: hand.download(bench, tarball))
+        bench.fresh("hand-download")
+        hand_build = bench.figure("night-hand-build", lambda: hand.first_build(bench, TARBALL, repo))
+        each_kind(home, repo, hand_download, hand_build)
+        reuse(home, hand_build)
+
+
+def each_kind(home: Path, repo: Path, hand_download: float, hand_build: float) -> None:
+    def night() -> float:
+        return rocbake(home, "nightly", "--rocm-every", "7")
+
+    def make_after_an_edit() -> float:
+        release(repo, 2, ONE_FILE)
+        return hand.rebuild(bench, repo, "master")
+
+    def night_after_a_header() -> float:
+        release(repo, 3, HEADER)
+        return night()
+
+    by_hand = hand_download + hand_build
+    download = bench.figure("night-download", lambda: rocbake(home, "fetch"))
+    first = bench.figure("night-first", night)
+    row("first build", hand_build, first, 0.75)
+    row("a night with a new ROCm", by_hand, download + first, 1)
+
+    make = bench.figure("night-make", make_after_an_edit)
+    one_file = bench.figure("night-file", night)
+    row("a night that changes one file", hand_build, one_file, 0.03)
+    limit(f"the same, beyond make's {make:.1f} s", one_file - make, 10, "s")
+
+    header = bench.figure("night-header", night_after_a_header)
+    row("a night that changes a header", hand_build, header, 1)
+
+    other_nights = 7 - 1 - len(HEADER_NIGHTS)
+    week = download + first + len(HEADER_NIGHTS) * header + other_nights * one_file
+    row("a week: time", 7 * by_hand, week, 0.4)
+
+
+def reuse(home: Path, hand_build: float) -> None:
+    def second_store() -> float:
+        shutil.rmtree(home / "second", ignore_errors=True)
+        rocbake(home, "fetch", store="second")
+        return rocbake(home, "build", store="second")
+
+    def milliseconds(*variants: tuple[str, ...]) -> float:
+        return 1000 * statistics.median(rocbake(home, "build", "--offline", *flags) for flags in variants * 10)
+
+    row("a new profile (rpc)", hand_build, bench.figure("profile", lambda: rocbake(home, "build", "-p", "rpc")), 0.10)
+    row("a second store with a shared cache", hand_build, bench.figure("second", second_store), 0.10)
+    limit("a switch to a built variant", bench.figure("switch", lambda: milliseconds(("-p", "rpc"), ())), 100, "ms")
+    limit("nothing changed", bench.figure("nothing", lambda: milliseconds(())), 100, "ms")
