@@ -1,7 +1,6 @@
 // As much of HIP as tests/testbed/slim uses, for g++.
 #pragma once
 
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -11,6 +10,9 @@
 
 static const struct { int x; } threadIdx = {0}, blockIdx = {0};
 __attribute__((used)) static const char offload_bundle[] = STANDIN_TARGETS;
+
+// Reading <math.h> would take most of each compile.
+extern "C" float expf(float);
 
 enum { hipSuccess };
 extern "C" int hipGetDeviceCount(int * count);
