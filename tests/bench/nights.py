@@ -6,8 +6,8 @@ from pathlib import Path
 
 import hand
 import history
-from setting import TARBALL, TESTBED, bench, limit, mirror, rocbake, row, set_up
-from week import HEADER, HEADER_NIGHTS, RECIPE, offer, release
+from setting import TARBALL, TESTBED, bench, limit, mirror, rocbake, row
+from week import HEADER, HEADER_NIGHTS, nightly_home, offer, release
 
 ONE_FILE = "ggml/src/ggml-cuda/rope.cu"
 
@@ -20,8 +20,7 @@ def nights() -> None:
         release(repo, 1, HEADER)
         offer(bench.fresh(offered.name), 1)
     with mirror(offered) as url:
-        home = set_up("nights", url, repo)
-        (home / "bench.toml").write_text(RECIPE)
+        home = nightly_home("nights", url, repo)
         tarball = url + next(offered.glob("*.gz")).name
         hand_download = bench.figure("night-hand-download", lambda: hand.download(bench, tarball))
         bench.fresh("hand-download")

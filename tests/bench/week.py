@@ -47,7 +47,6 @@ def cloned() -> float:
 
 
 def nightly_home(name: str, url: str, repo: Path) -> Path:
-    bench.fresh(name)
     home = set_up(name, url, repo)
     (home / "bench.toml").write_text(RECIPE)
     return home
@@ -74,6 +73,7 @@ def release(repo: Path, night: int, file: str) -> None:
 def source() -> None:
     def first_fetch() -> float:
         with mirror(TARBALL.parent) as url:
+            bench.fresh("first-fetch")
             home = nightly_home("first-fetch", url, long_history())
             rocbake(home, "plan", "--rocm", "stable")
         return received(home / "store/inputs/git")
@@ -109,6 +109,7 @@ def run_week(name: str, binary: str, *flags: str) -> float:
     offered = bench.fresh("week-mirror")
     tarballs = {}
     with mirror(offered) as url:
+        bench.fresh("week")
         home = nightly_home("week", url, repo)
         with sizes_of(home) as sizes:
             for night in range(1, 8):
