@@ -63,7 +63,8 @@ compile() {
     fail "compiling rocbake needs Rust $needed or later, and this machine has ${found:-none}" \
       "get it from https://rustup.rs (or run: rustup update), and run this again"
   have cc || install_c_compiler || fail "Rust needs a C compiler" "install gcc, and run this again"
-  cargo install --locked --path "$here" --root "$work"
+  # Without that folder in PATH, cargo would tell the user to add it, though it is about to be removed.
+  PATH=$PATH:$work/bin cargo install --locked --path "$here" --root "$work"
   mv "$work/bin/rocbake" "$work"
 }
 
