@@ -10,7 +10,6 @@ mod fetch;
 mod gates;
 mod host;
 mod measure;
-mod model;
 mod pipeline;
 mod process;
 mod recipe;
@@ -18,6 +17,7 @@ mod runtime;
 mod source;
 mod store;
 mod toolchain;
+mod types;
 
 use std::process::ExitCode;
 

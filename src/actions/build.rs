@@ -8,9 +8,9 @@ use super::switch::{self, Outset, Standing, Switch};
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::{Distro, Tools};
-use crate::model::{FinishedPins, Recipe, SourceRequest};
 use crate::pipeline::{Built, Materials, Preview, Refresh, Request};
 use crate::recipe::{Lock, Variant};
+use crate::types::{FinishedPins, Recipe, SourceRequest};
 
 /// A variant, and how far its versions may move.
 pub struct Order<'a> {

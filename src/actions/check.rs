@@ -3,10 +3,10 @@
 use crate::context::Context;
 use crate::error::Result;
 use crate::gates::{GateResult, Hooks, Judge, refuse_missing_model};
-use crate::model::{Check, Name, Settings};
 use crate::recipe;
 use crate::runtime::Runtime;
 use crate::store::{Build, Store};
+use crate::types::{Check, Name, Settings};
 
 /// Without `against`, the baseline is the variant's build before this one.
 pub fn run(

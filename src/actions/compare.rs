@@ -12,9 +12,9 @@ use crate::measure::model_args::LeftOut;
 use crate::measure::race::{self, Race};
 use crate::measure::statistics::Comparison;
 use crate::measure::{MeasureError, Mishap, Runner};
-use crate::model::{Check, Settings, Step};
 use crate::recipe;
 use crate::store::Build;
+use crate::types::{Check, Settings, Step};
 
 /// Which build wins can change with the depth, so one depth would mislead.
 const DEFAULT_DEPTHS: [u32; 3] = [0, 4096, 16384];

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::text::counted;
-use crate::model::{Pins, Settings, SourcePin};
 use crate::source::{Commit, Past, Repository};
 use crate::store::Build;
+use crate::types::text::counted;
+use crate::types::{Pins, Settings, SourcePin};
 
 /// These inputs follow from the version of llama.cpp.
 const OF_THE_SOURCE: [&str; 7] = [

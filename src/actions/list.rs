@@ -1,8 +1,8 @@
 //! The store's builds, and what points at each.
 
 use crate::error::Result;
-use crate::model::Name;
 use crate::store::{Build, State, Store, disk_usage};
+use crate::types::Name;
 
 pub struct Listed {
     pub build: Build,

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::gc::locked_pins;
 use crate::error::Result;
-use crate::model::{Location, Pins, RocmVersion, Sha256};
 use crate::store::{Area, Build, Store, disk_usage};
 use crate::toolchain::Layout;
+use crate::types::{Location, Pins, RocmVersion, Sha256};
 
 #[derive(Serialize)]
 pub struct Installed {

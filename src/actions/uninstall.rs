@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::{schedule, service};
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::model::Name;
 use crate::store::{Store, disk_usage, remove};
+use crate::types::Name;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("another rocbake is using {}, so the store was left as it is", .0.display())]

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{BuildId, Manifest, Settings, text};
 use crate::pipeline::Request;
 use crate::pipeline::plan::METHOD;
 use crate::store::{Build, StoreError, hash_files, read_manifest};
+use crate::types::{BuildId, Manifest, Settings, text};
 
 #[derive(Serialize)]
 pub struct Verification {

@@ -12,14 +12,14 @@ use super::{App, print, show};
 use crate::actions::build::{self, Activated};
 use crate::actions::switch::{Standing, Switch};
 use crate::error::Result;
-use crate::model::SourceRequest;
-use crate::model::Step;
-use crate::model::text::join;
-use crate::model::text::quote_sh;
 use crate::pipeline::Built;
 use crate::pipeline::bake::CacheUse;
 use crate::recipe::Variant;
 use crate::source::rocwmma::{LAST_TAG, LAST_TAG_PATCH};
+use crate::types::SourceRequest;
+use crate::types::Step;
+use crate::types::text::join;
+use crate::types::text::quote_sh;
 
 /// Build llama.cpp and make it the current build
 #[derive(clap::Args)]

@@ -6,10 +6,10 @@ use super::{App, Resources, print};
 use crate::actions::bundle::{self, Bundle};
 use crate::error::Result;
 use crate::host::file_name;
-use crate::model::GfxTarget;
-use crate::model::text::join;
-use crate::model::text::quote_sh;
-use crate::model::text::size;
+use crate::types::GfxTarget;
+use crate::types::text::join;
+use crate::types::text::quote_sh;
+use crate::types::text::size;
 
 /// Pack a build for another machine
 #[derive(clap::Args)]

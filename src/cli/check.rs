@@ -11,7 +11,7 @@ use crate::actions::check;
 use crate::error::Result;
 use crate::gates::{GateRecord, GateResult, Status};
 use crate::host::Host;
-use crate::model::{BuildId, Check, Gate, Name, ShellLine};
+use crate::types::{BuildId, Check, Gate, Name, ShellLine};
 
 /// Test that a build starts, sees the GPU and computes right
 #[derive(clap::Args)]

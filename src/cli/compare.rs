@@ -11,9 +11,9 @@ use crate::actions::compare::{self, Compared, Side};
 use crate::error::Result;
 use crate::host::file_name;
 use crate::measure::statistics::{Comparison, Spread};
-use crate::model::text::join;
-use crate::model::{BuildId, Name};
 use crate::store::write_atomically;
+use crate::types::text::join;
+use crate::types::{BuildId, Name};
 
 const BAR_WIDTH: f64 = 16.0;
 

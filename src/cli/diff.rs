@@ -6,9 +6,9 @@ use super::json::BuildJson;
 use super::{App, print};
 use crate::actions::diff;
 use crate::error::Result;
-use crate::model::text::counted;
 use crate::source::Commit;
 use crate::store::Build;
+use crate::types::text::counted;
 
 /// Without -v, each list stops after this many commits.
 const MOST_COMMITS: usize = 40;

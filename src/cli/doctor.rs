@@ -6,8 +6,8 @@ use super::{App, Verdict, print};
 use crate::actions::doctor::{self, Examination, GpuFacts, PrivateNames};
 use crate::diagnose::{Finding, Level};
 use crate::error::Result;
-use crate::model::text;
-use crate::model::text::size;
+use crate::types::text;
+use crate::types::text::size;
 
 /// Check this machine, and say how to fix what is wrong
 #[derive(clap::Args)]

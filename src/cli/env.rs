@@ -3,7 +3,7 @@
 use super::{App, run};
 use crate::error::Result;
 use crate::host::Host;
-use crate::model::text::{quote_fish, quote_sh};
+use crate::types::text::{quote_fish, quote_sh};
 
 /// Print the variables for using a build's ROCm yourself
 #[derive(clap::Args)]

@@ -9,8 +9,8 @@ use super::recipe_args::{Only, RecipeArgs, refresh};
 use super::{App, print, show};
 use crate::actions::build::Fetched;
 use crate::error::Result;
-use crate::model::{Name, PatchOutcome};
 use crate::recipe::Variant;
+use crate::types::{Name, PatchOutcome};
 
 /// Download all that a build needs, and compile nothing
 #[derive(clap::Args)]

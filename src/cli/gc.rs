@@ -6,7 +6,7 @@ use super::{App, print};
 use crate::actions::gc::{Removal, Sweep};
 use crate::actions::usage::Usage;
 use crate::error::Result;
-use crate::model::text::size;
+use crate::types::text::size;
 
 /// Free disk space, and show what takes the rest
 #[derive(clap::Args)]

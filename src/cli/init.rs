@@ -6,8 +6,8 @@ use super::{App, print};
 use crate::actions::init::{self, Written};
 use crate::document::read_text;
 use crate::error::Result;
-use crate::model::GfxTarget;
-use crate::model::text::{join, quote_sh};
+use crate::types::GfxTarget;
+use crate::types::text::{join, quote_sh};
 
 /// A guide's script is a few kilobytes.
 const LARGEST_SCRIPT: u64 = 1 << 20;

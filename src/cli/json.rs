@@ -5,10 +5,10 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::model::{
+use crate::store::Build;
+use crate::types::{
     BuildId, GfxTarget, GitId, Location, Name, PatchOutcome, Pins, Recipe, RocmVersion, Sha256,
 };
-use crate::store::Build;
 
 /// What `build`, `show`, `list`, `use` and `rollback` say of a build.
 #[derive(Serialize)]

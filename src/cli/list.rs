@@ -6,8 +6,8 @@ use super::json::BuildJson;
 use super::{App, print};
 use crate::actions::list::{self, Listed};
 use crate::error::Result;
-use crate::model::text::size;
-use crate::model::{Name, text};
+use crate::types::text::size;
+use crate::types::{Name, text};
 
 #[derive(Serialize)]
 struct Json<'a> {

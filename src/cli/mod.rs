@@ -48,8 +48,8 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::error::Result;
 use crate::gates;
-use crate::model::redact;
 use crate::process::tether;
+use crate::types::redact;
 use app::{App, Resources, Verdict};
 use terminal::{Terminal, Verbosity};
 

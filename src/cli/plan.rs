@@ -8,12 +8,12 @@ use super::json::VersionsJson;
 use super::recipe_args::RecipeArgs;
 use super::{App, print, show};
 use crate::error::Result;
-use crate::model::text::quote_sh;
-use crate::model::text::size;
-use crate::model::{BuildId, Name, PatchOutcome};
 use crate::pipeline::Preview;
 use crate::pipeline::plan::WORK;
 use crate::recipe::{Origin, Variant};
+use crate::types::text::quote_sh;
+use crate::types::text::size;
+use crate::types::{BuildId, Name, PatchOutcome};
 
 /// Show what `build` would do; -v adds every option
 #[derive(clap::Args)]

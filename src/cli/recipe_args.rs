@@ -7,9 +7,9 @@ use crate::actions::build::Order;
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::Host;
-use crate::model::{GfxTarget, GitRef, Invalid, Location, Name, Patch, ToolchainChoice, Trial};
 use crate::pipeline::Refresh;
 use crate::recipe::{self, Request, Variant};
+use crate::types::{GfxTarget, GitRef, Invalid, Location, Name, Patch, ToolchainChoice, Trial};
 
 #[derive(clap::Args)]
 pub struct RecipeArgs {

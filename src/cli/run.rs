@@ -7,10 +7,10 @@ use std::process::Command;
 use super::App;
 use crate::error::Result;
 use crate::host::file_name;
-use crate::model::text;
 use crate::runtime::{Runtime, RuntimeError};
 use crate::store::Build;
 use crate::toolchain::{self, Extent, LeftOut};
+use crate::types::text;
 
 /// Run one of llama.cpp's programs, such as llama-server
 #[derive(clap::Args)]

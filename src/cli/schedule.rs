@@ -14,7 +14,7 @@ use crate::actions::schedule::{self, NightlyCommand, Schedule, TimerState};
 use crate::actions::systemd::{self, Unit};
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::Invalid;
+use crate::types::Invalid;
 
 /// Upgrade every night, by a timer
 #[derive(clap::Args)]

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{App, print};
 use crate::actions::service::{self, Activity, DEFAULT_NAME, Server, Status};
 use crate::error::Result;
-use crate::model::{Name, Service};
+use crate::types::{Name, Service};
 
 /// Keep a server running, also after the machine restarts
 #[derive(clap::Args)]

@@ -7,9 +7,9 @@ use serde::Serialize;
 use super::json::BuildJson;
 use super::{App, print};
 use crate::error::Result;
-use crate::model::text::join;
-use crate::model::{Inputs, PatchOutcome, Pins, Recipe};
 use crate::store::Build;
+use crate::types::text::join;
+use crate::types::{Inputs, PatchOutcome, Pins, Recipe};
 
 /// Show what a build was made from
 #[derive(clap::Args)]

@@ -11,8 +11,8 @@ use crate::actions::service;
 use crate::actions::status::Status;
 use crate::actions::usage::Usage;
 use crate::error::Result;
-use crate::model::text::size;
 use crate::store::Build;
+use crate::types::text::size;
 
 #[derive(Serialize)]
 struct Json<'a> {

@@ -8,8 +8,8 @@ use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::print;
-use crate::model::text::join;
-use crate::model::{Event, Progress, Step};
+use crate::types::text::join;
+use crate::types::{Event, Progress, Step};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verbosity {

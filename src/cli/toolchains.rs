@@ -4,9 +4,9 @@ use super::recipe_args::RecipeArgs;
 use super::{App, print};
 use crate::actions::toolchains::{self, Installed};
 use crate::error::Result;
-use crate::model::Channel;
-use crate::model::text::size;
 use crate::toolchain::{Catalog, Offer};
+use crate::types::Channel;
+use crate::types::text::size;
 
 /// Without --all, a table shows only so many nightlies.
 const NIGHTLIES_SHOWN: usize = 5;

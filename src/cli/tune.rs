@@ -10,8 +10,8 @@ use super::{App, chart, print};
 use crate::actions::tune::{self, Candidate, Fault, Run, Tuned};
 use crate::error::Result;
 use crate::host::file_name;
-use crate::model::{BuildId, Check, Invalid, Name};
 use crate::store::write_atomically;
+use crate::types::{BuildId, Check, Invalid, Name};
 
 /// Find the fastest build and settings for your model
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use super::{App, print};
 use crate::actions::uninstall::{Uninstall, is_packaged};
 use crate::context::Config;
 use crate::error::{Blame, Problem, Result};
-use crate::model::text::{join, size};
+use crate::types::text::{join, size};
 
 /// Remove rocbake and all that it made
 #[derive(clap::Args)]

@@ -8,9 +8,9 @@ use super::{App, Resources, Verdict, print};
 use crate::actions::nightly::{Nightly, Outlook};
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::text::size;
-use crate::model::{Name, Pins};
 use crate::recipe::{Request, Variant};
+use crate::types::text::size;
+use crate::types::{Name, Pins};
 
 /// Move to newer versions, if they pass the checks
 #[derive(clap::Args)]

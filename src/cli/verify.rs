@@ -3,7 +3,7 @@
 use super::{App, Resources, Verdict};
 use crate::actions::verify::{Subject, Verification, verify};
 use crate::error::Result;
-use crate::model::Name;
+use crate::types::Name;
 
 /// Build it again from scratch, and compare the bytes
 #[derive(clap::Args)]

@@ -9,7 +9,7 @@ use crate::document::{Document, OneOrMany};
 use crate::error::Result;
 use crate::fetch::Tuning;
 use crate::host::Host;
-use crate::model::{Invalid, Location, SourceRequest, checked_string};
+use crate::types::{Invalid, Location, SourceRequest, checked_string};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

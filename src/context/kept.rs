@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::context::Context;
 use crate::error::Result;
 use crate::fetch::{ConsumeError, Consumer, Download, FetchError, Remote};
-use crate::model::{FilePin, Hashing, Location, Sha256};
 use crate::store::{Reservation, disk_usage, write_atomically};
+use crate::types::{FilePin, Hashing, Location, Sha256};
 
 /// What a URL gave last time. It lets a recipe that has no pin yet share another's download.
 #[derive(Serialize, Deserialize)]

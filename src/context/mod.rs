@@ -10,8 +10,8 @@ pub use kept::KeptDownload;
 
 use crate::fetch::Http;
 use crate::host::Host;
-use crate::model::Progress;
 use crate::store::Store;
+use crate::types::Progress;
 
 pub struct Context {
     pub host: Host,

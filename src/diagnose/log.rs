@@ -10,7 +10,7 @@ use super::log_rules::{Rule, any_of, pattern, rules};
 use super::{Finding, Level};
 use crate::error::Blame;
 use crate::host::Distro;
-use crate::model::redact;
+use crate::types::redact;
 
 /// A longer line is read in parts.
 const LONGEST_LINE: u64 = 1 << 16;

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::host::Kernel;
 use super::{Finding, Level};
-use crate::model::{GfxTarget, Recipe, RocmVersion, VersionRequest};
+use crate::types::{GfxTarget, Recipe, RocmVersion, VersionRequest};
 
 /// What is about to be built.
 pub struct Case<'a> {
@@ -130,7 +130,7 @@ pub fn findings(case: &Case<'_>) -> Vec<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Patch, PatchBody};
+    use crate::types::{Patch, PatchBody};
 
     fn applies(rule: &Rule, case: &str) -> bool {
         let words: Vec<_> = case.split(' ').collect();

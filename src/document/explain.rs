@@ -1,7 +1,7 @@
 //! Rewords serde's and TOML's messages for people who know neither.
 
 use super::DocumentError;
-use crate::model::text;
+use crate::types::text;
 
 /// `line` is the line of the document that the message is about.
 pub fn in_plain_words(message: &str, line: &str) -> DocumentError {

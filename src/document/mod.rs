@@ -14,7 +14,7 @@ pub use read::read_text;
 pub use shapes::{OneOrMany, Short};
 
 use crate::error::{Blame, Error, Place, Problem, Result};
-use crate::model::redact;
+use crate::types::redact;
 
 /// A real recipe is about a kilobyte.
 const LARGEST: u64 = 1 << 20;

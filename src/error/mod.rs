@@ -9,7 +9,7 @@ use std::{fmt, io};
 
 use miette::Diagnostic;
 
-use crate::model::text;
+use crate::types::text;
 
 pub use blame::Blame;
 pub use place::Place;

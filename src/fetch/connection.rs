@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::{Client, Method, Response, header};
 
 use super::FetchError;
-use crate::model::{Location, redact};
+use crate::types::{Location, redact};
 
 /// Why one try failed.
 pub enum Failure {

@@ -9,7 +9,7 @@ use super::fill::{self, Stop};
 use super::partial::Partial;
 use super::{ArchiveError, FetchError, Http, Remote};
 use crate::error::{Error, Result};
-use crate::model::{Location, Progress, Sha256, Step};
+use crate::types::{Location, Progress, Sha256, Step};
 
 /// How often a download may start over because the server changed the file or its ways.
 const MOST_RESTARTS: u32 = 3;

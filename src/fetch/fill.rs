@@ -14,7 +14,7 @@ use super::connection::{Connection, Failure};
 use super::partial::Partial;
 use super::{Http, Remote};
 use crate::error::Error;
-use crate::model::{Location, Running};
+use crate::types::{Location, Running};
 
 const REPORT_EVERY: Duration = Duration::from_millis(100);
 

@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 use super::connection::{Connection, Failure};
 use super::{FetchError, Tuning};
 use crate::error::Result;
-use crate::model::Location;
+use crate::types::Location;
 
 /// What a server says of a file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -18,8 +18,8 @@ pub use local::LocalServer;
 pub use unpack::{ArchiveError, unpack};
 
 use crate::error::{Blame, Problem};
-use crate::model::text;
-use crate::model::{Location, Sha256};
+use crate::types::text;
+use crate::types::{Location, Sha256};
 
 /// `[download]` in config.toml.
 #[derive(Debug, Clone, Copy, serde::Deserialize)]

@@ -12,7 +12,7 @@ use super::ConsumeError;
 use super::gunzip::Gunzip;
 use super::links::{Links, below_root};
 use crate::error::{Blame, Problem};
-use crate::model::Running;
+use crate::types::Running;
 
 /// A one-family tarball unpacks to 13 GB at most, in tens of thousands of entries.
 const MOST_BYTES: u64 = 200 << 30;

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Hooks;
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{Check, Name, Sha256, ShellLine};
 use crate::process::tether;
 use crate::store::{Area, Store, remove, write_privately};
+use crate::types::{Check, Name, Sha256, ShellLine};
 
 #[derive(Serialize, Deserialize)]
 struct Note {

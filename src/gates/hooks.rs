@@ -4,8 +4,8 @@ use super::debts::Debt;
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
 use crate::measure::time_limit;
-use crate::model::{Check, Name, ShellLine};
 use crate::process::{Failure, Job};
+use crate::types::{Check, Name, ShellLine};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("`{name}` failed: {reason}")]

@@ -13,10 +13,10 @@ use crate::diagnose::Shortage;
 use crate::error::{Blame, Result};
 use crate::measure::model_args::{DEVICE, LeftOut, ModelArgs};
 use crate::measure::{Mishap, time_limit};
-use crate::model::{Gate, Settings, Step};
 use crate::process::{Failure, Finished};
 use crate::runtime::{Devices, Runtime};
 use crate::store::Build;
+use crate::types::{Gate, Settings, Step};
 
 pub struct Judge<'a> {
     pub(super) cx: &'a Context,

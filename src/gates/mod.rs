@@ -20,7 +20,7 @@ pub use judge::Judge;
 pub use result::{Fault, GateRecord, GateResult, Ruling, Status};
 
 use crate::error::{Blame, Problem};
-use crate::model::Check;
+use crate::types::Check;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ModelError {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::Blame;
-use crate::model::Gate;
+use crate::types::Gate;
 
 pub struct GateResult {
     pub name: Gate,

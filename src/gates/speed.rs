@@ -6,8 +6,8 @@ use crate::measure::Runner;
 use crate::measure::bench::Speeds;
 use crate::measure::race::{self, Race};
 use crate::measure::statistics::Comparison;
-use crate::model::text::join;
 use crate::store::Build;
+use crate::types::text::join;
 
 const DEFAULT_THRESHOLD_PERCENT: f64 = 10.0;
 

@@ -2,7 +2,7 @@
 
 use super::distro::Manager;
 use super::{Distro, Host, Upkeep};
-use crate::model::text::join;
+use crate::types::text::join;
 
 impl Host {
     /// The commands for this machine's boot loader. Each adds to the line's end, where it wins over an earlier value.

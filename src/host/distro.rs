@@ -1,7 +1,7 @@
 //! How packages get onto this system.
 
 use super::{Host, Need, field};
-use crate::model::text::join;
+use crate::types::text::join;
 
 const IN_A_BOX: &str =
     "distrobox create --yes --name llama --image fedora && distrobox enter llama";

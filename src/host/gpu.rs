@@ -6,7 +6,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use super::{Host, entries, field, file_name, wsl};
-use crate::model::{GfxTarget, text};
+use crate::types::{GfxTarget, text};
 
 #[derive(Debug, Clone)]
 pub struct Gpu {

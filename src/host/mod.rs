@@ -21,7 +21,7 @@ pub use gpu::Gpu;
 pub use need::Need;
 pub use tools::{MissingTools, Tools};
 
-use crate::model::{Location, Sha256};
+use crate::types::{Location, Sha256};
 
 /// The largest HIP files take about this much to compile.
 pub const MEMORY_PER_JOB: u64 = 1536 << 20;

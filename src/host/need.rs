@@ -1,6 +1,6 @@
 //! What a build needs of the host, and the packages that give it.
 
-use crate::model::text::join;
+use crate::types::text::join;
 
 #[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]

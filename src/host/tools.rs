@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::probe::{ask, header_folders};
 use super::{Distro, Host, Need};
 use crate::error::{Blame, Problem};
-use crate::model::Sha256;
+use crate::types::Sha256;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("this machine lacks {}", Need::describe(needs))]

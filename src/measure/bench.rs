@@ -12,9 +12,9 @@ use super::model_args::{
     CONTEXT, FIT, FIT_TARGET, GPU_LAYERS, LeftOut, MODEL, ModelArgs, PLACEMENT,
 };
 use crate::context::Context;
-use crate::model::{Check, text};
 use crate::process::{Failure, Finished};
 use crate::runtime::Runtime;
+use crate::types::{Check, text};
 
 pub const PROGRAM: &str = "llama-bench";
 const PROMPT_LENGTH: &[&str] = &["-p", "--n-prompt"];

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 pub use runner::{MeasureError, Mishap, Runner};
 
-use crate::model::Check;
+use crate::types::Check;
 
 /// Real text, for perplexity and for a server's prompt.
 pub const PROSE: &str = include_str!("prose.txt");

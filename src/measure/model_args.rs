@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::help::Help;
-use crate::model::{Progress, text};
+use crate::types::{Progress, text};
 
 /// Every spelling of one flag.
 pub type Flag<'a> = &'a [&'a str];

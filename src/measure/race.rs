@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::bench::{Speeds, Test};
 use super::statistics::Comparison;
-use crate::model::Check;
+use crate::types::Check;
 
 pub fn rounds(check: &Check) -> u32 {
     // One round would show no noise at all.

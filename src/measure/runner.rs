@@ -12,10 +12,10 @@ use crate::context::Context;
 use crate::diagnose::{self, Diagnosis};
 use crate::error::{Blame, Problem, Result};
 use crate::host::{Distro, Host};
-use crate::model::{Check, Name, Settings};
 use crate::process::Failure;
 use crate::runtime::Runtime;
 use crate::store::Build;
+use crate::types::{Check, Name, Settings};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum MeasureError {

@@ -6,9 +6,9 @@ use super::preflight::Patched;
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::Tools;
-use crate::model::{FinishedPins, Pins};
 use crate::source::{Tree, page, rocwmma};
 use crate::toolchain::{self, Extent, Kernels, Toolchain};
+use crate::types::{FinishedPins, Pins};
 
 /// The toolchain comes last, so that a fault in one of the small things costs no large download.
 pub fn download(cx: &Context, patched: &Patched, pins: &Pins) -> Result<Toolchain> {

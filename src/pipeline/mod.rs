@@ -17,8 +17,8 @@ pub use request::{Refresh, Request, Versions};
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::Tools;
-use crate::model::{Manifest, Pins};
 use crate::source;
+use crate::types::{Manifest, Pins};
 use plan::Plan;
 
 /// Where a caller stops.

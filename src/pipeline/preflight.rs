@@ -6,11 +6,11 @@ use crate::context::Context;
 use crate::diagnose::{self, Level, versions};
 use crate::error::Result;
 use crate::host::{Distro, Tools};
-use crate::model::{Patch, PatchBody, Pins, Recipe, text};
 use crate::recipe::builtin;
 use crate::source::Source;
 use crate::source::rocwmma::{self, RocwmmaError};
 use crate::toolchain::Layout;
+use crate::types::{Patch, PatchBody, Pins, Recipe, text};
 
 /// A source with its patches applied, and the recipe that lists exactly those patches.
 pub struct Patched {

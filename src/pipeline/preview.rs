@@ -8,8 +8,8 @@ use super::{Request, resolve};
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::Tools;
-use crate::model::{BuildId, Pins};
 use crate::toolchain::{self, Layout};
+use crate::types::{BuildId, Pins};
 
 pub struct Preview {
     pub patched: Patched,

@@ -3,9 +3,9 @@
 use super::Request;
 use super::bake::{self, Baked, CacheUse, Caching, Task};
 use crate::error::Result;
-use crate::model::{FORMAT, FinishedPins, Manifest, Recipe};
 use crate::runtime::Runtime;
 use crate::store::{self, Build, StoreError};
+use crate::types::{FORMAT, FinishedPins, Manifest, Recipe};
 
 pub struct Built {
     pub build: Build,

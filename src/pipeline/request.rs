@@ -2,9 +2,9 @@
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{FinishedPins, Name, Pins, Recipe, Settings};
 use crate::recipe::{Lock, Variant};
 use crate::store::Store;
+use crate::types::{FinishedPins, Name, Pins, Recipe, Settings};
 
 #[derive(Clone)]
 pub struct Request<'a> {

@@ -8,8 +8,8 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::host::Host;
-use crate::model::{ShellLine, redact};
 use crate::process::tether::{self, Tethered};
+use crate::types::{ShellLine, redact};
 
 /// Results come last, so of a longer output the end is kept.
 const KEPT: u64 = 16 << 20;

@@ -5,7 +5,7 @@ use super::{RecipeError, cmake_option, patches, schema};
 use crate::document::Short;
 use crate::error::{Error, Result};
 use crate::host::Host;
-use crate::model::{
+use crate::types::{
     Invalid, Location, Recipe, Settings, SourceRequest, ToolchainChoice, ToolchainRequest,
 };
 

@@ -3,7 +3,7 @@
 use super::RecipeError;
 use crate::document::Document;
 use crate::error::Result;
-use crate::model::text;
+use crate::types::text;
 
 pub struct Shelf {
     pub kind: &'static str,

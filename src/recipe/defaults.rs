@@ -2,7 +2,7 @@
 
 use super::{Lock, Origin, Variant};
 use crate::host::Host;
-use crate::model::{GfxTarget, RecipeRef, ToolchainChoice, VersionRequest};
+use crate::types::{GfxTarget, RecipeRef, ToolchainChoice, VersionRequest};
 
 pub fn fit_to_the_machine(variant: &mut Variant, host: &Host) {
     let needs_a_nightly = variant

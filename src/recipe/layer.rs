@@ -6,7 +6,7 @@ use super::schema::Schema;
 use super::values::Value;
 use crate::document::{Document, Short};
 use crate::error::{Error, Place, Result};
-use crate::model::{GitRef, ToolchainChoice, Trial, redact};
+use crate::types::{GitRef, ToolchainChoice, Trial, redact};
 
 /// The name of the layer that flags make.
 pub const COMMAND_LINE: &str = "command line";

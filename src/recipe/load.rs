@@ -6,8 +6,8 @@ use super::{RecipeError, Variant, builtin, defaults};
 use crate::context::Config;
 use crate::error::Result;
 use crate::host::{Host, entries, file_name};
-use crate::model::{GfxTarget, Name, Recipe, RecipeRef, Selection, Settings, text};
 use crate::store::State;
+use crate::types::{GfxTarget, Name, Recipe, RecipeRef, Selection, Settings, text};
 
 struct Profile {
     name: String,

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::Variant;
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{FORMAT, FinishedPins, Name, Pins, RecipeRef, Selection};
 use crate::store::{Format, State, Store, VariantState, read_versioned, write_atomically};
+use crate::types::{FORMAT, FinishedPins, Name, Pins, RecipeRef, Selection};
 
 const HEADING: &str = "# Written by rocbake. Keep it with the recipe; `rocbake update` moves it.\n";
 

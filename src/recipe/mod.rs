@@ -25,7 +25,7 @@ pub use select::Request;
 pub use values::{Flags, cmake_option};
 
 use crate::error::{Blame, Error, Problem};
-use crate::model::{Name, Recipe, Selection, Settings};
+use crate::types::{Name, Recipe, Selection, Settings};
 
 /// A recipe with its profiles and flags applied.
 pub struct Variant {

@@ -6,9 +6,9 @@ use super::layer::Layer;
 use super::{RecipeError, Variant};
 use crate::error::Result;
 use crate::host::file_name;
-use crate::model::text::slug;
-use crate::model::{Name, Patch, RecipeRef, Selection, Sha256, ToolchainChoice, Trial};
 use crate::store::State;
+use crate::types::text::slug;
+use crate::types::{Name, Patch, RecipeRef, Selection, Sha256, ToolchainChoice, Trial};
 
 /// A file's name without its extension, as a part of a name.
 pub fn stem(path: impl AsRef<Path>) -> String {

@@ -6,7 +6,7 @@ use super::{RecipeError, builtin, schema};
 use crate::document::{Short, read_text};
 use crate::error::{Error, Result};
 use crate::host::{Host, entries, file_name};
-use crate::model::{Location, Patch, PatchBody, Sha256};
+use crate::types::{Location, Patch, PatchBody, Sha256};
 
 /// A large pull request's diff is about a megabyte.
 pub const LARGEST_PATCH: u64 = 16 << 20;

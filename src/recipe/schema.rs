@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::values::{Flags, Targets, Value, VariableName};
 use crate::document::{OneOrMany, Short};
-use crate::model::{Check, Cpu, GitRef, Location, Name, Sha256, VersionRequest, Word};
+use crate::types::{Check, Cpu, GitRef, Location, Name, Sha256, VersionRequest, Word};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

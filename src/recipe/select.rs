@@ -6,8 +6,8 @@ use super::{RecipeError, Variant, builtin};
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::Host;
-use crate::model::{GfxTarget, RecipeRef, Selection, Trial, text};
 use crate::store::State;
+use crate::types::{GfxTarget, RecipeRef, Selection, Trial, text};
 
 #[derive(Default)]
 pub struct Request {

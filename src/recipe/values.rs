@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use serde_with::DeserializeFromStr;
 
-use crate::model::text::{join, made_of};
-use crate::model::{GfxTarget, Invalid, Word};
+use crate::types::text::{join, made_of};
+use crate::types::{GfxTarget, Invalid, Word};
 
 #[derive(DeserializeFromStr)]
 pub struct Targets(pub Vec<GfxTarget>);

@@ -1,9 +1,9 @@
 //! The words that ask for a variant on the command line, so that advice can be a whole command.
 
 use super::Variant;
-use crate::model::text::{join, quote_sh};
-use crate::model::{RecipeRef, ToolchainChoice, Trial};
 use crate::store::State;
+use crate::types::text::{join, quote_sh};
+use crate::types::{RecipeRef, ToolchainChoice, Trial};
 
 impl Variant {
     /// Its name where the store knows it, and otherwise its recipe with every flag.

@@ -14,10 +14,10 @@ pub use devices::Devices;
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
 use crate::host::Host;
-use crate::model::{GfxTarget, text};
 use crate::process::Job;
 use crate::store::{Build, BuildVariables, recipe_picks_devices};
 use crate::toolchain::{self, Layout};
+use crate::types::{GfxTarget, text};
 
 type Variables = BTreeMap<String, String>;
 
@@ -25,7 +25,7 @@ type Variables = BTreeMap<String, String>;
 pub enum RuntimeError {
     #[error("the ROCm that {0} was built with is gone")]
     #[diagnostic(help("`rocbake build {0}` restores it"))]
-    NoToolchain(crate::model::Name),
+    NoToolchain(crate::types::Name),
 
     #[error("could not run `{program}`: {reason}")]
     #[diagnostic(help("{hint}"))]

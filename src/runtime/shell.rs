@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::diagnose::host::is_rocm_folder;
 use crate::host::{Host, Tools};
-use crate::model::{GfxTarget, text};
 use crate::store::DEVICE_VARIABLES;
+use crate::types::{GfxTarget, text};
 
 /// These send ROCm's libraries to another ROCm's files.
 const REDIRECTS: [&str; 6] = [

@@ -7,7 +7,7 @@ use super::diff_paths::Change;
 use super::patch::{Fit, Misfit};
 use super::{PatchError, Tree};
 use crate::error::Result;
-use crate::model::PatchStatus;
+use crate::types::PatchStatus;
 
 pub fn is_diff(text: &str) -> bool {
     text.lines()

@@ -10,7 +10,7 @@ use super::history::Past;
 use super::patch::{Fit, Misfit};
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{GfxTarget, PatchStatus};
+use crate::types::{GfxTarget, PatchStatus};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -14,8 +14,8 @@ use super::partial::{PARTIAL, REMOTE, WITHOUT_FILES};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::fetch::FetchError;
-use crate::model::{Location, Running, Step, redact};
 use crate::process::{family, tether};
+use crate::types::{Location, Running, Step, redact};
 
 /// These would make git write somewhere other than the store's repository.
 const REDIRECTING_VARIABLES: [&str; 6] = [

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use super::SourceError;
 use crate::error::Result;
 use crate::host::{Host, MissingTools, Need};
-use crate::model::redact;
+use crate::types::redact;
 
 #[derive(Clone)]
 pub struct Git {

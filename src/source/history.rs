@@ -4,7 +4,7 @@ use super::Repository;
 use super::git::Git;
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{GitId, GitRef, SourcePin, SourceRequest};
+use crate::types::{GitId, GitRef, SourcePin, SourceRequest};
 
 impl Repository<'_> {
     /// The commits after `good` up to `bad` along the main line, oldest first.

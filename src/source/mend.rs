@@ -5,8 +5,8 @@ use super::repository::BRANCHES_AND_TAGS;
 use super::{Repository, SourceError};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::model::{Recipe, SourceRequest};
 use crate::store::Area;
+use crate::types::{Recipe, SourceRequest};
 
 /// Looks whether damage explains an error, and repairs it. Says whether it has repaired anything.
 pub fn mend(cx: &Context, recipe: &Recipe, error: &Error) -> Result<bool> {

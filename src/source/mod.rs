@@ -33,7 +33,7 @@ use std::collections::BTreeMap;
 
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::model::{
+use crate::types::{
     GitId, Location, Patch, PatchBody, PatchOutcome, Pins, Recipe, SourcePin, SourceRequest,
 };
 

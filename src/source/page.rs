@@ -10,8 +10,8 @@ use crate::context::{Context, KeptDownload};
 use crate::error::{Blame, Error, Problem, Result};
 use crate::fetch::unpack;
 use crate::host::entries;
-use crate::model::{FilePin, Location, PagePin, Sha256, Step};
 use crate::store::Scratch;
+use crate::types::{FilePin, Location, PagePin, Sha256, Step};
 
 const BUCKET: &str = "https://huggingface.co/buckets/ggml-org/llama-ui/resolve";
 const RELEASES: &str = "https://github.com/ggml-org/llama.cpp/releases/download";

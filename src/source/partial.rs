@@ -7,8 +7,8 @@ use super::git::Git;
 use super::repository::BRANCHES_AND_TAGS;
 use crate::error::{Blame, Result};
 use crate::host::{entries, file_name};
-use crate::model::{Location, SourceRequest};
 use crate::store::{Area, write_atomically};
+use crate::types::{Location, SourceRequest};
 
 pub const REMOTE: &str = "rocbake";
 /// This tells git that files may be missing. Only the commands that need to know get it, since any other would then

@@ -5,8 +5,8 @@ use super::{Repository, Tree, diff, pull_request};
 use crate::context::{Context, KeptDownload};
 use crate::document::{Document, read_text};
 use crate::error::{Blame, Problem, Result};
-use crate::model::{GfxTarget, Patch, PatchBody, PatchOutcome, PatchStatus, Pins, Recipe, text};
 use crate::recipe::LARGEST_PATCH;
+use crate::types::{GfxTarget, Patch, PatchBody, PatchOutcome, PatchStatus, Pins, Recipe, text};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum PatchError {

@@ -6,7 +6,7 @@ use super::patch::Misfit;
 use super::{Fetch, PatchError, Repository, Tree};
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{GitId, GitRef, PullPin, SourcePin};
+use crate::types::{GitId, GitRef, PullPin, SourcePin};
 
 /// With this much context, a hunk cannot be taken for another place in its file.
 const CONTEXT_LINES: usize = 25;

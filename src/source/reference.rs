@@ -1,6 +1,6 @@
 //! What a ref that a user typed asks for.
 
-use crate::model::{GitId, GitRef};
+use crate::types::{GitId, GitRef};
 
 #[derive(Clone, Copy)]
 pub enum Wanted<'a> {

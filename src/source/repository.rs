@@ -7,8 +7,8 @@ use super::git::Git;
 use super::reference::{DESCRIBE, Wanted, nightly_number};
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{GitId, GitRef, Location, SourcePin, SourceRequest, text};
 use crate::store::{Area, Reservation};
+use crate::types::{GitId, GitRef, Location, SourcePin, SourceRequest, text};
 
 pub(super) const BRANCHES_AND_TAGS: [&str; 2] =
     ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];

@@ -3,7 +3,7 @@
 use super::Tree;
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::model::{GfxTarget, RocmVersion, Rocwmma, SourcePin, SourceRequest, text};
+use crate::types::{GfxTarget, RocmVersion, Rocwmma, SourcePin, SourceRequest, text};
 
 pub const OPTION: &str = "GGML_HIP_ROCWMMA_FATTN";
 /// The last source known to have [`OPTION`], and the patch that APUs need with it.

@@ -13,8 +13,8 @@ use super::{Repository, SourceError};
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::Host;
-use crate::model::{GitId, Location, SourcePin, SourceRequest};
 use crate::store::remove;
+use crate::types::{GitId, Location, SourcePin, SourceRequest};
 
 pub fn take(cx: &Context, folder: &Path) -> Result<SourcePin> {
     let place = Location::from(folder);

@@ -9,8 +9,8 @@ use super::{Repository, Tree};
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::{entries, file_name};
-use crate::model::{GitId, Location, SourceRequest};
 use crate::store::write_atomically;
+use crate::types::{GitId, Location, SourceRequest};
 
 /// This folder of a repository has an empty file for each repository that has served it as a submodule.
 const USED: &str = "rocbake-submodules";

@@ -9,7 +9,7 @@ use super::history::Past;
 use super::{Repository, SourceError};
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{GitId, SourcePin, SourceRequest};
+use crate::types::{GitId, SourcePin, SourceRequest};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {

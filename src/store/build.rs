@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{Area, Format, State, Store, StoreError, read_versioned, replace_link};
 use crate::error::Result;
 use crate::host::file_name;
-use crate::model::{BuildId, Manifest, Name, Sha256, text};
+use crate::types::{BuildId, Manifest, Name, Sha256, text};
 
 #[derive(Debug, Clone)]
 pub struct Build {

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use super::UNUSABLE;
 use crate::error::{Blame, Problem};
-use crate::model::BuildId;
-use crate::model::text;
+use crate::types::BuildId;
+use crate::types::text;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum StoreError {
-    #[error("{} has format {found}, and this rocbake knows only format {}", path.display(), crate::model::FORMAT)]
+    #[error("{} has format {found}, and this rocbake knows only format {}", path.display(), crate::types::FORMAT)]
     #[diagnostic(help("install a newer rocbake; the file was not changed"))]
     TooNew { path: PathBuf, found: u64 },
 

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::StoreError;
 use crate::error::Result;
-use crate::model::{FORMAT, redact};
+use crate::types::{FORMAT, redact};
 
 #[derive(Clone, Copy)]
 pub enum Format {

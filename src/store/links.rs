@@ -7,7 +7,7 @@ use super::{
     Build, BuildVariables, State, Store, VariantState, remove, replace_link, write_atomically,
     write_privately,
 };
-use crate::model::{BuildId, Name, text};
+use crate::types::{BuildId, Name, text};
 
 impl Store {
     pub fn env_file(link: &Path) -> PathBuf {

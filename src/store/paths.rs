@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Scratch, Store};
 use crate::host::{entries, file_name};
-use crate::model::{BuildId, Location, Name, Sha256, text};
+use crate::types::{BuildId, Location, Name, Sha256, text};
 
 const VARIANTS: &str = "variants";
 const LOCKS: &str = "locks";

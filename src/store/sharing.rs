@@ -14,7 +14,7 @@ use rustix::fs::CWD;
 
 use super::{Area, Store, remove};
 use crate::host::{entries, file_name};
-use crate::model::{Progress, Sha256};
+use crate::types::{Progress, Sha256};
 
 pub struct Reservation(File);
 

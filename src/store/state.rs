@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Format, Store, read_versioned, write_atomically, write_privately};
 use crate::error::Result;
-use crate::model::{
+use crate::types::{
     BuildId, FORMAT, FinishedPins, Name, Pins, Selection, Service, Settings, Sha256,
 };
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{ToolchainError, index};
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{
+use crate::types::{
     Channel, GfxTarget, Location, RocmVersion, ToolchainRequest, VersionRequest, text,
 };
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Layout;
 use crate::host::{entries, file_name, files_below};
-use crate::model::Sha256;
+use crate::types::Sha256;
 
 /// It changes when any file that a build reads is replaced, since packages can be upgraded one at a time.
 ///

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::fetch::Http;
 use crate::host::{entries, file_name};
-use crate::model::{Location, RocmVersion};
+use crate::types::{Location, RocmVersion};
 
 const PREFIX: &str = "therock-dist-linux-";
 const SUFFIX: &str = ".tar.gz";

@@ -8,8 +8,8 @@ use super::{Catalog, Layout, ToolchainError, inventory};
 use crate::context::{Context, KeptDownload};
 use crate::error::Result;
 use crate::fetch::{FetchError, unpack};
-use crate::model::{FilePin, Location, Sha256, Step, ToolchainChoice, ToolchainPin};
 use crate::store::{Area, Build, Scratch};
+use crate::types::{FilePin, Location, Sha256, Step, ToolchainChoice, ToolchainPin};
 
 /// TheRock's tarballs unpack to between four and five times their size, and what llama.cpp needs to less than twice.
 const GROWTH: u64 = 5;

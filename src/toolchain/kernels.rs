@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::host::files_below;
-use crate::model::GfxTarget;
+use crate::types::GfxTarget;
 
 /// The libraries look for their kernels relative to themselves.
 const FOLDERS: [&str; 6] = [

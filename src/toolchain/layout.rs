@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::elf;
 use crate::host::{entries, file_name};
-use crate::model::RocmVersion;
+use crate::types::RocmVersion;
 
 const HOSTS_OPENMP: &str = "libgomp.so.1";
 

@@ -21,7 +21,7 @@ pub use kernels::Kernels;
 pub use layout::Layout;
 
 use crate::error::{Blame, Problem};
-use crate::model::Location;
+use crate::types::Location;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ToolchainError {

@@ -4,12 +4,12 @@ use super::Bisection;
 use crate::actions::check::settings_for;
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{
+use crate::pipeline::{Refresh, Request, Versions};
+use crate::store::Build;
+use crate::types::{
     Check, Gate, Pins, Recipe, RocmVersion, Settings, SourceRequest, ToolchainChoice,
     VersionRequest,
 };
-use crate::pipeline::{Refresh, Request, Versions};
-use crate::store::Build;
 
 impl<'a> Bisection<'a> {
     /// Each end is a build, a ROCm version or a ref of llama.cpp.

@@ -13,9 +13,9 @@ pub use test::Test;
 
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::model::text::counted;
-use crate::model::{Pins, Recipe, Settings};
 use crate::store::Build;
+use crate::types::text::counted;
+use crate::types::{Pins, Recipe, Settings};
 use notes::Notes;
 use test::Verdict;
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::{Bisection, Test, Verdict, Version};
 use crate::error::Result;
-use crate::model::Sha256;
 use crate::store::{Rejected, remove, write_atomically};
+use crate::types::Sha256;
 
 pub struct Notes {
     path: PathBuf,

@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::{BisectError, Bisection};
 use crate::error::Result;
-use crate::model::{Channel, GitId, RocmVersion};
 use crate::toolchain::Catalog;
+use crate::types::{Channel, GitId, RocmVersion};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Version {

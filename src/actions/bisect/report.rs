@@ -3,9 +3,9 @@
 use super::{Bisection, Conclusion, Version};
 use crate::error::Result;
 use crate::host::{Distro, file_name};
-use crate::model::redact;
-use crate::model::text::join;
 use crate::source::Repository;
+use crate::types::redact;
+use crate::types::text::join;
 
 impl Bisection<'_> {
     pub fn report(&self, conclusion: &Conclusion) -> Result<String> {

@@ -6,9 +6,9 @@ use super::{BisectError, Bisection, Version, ends};
 use crate::actions::check;
 use crate::error::{Blame, Error, Result};
 use crate::gates::{Fault, GateResult, Ruling};
-use crate::model::{Gate, Pins, Recipe};
 use crate::pipeline::{Refresh, Request};
 use crate::store::Build;
+use crate::types::{Gate, Pins, Recipe};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

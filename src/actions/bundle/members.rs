@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::{entries, file_name, files_below};
-use crate::model::{GfxTarget, Manifest, SourcePin, text};
 use crate::source::Tree;
 use crate::store::Build;
 use crate::toolchain::{Kernels, Layout, elf};
+use crate::types::{GfxTarget, Manifest, SourcePin, text};
 
 /// No `DT_NEEDED` names these: HIP and rocBLAS open them at run time. The last is the bridge to Windows in WSL2.
 const OPENED_LATER: [&str; 6] = [

@@ -13,11 +13,11 @@ use super::build::Order;
 use super::switch::Switch;
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::model::{Cpu, GfxTarget, Sha256};
 use crate::recipe::Request;
 use crate::runtime::RuntimeError;
 use crate::store::Build;
 use crate::toolchain::{self, Layout};
+use crate::types::{Cpu, GfxTarget, Sha256};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error(

@@ -11,7 +11,7 @@ use flate2::write::GzEncoder;
 use super::members::{Member, Members};
 use crate::context::Context;
 use crate::host::file_name;
-use crate::model::Step;
+use crate::types::Step;
 
 /// The file appears under its name only once it is whole.
 pub fn write(cx: &Context, members: &Members, output: &Path) -> io::Result<()> {

@@ -10,7 +10,7 @@ pub use anonymous::PrivateNames;
 use crate::context::Context;
 use crate::diagnose::{self, Finding, Level};
 use crate::host::{Distro, Gpu, Host};
-use crate::model::GfxTarget;
+use crate::types::GfxTarget;
 
 #[derive(Serialize)]
 pub struct Examination {

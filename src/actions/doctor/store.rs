@@ -3,10 +3,10 @@
 use crate::context::Context;
 use crate::diagnose::{Finding, Level};
 use crate::error::Result;
-use crate::model::{BuildId, Name};
 use crate::source::Repository;
 use crate::store::Build;
 use crate::toolchain;
+use crate::types::{BuildId, Name};
 
 const ID: &str = "store";
 

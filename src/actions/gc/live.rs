@@ -7,11 +7,11 @@ use super::processes;
 use crate::actions::nightly::history;
 use crate::error::Result;
 use crate::host::file_name;
-use crate::model::{GitId, Pins};
 use crate::pipeline::plan::{METHOD, work_name};
 use crate::recipe::Lock;
 use crate::source;
 use crate::store::{Area, Build, State, Store};
+use crate::types::{GitId, Pins};
 
 /// The logs that so many of the last nights name are kept.
 const NIGHTS_WITH_LOGS: usize = 60;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use super::{Removal, processes};
 use crate::error::Result;
 use crate::host::Host;
-use crate::model::GitId;
 use crate::source::Snapshots;
 use crate::store::{Area, Scratch, Store, disk_usage};
+use crate::types::GitId;
 
 pub struct Sweeper<'a> {
     store: &'a Store,

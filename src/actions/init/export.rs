@@ -7,8 +7,8 @@ use toml_edit::{Array, InlineTable, Value};
 use super::render::Setting;
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{Invalid, Patch, PatchBody, RecipeRef, SourceRequest, ToolchainChoice};
 use crate::recipe::{self, Lock, Variant, builtin};
+use crate::types::{Invalid, Patch, PatchBody, RecipeRef, SourceRequest, ToolchainChoice};
 
 pub struct Export {
     pub settings: Vec<Setting>,

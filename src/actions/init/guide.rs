@@ -6,10 +6,10 @@ use super::render::Setting;
 use super::script::{self, Command};
 use crate::error::{Blame, Problem, Result};
 use crate::host::file_name;
-use crate::model::{GfxTarget, GitRef, Location, SourceRequest, redact};
 use crate::pipeline::plan::{advice_on_dead, is_run_time_variable, reserved};
 use crate::recipe::{Flags, cmake_option};
 use crate::source::rocwmma;
+use crate::types::{GfxTarget, GitRef, Location, SourceRequest, redact};
 
 const DONE_BY_ROCBAKE: &str = "rocbake sees to that itself";
 const NEEDS_A_SHELL: &str = "its value is known only to the shell that runs it";

@@ -14,8 +14,8 @@ pub use guide::Dropped;
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::GfxTarget;
 use crate::recipe::{RecipeError, Request};
+use crate::types::GfxTarget;
 use export::Export;
 use render::{Setting, render};
 

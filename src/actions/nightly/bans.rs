@@ -3,9 +3,9 @@
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::Tools;
-use crate::model::{Pins, Settings, Sha256};
 use crate::recipe::Variant;
 use crate::store::Rejected;
+use crate::types::{Pins, Settings, Sha256};
 
 /// Why a pair is banned.
 #[derive(Clone, Copy)]

@@ -5,8 +5,8 @@ use std::io::Write;
 use super::{Night, Outcome};
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::BuildId;
 use crate::store::Store;
+use crate::types::BuildId;
 
 pub fn append(store: &Store, night: &Night) -> Result<()> {
     let line = serde_json::to_string(night)? + "\n";

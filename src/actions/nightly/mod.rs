@@ -16,9 +16,9 @@ use super::gc::{Sweep, is_for_lack_of_room, with_room};
 use super::service;
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{Check, Pins, Settings};
 use crate::pipeline::{Built, Refresh, Request};
 use crate::recipe::Variant;
+use crate::types::{Check, Pins, Settings};
 use watch::Watch;
 
 pub struct Nightly {

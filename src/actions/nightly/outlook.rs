@@ -5,10 +5,10 @@ use super::{Nightly, versions};
 use crate::actions::diff;
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{Pins, Recipe};
 use crate::pipeline::Request;
 use crate::recipe::Variant;
 use crate::store::Rejected;
+use crate::types::{Pins, Recipe};
 
 pub struct Outlook {
     /// The versions of the variant's newest build, if it has one.

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use crate::context::Context;
 use crate::error::{Blame, Result};
-use crate::model::{Pins, SourcePin, SourceRequest, ToolchainChoice, ToolchainPin};
 use crate::pipeline::Request;
 use crate::source::Repository;
+use crate::types::{Pins, SourcePin, SourceRequest, ToolchainChoice, ToolchainPin};
 
 const PAUSE: Duration = Duration::from_secs(5);
 

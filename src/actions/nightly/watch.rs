@@ -8,10 +8,10 @@ use crate::actions::switch::{self, Outset, Standing, Switch};
 use crate::context::Context;
 use crate::error::{Blame, Result};
 use crate::gates::{Fault, GateResult, Hooked, Hooks, Judge, Status, refuse_missing_model};
-use crate::model::{Pins, Settings, text};
 use crate::pipeline::{Built, Refresh, Request};
 use crate::recipe::Variant;
 use crate::store::{Build, Entry, Rejected};
+use crate::types::{Pins, Settings, text};
 
 const LOST_PAGE: &str = "this llama-server has no web page, and the one before had; the next \
                          night looks again, and `ui = false` under [build] does without";

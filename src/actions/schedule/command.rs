@@ -6,8 +6,8 @@ use crate::actions::service;
 use crate::context::Context;
 use crate::error::Result;
 use crate::gates::ModelError;
-use crate::model::RecipeRef;
 use crate::recipe::Variant;
+use crate::types::RecipeRef;
 
 pub struct NightlyCommand<'a> {
     pub variants: &'a [Variant],

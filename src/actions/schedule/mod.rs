@@ -12,9 +12,9 @@ use super::systemd::{self, SystemctlError, Unit, systemctl};
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
 use crate::host::Host;
-use crate::model::Invalid;
-use crate::model::text::quote_sh;
 use crate::store::remove;
+use crate::types::Invalid;
+use crate::types::text::quote_sh;
 
 const SERVICE: &str = "rocbake-nightly.service";
 const TIMER: &str = "rocbake-nightly.timer";

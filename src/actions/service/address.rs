@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use crate::fetch::LocalServer;
 use crate::measure::model_args::ModelArgs;
-use crate::model::Service;
+use crate::types::Service;
 
 const LOOPBACK: &str = "127.0.0.1";
 const DEFAULT_PORT: &str = "8080";

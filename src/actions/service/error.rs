@@ -2,7 +2,7 @@
 
 use crate::diagnose::Diagnosis;
 use crate::error::{Blame, Problem};
-use crate::model::Name;
+use crate::types::Name;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ServiceError {

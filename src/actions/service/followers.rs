@@ -5,9 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use super::{Activity, Server, all, find};
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{Check, Name, ShellLine, text};
 use crate::runtime;
 use crate::store::Store;
+use crate::types::{Check, Name, ShellLine, text};
 
 /// The services, each with what its stable path gave it before a switch.
 pub struct Followers(Vec<(Server, Target)>);

@@ -17,9 +17,9 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::gates::ModelError;
 use crate::host::file_name;
-use crate::model::text::{self, quote_sh};
-use crate::model::{BuildId, Name, Service};
 use crate::store::Store;
+use crate::types::text::{self, quote_sh};
+use crate::types::{BuildId, Name, Service};
 
 pub const DEFAULT_NAME: &str = "llama";
 

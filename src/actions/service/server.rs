@@ -11,8 +11,8 @@ use crate::diagnose;
 use crate::error::Result;
 use crate::host::Distro;
 use crate::measure::time_limit;
-use crate::model::{Name, Service, Settings, Step};
 use crate::store::{Build, State, Store};
+use crate::types::{Name, Service, Settings, Step};
 
 pub const PROGRAM: &str = "llama-server";
 const POLL: Duration = Duration::from_millis(250);

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::model::{BuildId, Name};
 use crate::process::Job;
 use crate::runtime::starts;
 use crate::store::Build;
 use crate::toolchain::{self, Extent};
+use crate::types::{BuildId, Name};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 

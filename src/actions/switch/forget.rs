@@ -2,9 +2,9 @@
 
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::model::{BuildId, Name};
 use crate::recipe::Lock;
 use crate::store::{State, Store};
+use crate::types::{BuildId, Name};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 enum StillNeeded {

@@ -10,10 +10,10 @@ pub use rollback::roll_back;
 use super::nightly::history;
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::model::{BuildId, FinishedPins, Name};
 use crate::pipeline::Built;
 use crate::recipe::{Lock, Variant};
 use crate::store::{Activation, Build, Entry, State, Store, VariantState};
+use crate::types::{BuildId, FinishedPins, Name};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[diagnostic(help("`rocbake list` shows the builds, and `rocbake use` switches to any of them"))]

@@ -3,9 +3,9 @@
 use super::{ActivationError, fitness};
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::{BuildId, Name};
 use crate::recipe::Lock;
 use crate::store::{Activation, Build, Entry, Rejected, State, Store, StoreError};
+use crate::types::{BuildId, Name};
 
 /// Goes back to what was current before, or to a variant's build before its newest.
 pub fn roll_back(cx: &Context, variant: Option<&str>) -> Result<Build> {

@@ -6,8 +6,8 @@ use crate::actions::switch;
 use crate::context::Context;
 use crate::error::Result;
 use crate::measure::model_args::ModelArgs;
-use crate::model::Service;
-use crate::model::text::{join, quote_sh};
+use crate::types::Service;
+use crate::types::text::{join, quote_sh};
 
 impl Tuned {
     pub fn best(&self) -> &Candidate {

@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::gates::Judge;
 use crate::measure::server::{self, Server};
 use crate::measure::time_limit;
-use crate::model::{Check, Settings, Step};
+use crate::types::{Check, Settings, Step};
 
 /// A run that takes this many times as long as the slowest good one, and a little more, is taken to hang.
 const HANG_FACTOR: u32 = 4;

@@ -9,10 +9,10 @@ use crate::error::Result;
 use crate::measure::bench::Speeds;
 use crate::measure::model_args::{DEVICE, ModelArgs};
 use crate::measure::{MeasureError, server, time_limit};
-use crate::model::Settings;
 use crate::recipe;
 use crate::runtime::{self, Devices, Runtime};
 use crate::store::Build;
+use crate::types::Settings;
 
 /// Speeds are weighed by the time that a usual exchange would take: so many tokens read, and so many written.
 const READ: f64 = 2000.0;

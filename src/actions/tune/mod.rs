@@ -21,7 +21,7 @@ use crate::measure::gguf::Shape;
 use crate::measure::help::Help;
 use crate::measure::model_args::ModelArgs;
 use crate::measure::{server, time_limit};
-use crate::model::Check;
+use crate::types::Check;
 use arena::Arena;
 use knobs::{Knob, Load};
 

@@ -2,7 +2,7 @@
 
 use super::{Finding, Level, ok};
 use crate::host::Host;
-use crate::model::text::size;
+use crate::types::text::size;
 
 const PAGES_PER_GIBIBYTE: u64 = 262_144;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Finding, Level, ok};
 use crate::host::{Host, entries, file_name};
-use crate::model::text::join;
+use crate::types::text::join;
 
 const ROCM_LIBRARIES: [&str; 5] = [
     "libamdhip64",

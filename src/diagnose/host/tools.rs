@@ -2,8 +2,8 @@
 
 use super::{Finding, Level, ok};
 use crate::host::{Distro, Host, MEMORY_PER_JOB, Need, Tools, Upkeep};
-use crate::model::text::size;
 use crate::store::Store;
+use crate::types::text::size;
 
 /// A tarball, its unpacked tree, the source and a build.
 const ROOM_FOR_A_BUILD: u64 = 12 << 30;

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::diagnose::Diagnosis;
 use crate::error::{Blame, Problem};
-use crate::model::GfxTarget;
 use crate::process::Failure;
+use crate::types::GfxTarget;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum BakeError {

@@ -10,11 +10,11 @@ use super::BakeError;
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::{Tools, entries, file_name};
-use crate::model::GfxTarget;
 use crate::process::Job;
 use crate::runtime::{Devices, Runtime, starts};
 use crate::store::Build;
 use crate::toolchain::{Toolchain, elf};
+use crate::types::GfxTarget;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 

@@ -21,10 +21,10 @@ use crate::context::Context;
 use crate::diagnose::{self, Diagnosis, Shortage};
 use crate::error::Result;
 use crate::host::{Distro, Tools};
-use crate::model::Step;
 use crate::source::page;
 use crate::store::{Area, Reservation, Scratch, remove, replace_link};
 use crate::toolchain::{self, Extent};
+use crate::types::Step;
 use launcher::objects;
 
 /// This is enough disk for a work folder and a build with several targets.

@@ -7,11 +7,11 @@ use super::cmake_child;
 use super::launcher::precompiled;
 use crate::context::Context;
 use crate::error::Result;
-use crate::model::text::counted;
-use crate::model::{Event, Running, Step};
 use crate::pipeline::plan::Invocation;
 use crate::process::tether::{self, Tethered};
 use crate::store::Reservation;
+use crate::types::text::counted;
+use crate::types::{Event, Running, Step};
 
 /// Configures and compiles, and says whether that worked.
 pub fn cmake(

@@ -15,9 +15,9 @@ pub use user_options::reserved;
 
 use crate::error::Result;
 use crate::host::Tools;
-use crate::model::{BuildId, Cpu, Inputs, Patch, Pins, Recipe, Sha256};
 use crate::source::Source;
 use crate::toolchain::Toolchain;
+use crate::types::{BuildId, Cpu, Inputs, Patch, Pins, Recipe, Sha256};
 
 /// See [`Inputs::version`]. It covers the compiler launcher and project.cmake.
 pub const METHOD: u32 = 2;

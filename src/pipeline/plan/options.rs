@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::{Planner, user_options};
 use crate::error::Result;
-use crate::model::Cpu;
-use crate::model::text::join;
 use crate::source::{page, rocwmma};
 use crate::toolchain::Layout;
+use crate::types::Cpu;
+use crate::types::text::join;
 
 /// Stands for the work folder, so that options are the same in every store.
 pub const WORK: &str = "<work>";

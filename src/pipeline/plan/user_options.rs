@@ -6,8 +6,8 @@ use miette::Diagnostic;
 
 use super::option_advice;
 use crate::error::{Blame, Problem};
-use crate::model::text;
 use crate::source::{Options, Source, rocwmma};
+use crate::types::text;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum OptionError {

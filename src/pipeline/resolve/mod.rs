@@ -7,9 +7,9 @@ mod toolchain;
 use super::{Request, Versions};
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::model::{FinishedPins, PatchBody, Pins, Recipe, SourceRequest};
 use crate::source::rocwmma;
 use crate::toolchain::Toolchain;
+use crate::types::{FinishedPins, PatchBody, Pins, Recipe, SourceRequest};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error(

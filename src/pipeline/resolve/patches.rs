@@ -3,8 +3,8 @@
 use super::Resolver;
 use crate::context::KeptDownload;
 use crate::error::Result;
-use crate::model::{FilePin, PatchBody, Pins, PullPin, SourcePin};
 use crate::source::Repository;
+use crate::types::{FilePin, PatchBody, Pins, PullPin, SourcePin};
 
 impl Resolver<'_> {
     pub(super) fn patch_files(&self) -> Result<Vec<FilePin>> {

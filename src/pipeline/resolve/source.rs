@@ -2,9 +2,9 @@
 
 use super::Resolver;
 use crate::error::Result;
-use crate::model::{GitRef, PagePin, SourcePin, SourceRequest};
 use crate::source::rocwmma::{self, RocwmmaError};
 use crate::source::{self, Fetch, Options, SourceError, Tree, page};
+use crate::types::{GitRef, PagePin, SourcePin, SourceRequest};
 
 /// One repository or working copy to pin.
 struct Wish<'a> {

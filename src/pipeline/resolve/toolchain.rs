@@ -3,8 +3,8 @@
 use super::Resolver;
 use crate::context::KeptDownload;
 use crate::error::Result;
-use crate::model::{Location, ToolchainChoice, ToolchainPin};
 use crate::toolchain::{self, Catalog, Layout, ToolchainError};
+use crate::types::{Location, ToolchainChoice, ToolchainPin};
 
 impl Resolver<'_> {
     pub(super) fn toolchain(&self) -> Result<ToolchainPin> {

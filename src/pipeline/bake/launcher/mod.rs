@@ -19,8 +19,8 @@ use std::process::{Command, ExitCode};
 pub use settings::Settings;
 
 use super::cmake_child;
-use crate::model::Sha256;
 use crate::process::tether::exit_code;
+use crate::types::Sha256;
 use objects::KeptObject;
 use reach::Reach;
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Sha256;
+use crate::types::Sha256;
 
 pub const FOLDER: &str = "objects";
 /// This lists the objects that were reused in the present build.

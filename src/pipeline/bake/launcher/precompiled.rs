@@ -12,8 +12,8 @@ use std::process::{Command, ExitCode, Output, Stdio};
 
 use super::{dependencies, preamble, value_of};
 use crate::host::file_name;
-use crate::model::Sha256;
 use crate::process::tether::exit_code;
+use crate::types::Sha256;
 
 pub const ROLE: &str = "rocbake-pch";
 pub const FOLDER: &str = "pch";

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::model::Sha256;
+use crate::types::Sha256;
 
 const FOLDER_FLAGS: [&str; 4] = ["-I", "-isystem", "-iquote", "-idirafter"];
 const HEADER_FLAGS: [&str; 4] = ["-include", "--include=", "--include", "-imacros"];

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{is_hip, value_of};
 use crate::host::entries;
-use crate::model::Sha256;
 use crate::pipeline::bake::Task;
+use crate::types::Sha256;
 
 const VARIABLE: &str = "ROCBAKE_LAUNCHER";
 

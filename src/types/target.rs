@@ -157,7 +157,7 @@ impl fmt::Display for GfxTarget {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::text;
+    use crate::types::text;
 
     #[test]
     fn the_kernels_number_ends_in_hex_digits() {

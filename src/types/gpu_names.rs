@@ -183,7 +183,7 @@ fn advice(typed: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use crate::model::{GfxTarget, text};
+    use crate::types::{GfxTarget, text};
 
     fn read(typed: &str) -> String {
         match GfxTarget::parse_list(typed) {

@@ -68,7 +68,7 @@ macro_rules! checked_string {
         pub struct $name(String);
 
         impl std::str::FromStr for $name {
-            type Err = $crate::model::Invalid;
+            type Err = $crate::types::Invalid;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
                 let is_valid: fn(&str) -> bool = $is_valid;
