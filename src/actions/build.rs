@@ -4,16 +4,16 @@ use std::path::PathBuf;
 
 use super::gc::with_room;
 use super::nightly::history;
-use super::switch::{self, Outset, Standing, Switch};
+use super::switch::{self, Snapshot, Switch, SwitchResult};
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::{Distro, Tools};
-use crate::pipeline::{Built, Materials, Preview, Refresh, Request};
+use crate::pipeline::{BuildRequest, Built, Materials, Preview, Refresh};
 use crate::recipe::{Lock, Variant};
 use crate::types::{FinishedPins, Recipe, SourceRequest};
 
 /// A variant, and how far its versions may move.
-pub struct Order<'a> {
+pub struct BuildCommand<'a> {
     pub variant: &'a Variant,
     pub refresh: Refresh,
     pub locked: bool,
@@ -22,7 +22,7 @@ pub struct Order<'a> {
 
 pub struct Activated {
     pub built: Built,
-    pub standing: Standing,
+    pub result: SwitchResult,
 }
 
 pub struct Fetched {
@@ -32,7 +32,7 @@ pub struct Fetched {
     pub before: Option<FinishedPins>,
 }
 
-impl<'a> Order<'a> {
+impl<'a> BuildCommand<'a> {
     /// Keeps the pins, except those that a trial's flags name.
     pub fn new(cx: &Context, variant: &'a Variant, locked: bool) -> Self {
         let mut refresh = Refresh::for_flags_of(variant);
@@ -49,24 +49,24 @@ impl<'a> Order<'a> {
 
     pub fn build(&self, cx: &Context, switch: Switch) -> Result<Activated> {
         mention_gpus_left_out(cx, self.variant);
-        let outset = Outset::of(&cx.store, self.variant)?;
-        let built = self.run(cx, Request::build)?;
+        let snapshot = Snapshot::of(&cx.store, self.variant)?;
+        let built = self.run(cx, BuildRequest::build)?;
         if switch.applies(&cx.store.state()?, &self.variant.name) {
             history::warn_if_held(cx, built.build.id());
         }
-        let standing = switch::advance(cx, self.variant, &built, switch, &outset)?;
-        Ok(Activated { built, standing })
+        let result = switch::advance(cx, self.variant, &built, switch, &snapshot)?;
+        Ok(Activated { built, result })
     }
 
     pub fn preview(&self, cx: &Context) -> Result<Preview> {
         mention_gpus_left_out(cx, self.variant);
-        self.run(cx, Request::preview)
+        self.run(cx, BuildRequest::preview)
     }
 
     pub fn fetch(&self, cx: &Context) -> Result<Fetched> {
         let lock = Lock::path_of(&cx.store, self.variant);
         let before = Lock::pins_of(&cx.store, self.variant)?;
-        let materials = self.run(cx, Request::fetch)?;
+        let materials = self.run(cx, BuildRequest::fetch)?;
         Ok(Fetched {
             materials,
             lock,
@@ -75,9 +75,13 @@ impl<'a> Order<'a> {
     }
 
     /// An error points at the line of the recipe that caused it.
-    fn run<T>(&self, cx: &Context, stop: fn(&Request<'a>, &Context) -> Result<T>) -> Result<T> {
+    fn run<T>(
+        &self,
+        cx: &Context,
+        stop: fn(&BuildRequest<'a>, &Context) -> Result<T>,
+    ) -> Result<T> {
         warn_of_a_fork_without_a_ref(cx, self.variant);
-        let mut request = Request::of(&cx.store, self.variant, self.refresh, self.locked)?;
+        let mut request = BuildRequest::of(&cx.store, self.variant, self.refresh, self.locked)?;
         request.rebuilds = self.rebuilds;
         with_room(cx, || stop(&request, cx)).map_err(|error| self.variant.locate(error))
     }

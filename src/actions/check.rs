@@ -2,7 +2,7 @@
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::gates::{GateResult, Hooks, Judge, refuse_missing_model};
+use crate::gates::{GateResult, GateRunner, Hooks, refuse_missing_model};
 use crate::recipe;
 use crate::runtime::Runtime;
 use crate::store::{Build, Store};
@@ -45,7 +45,7 @@ pub(super) fn judge(
         variant: &build.variant,
     };
     hooks
-        .around(|| Judge::new(cx, build, settings, baseline)?.run())?
+        .around(|| GateRunner::new(cx, build, settings, baseline)?.run())?
         .done()
 }
 

@@ -11,7 +11,7 @@ use crate::measure::bench::Speeds;
 use crate::measure::model_args::LeftOut;
 use crate::measure::race::{self, Race};
 use crate::measure::statistics::Comparison;
-use crate::measure::{MeasureError, Mishap, Runner};
+use crate::measure::{FailedRun, MeasureError, Runner};
 use crate::recipe;
 use crate::store::Build;
 use crate::types::{Check, Settings, Step};
@@ -133,10 +133,10 @@ impl Contestant<'_> {
     fn measure(&self, cx: &Context) -> Result<Speeds> {
         let what = format!("the speed of {}", self.name);
         let _step = cx.progress.start(Step::Check, what);
-        let failed = |mishap: Mishap| MeasureError::Failed {
+        let failed = |failed_run: FailedRun| MeasureError::Failed {
             program: self.runner.program,
             side: self.name.to_owned(),
-            reason: mishap.failure,
+            reason: failed_run.failure,
         };
         Ok(self.runner.run()?.map_err(failed)?)
     }

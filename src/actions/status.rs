@@ -8,16 +8,16 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::store::Build;
 
-pub struct Status {
+pub struct MachineStatus {
     pub current: Option<Build>,
     /// The one with the default name comes first.
-    pub services: Vec<service::Status>,
+    pub services: Vec<service::ServiceStatus>,
     pub timer: TimerState,
     pub last_night: Option<Night>,
     pub disk: Usage,
 }
 
-impl Status {
+impl MachineStatus {
     pub fn of(cx: &Context) -> Result<Self> {
         let store = &cx.store;
         let mut current = None;
@@ -26,7 +26,7 @@ impl Status {
         }
         let mut services = Vec::new();
         for server in service::all(store)? {
-            services.push(service::Status::of(&server)?);
+            services.push(service::ServiceStatus::of(&server)?);
         }
         services.sort_by_key(|status| &*status.name != service::DEFAULT_NAME);
         Ok(Self {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::pipeline::Request;
+use crate::pipeline::BuildRequest;
 use crate::pipeline::plan::METHOD;
 use crate::store::{Build, StoreError, hash_files, read_manifest};
 use crate::types::{BuildId, Manifest, Settings, text};
@@ -98,7 +98,7 @@ pub fn verify(cx: &Context, subject: &Subject) -> Result<Verification> {
         announce_code(cx, manifest);
     }
     let settings = Settings::default();
-    let request = Request::pinned(
+    let request = BuildRequest::pinned(
         &manifest.variant,
         &manifest.recipe,
         &settings,

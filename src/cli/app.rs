@@ -76,12 +76,12 @@ impl Resources {
 }
 
 /// How a command ended that has nothing more to say.
-pub enum Verdict {
+pub enum Exit {
     Done,
     Failed,
 }
 
-impl Verdict {
+impl Exit {
     pub fn of(is_good: bool) -> Self {
         if is_good { Self::Done } else { Self::Failed }
     }

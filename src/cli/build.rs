@@ -10,7 +10,7 @@ use super::recipe_args::RecipeArgs;
 use super::switch::Restart;
 use super::{App, print, show};
 use crate::actions::build::{self, Activated};
-use crate::actions::switch::{Standing, Switch};
+use crate::actions::switch::{Switch, SwitchResult};
 use crate::error::Result;
 use crate::pipeline::Built;
 use crate::pipeline::bake::CacheUse;
@@ -65,12 +65,12 @@ impl Args {
         if self.install_deps {
             build::install_tools(cx, &variant.recipe)?;
         }
-        let mut order = self.recipe.order(cx, &variant);
-        order.rebuilds = self.rebuild;
+        let mut command = self.recipe.build_command(cx, &variant);
+        command.rebuilds = self.rebuild;
         let before = cx.store.state()?.current;
-        let build = || order.build(cx, self.switch(&variant));
-        let Activated { built, standing } = self.restart.after(cx, build)?;
-        let is_current = standing == Standing::Current;
+        let build = || command.build(cx, self.switch(&variant));
+        let Activated { built, result } = self.restart.after(cx, build)?;
+        let is_current = result == SwitchResult::Current;
 
         if let Some(errors @ 1..) = built.cache.map(|cache| cache.remote_errors) {
             cx.progress
@@ -100,8 +100,8 @@ impl Args {
             warnings: app.terminal.warnings(),
         };
         app.report(&json, || {
-            summarise(app, &built, standing);
-            say_what_is_next(&built, standing, has_service);
+            summarise(app, &built, result);
+            say_what_is_next(&built, result, has_service);
             if variant.recipe.rocwmma {
                 propose_a_fair_comparison(&built);
             }
@@ -120,11 +120,11 @@ impl Args {
     }
 }
 
-fn summarise(app: &App, built: &Built, standing: Standing) {
+fn summarise(app: &App, built: &Built, result: SwitchResult) {
     let Built { build, pins, .. } = built;
     let name = &build.variant;
     let verb = if built.reused { "Reused" } else { "Built" };
-    let mark = if standing == Standing::Current {
+    let mark = if result == SwitchResult::Current {
         ", now the current build"
     } else {
         ""
@@ -136,10 +136,10 @@ fn summarise(app: &App, built: &Built, standing: Standing) {
     );
 
     let store = &app.cx.store;
-    let link = match standing {
-        Standing::Current => store.current_path(),
-        Standing::Newest => store.variant_path(name),
-        Standing::Overtaken => build.path.clone(),
+    let link = match result {
+        SwitchResult::Current => store.current_path(),
+        SwitchResult::Newest => store.variant_path(name),
+        SwitchResult::Overtaken => build.path.clone(),
     };
     let seconds = app.terminal.seconds();
     let steps = seconds
@@ -185,10 +185,10 @@ fn age_of_pins(app: &App, built: &Built) -> Option<String> {
     }
 }
 
-fn say_what_is_next(built: &Built, standing: Standing, has_service: bool) {
-    let name: &str = match standing {
-        Standing::Overtaken => built.build.id(),
-        Standing::Current | Standing::Newest => &built.build.variant,
+fn say_what_is_next(built: &Built, result: SwitchResult, has_service: bool) {
+    let name: &str = match result {
+        SwitchResult::Overtaken => built.build.id(),
+        SwitchResult::Current | SwitchResult::Newest => &built.build.variant,
     };
     let has_server = built.build.program("llama-server").is_some();
     let program = if has_server {
@@ -197,7 +197,7 @@ fn say_what_is_next(built: &Built, standing: Standing, has_service: bool) {
         "llama-cli --list-devices"
     };
     let bold = |command: &str| style(format!("rocbake {command}")).bold();
-    if standing != Standing::Current {
+    if result != SwitchResult::Current {
         out!("\nNext: {}", bold(&format!("run --build {name} {program}")));
         out!("  or: {} to make it current", bold(&format!("use {name}")));
     } else if !has_service {

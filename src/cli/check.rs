@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use console::style;
 use serde::Serialize;
 
-use super::{App, Verdict, print};
+use super::{App, Exit, print};
 use crate::actions::check;
 use crate::error::Result;
-use crate::gates::{GateRecord, GateResult, Status};
+use crate::gates::{GateRecord, GateResult, RecordedStatus};
 use crate::host::Host;
 use crate::types::{BuildId, Check, Gate, Name, ShellLine};
 
@@ -104,7 +104,7 @@ struct Json<'a> {
 }
 
 impl Args {
-    pub fn run(self, app: &App) -> Result<Verdict> {
+    pub fn run(self, app: &App) -> Result<Exit> {
         let cx = &app.cx;
         let build = cx.store.find_build(self.build.as_deref())?;
         let flags = self.gates.to_check(&cx.host);
@@ -119,17 +119,19 @@ impl Args {
             say!("{} ({}): {}", json.variant, json.id, build.manifest.pins);
             print_gates(&gates);
         })?;
-        let any_failed = gates.iter().any(|gate| gate.status == Status::Failed);
-        Ok(Verdict::of(!any_failed))
+        let any_failed = gates
+            .iter()
+            .any(|gate| gate.status == RecordedStatus::Failed);
+        Ok(Exit::of(!any_failed))
     }
 }
 
 pub fn print_gates(gates: &[GateRecord]) {
     for gate in gates {
         let status = match gate.status {
-            Status::Passed => style("passed ").green(),
-            Status::Failed => style("failed ").red().bold(),
-            Status::Skipped => style("skipped").yellow(),
+            RecordedStatus::Passed => style("passed ").green(),
+            RecordedStatus::Failed => style("failed ").red().bold(),
+            RecordedStatus::Skipped => style("skipped").yellow(),
         };
         let label = format!("  {status} {:11}", gate.name.to_string());
         out!("{}", print::labelled(label, &gate.detail));

@@ -2,7 +2,7 @@
 
 use console::style;
 
-use super::{App, Verdict, print};
+use super::{App, Exit, print};
 use crate::actions::doctor::{self, Examination, GpuFacts, PrivateNames};
 use crate::diagnose::{Finding, Level};
 use crate::error::Result;
@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, app: &App) -> Result<Verdict> {
+    pub fn run(self, app: &App) -> Result<Exit> {
         let mut examination = doctor::examine(&app.cx);
         if self.report {
             console::set_colors_enabled(false);
@@ -29,7 +29,7 @@ impl Args {
         } else {
             app.report(&examination, || in_words(&examination))?;
         }
-        Ok(Verdict::of(!examination.has_errors()))
+        Ok(Exit::of(!examination.has_errors()))
     }
 }
 

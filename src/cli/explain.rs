@@ -30,7 +30,7 @@ struct NoLog(String);
 
 impl Problem for NoLog {
     fn blame(&self) -> Blame {
-        Blame::Call
+        Blame::Usage
     }
 }
 

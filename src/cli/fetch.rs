@@ -46,7 +46,10 @@ struct Json<'a> {
 impl Fetch {
     pub fn run(self, app: &mut App) -> Result<()> {
         let variant = self.recipe.load(app)?;
-        let fetched = self.recipe.order(&app.cx, &variant).fetch(&app.cx)?;
+        let fetched = self
+            .recipe
+            .build_command(&app.cx, &variant)
+            .fetch(&app.cx)?;
         report(app, &variant, &fetched, &all_fetched(&variant.name))
     }
 }
@@ -54,9 +57,9 @@ impl Fetch {
 impl Update {
     pub fn run(self, app: &mut App) -> Result<()> {
         let variant = self.recipe.load(app)?;
-        let mut order = self.recipe.order(&app.cx, &variant);
-        order.refresh = refresh(self.only);
-        let fetched = order.fetch(&app.cx)?;
+        let mut command = self.recipe.build_command(&app.cx, &variant);
+        command.refresh = refresh(self.only);
+        let fetched = command.fetch(&app.cx)?;
 
         let name = &variant.name;
         if let Some(current) = app.cx.store.state()?.current

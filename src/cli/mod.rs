@@ -50,7 +50,7 @@ use crate::error::Result;
 use crate::gates;
 use crate::process::tether;
 use crate::types::redact;
-use app::{App, Resources, Verdict};
+use app::{App, Exit, Resources};
 use terminal::{Terminal, Verbosity};
 
 /// Builds llama.cpp for AMD GPUs, and keeps it running and up to date
@@ -140,10 +140,10 @@ pub fn main() -> ExitCode {
     let wants_json = cli.json;
     let interrupted = Arc::new(AtomicBool::new(false));
     match run(cli, interrupted.clone()) {
-        Ok(Verdict::Done) => ExitCode::SUCCESS,
+        Ok(Exit::Done) => ExitCode::SUCCESS,
         // Ctrl-C reaches git too, and its death is not the news.
         _ if interrupted.load(Ordering::SeqCst) => tether::exit_interrupted(),
-        Ok(Verdict::Failed) => ExitCode::FAILURE,
+        Ok(Exit::Failed) => ExitCode::FAILURE,
         Err(error) => {
             print::error(&error);
             if wants_json {
@@ -174,7 +174,7 @@ fn refuse(error: &clap::Error) -> ! {
     std::process::exit(error.exit_code())
 }
 
-fn run(cli: Cli, interrupted: Arc<AtomicBool>) -> Result<Verdict> {
+fn run(cli: Cli, interrupted: Arc<AtomicBool>) -> Result<Exit> {
     let verbosity = if cli.quiet {
         Verbosity::Quiet
     } else if cli.verbose {
@@ -186,7 +186,7 @@ fn run(cli: Cli, interrupted: Arc<AtomicBool>) -> Result<Verdict> {
     interrupts::handle(terminal.clone(), interrupted)?;
     let mut app = App::new(terminal, cli.json, cli.verbose)?;
     if !cli.command.promises_no_effect() {
-        gates::make_up_for_kills(&app.cx);
+        gates::run_pending_hooks(&app.cx);
     }
     dispatch(cli.command, &mut app)
 }
@@ -203,8 +203,8 @@ impl Command {
     }
 }
 
-fn dispatch(command: Command, app: &mut App) -> Result<Verdict> {
-    let done = |result: Result<()>| result.map(|()| Verdict::Done);
+fn dispatch(command: Command, app: &mut App) -> Result<Exit> {
+    let done = |result: Result<()>| result.map(|()| Exit::Done);
     match command {
         Command::Build(args) => done(args.run(app)),
         Command::Service(args) => done(args.run(app)),
@@ -240,7 +240,7 @@ fn dispatch(command: Command, app: &mut App) -> Result<Verdict> {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "rocbake", &mut script);
             out!("{}", String::from_utf8_lossy(&script).trim_end());
-            Ok(Verdict::Done)
+            Ok(Exit::Done)
         }
     }
 }

@@ -7,7 +7,7 @@ use console::style;
 use super::check::{GateFlags, print_gates};
 use super::recipe_args::{Only, RecipeFlags, refresh};
 use super::switch::Restart;
-use super::{App, Verdict, print};
+use super::{App, Exit, print};
 use crate::actions::gc::Sweep;
 use crate::actions::nightly::{Night, Nightly, history};
 use crate::error::Result;
@@ -66,22 +66,22 @@ impl NightFlags {
             rocm_every: 0,
             retries: self.retry,
             keep: self.keep,
-            patience: Duration::ZERO,
+            timeout: Duration::ZERO,
             restarts: self.restart.is_wanted(),
         }
     }
 }
 
 impl Args {
-    pub fn run(self, app: &mut App) -> Result<Verdict> {
+    pub fn run(self, app: &mut App) -> Result<Exit> {
         if self.history {
             self.show_history(app)?;
-            return Ok(Verdict::Done);
+            return Ok(Exit::Done);
         }
         self.flags.resources.apply(&mut app.cx);
         let cx = &app.cx;
         let mut nightly = self.night.to_nightly(&cx.host);
-        nightly.patience = Duration::from_secs(self.wait_for_network.into());
+        nightly.timeout = Duration::from_secs(self.wait_for_network.into());
         nightly.rocm_every = self.rocm_every;
         if self.flags.locked {
             nightly.refresh = Refresh::default();
@@ -104,14 +104,14 @@ impl Args {
     }
 }
 
-pub fn report(app: &App, nights: &[Night]) -> Result<Verdict> {
+pub fn report(app: &App, nights: &[Night]) -> Result<Exit> {
     app.report(&nights, || {
         for night in nights {
             print_night(night);
         }
     })?;
     let all_good = nights.iter().all(|night| night.outcome.is_good());
-    Ok(Verdict::of(all_good))
+    Ok(Exit::of(all_good))
 }
 
 fn print_night(night: &Night) {

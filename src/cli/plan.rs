@@ -40,7 +40,10 @@ struct Json<'a> {
 impl Args {
     pub fn run(self, app: &mut App) -> Result<()> {
         let variant = self.recipe.load(app)?;
-        let preview = self.recipe.order(&app.cx, &variant).preview(&app.cx)?;
+        let preview = self
+            .recipe
+            .build_command(&app.cx, &variant)
+            .preview(&app.cx)?;
         let json = Json {
             id: preview.id.as_ref(),
             variant: &variant.name,

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use super::{App, Resources};
-use crate::actions::build::Order;
+use crate::actions::build::BuildCommand;
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::Host;
 use crate::pipeline::Refresh;
-use crate::recipe::{self, Request, Variant};
+use crate::recipe::{self, Variant, VariantRequest};
 use crate::types::{GfxTarget, GitRef, Invalid, Location, Name, Patch, ToolchainChoice, Trial};
 
 #[derive(clap::Args)]
@@ -90,7 +90,7 @@ fn define(text: &str) -> Result<(String, String), Invalid> {
 
 impl RecipeFlags {
     pub fn load(&self, cx: &Context, recipe: Option<&str>) -> Result<Variant> {
-        let request = Request {
+        let request = VariantRequest {
             recipe: recipe.map(str::to_owned),
             profiles: self.profiles.clone(),
             targets: self.targets.concat(),
@@ -177,7 +177,7 @@ impl RecipeArgs {
         self.flags.load(&app.cx, self.recipe.as_deref())
     }
 
-    pub fn order<'a>(&self, cx: &Context, variant: &'a Variant) -> Order<'a> {
-        Order::new(cx, variant, self.flags.locked)
+    pub fn build_command<'a>(&self, cx: &Context, variant: &'a Variant) -> BuildCommand<'a> {
+        BuildCommand::new(cx, variant, self.flags.locked)
     }
 }

@@ -18,13 +18,13 @@ pub fn run(app: &App) -> Result<()> {
         recipes: RECIPES.list()?,
     };
     app.report(&report, || {
-        print_shelf("Recipes: rocbake build NAME", &report.recipes);
-        print_shelf("\nProfiles: rocbake build -p NAME", &report.profiles);
-        print_shelf("\nPatches: rocbake build --patch NAME", &report.patches);
+        print_builtins("Recipes: rocbake build NAME", &report.recipes);
+        print_builtins("\nProfiles: rocbake build -p NAME", &report.profiles);
+        print_builtins("\nPatches: rocbake build --patch NAME", &report.patches);
     })
 }
 
-fn print_shelf(heading: &str, items: &[Listed]) {
+fn print_builtins(heading: &str, items: &[Listed]) {
     out!("{}", console::style(heading).bold());
     for item in items {
         let label = format!("  {:19}", item.name);

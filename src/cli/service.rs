@@ -7,7 +7,7 @@ use console::style;
 use serde::Serialize;
 
 use super::{App, print};
-use crate::actions::service::{self, Activity, DEFAULT_NAME, Server, Status};
+use crate::actions::service::{self, Activity, DEFAULT_NAME, Server, ServiceStatus};
 use crate::error::Result;
 use crate::types::{Name, Service};
 
@@ -137,7 +137,7 @@ impl Install {
 }
 
 fn say_it_is_ready(app: &App, server: &Server) -> Result<()> {
-    app.report(&Status::of(server)?, || {
+    app.report(&ServiceStatus::of(server)?, || {
         out!(
             "The server is ready. Open {}",
             style(&server.address).bold()
@@ -150,7 +150,10 @@ fn status(app: &App, name: Option<&str>) -> Result<()> {
         Some(_) => vec![service::find(&app.cx.store, name)?],
         None => service::all(&app.cx.store)?,
     };
-    let statuses = servers.iter().map(Status::of).collect::<Result<Vec<_>>>()?;
+    let statuses = servers
+        .iter()
+        .map(ServiceStatus::of)
+        .collect::<Result<Vec<_>>>()?;
     app.report(&statuses, || {
         if statuses.is_empty() {
             out!("No service is installed. To start one, run:\n  rocbake service install --model MODEL.gguf");
@@ -163,7 +166,7 @@ fn status(app: &App, name: Option<&str>) -> Result<()> {
     })
 }
 
-pub fn in_words(status: &Status) -> String {
+pub fn in_words(status: &ServiceStatus) -> String {
     let option = if &*status.name == DEFAULT_NAME {
         String::new()
     } else {

@@ -8,7 +8,7 @@ use super::{App, print};
 use crate::actions::nightly::Night;
 use crate::actions::schedule::TimerState;
 use crate::actions::service;
-use crate::actions::status::Status;
+use crate::actions::status::MachineStatus;
 use crate::actions::usage::Usage;
 use crate::error::Result;
 use crate::store::Build;
@@ -17,15 +17,15 @@ use crate::types::text::size;
 #[derive(Serialize)]
 struct Json<'a> {
     current: Option<ShowJson<'a>>,
-    service: Option<&'a service::Status>,
-    services: &'a [service::Status],
+    service: Option<&'a service::ServiceStatus>,
+    services: &'a [service::ServiceStatus],
     timer: TimerJson<'a>,
     last_night: Option<&'a Night>,
     disk: &'a Usage,
 }
 
 pub fn run(app: &App) -> Result<()> {
-    let status = Status::of(&app.cx)?;
+    let status = MachineStatus::of(&app.cx)?;
     let json = Json {
         current: status
             .current
@@ -63,7 +63,7 @@ fn build(current: Option<&Build>) -> String {
     }
 }
 
-fn services(status: &Status) -> String {
+fn services(status: &MachineStatus) -> String {
     let mut lines = Vec::new();
     for service in &status.services {
         let mut line = format!("{}: {}", service.name, super::service::in_words(service));

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::check::given;
 use super::{App, chart, print};
-use crate::actions::tune::{self, Candidate, Fault, Run, Tuned};
+use crate::actions::tune::{self, Candidate, CandidateFault, Run, Tuned};
 use crate::error::Result;
 use crate::host::file_name;
 use crate::store::write_atomically;
@@ -80,8 +80,8 @@ struct ResultJson<'a> {
 impl<'a> ResultJson<'a> {
     fn new(candidate: &'a Candidate) -> Self {
         let (status, detail) = match &candidate.fault {
-            Some(Fault::Failed(reason)) => ("failed", Some(reason.as_str())),
-            Some(Fault::Refused(reason)) => ("refused", Some(reason.as_str())),
+            Some(CandidateFault::Failed(reason)) => ("failed", Some(reason.as_str())),
+            Some(CandidateFault::Refused(reason)) => ("refused", Some(reason.as_str())),
             None if candidate.runs.is_empty() => ("untried", None),
             None => ("measured", None),
         };

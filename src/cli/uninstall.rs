@@ -34,7 +34,7 @@ struct NotConfirmed;
 
 impl Problem for NotConfirmed {
     fn blame(&self) -> Blame {
-        Blame::Call
+        Blame::Usage
     }
 }
 

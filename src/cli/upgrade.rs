@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use super::json::VersionsJson;
 use super::nightly::{self, NightFlags};
-use super::{App, Resources, Verdict, print};
-use crate::actions::nightly::{Nightly, Outlook};
+use super::{App, Exit, Resources, print};
+use crate::actions::nightly::{AvailableUpgrade, Nightly};
 use crate::context::Context;
 use crate::error::Result;
-use crate::recipe::{Request, Variant};
+use crate::recipe::{Variant, VariantRequest};
 use crate::types::text::size;
 use crate::types::{Name, Pins};
 
@@ -45,14 +45,14 @@ struct Json<'a> {
 }
 
 impl Args {
-    pub fn run(self, app: &mut App) -> Result<Verdict> {
+    pub fn run(self, app: &mut App) -> Result<Exit> {
         self.resources.apply(&mut app.cx);
         let cx = &app.cx;
         let names = self.names(cx)?;
         let nightly = self.night.to_nightly(&cx.host);
         if self.check {
             check(app, &nightly, &names)?;
-            return Ok(Verdict::Done);
+            return Ok(Exit::Done);
         }
         nightly::report(app, &nightly.run(cx, &names, |name| load(cx, name))?)
     }
@@ -80,46 +80,46 @@ impl Args {
 }
 
 fn load(cx: &Context, name: Option<&str>) -> Result<Variant> {
-    Request {
+    VariantRequest {
         recipe: name.map(str::to_owned),
-        ..Request::default()
+        ..VariantRequest::default()
     }
     .load(cx)
 }
 
 fn check(app: &App, nightly: &Nightly, names: &[String]) -> Result<()> {
-    let mut outlooks = Vec::new();
+    let mut upgrades = Vec::new();
     for name in names {
         let variant = load(&app.cx, Some(name))?;
-        let outlook = nightly.outlook(&app.cx, &variant)?;
-        outlooks.push((variant, outlook));
+        let upgrade = nightly.available_upgrade(&app.cx, &variant)?;
+        upgrades.push((variant, upgrade));
     }
-    let documents = outlooks.iter().map(|(variant, outlook)| Json {
+    let documents = upgrades.iter().map(|(variant, upgrade)| Json {
         variant: &variant.name,
-        available: outlook.is_available(),
-        from: outlook
+        available: upgrade.is_available(),
+        from: upgrade
             .from
             .as_ref()
             .map(|pins| VersionsJson::new(&variant.recipe, pins)),
-        to: VersionsJson::new(&variant.recipe, &outlook.to),
-        size: outlook.download,
-        skipped: outlook.ban.as_deref(),
+        to: VersionsJson::new(&variant.recipe, &upgrade.to),
+        size: upgrade.download,
+        skipped: upgrade.ban.as_deref(),
     });
     app.report(&documents.collect::<Vec<_>>(), || {
-        for (variant, outlook) in &outlooks {
-            in_words(&variant.name, outlook);
+        for (variant, upgrade) in &upgrades {
+            in_words(&variant.name, upgrade);
         }
     })
 }
 
-fn in_words(name: &Name, outlook: &Outlook) {
-    if !outlook.is_newer() {
-        say!("{name} is up to date: {}", outlook.to);
+fn in_words(name: &Name, upgrade: &AvailableUpgrade) {
+    if !upgrade.is_newer() {
+        say!("{name} is up to date: {}", upgrade.to);
         return;
     }
     let change = |describe: fn(&Pins) -> String| {
-        let new = describe(&outlook.to);
-        match outlook.from.as_ref().map(describe) {
+        let new = describe(&upgrade.to);
+        match upgrade.from.as_ref().map(describe) {
             Some(old) if old == new => format!("{old}, as before"),
             Some(old) => format!("{old} -> {new}"),
             None => new,
@@ -131,11 +131,11 @@ fn in_words(name: &Name, outlook: &Outlook) {
         ("ROCm", change(|pins| pins.toolchain.version_or_file())),
         (
             "download",
-            outlook.download.map_or("no new ROCm".into(), size),
+            upgrade.download.map_or("no new ROCm".into(), size),
         ),
     ]);
-    nightly::print_changes(&outlook.commits);
-    match &outlook.ban {
+    nightly::print_changes(&upgrade.commits);
+    match &upgrade.ban {
         Some(reason) => say!(
             "They are passed over, since {reason}\nTo try them again, run: rocbake upgrade {name} --retry"
         ),

@@ -1,6 +1,6 @@
 //! `rocbake verify`
 
-use super::{App, Resources, Verdict};
+use super::{App, Exit, Resources};
 use crate::actions::verify::{Subject, Verification, verify};
 use crate::error::Result;
 use crate::types::Name;
@@ -16,14 +16,14 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, app: &mut App) -> Result<Verdict> {
+    pub fn run(self, app: &mut App) -> Result<Exit> {
         self.resources.apply(&mut app.cx);
         let subject = Subject::find(&app.cx, self.build.as_deref())?;
         let verification = verify(&app.cx, &subject)?;
         app.report(&verification, || {
             in_words(&verification, &subject.manifest.variant)
         })?;
-        Ok(Verdict::of(verification.identical))
+        Ok(Exit::of(verification.identical))
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::document::{Document, OneOrMany};
 use crate::error::Result;
-use crate::fetch::Tuning;
+use crate::fetch::DownloadConfig;
 use crate::host::Host;
 use crate::types::{Invalid, Location, SourceRequest, checked_string};
 
@@ -19,7 +19,7 @@ pub struct Config {
     pub whole_rocm: bool,
     pub mirrors: Mirrors,
     pub cache: Cache,
-    pub download: Tuning,
+    pub download: DownloadConfig,
 }
 
 /// Each one that is set is used in place of the default host, which is then never contacted.

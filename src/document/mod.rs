@@ -29,7 +29,7 @@ pub struct DocumentError {
 
 impl Problem for DocumentError {
     fn blame(&self) -> Blame {
-        Blame::Call
+        Blame::Usage
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 #[serde(rename_all = "lowercase")]
 pub enum Blame {
     /// The command line, a recipe or the configuration asks for something that cannot be.
-    Call,
+    Usage,
     /// This llama.cpp with this ROCm would fail on any machine, at any time.
     Versions,
     /// This machine is in the way: its tools, memory, disk or GPU, or the state of its store.
@@ -22,13 +22,13 @@ impl Blame {
     pub fn is_outside(self) -> bool {
         match self {
             Self::Machine | Self::Network => true,
-            Self::Call | Self::Versions | Self::Unclear => false,
+            Self::Usage | Self::Versions | Self::Unclear => false,
         }
     }
 
     pub fn exit_code(self) -> u8 {
         match self {
-            Self::Call => 2,
+            Self::Usage => 2,
             Self::Versions | Self::Machine | Self::Network | Self::Unclear => 1,
         }
     }

@@ -68,7 +68,7 @@ pub struct Downloaded<T> {
 }
 
 /// How one attempt ended, short of an error that leaves the part on the disk fit to go on from.
-enum Outcome<T> {
+enum DownloadOutcome<T> {
     Whole {
         sha256: Sha256,
         consumed: T,
@@ -84,7 +84,7 @@ impl Download<'_> {
             let partial = Arc::new(Partial::open(self.folder, &remote)?);
             let is_resumed = partial.received() > 0;
             match self.attempt(&partial, &remote, consume)? {
-                Outcome::Whole { sha256, consumed } => {
+                DownloadOutcome::Whole { sha256, consumed } => {
                     fs_err::remove_file(self.folder.join(Partial::RECORD))?;
                     let file = self.folder.join(Partial::DATA);
                     return Ok(Downloaded {
@@ -94,13 +94,13 @@ impl Download<'_> {
                         consumed,
                     });
                 }
-                Outcome::Changed(offered) => {
+                DownloadOutcome::Changed(offered) => {
                     self.discard()?;
                     remote = offered;
                 }
                 // The part from an earlier run may be at fault, and not the server's file.
-                Outcome::Spoilt(_) if is_resumed => self.discard()?,
-                Outcome::Spoilt(error) => {
+                DownloadOutcome::Spoilt(_) if is_resumed => self.discard()?,
+                DownloadOutcome::Spoilt(error) => {
                     self.discard()?;
                     return Err(error);
                 }
@@ -124,7 +124,7 @@ impl Download<'_> {
         partial: &Arc<Partial>,
         remote: &Remote,
         consume: Consumer<'_, T>,
-    ) -> Result<Outcome<T>> {
+    ) -> Result<DownloadOutcome<T>> {
         let step = self.progress.start(Step::Download, self.url.file_name());
         let (filled, hashed, consumed) = std::thread::scope(|scope| {
             let filler = scope.spawn(move || {
@@ -143,12 +143,12 @@ impl Download<'_> {
         // A download that broke off looks like a short file to the reader, so its error comes first.
         match filled {
             Ok(()) => {}
-            Err(Stop::Restart(offered)) => return Ok(Outcome::Changed(offered)),
+            Err(Stop::Restart(offered)) => return Ok(DownloadOutcome::Changed(offered)),
             Err(Stop::Failed(error)) => return Err(error),
         }
         let consumed = match consumed {
             Ok(consumed) => consumed,
-            Err(ConsumeError::Spoilt(error)) => return Ok(Outcome::Spoilt(error)),
+            Err(ConsumeError::Spoilt(error)) => return Ok(DownloadOutcome::Spoilt(error)),
             Err(ConsumeError::Interrupted(error)) => return Err(error),
         };
         let sha256 = hashed?;
@@ -160,9 +160,9 @@ impl Download<'_> {
                 expected,
                 actual: sha256,
             };
-            return Ok(Outcome::Spoilt(mismatch.into()));
+            return Ok(DownloadOutcome::Spoilt(mismatch.into()));
         }
-        Ok(Outcome::Whole { sha256, consumed })
+        Ok(DownloadOutcome::Whole { sha256, consumed })
     }
 }
 

@@ -51,7 +51,7 @@ pub fn fill(
     });
     runtime.block_on(async {
         let mut tasks = JoinSet::new();
-        for _ in 0..http.tuning.connections.get() {
+        for _ in 0..http.config.connections.get() {
             tasks.spawn(filler.clone().take_pieces());
         }
         while !partial.is_closed() {

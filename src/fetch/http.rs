@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 
 use super::connection::{Connection, Failure};
-use super::{FetchError, Tuning};
+use super::{DownloadConfig, FetchError};
 use crate::error::Result;
 use crate::types::Location;
 
@@ -60,7 +60,7 @@ impl Remote {
 }
 
 pub struct Http {
-    pub(super) tuning: Tuning,
+    pub(super) config: DownloadConfig,
     pub offline: bool,
     /// This is made on first use: loading the root certificates costs more than a whole run that needs no network.
     engine: OnceLock<Result<Engine, String>>,
@@ -81,18 +81,18 @@ pub(super) fn install_crypto() {
 }
 
 impl Engine {
-    fn start(tuning: Tuning) -> Result<Self, String> {
+    fn start(config: DownloadConfig) -> Result<Self, String> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
             .map_err(|error| error.to_string())?;
         install_crypto();
-        let patience = tuning.patience();
+        let timeout = config.timeout();
         let builder = || {
             Client::builder()
                 .user_agent(concat!("rocbake/", env!("CARGO_PKG_VERSION")))
-                .connect_timeout(patience)
-                .read_timeout(patience)
+                .connect_timeout(timeout)
+                .read_timeout(timeout)
         };
         // A machine with no root certificates can still reach a plain HTTP mirror.
         let client = builder()
@@ -104,23 +104,23 @@ impl Engine {
 }
 
 impl Http {
-    pub fn new(tuning: Tuning) -> Self {
+    pub fn new(config: DownloadConfig) -> Self {
         Self {
-            tuning,
+            config,
             offline: false,
             engine: OnceLock::new(),
         }
     }
 
     pub fn stall_timeout(&self) -> Duration {
-        self.tuning.patience()
+        self.config.timeout()
     }
 
     pub(super) fn connect(&self, url: &Location) -> Result<(&Runtime, Connection), FetchError> {
         if self.offline {
             return Err(FetchError::Offline(url.clone()));
         }
-        let engine = self.engine.get_or_init(|| Engine::start(self.tuning));
+        let engine = self.engine.get_or_init(|| Engine::start(self.config));
         let engine = engine.as_ref().map_err(|reason| FetchError::Failed {
             url: url.clone(),
             reason: reason.clone(),
@@ -128,7 +128,7 @@ impl Http {
         let connection = Connection {
             client: engine.client.clone(),
             url: url.clone(),
-            retries: self.tuning.retries,
+            retries: self.config.retries,
         };
         Ok((&engine.runtime, connection))
     }

@@ -8,7 +8,7 @@ use reqwest::{Client, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct LocalServer {
     runtime: Runtime,
@@ -51,7 +51,7 @@ impl LocalServer {
 
     fn health(&self) -> Option<StatusCode> {
         let (status, _) = self
-            .send(self.client.get(format!("{}/health", self.url)), PATIENCE)
+            .send(self.client.get(format!("{}/health", self.url)), TIMEOUT)
             .ok()?;
         Some(status)
     }

@@ -24,7 +24,7 @@ use crate::types::{Location, Sha256};
 /// `[download]` in config.toml.
 #[derive(Debug, Clone, Copy, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Tuning {
+pub struct DownloadConfig {
     pub connections: NonZeroU8,
     /// How many tries in a row may bring no byte.
     pub retries: u32,
@@ -32,13 +32,13 @@ pub struct Tuning {
     pub stall_timeout: NonZeroU32,
 }
 
-impl Tuning {
-    fn patience(self) -> std::time::Duration {
+impl DownloadConfig {
+    fn timeout(self) -> std::time::Duration {
         std::time::Duration::from_secs(self.stall_timeout.get().into())
     }
 }
 
-impl Default for Tuning {
+impl Default for DownloadConfig {
     fn default() -> Self {
         Self {
             connections: const { NonZeroU8::new(6).expect("not zero") },

@@ -1,6 +1,6 @@
 //! The user's own commands around a check and after a night.
 
-use super::debts::Debt;
+use super::pending_hooks::PendingHook;
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
 use crate::measure::time_limit;
@@ -50,9 +50,9 @@ impl Hooks<'_> {
     pub fn around<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Hooked<T>> {
         let before = self.check.before_check.as_ref();
         let after = self.check.after_check.as_ref();
-        let mut debt = None;
+        let mut pending = None;
         if let Some(line) = after {
-            debt = Some(Debt::incur(self.cx, self.variant, line)?);
+            pending = Some(PendingHook::record(self.cx, self.variant, line)?);
         }
         let result = match self.run("before_check", before, &[]) {
             Ok(Hooked::Done(())) => work().map(Hooked::Done),
@@ -60,7 +60,7 @@ impl Hooks<'_> {
             Err(error) => Err(error),
         };
         self.notify("after_check", after, &[]);
-        drop(debt);
+        drop(pending);
         result
     }
 

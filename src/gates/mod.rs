@@ -1,23 +1,23 @@
-//! The gates that a build must pass. Each is one file here, and one arm in `Judge::ask`.
+//! The gates that a build must pass. Each is one file here, and one arm in `GateRunner::ask`.
 
 mod command;
-mod debts;
 mod device;
-mod halt;
+mod error;
 mod hooks;
-mod judge;
 mod ops;
+mod pending_hooks;
 mod perplexity;
 mod result;
+mod runner;
 mod speed;
 mod starts;
 
 use std::path::PathBuf;
 
-pub use debts::make_up_for_kills;
 pub use hooks::{Hooked, Hooks};
-pub use judge::Judge;
-pub use result::{Fault, GateRecord, GateResult, Ruling, Status};
+pub use pending_hooks::run_pending_hooks;
+pub use result::{GateFault, GateRecord, GateResult, GateStatus, RecordedStatus};
+pub use runner::GateRunner;
 
 use crate::error::{Blame, Problem};
 use crate::types::Check;
@@ -40,7 +40,7 @@ pub enum ModelError {
 
 impl Problem for ModelError {
     fn blame(&self) -> Blame {
-        Blame::Call
+        Blame::Usage
     }
 }
 

@@ -1,7 +1,7 @@
 //! Catches a GPU kernel that computes something else than the CPU does.
 
-use super::halt::{Halt, Judgement};
-use super::{Fault, Judge};
+use super::error::{GateError, GateOutcome};
+use super::{GateFault, GateRunner};
 use crate::process::Finished;
 use crate::runtime::{Devices, Runtime};
 use crate::store::Build;
@@ -15,10 +15,10 @@ const ROCWMMA_HEAD_SIZES: &str = "hsk=(64|128|256),";
 /// A broken kernel fails hundreds of cases, and a few are enough to name it.
 const MOST_NAMED: usize = 5;
 
-pub fn run(judge: &Judge<'_>) -> Judgement {
-    judge.program(PROGRAM)?;
-    let devices = judge.gpus()?.names();
-    let operations = match &judge.settings.check.ops {
+pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
+    gates.program(PROGRAM)?;
+    let devices = gates.gpus()?.names();
+    let operations = match &gates.settings.check.ops {
         Some(operations) if !operations.is_empty() => {
             operations.iter().map(String::as_str).collect()
         }
@@ -27,9 +27,9 @@ pub fn run(judge: &Judge<'_>) -> Judgement {
     let mut tally = Tally::default();
     for device in devices {
         let new = Tester {
-            judge,
-            build: judge.build,
-            runtime: judge.runtime.clone(),
+            gates,
+            build: gates.build,
+            runtime: gates.runtime.clone(),
             device,
         };
         for operation in &operations {
@@ -58,7 +58,7 @@ struct Tally {
 }
 
 /// The test data is random, so a good build fails a case now and then. Only a case that fails again is held against it.
-fn test_operation(new: &Tester<'_>, operation: &str, tally: &mut Tally) -> Result<(), Halt> {
+fn test_operation(new: &Tester<'_>, operation: &str, tally: &mut Tally) -> Result<(), GateError> {
     let what = format!("{operation} on {}", new.device);
     let (passed, all, mut cases) = match new.run(operation)? {
         Report::Passed(count) => {
@@ -66,8 +66,8 @@ fn test_operation(new: &Tester<'_>, operation: &str, tally: &mut Tally) -> Resul
             return Ok(());
         }
         Report::Failed { passed, all, cases } => (passed, all, cases),
-        Report::Crashed(reason) => return Err(Halt::bad_build(reason)),
-        Report::NothingRan => return Err(Halt::bad_build(format!("{what}: no test ran"))),
+        Report::Crashed(reason) => return Err(GateError::bad_build(reason)),
+        Report::NothingRan => return Err(GateError::bad_build(format!("{what}: no test ran"))),
     };
     tally.passed += passed;
     // An older program does not list them, so the whole operation is run again.
@@ -96,11 +96,11 @@ fn test_operation(new: &Tester<'_>, operation: &str, tally: &mut Tally) -> Resul
     if broken != [operation] {
         detail += &format!("; these failed twice: {}", named(&broken));
     }
-    Err(Halt::bad_build(detail))
+    Err(GateError::bad_build(detail))
 }
 
 /// The last good build gets its second try too.
-fn is_inherited(old: Option<&Tester<'_>>, case: &str) -> Result<bool, Halt> {
+fn is_inherited(old: Option<&Tester<'_>>, case: &str) -> Result<bool, GateError> {
     let Some(old) = old else { return Ok(false) };
     for _ in 0..2 {
         if old.passes(case)? {
@@ -120,7 +120,7 @@ fn named(cases: &[String]) -> String {
 
 /// One build's test-backend-ops on one device.
 struct Tester<'a> {
-    judge: &'a Judge<'a>,
+    gates: &'a GateRunner<'a>,
     build: &'a Build,
     runtime: Runtime,
     device: &'a str,
@@ -140,18 +140,18 @@ enum Report {
 
 impl Tester<'_> {
     /// There is none where no other build can run the tests on this device.
-    fn of_last_good_build(&self) -> Result<Option<Self>, Halt> {
-        let judge = self.judge;
-        let Some(build) = judge.baseline else {
+    fn of_last_good_build(&self) -> Result<Option<Self>, GateError> {
+        let gates = self.gates;
+        let Some(build) = gates.baseline else {
             return Ok(None);
         };
         if build.id() == self.build.id() || build.program(PROGRAM).is_none() {
             return Ok(None);
         }
-        let Ok(runtime) = Runtime::new(judge.cx, build, &judge.settings.env) else {
+        let Ok(runtime) = Runtime::new(gates.cx, build, &gates.settings.env) else {
             return Ok(None);
         };
-        let Ok(devices) = Devices::of(build, &runtime, judge.limit)? else {
+        let Ok(devices) = Devices::of(build, &runtime, gates.limit)? else {
             return Ok(None);
         };
         if !devices.names().iter().any(|name| name == self.device) {
@@ -164,14 +164,14 @@ impl Tester<'_> {
         }))
     }
 
-    fn passes(&self, case: &str) -> Result<bool, Halt> {
+    fn passes(&self, case: &str) -> Result<bool, GateError> {
         Ok(matches!(self.run(case)?, Report::Passed(_)))
     }
 
     /// `tests` is an operation, or one case as the program prints it.
-    fn run(&self, tests: &str) -> Result<Report, Halt> {
+    fn run(&self, tests: &str) -> Result<Report, GateError> {
         let program = self.build.bin().join(PROGRAM);
-        let job = self.runtime.job(&program, self.judge.limit);
+        let job = self.runtime.job(&program, self.gates.limit);
         let mut job = job.args(["-b", self.device, "-o", tests]);
         let uses_rocwmma = self.build.manifest.recipe.rocwmma && Devices::is_rocm(self.device);
         if tests == FLASH_ATTENTION && uses_rocwmma {
@@ -179,10 +179,10 @@ impl Tester<'_> {
         }
         let finished = job.run()?;
         let what = format!("{tests} on {}", self.device);
-        let failure = match self.judge.require_success(&what, &finished) {
+        let failure = match self.gates.require_success(&what, &finished) {
             Ok(()) => None,
-            Err(Halt::Failed(Fault::Build, reason)) => Some(reason),
-            Err(halt) => return Err(halt),
+            Err(GateError::Failed(GateFault::Build, reason)) => Some(reason),
+            Err(error) => return Err(error),
         };
         let (passed, all) = count(&finished).unwrap_or_default();
         if passed < all {

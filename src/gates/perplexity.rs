@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Judge;
-use super::halt::{Halt, Judgement};
+use super::GateRunner;
+use super::error::{GateError, GateOutcome};
 use crate::measure::PROSE;
 use crate::measure::help::Help;
 use crate::measure::model_args::{
@@ -29,20 +29,20 @@ const PLACING_VARIABLES: [&str; 8] = [
     "LLAMA_ARG_DEVICE",
 ];
 
-pub fn run(judge: &Judge<'_>) -> Judgement {
-    judge.model()?;
-    judge.program(PROGRAM)?;
-    judge.gpus()?;
-    let meter = Meter::new(judge)?;
-    let tolerance = tolerance(judge);
+pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
+    gates.model()?;
+    gates.program(PROGRAM)?;
+    gates.gpus()?;
+    let meter = Meter::new(gates)?;
+    let tolerance = tolerance(gates);
 
     // The CPU is slow, so it runs only once, and only after a GPU has given a figure.
     let mut reference = None;
-    judge.on_each_back_end(|devices| {
+    gates.on_each_back_end(|devices| {
         let gpu = meter.on_gpu(devices)?;
         let cpu = match reference {
             Some(cpu) => cpu,
-            None => meter.on_cpu().map_err(Halt::inconclusive)?,
+            None => meter.on_cpu().map_err(GateError::inconclusive)?,
         };
         reference = Some(cpu);
         compare(gpu, cpu, tolerance)
@@ -50,19 +50,19 @@ pub fn run(judge: &Judge<'_>) -> Judgement {
 }
 
 /// The build's figure on the devices that its arguments choose, which may be none.
-pub fn figure(judge: &Judge<'_>) -> Result<f64, Halt> {
-    Meter::new(judge)?.on_gpu(None)
+pub fn figure(gates: &GateRunner<'_>) -> Result<f64, GateError> {
+    Meter::new(gates)?.on_gpu(None)
 }
 
-pub fn tolerance(judge: &Judge<'_>) -> f64 {
-    judge
+pub fn tolerance(gates: &GateRunner<'_>) -> f64 {
+    gates
         .settings
         .check
         .perplexity_tolerance
         .unwrap_or(DEFAULT_TOLERANCE_PERCENT)
 }
 
-fn compare(gpu: f64, cpu: f64, tolerance: f64) -> Judgement {
+fn compare(gpu: f64, cpu: f64, tolerance: f64) -> GateOutcome {
     let apart = (gpu / cpu - 1.0).abs() * 100.0;
     let detail = format!(
         "{gpu:.2} on the GPU, {cpu:.2} on the CPU: {apart:.1}% apart, with {tolerance}% allowed"
@@ -71,12 +71,12 @@ fn compare(gpu: f64, cpu: f64, tolerance: f64) -> Judgement {
     if apart <= tolerance {
         return Ok(detail);
     }
-    Err(Halt::bad_build(detail))
+    Err(GateError::bad_build(detail))
 }
 
 /// The user's text, or else the built-in one, written into `scratch`.
-fn text_file(judge: &Judge<'_>, scratch: &Path) -> Result<PathBuf, Halt> {
-    let Some(text) = &judge.settings.check.text else {
+fn text_file(gates: &GateRunner<'_>, scratch: &Path) -> Result<PathBuf, GateError> {
+    let Some(text) = &gates.settings.check.text else {
         let text = scratch.join("text");
         // Any prose serves, since both figures come from the same text.
         fs_err::write(&text, PROSE)?;
@@ -84,20 +84,20 @@ fn text_file(judge: &Judge<'_>, scratch: &Path) -> Result<PathBuf, Halt> {
     };
     if !text.is_file() {
         let reason = format!("the text {} does not exist", text.display());
-        return Err(Halt::CannotRun(reason));
+        return Err(GateError::CannotRun(reason));
     }
     Ok(text.clone())
 }
 
 fn arguments(
-    judge: &Judge<'_>,
+    gates: &GateRunner<'_>,
     program: &Path,
     model: &Path,
     text: &Path,
-) -> Result<ModelArgs, Halt> {
-    let help = Help::of(program, &judge.runtime, judge.limit)?;
+) -> Result<ModelArgs, GateError> {
+    let help = Help::of(program, &gates.runtime, gates.limit)?;
     let mut arguments =
-        ModelArgs::parse(judge.model_args()).fit(&help, &mut judge.left_out.borrow_mut());
+        ModelArgs::parse(gates.model_args()).fit(&help, &mut gates.left_out.borrow_mut());
     // The figure is a line of the log, which these would hide.
     arguments
         .remove_if(|flag| flag.starts_with("--log-") || ["-lv", "--verbosity"].contains(&flag));
@@ -111,7 +111,7 @@ fn arguments(
 }
 
 struct Meter<'a> {
-    judge: &'a Judge<'a>,
+    gates: &'a GateRunner<'a>,
     program: PathBuf,
     arguments: ModelArgs,
     /// It may hold the text.
@@ -119,27 +119,27 @@ struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
-    fn new(judge: &'a Judge<'a>) -> Result<Self, Halt> {
-        let program = judge.program(PROGRAM)?;
-        let scratch = judge.cx.store.scratch()?;
-        let text = text_file(judge, scratch.path())?;
+    fn new(gates: &'a GateRunner<'a>) -> Result<Self, GateError> {
+        let program = gates.program(PROGRAM)?;
+        let scratch = gates.cx.store.scratch()?;
+        let text = text_file(gates, scratch.path())?;
         Ok(Self {
-            judge,
-            arguments: arguments(judge, &program, judge.model()?, &text)?,
+            gates,
+            arguments: arguments(gates, &program, gates.model()?, &text)?,
             program,
             _scratch: scratch,
         })
     }
 
-    fn on_gpu(&self, devices: Option<&str>) -> Result<f64, Halt> {
+    fn on_gpu(&self, devices: Option<&str>) -> Result<f64, GateError> {
         let mut arguments = self.arguments.clone();
         if let Some(devices) = devices {
             arguments.force(DEVICE, devices);
         }
         let finished = until_it_answers(|| self.job(&arguments))?;
-        self.judge.require_success("on the GPU", &finished)?;
+        self.gates.require_success("on the GPU", &finished)?;
         estimate(&finished.output())
-            .ok_or_else(|| Halt::inconclusive(format!("on the GPU: {NO_FIGURE}")))
+            .ok_or_else(|| GateError::inconclusive(format!("on the GPU: {NO_FIGURE}")))
     }
 
     /// The error says why there is no figure to compare with.
@@ -167,9 +167,9 @@ impl<'a> Meter<'a> {
 
     fn job(&self, arguments: &ModelArgs) -> Job {
         let job = self
-            .judge
+            .gates
             .runtime
-            .job(&self.program, self.judge.limit)
+            .job(&self.program, self.gates.limit)
             .args(arguments.words());
         job.without_env(&["LLAMA_LOG_VERBOSITY", "LLAMA_ARG_LOG_VERBOSITY"])
     }

@@ -7,20 +7,20 @@ use crate::types::Gate;
 
 pub struct GateResult {
     pub name: Gate,
-    pub ruling: Ruling,
+    pub status: GateStatus,
     pub detail: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Ruling {
+pub enum GateStatus {
     Passed,
     Skipped,
-    Failed(Fault),
+    Failed(GateFault),
 }
 
 /// Why a gate failed.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Fault {
+pub enum GateFault {
     /// The build crashed, hung, computed wrongly or was too slow.
     Build,
     /// The GPU had too little free memory.
@@ -31,7 +31,7 @@ pub enum Fault {
     Inconclusive,
 }
 
-impl Fault {
+impl GateFault {
     pub fn blame(self) -> Blame {
         match self {
             Self::Build => Blame::Versions,
@@ -41,23 +41,23 @@ impl Fault {
 }
 
 impl GateResult {
-    pub fn fault(&self) -> Option<Fault> {
-        match self.ruling {
-            Ruling::Failed(fault) => Some(fault),
-            Ruling::Passed | Ruling::Skipped => None,
+    pub fn fault(&self) -> Option<GateFault> {
+        match self.status {
+            GateStatus::Failed(fault) => Some(fault),
+            GateStatus::Passed | GateStatus::Skipped => None,
         }
     }
 
     /// A gate that did not fail blames nobody.
     pub fn blame(&self) -> Option<Blame> {
-        self.fault().map(Fault::blame)
+        self.fault().map(GateFault::blame)
     }
 
-    pub fn status(&self) -> Status {
-        match self.ruling {
-            Ruling::Passed => Status::Passed,
-            Ruling::Skipped => Status::Skipped,
-            Ruling::Failed(_) => Status::Failed,
+    pub fn status(&self) -> RecordedStatus {
+        match self.status {
+            GateStatus::Passed => RecordedStatus::Passed,
+            GateStatus::Skipped => RecordedStatus::Skipped,
+            GateStatus::Failed(_) => RecordedStatus::Failed,
         }
     }
 
@@ -74,13 +74,13 @@ impl GateResult {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct GateRecord {
     pub name: Gate,
-    pub status: Status,
+    pub status: RecordedStatus,
     pub detail: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Status {
+pub enum RecordedStatus {
     Passed,
     Failed,
     Skipped,

@@ -1,7 +1,7 @@
 //! Catches a build that is slower than the last good one.
 
-use super::halt::{Halt, Judgement};
-use super::{Fault, Judge};
+use super::error::{GateError, GateOutcome};
+use super::{GateFault, GateRunner};
 use crate::measure::Runner;
 use crate::measure::bench::Speeds;
 use crate::measure::race::{self, Race};
@@ -23,43 +23,43 @@ enum Contestant<'a> {
     New(&'a Runner),
 }
 
-pub fn run(judge: &Judge<'_>) -> Judgement {
-    judge.model()?;
-    judge.program(Runner::program_for(&judge.settings.check))?;
-    judge.on_each_back_end(|devices| run_on(judge, devices))
+pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
+    gates.model()?;
+    gates.program(Runner::program_for(&gates.settings.check))?;
+    gates.on_each_back_end(|devices| run_on(gates, devices))
 }
 
-fn run_on(judge: &Judge<'_>, devices: Option<&str>) -> Judgement {
-    let new = runner(judge, judge.build, devices)?;
-    let reason = match baseline(judge, devices) {
+fn run_on(gates: &GateRunner<'_>, devices: Option<&str>) -> GateOutcome {
+    let new = runner(gates, gates.build, devices)?;
+    let reason = match baseline(gates, devices) {
         Baseline::Absent => "there is no earlier build to compare with".to_owned(),
         Baseline::Unmeasurable(reason) => unmeasurable(&reason),
-        Baseline::Ready(build, old) => match race(judge, build, &old, &new) {
-            Err(Halt::CannotRun(reason)) => reason,
+        Baseline::Ready(build, old) => match race(gates, build, &old, &new) {
+            Err(GateError::CannotRun(reason)) => reason,
             judgement => return judgement,
         },
     };
     // Alone, a run still shows a crash or a hang.
-    let speeds = measure(judge, &new)?
+    let speeds = measure(gates, &new)?
         .into_iter()
         .map(|(test, speed)| format!("{test} {speed:.1} t/s"));
     let speeds = join(speeds, ", ");
-    Err(Halt::CannotRun(format!("{reason} ({speeds})")))
+    Err(GateError::CannotRun(format!("{reason} ({speeds})")))
 }
 
-fn baseline<'a>(judge: &Judge<'a>, devices: Option<&str>) -> Baseline<'a> {
-    let Some(build) = judge.baseline else {
+fn baseline<'a>(gates: &GateRunner<'a>, devices: Option<&str>) -> Baseline<'a> {
+    let Some(build) = gates.baseline else {
         return Baseline::Absent;
     };
     if build
-        .program(Runner::program_for(&judge.settings.check))
+        .program(Runner::program_for(&gates.settings.check))
         .is_none()
     {
         return Baseline::Absent;
     }
-    match runner(judge, build, devices) {
+    match runner(gates, build, devices) {
         Ok(runner) => Baseline::Ready(build, runner),
-        Err(halt) => Baseline::Unmeasurable(halt.to_string()),
+        Err(error) => Baseline::Unmeasurable(error.to_string()),
     }
 }
 
@@ -67,32 +67,34 @@ fn unmeasurable(reason: &str) -> String {
     format!("the earlier build cannot be measured: {reason}")
 }
 
-fn race(judge: &Judge<'_>, baseline: &Build, old: &Runner, new: &Runner) -> Judgement {
-    let check = &judge.settings.check;
+fn race(gates: &GateRunner<'_>, baseline: &Build, old: &Runner, new: &Runner) -> GateOutcome {
+    let check = &gates.settings.check;
     let rounds = race::rounds(check);
     let threshold = check.speed_threshold.unwrap_or(DEFAULT_THRESHOLD_PERCENT) / 100.0;
     let is_loss = |result: &Comparison| result.change < -threshold;
     let contestants = [Contestant::Old(old), Contestant::New(new)];
 
     let mut race = Race::new(&contestants);
-    race.run(rounds, |contestant| contestant.measure(judge))?;
+    race.run(rounds, |contestant| contestant.measure(gates))?;
     // A loss is measured a second time before it counts, which also settles one that the noise hid.
     if race.compare(0, 1).iter().any(is_loss) {
-        match race.run(rounds, |contestant| contestant.measure(judge)) {
+        match race.run(rounds, |contestant| contestant.measure(gates)) {
             // What was measured stands, even if the earlier build fails now.
-            Ok(()) | Err(Halt::CannotRun(_)) => {}
-            Err(halt) => return Err(halt),
+            Ok(()) | Err(GateError::CannotRun(_)) => {}
+            Err(error) => return Err(error),
         }
     }
 
     let results = race.compare(0, 1);
     if results.is_empty() {
-        return Err(Halt::cannot_run("the two builds ran no test in common"));
+        return Err(GateError::cannot_run(
+            "the two builds ran no test in common",
+        ));
     }
     let changes = join(results.iter().map(describe), ", ");
     let detail = format!("against {:.8}: {changes}", baseline.id());
     if results.iter().any(|it| is_loss(it) && !it.is_tie) {
-        return Err(Halt::bad_build(detail));
+        return Err(GateError::bad_build(detail));
     }
     Ok(detail)
 }
@@ -104,13 +106,13 @@ fn describe(result: &Comparison) -> String {
 }
 
 impl Contestant<'_> {
-    fn measure(&self, judge: &Judge<'_>) -> Result<Speeds, Halt> {
+    fn measure(&self, gates: &GateRunner<'_>) -> Result<Speeds, GateError> {
         match self {
-            Self::New(runner) => measure(judge, runner),
-            Self::Old(runner) => match measure(judge, runner) {
+            Self::New(runner) => measure(gates, runner),
+            Self::Old(runner) => match measure(gates, runner) {
                 // The earlier build's failure is not held against the new one.
-                Err(Halt::Failed(Fault::Build, reason)) => {
-                    Err(Halt::CannotRun(unmeasurable(&reason)))
+                Err(GateError::Failed(GateFault::Build, reason)) => {
+                    Err(GateError::CannotRun(unmeasurable(&reason)))
                 }
                 other => other,
             },
@@ -118,15 +120,19 @@ impl Contestant<'_> {
     }
 }
 
-fn runner(judge: &Judge<'_>, build: &Build, devices: Option<&str>) -> Result<Runner, Halt> {
-    let model = judge.model()?;
-    let left_out = &mut judge.left_out.borrow_mut();
-    let runner = Runner::new(judge.cx, build, judge.settings, model, devices, left_out)?;
+fn runner(
+    gates: &GateRunner<'_>,
+    build: &Build,
+    devices: Option<&str>,
+) -> Result<Runner, GateError> {
+    let model = gates.model()?;
+    let left_out = &mut gates.left_out.borrow_mut();
+    let runner = Runner::new(gates.cx, build, gates.settings, model, devices, left_out)?;
     Ok(runner)
 }
 
-fn measure(judge: &Judge<'_>, runner: &Runner) -> Result<Speeds, Halt> {
+fn measure(gates: &GateRunner<'_>, runner: &Runner) -> Result<Speeds, GateError> {
     runner
         .run()?
-        .map_err(|mishap| judge.halt_for(runner.program, &mishap))
+        .map_err(|failed_run| gates.error_for(runner.program, &failed_run))
 }

@@ -8,7 +8,7 @@ use super::gpu::{Found, Identity};
 use super::{Gpu, Host};
 
 const POWERSHELL: &str = "/mnt/c/Windows/System32/WindowsPowerShell/v1.0/powershell.exe";
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 impl Host {
     pub fn is_wsl(&self) -> bool {
@@ -66,7 +66,7 @@ fn names_on_windows(host: &Host) -> Option<String> {
         .stdin(Stdio::null());
     let (sender, answer) = mpsc::channel();
     std::thread::spawn(move || sender.send(command.output()));
-    let output = answer.recv_timeout(PATIENCE).ok()?.ok()?;
+    let output = answer.recv_timeout(TIMEOUT).ok()?.ok()?;
     output
         .status
         .success()

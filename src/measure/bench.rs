@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Mishap;
+use super::FailedRun;
 use super::help::Help;
 use super::model_args::{
     CONTEXT, FIT, FIT_TARGET, GPU_LAYERS, LeftOut, MODEL, ModelArgs, PLACEMENT,
@@ -54,7 +54,7 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn run(&self, limit: Duration) -> std::io::Result<Result<Speeds, Mishap>> {
+    pub fn run(&self, limit: Duration) -> std::io::Result<Result<Speeds, FailedRun>> {
         let finished = self
             .runtime
             .job(&self.program, limit)
@@ -63,7 +63,7 @@ impl Bench {
         let speeds = finished
             .success()
             .and_then(|()| speeds(&finished).ok_or_else(|| Failure::own("it printed no result")));
-        Ok(speeds.map_err(|failure| Mishap {
+        Ok(speeds.map_err(|failure| FailedRun {
             failure,
             log: finished.output(),
         }))

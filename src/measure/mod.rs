@@ -12,7 +12,7 @@ pub mod statistics;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-pub use runner::{MeasureError, Mishap, Runner};
+pub use runner::{FailedRun, MeasureError, Runner};
 
 use crate::types::Check;
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::bench::{self, Bench, Speeds};
 use super::help::Help;
 use super::model_args::{DEVICE, LeftOut, ModelArgs};
-use super::server::{self, Server};
+use super::server::{self, PrivateServer};
 use super::time_limit;
 use crate::context::Context;
 use crate::diagnose::{self, Diagnosis};
@@ -41,12 +41,12 @@ impl Problem for MeasureError {
 }
 
 /// Why a run gave no speeds.
-pub struct Mishap {
+pub struct FailedRun {
     pub failure: Failure,
     pub log: String,
 }
 
-impl Mishap {
+impl FailedRun {
     pub fn diagnosis(&self, host: &Host) -> Diagnosis {
         diagnose::explain(self.log.as_bytes(), &Distro::of(host)).unwrap_or_default()
     }
@@ -54,13 +54,13 @@ impl Mishap {
 
 pub struct Runner {
     pub program: &'static str,
-    way: Way,
+    tool: Tool,
     limit: Duration,
 }
 
-enum Way {
+enum Tool {
     Bench(Bench),
-    Server(Server),
+    Server(PrivateServer),
 }
 
 impl Runner {
@@ -89,13 +89,13 @@ impl Runner {
         let runtime = Runtime::new(cx, build, &settings.env)?;
         let limit = time_limit(check);
         let help = Help::of(&program, &runtime, limit)?;
-        let way = if name == server::PROGRAM {
+        let tool = if name == server::PROGRAM {
             let mut arguments =
                 ModelArgs::parse(check.args.as_deref().unwrap_or_default()).fit(&help, left_out);
             if let Some(devices) = devices {
                 arguments.force(DEVICE, devices);
             }
-            Way::Server(Server::new(
+            Tool::Server(PrivateServer::new(
                 program,
                 runtime,
                 model,
@@ -103,7 +103,7 @@ impl Runner {
                 check.depths.clone(),
             ))
         } else {
-            Way::Bench(Bench {
+            Tool::Bench(Bench {
                 program,
                 runtime,
                 arguments: bench::arguments(cx, check, &help, model, devices, left_out),
@@ -111,15 +111,15 @@ impl Runner {
         };
         Ok(Self {
             program: name,
-            way,
+            tool,
             limit,
         })
     }
 
-    pub fn run(&self) -> std::io::Result<Result<Speeds, Mishap>> {
-        match &self.way {
-            Way::Bench(bench) => bench.run(self.limit),
-            Way::Server(server) => server.run(self.limit),
+    pub fn run(&self) -> std::io::Result<Result<Speeds, FailedRun>> {
+        match &self.tool {
+            Tool::Bench(bench) => bench.run(self.limit),
+            Tool::Server(server) => server.run(self.limit),
         }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::bench::{Speeds, Test};
 use super::model_args::{MODEL, ModelArgs};
-use super::{Mishap, PROSE};
+use super::{FailedRun, PROSE};
 use crate::fetch::LocalServer;
 use crate::process::{Failure, Started};
 use crate::runtime::Runtime;
@@ -41,14 +41,14 @@ const ACCESS_VARIABLES: [&str; 5] = [
     "LLAMA_ARG_SSL_CERT_FILE",
 ];
 
-pub struct Server {
+pub struct PrivateServer {
     program: PathBuf,
     runtime: Runtime,
     arguments: Vec<String>,
     depths: Option<Vec<u32>>,
 }
 
-impl Server {
+impl PrivateServer {
     pub fn new(
         program: PathBuf,
         runtime: Runtime,
@@ -66,7 +66,7 @@ impl Server {
         }
     }
 
-    pub fn run(&self, limit: Duration) -> io::Result<Result<Speeds, Mishap>> {
+    pub fn run(&self, limit: Duration) -> io::Result<Result<Speeds, FailedRun>> {
         let port = TcpListener::bind("127.0.0.1:0")?
             .local_addr()?
             .port()
@@ -82,11 +82,11 @@ impl Server {
             .start()?;
 
         while server.goes_on()? && !api.is_healthy() {}
-        let talk = Talk {
+        let client = ServerClient {
             api: &api,
             server: &server,
         };
-        let complaint = match talk.measure(self.depths.as_deref()) {
+        let complaint = match client.measure(self.depths.as_deref()) {
             Ok(speeds) => return server.end().map(|_| Ok(speeds)),
             Err(complaint) => complaint,
         };
@@ -99,7 +99,7 @@ impl Server {
             Err(failure) if !is_well => failure,
             _ => Failure::own(complaint),
         };
-        Ok(Err(Mishap {
+        Ok(Err(FailedRun {
             failure,
             log: finished.output(),
         }))
@@ -113,12 +113,12 @@ struct Timings {
 }
 
 /// The requests to one server. Each error says in words what went wrong.
-struct Talk<'a> {
+struct ServerClient<'a> {
     api: &'a LocalServer,
     server: &'a Started,
 }
 
-impl Talk<'_> {
+impl ServerClient<'_> {
     fn measure(&self, depths: Option<&[u32]>) -> Result<Speeds, String> {
         let context: usize = self.ask("/props", None, "/default_generation_settings/n_ctx")?;
         let text: Vec<u32> = self.ask("/tokenize", Some(json!({ "content": PROSE })), "/tokens")?;

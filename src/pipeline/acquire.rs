@@ -1,6 +1,6 @@
 //! Brings everything that a build is made from into the store.
 
-use super::Request;
+use super::BuildRequest;
 use super::plan::Planner;
 use super::preflight::Patched;
 use crate::context::Context;
@@ -45,7 +45,7 @@ pub struct Materials {
 impl Materials {
     pub(super) fn gather(
         cx: &Context,
-        request: &Request<'_>,
+        request: &BuildRequest<'_>,
         patched: Patched,
         pins: FinishedPins,
         toolchain: Toolchain,

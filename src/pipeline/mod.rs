@@ -12,7 +12,7 @@ mod resolve;
 pub use acquire::Materials;
 pub use preview::Preview;
 pub use publish::Built;
-pub use request::{Refresh, Request, Versions};
+pub use request::{BuildRequest, Refresh, Versions};
 
 use crate::context::Context;
 use crate::error::Result;
@@ -45,14 +45,14 @@ enum Outcome {
 }
 
 /// Any step can be the first to meet damage in the store's copy of a source.
-fn run_and_mend(cx: &Context, request: &Request<'_>, until: Stage) -> Result<Outcome> {
+fn run_and_repair(cx: &Context, request: &BuildRequest<'_>, until: Stage) -> Result<Outcome> {
     match run(cx, request, until) {
-        Err(error) if source::mend(cx, request.recipe, &error)? => run(cx, request, until),
+        Err(error) if source::repair(cx, request.recipe, &error)? => run(cx, request, until),
         outcome => outcome,
     }
 }
 
-fn run(cx: &Context, request: &Request<'_>, until: Stage) -> Result<Outcome> {
+fn run(cx: &Context, request: &BuildRequest<'_>, until: Stage) -> Result<Outcome> {
     cx.store.require_usable_path()?;
     let tools = find_tools(cx, request);
     // A machine that only fetches needs no compiler.
@@ -95,7 +95,7 @@ fn run(cx: &Context, request: &Request<'_>, until: Stage) -> Result<Outcome> {
     publish::reuse_or_bake(&task, request).map(Outcome::Published)
 }
 
-fn find_tools(cx: &Context, request: &Request<'_>) -> Result<Tools> {
+fn find_tools(cx: &Context, request: &BuildRequest<'_>) -> Result<Tools> {
     let mut tools = Tools::find(&cx.host, request.recipe.has_vulkan())?;
     tools.note_files_in(request.recipe.compiler_flags());
     Ok(tools)
@@ -106,7 +106,7 @@ macro_rules! stop {
     ($(#[$doc:meta])* $method:ident, $stage:ident, $outcome:ident($product:ty)) => {
         $(#[$doc])*
         pub fn $method(&self, cx: &Context) -> Result<$product> {
-            let outcome = run_and_mend(cx, self, Stage::$stage);
+            let outcome = run_and_repair(cx, self, Stage::$stage);
                 match outcome.map_err(|error| error.about(&self.words))? {
                 Outcome::$outcome(product) => Ok(product),
                 _ => unreachable!("`run` stops at the stage that it is given"),
@@ -115,7 +115,7 @@ macro_rules! stop {
     };
 }
 
-impl Request<'_> {
+impl BuildRequest<'_> {
     stop! {
         /// Finds the versions, and downloads no tarball.
         resolve, Resolve, Resolved(Pins)

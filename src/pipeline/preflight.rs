@@ -1,6 +1,6 @@
 //! Finds all that can be found wrong before the large download.
 
-use super::Request;
+use super::BuildRequest;
 use super::plan::Planner;
 use crate::context::Context;
 use crate::diagnose::{self, Level, versions};
@@ -21,7 +21,7 @@ pub struct Patched {
 /// Without `tools`, the options are left for the build to look at.
 pub fn run(
     cx: &Context,
-    request: &Request<'_>,
+    request: &BuildRequest<'_>,
     pins: &Pins,
     tools: Option<&Tools>,
 ) -> Result<Patched> {
@@ -69,7 +69,7 @@ impl Patched {
     }
 
     /// Warns of versions and hosts on which a build succeeds and then fails to run.
-    pub fn warn_of_known_trouble(&self, cx: &Context, request: &Request<'_>, pins: &Pins) {
+    pub fn warn_of_known_trouble(&self, cx: &Context, request: &BuildRequest<'_>, pins: &Pins) {
         let source_has = |file: &str, text: &str| match self.source.tree.text(file) {
             Ok(Some(code)) => code.contains(text),
             _ => false,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::plan::{Invocation, Plan, WORK};
 use super::preflight::Patched;
-use super::{Request, resolve};
+use super::{BuildRequest, resolve};
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::Tools;
@@ -23,7 +23,7 @@ pub struct Preview {
 impl Preview {
     pub(super) fn new(
         cx: &Context,
-        request: &Request<'_>,
+        request: &BuildRequest<'_>,
         pins: Pins,
         patched: Patched,
         tools: &Tools,

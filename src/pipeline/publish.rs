@@ -1,6 +1,6 @@
 //! Gives what was baked its manifest, and its place in the store.
 
-use super::Request;
+use super::BuildRequest;
 use super::bake::{self, Baked, CacheUse, Caching, Task};
 use crate::error::Result;
 use crate::runtime::Runtime;
@@ -15,7 +15,7 @@ pub struct Built {
     pub cache: Option<CacheUse>,
 }
 
-pub fn reuse_or_bake(task: &Task<'_>, request: &Request<'_>) -> Result<Built> {
+pub fn reuse_or_bake(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Built> {
     let Task { cx, plan, .. } = task;
     let store = &cx.store;
     let path = store.build_path(&plan.id);
@@ -67,7 +67,7 @@ pub fn reuse_or_bake(task: &Task<'_>, request: &Request<'_>) -> Result<Built> {
 }
 
 /// The build that the store has, unless it is damaged or is to be replaced.
-fn sound_build(task: &Task<'_>, request: &Request<'_>) -> Result<Option<Build>> {
+fn sound_build(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Option<Build>> {
     let Task { cx, plan, .. } = task;
     if request.rebuilds {
         return Ok(None);
@@ -94,13 +94,13 @@ fn sound_build(task: &Task<'_>, request: &Request<'_>) -> Result<Option<Build>> 
 }
 
 /// Nothing of an earlier build can reach this one, and nothing of it stays.
-pub fn bake_aside(task: &Task<'_>, request: &Request<'_>) -> Result<Manifest> {
+pub fn bake_aside(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Manifest> {
     let work = task.cx.store.scratch()?;
     let baked = task.bake(work.path(), Caching::Off)?;
     manifest(task, request, &baked)
 }
 
-fn manifest(task: &Task<'_>, request: &Request<'_>, baked: &Baked) -> Result<Manifest> {
+fn manifest(task: &Task<'_>, request: &BuildRequest<'_>, baked: &Baked) -> Result<Manifest> {
     let Task {
         materials,
         plan,

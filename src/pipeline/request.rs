@@ -7,7 +7,7 @@ use crate::store::Store;
 use crate::types::{FinishedPins, Name, Pins, Recipe, Settings};
 
 #[derive(Clone)]
-pub struct Request<'a> {
+pub struct BuildRequest<'a> {
     pub name: &'a Name,
     /// What a user would type to ask for it.
     pub words: String,
@@ -46,7 +46,7 @@ pub struct Refresh {
     pub source: bool,
 }
 
-impl<'a> Request<'a> {
+impl<'a> BuildRequest<'a> {
     /// Starts from the variant's lock, and records the result there.
     pub fn of(store: &Store, variant: &'a Variant, refresh: Refresh, locked: bool) -> Result<Self> {
         Ok(Self {

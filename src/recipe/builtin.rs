@@ -5,19 +5,19 @@ use crate::document::Document;
 use crate::error::Result;
 use crate::types::text;
 
-pub struct Shelf {
+pub struct Builtins {
     pub kind: &'static str,
     pub items: &'static [(&'static str, &'static str)],
 }
 
-macro_rules! shelf {
+macro_rules! builtins {
     ($kind:literal, $folder:literal, [$($name:literal),* $(,)?]) => {
-        Shelf { kind: $kind, items: &[$(($name, include_str!(concat!("../../", $folder, "/", $name, ".toml")))),*] }
+        Builtins { kind: $kind, items: &[$(($name, include_str!(concat!("../../", $folder, "/", $name, ".toml")))),*] }
     };
 }
 
 /// `auto` takes the first one that covers the GPU.
-pub const RECIPES: Shelf = shelf!(
+pub const RECIPES: Builtins = builtins!(
     "recipe",
     "recipes",
     [
@@ -31,7 +31,7 @@ pub const RECIPES: Shelf = shelf!(
         "rx6700xt-2026-08",
     ]
 );
-pub const PROFILES: Shelf = shelf!(
+pub const PROFILES: Builtins = builtins!(
     "profile",
     "profiles",
     [
@@ -47,13 +47,13 @@ pub const PROFILES: Shelf = shelf!(
         "no-peer-copy",
     ]
 );
-pub const PATCHES: Shelf = shelf!(
+pub const PATCHES: Builtins = builtins!(
     "patch",
     "recipes/patches",
     ["fattn-occupancy", "fattn-mma-512", "apu-integrated"]
 );
 
-impl Shelf {
+impl Builtins {
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
         self.items.iter().map(|(name, _)| *name)
     }

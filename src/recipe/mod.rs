@@ -21,7 +21,7 @@ pub use load::settings_of;
 pub use lock::Lock;
 pub use names::name_of_file;
 pub use patches::LARGEST_PATCH;
-pub use select::Request;
+pub use select::VariantRequest;
 pub use values::{Flags, cmake_option};
 
 use crate::error::{Blame, Error, Problem};
@@ -90,7 +90,7 @@ pub enum RecipeError {
 
 impl Problem for RecipeError {
     fn blame(&self) -> Blame {
-        Blame::Call
+        Blame::Usage
     }
 
     fn key(&self) -> Option<String> {

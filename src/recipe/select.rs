@@ -10,14 +10,14 @@ use crate::store::State;
 use crate::types::{GfxTarget, RecipeRef, Selection, Trial, text};
 
 #[derive(Default)]
-pub struct Request {
+pub struct VariantRequest {
     pub recipe: Option<String>,
     pub profiles: Vec<String>,
     pub targets: Vec<GfxTarget>,
     pub trial: Trial,
 }
 
-impl Request {
+impl VariantRequest {
     pub fn load(self, cx: &Context) -> Result<Variant> {
         let state = cx.store.state()?;
         let selection = select(self, &cx.host, &state)?;
@@ -25,7 +25,7 @@ impl Request {
     }
 }
 
-pub fn select(request: Request, host: &Host, state: &State) -> Result<Selection> {
+pub fn select(request: VariantRequest, host: &Host, state: &State) -> Result<Selection> {
     let typed = request.recipe.as_deref().unwrap_or(default_recipe(host));
     let mut selection = find(typed.trim(), host, state)?;
     for profile in request.profiles {

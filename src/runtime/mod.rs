@@ -39,7 +39,7 @@ pub enum RuntimeError {
 impl Problem for RuntimeError {
     fn blame(&self) -> Blame {
         match self {
-            Self::NoProgram { .. } => Blame::Call,
+            Self::NoProgram { .. } => Blame::Usage,
             Self::NoToolchain { .. } => Blame::Machine,
         }
     }

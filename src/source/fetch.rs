@@ -106,11 +106,11 @@ impl super::Repository<'_> {
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
             .spawn()?;
-        let mut patience = http.stall_timeout();
+        let mut timeout = http.stall_timeout();
         if console::user_attended_stderr() {
-            patience = patience.max(TIME_TO_TYPE);
+            timeout = timeout.max(TIME_TO_TYPE);
         }
-        let complaints = follow(&mut child, patience, &step);
+        let complaints = follow(&mut child, timeout, &step);
         if !child.wait()?.success() {
             return Err(SourceError::Fetch {
                 repo: from.clone(),
@@ -156,7 +156,7 @@ fn command(exe: &Path, git: &Git, from: &Location, settings: &[&str]) -> Command
 }
 
 /// Shows git's progress until it ends, and gives the lines in which it complained. A git that falls silent is killed.
-fn follow(git: &mut Child, patience: Duration, step: &Running<'_>) -> Vec<String> {
+fn follow(git: &mut Child, timeout: Duration, step: &Running<'_>) -> Vec<String> {
     let (sender, chunks) = mpsc::channel();
     if let Some(stderr) = git.stderr.take() {
         let mut output = BufReader::new(stderr).split(b'\r').map_while(Result::ok);
@@ -164,15 +164,12 @@ fn follow(git: &mut Child, patience: Duration, step: &Running<'_>) -> Vec<String
     }
     let mut complaints = Vec::new();
     loop {
-        let chunk = match chunks.recv_timeout(patience) {
+        let chunk = match chunks.recv_timeout(timeout) {
             Ok(chunk) => chunk,
             Err(RecvTimeoutError::Disconnected) => return complaints,
             Err(RecvTimeoutError::Timeout) => {
                 family::kill(Pid::from_child(git));
-                return vec![format!(
-                    "the server was silent for {} s",
-                    patience.as_secs()
-                )];
+                return vec![format!("the server was silent for {} s", timeout.as_secs())];
             }
         };
         for line in String::from_utf8_lossy(&chunk).lines() {

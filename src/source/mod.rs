@@ -7,13 +7,13 @@ mod edits;
 mod fetch;
 mod git;
 mod history;
-mod mend;
 mod options;
 pub mod page;
 mod partial;
 mod patch;
 mod pull_request;
 mod reference;
+mod repair;
 mod repository;
 pub mod rocwmma;
 mod snapshot;
@@ -21,9 +21,9 @@ mod submodules;
 mod tree;
 
 pub use history::{Commit, Past};
-pub use mend::mend;
 pub use options::Options;
 pub use patch::PatchError;
+pub use repair::repair;
 pub use repository::{Fetch, Repository};
 pub use snapshot::Snapshots;
 pub use submodules::needed_by;
@@ -90,7 +90,7 @@ pub enum SourceError {
 impl Problem for SourceError {
     fn blame(&self) -> Blame {
         match self {
-            Self::NoSuchRef { .. } | Self::NoFolder { .. } | Self::NotLlama { .. } => Blame::Call,
+            Self::NoSuchRef { .. } | Self::NoFolder { .. } | Self::NotLlama { .. } => Blame::Usage,
             Self::Fetch { .. } | Self::Vanished { .. } | Self::UnsafePath { .. } => Blame::Network,
             Self::Git { .. } | Self::WrongTree { .. } => Blame::Machine,
         }

@@ -27,7 +27,7 @@ pub enum PatchError {
 impl Problem for PatchError {
     fn blame(&self) -> Blame {
         match self {
-            Self::Malformed { .. } => Blame::Call,
+            Self::Malformed { .. } => Blame::Usage,
             Self::Misfit { .. } => Blame::Versions,
         }
     }

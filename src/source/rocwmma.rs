@@ -49,7 +49,7 @@ pub enum RocwmmaError {
 
 impl Problem for RocwmmaError {
     fn blame(&self) -> Blame {
-        Blame::Call
+        Blame::Usage
     }
 
     fn key(&self) -> Option<String> {

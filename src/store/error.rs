@@ -60,7 +60,7 @@ impl Problem for StoreError {
             Self::NoSuchBuild { .. }
             | Self::Ambiguous { .. }
             | Self::SeveralVariants { .. }
-            | Self::UnusablePath { .. } => Blame::Call,
+            | Self::UnusablePath { .. } => Blame::Usage,
             Self::TooNew { .. }
             | Self::Damaged { .. }
             | Self::NoCurrent { .. }

@@ -24,7 +24,7 @@ pub enum Area {
     Comgr,
     Logs,
     /// A note of each hook that is still to run.
-    Debts,
+    PendingHooks,
     Scratch,
 }
 
@@ -38,7 +38,7 @@ impl Area {
         Self::Work,
         Self::Comgr,
         Self::Logs,
-        Self::Debts,
+        Self::PendingHooks,
         Self::Scratch,
     ];
 
@@ -54,7 +54,7 @@ impl Area {
             | Self::Comgr
             | Self::Files
             | Self::Downloads
-            | Self::Debts => Some(name),
+            | Self::PendingHooks => Some(name),
         };
         hash.is_some_and(is_hash)
     }
@@ -76,7 +76,7 @@ impl Store {
             Area::Work => "cache/work",
             Area::Comgr => "cache/comgr",
             Area::Logs => "logs",
-            Area::Debts => "owed",
+            Area::PendingHooks => "owed",
             Area::Scratch => "tmp",
         })
     }

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::ballast::{self, Ballast, LeftOut, Names};
 use super::fingerprint::fingerprint;
+use super::skip_list::{self, LeftOut, Names, SkipList};
 use super::{Catalog, Layout, ToolchainError, inventory};
 use crate::context::{Context, KeptDownload};
 use crate::error::Result;
@@ -31,7 +31,7 @@ impl Extent {
         let mut names = Names::new();
         for package in packages {
             // Its library most likely has its name, which spares a second pass to find that out.
-            names.extend([ballast::package(package), format!("lib{package}.so")]);
+            names.extend([skip_list::package(package), format!("lib{package}.so")]);
         }
         Self::Lean(names)
     }
@@ -152,12 +152,12 @@ fn install(cx: &Context, mut pin: ToolchainPin, extent: &Extent) -> Result<Toolc
     // Another recipe, or the rocbake that was just waited for, may have installed the same file.
     pin.sha256 = download.sha256;
     let earlier = installed(cx, &pin)?;
-    let mut ballast = None;
+    let mut skip_list = None;
     if let Extent::Lean(names) = extent {
         let left_out = earlier
             .as_ref()
             .and_then(|toolchain| LeftOut::of(&toolchain.root));
-        ballast = Some(Ballast::sparing(
+        skip_list = Some(SkipList::sparing(
             names | &left_out.unwrap_or_default().named,
         ));
     }
@@ -167,7 +167,7 @@ fn install(cx: &Context, mut pin: ToolchainPin, extent: &Extent) -> Result<Toolc
         return Ok(toolchain);
     }
 
-    let (file, tree) = unpack_tree(cx, &pin, &mut download, ballast)?;
+    let (file, tree) = unpack_tree(cx, &pin, &mut download, skip_list)?;
     let layout = require_layout(tree.path(), &url)?;
     let root = cx.store.toolchain_path(&file.sha256);
     inventory::write(tree.path())?;
@@ -182,23 +182,23 @@ fn install(cx: &Context, mut pin: ToolchainPin, extent: &Extent) -> Result<Toolc
     Ok(Toolchain::new(root, layout, file.sha256, pin))
 }
 
-/// Without `ballast` the tree is whole. A lean one that turns out to lack something is unpacked again.
+/// Without `skip_list` the tree is whole. A lean one that turns out to lack something is unpacked again.
 fn unpack_tree(
     cx: &Context,
     pin: &ToolchainPin,
     download: &mut KeptDownload<'_>,
-    mut ballast: Option<Ballast>,
+    mut skip_list: Option<SkipList>,
 ) -> Result<(FilePin, Scratch)> {
     loop {
-        let growth = if ballast.is_some() {
+        let growth = if skip_list.is_some() {
             LEAN_GROWTH
         } else {
             GROWTH
         };
         let is_wanted = |path: &Path| {
-            ballast
+            skip_list
                 .as_ref()
-                .is_none_or(|ballast| ballast.is_to_be_written(path))
+                .is_none_or(|skip_list| skip_list.is_to_be_written(path))
         };
         let (file, (tree, skipped)) = download.read(growth, &mut |packed| {
             let tree = cx.store.scratch_for(Area::Toolchains)?;
@@ -207,7 +207,7 @@ fn unpack_tree(
             Ok((tree, skipped))
         })?;
         download.sha256 = Some(file.sha256);
-        let Some(lean) = &mut ballast else {
+        let Some(lean) = &mut skip_list else {
             return Ok((file, tree));
         };
         let has_skipped_any = !skipped.is_empty();
@@ -217,7 +217,7 @@ fn unpack_tree(
         if Layout::of(tree.path()).is_ok() || !has_skipped_any {
             return Ok((file, tree));
         }
-        ballast = None;
+        skip_list = None;
     }
 }
 

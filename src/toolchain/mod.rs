@@ -1,6 +1,5 @@
 //! ROCm: finding a TheRock tarball, installing it, and knowing the way around the result.
 
-mod ballast;
 mod catalog;
 pub mod elf;
 mod fingerprint;
@@ -9,16 +8,17 @@ mod install;
 mod inventory;
 mod kernels;
 mod layout;
+mod skip_list;
 
 use std::path::PathBuf;
 
-pub use ballast::LeftOut;
 pub use catalog::{Catalog, Offer, families};
 pub use index::split_name;
 pub use install::{Extent, Toolchain, acquire, installed, restore, unpack_if_packed};
 pub use inventory::damage;
 pub use kernels::Kernels;
 pub use layout::Layout;
+pub use skip_list::LeftOut;
 
 use crate::error::{Blame, Problem};
 use crate::types::Location;
@@ -55,7 +55,7 @@ pub enum ToolchainError {
 impl Problem for ToolchainError {
     fn blame(&self) -> Blame {
         match self {
-            Self::NoSuchPath { .. } => Blame::Call,
+            Self::NoSuchPath { .. } => Blame::Usage,
             Self::Incomplete { .. } | Self::Vanished { .. } => Blame::Unclear,
             Self::NotOffered { .. } => Blame::Network,
         }

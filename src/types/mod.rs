@@ -55,7 +55,7 @@ impl Invalid {
 
 impl Problem for Invalid {
     fn blame(&self) -> Blame {
-        Blame::Call
+        Blame::Usage
     }
 }
 

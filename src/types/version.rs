@@ -12,12 +12,12 @@ use super::{Invalid, text::made_of};
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
 pub struct RocmVersion {
     release: [u32; 3],
-    stage: Stage,
+    stage: ReleaseStage,
     local: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
+enum ReleaseStage {
     Dev(u32),
     Alpha(u32),
     Candidate(u32),
@@ -36,7 +36,7 @@ pub enum Channel {
 impl RocmVersion {
     /// The day of a nightly. Until October 2025 those were named `rc` and a date.
     pub fn date(&self) -> Option<Date> {
-        let (Stage::Alpha(stamp) | Stage::Candidate(stamp)) = self.stage else {
+        let (ReleaseStage::Alpha(stamp) | ReleaseStage::Candidate(stamp)) = self.stage else {
             return None;
         };
         stamp.to_string().parse().ok()
@@ -47,9 +47,9 @@ impl RocmVersion {
         match self.stage {
             _ if self.local.is_some() => None,
             _ if self.date().is_some() => Some(Channel::Nightly),
-            Stage::Candidate(_) => Some(Channel::Candidate),
-            Stage::Final => Some(Channel::Stable),
-            Stage::Alpha(_) | Stage::Dev(_) => None,
+            ReleaseStage::Candidate(_) => Some(Channel::Candidate),
+            ReleaseStage::Final => Some(Channel::Stable),
+            ReleaseStage::Alpha(_) | ReleaseStage::Dev(_) => None,
         }
     }
 
@@ -85,15 +85,15 @@ fn parse_version(text: &str) -> Option<RocmVersion> {
 }
 
 /// Splits `7.10.0rc2` into `7.10.0` and its stage.
-fn split_stage(version: &str) -> Option<(&str, Stage)> {
+fn split_stage(version: &str) -> Option<(&str, ReleaseStage)> {
     if let Some((release, n)) = version.split_once(".dev") {
-        Some((release, Stage::Dev(number(n)?)))
+        Some((release, ReleaseStage::Dev(number(n)?)))
     } else if let Some((release, n)) = version.split_once("rc") {
-        Some((release, Stage::Candidate(number(n)?)))
+        Some((release, ReleaseStage::Candidate(number(n)?)))
     } else if let Some((release, n)) = version.split_once('a') {
-        Some((release, Stage::Alpha(number(n)?)))
+        Some((release, ReleaseStage::Alpha(number(n)?)))
     } else {
-        Some((version, Stage::Final))
+        Some((version, ReleaseStage::Final))
     }
 }
 
@@ -111,10 +111,10 @@ impl fmt::Display for RocmVersion {
         let [major, minor, patch] = self.release;
         write!(f, "{major}.{minor}.{patch}")?;
         match self.stage {
-            Stage::Dev(n) => write!(f, ".dev{n}")?,
-            Stage::Alpha(n) => write!(f, "a{n}")?,
-            Stage::Candidate(n) => write!(f, "rc{n}")?,
-            Stage::Final => {}
+            ReleaseStage::Dev(n) => write!(f, ".dev{n}")?,
+            ReleaseStage::Alpha(n) => write!(f, "a{n}")?,
+            ReleaseStage::Candidate(n) => write!(f, "rc{n}")?,
+            ReleaseStage::Final => {}
         }
         if let Some(local) = &self.local {
             write!(f, "+{local}")?;

@@ -4,7 +4,7 @@ use super::Bisection;
 use crate::actions::check::settings_for;
 use crate::context::Context;
 use crate::error::Result;
-use crate::pipeline::{Refresh, Request, Versions};
+use crate::pipeline::{BuildRequest, Refresh, Versions};
 use crate::store::Build;
 use crate::types::{
     Check, Gate, Pins, Recipe, RocmVersion, Settings, SourceRequest, ToolchainChoice,
@@ -79,7 +79,7 @@ pub fn resolve(
     recipe: &Recipe,
     refresh: Refresh,
 ) -> Result<Pins> {
-    let request = Request {
+    let request = BuildRequest {
         name: &template.variant,
         words: template.variant.to_string(),
         recipe,

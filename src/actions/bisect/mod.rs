@@ -17,7 +17,7 @@ use crate::store::Build;
 use crate::types::text::counted;
 use crate::types::{Pins, Recipe, Settings};
 use notes::Notes;
-use test::Verdict;
+use test::BisectVerdict;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum BisectError {
@@ -57,7 +57,7 @@ pub enum BisectError {
 impl Problem for BisectError {
     fn blame(&self) -> Blame {
         match self {
-            Self::NoRange { .. } | Self::NoJudge { .. } => Blame::Call,
+            Self::NoRange { .. } | Self::NoJudge { .. } => Blame::Usage,
             Self::OutOfMemory { .. } | Self::Disturbed { .. } => Blame::Machine,
             Self::WrongEnd { .. } | Self::Entangled => Blame::Unclear,
         }
@@ -103,16 +103,16 @@ impl Bisection<'_> {
         let mut skipped = Vec::new();
         while let Some(next) = nearest_the_middle(good, bad, &skipped) {
             match self.verdict(&mut notes, base, &versions[next])? {
-                Verdict::Good => good = next,
-                Verdict::Bad => bad = next,
-                Verdict::Skipped => skipped.push(next),
+                BisectVerdict::Good => good = next,
+                BisectVerdict::Bad => bad = next,
+                BisectVerdict::Skipped => skipped.push(next),
             }
         }
         // The search has taken the two ends on trust. If it ends beside one, that one is tested now.
-        if self.verdict(&mut notes, base, &versions[good])? != Verdict::Good {
+        if self.verdict(&mut notes, base, &versions[good])? != BisectVerdict::Good {
             return Err(self.wrong_end("good", &versions[good], notes)?.into());
         }
-        if self.verdict(&mut notes, base, &versions[bad])? == Verdict::Good {
+        if self.verdict(&mut notes, base, &versions[bad])? == BisectVerdict::Good {
             return Err(self.wrong_end("bad", &versions[bad], notes)?.into());
         }
 
@@ -147,15 +147,15 @@ impl Bisection<'_> {
             // The bad source on the good ROCm tells which of the two to search.
             let verdict = self.verdict(notes, &self.good, &Version::Commit(bad_commit.clone()))?;
             return match verdict {
-                Verdict::Good => Ok(false),
-                Verdict::Bad => Ok(true),
-                Verdict::Skipped => Err(BisectError::Entangled.into()),
+                BisectVerdict::Good => Ok(false),
+                BisectVerdict::Bad => Ok(true),
+                BisectVerdict::Skipped => Err(BisectError::Entangled.into()),
             };
         }
         Ok(source_moved)
     }
 
-    fn verdict(&self, notes: &mut Notes, base: &Pins, version: &Version) -> Result<Verdict> {
+    fn verdict(&self, notes: &mut Notes, base: &Pins, version: &Version) -> Result<BisectVerdict> {
         if let Some(verdict) = notes.verdict_on(version) {
             return Ok(verdict);
         }

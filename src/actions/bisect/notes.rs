@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Bisection, Test, Verdict, Version};
+use super::{BisectVerdict, Bisection, Test, Version};
 use crate::error::Result;
 use crate::store::{Rejected, remove, write_atomically};
 use crate::types::Sha256;
@@ -31,7 +31,7 @@ impl Notes {
         Self { path, tests }
     }
 
-    pub fn verdict_on(&self, version: &Version) -> Option<Verdict> {
+    pub fn verdict_on(&self, version: &Version) -> Option<BisectVerdict> {
         Some(self.tests.get(&version.to_string())?.verdict)
     }
 

@@ -5,20 +5,20 @@ use serde::{Deserialize, Serialize};
 use super::{BisectError, Bisection, Version, ends};
 use crate::actions::check;
 use crate::error::{Blame, Error, Result};
-use crate::gates::{Fault, GateResult, Ruling};
-use crate::pipeline::{Refresh, Request};
+use crate::gates::{GateFault, GateResult, GateStatus};
+use crate::pipeline::{BuildRequest, Refresh};
 use crate::store::Build;
 use crate::types::{Gate, Pins, Recipe};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub enum BisectVerdict {
     Good,
     Bad,
     Skipped,
 }
 
-impl Verdict {
+impl BisectVerdict {
     pub fn word(self) -> &'static str {
         match self {
             Self::Good => "good",
@@ -37,7 +37,7 @@ impl Verdict {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Test {
-    pub verdict: Verdict,
+    pub verdict: BisectVerdict,
     pub detail: String,
 }
 
@@ -68,7 +68,8 @@ impl Bisection<'_> {
     }
 
     fn build(&self, pins: Pins) -> Result<Build> {
-        let request = Request::pinned(&self.template.variant, self.recipe(), &self.settings, pins);
+        let request =
+            BuildRequest::pinned(&self.template.variant, self.recipe(), &self.settings, pins);
         Ok(request.build(self.cx)?.build)
     }
 
@@ -76,36 +77,36 @@ impl Bisection<'_> {
         let detail = error.to_string().replace('\n', ": ");
         // A build that does not start is never published, so that gate would not see it.
         if error.is_failure_to_start() && self.runs(Gate::Starts) {
-            return Verdict::Bad.because(detail);
+            return BisectVerdict::Bad.because(detail);
         }
-        Verdict::Skipped.because(detail)
+        BisectVerdict::Skipped.because(detail)
     }
 
     fn weigh(&self, gates: &[GateResult]) -> Result<Test> {
         for gate in gates {
             if gate.blame() == Some(Blame::Versions) {
-                return Ok(Verdict::Bad.because(words(gate)));
+                return Ok(BisectVerdict::Bad.because(words(gate)));
             }
         }
         let has_command = self.settings.check.command.is_some();
         for gate in gates {
-            match gate.ruling {
-                Ruling::Passed => {}
-                Ruling::Skipped if !self.names(gate.name) => {}
-                Ruling::Failed(Fault::OutOfMemory) => {
+            match gate.status {
+                GateStatus::Passed => {}
+                GateStatus::Skipped if !self.names(gate.name) => {}
+                GateStatus::Failed(GateFault::OutOfMemory) => {
                     return Err(BisectError::OutOfMemory(words(gate)).into());
                 }
-                Ruling::Failed(Fault::Disturbed) => {
+                GateStatus::Failed(GateFault::Disturbed) => {
                     return Err(BisectError::Disturbed(words(gate)).into());
                 }
                 // The user's command could not tell for this version, and may for the next.
                 _ if gate.name == Gate::Command && has_command => {
-                    return Ok(Verdict::Skipped.because(words(gate)));
+                    return Ok(BisectVerdict::Skipped.because(words(gate)));
                 }
                 _ => return Err(BisectError::NoJudge(words(gate)).into()),
             }
         }
-        Ok(Verdict::Good.because("no gate failed".into()))
+        Ok(BisectVerdict::Good.because("no gate failed".into()))
     }
 
     fn runs(&self, gate: Gate) -> bool {

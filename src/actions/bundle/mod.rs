@@ -9,11 +9,11 @@ use serde::Serialize;
 
 use members::Members;
 
-use super::build::Order;
+use super::build::BuildCommand;
 use super::switch::Switch;
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::recipe::Request;
+use crate::recipe::VariantRequest;
 use crate::runtime::RuntimeError;
 use crate::store::Build;
 use crate::toolchain::{self, Layout};
@@ -30,7 +30,7 @@ struct SystemRocm;
 
 impl Problem for SystemRocm {
     fn blame(&self) -> Blame {
-        Blame::Call
+        Blame::Usage
     }
 }
 
@@ -51,14 +51,14 @@ pub fn build_portable(
     recipe: Option<String>,
     targets: Vec<GfxTarget>,
 ) -> Result<Build> {
-    let request = Request {
+    let request = VariantRequest {
         recipe,
         targets,
         profiles: vec!["portable".into()],
-        ..Request::default()
+        ..VariantRequest::default()
     };
     let variant = request.load(cx)?;
-    Ok(Order::new(cx, &variant, false)
+    Ok(BuildCommand::new(cx, &variant, false)
         .build(cx, Switch::Never)?
         .built
         .build)

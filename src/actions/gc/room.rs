@@ -10,7 +10,7 @@ use crate::store::{Area, StoreError};
 /// unpacked again, and tries once more.
 pub fn with_room<T>(cx: &Context, work: impl Fn() -> Result<T>) -> Result<T> {
     match work() {
-        Err(error) if is_for_lack_of_room(&error) && pack_away(cx)? => work(),
+        Err(error) if is_for_lack_of_room(&error) && remove_unpacked(cx)? => work(),
         outcome => outcome,
     }
 }
@@ -20,7 +20,7 @@ pub fn is_for_lack_of_room(error: &Error) -> bool {
 }
 
 /// Says whether it has removed anything.
-fn pack_away(cx: &Context) -> Result<bool> {
+fn remove_unpacked(cx: &Context) -> Result<bool> {
     let store = &cx.store;
     let sweeper = store.hold(|state| {
         let live = Live::mark(store, state, 0)?.without_the_previous_ready(store);

@@ -23,7 +23,7 @@ struct NoCmake;
 
 impl Problem for NoCmake {
     fn blame(&self) -> Blame {
-        Blame::Call
+        Blame::Usage
     }
 }
 

@@ -14,7 +14,7 @@ pub use guide::Dropped;
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::recipe::{RecipeError, Request};
+use crate::recipe::{RecipeError, VariantRequest};
 use crate::types::GfxTarget;
 use export::Export;
 use render::{Setting, render};
@@ -36,10 +36,10 @@ pub fn from_variant(
 ) -> Result<Written> {
     let path = new_path(cx, file)?;
     let takes_the_lock = from.is_some();
-    let request = Request {
+    let request = VariantRequest {
         recipe: Some(from.unwrap_or("auto".into())),
         targets,
-        ..Request::default()
+        ..VariantRequest::default()
     };
     let variant = match request.load(cx) {
         Err(error) if matches!(error.downcast(), Some(RecipeError::NoGpu)) => {

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use super::{Night, Outcome};
+use super::{Night, NightOutcome};
 use crate::context::Context;
 use crate::error::Result;
 use crate::store::Store;
@@ -36,7 +36,7 @@ pub fn warn_if_held(cx: &Context, id: &BuildId) {
     let nights = read(&cx.store, &[]);
     let judged = |night: &&Night| night.id.as_ref() == Some(id) && !night.gates.is_empty();
     if let Some(night) = nights.iter().rfind(judged)
-        && night.outcome == Outcome::Held
+        && night.outcome == NightOutcome::Held
     {
         cx.progress.warn(format!(
             "this build was held back on {}: {}\nTo go back from it, run: rocbake rollback",

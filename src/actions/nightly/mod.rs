@@ -1,25 +1,25 @@
 //! `nightly`: gives each variant its night, records it, and then removes what is no longer needed.
 
+mod available;
 mod bans;
 pub mod history;
-mod outlook;
 mod record;
+mod upgrade_run;
 mod versions;
-mod watch;
 
 use std::time::Duration;
 
-pub use outlook::Outlook;
-pub use record::{Night, Outcome};
+pub use available::AvailableUpgrade;
+pub use record::{Night, NightOutcome};
 
 use super::gc::{Sweep, is_for_lack_of_room, with_room};
 use super::service;
 use crate::context::Context;
 use crate::error::Result;
-use crate::pipeline::{Built, Refresh, Request};
+use crate::pipeline::{BuildRequest, Built, Refresh};
 use crate::recipe::Variant;
 use crate::types::{Check, Pins, Settings};
-use watch::Watch;
+use upgrade_run::UpgradeRun;
 
 pub struct Nightly {
     /// The keys of `[check]` that the command line sets. A model that is gone is no error here,
@@ -33,7 +33,7 @@ pub struct Nightly {
     /// How many earlier builds to keep.
     pub keep: usize,
     /// How long to wait for the network.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// Whether the services stop for the gates, and restart on a new build.
     pub restarts: bool,
 }
@@ -61,7 +61,7 @@ impl Nightly {
         let mut nights = Vec::new();
         for recipe in or_default(recipes) {
             let night = match load(recipe) {
-                Ok(variant) => self.watch(cx, &variant)?.run(),
+                Ok(variant) => self.upgrade_run(cx, &variant)?.run(),
                 // One broken recipe must not cost the others their night.
                 Err(error) if recipes.len() > 1 => {
                     Night::failed(recipe.unwrap_or_default(), &error)
@@ -71,20 +71,23 @@ impl Nightly {
             history::append(&cx.store, &night)?;
             nights.push(night);
         }
-        if nights.iter().any(|it| it.outcome != Outcome::Unchanged) {
+        if nights
+            .iter()
+            .any(|it| it.outcome != NightOutcome::Unchanged)
+        {
             remove_old_builds(cx, self.keep);
         }
         Ok(nights)
     }
 
-    fn watch<'a>(&'a self, cx: &'a Context, variant: &'a Variant) -> Result<Watch<'a>> {
+    fn upgrade_run<'a>(&'a self, cx: &'a Context, variant: &'a Variant) -> Result<UpgradeRun<'a>> {
         let mut check = self.flags.clone().over(variant.settings.check.clone());
         service::fill_in_model(&cx.store, &variant.name, &mut check)?;
         let settings = Settings {
             env: variant.settings.env.clone(),
             check,
         };
-        Ok(Watch {
+        Ok(UpgradeRun {
             cx,
             variant,
             settings,
@@ -93,7 +96,7 @@ impl Nightly {
     }
 
     /// Sweeps before a new ROCm is downloaded. A disk that is still too full costs the builds to roll back to.
-    fn build_with_room(&self, cx: &Context, request: &Request<'_>) -> Result<Built> {
+    fn build_with_room(&self, cx: &Context, request: &BuildRequest<'_>) -> Result<Built> {
         if request
             .pins
             .as_ref()

@@ -9,7 +9,7 @@ use crate::types::{BuildId, Pins};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Outcome {
+pub enum NightOutcome {
     Unchanged,
     Promoted,
     /// A gate failed.
@@ -19,7 +19,7 @@ pub enum Outcome {
     Failed,
 }
 
-impl Outcome {
+impl NightOutcome {
     pub fn is_good(self) -> bool {
         matches!(self, Self::Unchanged | Self::Promoted)
     }
@@ -39,7 +39,7 @@ impl Outcome {
 pub struct Night {
     pub time: Timestamp,
     pub variant: String,
-    pub outcome: Outcome,
+    pub outcome: NightOutcome,
     pub detail: String,
     /// The build that was judged.
     pub id: Option<BuildId>,
@@ -59,7 +59,7 @@ pub struct Skipped {
 }
 
 impl Night {
-    pub(super) fn new(variant: &str, outcome: Outcome, detail: String) -> Self {
+    pub(super) fn new(variant: &str, outcome: NightOutcome, detail: String) -> Self {
         Self {
             time: Timestamp::now(),
             variant: variant.to_owned(),
@@ -77,7 +77,7 @@ impl Night {
             Some(hint) => format!("{error}\n{hint}"),
             None => error.to_string(),
         };
-        Self::new(variant, Outcome::Failed, detail)
+        Self::new(variant, NightOutcome::Failed, detail)
     }
 
     /// The first line of the detail.
@@ -92,7 +92,7 @@ impl Night {
                 versions: pins.to_string(),
                 reason,
             }],
-            ..Self::new(variant, Outcome::Unchanged, detail)
+            ..Self::new(variant, NightOutcome::Unchanged, detail)
         }
     }
 

@@ -4,19 +4,19 @@ use std::time::{Duration, Instant};
 
 use crate::context::Context;
 use crate::error::{Blame, Result};
-use crate::pipeline::Request;
+use crate::pipeline::BuildRequest;
 use crate::source::Repository;
 use crate::types::{Pins, SourcePin, SourceRequest, ToolchainChoice, ToolchainPin};
 
 const PAUSE: Duration = Duration::from_secs(5);
 
-/// Resolves afresh. `patience` is for a machine that has just woken, and whose network is not up yet.
-pub fn newest(cx: &Context, request: &Request<'_>, patience: Duration) -> Result<Pins> {
+/// Resolves afresh. `timeout` is for a machine that has just woken, and whose network is not up yet.
+pub fn newest(cx: &Context, request: &BuildRequest<'_>, timeout: Duration) -> Result<Pins> {
     let start = Instant::now();
     let mut has_said_so = false;
     let mut pins = loop {
         match request.resolve(cx) {
-            Err(error) if error.blame() == Blame::Network && start.elapsed() < patience => {}
+            Err(error) if error.blame() == Blame::Network && start.elapsed() < timeout => {}
             resolved => break resolved?,
         }
         if !has_said_so {

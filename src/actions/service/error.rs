@@ -52,7 +52,7 @@ pub enum ServiceError {
 impl Problem for ServiceError {
     fn blame(&self) -> Blame {
         match self {
-            Self::Unknown { .. } | Self::Several(_) | Self::BadName(_) => Blame::Call,
+            Self::Unknown { .. } | Self::Several(_) | Self::BadName(_) => Blame::Usage,
             Self::NoneInstalled
             | Self::NoServer(_)
             | Self::AddressTaken(_)

@@ -130,7 +130,7 @@ pub fn uninstall(cx: &Context, server: &Server) -> Result<()> {
 
 /// What `service status` and `status` say of a service. Its keys are stable.
 #[derive(Serialize)]
-pub struct Status {
+pub struct ServiceStatus {
     pub name: Name,
     pub state: Activity,
     pub healthy: bool,
@@ -144,7 +144,7 @@ pub struct Status {
     pub up_to_date: Option<bool>,
 }
 
-impl Status {
+impl ServiceStatus {
     pub fn of(server: &Server) -> Result<Self> {
         let state = server.activity();
         let running: Option<BuildId> = server

@@ -24,7 +24,7 @@ pub struct Server {
     pub link: PathBuf,
     pub address: Address,
     /// How long it may take to load its model.
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Server {
@@ -39,7 +39,7 @@ impl Server {
         };
         Self {
             address: Address::of(&service, &settings.env),
-            patience: time_limit(&settings.check),
+            timeout: time_limit(&settings.check),
             name,
             service,
             link,
@@ -118,8 +118,8 @@ impl Server {
             if self.activity() != Activity::Running {
                 break "stopped before it was ready".to_owned();
             }
-            if start.elapsed() > self.patience {
-                break format!("was not ready after {} s", self.patience.as_secs());
+            if start.elapsed() > self.timeout {
+                break format!("was not ready after {} s", self.timeout.as_secs());
             }
             std::thread::sleep(POLL);
         };

@@ -55,13 +55,13 @@ impl Switch {
 }
 
 /// Where things stood when a long piece of work began. What the user changes meanwhile has the last word.
-pub struct Outset {
+pub struct Snapshot {
     pins: Option<FinishedPins>,
     variant: Option<VariantState>,
     current: Option<Activation>,
 }
 
-impl Outset {
+impl Snapshot {
     pub fn of(store: &Store, variant: &Variant) -> Result<Self> {
         Self::from(store, &store.state()?, variant)
     }
@@ -81,7 +81,7 @@ impl Outset {
 
 /// How far a new build has come.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Standing {
+pub enum SwitchResult {
     Current,
     /// It is its variant's newest.
     Newest,
@@ -89,30 +89,30 @@ pub enum Standing {
     Overtaken,
 }
 
-/// Makes a build the variant's newest, and leaves alone whatever has moved since the outset.
+/// Makes a build the variant's newest, and leaves alone whatever has moved since the snapshot.
 pub fn advance(
     cx: &Context,
     variant: &Variant,
     built: &Built,
     switch: Switch,
-    outset: &Outset,
-) -> Result<Standing> {
+    snapshot: &Snapshot,
+) -> Result<SwitchResult> {
     let id = built.build.id();
     let name = &variant.name;
     cx.store.update(|state| {
-        let now = Outset::from(&cx.store, state, variant)?;
-        if now.head() != outset.head() && now.head() != Some(id) {
+        let now = Snapshot::from(&cx.store, state, variant)?;
+        if now.head() != snapshot.head() && now.head() != Some(id) {
             cx.progress.warn(format!(
                 "{name} was moved to another build meanwhile, and stays there"
             ));
-            return Ok(Standing::Overtaken);
+            return Ok(SwitchResult::Overtaken);
         }
 
         variant.renew(cx, state).advance(Entry {
             id: id.clone(),
             pins: built.pins.clone(),
         });
-        if now.pins == outset.pins || now.pins.as_ref() == Some(&built.pins) {
+        if now.pins == snapshot.pins || now.pins.as_ref() == Some(&built.pins) {
             variant.pin(cx, state, &built.pins)?;
         } else {
             cx.progress.note(format!(
@@ -120,7 +120,7 @@ pub fn advance(
             ));
         }
 
-        let was_switched = outset.current.is_some() && now.current != outset.current;
+        let was_switched = snapshot.current.is_some() && now.current != snapshot.current;
         if switch.applies(state, name) {
             if was_switched && !state.is_current(id) {
                 cx.progress
@@ -133,26 +133,26 @@ pub fn advance(
             }
         }
         Ok(if state.is_current(id) {
-            Standing::Current
+            SwitchResult::Current
         } else {
-            Standing::Newest
+            SwitchResult::Newest
         })
     })
 }
 
 /// Takes back what [`advance`] did for the build `id`, as far as the user has not moved on since.
-pub fn retreat(cx: &Context, name: &Name, id: &BuildId, outset: &Outset) -> Result<()> {
+pub fn undo(cx: &Context, name: &Name, id: &BuildId, snapshot: &Snapshot) -> Result<()> {
     cx.store.update(|state| {
         if state.head_of(name).is_some_and(|head| head.id == *id)
-            && let Some(earlier) = &outset.variant
+            && let Some(earlier) = &snapshot.variant
         {
             state.variants.insert(name.clone(), earlier.clone());
-            if let Some(pins) = &outset.pins {
+            if let Some(pins) = &snapshot.pins {
                 Lock::record(&cx.store, state, name, pins)?;
             }
         }
         if state.is_current(id)
-            && let Some(earlier) = &outset.current
+            && let Some(earlier) = &snapshot.current
         {
             state.previous.pop_if(|last| last == earlier);
             state.current = Some(earlier.clone());

@@ -27,7 +27,7 @@ pub struct Candidate {
     /// What sets it apart, in a few words.
     pub label: String,
     pub runs: Vec<Run>,
-    pub fault: Option<Fault>,
+    pub fault: Option<CandidateFault>,
 }
 
 /// Tokens a second.
@@ -38,7 +38,7 @@ pub struct Run {
 }
 
 #[derive(Clone)]
-pub enum Fault {
+pub enum CandidateFault {
     /// It crashed, hung or ran out of memory.
     Failed(String),
     /// Its output is wrong, or could not be shown to be right.
@@ -90,14 +90,14 @@ impl Candidate {
         })
     }
 
-    /// The holder first, and then the builds that were named or else each variant's newest, once for each back end.
+    /// The baseline first, and then the builds that were named or else each variant's newest, once for each back end.
     pub fn all(
         cx: &Context,
-        holder: Build,
+        baseline: Build,
         named: &[String],
         arguments: &ModelArgs,
     ) -> Result<Vec<Self>> {
-        let mut all = vec![Self::new(cx, holder, arguments)?];
+        let mut all = vec![Self::new(cx, baseline, arguments)?];
         let names = if named.is_empty() {
             &runnable_variants(cx)?
         } else {

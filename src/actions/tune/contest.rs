@@ -3,8 +3,8 @@
 use crate::measure::statistics::Lead;
 
 /// The place of the one that wins unless another is clearly faster.
-pub const HOLDER: usize = 0;
-const HEATS: usize = 2;
+pub const BASELINE: usize = 0;
+const SCREENING_ROUNDS: usize = 2;
 /// After one run, whatever has less than this share of the best score is out.
 const HOPELESS: f64 = 0.75;
 /// Chance lets a finalist win once in 200 times. A whole tuning has at most four contests, so with two finalists in
@@ -25,35 +25,35 @@ pub trait Track {
 
 /// Gives `None` only if every contestant has failed.
 pub fn winner(count: usize, track: &mut impl Track) -> Option<usize> {
-    let mut heats = Runs::of((0..count).collect());
-    for round in 0..HEATS {
-        // A second heat must leave time for the finals.
+    let mut screening = Runs::of((0..count).collect());
+    for round in 0..SCREENING_ROUNDS {
+        // A second round of screening must leave time for the finals.
         if round > 0 && track.time_used() > 0.3 {
             break;
         }
-        heats.round(round, track, 0.6);
-        heats.drop_the_hopeless();
+        screening.round(round, track, 0.6);
+        screening.drop_the_hopeless();
     }
-    let has_holder = heats.scores_of(HOLDER).is_some();
-    let promising = heats.ahead_of_the_holder().into_iter();
+    let has_baseline = screening.scores_of(BASELINE).is_some();
+    let promising = screening.ahead_of_the_baseline().into_iter();
     let finalists: Vec<_> = promising
         .filter(|contestant| track.is_fit(*contestant))
         .take(FINALISTS)
         .collect();
-    if !has_holder {
+    if !has_baseline {
         return finalists.first().copied();
     }
     if finalists.is_empty() {
-        return Some(HOLDER);
+        return Some(BASELINE);
     }
 
-    // The heats have picked the lucky along with the fast, so only new runs count now.
-    let mut finals = Runs::of([vec![HOLDER], finalists].concat());
+    // The screening favours a lucky run as well as a fast one, so only new runs count now.
+    let mut finals = Runs::of([vec![BASELINE], finalists].concat());
     for round in 0..FINAL_ROUNDS {
         finals.round(round, track, 1.0);
     }
-    let Some(to_beat) = finals.scores_of(HOLDER) else {
-        return finals.ahead_of_the_holder().first().copied();
+    let Some(to_beat) = finals.scores_of(BASELINE) else {
+        return finals.ahead_of_the_baseline().first().copied();
     };
     let is_clearly_ahead = |contestant: &usize| {
         let lead = finals
@@ -63,10 +63,10 @@ pub fn winner(count: usize, track: &mut impl Track) -> Option<usize> {
     };
     Some(
         finals
-            .ahead_of_the_holder()
+            .ahead_of_the_baseline()
             .into_iter()
             .find(is_clearly_ahead)
-            .unwrap_or(HOLDER),
+            .unwrap_or(BASELINE),
     )
 }
 
@@ -103,9 +103,9 @@ impl Runs {
             .retain(|(contestant, _)| !failed.contains(contestant));
     }
 
-    /// The best may yet be found to give wrong output, so nobody is dropped who beats the holder.
+    /// The best may yet be found to give wrong output, so nobody is dropped who beats the baseline.
     fn drop_the_hopeless(&mut self) {
-        let Some(bar) = self.scores_of(HOLDER).map(mean) else {
+        let Some(bar) = self.scores_of(BASELINE).map(mean) else {
             return;
         };
         let best = self
@@ -114,7 +114,7 @@ impl Runs {
             .map(|(_, scores)| mean(scores))
             .fold(0.0, f64::max);
         self.0.retain(|(contestant, scores)| {
-            *contestant == HOLDER || mean(scores) >= bar.min(best * HOPELESS)
+            *contestant == BASELINE || mean(scores) >= bar.min(best * HOPELESS)
         });
     }
 
@@ -127,8 +127,8 @@ impl Runs {
     }
 
     /// The fastest comes first.
-    fn ahead_of_the_holder(&self) -> Vec<usize> {
-        let bar = self.scores_of(HOLDER).map_or(0.0, mean);
+    fn ahead_of_the_baseline(&self) -> Vec<usize> {
+        let bar = self.scores_of(BASELINE).map_or(0.0, mean);
         let mut ahead: Vec<_> = self
             .0
             .iter()
@@ -198,14 +198,14 @@ mod tests {
     #[test]
     fn noise_does_not_choose_among_equals() {
         for noise in [0.02, 0.1, 0.3] {
-            assert!(wins(&[1.0; 8], noise, Some(HOLDER)) >= 985, "{noise}");
+            assert!(wins(&[1.0; 8], noise, Some(BASELINE)) >= 985, "{noise}");
         }
     }
 
     #[test]
     fn a_real_gain_is_found_and_a_tiny_one_is_left() {
         assert!(wins(&[1.0, 1.0, 0.9, 1.1, 1.0], 0.02, Some(3)) >= 990);
-        assert_eq!(wins(&[1.0, 1.01], 0.0001, Some(HOLDER)), 1000);
+        assert_eq!(wins(&[1.0, 1.01], 0.0001, Some(BASELINE)), 1000);
     }
 
     #[test]

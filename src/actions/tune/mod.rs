@@ -1,15 +1,15 @@
 //! `tune`: finds the fastest build for a model, and then the fastest settings of a few flags.
 
 mod apply;
-mod arena;
 mod candidate;
 mod contest;
 mod knobs;
+mod tuner;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-pub use candidate::{Candidate, Fault, Run};
+pub use candidate::{Candidate, CandidateFault, Run};
 
 use super::check::settings_for;
 use super::service::{self, Server};
@@ -22,8 +22,8 @@ use crate::measure::help::Help;
 use crate::measure::model_args::ModelArgs;
 use crate::measure::{server, time_limit};
 use crate::types::Check;
-use arena::Arena;
 use knobs::{Knob, Load};
+use tuner::Tuner;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("no build could be measured with this model{0}")]
@@ -53,7 +53,7 @@ pub struct Tuned {
 pub fn run(cx: &Context, builds: &[String], flags: Check, time: Duration) -> Result<Tuned> {
     let start = Instant::now();
     let service = service_of(cx, &flags)?;
-    let holder = match &service {
+    let baseline = match &service {
         Some(server) => server.build(&cx.store)?,
         None => cx.store.find_build(None)?,
     };
@@ -66,7 +66,7 @@ pub fn run(cx: &Context, builds: &[String], flags: Check, time: Duration) -> Res
             .args
             .get_or_insert_with(|| server.service.args.clone());
     }
-    let variant = holder.variant.clone();
+    let variant = baseline.variant.clone();
     let check = settings_for(cx, &variant, flags)?.check;
     refuse_missing_model(&check)?;
     let model = check.model.clone().ok_or(ModelError::NoModel {
@@ -80,8 +80,8 @@ pub fn run(cx: &Context, builds: &[String], flags: Check, time: Duration) -> Res
     };
     let knobs = Knob::all_for(&load, &arguments);
 
-    let candidates = Candidate::all(cx, holder, builds, &arguments)?;
-    let mut arena = Arena {
+    let candidates = Candidate::all(cx, baseline, builds, &arguments)?;
+    let mut tuner = Tuner {
         cx,
         model: &model,
         check: &check,
@@ -101,10 +101,10 @@ pub fn run(cx: &Context, builds: &[String], flags: Check, time: Duration) -> Res
         variant: &variant,
     };
     let winner = hooks
-        .around(|| search(&mut arena, &mut clock, &knobs, &load))?
+        .around(|| search(&mut tuner, &mut clock, &knobs, &load))?
         .done()?;
     Ok(Tuned {
-        candidates: arena.candidates,
+        candidates: tuner.candidates,
         winner,
         ran_out_of_time: clock.ran_out,
         service,
@@ -113,33 +113,33 @@ pub fn run(cx: &Context, builds: &[String], flags: Check, time: Duration) -> Res
 }
 
 /// The builds first, then each flag on whatever has won so far.
-fn search(arena: &mut Arena<'_>, clock: &mut Clock, knobs: &[Knob], load: &Load) -> Result<usize> {
-    arena.examine_the_holder((clock.time / 4).min(time_limit(arena.check)));
-    let builds: Vec<_> = (0..arena.candidates.len()).collect();
-    let winner = clock.share(|time| arena.hold_contest(&builds, time));
-    let Some(mut best) = winner.filter(|best| !arena.candidates[*best].runs.is_empty()) else {
-        return Err(NothingMeasured(reasons(&arena.candidates)).into());
+fn search(tuner: &mut Tuner<'_>, clock: &mut Clock, knobs: &[Knob], load: &Load) -> Result<usize> {
+    tuner.examine_the_baseline((clock.time / 4).min(time_limit(tuner.check)));
+    let builds: Vec<_> = (0..tuner.candidates.len()).collect();
+    let winner = clock.share(|time| tuner.hold_contest(&builds, time));
+    let Some(mut best) = winner.filter(|best| !tuner.candidates[*best].runs.is_empty()) else {
+        return Err(NothingMeasured(reasons(&tuner.candidates)).into());
     };
-    let Candidate { build, runtime, .. } = &arena.candidates[best];
+    let Candidate { build, runtime, .. } = &tuner.candidates[best];
     let help = Help::of(
         &build.bin().join(server::PROGRAM),
         runtime,
-        time_limit(arena.check),
+        time_limit(tuner.check),
     )?;
     for knob in knobs {
-        let holder = arena.candidates[best].clone();
+        let baseline = tuner.candidates[best].clone();
         let mut entrants = vec![best];
-        for arguments in knob.alternatives(load, &holder.arguments, &help) {
-            entrants.push(arena.candidates.len());
-            arena.candidates.push(holder.with(arguments));
+        for arguments in knob.alternatives(load, &baseline.arguments, &help) {
+            entrants.push(tuner.candidates.len());
+            tuner.candidates.push(baseline.with(arguments));
         }
         if entrants.len() > 1 {
-            arena
+            tuner
                 .cx
                 .progress
-                .note(format!("trying {} on {}", knob.name, holder.label));
+                .note(format!("trying {} on {}", knob.name, baseline.label));
             best = clock
-                .share(|time| arena.hold_contest(&entrants, time))
+                .share(|time| tuner.hold_contest(&entrants, time))
                 .unwrap_or(best);
         }
     }
@@ -149,7 +149,9 @@ fn search(arena: &mut Arena<'_>, clock: &mut Clock, knobs: &[Knob], load: &Load)
 fn reasons(candidates: &[Candidate]) -> String {
     let mut lines = String::new();
     for candidate in candidates {
-        if let Some(Fault::Failed(reason) | Fault::Refused(reason)) = &candidate.fault {
+        if let Some(CandidateFault::Failed(reason) | CandidateFault::Refused(reason)) =
+            &candidate.fault
+        {
             lines += &format!("\n{}: {reason}", candidate.label);
         }
     }

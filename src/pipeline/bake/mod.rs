@@ -108,7 +108,7 @@ impl Task<'_> {
         if let Some(headers) = rocwmma_headers {
             work::sync(headers, &work.join("rocwmma"))?;
         }
-        work::furnish(work, &toolchain.root, &self.cx.host.exe, self.tools)
+        work::prepare(work, &toolchain.root, &self.cx.host.exe, self.tools)
     }
 
     fn invocation(&self, work: &Path, caching: Caching) -> Result<Invocation> {
@@ -125,7 +125,7 @@ impl Task<'_> {
                 .env
                 .extend(compile_cache::variables(self.cx, work, caching));
         }
-        launcher::Settings::new(self, work, ccache)?.pass_in(&mut invocation.env)?;
+        launcher::LauncherSettings::new(self, work, ccache)?.pass_in(&mut invocation.env)?;
         Ok(invocation)
     }
 

@@ -75,7 +75,7 @@ fn set_mode(path: &Path, is_program: bool) -> std::io::Result<()> {
 }
 
 /// Puts in all but the sources. Nothing that CMake or ninja left is kept, so their time stamps decide nothing.
-pub fn furnish(work: &Path, rocm: &Path, exe: &Path, tools: &Tools) -> Result<()> {
+pub fn prepare(work: &Path, rocm: &Path, exe: &Path, tools: &Tools) -> Result<()> {
     for stale in [
         "build",
         "tools",

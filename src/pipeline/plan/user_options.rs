@@ -25,7 +25,7 @@ pub enum OptionError {
 
 impl Problem for OptionError {
     fn blame(&self) -> Blame {
-        Blame::Call
+        Blame::Usage
     }
 
     fn key(&self) -> Option<String> {

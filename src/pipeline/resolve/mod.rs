@@ -4,7 +4,7 @@ mod patches;
 mod source;
 mod toolchain;
 
-use super::{Request, Versions};
+use super::{BuildRequest, Versions};
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
 use crate::source::rocwmma;
@@ -24,7 +24,7 @@ impl Problem for NotInLock {
     }
 }
 
-pub fn pins(cx: &Context, request: &Request<'_>) -> Result<Pins> {
+pub fn pins(cx: &Context, request: &BuildRequest<'_>) -> Result<Pins> {
     if let Some(pins) = &request.pins {
         return Ok(pins.clone());
     }
@@ -38,7 +38,7 @@ pub fn pins(cx: &Context, request: &Request<'_>) -> Result<Pins> {
 /// Adds what only the unpacked toolchain can tell: its hash, its version, and whether it has rocWMMA's headers.
 pub fn finish(
     cx: &Context,
-    request: &Request<'_>,
+    request: &BuildRequest<'_>,
     pins: Pins,
     toolchain: &Toolchain,
 ) -> Result<FinishedPins> {
@@ -66,7 +66,7 @@ struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    fn new(cx: &'a Context, request: &'a Request<'_>) -> Self {
+    fn new(cx: &'a Context, request: &'a BuildRequest<'_>) -> Self {
         Self {
             cx,
             recipe: request.recipe,

@@ -7,7 +7,7 @@ use crate::source::{self, Fetch, Options, SourceError, Tree, page};
 use crate::types::{GitRef, PagePin, SourcePin, SourceRequest};
 
 /// One repository or working copy to pin.
-struct Wish<'a> {
+struct PinRequest<'a> {
     /// Its name in a message.
     what: &'static str,
     asked: &'a SourceRequest,
@@ -18,7 +18,7 @@ struct Wish<'a> {
 
 impl Resolver<'_> {
     pub(super) fn llama_cpp(&self) -> Result<SourcePin> {
-        self.pin(&Wish {
+        self.pin(&PinRequest {
             what: "the source",
             asked: &self.recipe.source,
             known: self
@@ -44,7 +44,7 @@ impl Resolver<'_> {
             return Ok(None);
         }
         let known = self.versions.known.iter();
-        let pinned = self.pin(&Wish {
+        let pinned = self.pin(&PinRequest {
             what: "the last source with rocWMMA",
             asked: &SourceRequest::Git {
                 repo: repo.clone(),
@@ -66,7 +66,7 @@ impl Resolver<'_> {
 
     pub(super) fn headers(&self, asked: &SourceRequest) -> Result<SourcePin> {
         let known = self.versions.known.iter();
-        self.pin(&Wish {
+        self.pin(&PinRequest {
             what: "rocWMMA's headers",
             asked,
             known: known
@@ -104,30 +104,30 @@ impl Resolver<'_> {
         Ok(Some(page::pin(self.cx, tag)))
     }
 
-    fn pin(&self, wish: &Wish<'_>) -> Result<SourcePin> {
+    fn pin(&self, request: &PinRequest<'_>) -> Result<SourcePin> {
         // Only the recipe has the credentials, so its own address replaces the one in the lock.
         let renew = |pin: &SourcePin| SourcePin {
-            asked: wish.asked.clone(),
+            asked: request.asked.clone(),
             ..pin.clone()
         };
         // A working copy can change at any time, so it is always read again.
-        if let SourceRequest::Git { .. } = wish.asked {
-            if !wish.refresh
-                && let Some(pin) = wish.known.iter().find(|pin| pin.asked == *wish.asked)
+        if let SourceRequest::Git { .. } = request.asked {
+            if !request.refresh
+                && let Some(pin) = request.known.iter().find(|pin| pin.asked == *request.asked)
             {
                 return Ok(renew(pin));
             }
-            self.require_unlocked(wish.what)?;
+            self.require_unlocked(request.what)?;
         }
-        let fresh = source::pin(self.cx, wish.asked, wish.fetch)?;
-        if let Some(unmoved) = wish
+        let fresh = source::pin(self.cx, request.asked, request.fetch)?;
+        if let Some(unmoved) = request
             .known
             .iter()
             .find(|pin| differs_only_in_date(pin, &fresh))
         {
             return Ok(renew(unmoved));
         }
-        self.require_unlocked(wish.what)?;
+        self.require_unlocked(request.what)?;
         Ok(fresh)
     }
 }

@@ -16,7 +16,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-pub use settings::Settings;
+pub use settings::LauncherSettings;
 
 use super::cmake_child;
 use crate::process::tether::exit_code;
@@ -31,7 +31,7 @@ const IMPLIED_HEADERS: [&str; 2] = ["stdc-predef.h", "__clang_hip_runtime_wrappe
 
 /// Takes the compiler and its arguments.
 pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
-    let settings = Settings::received()?;
+    let settings = LauncherSettings::received()?;
     if is_orphan() {
         return Err(io::Error::other(
             "the rocbake that started this build is gone",
@@ -58,7 +58,7 @@ pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
 
 /// The main function of [`SHADER_ROLE`].
 pub fn shader_main(arguments: &[OsString]) -> io::Result<ExitCode> {
-    let settings = Settings::received()?;
+    let settings = LauncherSettings::received()?;
     let glslc = settings.glslc.as_ref().ok_or(io::ErrorKind::NotFound)?;
     let arguments: Vec<_> = arguments
         .iter()
@@ -76,7 +76,7 @@ pub fn shader_main(arguments: &[OsString]) -> io::Result<ExitCode> {
 }
 
 fn reuse_or_run(
-    settings: &Settings,
+    settings: &LauncherSettings,
     mut command: Command,
     arguments: &[String],
     key: Sha256,
@@ -101,7 +101,12 @@ fn reuse_or_run(
 }
 
 /// The compiler, behind ccache and the precompiled headers where those are used.
-fn wrapped(settings: &Settings, compiler: &OsStr, arguments: &[String], key: Sha256) -> Command {
+fn wrapped(
+    settings: &LauncherSettings,
+    compiler: &OsStr,
+    arguments: &[String],
+    key: Sha256,
+) -> Command {
     let precompiles = settings.precompiles && is_hip(arguments);
     let mut command;
     if let Some(ccache) = &settings.ccache {

@@ -15,7 +15,7 @@ use crate::types::Sha256;
 const VARIABLE: &str = "ROCBAKE_LAUNCHER";
 
 #[derive(Serialize, Deserialize)]
-pub struct Settings {
+pub struct LauncherSettings {
     pub(super) work: PathBuf,
     toolchain: PathBuf,
     pub(super) ccache: Option<PathBuf>,
@@ -33,7 +33,7 @@ pub struct Settings {
     cpu_key: Sha256,
 }
 
-impl Settings {
+impl LauncherSettings {
     pub fn new(task: &Task<'_>, work: &Path, ccache: Option<&Path>) -> io::Result<Self> {
         let Task {
             tools,

@@ -1,14 +1,16 @@
 //! One variant's night: resolve afresh, build, judge, and only then move anything.
 
 use super::bans::{Bans, Rejection};
-use super::{Night, Nightly, Outcome, versions};
+use super::{Night, NightOutcome, Nightly, versions};
 use crate::actions::diff;
 use crate::actions::service::{self, Followers};
-use crate::actions::switch::{self, Outset, Standing, Switch};
+use crate::actions::switch::{self, Snapshot, Switch, SwitchResult};
 use crate::context::Context;
 use crate::error::{Blame, Result};
-use crate::gates::{Fault, GateResult, Hooked, Hooks, Judge, Status, refuse_missing_model};
-use crate::pipeline::{Built, Refresh, Request};
+use crate::gates::{
+    GateFault, GateResult, GateRunner, Hooked, Hooks, RecordedStatus, refuse_missing_model,
+};
+use crate::pipeline::{BuildRequest, Built, Refresh};
 use crate::recipe::Variant;
 use crate::store::{Build, Entry, Rejected};
 use crate::types::{Pins, Settings, text};
@@ -19,7 +21,7 @@ const OVERTAKEN: &str = "you moved this variant to another build while the night
 const GPU_IS_BUSY: &str =
     "the GPU is out of memory; `before_check` can stop a server that holds it";
 
-pub struct Watch<'a> {
+pub struct UpgradeRun<'a> {
     pub cx: &'a Context,
     pub variant: &'a Variant,
     /// These are the variant's, with the command line's on top.
@@ -34,7 +36,7 @@ struct Attempt {
     blames: Vec<Blame>,
 }
 
-impl Watch<'_> {
+impl UpgradeRun<'_> {
     pub fn run(&self) -> Night {
         let night = match self.decide() {
             Ok(night) => night,
@@ -47,12 +49,12 @@ impl Watch<'_> {
     fn decide(&self) -> Result<Night> {
         // The gates that need the model would be skipped, and wrong output would be promoted.
         if let Err(missing) = refuse_missing_model(&self.settings.check) {
-            return Ok(self.night(Outcome::Deferred, missing.to_string()));
+            return Ok(self.night(NightOutcome::Deferred, missing.to_string()));
         }
-        let mut request = Request {
+        let mut request = BuildRequest {
             settings: &self.settings,
             recorded_for: None,
-            ..Request::of(&self.cx.store, self.variant, self.nightly.refresh, false)?
+            ..BuildRequest::of(&self.cx.store, self.variant, self.nightly.refresh, false)?
         };
         let refresh = self
             .nightly
@@ -84,15 +86,19 @@ impl Watch<'_> {
             .progress
             .note(format!("trying the same source on {}", other.toolchain));
         let second = self.try_pins(&request, &other, Some(&head))?;
-        if second.outcome == Outcome::Unchanged {
+        if second.outcome == NightOutcome::Unchanged {
             return Ok(first.mentioning(second));
         }
         Ok(second.mentioning(first))
     }
 
     /// The versions to try. The inner error is the night that ends here, because they would be a step back.
-    fn newest(&self, request: &Request<'_>, head: Option<&Entry>) -> Result<Result<Pins, Night>> {
-        let pins = versions::newest(self.cx, request, self.nightly.patience)?;
+    fn newest(
+        &self,
+        request: &BuildRequest<'_>,
+        head: Option<&Entry>,
+    ) -> Result<Result<Pins, Night>> {
+        let pins = versions::newest(self.cx, request, self.nightly.timeout)?;
         let Some(head) = head else {
             return Ok(Ok(pins));
         };
@@ -101,12 +107,12 @@ impl Watch<'_> {
             head.pins, self.variant.name
         );
         let kept = versions::without_downgrades(self.cx, pins, &head.pins)?;
-        Ok(kept.ok_or_else(|| self.night(Outcome::Deferred, detail)))
+        Ok(kept.ok_or_else(|| self.night(NightOutcome::Deferred, detail)))
     }
 
     fn on_the_next_rocm(
         &self,
-        request: &Request<'_>,
+        request: &BuildRequest<'_>,
         tried: &Pins,
         head: &Entry,
     ) -> Result<Option<Pins>> {
@@ -127,7 +133,7 @@ impl Watch<'_> {
 
     /// Whether these versions failed, tonight or on an earlier night.
     fn went_wrong(&self, night: &Night, pins: &Pins) -> Result<bool> {
-        if matches!(night.outcome, Outcome::Held | Outcome::Failed) {
+        if matches!(night.outcome, NightOutcome::Held | NightOutcome::Failed) {
             return Ok(true);
         }
         let Some(ban) = self.bans().find(pins)? else {
@@ -141,7 +147,12 @@ impl Watch<'_> {
     }
 
     /// Tries versions unless they are banned, and bans them if they would fail again.
-    fn try_pins(&self, request: &Request<'_>, pins: &Pins, head: Option<&Entry>) -> Result<Night> {
+    fn try_pins(
+        &self,
+        request: &BuildRequest<'_>,
+        pins: &Pins,
+        head: Option<&Entry>,
+    ) -> Result<Night> {
         let bans = self.bans();
         // A ban on the versions that are in use is out of date, since the user has chosen them since.
         let is_in_use = head.is_some_and(|head| Rejected::pair(&head.pins) == Rejected::pair(pins));
@@ -151,7 +162,7 @@ impl Watch<'_> {
         {
             return Ok(Night::skipping(&self.variant.name, pins, ban.reason));
         }
-        let request = Request {
+        let request = BuildRequest {
             pins: Some(pins.clone()),
             ..request.clone()
         };
@@ -165,34 +176,34 @@ impl Watch<'_> {
         // Only a good build on other versions shows that the recipe and the machine are not at fault.
         if blames.contains(&Blame::Versions) && head.is_some() && !is_in_use {
             bans.impose(pins, night.summary())?;
-        } else if night.outcome == Outcome::Promoted {
+        } else if night.outcome == NightOutcome::Promoted {
             bans.lift(pins)?;
         }
         night.detail = format!("{pins}: {}", night.detail);
         Ok(night)
     }
 
-    fn build_and_judge(&self, request: &Request<'_>, head: Option<&Entry>) -> Result<Attempt> {
-        let outset = Outset::of(&self.cx.store, self.variant)?;
+    fn build_and_judge(&self, request: &BuildRequest<'_>, head: Option<&Entry>) -> Result<Attempt> {
+        let snapshot = Snapshot::of(&self.cx.store, self.variant)?;
         let built = self.nightly.build_with_room(self.cx, request)?;
         let build = &built.build;
         let mut baseline = None;
         if let Some(head) = head {
             if head.id == *build.id() {
-                return Ok(self.attempt(build, Outcome::Unchanged, "nothing is newer", &[]));
+                return Ok(self.attempt(build, NightOutcome::Unchanged, "nothing is newer", &[]));
             }
             baseline = self.cx.store.build(&head.id, &self.variant.name)?;
         }
         if let Some(old) = &baseline
             && self.lost_its_page(old, build)
         {
-            return Ok(self.attempt(build, Outcome::Deferred, LOST_PAGE, &[]));
+            return Ok(self.attempt(build, NightOutcome::Deferred, LOST_PAGE, &[]));
         }
 
         let judge = || {
-            let judge = Judge::new(self.cx, build, &self.settings, baseline.as_ref())?;
+            let judge = GateRunner::new(self.cx, build, &self.settings, baseline.as_ref())?;
             let mut gates = judge.run()?;
-            judge.acquit(&mut gates);
+            judge.recheck_on_baseline(&mut gates);
             Ok(gates)
         };
         let mut check = self.settings.check.clone();
@@ -204,9 +215,9 @@ impl Watch<'_> {
             ..self.hooks()
         };
         let mut attempt = match hooks.around(judge)? {
-            Hooked::Done(gates) => self.conclude(&built, &gates, &outset)?,
+            Hooked::Done(gates) => self.conclude(&built, &gates, &snapshot)?,
             Hooked::Prevented(error) => {
-                self.attempt(build, Outcome::Deferred, &error.to_string(), &[])
+                self.attempt(build, NightOutcome::Deferred, &error.to_string(), &[])
             }
         };
         if let Some(old) = &baseline {
@@ -225,36 +236,49 @@ impl Watch<'_> {
     }
 
     /// Promotes the build if no gate failed.
-    fn conclude(&self, built: &Built, gates: &[GateResult], outset: &Outset) -> Result<Attempt> {
+    fn conclude(
+        &self,
+        built: &Built,
+        gates: &[GateResult],
+        snapshot: &Snapshot,
+    ) -> Result<Attempt> {
         let build = &built.build;
         let faults: Vec<_> = gates.iter().filter_map(GateResult::fault).collect();
         if faults.is_empty() {
-            return self.promote(built, gates, outset);
+            return self.promote(built, gates, snapshot);
         }
-        if faults.iter().all(|fault| *fault == Fault::OutOfMemory) {
-            return Ok(self.attempt(build, Outcome::Deferred, GPU_IS_BUSY, gates));
+        if faults.iter().all(|fault| *fault == GateFault::OutOfMemory) {
+            return Ok(self.attempt(build, NightOutcome::Deferred, GPU_IS_BUSY, gates));
         }
-        let detail = format!("it failed: {}", named(gates, Status::Failed));
-        Ok(self.attempt(build, Outcome::Held, &detail, gates))
+        let detail = format!("it failed: {}", named(gates, RecordedStatus::Failed));
+        Ok(self.attempt(build, NightOutcome::Held, &detail, gates))
     }
 
     /// Switches to the build, and back again if a service does not get healthy on it.
-    fn promote(&self, built: &Built, gates: &[GateResult], outset: &Outset) -> Result<Attempt> {
+    fn promote(&self, built: &Built, gates: &[GateResult], snapshot: &Snapshot) -> Result<Attempt> {
         let cx = self.cx;
         let build = &built.build;
         let followers = Followers::before_a_switch(&cx.store, self.nightly.restarts)?;
-        let standing =
-            switch::advance(cx, self.variant, built, Switch::IfVariantIsCurrent, outset)?;
-        if standing == Standing::Overtaken {
-            return Ok(self.attempt(build, Outcome::Deferred, OVERTAKEN, gates));
+        let result = switch::advance(
+            cx,
+            self.variant,
+            built,
+            Switch::IfVariantIsCurrent,
+            snapshot,
+        )?;
+        if result == SwitchResult::Overtaken {
+            return Ok(self.attempt(build, NightOutcome::Deferred, OVERTAKEN, gates));
         }
         let services = followers.moved(cx)?;
         let Err(failure) = service::restart_all(cx, &services) else {
-            let detail = format!("no gate failed; passed: {}", named(gates, Status::Passed));
-            return Ok(self.attempt(build, Outcome::Promoted, &detail, gates));
+            let detail = format!(
+                "no gate failed; passed: {}",
+                named(gates, RecordedStatus::Passed)
+            );
+            return Ok(self.attempt(build, NightOutcome::Promoted, &detail, gates));
         };
 
-        switch::retreat(cx, &self.variant.name, build.id(), outset)?;
+        switch::undo(cx, &self.variant.name, build.id(), snapshot)?;
         // The versions are at fault only if the server does get healthy on the old ones.
         let (blame, sequel) = match service::restart_all(cx, &services) {
             Ok(()) => (Blame::Versions, "The service is back on the old build."),
@@ -263,8 +287,12 @@ impl Watch<'_> {
                 "It fails on the old build too; to see why, run: rocbake service logs",
             ),
         };
-        let mut attempt =
-            self.attempt(build, Outcome::Held, &format!("{failure}\n{sequel}"), gates);
+        let mut attempt = self.attempt(
+            build,
+            NightOutcome::Held,
+            &format!("{failure}\n{sequel}"),
+            gates,
+        );
         attempt.blames.push(blame);
         Ok(attempt)
     }
@@ -272,9 +300,9 @@ impl Watch<'_> {
     fn announce(&self, night: &Night) {
         let check = &self.settings.check;
         let (name, line) = match night.outcome {
-            Outcome::Unchanged => return,
-            Outcome::Promoted => ("on_promote", &check.on_promote),
-            Outcome::Held | Outcome::Deferred | Outcome::Failed => {
+            NightOutcome::Unchanged => return,
+            NightOutcome::Promoted => ("on_promote", &check.on_promote),
+            NightOutcome::Held | NightOutcome::Deferred | NightOutcome::Failed => {
                 ("on_failure", &check.on_failure)
             }
         };
@@ -293,7 +321,7 @@ impl Watch<'_> {
     fn attempt(
         &self,
         build: &Build,
-        outcome: Outcome,
+        outcome: NightOutcome,
         detail: &str,
         gates: &[GateResult],
     ) -> Attempt {
@@ -307,7 +335,7 @@ impl Watch<'_> {
         }
     }
 
-    fn night(&self, outcome: Outcome, detail: String) -> Night {
+    fn night(&self, outcome: NightOutcome, detail: String) -> Night {
         Night::new(&self.variant.name, outcome, detail)
     }
 
@@ -324,7 +352,7 @@ impl Watch<'_> {
     }
 }
 
-fn named(gates: &[GateResult], status: Status) -> String {
+fn named(gates: &[GateResult], status: RecordedStatus) -> String {
     let matching = gates.iter().filter(|gate| gate.status() == status);
     text::join(matching.map(|gate| gate.name), ", ")
 }

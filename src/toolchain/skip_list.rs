@@ -1,4 +1,4 @@
-//! Decides which files of a tarball to leave out. ballast.toml has the list.
+//! Decides which files of a tarball to leave out. skip_list.toml has the list.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -51,13 +51,13 @@ fn name_of(path: &Path) -> String {
         .to_owned()
 }
 
-pub struct Ballast {
+pub struct SkipList {
     skipped: RegexSet,
     removed: RegexSet,
     named: Names,
 }
 
-impl Ballast {
+impl SkipList {
     pub fn sparing(named: Names) -> Self {
         #[derive(Deserialize)]
         struct Lists {
@@ -65,7 +65,7 @@ impl Ballast {
             removed: Vec<String>,
         }
         let lists: Lists =
-            toml::from_str(include_str!("ballast.toml")).expect("the embedded lists are valid");
+            toml::from_str(include_str!("skip_list.toml")).expect("the embedded lists are valid");
         let compile = |patterns| RegexSet::new(patterns).expect("the embedded patterns are valid");
         Self {
             skipped: compile(lists.skipped),

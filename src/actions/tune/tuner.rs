@@ -4,11 +4,11 @@ use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::candidate::{Candidate, Fault, Run};
-use super::contest::{self, HOLDER, Track};
+use super::candidate::{Candidate, CandidateFault, Run};
+use super::contest::{self, BASELINE, Track};
 use crate::context::Context;
-use crate::gates::Judge;
-use crate::measure::server::{self, Server};
+use crate::gates::GateRunner;
+use crate::measure::server::{self, PrivateServer};
 use crate::measure::time_limit;
 use crate::types::{Check, Settings, Step};
 
@@ -17,7 +17,7 @@ const HANG_FACTOR: u32 = 4;
 const HANG_SLACK: Duration = Duration::from_secs(20);
 
 /// What lasts from one contest to the next.
-pub struct Arena<'a> {
+pub struct Tuner<'a> {
     pub cx: &'a Context,
     pub model: &'a Path,
     pub check: &'a Check,
@@ -28,24 +28,24 @@ pub struct Arena<'a> {
     pub trusted: Option<Option<f64>>,
 }
 
-impl Arena<'_> {
+impl Tuner<'_> {
     /// What the user has must not win by giving wrong output, nor be the measure of right output then.
-    pub fn examine_the_holder(&mut self, time: Duration) {
+    pub fn examine_the_baseline(&mut self, time: Duration) {
         let start = Instant::now();
-        let verdict = self.judge(HOLDER, time, |judge| judge.look_for_wrong_output());
+        let verdict = self.judge(BASELINE, time, |judge| judge.look_for_wrong_output());
         // A check that the end of the time has cut short shows nothing.
         if let Err(reason) = verdict
             && start.elapsed().as_secs() < time.as_secs()
         {
-            self.candidates[HOLDER].fault = Some(Fault::Refused(reason));
+            self.candidates[BASELINE].fault = Some(CandidateFault::Refused(reason));
             self.trusted = Some(None);
         }
     }
 
     /// Gives the winner among these candidates, of which the first is the one to beat.
     pub fn hold_contest(&mut self, entrants: &[usize], time: Duration) -> Option<usize> {
-        let mut stage = Stage {
-            arena: self,
+        let mut stage = Contest {
+            tuner: self,
             entrants,
             start: Instant::now(),
             time,
@@ -57,7 +57,7 @@ impl Arena<'_> {
         &self,
         index: usize,
         limit: Duration,
-        ask: impl FnOnce(&Judge<'_>) -> Result<T, String>,
+        ask: impl FnOnce(&GateRunner<'_>) -> Result<T, String>,
     ) -> Result<T, String> {
         let candidate = &self.candidates[index];
         let _step = self
@@ -73,43 +73,43 @@ impl Arena<'_> {
             env: candidate.settings.env.clone(),
             check,
         };
-        ask(&Judge::new(self.cx, &candidate.build, &settings, None)
+        ask(&GateRunner::new(self.cx, &candidate.build, &settings, None)
             .map_err(|error| error.to_string())?)
     }
 }
 
-struct Stage<'a, 'b> {
-    arena: &'a mut Arena<'b>,
+struct Contest<'a, 'b> {
+    tuner: &'a mut Tuner<'b>,
     entrants: &'a [usize],
     start: Instant,
     time: Duration,
 }
 
-impl Stage<'_, '_> {
+impl Contest<'_, '_> {
     fn time_left(&self) -> Duration {
         self.time
             .saturating_sub(self.start.elapsed())
-            .min(time_limit(self.arena.check))
+            .min(time_limit(self.tuner.check))
     }
 
     fn measure(&self, candidate: &Candidate) -> Result<Run, String> {
-        let Arena {
+        let Tuner {
             cx,
             model,
             check,
             slowest_run,
             ..
-        } = &*self.arena;
+        } = &*self.tuner;
         let what = format!(
             "the speed of {}, run {}",
             candidate.label,
             candidate.runs.len() + 1
         );
         let _step = cx.progress.start(Step::Check, what);
-        let patience =
+        let timeout =
             slowest_run.map_or(Duration::MAX, |slowest| slowest * HANG_FACTOR + HANG_SLACK);
         let program = candidate.build.bin().join(server::PROGRAM);
-        let server = Server::new(
+        let server = PrivateServer::new(
             program,
             candidate.runtime.clone(),
             model,
@@ -117,35 +117,35 @@ impl Stage<'_, '_> {
             check.depths.clone(),
         );
         match server
-            .run(self.time_left().min(patience))
+            .run(self.time_left().min(timeout))
             .map_err(|error| error.to_string())?
         {
             Ok(speeds) => Ok(Run::of(&speeds)),
-            Err(mishap) => match mishap.diagnosis(&cx.host).findings.first() {
+            Err(failed_run) => match failed_run.diagnosis(&cx.host).findings.first() {
                 Some(finding) => Err(format!("{} [{}]", finding.cause, finding.id)),
-                None => Err(mishap.failure.to_string()),
+                None => Err(failed_run.failure.to_string()),
             },
         }
     }
 }
 
-impl Track for Stage<'_, '_> {
+impl Track for Contest<'_, '_> {
     fn run(&mut self, contestant: usize) -> Option<f64> {
         let index = self.entrants[contestant];
-        if self.arena.candidates[index].fault.is_some() {
+        if self.tuner.candidates[index].fault.is_some() {
             return None;
         }
         let start = Instant::now();
-        let measured = self.measure(&self.arena.candidates[index]);
+        let measured = self.measure(&self.tuner.candidates[index]);
         let has_time = self.time_used() < 1.0;
-        let candidate = &mut self.arena.candidates[index];
+        let candidate = &mut self.tuner.candidates[index];
         match measured {
             Ok(run) => {
                 candidate.runs.push(run);
-                self.arena.slowest_run = self.arena.slowest_run.max(Some(start.elapsed()));
+                self.tuner.slowest_run = self.tuner.slowest_run.max(Some(start.elapsed()));
                 return Some(run.score());
             }
-            Err(reason) if has_time => candidate.fault = Some(Fault::Failed(reason)),
+            Err(reason) if has_time => candidate.fault = Some(CandidateFault::Failed(reason)),
             Err(_) => {}
         }
         None
@@ -155,24 +155,24 @@ impl Track for Stage<'_, '_> {
         if self.time_used() >= 1.0 {
             return false;
         }
-        if self.arena.trusted.is_none() {
-            self.arena.trusted = Some(
-                self.arena
-                    .judge(HOLDER, self.time_left(), |judge| judge.perplexity())
+        if self.tuner.trusted.is_none() {
+            self.tuner.trusted = Some(
+                self.tuner
+                    .judge(BASELINE, self.time_left(), |judge| judge.perplexity())
                     .ok(),
             );
         }
         let trusted = self
-            .arena
+            .tuner
             .trusted
             .flatten()
             .filter(|figure| figure.is_finite());
         let index = self.entrants[contestant];
-        let verdict = self.arena.judge(index, self.time_left(), |judge| {
-            judge.vouch_for_output(trusted)
-        });
+        let verdict = self
+            .tuner
+            .judge(index, self.time_left(), |judge| judge.check_output(trusted));
         if let Err(reason) = &verdict {
-            self.arena.candidates[index].fault = Some(Fault::Refused(reason.clone()));
+            self.tuner.candidates[index].fault = Some(CandidateFault::Refused(reason.clone()));
         }
         verdict.is_ok()
     }

@@ -20,33 +20,33 @@ struct Note {
 }
 
 /// The note is leased by the rocbake that owes the hook, and is removed when this is dropped.
-pub struct Debt(PathBuf);
+pub struct PendingHook(PathBuf);
 
-impl Debt {
-    pub fn incur(cx: &Context, variant: &Name, line: &ShellLine) -> Result<Self> {
+impl PendingHook {
+    pub fn record(cx: &Context, variant: &Name, line: &ShellLine) -> Result<Self> {
         let note = Note {
             variant: variant.clone(),
             line: line.text.clone(),
             folder: line.folder.clone(),
         };
         let key = Sha256::of_value(&(std::process::id(), jiff::Timestamp::now()));
-        let path = cx.store.area(Area::Debts).join(key.prefix());
+        let path = cx.store.area(Area::PendingHooks).join(key.prefix());
         write_privately(&path, serde_json::to_vec(&note)?)?;
         cx.store.lease(&path);
 
         let mut hook = Command::new(ShellLine::SHELL);
         hook.args(["-c", &line.script()])
             .env("ROCBAKE_VARIANT", &**variant);
-        let debt = Self(path.clone());
+        let pending = Self(path.clone());
         tether::on_interrupt(Some(Box::new(move || {
             let _ = hook.status();
             let _ = remove(&path);
         })));
-        Ok(debt)
+        Ok(pending)
     }
 }
 
-impl Drop for Debt {
+impl Drop for PendingHook {
     fn drop(&mut self) {
         tether::on_interrupt(None);
         let _ = remove(&self.0);
@@ -54,8 +54,8 @@ impl Drop for Debt {
 }
 
 /// Runs each hook that a rocbake owed when it was killed.
-pub fn make_up_for_kills(cx: &Context) {
-    for path in cx.store.contents(Area::Debts) {
+pub fn run_pending_hooks(cx: &Context) {
+    for path in cx.store.contents(Area::PendingHooks) {
         let Some(_reservation) = Store::reserve_unused(&path) else {
             continue;
         };

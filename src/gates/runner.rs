@@ -6,19 +6,19 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 
-use super::halt::{Halt, Judgement};
-use super::{Fault, GateResult, Ruling, command, device, ops, perplexity, speed, starts};
+use super::error::{GateError, GateOutcome};
+use super::{GateFault, GateResult, GateStatus, command, device, ops, perplexity, speed, starts};
 use crate::context::Context;
 use crate::diagnose::Shortage;
 use crate::error::{Blame, Result};
 use crate::measure::model_args::{DEVICE, LeftOut, ModelArgs};
-use crate::measure::{Mishap, time_limit};
+use crate::measure::{FailedRun, time_limit};
 use crate::process::{Failure, Finished};
 use crate::runtime::{Devices, Runtime};
 use crate::store::Build;
 use crate::types::{Gate, Settings, Step};
 
-pub struct Judge<'a> {
+pub struct GateRunner<'a> {
     pub(super) cx: &'a Context,
     pub(super) build: &'a Build,
     pub(super) runtime: Runtime,
@@ -31,7 +31,7 @@ pub struct Judge<'a> {
     pub(super) devices: Result<Devices, Failure>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> GateRunner<'a> {
     pub fn new(
         cx: &'a Context,
         build: &'a Build,
@@ -64,23 +64,23 @@ impl<'a> Judge<'a> {
     }
 
     /// Runs the gates that this build failed on the last good one. One that fails there too says nothing of this build.
-    pub fn acquit(&self, results: &mut [GateResult]) {
+    pub fn recheck_on_baseline(&self, results: &mut [GateResult]) {
         let Some(baseline) = self.baseline else {
             return;
         };
         for result in results {
             // These two have measured the last good build already.
             let has_compared = matches!(result.name, Gate::Ops | Gate::Speed);
-            if result.fault() != Some(Fault::Build) || has_compared {
+            if result.fault() != Some(GateFault::Build) || has_compared {
                 continue;
             }
             let _step = self.cx.progress.start(
                 Step::Check,
                 format!("{} on the last good build", result.name),
             );
-            let control = Judge::new(self.cx, baseline, self.settings, None);
+            let control = GateRunner::new(self.cx, baseline, self.settings, None);
             if !control.is_ok_and(|control| control.ask(result.name).is_ok()) {
-                result.ruling = Ruling::Failed(Fault::Inconclusive);
+                result.status = GateStatus::Failed(GateFault::Inconclusive);
                 result.detail += "\nThe last good build does not pass this either.";
             }
         }
@@ -88,13 +88,15 @@ impl<'a> Judge<'a> {
 
     /// The perplexity with the model's arguments as they are. The error says why there is none.
     pub fn perplexity(&self) -> Result<f64, String> {
-        perplexity::figure(self).map_err(|halt| halt.to_string())
+        perplexity::figure(self).map_err(|error| error.to_string())
     }
 
     /// Fails only where the perplexity gate finds fault with the build itself.
     pub fn look_for_wrong_output(&self) -> Result<(), String> {
         match perplexity::run(self) {
-            Err(Halt::Failed(Fault::Build, detail)) => Err(format!("perplexity: {detail}")),
+            Err(GateError::Failed(GateFault::Build, detail)) => {
+                Err(format!("perplexity: {detail}"))
+            }
             _ => Ok(()),
         }
     }
@@ -103,9 +105,9 @@ impl<'a> Judge<'a> {
     ///
     /// The gate holds a build against its own CPU code, so it cannot run without a GPU and misses a build that is wrong
     /// on both. The `trusted` figure of another build covers those two cases.
-    pub fn vouch_for_output(&self, trusted: Option<f64>) -> Result<(), String> {
+    pub fn check_output(&self, trusted: Option<f64>) -> Result<(), String> {
         if self.devices.is_ok() {
-            perplexity::run(self).map_err(|halt| format!("perplexity: {halt}"))?;
+            perplexity::run(self).map_err(|error| format!("perplexity: {error}"))?;
         }
         let Some(trusted) = trusted else {
             return self
@@ -122,7 +124,7 @@ impl<'a> Judge<'a> {
         ))
     }
 
-    fn ask(&self, gate: Gate) -> Judgement {
+    fn ask(&self, gate: Gate) -> GateOutcome {
         match gate {
             Gate::Starts => starts::run(self),
             Gate::Device => device::run(self),
@@ -150,52 +152,52 @@ impl<'a> Judge<'a> {
 
     fn judge(&self, name: Gate) -> Result<GateResult> {
         let _step = self.cx.progress.start(Step::Check, name.to_string());
-        let (ruling, detail) = match self.ask(name) {
-            Ok(detail) => (Ruling::Passed, detail),
-            Err(Halt::Failed(Fault::OutOfMemory, reason)) => (
-                Ruling::Failed(Fault::OutOfMemory),
+        let (status, detail) = match self.ask(name) {
+            Ok(detail) => (GateStatus::Passed, detail),
+            Err(GateError::Failed(GateFault::OutOfMemory, reason)) => (
+                GateStatus::Failed(GateFault::OutOfMemory),
                 format!("the GPU is out of memory; is a server running? ({reason})"),
             ),
-            Err(Halt::Failed(fault, reason)) => (Ruling::Failed(fault), reason),
-            Err(Halt::CannotRun(reason)) if self.is_required(name) => (
-                Ruling::Failed(Fault::Inconclusive),
+            Err(GateError::Failed(fault, reason)) => (GateStatus::Failed(fault), reason),
+            Err(GateError::CannotRun(reason)) if self.is_required(name) => (
+                GateStatus::Failed(GateFault::Inconclusive),
                 format!("required, but {reason}"),
             ),
-            Err(Halt::CannotRun(reason)) => (Ruling::Skipped, reason),
-            Err(Halt::Error(error)) => return Err(error),
+            Err(GateError::CannotRun(reason)) => (GateStatus::Skipped, reason),
+            Err(GateError::Error(error)) => return Err(error),
         };
         Ok(GateResult {
             name,
-            ruling,
+            status,
             detail,
         })
     }
 
-    pub(super) fn program(&self, name: &str) -> Result<PathBuf, Halt> {
+    pub(super) fn program(&self, name: &str) -> Result<PathBuf, GateError> {
         self.build
             .program(name)
-            .ok_or_else(|| Halt::CannotRun(format!("the build has no {name}")))
+            .ok_or_else(|| GateError::CannotRun(format!("the build has no {name}")))
     }
 
-    pub(super) fn gpus(&self) -> Result<&Devices, Halt> {
+    pub(super) fn gpus(&self) -> Result<&Devices, GateError> {
         match &self.devices {
             Ok(devices) => Ok(devices),
             // Skipping would let a build through that nothing has looked at.
-            Err(failure) if failure.is_disturbance => Err(Halt::after(
+            Err(failure) if failure.is_disturbance => Err(GateError::after(
                 failure,
                 format!("the listing of the devices {failure}"),
             )),
-            Err(failure) => Err(Halt::cannot_run(failure.to_string())),
+            Err(failure) => Err(GateError::cannot_run(failure.to_string())),
         }
     }
 
-    pub(super) fn model(&self) -> Result<&Path, Halt> {
+    pub(super) fn model(&self) -> Result<&Path, GateError> {
         let Some(model) = &self.settings.check.model else {
-            return Err(Halt::cannot_run("no model is set"));
+            return Err(GateError::cannot_run("no model is set"));
         };
         if !model.is_file() {
             let reason = format!("the model {} does not exist", model.display());
-            return Err(Halt::CannotRun(reason));
+            return Err(GateError::CannotRun(reason));
         }
         Ok(model)
     }
@@ -210,8 +212,8 @@ impl<'a> Judge<'a> {
     /// gets none.
     pub(super) fn on_each_back_end(
         &self,
-        mut judge: impl FnMut(Option<&str>) -> Judgement,
-    ) -> Judgement {
+        mut judge: impl FnMut(Option<&str>) -> GateOutcome,
+    ) -> GateOutcome {
         let back_ends: Vec<_> = self.devices.iter().flat_map(Devices::by_back_end).collect();
         if back_ends.len() < 2 || ModelArgs::parse(self.model_args()).has(DEVICE) {
             return judge(None);
@@ -225,28 +227,28 @@ impl<'a> Judge<'a> {
                     any_passed = true;
                     details.push(format!("{devices}: {detail}"));
                 }
-                Err(Halt::CannotRun(reason)) => {
+                Err(GateError::CannotRun(reason)) => {
                     details.push(format!("{devices}: skipped, since {reason}"));
                 }
-                Err(Halt::Failed(fault, reason)) => {
-                    return Err(Halt::Failed(fault, format!("{devices}: {reason}")));
+                Err(GateError::Failed(fault, reason)) => {
+                    return Err(GateError::Failed(fault, format!("{devices}: {reason}")));
                 }
-                Err(error @ Halt::Error(_)) => return Err(error),
+                Err(error @ GateError::Error(_)) => return Err(error),
             }
         }
         let details = details.join("\n");
         if !any_passed {
-            return Err(Halt::CannotRun(details));
+            return Err(GateError::CannotRun(details));
         }
         Ok(details)
     }
 
-    pub(super) fn require_success(&self, what: &str, finished: &Finished) -> Result<(), Halt> {
+    pub(super) fn require_success(&self, what: &str, finished: &Finished) -> Result<(), GateError> {
         match finished.success() {
             Ok(()) => Ok(()),
-            Err(failure) => Err(self.halt_for(
+            Err(failure) => Err(self.error_for(
                 what,
-                &Mishap {
+                &FailedRun {
                     failure,
                     log: finished.output(),
                 },
@@ -255,18 +257,18 @@ impl<'a> Judge<'a> {
     }
 
     /// Turns a program's failure into the gate's, with the cause where that is a known one.
-    pub(super) fn halt_for(&self, what: &str, mishap: &Mishap) -> Halt {
-        let diagnosis = mishap.diagnosis(&self.cx.host);
-        let mut detail = format!("{what}: {}", mishap.failure);
+    pub(super) fn error_for(&self, what: &str, failed_run: &FailedRun) -> GateError {
+        let diagnosis = failed_run.diagnosis(&self.cx.host);
+        let mut detail = format!("{what}: {}", failed_run.failure);
         if diagnosis.ran_out_of(Shortage::GpuMemory) {
-            return Halt::Failed(Fault::OutOfMemory, detail);
+            return GateError::Failed(GateFault::OutOfMemory, detail);
         }
         if let Some(finding) = diagnosis.findings.first() {
             detail += &format!(". {} [{}]", finding.cause, finding.id);
         }
         if diagnosis.blame() == Blame::Machine {
-            return Halt::Failed(Fault::Disturbed, detail);
+            return GateError::Failed(GateFault::Disturbed, detail);
         }
-        Halt::after(&mishap.failure, detail)
+        GateError::after(&failed_run.failure, detail)
     }
 }

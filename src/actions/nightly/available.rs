@@ -5,12 +5,12 @@ use super::{Nightly, versions};
 use crate::actions::diff;
 use crate::context::Context;
 use crate::error::Result;
-use crate::pipeline::Request;
+use crate::pipeline::BuildRequest;
 use crate::recipe::Variant;
 use crate::store::Rejected;
 use crate::types::{Pins, Recipe};
 
-pub struct Outlook {
+pub struct AvailableUpgrade {
     /// The versions of the variant's newest build, if it has one.
     pub from: Option<Pins>,
     pub to: Pins,
@@ -22,7 +22,7 @@ pub struct Outlook {
     pub commits: Vec<String>,
 }
 
-impl Outlook {
+impl AvailableUpgrade {
     pub fn is_newer(&self) -> bool {
         self.from.as_ref().map(Rejected::pair) != Some(Rejected::pair(&self.to))
     }
@@ -33,17 +33,17 @@ impl Outlook {
 }
 
 impl Nightly {
-    pub fn outlook(&self, cx: &Context, variant: &Variant) -> Result<Outlook> {
+    pub fn available_upgrade(&self, cx: &Context, variant: &Variant) -> Result<AvailableUpgrade> {
         // Looking up the web page would download it.
         let recipe = Recipe {
             ui: false,
             ..variant.recipe.clone()
         };
-        let request = Request {
+        let request = BuildRequest {
             recipe: &recipe,
-            ..Request::of(&cx.store, variant, self.refresh, false)?
+            ..BuildRequest::of(&cx.store, variant, self.refresh, false)?
         };
-        let mut to = versions::newest(cx, &request, self.patience)?;
+        let mut to = versions::newest(cx, &request, self.timeout)?;
         let state = cx.store.state()?;
         let from = state
             .head_of(&variant.name)
@@ -52,7 +52,7 @@ impl Nightly {
             to = versions::without_downgrades(cx, to, from)?.unwrap_or_else(|| from.clone());
         }
 
-        let settings = self.watch(cx, variant)?.settings;
+        let settings = self.upgrade_run(cx, variant)?.settings;
         let ban = Bans::new(cx, variant, &settings).find(&to)?;
         let is_stored = to
             .toolchain
@@ -62,7 +62,7 @@ impl Nightly {
         let commits = from
             .as_ref()
             .map(|from| diff::commits_in_short(cx, from, &to));
-        Ok(Outlook {
+        Ok(AvailableUpgrade {
             commits: commits.unwrap_or_default(),
             from,
             to,

@@ -9,7 +9,7 @@ use crate::store::Area;
 use crate::types::{Recipe, SourceRequest};
 
 /// Looks whether damage explains an error, and repairs it. Says whether it has repaired anything.
-pub fn mend(cx: &Context, recipe: &Recipe, error: &Error) -> Result<bool> {
+pub fn repair(cx: &Context, recipe: &Recipe, error: &Error) -> Result<bool> {
     let check: &[&str] = match error.downcast() {
         Some(SourceError::Git { .. }) => &["fsck"],
         Some(SourceError::Fetch { reason, .. }) if speaks_of_damage(reason) => &["fsck"],
