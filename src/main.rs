@@ -3,6 +3,7 @@
 mod actions;
 mod cli;
 mod context;
+mod deploy;
 mod diagnose;
 mod document;
 mod error;
@@ -16,8 +17,10 @@ mod recipe;
 mod runtime;
 mod source;
 mod store;
+mod systemd;
 mod toolchain;
 mod types;
+mod workload;
 
 use std::process::ExitCode;
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::gc::with_room;
 use super::nightly::history;
-use super::switch::{self, Snapshot, Switch, SwitchResult};
 use crate::context::Context;
+use crate::deploy::{self, Policy, Snapshot, Switch, SwitchResult};
 use crate::error::Result;
 use crate::host::{Distro, Tools};
 use crate::pipeline::{BuildRequest, Built, Materials, Preview, Refresh};
@@ -47,15 +47,21 @@ impl<'a> BuildCommand<'a> {
         }
     }
 
-    pub fn build(&self, cx: &Context, switch: Switch) -> Result<Activated> {
+    pub fn build(&self, cx: &Context, switch: Switch, policy: Policy) -> Result<Activated> {
         mention_gpus_left_out(cx, self.variant);
         let snapshot = Snapshot::of(&cx.store, self.variant)?;
         let built = self.run(cx, BuildRequest::build)?;
         if switch.applies(&cx.store.state()?, &self.variant.name) {
             history::warn_if_held(cx, built.build.id());
         }
-        let result = switch::advance(cx, self.variant, &built, switch, &snapshot)?;
-        Ok(Activated { built, result })
+        let advanced = deploy::change(cx, policy, |draft| {
+            draft.advance(self.variant, &built, switch, &snapshot)
+        })?;
+        advanced.mention_what_was_left(&*cx.progress, &self.variant.name);
+        Ok(Activated {
+            built,
+            result: advanced.result,
+        })
     }
 
     pub fn preview(&self, cx: &Context) -> Result<Preview> {

@@ -1,12 +1,14 @@
 //! `check`: puts a build that is in the store through the gates.
 
+use super::setup;
 use crate::context::Context;
+use crate::deploy::{self, Policy};
 use crate::error::Result;
-use crate::gates::{GateResult, GateRunner, Hooks, refuse_missing_model};
-use crate::recipe;
+use crate::gates::{GateResult, GateRunner, Hooks};
+use crate::measure::CheckSetup;
 use crate::runtime::Runtime;
-use crate::store::{Build, Store};
-use crate::types::{Check, Name, Settings};
+use crate::store::{Build, PauseReason, Store};
+use crate::types::Check;
 
 /// Without `against`, the baseline is the variant's build before this one.
 pub fn run(
@@ -14,47 +16,44 @@ pub fn run(
     build: &Build,
     against: Option<&str>,
     flags: Check,
+    policy: Policy,
 ) -> Result<Vec<GateResult>> {
-    mention_overruled_variables(cx, build)?;
-    let settings = settings_for(cx, &build.variant, flags)?;
+    let setup = setup::for_stored_variant(cx, &build.variant, flags)?;
+    for note in &Runtime::new(cx, build, &setup.workload.env)?.notes {
+        cx.progress.note(note);
+    }
     let baseline = match against {
         Some(name) => Some(cx.store.find_build(Some(name))?),
         None => last_good(&cx.store, build)?,
     };
-    judge(cx, build, &settings, baseline.as_ref())
+    judge(
+        cx,
+        build,
+        &setup,
+        baseline.as_ref(),
+        policy,
+        PauseReason::Check,
+    )
 }
 
-/// The variant's settings, with the keys of `[check]` that the command line sets on top.
-pub(super) fn settings_for(cx: &Context, variant: &Name, flags: Check) -> Result<Settings> {
-    let mut settings = recipe::settings_of(variant, &cx.host, &cx.store.state()?);
-    refuse_missing_model(&flags)?;
-    settings.check = flags.over(settings.check);
-    Ok(settings)
-}
-
-/// Runs the gates between the user's hooks.
+/// Runs the gates between the user's hooks, with the servers paused.
 pub(super) fn judge(
     cx: &Context,
     build: &Build,
-    settings: &Settings,
+    setup: &CheckSetup,
     baseline: Option<&Build>,
+    policy: Policy,
+    reason: PauseReason,
 ) -> Result<Vec<GateResult>> {
     let hooks = Hooks {
         cx,
-        check: &settings.check,
+        check: &setup.check,
         variant: &build.variant,
     };
+    let run_gates = || GateRunner::new(cx, build, setup, baseline)?.run();
     hooks
-        .around(|| GateRunner::new(cx, build, settings, baseline)?.run())?
+        .around(|| deploy::while_paused(cx, policy, reason, run_gates))?
         .done()
-}
-
-fn mention_overruled_variables(cx: &Context, build: &Build) -> Result<()> {
-    let settings = cx.store.state()?.settings(&build.variant);
-    for note in &Runtime::new(cx, build, &settings.env)?.notes {
-        cx.progress.note(note);
-    }
-    Ok(())
 }
 
 /// The newest of the variant's builds before this one that is still in the store.

@@ -2,18 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use super::check::settings_for;
-use super::diff;
+use super::{diff, setup};
 use crate::context::Context;
+use crate::deploy::{self, Policy};
 use crate::error::Result;
 use crate::gates::{Hooks, ModelError};
 use crate::measure::bench::Speeds;
-use crate::measure::model_args::LeftOut;
+use crate::measure::fit::LeftOut;
 use crate::measure::race::{self, Race};
 use crate::measure::statistics::Comparison;
-use crate::measure::{FailedRun, MeasureError, Runner};
+use crate::measure::{CheckSetup, FailedRun, MeasureError, Runner};
 use crate::recipe;
-use crate::store::Build;
+use crate::store::{Build, PauseReason};
 use crate::types::{Check, Settings, Step};
 
 /// Which build wins can change with the depth, so one depth would mislead.
@@ -35,36 +35,43 @@ pub struct Compared {
     pub differences: Vec<String>,
 }
 
-pub fn run(cx: &Context, a: &Side<'_>, b: &Side<'_>, flags: Check) -> Result<Compared> {
+pub fn run(
+    cx: &Context,
+    a: &Side<'_>,
+    b: &Side<'_>,
+    flags: Check,
+    policy: Policy,
+) -> Result<Compared> {
     // Both sides are measured one way, each in its own environment.
-    let mut check = settings_for(cx, &a.build.variant, flags)?.check;
+    let mut setup = setup::for_stored_variant(cx, &a.build.variant, flags)?;
     // A server's context may be too small for these, so it finds a depth by itself.
-    if check.server != Some(true) {
-        check.depths.get_or_insert(DEFAULT_DEPTHS.into());
+    if setup.check.server != Some(true) {
+        setup.check.depths.get_or_insert(DEFAULT_DEPTHS.into());
     }
-    let model = check.model.clone().ok_or(ModelError::NoModel {
+    let model = setup.workload.model.clone().ok_or(ModelError::NoModel {
         what: "compare".into(),
         otherwise: "",
     })?;
     let mut left_out = LeftOut::default();
     let contestants = [
-        a.enter(cx, &check, &model, &mut left_out)?,
-        b.enter(cx, &check, &model, &mut left_out)?,
+        a.enter(cx, &setup, &model, &mut left_out)?,
+        b.enter(cx, &setup, &model, &mut left_out)?,
     ];
     left_out.mention(&*cx.progress);
 
     let hooks = Hooks {
         cx,
-        check: &check,
+        check: &setup.check,
         variant: &a.build.variant,
     };
-    let rounds = race::rounds(&check);
+    let rounds = race::rounds(&setup.check);
     let mut race = Race::new(&contestants);
+    let measure = || race.run(rounds, |contestant| contestant.measure(cx));
     hooks
-        .around(|| race.run(rounds, |contestant| contestant.measure(cx)))?
+        .around(|| deploy::while_paused(cx, policy, PauseReason::Compare, measure))?
         .done()?;
 
-    let results = race.compare(0, 1);
+    let results = race.compare();
     if results.iter().any(is_too_noisy) {
         cx.progress
             .note("the runs were too noisy to tell; close other programs, or raise --rounds");
@@ -99,17 +106,17 @@ impl<'a> Side<'a> {
     fn enter(
         &self,
         cx: &Context,
-        check: &Check,
+        setup: &CheckSetup,
         model: &Path,
         left_out: &mut LeftOut,
     ) -> Result<Contestant<'a>> {
-        let settings = Settings {
-            env: self.settings.env.clone(),
-            check: check.clone(),
+        let setup = CheckSetup {
+            workload: setup.workload.with_env(&self.settings.env),
+            check: setup.check.clone(),
         };
         Ok(Contestant {
             name: self.name,
-            runner: Runner::new(cx, &self.build, &settings, model, self.device, left_out)?,
+            runner: Runner::new(cx, &self.build, &setup, model, self.device, left_out)?,
         })
     }
 

@@ -2,16 +2,16 @@
 
 use super::nightly::{Night, history};
 use super::schedule::TimerState;
-use super::service;
 use super::usage::Usage;
 use crate::context::Context;
+use crate::deploy::{Server, ServiceStatus};
 use crate::error::Result;
 use crate::store::Build;
 
 pub struct MachineStatus {
     pub current: Option<Build>,
     /// The one with the default name comes first.
-    pub services: Vec<service::ServiceStatus>,
+    pub services: Vec<ServiceStatus>,
     pub timer: TimerState,
     pub last_night: Option<Night>,
     pub disk: Usage,
@@ -25,10 +25,9 @@ impl MachineStatus {
             current = Some(store.find_build(None)?);
         }
         let mut services = Vec::new();
-        for server in service::all(store)? {
-            services.push(service::ServiceStatus::of(&server)?);
+        for server in Server::all(store, &store.state()?) {
+            services.push(ServiceStatus::of(cx, &server)?);
         }
-        services.sort_by_key(|status| &*status.name != service::DEFAULT_NAME);
         Ok(Self {
             current,
             services,

@@ -1,17 +1,19 @@
 //! Removes the timer, the services and all that rocbake made in the store, and nothing else.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{schedule, service};
+use super::schedule;
 use crate::context::Context;
+use crate::deploy::{self, Policy};
 use crate::error::{Blame, Problem, Result};
 use crate::store::{Store, disk_usage, remove};
 use crate::types::Name;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("another rocbake is using {}, so the store was left as it is", .0.display())]
+#[error("another rocbake is using {}, so nothing was removed", .0.display())]
 #[diagnostic(help("wait until that one has finished, and run this again"))]
 struct InUse(PathBuf);
 
@@ -25,7 +27,7 @@ impl Problem for InUse {
 #[derive(Serialize)]
 pub struct Uninstall {
     pub timer: bool,
-    pub services: Vec<Name>,
+    pub services: BTreeSet<Name>,
     pub removed: Vec<PathBuf>,
     pub freed: u64,
     pub program: Option<PathBuf>,
@@ -35,9 +37,11 @@ impl Uninstall {
     pub fn plan(cx: &Context, keeps_program: bool) -> Result<Self> {
         let removed = cx.store.belongings();
         let program_stays = keeps_program || is_packaged(&cx.host.program);
+        let mut services: BTreeSet<_> = cx.store.state()?.services.into_keys().collect();
+        services.extend(deploy::installed_names(cx));
         Ok(Self {
             timer: schedule::is_installed_for(cx),
-            services: cx.store.state()?.services.into_keys().collect(),
+            services,
             freed: removed.iter().map(|path| disk_usage(path)).sum(),
             removed,
             program: if program_stays {
@@ -49,18 +53,23 @@ impl Uninstall {
     }
 
     pub fn carry_out(&self, cx: &Context) -> Result<()> {
+        for path in cx.store.belongings() {
+            if path.exists() && Store::reserve_unused(&path).is_none() {
+                return Err(InUse(path).into());
+            }
+        }
+        if !self.services.is_empty() {
+            deploy::change(cx, Policy::Restart, |draft| {
+                for name in &self.services {
+                    draft.remove(name);
+                }
+                Ok(())
+            })?;
+        }
         if self.timer {
             schedule::uninstall(&cx.host)?;
         }
-        for server in service::all(&cx.store)? {
-            service::uninstall(cx, &server)?;
-        }
         let belongings = cx.store.belongings();
-        for path in &belongings {
-            if path.exists() && Store::reserve_unused(path).is_none() {
-                return Err(InUse(path.clone()).into());
-            }
-        }
         for path in belongings.iter().chain(&self.program) {
             remove(path)?;
         }

@@ -19,9 +19,13 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(terminal: Arc<Terminal>, json: bool, verbose: bool) -> Result<Self> {
-        let host = Host::read()?;
-        let config = Config::load(&host)?;
+    pub fn new(
+        host: Host,
+        config: Config,
+        terminal: Arc<Terminal>,
+        json: bool,
+        verbose: bool,
+    ) -> Self {
         let cx = Context {
             store: Store::new(&host.store_root()),
             http: Http::new(config.download),
@@ -29,12 +33,12 @@ impl App {
             host,
             config,
         };
-        Ok(Self {
+        Self {
             cx,
             terminal,
             json,
             verbose,
-        })
+        }
     }
 
     /// Prints `document` for `--json`, and otherwise leaves it to `in_words`.

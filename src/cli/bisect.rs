@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::check::GateFlags;
+use super::switch::Restart;
 use super::{App, Resources};
 use crate::actions::bisect::{Bisection, Test, Version};
 use crate::error::Result;
@@ -28,6 +29,8 @@ pub struct Args {
     #[command(flatten)]
     resources: Resources,
     #[command(flatten)]
+    restart: Restart,
+    #[command(flatten)]
     gates: GateFlags,
 }
 
@@ -45,7 +48,8 @@ impl Args {
     pub fn run(self, app: &mut App) -> Result<()> {
         self.resources.apply(&mut app.cx);
         let flags = self.gates.to_check(&app.cx.host);
-        let bisection = Bisection::between(&app.cx, &self.good, &self.bad, flags)?;
+        let bisection =
+            Bisection::between(&app.cx, &self.good, &self.bad, flags, self.restart.policy())?;
         let conclusion = bisection.run()?;
         let report = bisection.report(&conclusion)?;
 

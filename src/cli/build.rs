@@ -10,7 +10,7 @@ use super::recipe_args::RecipeArgs;
 use super::switch::Restart;
 use super::{App, print, show};
 use crate::actions::build::{self, Activated};
-use crate::actions::switch::{Switch, SwitchResult};
+use crate::deploy::{Switch, SwitchResult};
 use crate::error::Result;
 use crate::pipeline::Built;
 use crate::pipeline::bake::CacheUse;
@@ -68,8 +68,8 @@ impl Args {
         let mut command = self.recipe.build_command(cx, &variant);
         command.rebuilds = self.rebuild;
         let before = cx.store.state()?.current;
-        let build = || command.build(cx, self.switch(&variant));
-        let Activated { built, result } = self.restart.after(cx, build)?;
+        let Activated { built, result } =
+            command.build(cx, self.switch(&variant), self.restart.policy())?;
         let is_current = result == SwitchResult::Current;
 
         if let Some(errors @ 1..) = built.cache.map(|cache| cache.remote_errors) {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use console::style;
 use serde::Serialize;
 
+use super::switch::Restart;
 use super::{App, Exit, print};
 use crate::actions::check;
 use crate::error::Result;
@@ -25,6 +26,8 @@ pub struct Args {
     /// Compare the speed with this build [default: the variant's build before]
     #[arg(long, value_name = "BUILD")]
     against: Option<String>,
+    #[command(flatten)]
+    restart: Restart,
     #[command(flatten)]
     gates: GateFlags,
 }
@@ -108,7 +111,13 @@ impl Args {
         let cx = &app.cx;
         let build = cx.store.find_build(self.build.as_deref())?;
         let flags = self.gates.to_check(&cx.host);
-        let results = check::run(cx, &build, self.against.as_deref(), flags)?;
+        let results = check::run(
+            cx,
+            &build,
+            self.against.as_deref(),
+            flags,
+            self.restart.policy(),
+        )?;
         let gates: Vec<_> = results.iter().map(GateResult::record).collect();
         let json = Json {
             id: build.id(),

@@ -6,6 +6,7 @@ use console::style;
 use serde::Serialize;
 
 use super::check::ModelFlags;
+use super::switch::Restart;
 use super::{App, chart, print};
 use crate::actions::compare::{self, Compared, Side};
 use crate::error::Result;
@@ -34,6 +35,8 @@ pub struct Args {
     /// Also write a chart
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
+    #[command(flatten)]
+    restart: Restart,
     #[command(flatten)]
     model: ModelFlags,
 }
@@ -70,7 +73,13 @@ impl Args {
         let cx = &app.cx;
         let a = Side::find(cx, &self.a)?;
         let b = Side::find(cx, &self.b)?;
-        let compared = compare::run(cx, &a, &b, self.model.to_check(&cx.host))?;
+        let compared = compare::run(
+            cx,
+            &a,
+            &b,
+            self.model.to_check(&cx.host),
+            self.restart.policy(),
+        )?;
 
         let names = [a.name, b.name];
         let json = Json {

@@ -15,6 +15,7 @@ mod doctor;
 mod env;
 mod explain;
 mod fetch;
+mod for_units;
 mod gc;
 mod help;
 mod init;
@@ -27,7 +28,9 @@ mod recipe_args;
 mod recipes;
 mod run;
 mod schedule;
+mod secret_args;
 mod service;
+mod service_status;
 mod show;
 mod status;
 mod switch;
@@ -46,8 +49,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
+use crate::context::Config;
+use crate::deploy;
 use crate::error::Result;
 use crate::gates;
+use crate::host::Host;
 use crate::process::tether;
 use crate::types::redact;
 use app::{App, Exit, Resources};
@@ -126,6 +132,11 @@ enum Command {
     Manual {
         folder: PathBuf,
     },
+    #[command(hide = true)]
+    BeforeStart(for_units::BeforeStart),
+    /// Put the servers back if a rocbake was interrupted
+    #[command(hide = true)]
+    Recover,
     /// Print completions for a shell
     #[command(
         after_help = "Example:\n  rocbake completions fish > ~/.config/fish/completions/rocbake.fish"
@@ -155,7 +166,8 @@ pub fn main() -> ExitCode {
 }
 
 fn parse() -> Result<Cli, clap::Error> {
-    Cli::from_arg_matches(&help::grouped(Cli::command()).try_get_matches()?)
+    let command = help::grouped(Cli::command());
+    Cli::from_arg_matches(&command.try_get_matches_from(secret_args::command_line())?)
 }
 
 /// clap repeats the argument that it refuses, which may be a URL with a password.
@@ -184,8 +196,16 @@ fn run(cli: Cli, interrupted: Arc<AtomicBool>) -> Result<Exit> {
     };
     let terminal = Arc::new(Terminal::new(verbosity));
     interrupts::handle(terminal.clone(), interrupted)?;
-    let mut app = App::new(terminal, cli.json, cli.verbose)?;
-    if !cli.command.promises_no_effect() {
+    let host = Host::read()?;
+    // A slip in config.toml must not keep a server down, and the user's hooks are not for a unit to run.
+    let is_for_a_unit = matches!(cli.command, Command::BeforeStart(_) | Command::Recover);
+    let config = if is_for_a_unit {
+        Config::default()
+    } else {
+        Config::load(&host)?
+    };
+    let mut app = App::new(host, config, terminal, cli.json, cli.verbose);
+    if !is_for_a_unit && !cli.command.promises_no_effect() {
         gates::run_pending_hooks(&app.cx);
     }
     dispatch(cli.command, &mut app)
@@ -212,6 +232,8 @@ fn dispatch(command: Command, app: &mut App) -> Result<Exit> {
         Command::Upgrade(args) => args.run(app),
         Command::Uninstall(args) => done(args.run(app)),
         Command::Manual { folder } => done(help::write_man_pages(Cli::command(), &folder)),
+        Command::BeforeStart(args) => done(args.run(app)),
+        Command::Recover => done(deploy::recover(&app.cx)),
         Command::Run(args) => done(args.run(app)),
         Command::Doctor(args) => args.run(app),
         Command::List => done(list::run(app)),

@@ -10,6 +10,7 @@ use super::switch::Restart;
 use super::{App, Exit, print};
 use crate::actions::gc::Sweep;
 use crate::actions::nightly::{Night, Nightly, history};
+use crate::deploy::Policy;
 use crate::error::Result;
 use crate::host::Host;
 use crate::pipeline::Refresh;
@@ -67,7 +68,7 @@ impl NightFlags {
             retries: self.retry,
             keep: self.keep,
             timeout: Duration::ZERO,
-            restarts: self.restart.is_wanted(),
+            policy: self.restart.policy(),
         }
     }
 }
@@ -83,6 +84,10 @@ impl Args {
         let mut nightly = self.night.to_nightly(&cx.host);
         nightly.timeout = Duration::from_secs(self.wait_for_network.into());
         nightly.rocm_every = self.rocm_every;
+        // Nobody is there to decide that an answer may be cut.
+        if nightly.policy == Policy::Restart {
+            nightly.policy = Policy::RestartIfIdle;
+        }
         if self.flags.locked {
             nightly.refresh = Refresh::default();
         }

@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use super::App;
+use super::{App, secret_args};
 use crate::error::Result;
 use crate::host::file_name;
 use crate::runtime::{Runtime, RuntimeError};
 use crate::store::Build;
 use crate::toolchain::{self, Extent, LeftOut};
 use crate::types::text;
+use crate::workload::ServerArgs;
 
 /// Run one of llama.cpp's programs, such as llama-server
 #[derive(clap::Args)]
@@ -58,6 +59,17 @@ fn is_one_of_rocms(build: &Build, program: &str) -> bool {
         || LeftOut::of(&build.rocm()).is_some_and(was_left_out)
 }
 
+/// The arguments of one of llama.cpp's programs, if they hold a secret. It takes those from variables too.
+fn with_secrets(program: &str, arguments: &[OsString]) -> Option<ServerArgs> {
+    let mut words = Vec::new();
+    for argument in arguments {
+        words.push(argument.to_str()?.to_owned());
+    }
+    let arguments = ServerArgs::parse(&words);
+    let has_secret = arguments.iter().any(|argument| argument.is_secret());
+    (file_name(program.as_ref()).starts_with("llama-") && has_secret).then_some(arguments)
+}
+
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
         let (build, runtime) = runtime(app, self.build.as_deref())?;
@@ -72,8 +84,19 @@ impl Args {
             Some(own) => Command::new(own),
             None => Command::new(program),
         };
-        command.args(arguments);
         runtime.apply(&mut command);
+        command.env_remove(secret_args::VARIABLE);
+        match with_secrets(&name, arguments) {
+            Some(arguments) => {
+                let mut env = app.cx.store.state()?.settings(&build.variant).env;
+                if let Some(key) = app.cx.host.var("LLAMA_API_KEY") {
+                    env.entry("LLAMA_API_KEY".into()).or_insert(key.into());
+                }
+                command.args(arguments.without_secrets().words());
+                command.envs(arguments.secrets(&env))
+            }
+            None => command.args(arguments),
+        };
 
         // This returns only if the program could not be started.
         let reason = command.exec();

@@ -11,10 +11,10 @@ use super::App;
 use super::recipe_args::{Only, RecipeFlags};
 use crate::actions::nightly::or_default;
 use crate::actions::schedule::{self, NightlyCommand, Schedule, TimerState};
-use crate::actions::systemd::{self, Unit};
 use crate::context::Context;
 use crate::error::Result;
-use crate::types::Invalid;
+use crate::systemd::{self, Unit};
+use crate::types::{Invalid, redact_flags};
 
 /// Upgrade every night, by a timer
 #[derive(clap::Args)]
@@ -153,7 +153,7 @@ impl Args {
     }
 
     fn preview(&self, app: &App, schedule: &Schedule) -> Result<()> {
-        let units = schedule.units();
+        let units = schedule.units(&app.cx.host);
         let cron = match schedule.cron_line() {
             Err(invalid) if self.cron => return Err(invalid.into()),
             line => line.ok(),
@@ -210,6 +210,6 @@ fn remove(app: &App) -> Result<()> {
 
 fn print_units(units: &[Unit]) {
     for unit in units {
-        out!("# {}\n{}", unit.name, unit.text);
+        out!("# {}\n{}", unit.name, redact_flags(&unit.text));
     }
 }

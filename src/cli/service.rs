@@ -6,16 +6,19 @@ use std::path::PathBuf;
 use console::style;
 use serde::Serialize;
 
-use super::{App, print};
-use crate::actions::service::{self, Activity, DEFAULT_NAME, Server, ServiceStatus};
+use super::{App, print, service_status};
+use crate::actions::service::{self, Changed, Follow, ServiceChange, ServiceEdit};
+use crate::deploy::{Activity, DEFAULT_NAME, ServiceStatus};
 use crate::error::Result;
 use crate::types::{Name, Service};
+use crate::workload::ServerArgs;
 
 /// Keep a server running, also after the machine restarts
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   rocbake service install --model my.gguf -- -c 65536
+  rocbake service set -- -c 32768
   rocbake service status
   rocbake service logs --follow")]
 pub struct Args {
@@ -29,7 +32,8 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     Install(Install),
-    /// Show whether the server runs, where, and on which build
+    Set(Set),
+    /// Show whether the server runs, where, and with what
     Status,
     /// Print the server's log
     Logs {
@@ -40,13 +44,17 @@ enum Command {
         #[arg(short = 'n', long, value_name = "N", default_value_t = 200)]
         lines: u32,
     },
+    /// Stop the server until you start it, also through reboots
+    Stop,
+    /// Start a server that is stopped, and wait until it is ready
+    Start,
     /// Start the server anew, and wait until it is ready
     Restart,
-    /// Stop the server, and do not start it again
+    /// Stop the server, and forget its model and flags
     Remove,
 }
 
-/// Start a server, or change the one that is installed
+/// Start a server, or replace the model and all flags of one
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -59,6 +67,9 @@ struct Install {
     /// Follow this variant [default: whichever build is current]
     #[arg(long, value_name = "VARIANT")]
     build: Option<String>,
+    /// Let other machines use the server without a key
+    #[arg(long)]
+    no_key: bool,
     /// Print the systemd unit, and install nothing
     #[arg(long)]
     print: bool,
@@ -67,10 +78,50 @@ struct Install {
     args: Vec<String>,
 }
 
+/// Change the model or some flags, and keep the rest
+#[derive(clap::Args)]
+#[command(
+    after_help = "\
+Examples:
+  rocbake service set -- -c 32768
+  rocbake service set --model other.gguf --unset --mmproj",
+    group = clap::ArgGroup::new("change").required(true).multiple(true)
+)]
+struct Set {
+    /// The GGUF file to serve
+    #[arg(short, long, value_name = "FILE", group = "change")]
+    model: Option<PathBuf>,
+    /// Follow this variant, or `current`
+    #[arg(long, value_name = "VARIANT", group = "change")]
+    build: Option<String>,
+    /// Take this flag away; may be repeated
+    #[arg(
+        long,
+        value_name = "FLAG",
+        allow_hyphen_values = true,
+        group = "change"
+    )]
+    unset: Vec<String>,
+    /// Let other machines use the server without a key
+    #[arg(long, group = "change")]
+    no_key: bool,
+    /// Flags for llama-server, to add or to give new values
+    #[arg(last = true, value_name = "SERVER ARGS", group = "change")]
+    args: Vec<String>,
+}
+
 #[derive(Serialize)]
 struct UnitJson {
     unit: String,
     text: String,
+}
+
+#[derive(Serialize)]
+struct ChangedJson<'a> {
+    #[serde(flatten)]
+    status: &'a ServiceStatus,
+    changes: &'a [ServiceChange],
+    new_key: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -84,27 +135,14 @@ impl Args {
         let name = self.name.as_deref();
         match self.command {
             Command::Install(install) => install.run(app, name.unwrap_or(DEFAULT_NAME)),
-            Command::Status => status(app, name),
-            Command::Logs { follow, lines } => {
-                let mut journal = service::find(&cx.store, name)?.journal();
-                journal.arg(format!("--lines={lines}"));
-                if follow {
-                    journal.arg("--follow");
-                }
-                Err(
-                    std::io::Error::other(format!("could not run journalctl: {}", journal.exec()))
-                        .into(),
-                )
-            }
-            Command::Restart => {
-                let server = service::find(&cx.store, name)?;
-                server.restart(cx)?;
-                say_it_is_ready(app, &server)
-            }
+            Command::Set(set) => set.run(app, name),
+            Command::Status => service_status::run(app, name),
+            Command::Logs { follow, lines } => print_log(app, name, follow, lines),
+            Command::Stop => report(app, &service::stop(cx, name)?),
+            Command::Start => report(app, &service::start(cx, name)?),
+            Command::Restart => report(app, &service::restart(cx, name)?),
             Command::Remove => {
-                let server = service::find(&cx.store, name)?;
-                service::uninstall(cx, &server)?;
-                let removed = &server.name;
+                let removed = &service::remove(cx, name)?;
                 app.report(&RemovedJson { removed }, || {
                     out!("Removed the service {removed}.")
                 })
@@ -113,75 +151,109 @@ impl Args {
     }
 }
 
+fn print_log(app: &App, name: Option<&str>, follows: bool, lines: u32) -> Result<()> {
+    let mut journal = service::find(&app.cx, name)?.journal();
+    journal.arg(format!("--lines={lines}"));
+    if follows {
+        journal.arg("--follow");
+    }
+    // This returns only if the program could not be started.
+    let reason = journal.exec();
+    Err(std::io::Error::other(format!("could not run journalctl: {reason}")).into())
+}
+
 impl Install {
     fn run(self, app: &App, name: &str) -> Result<()> {
         let cx = &app.cx;
+        let follow = Follow::parse(cx, self.build.as_deref().unwrap_or("current"))?;
         let wanted = Service {
-            variant: None,
+            variant: follow.into_variant(),
             model: cx.host.anchor(&cx.host.cwd, &self.model),
             args: self.args,
             folder: cx.host.cwd.clone(),
+            made_key: None,
+            is_stopped: false,
         };
-        let server = service::prepare(cx, name, self.build.as_deref(), wanted)?;
-        if self.print {
-            let unit = server.unit();
-            let json = UnitJson {
-                unit: unit.name,
-                text: unit.text,
-            };
-            return app.report(&json, || out!("# {}\n{}", json.unit, json.text.trim_end()));
+        let mut server = service::prepare(cx, name, &wanted)?;
+        if !self.print {
+            return report(app, &service::install(cx, &server, self.no_key)?);
         }
-        service::install(cx, &server)?;
-        say_it_is_ready(app, &server)
+        // The unit then names the file that the key would be in, and cannot start without it.
+        if server.workload.is_open_to_all() && !self.no_key {
+            let secrets = &mut server.workload.secrets;
+            secrets.insert("LLAMA_API_KEY".into(), String::new());
+        }
+        let unit = server.unit(cx);
+        let json = UnitJson {
+            unit: unit.name,
+            text: unit.text,
+        };
+        app.report(&json, || out!("# {}\n{}", json.unit, json.text.trim_end()))
     }
 }
 
-fn say_it_is_ready(app: &App, server: &Server) -> Result<()> {
-    app.report(&ServiceStatus::of(server)?, || {
-        out!(
-            "The server is ready. Open {}",
-            style(&server.address).bold()
-        );
-    })
-}
-
-fn status(app: &App, name: Option<&str>) -> Result<()> {
-    let servers = match name {
-        Some(_) => vec![service::find(&app.cx.store, name)?],
-        None => service::all(&app.cx.store)?,
-    };
-    let statuses = servers
-        .iter()
-        .map(ServiceStatus::of)
-        .collect::<Result<Vec<_>>>()?;
-    app.report(&statuses, || {
-        if statuses.is_empty() {
-            out!("No service is installed. To start one, run:\n  rocbake service install --model MODEL.gguf");
+impl Set {
+    fn run(self, app: &App, name: Option<&str>) -> Result<()> {
+        let cx = &app.cx;
+        let host = &cx.host;
+        let mut follow = None;
+        if let Some(typed) = &self.build {
+            follow = Some(Follow::parse(cx, typed)?);
         }
-        for status in &statuses {
-            out!("{}", print::labelled(format!("{}:", status.name), &in_words(status)));
-            let follows = status.variant.as_deref().unwrap_or("the current build");
-            print::facts([("model", app.short(&status.model)), ("follows", follows.to_owned())]);
-        }
-    })
-}
-
-pub fn in_words(status: &ServiceStatus) -> String {
-    let option = if &*status.name == DEFAULT_NAME {
-        String::new()
-    } else {
-        format!(" --name {}", status.name)
-    };
-    match status.state {
-        Activity::Stopped => format!("stopped; `rocbake service restart{option}` starts it"),
-        Activity::Failing => format!("failing; `rocbake service logs{option}` says why"),
-        Activity::Running if !status.healthy => "running, and not ready yet".to_owned(),
-        Activity::Running if status.up_to_date == Some(false) => {
-            format!(
-                "ready at {}, on an earlier build\n`rocbake service restart{option}` moves it to the new one",
-                status.address
-            )
-        }
-        Activity::Running => format!("ready at {}", status.address),
+        let edit = ServiceEdit {
+            model: self.model.map(|path| host.anchor(&host.cwd, &path)),
+            follow,
+            unset: self.unset,
+            args: ServerArgs::parse(&self.args),
+            folder: host.cwd.clone(),
+        };
+        report(app, &service::set(cx, name, &edit, self.no_key)?)
     }
+}
+
+fn report(app: &App, changed: &Changed) -> Result<()> {
+    let status = ServiceStatus::of(&app.cx, &changed.server)?;
+    let json = ChangedJson {
+        status: &status,
+        changes: &changed.changes,
+        new_key: changed.new_key.as_deref(),
+    };
+    app.report(&json, || {
+        if changed.was_left_alone {
+            out!("Nothing needed to change.");
+        }
+        print_changes(&changed.changes);
+        if status.state == Activity::Running {
+            out!(
+                "The server is ready. Open {}",
+                style(&status.address).bold()
+            );
+        } else {
+            say!("The server is {}", service_status::in_words(&status));
+        }
+        if let Some(address) = &status.network_address {
+            out!("From other machines: {address}");
+        }
+        if let Some(key) = &changed.new_key {
+            let file = app.cx.store.secrets_path(&status.name);
+            out!("\nSince others can reach it, it asks for this key:\n  {key}");
+            say!("It is kept in {}", app.short(&file));
+        }
+    })
+}
+
+fn print_changes(changes: &[ServiceChange]) {
+    if changes.is_empty() {
+        return;
+    }
+    out!("Changed:");
+    print::facts(changes.iter().map(|change| {
+        let text = match (&change.old, &change.new) {
+            (Some(old), Some(new)) => format!("{old} -> {new}"),
+            (Some(old), None) => format!("took away {old}"),
+            (None, Some(new)) => format!("added {new}"),
+            (None, None) => String::new(),
+        };
+        (change.what, text)
+    }));
 }

@@ -7,9 +7,9 @@ use super::show::ShowJson;
 use super::{App, print};
 use crate::actions::nightly::Night;
 use crate::actions::schedule::TimerState;
-use crate::actions::service;
 use crate::actions::status::MachineStatus;
 use crate::actions::usage::Usage;
+use crate::deploy::ServiceStatus;
 use crate::error::Result;
 use crate::store::Build;
 use crate::types::text::size;
@@ -17,8 +17,8 @@ use crate::types::text::size;
 #[derive(Serialize)]
 struct Json<'a> {
     current: Option<ShowJson<'a>>,
-    service: Option<&'a service::ServiceStatus>,
-    services: &'a [service::ServiceStatus],
+    service: Option<&'a ServiceStatus>,
+    services: &'a [ServiceStatus],
     timer: TimerJson<'a>,
     last_night: Option<&'a Night>,
     disk: &'a Usage,
@@ -66,7 +66,11 @@ fn build(current: Option<&Build>) -> String {
 fn services(status: &MachineStatus) -> String {
     let mut lines = Vec::new();
     for service in &status.services {
-        let mut line = format!("{}: {}", service.name, super::service::in_words(service));
+        let mut line = format!(
+            "{}: {}",
+            service.name,
+            super::service_status::in_words(service)
+        );
         if service.up_to_date == Some(true) {
             match &service.variant {
                 Some(variant) => line += &format!(", on {variant}"),

@@ -2,13 +2,12 @@
 
 use super::App;
 use super::json::BuildJson;
-use crate::actions::service::Followers;
 use crate::actions::switch;
-use crate::context::Context;
+use crate::deploy::Policy;
 use crate::error::Result;
 use crate::store::Build;
 
-/// The flag of every command that can switch builds.
+/// The flag of every command that can switch builds, or pause a server.
 #[derive(clap::Args)]
 pub struct Restart {
     /// Leave the service running as it is
@@ -17,16 +16,12 @@ pub struct Restart {
 }
 
 impl Restart {
-    pub fn is_wanted(&self) -> bool {
-        !self.no_restart
-    }
-
-    /// Makes a switch, and then restarts the services that it has moved.
-    pub fn after<T>(&self, cx: &Context, switch: impl FnOnce() -> Result<T>) -> Result<T> {
-        let followers = Followers::before_a_switch(&cx.store, self.is_wanted())?;
-        let outcome = switch()?;
-        followers.follow(cx)?;
-        Ok(outcome)
+    pub fn policy(&self) -> Policy {
+        if self.no_restart {
+            Policy::LeaveRunning
+        } else {
+            Policy::Restart
+        }
     }
 }
 
@@ -55,16 +50,15 @@ pub struct Rollback {
 impl Use {
     pub fn run(self, app: &App) -> Result<()> {
         let build = app.cx.store.find_build(Some(&self.build))?;
-        self.restart
-            .after(&app.cx, || switch::make_current(&app.cx, &build))?;
+        switch::make_current(&app.cx, self.restart.policy(), &build)?;
         report(app, &build)
     }
 }
 
 impl Rollback {
     pub fn run(self, app: &App) -> Result<()> {
-        let roll_back = || switch::roll_back(&app.cx, self.variant.as_deref());
-        report(app, &self.restart.after(&app.cx, roll_back)?)
+        let build = switch::roll_back(&app.cx, self.restart.policy(), self.variant.as_deref())?;
+        report(app, &build)
     }
 }
 

@@ -43,6 +43,7 @@ fn verb(step: Step) -> &'static str {
         Step::Inspect => "Inspecting",
         Step::Check => "Checking",
         Step::Bundle => "Bundling",
+        Step::Wait => "Waiting",
         Step::Serve => "Starting",
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::check::given;
 use super::{App, chart, print};
-use crate::actions::tune::{self, Candidate, CandidateFault, Run, Tuned};
+use crate::actions::tune::{Candidate, CandidateFault, Run, TuneCommand, Tuned};
 use crate::error::Result;
 use crate::host::file_name;
 use crate::store::write_atomically;
@@ -38,7 +38,7 @@ pub struct Args {
     /// Also write a chart
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
-    /// Arguments for llama-server [default: the service's]
+    /// Flags for llama-server, on top of the service's
     #[arg(last = true, value_name = "SERVER ARGS")]
     args: Vec<String>,
 }
@@ -61,35 +61,59 @@ struct Json<'a> {
     out_of_time: bool,
     verdict: String,
     command: String,
-    undo: Vec<String>,
+    undo: &'a [String],
 }
 
 #[derive(Serialize)]
 struct ResultJson<'a> {
     build: &'a BuildId,
     variant: &'a Name,
-    label: &'a str,
+    label: String,
     args: Vec<String>,
-    status: &'static str,
+    status: ResultStatus,
     detail: Option<&'a str>,
     #[serde(flatten)]
     speeds: Option<Run>,
     runs: usize,
 }
 
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum ResultStatus {
+    Measured,
+    Untried,
+    Failed,
+    Refused,
+}
+
+impl<'a> Json<'a> {
+    fn new(tuned: &'a Tuned) -> Self {
+        Self {
+            model: &tuned.model,
+            winner: ResultJson::new(tuned.best()),
+            results: tuned.candidates.iter().map(ResultJson::new).collect(),
+            changed: tuned.is_a_change(),
+            out_of_time: tuned.ran_out_of_time,
+            verdict: verdict(tuned),
+            command: tuned.command(),
+            undo: &tuned.undo,
+        }
+    }
+}
+
 impl<'a> ResultJson<'a> {
     fn new(candidate: &'a Candidate) -> Self {
         let (status, detail) = match &candidate.fault {
-            Some(CandidateFault::Failed(reason)) => ("failed", Some(reason.as_str())),
-            Some(CandidateFault::Refused(reason)) => ("refused", Some(reason.as_str())),
-            None if candidate.runs.is_empty() => ("untried", None),
-            None => ("measured", None),
+            Some(CandidateFault::Failed(reason)) => (ResultStatus::Failed, Some(reason.as_str())),
+            Some(CandidateFault::Refused(reason)) => (ResultStatus::Refused, Some(reason.as_str())),
+            None if candidate.runs.is_empty() => (ResultStatus::Untried, None),
+            None => (ResultStatus::Measured, None),
         };
         Self {
             build: candidate.build.id(),
             variant: &candidate.build.variant,
-            label: &candidate.label,
-            args: candidate.arguments.words(),
+            label: candidate.label(),
+            args: candidate.workload.args.words(),
             speeds: candidate.mean(),
             runs: candidate.runs.len(),
             status,
@@ -108,43 +132,25 @@ impl Args {
             args: given(&self.args),
             ..Check::default()
         };
-        let tuned = tune::run(cx, &self.builds, flags, self.minutes)?;
-
-        let mut json = Json {
-            model: &tuned.model,
-            winner: ResultJson::new(tuned.best()),
-            results: tuned.candidates.iter().map(ResultJson::new).collect(),
-            changed: tuned.is_a_change(),
-            out_of_time: tuned.ran_out_of_time,
-            verdict: verdict(&tuned),
-            command: tuned.command(),
-            undo: Vec::new(),
+        let command = TuneCommand {
+            builds: &self.builds,
+            flags,
+            time: self.minutes,
+            applies: self.apply,
         };
-        // Half an hour's results are shown before anything else can fail.
-        if !app.json {
-            print_results(&tuned, &json);
-        }
-        if let Some(path) = &self.svg {
-            let speeds: Vec<_> = json
-                .results
-                .iter()
-                .filter(|it| it.detail.is_none())
-                .filter_map(|it| Some((it.label, it.speeds?)))
-                .collect();
-            write_atomically(
-                &anchor(path),
-                chart::ranking(file_name(&tuned.model), &speeds, json.winner.label),
-            )?;
-        }
-        if self.apply && tuned.is_a_change() {
-            json.undo = tuned.apply(cx)?;
-        }
-        app.report(&json, || {
-            if !json.undo.is_empty() {
-                out!(
-                    "\nThat is now in use. To undo it, run:\n  {}",
-                    json.undo.join("\n  ")
-                );
+        let tuned = command.run(cx, |tuned| {
+            if !app.json {
+                print_results(tuned);
+            }
+            match &self.svg {
+                Some(path) => write_chart(&anchor(path), tuned),
+                None => Ok(()),
+            }
+        })?;
+        app.report(&Json::new(&tuned), || {
+            if !tuned.undo.is_empty() {
+                out!("\nThat is now in use. To undo it, run:");
+                out!("  {}", tuned.undo.join("\n  "));
             } else if tuned.is_a_change() && !self.apply {
                 out!("\n`--apply` would switch to it.");
             }
@@ -152,12 +158,24 @@ impl Args {
     }
 }
 
+fn write_chart(path: &Path, tuned: &Tuned) -> Result<()> {
+    let json = Json::new(tuned);
+    let mut speeds = Vec::new();
+    for result in &json.results {
+        if let (ResultStatus::Measured, Some(run)) = (result.status, result.speeds) {
+            speeds.push((result.label.as_str(), run));
+        }
+    }
+    let chart = chart::ranking(file_name(&tuned.model), &speeds, &json.winner.label);
+    Ok(write_atomically(path, chart)?)
+}
+
 fn gain(tuned: &Tuned, candidate: &Candidate) -> Option<f64> {
     Some((candidate.mean()?.score() / tuned.candidates[0].mean()?.score() - 1.0) * 100.0)
 }
 
 fn verdict(tuned: &Tuned) -> String {
-    let best = &tuned.best().label;
+    let best = tuned.best().label();
     let mut verdict = match gain(tuned, tuned.best()) {
         _ if !tuned.is_a_change() => {
             format!("Keep {best}: nothing that was tried is clearly faster.")
@@ -171,47 +189,43 @@ fn verdict(tuned: &Tuned) -> String {
     verdict
 }
 
-fn print_results(tuned: &Tuned, json: &Json<'_>) {
-    let rows = tuned.candidates.iter().zip(&json.results).enumerate().map(
-        |(index, (candidate, result))| {
-            let speed = |of: fn(Run) -> f64| {
-                result
-                    .speeds
-                    .map(|run| format!("{:.1}", of(run)))
-                    .unwrap_or_default()
-            };
-            let outcome = match gain(tuned, candidate) {
-                _ if result.status != "measured" => result.status.to_owned(),
-                _ if index == 0 => "in use".to_owned(),
-                gain => gain.map(|gain| format!("{gain:+.0}%")).unwrap_or_default(),
-            };
-            let mark = if index == tuned.winner { '*' } else { ' ' };
-            [
-                format!("{mark} {}", result.label),
-                speed(|run| run.prompt),
-                speed(|run| run.generation),
-                result.runs.to_string(),
-                outcome,
-            ]
-        },
-    );
-    print::table(
-        &["  TOKENS A SECOND", "PROMPT", "GENERATION", "RUNS", ""],
-        rows,
-    );
-    for result in &json.results {
-        if let Some(detail) = result.detail {
-            say!(
-                "\n{} {}: {detail}",
-                result.label,
-                if result.status == "failed" {
-                    "failed"
-                } else {
-                    "was refused"
-                }
-            );
+fn print_results(tuned: &Tuned) {
+    let heading = ["  TOKENS A SECOND", "PROMPT", "GENERATION", "RUNS", ""];
+    let rows = (0..tuned.candidates.len()).map(|index| row(tuned, index));
+    print::table(&heading, rows);
+    for candidate in &tuned.candidates {
+        let label = candidate.label();
+        match &candidate.fault {
+            Some(CandidateFault::Failed(reason)) => say!("\n{label} failed: {reason}"),
+            Some(CandidateFault::Refused(reason)) => say!("\n{label} was refused: {reason}"),
+            None => {}
         }
     }
-    say!("\n{}", json.verdict);
-    out!("  {}", json.command);
+    say!("\n{}", verdict(tuned));
+    out!("  {}", tuned.command());
+}
+
+fn row(tuned: &Tuned, index: usize) -> [String; 5] {
+    let candidate = &tuned.candidates[index];
+    let result = ResultJson::new(candidate);
+    let outcome = match (result.status, gain(tuned, candidate)) {
+        (ResultStatus::Failed, _) => "failed".to_owned(),
+        (ResultStatus::Refused, _) => "refused".to_owned(),
+        (ResultStatus::Untried, _) => "untried".to_owned(),
+        (ResultStatus::Measured, _) if index == 0 => "in use".to_owned(),
+        (ResultStatus::Measured, Some(gain)) => format!("{gain:+.0}%"),
+        (ResultStatus::Measured, None) => String::new(),
+    };
+    let speed = |of: fn(Run) -> f64| match result.speeds {
+        Some(run) => format!("{:.1}", of(run)),
+        None => String::new(),
+    };
+    let mark = if index == tuned.winner { '*' } else { ' ' };
+    [
+        format!("{mark} {}", result.label),
+        speed(|run| run.prompt),
+        speed(|run| run.generation),
+        result.runs.to_string(),
+        outcome,
+    ]
 }

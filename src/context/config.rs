@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::Deserialize;
 
@@ -20,6 +21,28 @@ pub struct Config {
     pub mirrors: Mirrors,
     pub cache: Cache,
     pub download: DownloadConfig,
+    pub service: ServiceConfig,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServiceConfig {
+    /// For how many seconds a stop waits for the answers in flight.
+    wait_for_answers: u32,
+}
+
+impl ServiceConfig {
+    pub fn wait_for_answers(&self) -> Duration {
+        Duration::from_secs(self.wait_for_answers.into())
+    }
+}
+
+impl Default for ServiceConfig {
+    fn default() -> Self {
+        Self {
+            wait_for_answers: 120,
+        }
+    }
 }
 
 /// Each one that is set is used in place of the default host, which is then never contacted.

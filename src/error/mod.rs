@@ -76,6 +76,14 @@ impl Error {
         })
     }
 
+    /// The message, and below it what to do.
+    pub fn with_hint(&self) -> String {
+        match self.hint() {
+            Some(hint) => format!("{self}\n{hint}"),
+            None => self.to_string(),
+        }
+    }
+
     pub fn log(&self) -> Option<&Path> {
         self.problem.log()
     }

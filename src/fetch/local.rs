@@ -4,21 +4,36 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use reqwest::{Client, RequestBuilder, StatusCode};
+use reqwest::{Client, StatusCode};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::runtime::Runtime;
 
-const TIMEOUT: Duration = Duration::from_secs(5);
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct LocalServer {
     runtime: Runtime,
     client: Client,
     url: String,
+    key: Option<String>,
+}
+
+/// Why a request has no answer. Each variant holds the path that was asked for.
+#[derive(Debug, thiserror::Error)]
+pub enum RequestError {
+    #[error("it gave no answer to {0}")]
+    NoAnswer(String),
+    #[error("it did not answer {0} in time")]
+    TimedOut(String),
+    #[error("it answered {0} with {1}: {2:.200}")]
+    Refused(String, StatusCode, String),
+    #[error("its answer to {0} cannot be read: {1}")]
+    Unreadable(String, String),
 }
 
 impl LocalServer {
     /// With a `socket`, the host in `url` is not used.
-    pub fn at(url: String, socket: Option<&Path>) -> io::Result<Self> {
+    pub fn at(url: String, socket: Option<&Path>, key: Option<String>) -> io::Result<Self> {
         super::http::install_crypto();
         // The server is the user's own, so no proxy knows it and nobody has signed its certificate.
         let mut builder = Client::builder()
@@ -37,34 +52,40 @@ impl LocalServer {
                 .build()
                 .map_err(io::Error::other)?,
             url,
+            key,
         })
     }
 
     pub fn is_healthy(&self) -> bool {
-        self.health().is_some_and(|status| status.is_success())
+        self.text("/health", None, HEALTH_TIMEOUT).is_ok()
     }
 
-    /// Whether any web server is there, ready or not.
+    /// Whether any web server is there, ready or not. It may be a stranger, so it is not shown the key.
     pub fn answers(&self) -> bool {
-        self.health().is_some()
+        let request = self.client.get(format!("{}/health", self.url));
+        let send = async { request.timeout(HEALTH_TIMEOUT).send().await };
+        self.runtime.block_on(send).is_ok()
     }
 
-    fn health(&self) -> Option<StatusCode> {
-        let (status, _) = self
-            .send(self.client.get(format!("{}/health", self.url)), TIMEOUT)
-            .ok()?;
-        Some(status)
-    }
-
-    /// Gets `path`, or posts a `body` to it. The error says in words why there is no answer.
+    /// Gets `path`, or posts a `body` to it, and reads the answer as JSON.
     pub fn ask<T: DeserializeOwned>(
         &self,
         path: &str,
-        body: Option<serde_json::Value>,
+        body: Option<&Value>,
         limit: Duration,
-    ) -> Result<T, String> {
+    ) -> Result<T, RequestError> {
+        serde_json::from_str(&self.text(path, body, limit)?)
+            .map_err(|error| RequestError::Unreadable(path.to_owned(), error.to_string()))
+    }
+
+    pub fn text(
+        &self,
+        path: &str,
+        body: Option<&Value>,
+        limit: Duration,
+    ) -> Result<String, RequestError> {
         let url = format!("{}{path}", self.url);
-        let request = match body {
+        let mut request = match body {
             Some(body) => self
                 .client
                 .post(url)
@@ -72,24 +93,19 @@ impl LocalServer {
                 .body(body.to_string()),
             None => self.client.get(url),
         };
-        let (status, answer) = self
-            .send(request, limit)
-            .map_err(|_| format!("it gave no answer to {path}"))?;
-        if !status.is_success() {
-            return Err(format!("it answered {path} with {status}: {answer:.200}"));
+        if let Some(key) = &self.key {
+            request = request.bearer_auth(key);
         }
-        serde_json::from_str(&answer)
-            .map_err(|error| format!("its answer to {path} cannot be read: {error}"))
-    }
-
-    fn send(
-        &self,
-        request: RequestBuilder,
-        limit: Duration,
-    ) -> reqwest::Result<(StatusCode, String)> {
-        self.runtime.block_on(async {
+        let answer: reqwest::Result<_> = self.runtime.block_on(async {
             let response = request.timeout(limit).send().await?;
             Ok((response.status(), response.text().await?))
-        })
+        });
+        let path = path.to_owned();
+        match answer {
+            Ok((status, text)) if status.is_success() => Ok(text),
+            Ok((status, text)) => Err(RequestError::Refused(path, status, text)),
+            Err(error) if error.is_timeout() => Err(RequestError::TimedOut(path)),
+            Err(_) => Err(RequestError::NoAnswer(path)),
+        }
     }
 }

@@ -14,7 +14,7 @@ use std::num::{NonZeroU8, NonZeroU32};
 
 pub use download::{ConsumeError, Consumer, Download};
 pub use http::{Http, Remote};
-pub use local::LocalServer;
+pub use local::{LocalServer, RequestError};
 pub use unpack::{ArchiveError, unpack};
 
 use crate::error::{Blame, Problem};

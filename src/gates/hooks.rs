@@ -3,7 +3,6 @@
 use super::pending_hooks::PendingHook;
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::measure::time_limit;
 use crate::process::{Failure, Job};
 use crate::types::{Check, Name, ShellLine};
 
@@ -80,10 +79,15 @@ impl Hooks<'_> {
         let Some(line) = line else {
             return Ok(Hooked::Done(()));
         };
-        let job = Job::shell(&self.cx.host.exe, line, time_limit(self.check), |command| {
-            command.envs(variables.iter().copied());
-            command.env("ROCBAKE_VARIANT", &**self.variant);
-        });
+        let job = Job::shell(
+            &self.cx.host.exe,
+            line,
+            self.check.time_limit(),
+            |command| {
+                command.envs(variables.iter().copied());
+                command.env("ROCBAKE_VARIANT", &**self.variant);
+            },
+        );
         let finished = job.hook().run()?;
         Ok(match finished.success() {
             Ok(()) => Hooked::Done(()),

@@ -12,7 +12,7 @@ mod runner;
 mod speed;
 mod starts;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use hooks::{Hooked, Hooks};
 pub use pending_hooks::run_pending_hooks;
@@ -20,7 +20,6 @@ pub use result::{GateFault, GateRecord, GateResult, GateStatus, RecordedStatus};
 pub use runner::GateRunner;
 
 use crate::error::{Blame, Problem};
-use crate::types::Check;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ModelError {
@@ -45,9 +44,9 @@ impl Problem for ModelError {
 }
 
 /// Setting no model is fine; setting one that is not there is not.
-pub fn refuse_missing_model(check: &Check) -> Result<(), ModelError> {
-    match &check.model {
-        Some(model) if !model.is_file() => Err(ModelError::NoSuchModel(model.clone())),
+pub fn refuse_missing_model(model: Option<&Path>) -> Result<(), ModelError> {
+    match model {
+        Some(model) if !model.is_file() => Err(ModelError::NoSuchModel(model.to_owned())),
         _ => Ok(()),
     }
 }

@@ -18,7 +18,7 @@ const MOST_NAMED: usize = 5;
 pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
     gates.program(PROGRAM)?;
     let devices = gates.gpus()?.names();
-    let operations = match &gates.settings.check.ops {
+    let operations = match &gates.setup.check.ops {
         Some(operations) if !operations.is_empty() => {
             operations.iter().map(String::as_str).collect()
         }
@@ -148,7 +148,7 @@ impl Tester<'_> {
         if build.id() == self.build.id() || build.program(PROGRAM).is_none() {
             return Ok(None);
         }
-        let Ok(runtime) = Runtime::new(gates.cx, build, &gates.settings.env) else {
+        let Ok(runtime) = Runtime::for_workload(gates.cx, build, &gates.setup.workload) else {
             return Ok(None);
         };
         let Ok(devices) = Devices::of(build, &runtime, gates.limit)? else {

@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 use super::GateRunner;
 use super::error::{GateError, GateOutcome};
 use crate::measure::PROSE;
+use crate::measure::fit::{PLACEMENT, fit};
 use crate::measure::help::Help;
-use crate::measure::model_args::{
-    CONTEXT, DEVICE, FIT, FIT_TARGET, MODEL, ModelArgs, PLACEMENT, SPLIT_MODE,
-};
 use crate::process::{Finished, Job};
 use crate::store::Scratch;
+use crate::workload::{Argument, ServerArgs};
 
 const PROGRAM: &str = "llama-perplexity";
 const DEFAULT_TOLERANCE_PERCENT: f64 = 5.0;
@@ -56,7 +55,7 @@ pub fn figure(gates: &GateRunner<'_>) -> Result<f64, GateError> {
 
 pub fn tolerance(gates: &GateRunner<'_>) -> f64 {
     gates
-        .settings
+        .setup
         .check
         .perplexity_tolerance
         .unwrap_or(DEFAULT_TOLERANCE_PERCENT)
@@ -76,7 +75,7 @@ fn compare(gpu: f64, cpu: f64, tolerance: f64) -> GateOutcome {
 
 /// The user's text, or else the built-in one, written into `scratch`.
 fn text_file(gates: &GateRunner<'_>, scratch: &Path) -> Result<PathBuf, GateError> {
-    let Some(text) = &gates.settings.check.text else {
+    let Some(text) = &gates.setup.check.text else {
         let text = scratch.join("text");
         // Any prose serves, since both figures come from the same text.
         fs_err::write(&text, PROSE)?;
@@ -94,26 +93,33 @@ fn arguments(
     program: &Path,
     model: &Path,
     text: &Path,
-) -> Result<ModelArgs, GateError> {
+) -> Result<ServerArgs, GateError> {
     let help = Help::of(program, &gates.runtime, gates.limit)?;
-    let mut arguments =
-        ModelArgs::parse(gates.model_args()).fit(&help, &mut gates.left_out.borrow_mut());
+    let fitted = fit(
+        &gates.setup.workload.args,
+        &help,
+        &mut gates.left_out.borrow_mut(),
+    );
     // The figure is a line of the log, which these would hide.
-    arguments
-        .remove_if(|flag| flag.starts_with("--log-") || ["-lv", "--verbosity"].contains(&flag));
+    let changes_the_log = |it: &&Argument| it.flag.starts_with("--log-") || it.is("--verbosity");
+    let mut arguments: ServerArgs = fitted
+        .iter()
+        .filter(|it| !changes_the_log(it))
+        .cloned()
+        .collect();
     // Wrong output has shown only with a prompt that is longer than one micro-batch.
-    arguments.force(CONTEXT, "1024");
-    arguments.force(&["-ub", "--ubatch-size"], "256");
-    arguments.default(&["--chunks"], "2");
-    arguments.force(MODEL, &model.to_string_lossy());
-    arguments.force(&["-f", "--file"], &text.to_string_lossy());
+    arguments.set("-c", "1024");
+    arguments.set("-ub", "256");
+    arguments.set_default("--chunks", "2");
+    arguments.set("-m", &model.to_string_lossy());
+    arguments.set("-f", &text.to_string_lossy());
     Ok(arguments)
 }
 
 struct Meter<'a> {
     gates: &'a GateRunner<'a>,
     program: PathBuf,
-    arguments: ModelArgs,
+    arguments: ServerArgs,
     /// It may hold the text.
     _scratch: Scratch,
 }
@@ -134,7 +140,7 @@ impl<'a> Meter<'a> {
     fn on_gpu(&self, devices: Option<&str>) -> Result<f64, GateError> {
         let mut arguments = self.arguments.clone();
         if let Some(devices) = devices {
-            arguments.force(DEVICE, devices);
+            arguments.set("--device", devices);
         }
         let finished = until_it_answers(|| self.job(&arguments))?;
         self.gates.require_success("on the GPU", &finished)?;
@@ -146,11 +152,11 @@ impl<'a> Meter<'a> {
     fn on_cpu(&self) -> Result<f64, String> {
         let mut arguments = self.arguments.clone();
         // With no device, some of these keep the program from starting.
-        let spreading = [SPLIT_MODE, FIT, FIT_TARGET, &["-mg", "--main-gpu"]];
+        let spreading = ["-sm", "-fit", "-fitt", "-mg"];
         for flag in PLACEMENT.into_iter().chain(spreading) {
             arguments.remove(flag);
         }
-        arguments.force(DEVICE, "none");
+        arguments.set("--device", "none");
         let job = || self.job(&arguments).without_env(&PLACING_VARIABLES);
         let finished = until_it_answers(job).map_err(|error| error.to_string())?;
         if finished.was_cut_short() {
@@ -165,7 +171,7 @@ impl<'a> Meter<'a> {
         figure.ok_or_else(|| format!("on the CPU: {NO_FIGURE}"))
     }
 
-    fn job(&self, arguments: &ModelArgs) -> Job {
+    fn job(&self, arguments: &ServerArgs) -> Job {
         let job = self
             .gates
             .runtime

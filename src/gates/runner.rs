@@ -11,18 +11,18 @@ use super::{GateFault, GateResult, GateStatus, command, device, ops, perplexity,
 use crate::context::Context;
 use crate::diagnose::Shortage;
 use crate::error::{Blame, Result};
-use crate::measure::model_args::{DEVICE, LeftOut, ModelArgs};
-use crate::measure::{FailedRun, time_limit};
+use crate::measure::fit::LeftOut;
+use crate::measure::{CheckSetup, FailedRun};
 use crate::process::{Failure, Finished};
 use crate::runtime::{Devices, Runtime};
 use crate::store::Build;
-use crate::types::{Gate, Settings, Step};
+use crate::types::{Gate, Step};
 
 pub struct GateRunner<'a> {
     pub(super) cx: &'a Context,
     pub(super) build: &'a Build,
     pub(super) runtime: Runtime,
-    pub(super) settings: &'a Settings,
+    pub(super) setup: &'a CheckSetup,
     /// The last good build, which this one is to be no worse than.
     pub(super) baseline: Option<&'a Build>,
     pub(super) limit: Duration,
@@ -35,17 +35,17 @@ impl<'a> GateRunner<'a> {
     pub fn new(
         cx: &'a Context,
         build: &'a Build,
-        settings: &'a Settings,
+        setup: &'a CheckSetup,
         baseline: Option<&'a Build>,
     ) -> Result<Self> {
-        let runtime = Runtime::new(cx, build, &settings.env)?;
-        let limit = time_limit(&settings.check);
+        let runtime = Runtime::for_workload(cx, build, &setup.workload)?;
+        let limit = setup.check.time_limit();
         let devices = Devices::of(build, &runtime, limit)?;
         Ok(Self {
             cx,
             build,
             runtime,
-            settings,
+            setup,
             baseline,
             limit,
             left_out: RefCell::default(),
@@ -78,7 +78,7 @@ impl<'a> GateRunner<'a> {
                 Step::Check,
                 format!("{} on the last good build", result.name),
             );
-            let control = GateRunner::new(self.cx, baseline, self.settings, None);
+            let control = GateRunner::new(self.cx, baseline, self.setup, None);
             if !control.is_ok_and(|control| control.ask(result.name).is_ok()) {
                 result.status = GateStatus::Failed(GateFault::Inconclusive);
                 result.detail += "\nThe last good build does not pass this either.";
@@ -136,7 +136,7 @@ impl<'a> GateRunner<'a> {
     }
 
     fn is_wanted(&self, gate: Gate) -> bool {
-        match &self.settings.check.gates {
+        match &self.setup.check.gates {
             Some(chosen) => chosen.contains(&gate) || self.is_required(gate),
             None => true,
         }
@@ -146,7 +146,7 @@ impl<'a> GateRunner<'a> {
         if gate == Gate::Device && self.cx.host.has_amd_gpu() {
             return true;
         }
-        let required = self.settings.check.require.as_deref();
+        let required = self.setup.check.require.as_deref();
         required.unwrap_or_default().contains(&gate)
     }
 
@@ -192,7 +192,7 @@ impl<'a> GateRunner<'a> {
     }
 
     pub(super) fn model(&self) -> Result<&Path, GateError> {
-        let Some(model) = &self.settings.check.model else {
+        let Some(model) = &self.setup.workload.model else {
             return Err(GateError::cannot_run("no model is set"));
         };
         if !model.is_file() {
@@ -200,10 +200,6 @@ impl<'a> GateRunner<'a> {
             return Err(GateError::CannotRun(reason));
         }
         Ok(model)
-    }
-
-    pub(super) fn model_args(&self) -> &[String] {
-        self.settings.check.args.as_deref().unwrap_or_default()
     }
 
     /// Judges once for each back end, given its devices with commas between them.
@@ -215,7 +211,7 @@ impl<'a> GateRunner<'a> {
         mut judge: impl FnMut(Option<&str>) -> GateOutcome,
     ) -> GateOutcome {
         let back_ends: Vec<_> = self.devices.iter().flat_map(Devices::by_back_end).collect();
-        if back_ends.len() < 2 || ModelArgs::parse(self.model_args()).has(DEVICE) {
+        if back_ends.len() < 2 || self.setup.workload.value("--device").is_some() {
             return judge(None);
         }
         let mut details = Vec::new();

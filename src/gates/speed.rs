@@ -25,7 +25,7 @@ enum Contestant<'a> {
 
 pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
     gates.model()?;
-    gates.program(Runner::program_for(&gates.settings.check))?;
+    gates.program(Runner::program_for(&gates.setup.check))?;
     gates.on_each_back_end(|devices| run_on(gates, devices))
 }
 
@@ -52,7 +52,7 @@ fn baseline<'a>(gates: &GateRunner<'a>, devices: Option<&str>) -> Baseline<'a> {
         return Baseline::Absent;
     };
     if build
-        .program(Runner::program_for(&gates.settings.check))
+        .program(Runner::program_for(&gates.setup.check))
         .is_none()
     {
         return Baseline::Absent;
@@ -68,7 +68,7 @@ fn unmeasurable(reason: &str) -> String {
 }
 
 fn race(gates: &GateRunner<'_>, baseline: &Build, old: &Runner, new: &Runner) -> GateOutcome {
-    let check = &gates.settings.check;
+    let check = &gates.setup.check;
     let rounds = race::rounds(check);
     let threshold = check.speed_threshold.unwrap_or(DEFAULT_THRESHOLD_PERCENT) / 100.0;
     let is_loss = |result: &Comparison| result.change < -threshold;
@@ -77,7 +77,7 @@ fn race(gates: &GateRunner<'_>, baseline: &Build, old: &Runner, new: &Runner) ->
     let mut race = Race::new(&contestants);
     race.run(rounds, |contestant| contestant.measure(gates))?;
     // A loss is measured a second time before it counts, which also settles one that the noise hid.
-    if race.compare(0, 1).iter().any(is_loss) {
+    if race.compare().iter().any(is_loss) {
         match race.run(rounds, |contestant| contestant.measure(gates)) {
             // What was measured stands, even if the earlier build fails now.
             Ok(()) | Err(GateError::CannotRun(_)) => {}
@@ -85,7 +85,7 @@ fn race(gates: &GateRunner<'_>, baseline: &Build, old: &Runner, new: &Runner) ->
         }
     }
 
-    let results = race.compare(0, 1);
+    let results = race.compare();
     if results.is_empty() {
         return Err(GateError::cannot_run(
             "the two builds ran no test in common",
@@ -127,7 +127,7 @@ fn runner(
 ) -> Result<Runner, GateError> {
     let model = gates.model()?;
     let left_out = &mut gates.left_out.borrow_mut();
-    let runner = Runner::new(gates.cx, build, gates.settings, model, devices, left_out)?;
+    let runner = Runner::new(gates.cx, build, gates.setup, model, devices, left_out)?;
     Ok(runner)
 }
 

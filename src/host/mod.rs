@@ -5,6 +5,7 @@ mod distro;
 mod files;
 mod gpu;
 mod need;
+mod network;
 mod pci;
 mod probe;
 mod tools;

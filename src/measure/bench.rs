@@ -6,18 +6,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::FailedRun;
+use super::fit::{LeftOut, PLACEMENT, fit};
 use super::help::Help;
-use super::model_args::{
-    CONTEXT, FIT, FIT_TARGET, GPU_LAYERS, LeftOut, MODEL, ModelArgs, PLACEMENT,
-};
+use super::{CheckSetup, FailedRun};
 use crate::context::Context;
 use crate::process::{Failure, Finished};
 use crate::runtime::Runtime;
 use crate::types::{Check, text};
+use crate::workload::ServerArgs;
 
 pub const PROGRAM: &str = "llama-bench";
-const PROMPT_LENGTH: &[&str] = &["-p", "--n-prompt"];
 
 /// One thing that llama-bench measures, in its own keys.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -72,20 +70,20 @@ impl Bench {
 
 pub fn arguments(
     cx: &Context,
-    check: &Check,
+    setup: &CheckSetup,
     help: &Help,
     model: &Path,
     devices: Option<&str>,
     left_out: &mut LeftOut,
 ) -> Vec<String> {
-    let mut arguments = test_arguments(cx, check, help, left_out);
-    arguments.force(MODEL, &model.to_string_lossy());
-    arguments.force(&["-o", "--output"], "jsonl");
-    if let Some(depths) = depths(check) {
-        arguments.force(&["-d", "--n-depth"], &text::join(depths, ","));
+    let mut arguments = test_arguments(cx, setup, help, left_out);
+    arguments.set("-m", &model.to_string_lossy());
+    arguments.set("-o", "jsonl");
+    if let Some(depths) = depths(&setup.check) {
+        arguments.set("-d", &text::join(depths, ","));
     }
     if let Some(devices) = devices {
-        arguments.force(&["-dev", "--device"], &devices.replace(',', "/"));
+        arguments.set("-dev", &devices.replace(',', "/"));
     }
     let mut arguments = arguments.words();
     // Without this it keeps to itself why a model did not load, and a busy GPU would look like a bad build.
@@ -96,20 +94,25 @@ pub fn arguments(
 }
 
 /// The user's arguments as llama-bench takes them, with defaults for the tests.
-fn test_arguments(cx: &Context, check: &Check, help: &Help, left_out: &mut LeftOut) -> ModelArgs {
-    let mut arguments = ModelArgs::parse(check.args.as_deref().unwrap_or_default());
-    hint_at_depth(cx, check, &mut arguments);
+fn test_arguments(
+    cx: &Context,
+    setup: &CheckSetup,
+    help: &Help,
+    left_out: &mut LeftOut,
+) -> ServerArgs {
+    let mut arguments = setup.workload.args.clone();
+    hint_at_depth(cx, &setup.check, &mut arguments);
     drop_the_servers_length_limit(&mut arguments);
-    if help.lists(FIT_TARGET[0]) {
+    if help.lists("-fitt") {
         fit_as_the_server_does(&mut arguments);
     }
-    let mut arguments = arguments.fit(help, left_out);
+    let mut arguments = fit(&arguments, help, left_out);
 
     // A flag that is given twice makes two tests, so each default yields to the user's.
-    arguments.default(PROMPT_LENGTH, "2048");
-    arguments.default(&["-n", "--n-gen"], "128");
-    arguments.default(&["-fa", "--flash-attn"], "1");
-    arguments.default(&["-r", "--repetitions"], "2");
+    arguments.set_default("-p", "2048");
+    arguments.set_default("-n", "128");
+    arguments.set_default("-fa", "1");
+    arguments.set_default("-r", "2");
     arguments
 }
 
@@ -120,8 +123,8 @@ fn depths(check: &Check) -> Option<&[u32]> {
 }
 
 /// llama-bench sizes its own context. What a long one costs shows only once it is filled.
-fn hint_at_depth(cx: &Context, check: &Check, arguments: &mut ModelArgs) {
-    if let Some(size) = arguments.value(CONTEXT)
+fn hint_at_depth(cx: &Context, check: &Check, arguments: &mut ServerArgs) {
+    if let Some(size) = arguments.value("-c")
         && size != "0"
         && depths(check).is_none()
     {
@@ -129,32 +132,32 @@ fn hint_at_depth(cx: &Context, check: &Check, arguments: &mut ModelArgs) {
             "`-c` does not reach llama-bench; to measure with a full context, add `--depth {size}`"
         ));
     }
-    arguments.remove(CONTEXT);
+    arguments.remove("-c");
 }
 
 /// To the server `-n` is only a limit, and llama-bench would generate that many tokens in every run.
-fn drop_the_servers_length_limit(arguments: &mut ModelArgs) {
+fn drop_the_servers_length_limit(arguments: &mut ServerArgs) {
     // The server has no `-p`, so whoever gives one is speaking to llama-bench.
-    if !arguments.has(PROMPT_LENGTH) {
-        arguments.remove(&["-n", "--predict", "--n-predict"]);
+    if !arguments.has("-p") {
+        arguments.remove("-n");
     }
 }
 
 /// The server fits a model into the GPU unless it is told where things go. llama-bench does so only when asked, and
 /// then discards what it was told.
-fn fit_as_the_server_does(arguments: &mut ModelArgs) {
+fn fit_as_the_server_does(arguments: &mut ServerArgs) {
     /// The server leaves this many MiB free.
     const SERVERS_MARGIN: &str = "1024";
-    if matches!(arguments.value(GPU_LAYERS), Some("auto" | "-1")) {
-        arguments.remove(GPU_LAYERS);
+    if matches!(arguments.value("-ngl"), Some("auto" | "-1")) {
+        arguments.remove("-ngl");
     }
     let is_placed_by_hand = PLACEMENT.iter().any(|flag| arguments.has(flag));
-    if is_placed_by_hand || arguments.value(FIT) == Some("off") {
-        arguments.remove(FIT_TARGET);
+    if is_placed_by_hand || arguments.value("-fit") == Some("off") {
+        arguments.remove("-fitt");
     } else {
-        arguments.default(FIT_TARGET, SERVERS_MARGIN);
+        arguments.set_default("-fitt", SERVERS_MARGIN);
     }
-    arguments.remove(FIT);
+    arguments.remove("-fit");
 }
 
 fn speeds(finished: &Finished) -> Option<Speeds> {

@@ -1,29 +1,26 @@
 //! Runs llama.cpp's measuring programs with a user's model, and compares speeds.
 
 pub mod bench;
+pub mod fit;
 pub mod gguf;
 pub mod help;
-pub mod model_args;
 pub mod race;
 mod runner;
 pub mod server;
 pub mod statistics;
 
-use std::num::NonZeroU32;
-use std::time::Duration;
-
 pub use runner::{FailedRun, MeasureError, Runner};
 
 use crate::types::Check;
+use crate::workload::Workload;
 
 /// Real text, for perplexity and for a server's prompt.
 pub const PROSE: &str = include_str!("prose.txt");
-const DEFAULT_TIMEOUT_SECONDS: u32 = 1200;
 
-/// How long one program may run.
-pub fn time_limit(check: &Check) -> Duration {
-    let seconds = check
-        .timeout
-        .map_or(DEFAULT_TIMEOUT_SECONDS, NonZeroU32::get);
-    Duration::from_secs(seconds.into())
+/// What to measure with, and how.
+#[derive(Clone, serde::Serialize)]
+pub struct CheckSetup {
+    /// Its `model` and `args` have gone into the workload.
+    pub check: Check,
+    pub workload: Workload,
 }

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
+use super::CheckSetup;
 use super::bench::{self, Bench, Speeds};
+use super::fit::{LeftOut, fit};
 use super::help::Help;
-use super::model_args::{DEVICE, LeftOut, ModelArgs};
 use super::server::{self, PrivateServer};
-use super::time_limit;
 use crate::context::Context;
 use crate::diagnose::{self, Diagnosis};
 use crate::error::{Blame, Problem, Result};
@@ -15,7 +15,7 @@ use crate::host::{Distro, Host};
 use crate::process::Failure;
 use crate::runtime::Runtime;
 use crate::store::Build;
-use crate::types::{Check, Name, Settings};
+use crate::types::{Check, Name};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum MeasureError {
@@ -76,24 +76,23 @@ impl Runner {
     pub fn new(
         cx: &Context,
         build: &Build,
-        settings: &Settings,
+        setup: &CheckSetup,
         model: &Path,
         devices: Option<&str>,
         left_out: &mut LeftOut,
     ) -> Result<Self> {
-        let check = &settings.check;
+        let check = &setup.check;
         let name = Self::program_for(check);
         let program = build
             .program(name)
             .ok_or_else(|| MeasureError::NoProgram(build.variant.clone(), name))?;
-        let runtime = Runtime::new(cx, build, &settings.env)?;
-        let limit = time_limit(check);
+        let runtime = Runtime::for_workload(cx, build, &setup.workload)?;
+        let limit = check.time_limit();
         let help = Help::of(&program, &runtime, limit)?;
         let tool = if name == server::PROGRAM {
-            let mut arguments =
-                ModelArgs::parse(check.args.as_deref().unwrap_or_default()).fit(&help, left_out);
+            let mut arguments = fit(&setup.workload.args, &help, left_out);
             if let Some(devices) = devices {
-                arguments.force(DEVICE, devices);
+                arguments.set("--device", devices);
             }
             Tool::Server(PrivateServer::new(
                 program,
@@ -106,7 +105,7 @@ impl Runner {
             Tool::Bench(Bench {
                 program,
                 runtime,
-                arguments: bench::arguments(cx, check, &help, model, devices, left_out),
+                arguments: bench::arguments(cx, setup, &help, model, devices, left_out),
             })
         };
         Ok(Self {

@@ -9,11 +9,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::bench::{Speeds, Test};
-use super::model_args::{MODEL, ModelArgs};
 use super::{FailedRun, PROSE};
 use crate::fetch::LocalServer;
 use crate::process::{Failure, Started};
 use crate::runtime::Runtime;
+use crate::workload::ServerArgs;
 
 pub const PROGRAM: &str = "llama-server";
 const PROMPT: usize = 2048;
@@ -53,11 +53,13 @@ impl PrivateServer {
         program: PathBuf,
         runtime: Runtime,
         model: &Path,
-        mut arguments: ModelArgs,
+        mut arguments: ServerArgs,
         depths: Option<Vec<u32>>,
     ) -> Self {
-        arguments.remove(&ACCESS);
-        arguments.force(MODEL, &model.to_string_lossy());
+        for flag in ACCESS {
+            arguments.remove(flag);
+        }
+        arguments.set("-m", &model.to_string_lossy());
         Self {
             program,
             runtime,
@@ -71,7 +73,7 @@ impl PrivateServer {
             .local_addr()?
             .port()
             .to_string();
-        let api = LocalServer::at(format!("http://127.0.0.1:{port}"), None)?;
+        let api = LocalServer::at(format!("http://127.0.0.1:{port}"), None, None)?;
         let job = self
             .runtime
             .job(&self.program, limit)
@@ -185,7 +187,10 @@ impl ServerClient<'_> {
         body: Option<Value>,
         pointer: &str,
     ) -> Result<T, String> {
-        let answer: Value = self.api.ask(path, body, self.server.time_left())?;
+        let answer: Value = self
+            .api
+            .ask(path, body.as_ref(), self.server.time_left())
+            .map_err(|error| error.to_string())?;
         let part = answer
             .pointer(pointer)
             .and_then(|part| T::deserialize(part).ok());

@@ -8,6 +8,7 @@ use crate::host::Host;
 use crate::types::{
     Invalid, Location, Recipe, Settings, SourceRequest, ToolchainChoice, ToolchainRequest,
 };
+use crate::workload::ServerArgs;
 
 impl Layer {
     pub fn apply(&self, recipe: &mut Recipe, settings: &mut Settings, host: &Host) -> Result<()> {
@@ -180,6 +181,9 @@ impl Layer {
         let mut check = self.schema.check.clone();
         check.model = check.model.map(|path| host.anchor(&self.base, &path));
         check.text = check.text.map(|path| host.anchor(&self.base, &path));
+        check.args = check
+            .args
+            .map(|words| ServerArgs::parse(&words).anchored(&self.base).words());
         for line in check.shell_lines() {
             line.folder = Some(self.base.clone());
         }

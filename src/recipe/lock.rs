@@ -55,25 +55,7 @@ impl Lock {
             .remove(&variant.name))
     }
 
-    /// Writes the pins of a variant that the store knows.
-    pub fn record(
-        store: &Store,
-        state: &mut State,
-        name: &Name,
-        pins: &FinishedPins,
-    ) -> Result<()> {
-        let Some(variant) = state.variants.get_mut(name) else {
-            return Ok(());
-        };
-        variant.pinned = Some(pins.clone());
-        Self::put(
-            &Self::path(store, name, &variant.recipe, &variant.selection),
-            name,
-            pins,
-        )
-    }
-
-    fn put(path: &Path, variant: &Name, pins: &FinishedPins) -> Result<()> {
+    pub fn put(path: &Path, variant: &Name, pins: &FinishedPins) -> Result<()> {
         let mut lock = Self::read(path)?;
         let old = lock.variants.insert(variant.clone(), pins.clone());
         if old.as_ref() != Some(pins) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Runtime;
 use crate::error::Result;
-use crate::process::Failure;
+use crate::process::{Failure, Job};
 use crate::store::Build;
 
 /// Names such as `ROCm0` and `Vulkan0`. There is at least one.
@@ -20,7 +20,11 @@ impl Devices {
                 "the build has no program that lists devices",
             )));
         };
-        let listing = runtime.job(&program, limit).arg("--list-devices").run()?;
+        Self::listed_by(runtime.job(&program, limit))
+    }
+
+    pub fn listed_by(job: Job) -> Result<Result<Self, Failure>> {
+        let listing = job.arg("--list-devices").run()?;
         if let Err(reason) = listing.success() {
             return Ok(Err(reason));
         }

@@ -19,6 +19,8 @@ use crate::store::{Build, BuildVariables, recipe_picks_devices};
 use crate::toolchain::{self, Layout};
 use crate::types::{GfxTarget, text};
 
+use crate::workload::Workload;
+
 type Variables = BTreeMap<String, String>;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -52,6 +54,7 @@ pub struct Runtime {
     pub changes: BTreeMap<String, Option<String>>,
     /// What was overruled, in words.
     pub notes: Vec<String>,
+    folder: Option<PathBuf>,
     exe: PathBuf,
 }
 
@@ -105,8 +108,21 @@ impl Runtime {
         Ok(Self {
             changes,
             notes,
+            folder: None,
             exe: host.exe.clone(),
         })
+    }
+
+    /// The same for a model that is to run: with its secrets, and in its folder.
+    pub fn for_workload(cx: &Context, build: &Build, workload: &Workload) -> Result<Self> {
+        let mut runtime = Self::new(cx, build, &workload.env)?;
+        for (name, value) in &workload.secrets {
+            runtime.changes.insert(name.clone(), Some(value.clone()));
+        }
+        if workload.folder.is_dir() {
+            runtime.folder = Some(workload.folder.clone());
+        }
+        Ok(runtime)
     }
 
     pub fn apply(&self, command: &mut Command) {
@@ -119,7 +135,12 @@ impl Runtime {
     }
 
     pub fn job(&self, program: &Path, limit: Duration) -> Job {
-        Job::new(&self.exe, program, limit, |command| self.apply(command))
+        Job::new(&self.exe, program, limit, |command| {
+            self.apply(command);
+            if let Some(folder) = &self.folder {
+                command.current_dir(folder);
+            }
+        })
     }
 }
 
@@ -128,6 +149,12 @@ pub fn can_run_here(host: &Host, build: &Build, recipe_env: &Variables) -> bool 
     host.gpus().is_empty()
         || host.has_gpu_for(&build.manifest.recipe.targets)
         || recipe_env.contains_key(shell::OVERRIDE)
+}
+
+/// The variable by which ROCm takes a GPU for another, if this process was given it.
+pub fn override_in(host: &Host) -> Variables {
+    let value = host.var(shell::OVERRIDE);
+    Variables::from_iter(value.map(|value| (shell::OVERRIDE.to_owned(), value.to_owned())))
 }
 
 /// What another HIP project needs to compile against this ROCm.

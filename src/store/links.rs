@@ -33,7 +33,7 @@ impl Store {
         Ok(())
     }
 
-    pub(super) fn remove_link(&self, name: &Name) -> io::Result<()> {
+    pub fn remove_link(&self, name: &Name) -> io::Result<()> {
         let link = self.variant_path(name);
         remove(&Self::env_file(&link))?;
         remove(&link)
@@ -46,10 +46,7 @@ impl Store {
             visible_devices: devices_to_show(variant),
             recipe_env: &variant.settings.env,
         };
-        let mut lines = String::new();
-        for (name, value) in variables.into_map() {
-            lines += &format!("{name}={}\n", text::quote_env_file(&value));
-        }
+        let lines = text::env_file(&variables.into_map());
         if variant.settings.env.is_empty() {
             return write_atomically(&Self::env_file(link), lines);
         }

@@ -5,6 +5,7 @@ mod error;
 mod files;
 mod links;
 mod paths;
+mod pending;
 mod sharing;
 mod state;
 mod variables;
@@ -20,6 +21,7 @@ pub use files::{
     Format, disk_usage, read_versioned, remove, replace_link, write_atomically, write_privately,
 };
 pub use paths::Area;
+pub use pending::{LockEntry, PauseReason, Pending, Undo};
 pub use sharing::{Reservation, Scratch};
 pub use state::{Activation, Entry, Rejected, State, VariantState};
 pub use variables::{BuildVariables, DEVICE_VARIABLES, recipe_picks_devices};

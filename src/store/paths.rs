@@ -7,6 +7,9 @@ use crate::host::{entries, file_name};
 use crate::types::{BuildId, Location, Name, Sha256, text};
 
 const VARIANTS: &str = "variants";
+const SERVICES: &str = "services";
+const SECRETS: &str = ".secrets.env";
+const START_FAULT: &str = ".fault.json";
 const LOCKS: &str = "locks";
 const BISECTIONS: &str = "cache/bisect";
 pub(super) const RESERVATIONS: &str = ".busy";
@@ -111,6 +114,20 @@ impl Store {
         self.root.join(VARIANTS).join(&**name)
     }
 
+    pub fn services_path(&self) -> PathBuf {
+        self.root.join(SERVICES)
+    }
+
+    /// The variables that hold a service's keys.
+    pub fn secrets_path(&self, service: &Name) -> PathBuf {
+        self.services_path().join(format!("{service}{SECRETS}"))
+    }
+
+    /// Where a service's unit notes why it did not start the server.
+    pub fn start_fault_path(&self, service: &Name) -> PathBuf {
+        self.services_path().join(format!("{service}{START_FAULT}"))
+    }
+
     pub fn toolchain_path(&self, tarball: &Sha256) -> PathBuf {
         self.area(Area::Toolchains).join(tarball.prefix())
     }
@@ -212,6 +229,11 @@ impl Store {
         ]);
         paths.extend([BISECTIONS, RESERVATIONS].map(|name| self.root.join(name)));
         paths.extend(self.own_locks());
+        for path in entries(&self.services_path()) {
+            if file_name(&path).ends_with(SECRETS) || file_name(&path).ends_with(START_FAULT) {
+                paths.push(path);
+            }
+        }
         for area in Area::ALL {
             let is_own = |path: &PathBuf| {
                 area.has_named(file_name(path)) || Area::Scratch.has_named(file_name(path))
@@ -225,7 +247,7 @@ impl Store {
     /// Removes those of its folders that are empty, and then itself if nothing else is in it.
     pub fn remove_empty_folders(&self) {
         let mut folders = Area::ALL.map(|area| self.area(area)).to_vec();
-        folders.extend([VARIANTS, LOCKS].map(|name| self.root.join(name)));
+        folders.extend([VARIANTS, SERVICES, LOCKS].map(|name| self.root.join(name)));
         for folder in &folders {
             for inner in folder
                 .ancestors()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Format, Store, read_versioned, write_atomically, write_privately};
+use super::{Format, Pending, Store, read_versioned, write_atomically, write_privately};
 use crate::error::Result;
 use crate::types::{
     BuildId, FORMAT, FinishedPins, Name, Pins, Selection, Service, Settings, Sha256,
@@ -22,6 +22,9 @@ pub struct State {
     pub variants: BTreeMap<Name, VariantState>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub services: BTreeMap<Name, Service>,
+    /// The pause of the servers, or the change to them, that is under way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending: Option<Pending>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -106,19 +109,32 @@ impl State {
             previous: Vec::new(),
             variants: BTreeMap::new(),
             services: BTreeMap::new(),
+            pending: None,
         }
     }
 
     /// Without any, the state stays readable, so that other users can run the store's builds.
     fn may_hold_secrets(&self) -> bool {
-        let has_env = |variant: &VariantState| !variant.settings.env.is_empty();
-        !self.services.is_empty() || self.variants.values().any(has_env)
+        let has_env_or_flags = |variant: &VariantState| {
+            !variant.settings.env.is_empty() || variant.settings.check.args.is_some()
+        };
+        !self.services.is_empty()
+            || self.pending.is_some()
+            || self.variants.values().any(has_env_or_flags)
     }
 
     /// The variant whose builds a service runs just now.
     pub fn followed_by<'a>(&'a self, service: &'a Service) -> Option<&'a Name> {
         let current = self.current.as_ref().map(|current| &current.variant);
         service.variant.as_ref().or(current)
+    }
+
+    /// The build that a service's stable path leads to.
+    pub fn build_of(&self, service: &Service) -> Option<&BuildId> {
+        match &service.variant {
+            Some(variant) => Some(&self.head_of(variant)?.id),
+            None => Some(&self.current.as_ref()?.id),
+        }
     }
 
     pub fn make_current(&mut self, next: Activation) {

@@ -11,6 +11,7 @@ pub enum Step {
     Inspect,
     Check,
     Bundle,
+    Wait,
     Serve,
 }
 

@@ -1,12 +1,30 @@
-//! Takes the secrets out of any text that may hold a URL.
+//! Takes the secrets out of any text that may hold a URL or a server's flags.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-/// `text` without the user, the password and the query's values of each URL in it.
 pub fn redact(text: &str) -> Cow<'_, str> {
+    match redact_urls(text) {
+        Cow::Borrowed(text) => redact_flags(text),
+        Cow::Owned(text) => redact_flags(&text).into_owned().into(),
+    }
+}
+
+/// `text` with an empty value for each key or token of llama-server's, in a command, a unit or a recipe.
+pub fn redact_flags(text: &str) -> Cow<'_, str> {
+    static SECRET: LazyLock<Regex> = LazyLock::new(|| {
+        let flag = r#"(?:--api[-_]key|--hf[-_]token|-hft)(?:["']\s*,?\s*|\s+|=)"#;
+        let variable = r#"(?:LLAMA_API_KEY|HF_TOKEN)["']?\s*=\s*"#;
+        let value = r#""(?:\\.|[^"\\])*"|'[^']*'|[^\s"'`,\]][^\s"'`]*"#;
+        pattern(&format!("(?<name>{flag}|{variable})(?:{value})"))
+    });
+    SECRET.replace_all(text, r#"${name}"""#)
+}
+
+/// `text` without the user, the password and the query's values of each URL in it.
+fn redact_urls(text: &str) -> Cow<'_, str> {
     static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
         // What follows the colon is no port, so it is a password, whatever signs it holds.
         let unescaped = r#"[^/\s:@\[]*:(?:/|\d*[^\d/\s?\#"'])[^"'\n]*"#;
@@ -71,6 +89,10 @@ mod tests {
                 "http://nas:8080/a@b, by me@nas",
                 "http://nas:8080/a@b, by me@nas",
             ),
+            ("--api_key a,b -c 1", r#"--api_key "" -c 1"#),
+            (r#"["-hft", "a\"b", "-c"]"#, r#"["-hft", "", "-c"]"#),
+            ("env.HF_TOKEN = 'a b'", r#"env.HF_TOKEN = """#),
+            ("--api-key-file keys", "--api-key-file keys"),
             ("http://[::1]:80/a@b", "http://[::1]:80/a@b"),
         ] {
             assert_eq!(redact(text), shown);

@@ -11,8 +11,14 @@ pub struct Service {
     /// Without one, it follows whichever build is current.
     pub variant: Option<Name>,
     pub model: PathBuf,
-    /// These go to llama-server as they are.
+    /// The flags for llama-server as they were typed, with their secrets.
     pub args: Vec<String>,
     /// Relative paths among the arguments start here.
     pub folder: PathBuf,
+    /// The key that rocbake made, because other machines reach the server and the user gave none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub made_key: Option<String>,
+    /// Whether the user has stopped it, so that it does not start with the machine.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_stopped: bool,
 }

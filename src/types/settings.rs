@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -110,6 +111,13 @@ layered! {
 }
 
 impl Check {
+    /// How long one program may run.
+    pub fn time_limit(&self) -> Duration {
+        const DEFAULT_SECONDS: u32 = 1200;
+        let seconds = self.timeout.map_or(DEFAULT_SECONDS, NonZeroU32::get);
+        Duration::from_secs(seconds.into())
+    }
+
     pub fn shell_lines(&mut self) -> impl Iterator<Item = &mut ShellLine> {
         let lines = [
             &mut self.command,

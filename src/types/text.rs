@@ -1,5 +1,6 @@
 //! Small helpers for text that people read or type.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 /// Whether `text` holds nothing but ASCII letters, digits and characters of `extra`.
@@ -95,8 +96,16 @@ pub fn quote_fish(word: &str) -> String {
     }
 }
 
-/// A value for a systemd `EnvironmentFile`. A shell that sources the file reads the same value.
-pub fn quote_env_file(value: &str) -> String {
+/// The text of a systemd `EnvironmentFile`. A shell that sources the file reads the same values.
+pub fn env_file(variables: &BTreeMap<String, String>) -> String {
+    let mut lines = String::new();
+    for (name, value) in variables {
+        lines += &format!("{name}={}\n", quote_env_file(value));
+    }
+    lines
+}
+
+fn quote_env_file(value: &str) -> String {
     if is_plain(value) {
         return value.to_owned();
     }

@@ -17,7 +17,7 @@ pub use mirror::{Fault, Mirror};
 pub use repo::Repo;
 pub use run::{Run, Runs};
 pub use serde_json::{Value, json};
-pub use systemd::WithSystemd;
+pub use systemd::{UNIT, WithSystemd};
 pub use tarball::Tarball;
 pub use transcript::Transcript;
 pub use world::{STABLE, World, tarball_name};

@@ -2,8 +2,11 @@
 
 use std::net::TcpListener;
 use std::ops::Deref;
+use std::process::{Child, Command};
 
-use super::{Run, Runs, World, fixture, read, write};
+use super::{Run, Runs, Value, World, fixture, read, wait_until, write};
+
+pub const UNIT: &str = ".config/systemd/user/rocbake-llama.service";
 
 pub struct WithSystemd {
     world: World,
@@ -11,35 +14,127 @@ pub struct WithSystemd {
     pub port: u16,
 }
 
+/// A port below those that the kernel hands out, so that nothing takes it while its server is down.
+fn unused_port() -> u16 {
+    use std::sync::atomic::{AtomicU32, Ordering};
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    loop {
+        let number = std::process::id() * 97 + TAKEN.fetch_add(1, Ordering::SeqCst);
+        let port = 20_000 + (number % 10_000) as u16;
+        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
+            return port;
+        }
+    }
+}
+
 impl WithSystemd {
     pub fn new(world: World) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
         write(world.path("systemd/calls"), "");
-        Self { world, port }
+        Self {
+            world,
+            port: unused_port(),
+        }
+    }
+
+    /// Has built `v1.0.0` of a source with the stand-in server, and has a model for it.
+    pub fn with_a_build(recipe: &str) -> Self {
+        let world = Self::new(World::new());
+        write(world.path("box/my model.gguf"), "");
+        let server = fixture("server/llama-server");
+        world.repo.append(
+            "CMakeLists.txt",
+            &format!("file(COPY {server:?} version DESTINATION ${{CMAKE_BINARY_DIR}}/bin)"),
+        );
+        world.release("v1.0.0", "");
+        world.recipe(recipe).build("");
+        world
+    }
+
+    /// The same, with a service that has these flags besides its port.
+    pub fn serving(recipe: &str, flags: &str) -> Self {
+        let world = Self::with_a_build(recipe);
+        world.install("", flags).ok();
+        world.orders();
+        world.loads();
+        world
+    }
+
+    /// Releases a stand-in server with these faults, which tests/server/llama-server lists.
+    pub fn release(&self, tag: &str, faults: &str) {
+        self.repo.write("version", &format!("{tag} {faults}"));
+        self.repo.release(tag);
+    }
+
+    pub fn install(&self, options: &str, flags: &str) -> Run {
+        let port = self.port;
+        self.run(&format!(
+            "service install --model 'my model.gguf' {options} -- --port {port} {flags}"
+        ))
+    }
+
+    fn with_systemd(&self, mut command: Command) -> Command {
+        let stand_ins = fixture("systemd");
+        let path = format!("{}:{}", stand_ins.display(), self.path_with_own_bin());
+        command.env("PATH", path).env("USER", "me");
+        command
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        self.with_systemd(self.world.command(line))
     }
 
     pub fn run(&self, line: &str) -> Run {
-        let path = format!(
-            "{}:{}",
-            fixture("systemd").display(),
-            self.path_with_own_bin()
-        );
-        self.command(line).env("PATH", path).env("USER", "me").run()
+        self.command(line).run()
+    }
+
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        self.run(&format!("--json {line}")).ok().json()
+    }
+
+    pub fn systemctl(&self, line: &str) -> Run {
+        let mut command = self.with_systemd(self.program(fixture("systemd/systemctl")));
+        command.arg("--user").args(line.split(' ')).run()
+    }
+
+    pub fn reboot(&self) {
+        self.systemctl("power-cut").ok();
+        self.systemctl("boot");
+    }
+
+    fn curl(&self, path: &str) -> Command {
+        let mut curl = self.program("curl");
+        curl.args(["-fsS", &format!("http://127.0.0.1:{}{path}", self.port)]);
+        curl
     }
 
     /// What the server gives at a path, if it answers.
     pub fn ask(&self, path: &str, curl_flags: &[&str]) -> Option<String> {
-        let url = format!("http://127.0.0.1:{}{path}", self.port);
-        let answer = self
-            .program("curl")
-            .args(["-fsS", &url])
-            .args(curl_flags)
-            .run();
+        let answer = self.curl(path).args(curl_flags).run();
         (answer.code == Some(0)).then_some(answer.stdout)
+    }
+
+    /// What the stand-in server says of itself, or null if it is down.
+    pub fn server(&self) -> Value {
+        let answer = self.ask("/whoami", &[]).unwrap_or_default();
+        serde_json::from_str(&answer).unwrap_or_default()
+    }
+
+    /// Has the stand-in server write an answer, until the file `box/enough` exists.
+    pub fn start_an_answer(&self) -> Child {
+        let request = format!(r#"{{"until": {:?}}}"#, self.path("box/enough"));
+        let client = self.curl("/stream").args(["-d", &request]).start();
+        let log = self.path("systemd/rocbake-llama.service.log");
+        wait_until("the answer has begun", || read(&log).contains("/stream"));
+        client
+    }
+
+    /// The tags of the stand-in servers that have loaded the model since the last call.
+    pub fn loads(&self) -> Vec<String> {
+        let path = self.path("box/my model.gguf.loads");
+        let loads = std::fs::read_to_string(&path).unwrap_or_default();
+        write(path, "");
+        loads.lines().map(str::to_owned).collect()
     }
 
     /// What systemd was told since the last call, apart from questions.
@@ -62,12 +157,6 @@ impl Deref for WithSystemd {
 /// No server outlives its test.
 impl Drop for WithSystemd {
     fn drop(&mut self) {
-        for name in super::names_in(self.path("systemd")) {
-            if let Some(unit) = name.strip_suffix(".pid") {
-                self.program(fixture("systemd/systemctl"))
-                    .args(["--user", "stop", unit])
-                    .run();
-            }
-        }
+        self.systemctl("power-cut");
     }
 }

@@ -1,8 +1,9 @@
 //! Turns what was typed for the good and the bad end into pins.
 
 use super::Bisection;
-use crate::actions::check::settings_for;
+use crate::actions::setup;
 use crate::context::Context;
+use crate::deploy::Policy;
 use crate::error::Result;
 use crate::pipeline::{BuildRequest, Refresh, Versions};
 use crate::store::Build;
@@ -13,7 +14,13 @@ use crate::types::{
 
 impl<'a> Bisection<'a> {
     /// Each end is a build, a ROCm version or a ref of llama.cpp.
-    pub fn between(cx: &'a Context, good: &str, bad: &str, mut flags: Check) -> Result<Self> {
+    pub fn between(
+        cx: &'a Context,
+        good: &str,
+        bad: &str,
+        mut flags: Check,
+        policy: Policy,
+    ) -> Result<Self> {
         let good_build = cx.store.lookup_build(good)?;
         let bad_build = cx.store.lookup_build(bad)?;
         let template = match bad_build.as_ref().or(good_build.as_ref()) {
@@ -26,7 +33,8 @@ impl<'a> Bisection<'a> {
         }
         Ok(Self {
             cx,
-            settings: settings_for(cx, &template.variant, flags)?,
+            setup: setup::for_stored_variant(cx, &template.variant, flags)?,
+            policy,
             good: pins_of(cx, &template, good, good_build)?,
             bad: pins_of(cx, &template, bad, bad_build)?,
             template,

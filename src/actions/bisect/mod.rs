@@ -12,10 +12,12 @@ pub use range::Version;
 pub use test::Test;
 
 use crate::context::Context;
+use crate::deploy::Policy;
 use crate::error::{Blame, Problem, Result};
+use crate::measure::CheckSetup;
 use crate::store::Build;
 use crate::types::text::counted;
-use crate::types::{Pins, Recipe, Settings};
+use crate::types::{Pins, Recipe};
 use notes::Notes;
 use test::BisectVerdict;
 
@@ -68,7 +70,8 @@ pub struct Bisection<'a> {
     cx: &'a Context,
     /// Every version is built with this build's recipe.
     template: Build,
-    settings: Settings,
+    setup: CheckSetup,
+    policy: Policy,
     good: Pins,
     bad: Pins,
 }

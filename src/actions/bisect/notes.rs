@@ -20,7 +20,7 @@ impl Notes {
             Rejected::pair(&bisection.good),
             Rejected::pair(&bisection.bad),
             bisection.recipe(),
-            &bisection.settings,
+            &bisection.setup,
         ));
         let path = cx.store.bisection_path(&key);
         let tests = read(&path).unwrap_or_default();

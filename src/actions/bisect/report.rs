@@ -72,14 +72,14 @@ impl Bisection<'_> {
     }
 
     fn command(&self) -> Option<String> {
-        let line = self.settings.check.command.as_ref()?;
+        let line = self.setup.check.command.as_ref()?;
         Some(format!("`{}`", redact(&line.text)))
     }
 
     fn model(&self) -> String {
-        let check = &self.settings.check;
-        let mut words = check.args.clone().unwrap_or_default();
-        if let Some(model) = &check.model {
+        let workload = &self.setup.workload;
+        let mut words = workload.args.words();
+        if let Some(model) = &workload.model {
             words.insert(0, file_name(model).to_owned());
         }
         words.join(" ")

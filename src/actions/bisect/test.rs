@@ -7,8 +7,8 @@ use crate::actions::check;
 use crate::error::{Blame, Error, Result};
 use crate::gates::{GateFault, GateResult, GateStatus};
 use crate::pipeline::{BuildRequest, Refresh};
-use crate::store::Build;
-use crate::types::{Gate, Pins, Recipe};
+use crate::store::{Build, PauseReason};
+use crate::types::{Gate, Pins, Recipe, Settings};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,10 +50,17 @@ impl Bisection<'_> {
             Err(error) => return Err(error),
         };
         let mut baseline = None;
-        if self.settings.check.model.is_some() && self.runs(Gate::Speed) {
+        if self.setup.workload.model.is_some() && self.runs(Gate::Speed) {
             baseline = Some(self.build(self.good.clone())?);
         }
-        let gates = check::judge(self.cx, &build, &self.settings, baseline.as_ref())?;
+        let gates = check::judge(
+            self.cx,
+            &build,
+            &self.setup,
+            baseline.as_ref(),
+            self.policy,
+            PauseReason::Bisect,
+        )?;
         self.weigh(&gates)
     }
 
@@ -68,8 +75,11 @@ impl Bisection<'_> {
     }
 
     fn build(&self, pins: Pins) -> Result<Build> {
-        let request =
-            BuildRequest::pinned(&self.template.variant, self.recipe(), &self.settings, pins);
+        let settings = Settings {
+            env: self.setup.workload.env.clone(),
+            ..Settings::default()
+        };
+        let request = BuildRequest::pinned(&self.template.variant, self.recipe(), &settings, pins);
         Ok(request.build(self.cx)?.build)
     }
 
@@ -88,7 +98,7 @@ impl Bisection<'_> {
                 return Ok(BisectVerdict::Bad.because(words(gate)));
             }
         }
-        let has_command = self.settings.check.command.is_some();
+        let has_command = self.setup.check.command.is_some();
         for gate in gates {
             match gate.status {
                 GateStatus::Passed => {}
@@ -110,12 +120,12 @@ impl Bisection<'_> {
     }
 
     fn runs(&self, gate: Gate) -> bool {
-        self.settings.check.gates.is_none() || self.names(gate)
+        self.setup.check.gates.is_none() || self.names(gate)
     }
 
     /// Whether the user asked for this gate by name.
     fn names(&self, gate: Gate) -> bool {
-        let named = self.settings.check.gates.as_deref();
+        let named = self.setup.check.gates.as_deref();
         named.unwrap_or_default().contains(&gate)
     }
 }

@@ -10,8 +10,8 @@ use serde::Serialize;
 use members::Members;
 
 use super::build::BuildCommand;
-use super::switch::Switch;
 use crate::context::Context;
+use crate::deploy::{Policy, Switch};
 use crate::error::{Blame, Problem, Result};
 use crate::recipe::VariantRequest;
 use crate::runtime::RuntimeError;
@@ -59,7 +59,7 @@ pub fn build_portable(
     };
     let variant = request.load(cx)?;
     Ok(BuildCommand::new(cx, &variant, false)
-        .build(cx, Switch::Never)?
+        .build(cx, Switch::Never, Policy::Restart)?
         .built
         .build)
 }

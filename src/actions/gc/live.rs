@@ -37,6 +37,10 @@ impl Live {
                 builds.insert(store.build_path(&entry.id));
             }
         }
+        // A change that is under way may yet go back to these.
+        if let Some(undo) = state.pending.as_ref().and_then(|it| it.undo.as_ref()) {
+            builds.extend(undo.builds().map(|id| store.build_path(id)));
+        }
         // The links say the same, unless state.json was lost.
         builds.extend(store.linked_builds());
         let locked = locked_pins(store, state)?;

@@ -14,7 +14,7 @@ pub use live::locked_pins;
 pub use room::{is_for_lack_of_room, with_room};
 use sweeper::Sweeper;
 
-use super::switch;
+use super::forget::forget;
 use crate::context::{Context, KeptDownload};
 use crate::error::Result;
 use crate::store::{Area, State, Store};
@@ -42,7 +42,7 @@ impl Sweep {
             return Ok(removals);
         }
         for name in names {
-            switch::forget(cx, name)?;
+            forget(cx, name)?;
         }
         removals.extend(self.run(cx)?);
         Ok(removals)

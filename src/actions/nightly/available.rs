@@ -52,8 +52,8 @@ impl Nightly {
             to = versions::without_downgrades(cx, to, from)?.unwrap_or_else(|| from.clone());
         }
 
-        let settings = self.upgrade_run(cx, variant)?.settings;
-        let ban = Bans::new(cx, variant, &settings).find(&to)?;
+        let setup = self.upgrade_run(cx, variant)?.setup;
+        let ban = Bans::new(cx, variant, &setup).find(&to)?;
         let is_stored = to
             .toolchain
             .sha256

@@ -3,9 +3,10 @@
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::Tools;
+use crate::measure::CheckSetup;
 use crate::recipe::Variant;
 use crate::store::Rejected;
-use crate::types::{Pins, Settings, Sha256};
+use crate::types::{Pins, Sha256};
 
 /// Why a pair is banned.
 #[derive(Clone, Copy)]
@@ -45,13 +46,13 @@ pub struct Bans<'a> {
 }
 
 impl<'a> Bans<'a> {
-    pub fn new(cx: &'a Context, variant: &'a Variant, settings: &Settings) -> Self {
+    pub fn new(cx: &'a Context, variant: &'a Variant, setup: &CheckSetup) -> Self {
         let tools = Tools::find(&cx.host, variant.recipe.has_vulkan());
         let machine = (tools.ok().map(|tools| tools.versions()), cx.host.kernel());
         Self {
             cx,
             variant,
-            conditions: Sha256::of_value(&(&variant.recipe, settings, machine)),
+            conditions: Sha256::of_value(&(&variant.recipe, setup, machine)),
         }
     }
 

@@ -13,12 +13,13 @@ pub use available::AvailableUpgrade;
 pub use record::{Night, NightOutcome};
 
 use super::gc::{Sweep, is_for_lack_of_room, with_room};
-use super::service;
+use super::setup;
 use crate::context::Context;
+use crate::deploy::Policy;
 use crate::error::Result;
 use crate::pipeline::{BuildRequest, Built, Refresh};
 use crate::recipe::Variant;
-use crate::types::{Check, Pins, Settings};
+use crate::types::{Check, Pins};
 use upgrade_run::UpgradeRun;
 
 pub struct Nightly {
@@ -34,8 +35,7 @@ pub struct Nightly {
     pub keep: usize,
     /// How long to wait for the network.
     pub timeout: Duration,
-    /// Whether the services stop for the gates, and restart on a new build.
-    pub restarts: bool,
+    pub policy: Policy,
 }
 
 /// The recipes that were named, or else the default one.
@@ -81,16 +81,12 @@ impl Nightly {
     }
 
     fn upgrade_run<'a>(&'a self, cx: &'a Context, variant: &'a Variant) -> Result<UpgradeRun<'a>> {
-        let mut check = self.flags.clone().over(variant.settings.check.clone());
-        service::fill_in_model(&cx.store, &variant.name, &mut check)?;
-        let settings = Settings {
-            env: variant.settings.env.clone(),
-            check,
-        };
+        let settings = variant.settings.clone();
+        let setup = setup::for_variant(cx, &variant.name, settings, self.flags.clone())?;
         Ok(UpgradeRun {
             cx,
             variant,
-            settings,
+            setup,
             nightly: self,
         })
     }

@@ -73,11 +73,7 @@ impl Night {
     }
 
     pub(super) fn failed(variant: &str, error: &Error) -> Self {
-        let detail = match error.hint() {
-            Some(hint) => format!("{error}\n{hint}"),
-            None => error.to_string(),
-        };
-        Self::new(variant, NightOutcome::Failed, detail)
+        Self::new(variant, NightOutcome::Failed, error.with_hint())
     }
 
     /// The first line of the detail.

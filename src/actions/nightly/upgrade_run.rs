@@ -3,17 +3,19 @@
 use super::bans::{Bans, Rejection};
 use super::{Night, NightOutcome, Nightly, versions};
 use crate::actions::diff;
-use crate::actions::service::{self, Followers};
-use crate::actions::switch::{self, Snapshot, Switch, SwitchResult};
 use crate::context::Context;
+use crate::deploy::{
+    Busy, Restored, ServiceError, Snapshot, Switch, SwitchResult, Transaction, Undone,
+};
 use crate::error::{Blame, Result};
 use crate::gates::{
     GateFault, GateResult, GateRunner, Hooked, Hooks, RecordedStatus, refuse_missing_model,
 };
+use crate::measure::CheckSetup;
 use crate::pipeline::{BuildRequest, Built, Refresh};
 use crate::recipe::Variant;
-use crate::store::{Build, Entry, Rejected};
-use crate::types::{Pins, Settings, text};
+use crate::store::{Build, Entry, PauseReason, Rejected};
+use crate::types::{Pins, text};
 
 const LOST_PAGE: &str = "this llama-server has no web page, and the one before had; the next \
                          night looks again, and `ui = false` under [build] does without";
@@ -24,8 +26,7 @@ const GPU_IS_BUSY: &str =
 pub struct UpgradeRun<'a> {
     pub cx: &'a Context,
     pub variant: &'a Variant,
-    /// These are the variant's, with the command line's on top.
-    pub settings: Settings,
+    pub setup: CheckSetup,
     pub nightly: &'a Nightly,
 }
 
@@ -48,11 +49,10 @@ impl UpgradeRun<'_> {
 
     fn decide(&self) -> Result<Night> {
         // The gates that need the model would be skipped, and wrong output would be promoted.
-        if let Err(missing) = refuse_missing_model(&self.settings.check) {
+        if let Err(missing) = refuse_missing_model(self.setup.workload.model.as_deref()) {
             return Ok(self.night(NightOutcome::Deferred, missing.to_string()));
         }
         let mut request = BuildRequest {
-            settings: &self.settings,
             recorded_for: None,
             ..BuildRequest::of(&self.cx.store, self.variant, self.nightly.refresh, false)?
         };
@@ -200,22 +200,14 @@ impl UpgradeRun<'_> {
             return Ok(self.attempt(build, NightOutcome::Deferred, LOST_PAGE, &[]));
         }
 
-        let judge = || {
-            let judge = GateRunner::new(self.cx, build, &self.settings, baseline.as_ref())?;
-            let mut gates = judge.run()?;
-            judge.recheck_on_baseline(&mut gates);
-            Ok(gates)
+        let judge = |transaction: &mut Transaction<'_>| {
+            self.judge(transaction, &built, baseline.as_ref(), &snapshot)
         };
-        let mut check = self.settings.check.clone();
-        if self.nightly.restarts {
-            check = service::stopping_them(&self.cx.store, check)?;
-        }
-        let hooks = Hooks {
-            check: &check,
-            ..self.hooks()
-        };
-        let mut attempt = match hooks.around(judge)? {
-            Hooked::Done(gates) => self.conclude(&built, &gates, &snapshot)?,
+        let judged = self
+            .hooks()
+            .around(|| Transaction::run(self.cx, self.nightly.policy, judge));
+        let mut attempt = match judged? {
+            Hooked::Done(attempt) => attempt,
             Hooked::Prevented(error) => {
                 self.attempt(build, NightOutcome::Deferred, &error.to_string(), &[])
             }
@@ -235,70 +227,81 @@ impl UpgradeRun<'_> {
         self.variant.recipe.ui && old.manifest.has_page() && !new.manifest.has_page()
     }
 
-    /// Promotes the build if no gate failed.
-    fn conclude(
+    /// The servers are paused once, and start once: on the new build if no gate failed, and else on the old.
+    fn judge(
         &self,
+        transaction: &mut Transaction<'_>,
+        built: &Built,
+        baseline: Option<&Build>,
+        snapshot: &Snapshot,
+    ) -> Result<Attempt> {
+        let build = &built.build;
+        if let Err(error) = transaction.pause(PauseReason::Upgrade) {
+            let Some(busy) = error.downcast::<Busy>() else {
+                return Err(error);
+            };
+            return Ok(self.attempt(build, NightOutcome::Deferred, &busy.to_string(), &[]));
+        }
+        let runner = GateRunner::new(self.cx, build, &self.setup, baseline)?;
+        let mut gates = runner.run()?;
+        runner.recheck_on_baseline(&mut gates);
+
+        let faults: Vec<_> = gates.iter().filter_map(GateResult::fault).collect();
+        if faults.is_empty() {
+            return self.promote(transaction, built, &gates, snapshot);
+        }
+        let mut attempt = if faults.iter().all(|fault| *fault == GateFault::OutOfMemory) {
+            self.attempt(build, NightOutcome::Deferred, GPU_IS_BUSY, &gates)
+        } else {
+            let detail = format!("it failed: {}", named(&gates, RecordedStatus::Failed));
+            self.attempt(build, NightOutcome::Held, &detail, &gates)
+        };
+        if let Err(not_back) = transaction.resume() {
+            attempt.night.detail =
+                format!("{}, and {}", attempt.night.detail, not_back.with_hint());
+        }
+        Ok(attempt)
+    }
+
+    /// Switches to the build, and back again if a service does not get healthy on it.
+    fn promote(
+        &self,
+        transaction: &mut Transaction<'_>,
         built: &Built,
         gates: &[GateResult],
         snapshot: &Snapshot,
     ) -> Result<Attempt> {
         let build = &built.build;
-        let faults: Vec<_> = gates.iter().filter_map(GateResult::fault).collect();
-        if faults.is_empty() {
-            return self.promote(built, gates, snapshot);
-        }
-        if faults.iter().all(|fault| *fault == GateFault::OutOfMemory) {
-            return Ok(self.attempt(build, NightOutcome::Deferred, GPU_IS_BUSY, gates));
-        }
-        let detail = format!("it failed: {}", named(gates, RecordedStatus::Failed));
-        Ok(self.attempt(build, NightOutcome::Held, &detail, gates))
-    }
-
-    /// Switches to the build, and back again if a service does not get healthy on it.
-    fn promote(&self, built: &Built, gates: &[GateResult], snapshot: &Snapshot) -> Result<Attempt> {
-        let cx = self.cx;
-        let build = &built.build;
-        let followers = Followers::before_a_switch(&cx.store, self.nightly.restarts)?;
-        let result = switch::advance(
-            cx,
-            self.variant,
-            built,
-            Switch::IfVariantIsCurrent,
-            snapshot,
-        )?;
-        if result == SwitchResult::Overtaken {
-            return Ok(self.attempt(build, NightOutcome::Deferred, OVERTAKEN, gates));
-        }
-        let services = followers.moved(cx)?;
-        let Err(failure) = service::restart_all(cx, &services) else {
-            let detail = format!(
-                "no gate failed; passed: {}",
-                named(gates, RecordedStatus::Passed)
-            );
-            return Ok(self.attempt(build, NightOutcome::Promoted, &detail, gates));
+        let advanced = transaction.commit(|draft| {
+            draft.advance(self.variant, built, Switch::IfVariantIsCurrent, snapshot)
+        });
+        let error = match advanced {
+            Ok(advanced) => {
+                advanced.mention_what_was_left(&*self.cx.progress, &self.variant.name);
+                if advanced.result == SwitchResult::Overtaken {
+                    return Ok(self.attempt(build, NightOutcome::Deferred, OVERTAKEN, gates));
+                }
+                let passed = named(gates, RecordedStatus::Passed);
+                let detail = format!("no gate failed; passed: {passed}");
+                return Ok(self.attempt(build, NightOutcome::Promoted, &detail, gates));
+            }
+            Err(error) => error,
         };
-
-        switch::undo(cx, &self.variant.name, build.id(), snapshot)?;
+        let Some(undone) = error.downcast::<Undone>() else {
+            return Err(error);
+        };
+        let mut attempt = self.attempt(build, NightOutcome::Held, &error.with_hint(), gates);
         // The versions are at fault only if the server does get healthy on the old ones.
-        let (blame, sequel) = match service::restart_all(cx, &services) {
-            Ok(()) => (Blame::Versions, "The service is back on the old build."),
-            Err(_) => (
-                Blame::Machine,
-                "It fails on the old build too; to see why, run: rocbake service logs",
-            ),
-        };
-        let mut attempt = self.attempt(
-            build,
-            NightOutcome::Held,
-            &format!("{failure}\n{sequel}"),
-            gates,
-        );
-        attempt.blames.push(blame);
+        if let Some(ServiceError::Unhealthy { .. }) = undone.failure.downcast()
+            && let Restored::Back = undone.restored
+        {
+            attempt.blames.push(Blame::Versions);
+        }
         Ok(attempt)
     }
 
     fn announce(&self, night: &Night) {
-        let check = &self.settings.check;
+        let check = &self.setup.check;
         let (name, line) = match night.outcome {
             NightOutcome::Unchanged => return,
             NightOutcome::Promoted => ("on_promote", &check.on_promote),
@@ -340,13 +343,13 @@ impl UpgradeRun<'_> {
     }
 
     fn bans(&self) -> Bans<'_> {
-        Bans::new(self.cx, self.variant, &self.settings)
+        Bans::new(self.cx, self.variant, &self.setup)
     }
 
     fn hooks(&self) -> Hooks<'_> {
         Hooks {
             cx: self.cx,
-            check: &self.settings.check,
+            check: &self.setup.check,
             variant: &self.variant.name,
         }
     }

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
-use crate::actions::service;
+use crate::actions::setup;
 use crate::context::Context;
 use crate::error::Result;
 use crate::gates::ModelError;
 use crate::recipe::Variant;
-use crate::types::RecipeRef;
+use crate::types::{Check, RecipeRef};
+use crate::workload::ServerArgs;
 
 pub struct NightlyCommand<'a> {
     pub variants: &'a [Variant],
@@ -48,17 +49,22 @@ impl NightlyCommand<'_> {
         words.extend(["--rocm-every".to_owned(), self.rocm_every.to_string()]);
         // A user's timer cannot wait for network-online.target, which belongs to the system's systemd.
         words.extend(["--wait-for-network", "600"].map(str::to_owned));
-        if !self.model_args.is_empty() {
+        // The gates need no key, and a command line is no place for one.
+        let model_args = ServerArgs::parse(self.model_args).without_secrets();
+        if !model_args.is_empty() {
             words.push("--".to_owned());
-            words.extend_from_slice(self.model_args);
+            words.extend(model_args.anchored(&cx.host.cwd).words());
         }
         Ok(words)
     }
 
     fn require_model(&self, cx: &Context, variant: &Variant) -> Result<()> {
-        let mut check = variant.settings.check.clone();
-        service::fill_in_model(&cx.store, &variant.name, &mut check)?;
-        let Some(model) = self.model.clone().or(check.model) else {
+        let flags = Check {
+            model: self.model.clone(),
+            ..Check::default()
+        };
+        let setup = setup::for_variant(cx, &variant.name, variant.settings.clone(), flags)?;
+        let Some(model) = setup.workload.model else {
             let what = format!(
                 "to catch wrong output and lost speed, the nightly of {}",
                 variant.name

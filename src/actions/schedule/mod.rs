@@ -8,11 +8,11 @@ use jiff::civil::Time;
 
 pub use command::NightlyCommand;
 
-use super::systemd::{self, SystemctlError, Unit, systemctl};
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
 use crate::host::Host;
 use crate::store::remove;
+use crate::systemd::{self, Launch, SystemctlError, Unit, systemctl};
 use crate::types::Invalid;
 use crate::types::text::quote_sh;
 
@@ -50,47 +50,37 @@ impl Problem for InstallError {
 /// A timer has no working folder and no shell, so every path in this is absolute.
 pub struct Schedule {
     at: Time,
-    program: String,
-    arguments: Vec<String>,
-    env: Vec<(&'static str, String)>,
+    launch: Launch,
 }
 
 impl Schedule {
     pub fn new(cx: &Context, at: Time, command: &NightlyCommand<'_>) -> Result<Self> {
         let host = &cx.host;
-        let mut env = vec![
-            ("ROCBAKE_HOME", cx.store.root().display().to_string()),
-            ("XDG_CONFIG_HOME", host.config_home().display().to_string()),
-        ];
+        let mut env = vec![("XDG_CONFIG_HOME", host.config_home().display().to_string())];
         for name in PASSED_ON {
             if let Some(value) = host.var(name) {
                 env.push((name, value.to_owned()));
             }
         }
-        Ok(Self {
-            at,
-            program: host.program.display().to_string(),
-            arguments: command.arguments(cx)?,
-            env,
-        })
+        let mut words = vec![host.program.display().to_string()];
+        words.extend(command.arguments(cx)?);
+        let launch = Launch {
+            store: cx.store.root().to_owned(),
+            variables: env,
+            command: words,
+            has_lowest_priority: true,
+            ..Launch::default()
+        };
+        Ok(Self { at, launch })
     }
 
-    pub fn units(&self) -> [Unit; 2] {
-        [self.service(), self.timer()]
+    pub fn units(&self, host: &Host) -> [Unit; 2] {
+        [self.service(host), self.timer()]
     }
 
-    fn service(&self) -> Unit {
-        let mut text = String::from("[Unit]\nDescription=Rebuild and check llama.cpp\n\n");
-        text += "[Service]\nType=oneshot\n";
-        for (name, value) in &self.env {
-            text += &systemd::environment_line(name, value);
-        }
-        text += &systemd::exec_start_line(&self.program, &self.arguments);
-        text += "Nice=19\nCPUSchedulingPolicy=batch\nIOSchedulingClass=idle\n";
-        Unit {
-            name: SERVICE.into(),
-            text,
-        }
+    fn service(&self, host: &Host) -> Unit {
+        let head = "[Unit]\nDescription=Rebuild and check llama.cpp\n\n[Service]\nType=oneshot\n";
+        self.launch.to_unit(host, SERVICE.into(), head, "")
     }
 
     fn timer(&self) -> Unit {
@@ -104,16 +94,18 @@ impl Schedule {
         Unit {
             name: TIMER.into(),
             text,
+            script: None,
         }
     }
 
     pub fn cron_line(&self) -> Result<String, Invalid> {
-        let mut words = Vec::new();
-        for (name, value) in &self.env {
+        let store = self.launch.store.to_string_lossy();
+        let mut words = vec![format!("ROCBAKE_HOME={}", quote_for_cron(&store)?)];
+        for (name, value) in &self.launch.variables {
             words.push(format!("{name}={}", quote_for_cron(value)?));
         }
         words.push("nice -n 19".to_owned());
-        for word in std::iter::once(&self.program).chain(&self.arguments) {
+        for word in &self.launch.command {
             words.push(quote_for_cron(word)?);
         }
         Ok(format!(
@@ -125,15 +117,15 @@ impl Schedule {
     }
 
     pub fn install(&self, host: &Host) -> Result<()> {
-        for unit in self.units() {
+        for unit in self.units(host) {
             unit.write(host)?;
         }
         let advise = |failure| InstallError {
             failure,
             folder: systemd::folder(host),
         };
-        systemctl(&["daemon-reload"]).map_err(advise)?;
-        systemctl(&["enable", "--now", TIMER]).map_err(advise)?;
+        systemctl(host, &["daemon-reload"]).map_err(advise)?;
+        systemctl(host, &["enable", "--now", TIMER]).map_err(advise)?;
         Ok(())
     }
 }
@@ -168,15 +160,10 @@ pub struct TimerState {
 
 impl TimerState {
     pub fn of(host: &Host) -> Self {
-        let next_run = systemctl(&[
-            "show",
-            "--value",
-            "--property=NextElapseUSecRealtime",
-            TIMER,
-        ]);
+        let next_run = systemd::property(host, TIMER, "NextElapseUSecRealtime");
         Self {
             units: installed(host),
-            next_run: next_run.ok().filter(|time| !time.is_empty()),
+            next_run: Some(next_run).filter(|time| !time.is_empty()),
             needs_lingering: systemd::needs_lingering(host),
         }
     }
@@ -202,6 +189,5 @@ pub fn uninstall(host: &Host) -> Result<bool> {
 
 /// Whether a timer is installed, and runs its nights in this store.
 pub fn is_installed_for(cx: &Context) -> bool {
-    let line = systemd::environment_line("ROCBAKE_HOME", &cx.store.root().to_string_lossy());
-    Unit::read(&cx.host, SERVICE).is_some_and(|unit| unit.text.contains(&line))
+    Unit::read(&cx.host, SERVICE).is_some_and(|unit| unit.belongs_to(cx.store.root()))
 }

@@ -1,13 +1,23 @@
 //! Puts a tuning's winner to use, and spells out the commands that run it and that undo it.
 
 use super::{Candidate, Tuned};
-use crate::actions::service::{self, Followers};
-use crate::actions::switch;
+use crate::actions::service::{Follow, ServiceEdit};
 use crate::context::Context;
-use crate::error::Result;
-use crate::measure::model_args::ModelArgs;
-use crate::types::Service;
-use crate::types::text::{join, quote_sh};
+use crate::deploy::{self, Draft, Server, Transaction};
+use crate::error::{Blame, Problem, Result};
+use crate::types::Name;
+use crate::types::text::quote_sh;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("the service {0} got another model meanwhile, so nothing was changed")]
+#[diagnostic(help("to tune for that one, run: rocbake tune"))]
+struct OtherModel(Name);
+
+impl Problem for OtherModel {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
 
 impl Tuned {
     pub fn best(&self) -> &Candidate {
@@ -18,88 +28,73 @@ impl Tuned {
         self.winner != 0
     }
 
+    /// The address is left out, since the service has that and its key is not shown.
     pub fn command(&self) -> String {
         let best = self.best();
-        let model = quote_sh(&self.model.to_string_lossy());
+        let mut arguments = best.workload.args.clone();
+        arguments.remove("--host");
+        arguments.remove("--port");
         let line = format!(
-            "rocbake run --build {} llama-server -m {model} {}",
-            best.name(),
-            shown(&best.arguments.words())
+            "rocbake run --build {} llama-server -m {} {arguments}",
+            best.build_name,
+            quote_sh(&self.model.to_string_lossy()),
         );
         line.trim_end().to_owned()
     }
 
-    /// Switches to the winner, and gives the commands that go back. A server that does not get healthy is put back.
-    pub fn apply(&self, cx: &Context) -> Result<Vec<String>> {
+    /// Switches to the winner, and gives the commands that go back.
+    pub(super) fn apply(
+        &self,
+        cx: &Context,
+        transaction: &mut Transaction<'_>,
+    ) -> Result<Vec<String>> {
         let best = self.best();
-        let before = cx.store.find_build(None)?;
-        let follows_current = self
-            .service
-            .as_ref()
-            .is_none_or(|server| server.service.variant.is_none());
-        let followers = Followers::before_a_switch(&cx.store, true)?;
-        let mut undo = Vec::new();
-        if follows_current
-            && (before.id(), &before.variant) != (best.build.id(), &best.build.variant)
-        {
-            switch::make_current(cx, &best.build)?;
-            undo.push(format!("rocbake use {}", self.candidates[0].name()));
+        let baseline = &self.candidates[0];
+        let is_another_build = best.build_name != baseline.build_name;
+        if is_another_build {
+            deploy::require_fit(cx, &best.build)?;
         }
-        let mut others = followers.moved(cx)?;
-
-        if let Some(old) = &self.service {
-            let wanted = Service {
-                args: best.arguments.words(),
-                ..old.service.clone()
-            };
-            let variant = old.service.variant.as_ref().map(|_| &*best.build.variant);
-            let installed = service::prepare(cx, &old.name, variant, wanted)
-                .and_then(|new| service::install(cx, &new));
-            if let Err(error) = installed {
-                cx.progress.warn(
-                    "the server does not come up on the winner, so all is put back as it was",
-                );
-                switch::make_current(cx, &before)?;
-                service::install(cx, old)?;
-                return Err(error);
+        transaction.commit(|draft| {
+            let mut undo = Vec::new();
+            let own_variant = self
+                .service
+                .as_ref()
+                .and_then(|it| it.service.variant.as_ref());
+            if is_another_build && own_variant.is_none() {
+                draft.make_current(&best.build);
+                undo.push(format!("rocbake use {}", baseline.build_name));
             }
-            others.retain(|name| *name != old.name);
-            undo.push(install_command(&old.name, &old.service));
+            if let Some(tuned) = &self.service {
+                // The flags go back first, since the old build may not take the new ones.
+                undo.splice(0..0, self.edit_service(draft, tuned)?);
+            }
+            Ok(undo)
+        })
+    }
+
+    /// Only what the tuning has changed goes into the service as it is now, which may have a new key or address.
+    fn edit_service(&self, draft: &mut Draft<'_>, tuned: &Server) -> Result<Option<String>> {
+        let best = self.best();
+        let name = &tuned.name;
+        let now = draft.server(Some(name))?;
+        if now.workload.model != tuned.workload.model {
+            return Err(OtherModel(name.clone()).into());
         }
-        service::restart_all(cx, &others)?;
-        Ok(undo)
-    }
-}
+        let folder = &tuned.service.folder;
+        let mut edit =
+            ServiceEdit::between(&tuned.workload.args, &best.workload.args, folder.clone());
+        edit.unset.retain(|flag| now.workload.args.has(flag));
+        let own_variant = now.service.variant.as_ref();
+        if own_variant.is_some_and(|variant| *variant != best.build.variant) {
+            edit.follow = Some(Follow::Variant(best.build.variant.clone()));
+        }
+        draft.serve(name, edit.applied_to(&now.service)?);
 
-impl Candidate {
-    /// The word by which a command finds its build.
-    fn name(&self) -> &str {
-        self.label.split([':', ' ']).next().unwrap_or_default()
+        let new = draft.server(Some(name))?;
+        let mut back = ServiceEdit::between(&new.workload.args, &now.workload.args, folder.clone());
+        if edit.follow.is_some() {
+            back.follow = own_variant.cloned().map(Follow::Variant);
+        }
+        Ok((!back.is_empty()).then(|| back.command(name)))
     }
-}
-
-fn install_command(name: &str, service: &Service) -> String {
-    let mut line = format!(
-        "rocbake service install --model {}",
-        quote_sh(&service.model.to_string_lossy())
-    );
-    if name != service::DEFAULT_NAME {
-        line += &format!(" --name {name}");
-    }
-    if let Some(variant) = &service.variant {
-        line += &format!(" --build {variant}");
-    }
-    if !service.args.is_empty() {
-        line += &format!(" -- {}", shown(&service.args));
-    }
-    line
-}
-
-/// People paste what `tune` prints, so a key is left out.
-fn shown(arguments: &[String]) -> String {
-    let mut arguments = ModelArgs::parse(arguments);
-    if arguments.has(&["--api-key"]) {
-        arguments.force(&["--api-key"], "YOUR-KEY");
-    }
-    join(arguments.words().iter().map(|word| quote_sh(word)), " ")
 }

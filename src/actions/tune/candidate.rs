@@ -7,12 +7,12 @@ use crate::actions::compare::Side;
 use crate::context::Context;
 use crate::error::Result;
 use crate::measure::bench::Speeds;
-use crate::measure::model_args::{DEVICE, ModelArgs};
-use crate::measure::{MeasureError, server, time_limit};
+use crate::measure::{MeasureError, server};
 use crate::recipe;
 use crate::runtime::{self, Devices, Runtime};
 use crate::store::Build;
-use crate::types::Settings;
+use crate::types::Check;
+use crate::workload::{ServerArgs, Workload};
 
 /// Speeds are weighed by the time that a usual exchange would take: so many tokens read, and so many written.
 const READ: f64 = 2000.0;
@@ -21,11 +21,14 @@ const WRITTEN: f64 = 500.0;
 #[derive(Clone)]
 pub struct Candidate {
     pub build: Build,
-    pub settings: Settings,
+    /// The word by which a command finds the build.
+    pub build_name: String,
+    pub workload: Workload,
     pub runtime: Runtime,
-    pub arguments: ModelArgs,
-    /// What sets it apart, in a few words.
-    pub label: String,
+    /// The devices that it was put on, where the build offers a choice.
+    devices: Option<String>,
+    /// The flags that the tuning has set.
+    tuned_flags: ServerArgs,
     pub runs: Vec<Run>,
     pub fault: Option<CandidateFault>,
 }
@@ -66,7 +69,7 @@ impl Run {
 }
 
 impl Candidate {
-    pub fn new(cx: &Context, build: Build, arguments: &ModelArgs) -> Result<Self> {
+    pub fn new(cx: &Context, build: Build, workload: &Workload) -> Result<Self> {
         if build.program(server::PROGRAM).is_none() {
             return Err(MeasureError::NoProgram(build.variant, server::PROGRAM).into());
         }
@@ -75,17 +78,19 @@ impl Candidate {
         let is_newest = state
             .head_of(&build.variant)
             .is_some_and(|head| head.id == *build.id());
+        let workload = workload.with_env(&settings.env);
         Ok(Self {
-            runtime: Runtime::new(cx, &build, &settings.env)?,
-            label: if is_newest {
+            runtime: Runtime::for_workload(cx, &build, &workload)?,
+            build_name: if is_newest {
                 build.variant.to_string()
             } else {
                 format!("{:.8}", build.id())
             },
-            arguments: arguments.clone(),
+            workload,
+            devices: None,
+            tuned_flags: ServerArgs::default(),
             runs: Vec::new(),
             fault: None,
-            settings,
             build,
         })
     }
@@ -95,9 +100,9 @@ impl Candidate {
         cx: &Context,
         baseline: Build,
         named: &[String],
-        arguments: &ModelArgs,
+        workload: &Workload,
     ) -> Result<Vec<Self>> {
-        let mut all = vec![Self::new(cx, baseline, arguments)?];
+        let mut all = vec![Self::new(cx, baseline, workload)?];
         let names = if named.is_empty() {
             &runnable_variants(cx)?
         } else {
@@ -105,7 +110,7 @@ impl Candidate {
         };
         for name in names {
             let Side { build, device, .. } = Side::find(cx, name)?;
-            let plain = Self::new(cx, build, arguments)?;
+            let plain = Self::new(cx, build, workload)?;
             let each = match device {
                 Some(device) => vec![plain.on(device)],
                 None => plain.on_each_back_end()?,
@@ -120,23 +125,22 @@ impl Candidate {
     }
 
     fn on_each_back_end(mut self) -> Result<Vec<Self>> {
-        let Ok(devices) =
-            Devices::of(&self.build, &self.runtime, time_limit(&self.settings.check))?
+        let Ok(devices) = Devices::of(&self.build, &self.runtime, Check::default().time_limit())?
         else {
             return Ok(vec![self]);
         };
         let back_ends: Vec<_> = devices.by_back_end().collect();
         // A choice among one back end's cards is the user's, and is kept for that back end.
-        let chosen = self.arguments.value(DEVICE).map(str::to_owned);
+        let chosen = self.workload.value("--device").map(str::to_owned);
         let has_chosen_from = |names: &[String]| {
             chosen
                 .iter()
                 .flat_map(|list| list.split(','))
-                .any(|name| names.iter().any(|own| own == name))
+                .any(|name| names.iter().any(|own| own.eq_ignore_ascii_case(name)))
         };
         if let [only] = back_ends[..] {
             if chosen.as_deref() != Some("none") && !has_chosen_from(only) {
-                self.arguments.remove(DEVICE);
+                self.workload.args.remove("--device");
             }
             return Ok(vec![self]);
         }
@@ -148,33 +152,39 @@ impl Candidate {
     }
 
     fn on(&self, devices: &str) -> Self {
-        let mut arguments = self.arguments.clone();
-        if arguments.value(DEVICE) != Some(devices) {
-            arguments.force(DEVICE, devices);
+        let mut candidate = self.clone();
+        if self.workload.value("--device") != Some(devices) {
+            candidate.workload.args.set("--device", devices);
         }
-        Self {
-            label: format!("{}:{devices}", self.label),
-            arguments,
-            ..self.clone()
-        }
+        candidate.devices = Some(devices.to_owned());
+        candidate
     }
 
-    /// The same build with other arguments, of which the last flag is the one that has changed.
-    pub fn with(&self, arguments: ModelArgs) -> Self {
-        let words = arguments.words();
-        let change = words[words.len().saturating_sub(2)..].join(" ");
-        Self {
-            label: format!("{} {change}", self.label),
-            arguments,
-            runs: Vec::new(),
-            ..self.clone()
+    /// The same build with other arguments, before any run.
+    pub fn with(&self, arguments: ServerArgs) -> Self {
+        let mut candidate = self.clone();
+        candidate
+            .tuned_flags
+            .merge(&arguments.not_in(&self.workload.args));
+        candidate.workload.args = arguments;
+        candidate.runs.clear();
+        candidate
+    }
+
+    /// What sets it apart, in a few words.
+    pub fn label(&self) -> String {
+        let mut label = self.build_name.clone();
+        if let Some(devices) = &self.devices {
+            label += &format!(":{devices}");
         }
+        if !self.tuned_flags.is_empty() {
+            label += &format!(" {}", self.tuned_flags);
+        }
+        label
     }
 
     fn is_the_same_as(&self, other: &Self) -> bool {
-        self.build.id() == other.build.id()
-            && self.settings.env == other.settings.env
-            && self.arguments.words() == other.arguments.words()
+        self.build.id() == other.build.id() && self.workload == other.workload
     }
 
     pub fn mean(&self) -> Option<Run> {

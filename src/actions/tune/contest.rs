@@ -1,5 +1,6 @@
 //! Decides whether any challenger is really faster than what the user has. It knows nothing of servers.
 
+use crate::measure::race::Race;
 use crate::measure::statistics::Lead;
 
 /// The place of the one that wins unless another is clearly faster.
@@ -25,13 +26,13 @@ pub trait Track {
 
 /// Gives `None` only if every contestant has failed.
 pub fn winner(count: usize, track: &mut impl Track) -> Option<usize> {
-    let mut screening = Runs::of((0..count).collect());
+    let mut screening = Scores::new(0..count);
     for round in 0..SCREENING_ROUNDS {
         // A second round of screening must leave time for the finals.
         if round > 0 && track.time_used() > 0.3 {
             break;
         }
-        screening.round(round, track, 0.6);
+        screening.round(track, 0.6);
         screening.drop_the_hopeless();
     }
     let has_baseline = screening.scores_of(BASELINE).is_some();
@@ -48,9 +49,9 @@ pub fn winner(count: usize, track: &mut impl Track) -> Option<usize> {
     }
 
     // The screening favours a lucky run as well as a fast one, so only new runs count now.
-    let mut finals = Runs::of([vec![BASELINE], finalists].concat());
-    for round in 0..FINAL_ROUNDS {
-        finals.round(round, track, 1.0);
+    let mut finals = Scores::new([vec![BASELINE], finalists].concat());
+    for _ in 0..FINAL_ROUNDS {
+        finals.round(track, 1.0);
     }
     let Some(to_beat) = finals.scores_of(BASELINE) else {
         return finals.ahead_of_the_baseline().first().copied();
@@ -70,37 +71,26 @@ pub fn winner(count: usize, track: &mut impl Track) -> Option<usize> {
     )
 }
 
-/// Those that are still in, each with its scores.
-struct Runs(Vec<(usize, Vec<f64>)>);
+/// The contestants that are still in, each with its scores.
+type Scores = Race<usize, f64>;
 
-impl Runs {
-    fn of(contestants: Vec<usize>) -> Self {
-        Self(
-            contestants
-                .into_iter()
-                .map(|contestant| (contestant, Vec::new()))
-                .collect(),
-        )
-    }
-
-    /// Each round starts one contestant later, so that a GPU that warms up favours nobody.
-    fn round(&mut self, round: usize, track: &mut impl Track, until: f64) {
-        let count = self.0.len();
+impl Scores {
+    /// It ends early once the share `until` of the time is gone.
+    fn round(&mut self, track: &mut impl Track, until: f64) {
         let mut failed = Vec::new();
-        for turn in 0..count {
+        for entry in self.next_round() {
             if track.time_used() >= until {
                 break;
             }
-            let (contestant, scores) = &mut self.0[(round + turn) % count];
-            match track.run(*contestant) {
-                Some(score) => scores.push(score),
+            match track.run(entry.contestant) {
+                Some(score) => entry.results.push(score),
                 // A run that the end of the time has cut short is no failure.
                 None if track.time_used() >= 1.0 => {}
-                None => failed.push(*contestant),
+                None => failed.push(entry.contestant),
             }
         }
-        self.0
-            .retain(|(contestant, _)| !failed.contains(contestant));
+        self.entries
+            .retain(|entry| !failed.contains(&entry.contestant));
     }
 
     /// The best may yet be found to give wrong output, so nobody is dropped who beats the baseline.
@@ -108,37 +98,27 @@ impl Runs {
         let Some(bar) = self.scores_of(BASELINE).map(mean) else {
             return;
         };
-        let best = self
-            .0
-            .iter()
-            .map(|(_, scores)| mean(scores))
-            .fold(0.0, f64::max);
-        self.0.retain(|(contestant, scores)| {
-            *contestant == BASELINE || mean(scores) >= bar.min(best * HOPELESS)
-        });
+        let means = self.entries.iter().map(|entry| mean(&entry.results));
+        let bar = bar.min(means.fold(0.0, f64::max) * HOPELESS);
+        self.entries
+            .retain(|entry| entry.contestant == BASELINE || mean(&entry.results) >= bar);
     }
 
     fn scores_of(&self, wanted: usize) -> Option<&[f64]> {
-        let (_, scores) = self
-            .0
+        let entry = self
+            .entries
             .iter()
-            .find(|(contestant, _)| *contestant == wanted)?;
-        Some(scores)
+            .find(|entry| entry.contestant == wanted)?;
+        Some(&entry.results)
     }
 
     /// The fastest comes first.
     fn ahead_of_the_baseline(&self) -> Vec<usize> {
         let bar = self.scores_of(BASELINE).map_or(0.0, mean);
-        let mut ahead: Vec<_> = self
-            .0
-            .iter()
-            .filter(|(_, scores)| mean(scores) > bar)
-            .collect();
-        ahead.sort_by(|(_, a), (_, b)| mean(b).total_cmp(&mean(a)));
-        ahead
-            .into_iter()
-            .map(|(contestant, _)| *contestant)
-            .collect()
+        let mut ahead: Vec<_> = self.entries.iter().collect();
+        ahead.retain(|entry| mean(&entry.results) > bar);
+        ahead.sort_by(|a, b| mean(&b.results).total_cmp(&mean(&a.results)));
+        ahead.iter().map(|entry| entry.contestant).collect()
     }
 }
 

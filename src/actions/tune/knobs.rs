@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::measure::gguf::Shape;
 use crate::measure::help::Help;
-use crate::measure::model_args::{ALL_EXPERTS_ON_CPU, ModelArgs};
+use crate::workload::ServerArgs;
 
 /// The rest of a GPU's memory goes to the context and to working space.
 const SHARE_FOR_WEIGHTS: f64 = 0.85;
@@ -13,7 +13,7 @@ const SHARE_FOR_WEIGHTS: f64 = 0.85;
 #[serde(deny_unknown_fields)]
 pub struct Knob {
     pub name: String,
-    flag: Vec<String>,
+    flag: String,
     only_if: Option<Condition>,
     with: Option<[String; 2]>,
     default: Option<i64>,
@@ -35,7 +35,7 @@ pub struct Load {
 
 impl Knob {
     /// Those that can matter for this model with these arguments.
-    pub fn all_for(load: &Load, arguments: &ModelArgs) -> Vec<Self> {
+    pub fn all_for(load: &Load, arguments: &ServerArgs) -> Vec<Self> {
         #[derive(Deserialize)]
         struct Table {
             knob: Vec<Knob>,
@@ -54,16 +54,20 @@ impl Knob {
     }
 
     /// The arguments with each other value of this flag.
-    pub fn alternatives(&self, load: &Load, arguments: &ModelArgs, help: &Help) -> Vec<ModelArgs> {
-        let flag = self.spellings();
+    pub fn alternatives(
+        &self,
+        load: &Load,
+        arguments: &ServerArgs,
+        help: &Help,
+    ) -> Vec<ServerArgs> {
         let mut base = arguments.clone();
         if let Some([other, value]) = &self.with {
             if !help.lists(other) || !help.mentions(value) {
                 return Vec::new();
             }
-            base.default(&[other], value);
+            base.set_default(other, value);
         }
-        if !help.lists(flag[0]) {
+        if !help.lists(&self.flag) {
             return Vec::new();
         }
         let mut values = self.values.clone();
@@ -78,12 +82,12 @@ impl Knob {
                 })
                 .collect();
             values.dedup();
-            base.remove(ALL_EXPERTS_ON_CPU);
+            base.remove("--cpu-moe");
         }
         let present = self.value_in(arguments).or(self.default);
         let with_value = |value: i64| {
             let mut changed = base.clone();
-            changed.force(&flag, &value.to_string());
+            changed.set(&self.flag, &value.to_string());
             changed
         };
         values
@@ -93,16 +97,12 @@ impl Knob {
             .collect()
     }
 
-    fn spellings(&self) -> Vec<&str> {
-        self.flag.iter().map(String::as_str).collect()
-    }
-
-    fn value_in(&self, arguments: &ModelArgs) -> Option<i64> {
-        arguments.value(&self.spellings())?.parse().ok()
+    fn value_in(&self, arguments: &ServerArgs) -> Option<i64> {
+        arguments.value(&self.flag)?.parse().ok()
     }
 
     /// How many layers' experts must stay on the CPU. A model that fits gives `None`.
-    fn starting_point(&self, load: &Load, arguments: &ModelArgs) -> Option<i64> {
+    fn starting_point(&self, load: &Load, arguments: &ServerArgs) -> Option<i64> {
         if let Some(own) = self.value_in(arguments) {
             return Some(own);
         }
@@ -121,7 +121,7 @@ mod tests {
             shape,
             memory: Some(16 << 30),
         };
-        let arguments = ModelArgs::parse(&Vec::from_iter(arguments.split(' ').map(str::to_owned)));
+        let arguments = ServerArgs::parse(&Vec::from_iter(arguments.split(' ').map(str::to_owned)));
         let knobs = Knob::all_for(&load, &arguments);
         let all = knobs
             .iter()

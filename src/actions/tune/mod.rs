@@ -11,19 +11,20 @@ use std::time::{Duration, Instant};
 
 pub use candidate::{Candidate, CandidateFault, Run};
 
-use super::check::settings_for;
-use super::service::{self, Server};
+use super::setup;
 use crate::context::Context;
+use crate::deploy::{Policy, Server, Transaction};
 use crate::error::{Blame, Problem, Result};
 use crate::gates::{Hooks, ModelError, refuse_missing_model};
 use crate::host::Host;
 use crate::measure::gguf::Shape;
 use crate::measure::help::Help;
-use crate::measure::model_args::ModelArgs;
-use crate::measure::{server, time_limit};
+use crate::measure::{CheckSetup, server};
+use crate::store::{Build, PauseReason};
 use crate::types::Check;
+use crate::workload::{ServerArgs, Workload};
 use knobs::{Knob, Load};
-use tuner::Tuner;
+use tuner::{BaselinePerplexity, Tuner};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("no build could be measured with this model{0}")]
@@ -47,74 +48,115 @@ pub struct Tuned {
     pub ran_out_of_time: bool,
     /// The service whose model this is.
     pub service: Option<Server>,
+    /// The commands that take back what was applied.
+    pub undo: Vec<String>,
 }
 
-/// `builds` are those to try besides the one in use. Without any, every variant's newest is tried.
-pub fn run(cx: &Context, builds: &[String], flags: Check, time: Duration) -> Result<Tuned> {
-    let start = Instant::now();
-    let service = service_of(cx, &flags)?;
-    let baseline = match &service {
-        Some(server) => server.build(&cx.store)?,
-        None => cx.store.find_build(None)?,
-    };
-    let mut flags = flags;
-    if let Some(server) = &service {
-        flags
-            .model
-            .get_or_insert_with(|| server.service.model.clone());
-        flags
-            .args
-            .get_or_insert_with(|| server.service.args.clone());
-    }
-    let variant = baseline.variant.clone();
-    let check = settings_for(cx, &variant, flags)?.check;
-    refuse_missing_model(&check)?;
-    let model = check.model.clone().ok_or(ModelError::NoModel {
-        what: "tune".into(),
-        otherwise: "",
-    })?;
-    let arguments = ModelArgs::parse(check.args.as_deref().unwrap_or_default());
-    let load = Load {
-        shape: Shape::of(&model),
-        memory: gpu_memory(&cx.host),
-    };
-    let knobs = Knob::all_for(&load, &arguments);
+pub struct TuneCommand<'a> {
+    /// The builds to try besides the one in use. Without any, every variant's newest is tried.
+    pub builds: &'a [String],
+    /// The keys of `[check]` that the command line sets.
+    pub flags: Check,
+    pub time: Duration,
+    pub applies: bool,
+}
 
-    let candidates = Candidate::all(cx, baseline, builds, &arguments)?;
-    let mut tuner = Tuner {
-        cx,
-        model: &model,
-        check: &check,
-        candidates,
-        slowest_run: None,
-        trusted: None,
-    };
-    let mut clock = Clock {
-        start,
-        time,
-        contests_left: knobs.len() as u32 + 1,
-        ran_out: false,
-    };
-    let hooks = Hooks {
-        cx,
-        check: &service::stopping_them(&cx.store, check.clone())?,
-        variant: &variant,
-    };
-    let winner = hooks
-        .around(|| search(&mut tuner, &mut clock, &knobs, &load))?
-        .done()?;
-    Ok(Tuned {
-        candidates: tuner.candidates,
-        winner,
-        ran_out_of_time: clock.ran_out,
-        service,
-        model,
-    })
+impl TuneCommand<'_> {
+    /// `show` gets the results before they are applied, so that half an hour's work is seen even if that fails.
+    pub fn run(&self, cx: &Context, show: impl FnOnce(&Tuned) -> Result<()>) -> Result<Tuned> {
+        let start = Instant::now();
+        let service = self.service(cx)?;
+        let baseline = match &service {
+            Some(server) => server.build(&cx.store)?,
+            None => cx.store.find_build(None)?,
+        };
+        let CheckSetup { check, workload } = self.setup(cx, &baseline, service.as_ref())?;
+        refuse_missing_model(workload.model.as_deref())?;
+        let model = workload.model.clone().ok_or(ModelError::NoModel {
+            what: "tune".into(),
+            otherwise: "",
+        })?;
+        let load = Load {
+            shape: Shape::of(&model),
+            memory: gpu_memory(&cx.host),
+        };
+        let knobs = Knob::all_for(&load, &workload.args);
+
+        let variant = baseline.variant.clone();
+        let mut tuner = Tuner {
+            cx,
+            model: &model,
+            check: &check,
+            candidates: Candidate::all(cx, baseline, self.builds, &workload)?,
+            slowest_run: None,
+            perplexity: BaselinePerplexity::NotMeasured,
+        };
+        let mut clock = Clock {
+            start,
+            time: self.time,
+            contests_left: knobs.len() as u32 + 1,
+            ran_out: false,
+        };
+        let tune = |transaction: &mut Transaction<'_>| {
+            transaction.pause(PauseReason::Tune)?;
+            let winner = search(&mut tuner, &mut clock, &knobs, &load)?;
+            let mut tuned = Tuned {
+                model: model.clone(),
+                candidates: tuner.candidates,
+                winner,
+                ran_out_of_time: clock.ran_out,
+                service,
+                undo: Vec::new(),
+            };
+            show(&tuned)?;
+            if self.applies {
+                tuned.undo = tuned.apply(cx, transaction)?;
+            }
+            Ok(tuned)
+        };
+        let hooks = Hooks {
+            cx,
+            check: &check,
+            variant: &variant,
+        };
+        hooks
+            .around(|| Transaction::run(cx, Policy::Restart, tune))?
+            .done()
+    }
+
+    /// The service that runs the model which was named, or else the first.
+    fn service(&self, cx: &Context) -> Result<Option<Server>> {
+        let mut servers = Server::all(&cx.store, &cx.store.state()?).into_iter();
+        let named = &self.flags.model;
+        Ok(servers.find(|server| named.is_none() || server.workload.model == *named))
+    }
+
+    /// The flags on the command line are merged into the service's, so that what is measured can be applied.
+    fn setup(
+        &self,
+        cx: &Context,
+        baseline: &Build,
+        service: Option<&Server>,
+    ) -> Result<CheckSetup> {
+        let mut setup = setup::for_stored_variant(cx, &baseline.variant, self.flags.clone())?;
+        if let Some(server) = service {
+            let mut typed = ServerArgs::parse(self.flags.args.as_deref().unwrap_or_default());
+            if server.service.folder != cx.host.cwd {
+                typed = typed.anchored(&cx.host.cwd);
+            }
+            setup.workload = Workload {
+                env: setup.workload.env,
+                ..server.workload.clone()
+            };
+            setup.workload.args.merge(&typed.without_secrets());
+        }
+        Ok(setup)
+    }
 }
 
 /// The builds first, then each flag on whatever has won so far.
 fn search(tuner: &mut Tuner<'_>, clock: &mut Clock, knobs: &[Knob], load: &Load) -> Result<usize> {
-    tuner.examine_the_baseline((clock.time / 4).min(time_limit(tuner.check)));
+    tuner.examine_the_baseline((clock.time / 4).min(tuner.check.time_limit()));
     let builds: Vec<_> = (0..tuner.candidates.len()).collect();
     let winner = clock.share(|time| tuner.hold_contest(&builds, time));
     let Some(mut best) = winner.filter(|best| !tuner.candidates[*best].runs.is_empty()) else {
@@ -124,12 +166,12 @@ fn search(tuner: &mut Tuner<'_>, clock: &mut Clock, knobs: &[Knob], load: &Load)
     let help = Help::of(
         &build.bin().join(server::PROGRAM),
         runtime,
-        time_limit(tuner.check),
+        tuner.check.time_limit(),
     )?;
     for knob in knobs {
         let baseline = tuner.candidates[best].clone();
         let mut entrants = vec![best];
-        for arguments in knob.alternatives(load, &baseline.arguments, &help) {
+        for arguments in knob.alternatives(load, &baseline.workload.args, &help) {
             entrants.push(tuner.candidates.len());
             tuner.candidates.push(baseline.with(arguments));
         }
@@ -137,7 +179,7 @@ fn search(tuner: &mut Tuner<'_>, clock: &mut Clock, knobs: &[Knob], load: &Load)
             tuner
                 .cx
                 .progress
-                .note(format!("trying {} on {}", knob.name, baseline.label));
+                .note(format!("trying {} on {}", knob.name, baseline.label()));
             best = clock
                 .share(|time| tuner.hold_contest(&entrants, time))
                 .unwrap_or(best);
@@ -152,7 +194,7 @@ fn reasons(candidates: &[Candidate]) -> String {
         if let Some(CandidateFault::Failed(reason) | CandidateFault::Refused(reason)) =
             &candidate.fault
         {
-            lines += &format!("\n{}: {reason}", candidate.label);
+            lines += &format!("\n{}: {reason}", candidate.label());
         }
     }
     lines
@@ -175,20 +217,6 @@ impl Clock {
         self.ran_out |= start.elapsed() >= part;
         outcome
     }
-}
-
-/// The service that runs the model which was named, or else the first.
-fn service_of(cx: &Context, flags: &Check) -> Result<Option<Server>> {
-    let mut servers = service::all(&cx.store)?;
-    servers.retain(|server| {
-        flags
-            .model
-            .as_ref()
-            .is_none_or(|model| *model == server.service.model)
-    });
-    Ok(servers
-        .into_iter()
-        .min_by_key(|server| &*server.name != service::DEFAULT_NAME))
 }
 
 fn gpu_memory(host: &Host) -> Option<u64> {

@@ -8,9 +8,9 @@ use super::candidate::{Candidate, CandidateFault, Run};
 use super::contest::{self, BASELINE, Track};
 use crate::context::Context;
 use crate::gates::GateRunner;
+use crate::measure::CheckSetup;
 use crate::measure::server::{self, PrivateServer};
-use crate::measure::time_limit;
-use crate::types::{Check, Settings, Step};
+use crate::types::{Check, Step};
 
 /// A run that takes this many times as long as the slowest good one, and a little more, is taken to hang.
 const HANG_FACTOR: u32 = 4;
@@ -24,8 +24,15 @@ pub struct Tuner<'a> {
     /// The first is what the user has.
     pub candidates: Vec<Candidate>,
     pub slowest_run: Option<Duration>,
-    /// The perplexity of what the user has, once it has been needed.
-    pub trusted: Option<Option<f64>>,
+    pub perplexity: BaselinePerplexity,
+}
+
+/// The perplexity of what the user has, which the others' is held against.
+#[derive(Clone, Copy)]
+pub enum BaselinePerplexity {
+    NotMeasured,
+    Unusable,
+    Measured(f64),
 }
 
 impl Tuner<'_> {
@@ -38,7 +45,7 @@ impl Tuner<'_> {
             && start.elapsed().as_secs() < time.as_secs()
         {
             self.candidates[BASELINE].fault = Some(CandidateFault::Refused(reason));
-            self.trusted = Some(None);
+            self.perplexity = BaselinePerplexity::Unusable;
         }
     }
 
@@ -63,17 +70,15 @@ impl Tuner<'_> {
         let _step = self
             .cx
             .progress
-            .start(Step::Check, format!("the output of {}", candidate.label));
-        let check = Check {
-            args: Some(candidate.arguments.words()),
-            timeout: NonZeroU32::new(limit.as_secs().clamp(1, u32::MAX.into()) as u32),
-            ..self.check.clone()
+            .start(Step::Check, format!("the output of {}", candidate.label()));
+        let setup = CheckSetup {
+            check: Check {
+                timeout: NonZeroU32::new(limit.as_secs().clamp(1, u32::MAX.into()) as u32),
+                ..self.check.clone()
+            },
+            workload: candidate.workload.clone(),
         };
-        let settings = Settings {
-            env: candidate.settings.env.clone(),
-            check,
-        };
-        ask(&GateRunner::new(self.cx, &candidate.build, &settings, None)
+        ask(&GateRunner::new(self.cx, &candidate.build, &setup, None)
             .map_err(|error| error.to_string())?)
     }
 }
@@ -89,7 +94,7 @@ impl Contest<'_, '_> {
     fn time_left(&self) -> Duration {
         self.time
             .saturating_sub(self.start.elapsed())
-            .min(time_limit(self.tuner.check))
+            .min(self.tuner.check.time_limit())
     }
 
     fn measure(&self, candidate: &Candidate) -> Result<Run, String> {
@@ -102,7 +107,7 @@ impl Contest<'_, '_> {
         } = &*self.tuner;
         let what = format!(
             "the speed of {}, run {}",
-            candidate.label,
+            candidate.label(),
             candidate.runs.len() + 1
         );
         let _step = cx.progress.start(Step::Check, what);
@@ -113,7 +118,7 @@ impl Contest<'_, '_> {
             program,
             candidate.runtime.clone(),
             model,
-            candidate.arguments.clone(),
+            candidate.workload.args.clone(),
             check.depths.clone(),
         );
         match server
@@ -155,18 +160,19 @@ impl Track for Contest<'_, '_> {
         if self.time_used() >= 1.0 {
             return false;
         }
-        if self.tuner.trusted.is_none() {
-            self.tuner.trusted = Some(
-                self.tuner
-                    .judge(BASELINE, self.time_left(), |judge| judge.perplexity())
-                    .ok(),
-            );
+        if let BaselinePerplexity::NotMeasured = self.tuner.perplexity {
+            let figure = self
+                .tuner
+                .judge(BASELINE, self.time_left(), |judge| judge.perplexity());
+            self.tuner.perplexity = match figure {
+                Ok(figure) if figure.is_finite() => BaselinePerplexity::Measured(figure),
+                _ => BaselinePerplexity::Unusable,
+            };
         }
-        let trusted = self
-            .tuner
-            .trusted
-            .flatten()
-            .filter(|figure| figure.is_finite());
+        let trusted = match self.tuner.perplexity {
+            BaselinePerplexity::Measured(figure) => Some(figure),
+            BaselinePerplexity::NotMeasured | BaselinePerplexity::Unusable => None,
+        };
         let index = self.entrants[contestant];
         let verdict = self
             .tuner

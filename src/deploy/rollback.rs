@@ -1,47 +1,43 @@
 //! Goes back to an earlier build, and to its versions.
 
-use super::{ActivationError, fitness};
-use crate::context::Context;
-use crate::error::Result;
-use crate::recipe::Lock;
-use crate::store::{Activation, Build, Entry, Rejected, State, Store, StoreError};
+use super::Draft;
+use crate::error::{Blame, Problem, Result};
+use crate::store::{Activation, Entry, Rejected, State, Store, StoreError};
 use crate::types::{BuildId, Name};
 
-/// Goes back to what was current before, or to a variant's build before its newest.
-pub fn roll_back(cx: &Context, variant: Option<&str>) -> Result<Build> {
-    let store = &cx.store;
-    let variant = match variant {
-        Some(typed) => Some(store.find_variant(typed)?),
-        None => None,
-    };
-    let go_back = |state: &mut State| match &variant {
-        Some(name) => roll_back_variant(store, state, name),
-        None => roll_back_current(store, state),
-    };
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("{0} has no earlier build to go back to")]
+#[diagnostic(help("`rocbake list` shows the builds, and `rocbake use` switches to any of them"))]
+struct NothingEarlier(String);
 
-    // A rehearsal on a copy of the state tells which build to look at.
-    let earlier = go_back(&mut store.state()?)?;
-    let build = store.require_build(&earlier.id, &earlier.variant)?;
-    fitness::require(cx, &build)?;
+impl Problem for NothingEarlier {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
 
-    store.update(|state| {
-        let head_before = state.head_of(&earlier.variant).cloned();
-        if go_back(state)? != earlier {
-            return Err(ActivationError::Overtaken.into());
-        }
-        if let Some(head) = state.head_of(&earlier.variant).cloned()
-            && Some(&head) != head_before.as_ref()
+impl Draft<'_> {
+    /// Goes back to what was current before, or to a variant's build before its newest.
+    pub fn roll_back(&mut self, variant: Option<&Name>) -> Result<Activation> {
+        let store = &self.cx.store;
+        let before = self.state.clone();
+        let earlier = match variant {
+            Some(name) => roll_back_variant(store, &mut self.state, name)?,
+            None => roll_back_current(store, &mut self.state)?,
+        };
+        if let Some(head) = self.state.head_of(&earlier.variant).cloned()
+            && Some(&head) != before.head_of(&earlier.variant)
         {
-            Lock::record(store, state, &earlier.variant, &head.pins)?;
+            self.pin(&earlier.variant, &head.pins);
         }
-        Ok(build)
-    })
+        Ok(earlier)
+    }
 }
 
 /// `current` follows only if it was on this variant.
 fn roll_back_variant(store: &Store, state: &mut State, name: &Name) -> Result<Activation> {
     let Some(id) = step_back(store, state, name, |_| true) else {
-        return Err(ActivationError::NothingEarlier(name.to_string()).into());
+        return Err(NothingEarlier(name.to_string()).into());
     };
     let earlier = Activation {
         variant: name.clone(),
@@ -65,7 +61,7 @@ fn roll_back_current(store: &Store, state: &mut State) -> Result<Activation> {
         state.current = Some(earlier.clone());
         return Ok(earlier);
     }
-    Err(ActivationError::NothingEarlier("the store".into()).into())
+    Err(NothingEarlier("the store".into()).into())
 }
 
 /// Takes a variant back to the latest of its older builds that is wanted and still exists, if there is one.

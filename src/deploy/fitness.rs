@@ -30,7 +30,7 @@ impl Problem for Unfit {
 }
 
 /// A ROCm that is packed or damaged is unpacked again. A damaged build is refused, since making it again can take an hour.
-pub fn require(cx: &Context, build: &Build) -> Result<()> {
+pub fn require_fit(cx: &Context, build: &Build) -> Result<()> {
     let unfit = |reason| Unfit {
         id: build.id().clone(),
         variant: build.variant.clone(),

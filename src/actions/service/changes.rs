@@ -1,0 +1,64 @@
+//! How one service differs from another, told without a secret.
+
+use serde::Serialize;
+
+use crate::types::Service;
+use crate::workload::Workload;
+
+/// `None` stands for nothing.
+#[derive(Serialize)]
+pub struct ServiceChange {
+    pub what: &'static str,
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+impl ServiceChange {
+    pub fn between(old: &Service, new: &Service) -> Vec<Self> {
+        let no_env = Default::default();
+        let before = Workload::of_service(old, &no_env);
+        let after = Workload::of_service(new, &no_env);
+        let mut changes = Vec::new();
+        let mut compare = |what, old: Option<String>, new: Option<String>| {
+            if old != new {
+                changes.push(Self { what, old, new });
+            }
+        };
+
+        compare("model", model(&before), model(&after));
+        compare("follows", Some(follows(old)), Some(follows(new)));
+        compare(
+            "flags",
+            flags_only_in(&before, &after),
+            flags_only_in(&after, &before),
+        );
+        compare("folder", Some(folder(old)), Some(folder(new)));
+        for (what, variable) in [("key", "LLAMA_API_KEY"), ("token", "HF_TOKEN")] {
+            let old = before.secrets.get(variable);
+            let new = after.secrets.get(variable);
+            if old != new {
+                let old = old.map(|_| "the old one".to_owned());
+                compare(what, old, new.map(|_| "a new one".to_owned()));
+            }
+        }
+        changes
+    }
+}
+
+fn model(workload: &Workload) -> Option<String> {
+    Some(workload.model.as_ref()?.display().to_string())
+}
+
+fn follows(service: &Service) -> String {
+    let variant = service.variant.as_deref();
+    variant.unwrap_or("the current build").to_owned()
+}
+
+fn folder(service: &Service) -> String {
+    service.folder.display().to_string()
+}
+
+fn flags_only_in(one: &Workload, other: &Workload) -> Option<String> {
+    let flags = one.args.not_in(&other.args);
+    (!flags.is_empty()).then(|| flags.to_string())
+}

@@ -1,0 +1,119 @@
+//! A change to a service that leaves all else as it is.
+
+use std::path::PathBuf;
+
+use crate::context::Context;
+use crate::deploy::{DEFAULT_NAME, ServiceError};
+use crate::error::Result;
+use crate::types::{Name, Service};
+use crate::workload::{ServerArgs, flags};
+
+#[derive(Default)]
+pub struct ServiceEdit {
+    pub model: Option<PathBuf>,
+    pub follow: Option<Follow>,
+    /// The flags to take away, in any spelling.
+    pub unset: Vec<String>,
+    pub args: ServerArgs,
+    /// Where the relative paths in `args` start.
+    pub folder: PathBuf,
+}
+
+/// Whose builds a service runs.
+#[derive(Clone)]
+pub enum Follow {
+    Current,
+    Variant(Name),
+}
+
+impl Follow {
+    pub fn parse(cx: &Context, typed: &str) -> Result<Self> {
+        if typed == "current" {
+            return Ok(Self::Current);
+        }
+        Ok(Self::Variant(cx.store.find_build(Some(typed))?.variant))
+    }
+
+    pub fn into_variant(self) -> Option<Name> {
+        match self {
+            Self::Current => None,
+            Self::Variant(name) => Some(name),
+        }
+    }
+}
+
+impl ServiceEdit {
+    /// The edit that turns the flags `old` into `new`.
+    pub fn between(old: &ServerArgs, new: &ServerArgs, folder: PathBuf) -> Self {
+        let mut unset = Vec::new();
+        for argument in old.iter() {
+            if !new.has(&argument.flag) && !unset.contains(&argument.flag) {
+                unset.push(argument.flag.clone());
+            }
+        }
+        Self {
+            unset,
+            args: new.not_in(old),
+            folder,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.model.is_none()
+            && self.follow.is_none()
+            && self.unset.is_empty()
+            && self.args.is_empty()
+    }
+
+    pub fn applied_to(&self, old: &Service) -> Result<Service> {
+        let mut service = old.clone();
+        let mut args = ServerArgs::parse(&old.args);
+        for flag in &self.unset {
+            let is_the_made_key = flags::main_name(flag) == "--api-key" && old.made_key.is_some();
+            if is_the_made_key {
+                service.made_key = None;
+            } else if !args.has(flag) {
+                return Err(ServiceError::NoSuchFlag { flag: flag.clone() }.into());
+            }
+            args.remove(flag);
+        }
+        if let Some(model) = &self.model {
+            service.model.clone_from(model);
+            args.remove("--model");
+        }
+        if let Some(follow) = &self.follow {
+            service.variant = follow.clone().into_variant();
+        }
+        if self.args.has("--api-key") || self.args.has("--api-key-file") {
+            service.made_key = None;
+        }
+        if self.folder == old.folder {
+            args.merge(&self.args);
+        } else {
+            args.merge(&self.args.clone().anchored(&self.folder));
+        }
+        service.args = args.words();
+        Ok(service)
+    }
+
+    /// The command that makes this edit, apart from its model and its secrets.
+    pub fn command(&self, service: &Name) -> String {
+        let mut line = String::from("rocbake service set");
+        if &**service != DEFAULT_NAME {
+            line += &format!(" --name {service}");
+        }
+        match &self.follow {
+            Some(Follow::Variant(variant)) => line += &format!(" --build {variant}"),
+            Some(Follow::Current) => line += " --build current",
+            None => {}
+        }
+        for flag in &self.unset {
+            line += &format!(" --unset {}", crate::types::text::quote_sh(flag));
+        }
+        if !self.args.without_secrets().is_empty() {
+            line += &format!(" -- {}", self.args);
+        }
+        line
+    }
+}

@@ -1,0 +1,47 @@
+//! `use` and `rollback`.
+
+use super::nightly::history;
+use crate::context::Context;
+use crate::deploy::{self, Draft, Policy};
+use crate::error::{Blame, Problem, Result};
+use crate::store::Build;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("another rocbake switched builds meanwhile, so nothing was changed")]
+#[diagnostic(help("`rocbake list` shows the builds, and `rocbake use` switches to any of them"))]
+struct Overtaken;
+
+impl Problem for Overtaken {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
+
+pub fn make_current(cx: &Context, policy: Policy, build: &Build) -> Result<()> {
+    deploy::require_fit(cx, build)?;
+    history::warn_if_held(cx, build.id());
+    deploy::change(cx, policy, |draft| {
+        draft.make_current(build);
+        Ok(())
+    })
+}
+
+/// Goes back to what was current before, or to a variant's build before its newest.
+pub fn roll_back(cx: &Context, policy: Policy, variant: Option<&str>) -> Result<Build> {
+    let variant = match variant {
+        Some(typed) => Some(cx.store.find_variant(typed)?),
+        None => None,
+    };
+    // Looking at the build can take minutes, so a draft that is thrown away tells which one it will be.
+    let earlier = Draft::new(cx, cx.store.state()?).roll_back(variant.as_ref())?;
+    let build = cx.store.require_build(&earlier.id, &earlier.variant)?;
+    deploy::require_fit(cx, &build)?;
+
+    deploy::change(cx, policy, |draft| {
+        if draft.roll_back(variant.as_ref())? != earlier {
+            return Err(Overtaken.into());
+        }
+        Ok(())
+    })?;
+    Ok(build)
+}

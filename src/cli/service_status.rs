@@ -1,0 +1,80 @@
+//! `rocbake service status`, and a service's state in words.
+
+use super::{App, print};
+use crate::actions::service;
+use crate::deploy::{Activity, DEFAULT_NAME, Server, ServiceStatus};
+use crate::error::Result;
+use crate::workload::ServerArgs;
+
+pub fn run(app: &App, name: Option<&str>) -> Result<()> {
+    let cx = &app.cx;
+    let servers = match name {
+        Some(_) => vec![service::find(cx, name)?],
+        None => Server::all(&cx.store, &cx.store.state()?),
+    };
+    let mut statuses = Vec::new();
+    for server in &servers {
+        statuses.push(ServiceStatus::of(cx, server)?);
+    }
+    app.report(&statuses, || {
+        if statuses.is_empty() {
+            out!("No service is installed. To start one, run:");
+            out!("  rocbake service install --model MODEL.gguf");
+        }
+        for status in &statuses {
+            print_status(app, status);
+        }
+    })
+}
+
+fn print_status(app: &App, status: &ServiceStatus) {
+    let label = format!("{}:", status.name);
+    out!("{}", print::labelled(label, &in_words(status)));
+    let model = status.model.as_ref().map(|path| app.short(path));
+    let follows = status.variant.as_deref().unwrap_or("the current build");
+    let network = status.network_address.as_deref();
+    let key = match (status.has_key, network) {
+        (true, _) => "needed",
+        (false, Some(_)) => "none, so anybody on your network can use it",
+        (false, None) => "none",
+    };
+    print::facts([
+        ("model", model.unwrap_or_default()),
+        ("flags", ServerArgs::parse(&status.args).to_string()),
+        ("follows", follows.to_owned()),
+        ("for apps", status.api_address.clone().unwrap_or_default()),
+        ("network", network.unwrap_or("this machine only").to_owned()),
+        ("key", key.to_owned()),
+    ]);
+}
+
+pub fn in_words(status: &ServiceStatus) -> String {
+    let option = if &*status.name == DEFAULT_NAME {
+        String::new()
+    } else {
+        format!(" --name {}", status.name)
+    };
+    if let Some(pause) = &status.paused {
+        let since = jiff::tz::TimeZone::system().to_datetime(pause.since);
+        return format!(
+            "paused since {}, while {}",
+            since.strftime("%R"),
+            pause.reason
+        );
+    }
+    if let Some(fault) = &status.fault {
+        return format!("failing: {fault}");
+    }
+    match status.state {
+        Activity::Stopped | Activity::Paused => {
+            format!("stopped; `rocbake service start{option}` starts it")
+        }
+        Activity::Failing => format!("failing; `rocbake service logs{option}` says why"),
+        Activity::Running if !status.healthy => "running, and not ready yet".to_owned(),
+        Activity::Running if status.up_to_date == Some(false) => format!(
+            "ready at {}, on an earlier build\n`rocbake service restart{option}` moves it to the new one",
+            status.address
+        ),
+        Activity::Running => format!("ready at {}", status.address),
+    }
+}

@@ -1,0 +1,110 @@
+//! What a server's unit runs before each start, with the unit's own groups and variables.
+//!
+//! It reads neither the state nor config.toml, so that damage to those does not keep the server down.
+
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{DEFAULT_NAME, PROGRAM};
+use crate::diagnose::{self, Level};
+use crate::error::{Blame, Problem, Result};
+use crate::host::Host;
+use crate::process::Job;
+use crate::runtime::{self, Devices};
+use crate::store::{Build, Store, remove, write_atomically};
+use crate::types::Name;
+
+/// systemd allows 90 s for all that comes before a start.
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+
+/// It is noted in the store, so that the rocbake which waits for the server, and `status`, can give the cure.
+#[derive(Debug, Serialize, Deserialize, thiserror::Error, miette::Diagnostic)]
+#[error("the server cannot see the GPU, and would run on the CPU, so it was not started\n{cause}")]
+#[diagnostic(help("{cure}"))]
+pub struct NoGpu {
+    cause: String,
+    cure: String,
+}
+
+impl Problem for NoGpu {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
+
+impl NoGpu {
+    pub(super) fn noted_for(store: &Store, service: &Name) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(store.start_fault_path(service)).ok()?).ok()
+    }
+
+    fn explain(host: &Host, service: &Name, reason: String) -> Self {
+        let blocked = diagnose::host::access(host).filter(|finding| finding.level != Level::Ok);
+        let (cause, mut cure) = match blocked {
+            Some(finding) => (finding.cause, finding.fix),
+            None => (
+                format!("When it was asked for its devices: {reason}"),
+                "To look for the cause, run: rocbake doctor".to_owned(),
+            ),
+        };
+        cure += "\nA service gets your new groups only after a reboot; a new login is not enough.";
+        let option = if &**service == DEFAULT_NAME {
+            String::new()
+        } else {
+            format!(" --name {service}")
+        };
+        cure += &format!(
+            "\nTo serve from the CPU on purpose, add `--device none` to the server's flags: \
+             rocbake service set{option} -- --device none"
+        );
+        Self { cause, cure }
+    }
+}
+
+/// `gpu_of` is the stable path of the build, unless the flags ask for the CPU.
+pub fn run(host: &Host, service: &Name, gpu_of: Option<&Path>, sockets: &[PathBuf]) -> Result<()> {
+    for socket in sockets {
+        remove_if_stale(socket)?;
+    }
+    let note = Store::new(&host.store_root()).start_fault_path(service);
+    let mut fault = None;
+    if let Some(link) = gpu_of {
+        fault = why_no_gpu_is_seen(host, link)?;
+    }
+    // On a full disk the note is lost, and the log still has the message.
+    let Some(reason) = fault else {
+        let _ = remove(&note);
+        return Ok(());
+    };
+    let no_gpu = NoGpu::explain(host, service, reason);
+    let _ = write_atomically(&note, serde_json::to_vec(&no_gpu)?);
+    Err(no_gpu.into())
+}
+
+/// llama-server leaves its socket behind, and then cannot start while that is there.
+fn remove_if_stale(socket: &Path) -> Result<()> {
+    let is_socket = socket.metadata().is_ok_and(|it| it.file_type().is_socket());
+    if is_socket && UnixStream::connect(socket).is_err() {
+        remove(socket)?;
+    }
+    Ok(())
+}
+
+/// llama-server looks for GPUs once, and is healthy without any.
+fn why_no_gpu_is_seen(host: &Host, link: &Path) -> Result<Option<String>> {
+    if !host.has_amd_gpu() {
+        return Ok(None);
+    }
+    let Some(build) = Build::open(&fs_err::canonicalize(link)?)? else {
+        return Ok(None);
+    };
+    // Early in a boot the driver lists no GPU yet, and then this counts any AMD GPU as the build's.
+    if !runtime::can_run_here(host, &build, &runtime::override_in(host)) {
+        return Ok(None);
+    }
+    let job = Job::new(&host.exe, &build.bin().join(PROGRAM), TIME_LIMIT, |_| {});
+    Ok(Devices::listed_by(job)?.err().map(|it| it.to_string()))
+}

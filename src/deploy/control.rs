@@ -1,0 +1,168 @@
+//! Gives systemd its orders. Only the rocbake that holds the store's one [`Control`] can.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use super::before_start::NoGpu;
+use super::server::unit_name;
+use super::unit::{Files, SECONDS_TO_STOP};
+use super::{Activity, Server, ServiceError};
+use crate::context::Context;
+use crate::diagnose;
+use crate::error::{Error, Result};
+use crate::host::Distro;
+use crate::store::{Reservation, remove, write_privately};
+use crate::systemd::{self, Unit};
+use crate::types::{Name, Step};
+
+const POLL: Duration = Duration::from_millis(100);
+const TIME_TO_STOP: Duration = Duration::from_secs(SECONDS_TO_STOP);
+/// This target starts a user's units at boot.
+pub const BOOT: &str = "default.target";
+
+pub struct Control<'a> {
+    pub cx: &'a Context,
+    reservation: Reservation,
+}
+
+impl<'a> Control<'a> {
+    /// Waits until no other rocbake pauses or changes a server.
+    pub fn take(cx: &'a Context) -> Result<Self> {
+        let activity = match cx.store.state()?.pending {
+            Some(pending) => format!("keeping the server paused while {}", pending.reason),
+            None => "switching builds".to_owned(),
+        };
+        let reservation = cx
+            .store
+            .reserve(&cx.store.services_path(), &activity, &*cx.progress)?;
+        Ok(Self { cx, reservation })
+    }
+
+    /// `systemctl` shares the reservation, so that no order of a killed rocbake's can come after the recovery's.
+    pub fn order(&self, arguments: &[&str]) -> Result<()> {
+        let stdin = Stdio::from(self.reservation.share()?);
+        systemd::systemctl_with(&self.cx.host, stdin, arguments).map_err(ServiceError::from)?;
+        Ok(())
+    }
+
+    /// Says whether any of them was different before.
+    pub fn write(&self, files: &Files) -> Result<bool> {
+        let mut any_differed = false;
+        for (path, text) in files {
+            any_differed |= std::fs::read_to_string(path).ok() != *text;
+            match text {
+                Some(text) => write_privately(path, text)?,
+                None => remove(path)?,
+            }
+        }
+        Ok(any_differed)
+    }
+
+    /// Makes a unit start with the machine, or no longer, in a way that lasts through a power cut.
+    pub fn start_at_boot(&self, unit: &str, is_wanted: bool) -> Result<()> {
+        let link = Unit::wanted_path(&self.cx.host, unit, BOOT);
+        if link.is_symlink() == is_wanted {
+            return Ok(());
+        }
+        if is_wanted {
+            self.order(&["enable", unit])?;
+        } else {
+            // `systemctl disable` refuses a unit whose file is gone.
+            remove(&link)?;
+        }
+        for folder in link.ancestors().skip(1).take(2) {
+            if let Ok(folder) = std::fs::File::open(folder) {
+                folder.sync_all()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns once the process is gone. One that does not end by itself is killed.
+    pub fn stop(&self, service: &Name) -> Result<()> {
+        let unit = unit_name(service);
+        if self.is_gone(&unit) {
+            return Ok(());
+        }
+        self.order(&["stop", "--no-block", &unit])?;
+        if self.wait_until_gone(&unit) {
+            return Ok(());
+        }
+        // This fails if the process has ended just now.
+        let _ = self.order(&["kill", "--signal=KILL", &unit]);
+        if self.wait_until_gone(&unit) {
+            return Ok(());
+        }
+        Err(ServiceError::WillNotStop.into())
+    }
+
+    fn is_gone(&self, unit: &str) -> bool {
+        let state = systemd::property(&self.cx.host, unit, "ActiveState");
+        if state == "failed" {
+            // systemd calls a unit failed if it had to kill it, and that would pass for a crash later.
+            let _ = self.order(&["reset-failed", unit]);
+        }
+        !matches!(&*state, "active" | "activating" | "deactivating")
+    }
+
+    fn wait_until_gone(&self, unit: &str) -> bool {
+        let start = Instant::now();
+        while !self.is_gone(unit) {
+            if start.elapsed() > TIME_TO_STOP {
+                return false;
+            }
+            std::thread::sleep(POLL);
+        }
+        true
+    }
+
+    /// Starts a server that is stopped, and waits until it has loaded its model.
+    pub fn start(&self, server: &Server) -> Result<()> {
+        let cx = self.cx;
+        let what = format!("the server at {}", server.address);
+        let _step = cx.progress.start(Step::Serve, what);
+        let client = server.client()?;
+        // Another program's answer would pass for this one's.
+        if client.answers() {
+            return Err(ServiceError::AddressTaken(server.address.to_string()).into());
+        }
+        remove(&cx.store.start_fault_path(&server.name))?;
+        let since = jiff::Timestamp::now();
+        let start = Instant::now();
+        if let Err(error) = self.order(&["start", &unit_name(&server.name)]) {
+            return Err(self.failure(server, since, &format!("could not start: {error}")));
+        }
+        while !client.is_healthy() {
+            if Activity::of(&cx.host, &server.name) != Activity::Running {
+                return Err(self.failure(server, since, "stopped before it was ready"));
+            }
+            if start.elapsed() > server.timeout {
+                let what = format!("was not ready after {} s", server.timeout.as_secs());
+                return Err(self.failure(server, since, &what));
+            }
+            std::thread::sleep(POLL);
+        }
+        Ok(())
+    }
+
+    fn failure(&self, server: &Server, since: jiff::Timestamp, what: &str) -> Error {
+        if let Some(no_gpu) = NoGpu::noted_for(&self.cx.store, &server.name) {
+            return no_gpu.into();
+        }
+        let mut journal = server.journal();
+        journal.arg(format!(
+            "--since=@{}.{:06}",
+            since.as_second(),
+            since.subsec_microsecond()
+        ));
+        let log = journal.output().map(|output| output.stdout);
+        let log = log.unwrap_or_default();
+        let diagnosis = diagnose::explain(log.as_slice(), &Distro::of(&self.cx.host));
+        ServiceError::Unhealthy {
+            unit: unit_name(&server.name),
+            what: what.to_owned(),
+            diagnosis: diagnosis.unwrap_or_default(),
+        }
+        .into()
+    }
+}

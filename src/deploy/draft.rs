@@ -1,0 +1,125 @@
+//! A change, while it is still only a copy of the state.
+
+use std::collections::BTreeSet;
+
+use super::Server;
+use crate::context::Context;
+use crate::error::Result;
+use crate::recipe::Lock;
+use crate::store::{Activation, Build, LockEntry, State};
+use crate::types::{FinishedPins, Name, Service};
+
+pub struct Draft<'a> {
+    pub(super) cx: &'a Context,
+    pub(super) state: State,
+    pub(super) locks: Vec<LockEntry>,
+    /// These services start anew, even if nothing else changes or they were not running.
+    pub(super) started: BTreeSet<Name>,
+    /// These count as changed, though the state may not show it.
+    pub(super) touched: BTreeSet<Name>,
+    /// Other machines may use these without a key.
+    open: BTreeSet<Name>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(cx: &'a Context, state: State) -> Self {
+        let mut open = BTreeSet::new();
+        for server in Server::all(&cx.store, &state) {
+            if server.workload.is_open_to_all() {
+                open.insert(server.name);
+            }
+        }
+        Self {
+            cx,
+            state,
+            locks: Vec::new(),
+            started: BTreeSet::new(),
+            touched: BTreeSet::new(),
+            open,
+        }
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn server(&self, name: Option<&str>) -> Result<Server> {
+        Server::find(&self.cx.store, &self.state, name)
+    }
+
+    pub fn make_current(&mut self, build: &Build) {
+        self.state.make_current(Activation {
+            variant: build.variant.clone(),
+            id: build.id().clone(),
+        });
+    }
+
+    /// Adds a service, or replaces the one of this name. One that is not running stays so.
+    pub fn serve(&mut self, name: &Name, service: Service) {
+        self.state.services.insert(name.clone(), service);
+    }
+
+    pub fn start(&mut self, name: &Name) {
+        self.set_stopped(name, false);
+        self.started.insert(name.clone());
+    }
+
+    pub fn stop(&mut self, name: &Name) {
+        self.set_stopped(name, true);
+        self.touched.insert(name.clone());
+    }
+
+    fn set_stopped(&mut self, name: &Name, is_stopped: bool) {
+        if let Some(service) = self.state.services.get_mut(name) {
+            service.is_stopped = is_stopped;
+        }
+    }
+
+    /// This also removes a unit that the state does not know.
+    pub fn remove(&mut self, name: &Name) {
+        self.state.services.remove(name);
+        self.touched.insert(name.clone());
+    }
+
+    /// Says whether other machines may use a service without a key. Unless this is said, it stays as it was.
+    pub fn allow_no_key(&mut self, name: &Name, is_allowed: bool) {
+        if is_allowed {
+            self.open.insert(name.clone());
+        } else {
+            self.open.remove(name);
+        }
+    }
+
+    /// Any change can open a server to the network, since its address and its key may come from a recipe's `[env]`.
+    pub fn make_missing_keys(&mut self) -> Result<()> {
+        for server in Server::all(&self.cx.store, &self.state) {
+            if server.workload.is_open_to_all() && !self.open.contains(&server.name) {
+                let service = Service {
+                    made_key: Some(random_key()?),
+                    ..server.service
+                };
+                self.serve(&server.name, service);
+            }
+        }
+        Ok(())
+    }
+
+    /// Has a variant's lock hold these pins.
+    pub(super) fn pin(&mut self, name: &Name, pins: &FinishedPins) {
+        let Some(variant) = self.state.variants.get_mut(name) else {
+            return;
+        };
+        variant.pinned = Some(pins.clone());
+        self.locks.push(LockEntry {
+            path: Lock::path(&self.cx.store, name, &variant.recipe, &variant.selection),
+            variant: name.clone(),
+            pins: Some(pins.clone()),
+        });
+    }
+}
+
+fn random_key() -> Result<String> {
+    let mut bytes = [0; 20];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(hex::encode(bytes))
+}

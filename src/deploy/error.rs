@@ -1,0 +1,169 @@
+//! What can go wrong with a service.
+
+use super::Server;
+use crate::context::Context;
+use crate::diagnose::Diagnosis;
+use crate::error::{Blame, Error, Problem, Result};
+use crate::systemd::SystemctlError;
+use crate::types::Name;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum ServiceError {
+    #[error("there is no service `{name}`")]
+    #[diagnostic(help("{hint}"))]
+    Unknown { name: String, hint: String },
+
+    #[error("no service is installed")]
+    #[diagnostic(help("to start one, run: rocbake service install --model MODEL.gguf"))]
+    NoneInstalled,
+
+    #[error("there are several services: {0}")]
+    #[diagnostic(help("say which with --name"))]
+    Several(String),
+
+    #[error("`{0}` cannot be a service's name")]
+    #[diagnostic(help("use letters, digits and hyphens, and a name other than `nightly`"))]
+    BadName(String),
+
+    #[error("the build {0} has no llama-server")]
+    #[diagnostic(help("build it again without the options that turn llama.cpp's tools off"))]
+    NoServer(Name),
+
+    #[error("another server already answers at {0}")]
+    #[diagnostic(help(
+        "stop it, or choose another port by ending the command with `-- --port 8081`"
+    ))]
+    AddressTaken(String),
+
+    #[error("systemd does not answer, so nothing here can keep a server running\n{reason}")]
+    #[diagnostic(help("to start the server yourself, run: {command}"))]
+    NoSystemd { reason: String, command: String },
+
+    #[error(transparent)]
+    #[diagnostic(help("`systemctl --user status` may say more"))]
+    Systemctl(#[from] SystemctlError),
+
+    #[error("the server does not end, even when it is killed")]
+    #[diagnostic(help("it is most likely stuck in the GPU's driver; restart the machine"))]
+    WillNotStop,
+
+    #[error("the server has no flag `{flag}` to take away")]
+    #[diagnostic(help("to see its flags, run: rocbake service status"))]
+    NoSuchFlag { flag: String },
+
+    #[error("the server {what}{}", diagnosis.culprit().map(|line| format!("\n{line}")).unwrap_or_default())]
+    #[diagnostic(help("{}to read its log, run: journalctl --user-unit {unit} -e", diagnosis.advice()))]
+    Unhealthy {
+        unit: String,
+        what: String,
+        diagnosis: Diagnosis,
+    },
+}
+
+impl Problem for ServiceError {
+    fn blame(&self) -> Blame {
+        match self {
+            Self::Unknown { .. }
+            | Self::Several(_)
+            | Self::BadName(_)
+            | Self::NoSuchFlag { .. } => Blame::Usage,
+            Self::NoneInstalled
+            | Self::NoServer(_)
+            | Self::AddressTaken(_)
+            | Self::NoSystemd { .. }
+            | Self::Systemctl(_)
+            | Self::WillNotStop
+            | Self::Unhealthy { .. } => Blame::Machine,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("the server {name} was still answering after {seconds} s")]
+#[diagnostic(help(
+    "`wait_for_answers` under [service] in config.toml sets how long rocbake waits"
+))]
+pub struct Busy {
+    name: Name,
+    seconds: u64,
+}
+
+impl Busy {
+    pub fn new(cx: &Context, server: &Server) -> Self {
+        Self {
+            name: server.name.clone(),
+            seconds: cx.config.service.wait_for_answers().as_secs(),
+        }
+    }
+}
+
+impl Problem for Busy {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
+
+/// How an undo went.
+#[derive(Debug)]
+pub enum Restored {
+    /// No server had been stopped or started.
+    NothingToDo,
+    NoServerRan,
+    Back,
+    NotBack(Error),
+}
+
+impl Restored {
+    /// Makes an error of a server that is not back after a pause.
+    pub(super) fn into_result(self) -> Result<()> {
+        match self {
+            Self::NotBack(reason) => Err(NotBack(reason).into()),
+            Self::NothingToDo | Self::NoServerRan | Self::Back => Ok(()),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("the server is not back after its pause: {0}")]
+#[diagnostic(help("{}", _0.hint().unwrap_or_default()))]
+struct NotBack(Error);
+
+impl Problem for NotBack {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
+
+/// A change that failed, and was taken back.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("{failure}\n{}", self.sequel())]
+#[diagnostic(help("{}", failure.hint().unwrap_or_default()))]
+pub struct Undone {
+    pub failure: Error,
+    pub restored: Restored,
+}
+
+impl Undone {
+    pub(super) fn wrap(failure: Error, restored: Restored) -> Error {
+        match restored {
+            Restored::NothingToDo => failure,
+            restored => Self { failure, restored }.into(),
+        }
+    }
+
+    fn sequel(&self) -> String {
+        match &self.restored {
+            Restored::NothingToDo | Restored::NoServerRan => "Nothing was changed.".into(),
+            Restored::Back => "The change was undone, and the old server is back.".into(),
+            Restored::NotBack(reason) => {
+                format!("The change was undone, but the old server is not back: {reason}")
+            }
+        }
+    }
+}
+
+impl Problem for Undone {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}

@@ -1,0 +1,96 @@
+//! Waits until a server has finished its answers, since a stop would cut them.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+
+use super::Server;
+use crate::context::Context;
+use crate::error::Result;
+use crate::fetch::{LocalServer, RequestError};
+use crate::types::Step;
+
+const POLL: Duration = Duration::from_millis(200);
+/// The server answers between two batches, so a longer silence means that it is at work.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Deserialize)]
+struct Properties {
+    #[serde(default)]
+    is_sleeping: bool,
+}
+
+#[derive(Deserialize)]
+struct Slot {
+    is_processing: bool,
+}
+
+impl Server {
+    /// Says whether it fell idle in the time that config.toml allows.
+    pub fn wait_until_idle(&self, cx: &Context) -> Result<bool> {
+        let client = self.client()?;
+        let limit = cx.config.service.wait_for_answers();
+        let start = Instant::now();
+        let mut step = None;
+        // A slot is free a moment before its last words are sent, so it must be seen idle twice.
+        let mut was_idle = false;
+        loop {
+            let is_idle = !self.is_busy(cx, &client);
+            if is_idle && was_idle {
+                return Ok(true);
+            }
+            if !is_idle && start.elapsed() >= limit {
+                return Ok(false);
+            }
+            if !is_idle && step.is_none() {
+                let what = format!(
+                    "for {} to finish its answers, at most {} s",
+                    self.name,
+                    limit.as_secs()
+                );
+                step = Some(cx.progress.start(Step::Wait, what));
+            }
+            was_idle = is_idle;
+            std::thread::sleep(POLL);
+        }
+    }
+
+    fn is_busy(&self, cx: &Context, client: &LocalServer) -> bool {
+        // Asking for the slots would wake a server that sleeps.
+        match client.ask::<Properties>("/props", None, ANSWER_TIMEOUT) {
+            Ok(properties) if properties.is_sleeping => return false,
+            Err(RequestError::NoAnswer(_)) => return false,
+            Err(RequestError::Refused(_, status, _)) if status == LOADING => return false,
+            _ => {}
+        }
+        match client.ask::<Vec<Slot>>("/slots", None, ANSWER_TIMEOUT) {
+            Ok(slots) => slots.iter().any(|slot| slot.is_processing),
+            Err(RequestError::TimedOut(_)) => true,
+            // `--no-slots` turns that page off.
+            Err(_) => self
+                .process(&cx.host)
+                .is_some_and(|process| is_computing(&process)),
+        }
+    }
+}
+
+/// The status with which a server answers while it loads its model.
+const LOADING: u16 = 503;
+
+/// A server that writes an answer keeps a core busy even with a GPU, and an idle one uses next to nothing.
+fn is_computing(process: &Path) -> bool {
+    /// The kernel counts a hundred ticks a second, so this is a tenth of a core.
+    const BUSY_TICKS: u64 = 5;
+    let before = ticks_used(process).unwrap_or_default();
+    std::thread::sleep(Duration::from_millis(500));
+    ticks_used(process).is_some_and(|after| after >= before + BUSY_TICKS)
+}
+
+fn ticks_used(process: &Path) -> Option<u64> {
+    let stat = std::fs::read_to_string(process.join("stat")).ok()?;
+    let (_, after_the_name) = stat.rsplit_once(") ")?;
+    // The twelfth and the thirteenth field are the time in the program and the time in the kernel.
+    let times = after_the_name.split(' ').skip(11).take(2);
+    times.map(|ticks| ticks.parse::<u64>().ok()).sum()
+}

@@ -1,0 +1,29 @@
+//! The one owner of the servers. No other module starts, stops or changes one, or moves the build that one runs.
+//!
+//! Every change is a [`Transaction`]: it succeeds, or it is undone. docs/architecture.md gives its steps.
+
+mod advance;
+pub mod before_start;
+mod control;
+mod draft;
+mod error;
+mod fitness;
+mod idle;
+mod impact;
+mod recovery;
+mod rollback;
+mod server;
+mod status;
+mod transaction;
+mod undo;
+mod unit;
+
+pub use advance::{Snapshot, Switch, SwitchResult};
+pub use draft::Draft;
+pub use error::{Busy, Restored, ServiceError, Undone};
+pub use fitness::require_fit;
+pub use recovery::recover;
+pub use server::{Activity, DEFAULT_NAME, PROGRAM, Server};
+pub use status::ServiceStatus;
+pub use transaction::{Policy, Transaction, change, while_paused};
+pub use unit::installed_names;

@@ -1,0 +1,98 @@
+//! Brings the servers back after rocbake was killed, or the power was cut.
+//!
+//! A unit of its own runs `rocbake recover`. That starts before any server is stopped, and at every boot. It waits for
+//! the reservation, which the kernel drops when a rocbake dies, and undoes whatever record it then finds.
+
+use std::collections::BTreeSet;
+
+use super::control::{BOOT, Control};
+use super::{ServiceError, installed_names};
+use crate::context::Context;
+use crate::error::Result;
+use crate::systemd::{Launch, Unit};
+use crate::types::{Name, Sha256};
+
+/// This is set for the recovery unit's own rocbake, which must not stop that unit.
+const INSIDE: &str = "ROCBAKE_RECOVERING";
+
+pub fn recover(cx: &Context) -> Result<()> {
+    Control::take(cx)?.undo().into_result()
+}
+
+/// No service's name has a dot, and each store has a unit of its own.
+fn unit_name(cx: &Context) -> String {
+    let store = Sha256::of(cx.store.root().as_os_str().as_encoded_bytes());
+    format!("rocbake-recover.{:.8}.service", store.prefix())
+}
+
+fn unit(cx: &Context) -> Unit {
+    let host = &cx.host;
+    let launch = Launch {
+        store: cx.store.root().to_owned(),
+        variables: vec![
+            ("XDG_CONFIG_HOME", host.config_home().display().to_string()),
+            (INSIDE, "1".to_owned()),
+        ],
+        command: vec![host.program.display().to_string(), "recover".to_owned()],
+        ..Launch::default()
+    };
+    let head = "[Unit]\nDescription=Bring llama-server back if rocbake is interrupted\n\
+                StartLimitIntervalSec=0\n\n[Service]\n";
+    // `pkill rocbake` ends this one too. After an error of its own, a second try would fare no better.
+    let tail = "Restart=on-failure\nRestartSec=2\nRestartPreventExitStatus=1 2\n\n\
+                [Install]\nWantedBy=default.target\n";
+    launch.to_unit(host, unit_name(cx), head, tail)
+}
+
+impl<'a> Control<'a> {
+    /// Another rocbake can get its turn before the recovery unit does, and then does that one's work.
+    pub(super) fn take_and_recover(cx: &'a Context) -> Result<Self> {
+        let control = Self::take(cx)?;
+        if cx.store.state()?.pending.is_some() {
+            cx.progress
+                .note("an earlier rocbake was interrupted, so the server is first put back");
+            // The command that is to follow may be the very cure for a server that does not start.
+            if let Err(error) = control.undo().into_result() {
+                if cx.store.state()?.pending.is_some() {
+                    return Err(error);
+                }
+                cx.progress.warn(error.to_string());
+            }
+        }
+        Ok(control)
+    }
+
+    pub(super) fn start_recovery_unit(&self) -> Result<()> {
+        let cx = self.cx;
+        let unit = unit(cx);
+        let start = || {
+            if self.write(&unit.files(&cx.host).into())? {
+                self.order(&["daemon-reload"])?;
+            }
+            self.start_at_boot(&unit.name, true)?;
+            // One that still runs for an earlier change may be about to end.
+            self.order(&["restart", &unit.name])
+        };
+        let started = start();
+        if let Err(error) = &started
+            && error.downcast::<ServiceError>().is_some()
+            && installed_names(cx).is_empty()
+        {
+            Unit::remove_files(&cx.host, &unit.name, BOOT)?;
+        }
+        started
+    }
+
+    /// The unit goes with the last service. The change stands by now, so a failure here is of no consequence.
+    pub(super) fn end_recovery_unit(&self, is_running: bool, changed: &BTreeSet<Name>) {
+        let cx = self.cx;
+        let name = unit_name(cx);
+        if is_running && cx.host.var(INSIDE).is_none() {
+            let _ = self.order(&["stop", &name]);
+        }
+        if !changed.is_empty() && installed_names(cx).is_empty() {
+            let _ = Unit::remove_files(&cx.host, &name, BOOT);
+            let _ = self.order(&["daemon-reload"]);
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! One service as the state describes it, and what systemd says of it. Nothing here changes anything.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use super::ServiceError;
+use crate::error::Result;
+use crate::fetch::LocalServer;
+use crate::host::Host;
+use crate::store::{Build, State, Store};
+use crate::systemd::{self, Unit};
+use crate::types::{Name, Service, Settings, text};
+use crate::workload::{Address, Workload};
+
+pub const PROGRAM: &str = "llama-server";
+pub const DEFAULT_NAME: &str = "llama";
+
+pub struct Server {
+    pub name: Name,
+    pub service: Service,
+    pub workload: Workload,
+    pub address: Address,
+    /// The stable path that it runs from.
+    pub link: PathBuf,
+    /// How long it may take to load its model.
+    pub(super) timeout: Duration,
+}
+
+impl Server {
+    pub fn new(store: &Store, state: &State, name: &Name, service: &Service) -> Self {
+        let link = match &service.variant {
+            Some(variant) => store.variant_path(variant),
+            None => store.current_path(),
+        };
+        let settings = match state.followed_by(service) {
+            Some(variant) => state.settings(variant),
+            None => Settings::default(),
+        };
+        let workload = Workload::of_service(service, &settings.env);
+        Self {
+            name: name.clone(),
+            service: service.clone(),
+            address: Address::of(&workload),
+            workload,
+            link,
+            timeout: settings.check.time_limit(),
+        }
+    }
+
+    pub fn checked_name(typed: &str) -> Result<Name> {
+        // The timer's unit is rocbake-nightly.service.
+        if typed == "nightly" || !text::made_of(typed, "-_") {
+            return Err(ServiceError::BadName(typed.to_owned()).into());
+        }
+        Ok(typed.parse()?)
+    }
+
+    pub fn named(store: &Store, state: &State, name: &Name) -> Option<Self> {
+        Some(Self::new(store, state, name, state.services.get(name)?))
+    }
+
+    /// The one with the default name comes first.
+    pub fn all(store: &Store, state: &State) -> Vec<Self> {
+        let mut servers = Vec::new();
+        for (name, service) in &state.services {
+            servers.push(Self::new(store, state, name, service));
+        }
+        servers.sort_by_key(|server| &*server.name != DEFAULT_NAME);
+        servers
+    }
+
+    /// Without a name, the only one that there is.
+    pub fn find(store: &Store, state: &State, name: Option<&str>) -> Result<Self> {
+        let mut servers = Self::all(store, state);
+        let names = text::join(state.services.keys(), ", ");
+        let index = match (name, servers.len()) {
+            (_, 0) => return Err(ServiceError::NoneInstalled.into()),
+            (None, 1) => 0,
+            (None, _) => return Err(ServiceError::Several(names).into()),
+            (Some(name), _) => {
+                let found = servers.iter().position(|server| &*server.name == name);
+                found.ok_or_else(|| ServiceError::Unknown {
+                    name: name.to_owned(),
+                    hint: format!("these are installed: {names}"),
+                })?
+            }
+        };
+        Ok(servers.swap_remove(index))
+    }
+
+    /// The build that the stable path leads to. A server that started before a switch still runs an earlier one.
+    pub fn build(&self, store: &Store) -> Result<Build> {
+        store.find_build(self.service.variant.as_deref())
+    }
+
+    pub fn client(&self) -> std::io::Result<LocalServer> {
+        let socket = self.address.only_socket();
+        LocalServer::at(
+            self.address.local_url(),
+            socket.as_deref(),
+            self.workload.key(),
+        )
+    }
+
+    /// The command that prints the server's log.
+    pub fn journal(&self) -> Command {
+        let mut command = Command::new("journalctl");
+        command.args(["--user-unit", &unit_name(&self.name)]);
+        command.args(["--no-pager", "--quiet", "--output=cat"]);
+        command
+    }
+
+    /// The folder in /proc of its process.
+    pub(super) fn process(&self, host: &Host) -> Option<PathBuf> {
+        let unit = unit_name(&self.name);
+        let pid = match std::fs::read_to_string(Unit::pid_path(host, &unit)) {
+            Ok(note) if Unit::script_path(host, &unit).exists() => note,
+            _ => systemd::property(host, &unit, "MainPID"),
+        };
+        let pid: u32 = pid.split_whitespace().next()?.parse().ok()?;
+        Some(format!("/proc/{pid}").into())
+    }
+
+    /// The folder of the build that the running process was started from.
+    pub(super) fn running_from(&self, host: &Host) -> Option<PathBuf> {
+        let program = self.process(host)?.join("exe").read_link().ok()?;
+        Some(program.parent()?.parent()?.to_owned())
+    }
+}
+
+pub(super) fn unit_name(service: &str) -> String {
+    format!("rocbake-{service}.service")
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Activity {
+    Running,
+    /// It has crashed or cannot start, and systemd tries again.
+    Failing,
+    Stopped,
+    /// rocbake has stopped it for a while, and will start it again. systemd does not know the difference.
+    Paused,
+}
+
+impl Activity {
+    pub(super) fn of(host: &Host, service: &str) -> Self {
+        match systemd::property(host, &unit_name(service), "ActiveState").as_str() {
+            "active" => Self::Running,
+            "activating" | "failed" => Self::Failing,
+            _ => Self::Stopped,
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! A pause of the servers, a change to them, or the one and then the other.
+
+use std::collections::BTreeSet;
+
+use super::control::Control;
+use super::impact::Impact;
+use super::{Activity, Busy, Draft, Restored, Server, Undone};
+use crate::context::Context;
+use crate::error::Result;
+use crate::store::{PauseReason, Pending, State};
+use crate::types::Name;
+
+/// What a transaction may do to a running server.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Policy {
+    /// It waits for the answers in flight, and cuts those that take too long.
+    Restart,
+    /// It waits too, and gives up if the server stays busy.
+    RestartIfIdle,
+    LeaveRunning,
+}
+
+pub struct Transaction<'a> {
+    cx: &'a Context,
+    policy: Policy,
+    /// It is taken when it is first needed, so that work with no server to pause keeps nobody waiting.
+    control: Option<Control<'a>>,
+    paused: BTreeSet<Name>,
+}
+
+/// Makes one change. If that fails, it is undone.
+pub fn change<T>(
+    cx: &Context,
+    policy: Policy,
+    change: impl Fn(&mut Draft<'_>) -> Result<T>,
+) -> Result<T> {
+    Transaction::run(cx, policy, |transaction| transaction.commit(change))
+}
+
+/// Frees the GPU for `work`.
+pub fn while_paused<T>(
+    cx: &Context,
+    policy: Policy,
+    reason: PauseReason,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    Transaction::run(cx, policy, |transaction| {
+        transaction.pause(reason)?;
+        work()
+    })
+}
+
+impl<'a> Transaction<'a> {
+    /// Whatever `work` leaves paused is started again, also if it fails.
+    pub fn run<T>(
+        cx: &'a Context,
+        policy: Policy,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut transaction = Self {
+            cx,
+            policy,
+            control: None,
+            paused: BTreeSet::new(),
+        };
+        let result = work(&mut transaction);
+        match (result, transaction.resume()) {
+            (result, Ok(())) => result,
+            (Ok(_), Err(not_back)) => Err(not_back),
+            (Err(error), Err(not_back)) => {
+                cx.progress.warn(not_back.with_hint());
+                Err(error)
+            }
+        }
+    }
+
+    /// Stops every server that is up, until the next commit or the end of the transaction.
+    pub fn pause(&mut self, reason: PauseReason) -> Result<()> {
+        let cx = self.cx;
+        if self.policy == Policy::LeaveRunning || cx.store.state()?.services.is_empty() {
+            return Ok(());
+        }
+        self.control()?;
+        let mut up: BTreeSet<_> = cx.store.state()?.services.into_keys().collect();
+        up.retain(|name| Activity::of(&cx.host, name) != Activity::Stopped);
+        if up.is_empty() {
+            return Ok(());
+        }
+        self.stop(&up, reason)
+    }
+
+    /// Starts what is paused, and lets other rocbakes have their turn.
+    pub fn resume(&mut self) -> Result<()> {
+        self.paused.clear();
+        let Some(control) = self.control.take() else {
+            return Ok(());
+        };
+        control.undo().into_result()
+    }
+
+    /// Makes a change, and starts each server once, on what is new. `change` is run twice: first as a rehearsal.
+    pub fn commit<T>(&mut self, change: impl Fn(&mut Draft<'_>) -> Result<T>) -> Result<T> {
+        let cx = self.cx;
+        self.control()?;
+        let draft_from = |state: &State| {
+            let mut draft = Draft::new(cx, state.clone());
+            let product = change(&mut draft)?;
+            draft.make_missing_keys()?;
+            Ok((draft, product))
+        };
+
+        let before = cx.store.state()?;
+        let (rehearsal, _) = draft_from(&before)?;
+        let may_restart = self.policy != Policy::LeaveRunning;
+        let impact = Impact::of(&before, &rehearsal, &self.paused, may_restart)?;
+        if !impact.to_stop.is_empty() || !impact.to_start.is_empty() {
+            self.stop(&impact.to_stop, PauseReason::Change)?;
+        }
+
+        let control = self.control()?;
+        let outcome = control.carry_out(&impact, draft_from);
+        let restored = match outcome {
+            Ok(_) => Restored::NothingToDo,
+            Err(_) => control.undo(),
+        };
+        self.paused.clear();
+        self.control = None;
+        outcome.map_err(|failure| Undone::wrap(failure, restored))
+    }
+
+    fn control(&mut self) -> Result<&Control<'a>> {
+        let control = match self.control.take() {
+            Some(control) => control,
+            None => Control::take_and_recover(self.cx)?,
+        };
+        Ok(self.control.insert(control))
+    }
+
+    /// The recovery unit starts first and the record is written next, so that a kill at any point is made up for.
+    fn stop(&mut self, names: &BTreeSet<Name>, reason: PauseReason) -> Result<()> {
+        let cx = self.cx;
+        self.control()?.start_recovery_unit()?;
+        self.wait_for_answers(names)?;
+        cx.store.update(|state| {
+            let pending = state.pending.get_or_insert(Pending {
+                since: jiff::Timestamp::now(),
+                reason,
+                paused: BTreeSet::new(),
+                undo: None,
+            });
+            pending.paused.extend(names.iter().cloned());
+            Ok(())
+        })?;
+        self.paused.extend(names.iter().cloned());
+        for name in names {
+            self.control()?.stop(name)?;
+        }
+        Ok(())
+    }
+
+    fn wait_for_answers(&self, names: &BTreeSet<Name>) -> Result<()> {
+        let cx = self.cx;
+        for server in Server::all(&cx.store, &cx.store.state()?) {
+            if !names.contains(&server.name) || server.wait_until_idle(cx)? {
+                continue;
+            }
+            let busy = Busy::new(cx, &server);
+            if self.policy == Policy::RestartIfIdle {
+                return Err(busy.into());
+            }
+            cx.progress.warn(format!("{busy}, so its answer is cut"));
+        }
+        Ok(())
+    }
+}

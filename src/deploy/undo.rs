@@ -1,0 +1,218 @@
+//! Writes a change beside the record of what it replaces, and plays that record back.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::control::Control;
+use super::impact::Impact;
+use super::server::unit_name;
+use super::unit::{Files, files_on_disk};
+use super::{Draft, Restored, Server};
+use crate::error::Result;
+use crate::recipe::Lock;
+use crate::store::{LockEntry, Pending, State, Undo, remove};
+use crate::systemd::Unit;
+use crate::types::Name;
+
+impl<'a> Control<'a> {
+    /// The change and its undo record reach the disk in one write. It stands once the record is gone.
+    pub(super) fn carry_out<T>(
+        &self,
+        impact: &Impact,
+        draft_from: impl Fn(&State) -> Result<(Draft<'a>, T)>,
+    ) -> Result<T> {
+        let store = &self.cx.store;
+        let before = store.state()?;
+        let (locks, product) = store.update(|state| {
+            let (draft, product) = draft_from(state)?;
+            let undo = self.record_of(state, &draft, impact)?;
+            *state = draft.state;
+            match &mut state.pending {
+                Some(pending) => pending.undo = Some(undo),
+                // No server is stopped, so nothing would be undone. A lock that cannot be written must fail first.
+                None => write_locks(&draft.locks)?,
+            }
+            Ok((draft.locks, product))
+        })?;
+        let after = store.state()?;
+        if after.pending.is_some() {
+            store.hold(|_| write_locks(&locks))?;
+        }
+        self.install(&after, &impact.changed, &impact.new_files(self.cx, &after))?;
+
+        for name in &impact.to_start {
+            if let Some(server) = Server::named(store, &after, name) {
+                self.start(&server)?;
+            }
+        }
+        if after.pending.is_some() {
+            self.close_record()?;
+        }
+        self.mention_results(&before, &after, impact);
+        self.end_recovery_unit(after.pending.is_some(), &impact.changed);
+        Ok(product)
+    }
+
+    fn record_of(&self, before: &State, draft: &Draft<'_>, impact: &Impact) -> Result<Undo> {
+        let mut variants = BTreeMap::new();
+        for (name, variant) in &draft.state.variants {
+            if before.variants.get(name) != Some(variant) {
+                variants.insert(name.clone(), before.variants.get(name).cloned());
+            }
+        }
+        let mut locks = Vec::new();
+        for entry in &draft.locks {
+            locks.push(LockEntry {
+                pins: Lock::read(&entry.path)?.variants.remove(&entry.variant),
+                ..entry.clone()
+            });
+        }
+        let mut files = Files::new();
+        for name in &impact.changed {
+            files.extend(files_on_disk(self.cx, name));
+        }
+        Ok(Undo {
+            current: before.current.clone(),
+            previous: before.previous.clone(),
+            services: before.services.clone(),
+            variants,
+            locks,
+            files,
+            changed: impact.changed.clone(),
+            started: impact.to_start.clone(),
+        })
+    }
+
+    /// Puts back all that the state's record names. Each step can be repeated, so a kill in here does no harm.
+    pub(super) fn undo(&self) -> Restored {
+        let pending = match self.cx.store.state() {
+            Ok(state) => state.pending,
+            Err(error) => return Restored::NotBack(error),
+        };
+        let Some(pending) = pending else {
+            return Restored::NothingToDo;
+        };
+        let restored = match &pending.undo {
+            Some(undo) => self.restore(undo),
+            None => Ok(()),
+        };
+        // Even on a full disk, a server on whatever is there is better than none.
+        let restarted = self.restart_paused(&pending);
+        let closed = restored.and_then(|()| self.close_record());
+        if closed.is_ok() {
+            let changed = pending.undo.map(|undo| undo.changed).unwrap_or_default();
+            self.end_recovery_unit(true, &changed);
+        }
+        match closed.and(restarted) {
+            Err(error) => Restored::NotBack(error),
+            Ok(()) if pending.paused.is_empty() => Restored::NoServerRan,
+            Ok(()) => Restored::Back,
+        }
+    }
+
+    fn restore(&self, undo: &Undo) -> Result<()> {
+        let store = &self.cx.store;
+        for name in &undo.started {
+            self.stop(name)?;
+        }
+        store.update(|state| {
+            state.current.clone_from(&undo.current);
+            state.previous.clone_from(&undo.previous);
+            state.services.clone_from(&undo.services);
+            for (name, variant) in &undo.variants {
+                match variant {
+                    Some(variant) => state.variants.insert(name.clone(), variant.clone()),
+                    None => state.variants.remove(name),
+                };
+                if state.head_of(name).is_none() {
+                    store.remove_link(name)?;
+                }
+            }
+            write_locks(&undo.locks)
+        })?;
+        self.install(&store.state()?, &undo.changed, &undo.files)
+    }
+
+    /// One that fails does not keep the others from their turn, and systemd goes on trying it.
+    fn restart_paused(&self, pending: &Pending) -> Result<()> {
+        let state = self.cx.store.state()?;
+        let mut outcome = Ok(());
+        for name in &pending.paused {
+            let started =
+                self.stop(name)
+                    .and_then(|()| match Server::named(&self.cx.store, &state, name) {
+                        Some(server) => self.start(&server),
+                        None => Ok(()),
+                    });
+            // `start` leaves a server alone while its address is taken, and knows none that the state has lost.
+            if started.is_err() || !state.services.contains_key(name) {
+                let _ = self.order(&["start", "--no-block", &unit_name(name)]);
+            }
+            outcome = outcome.and(started);
+        }
+        outcome
+    }
+
+    /// Writes the files of these services, and has each start at boot unless the user has stopped it.
+    fn install(&self, state: &State, names: &BTreeSet<Name>, files: &Files) -> Result<()> {
+        let cx = self.cx;
+        // After a kill the files may be in place, and systemd not yet know of them.
+        let is_stale = self.write(files)? || state.pending.is_some();
+        for name in names {
+            let unit = unit_name(name);
+            let exists = Unit::read(&cx.host, &unit).is_some();
+            let is_stopped = state.services.get(name).is_some_and(|it| it.is_stopped);
+            if !exists {
+                remove(&Unit::pid_path(&cx.host, &unit))?;
+                remove(&cx.store.start_fault_path(name))?;
+            }
+            self.start_at_boot(&unit, exists && !is_stopped)?;
+        }
+        if is_stale && !names.is_empty() {
+            // Where systemd does not answer, it reads the files when it next starts.
+            let _ = self.order(&["daemon-reload"]);
+        }
+        Ok(())
+    }
+
+    fn close_record(&self) -> Result<()> {
+        self.cx.store.update(|state| {
+            state.pending = None;
+            Ok(())
+        })
+    }
+
+    fn mention_results(&self, before: &State, after: &State, impact: &Impact) {
+        let cx = self.cx;
+        for server in Server::all(&cx.store, after) {
+            let Some(old) = before.services.get(&server.name) else {
+                continue;
+            };
+            let name = &server.name;
+            if let Some(id) = after.build_of(&server.service)
+                && before.build_of(old) != Some(id)
+                && impact.to_start.contains(name)
+            {
+                let address = &server.address;
+                cx.progress.note(format!(
+                    "the service {name} runs build {id:.8}, at {address}"
+                ));
+            }
+            if old.made_key.is_none() && server.service.made_key.is_some() {
+                cx.progress.note(format!(
+                    "other machines reach {name}, so it now asks for a key, which is kept in {}",
+                    cx.store.secrets_path(name).display()
+                ));
+            }
+        }
+    }
+}
+
+fn write_locks(entries: &[LockEntry]) -> Result<()> {
+    for entry in entries {
+        match &entry.pins {
+            Some(pins) => Lock::put(&entry.path, &entry.variant, pins)?,
+            None => Lock::forget(&entry.path, &entry.variant)?,
+        }
+    }
+    Ok(())
+}

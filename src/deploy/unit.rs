@@ -1,0 +1,128 @@
+//! The files by which systemd runs a server.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::server::{PROGRAM, Server, unit_name};
+use crate::context::Context;
+use crate::host::{entries, file_name};
+use crate::store::Store;
+use crate::systemd::{self, Launch, Unit};
+use crate::types::{Name, text};
+
+/// Each file with its text, or with `None` if it must not be there.
+pub type Files = BTreeMap<PathBuf, Option<String>>;
+
+/// A server has this many seconds to end by itself, before it is killed.
+pub const SECONDS_TO_STOP: u64 = 15;
+
+impl Server {
+    /// What follows the program's name. The secrets go into variables.
+    pub fn arguments(&self) -> Vec<String> {
+        let mut words = Vec::new();
+        if let Some(model) = &self.workload.model {
+            words.extend(["-m".to_owned(), model.display().to_string()]);
+        }
+        for (flag, value) in self.address.flags() {
+            if !self.workload.args.has(flag) {
+                words.extend([flag.to_owned(), value.to_owned()]);
+            }
+        }
+        words.extend(self.workload.args.words());
+        words
+    }
+
+    pub fn unit(&self, cx: &Context) -> Unit {
+        let program = self.link.join("bin").join(PROGRAM);
+        let mut command = vec![program.display().to_string()];
+        command.extend(self.arguments());
+        let mut env_files = vec![Store::env_file(&self.link)];
+        if !self.workload.secrets.is_empty() {
+            env_files.push(cx.store.secrets_path(&self.name));
+        }
+        let launch = Launch {
+            store: cx.store.root().to_owned(),
+            env_files,
+            folder: Some(self.service.folder.clone()),
+            before: Some(self.before_start(cx)),
+            command,
+            ..Launch::default()
+        };
+        // After a boot the GPU's driver, or the model's disk, may come later than the first few tries.
+        let head = format!(
+            "[Unit]\nDescription=llama-server ({}), kept current by rocbake\n\
+             StartLimitIntervalSec=0\n\n[Service]\n",
+            self.name
+        );
+        let tail = format!(
+            "Restart=on-failure\nRestartSec=10\nTimeoutStopSec={SECONDS_TO_STOP}\n\n\
+             [Install]\nWantedBy=default.target\n"
+        );
+        launch.to_unit(&cx.host, unit_name(&self.name), &head, &tail)
+    }
+
+    /// Units outlive the rocbake that wrote them, so every later one must take this command.
+    fn before_start(&self, cx: &Context) -> Vec<String> {
+        let mut words = vec![
+            cx.host.program.display().to_string(),
+            "before-start".to_owned(),
+            self.name.to_string(),
+        ];
+        if !self.workload.asks_for_the_cpu() {
+            words.extend(["--gpu-of".to_owned(), self.link.display().to_string()]);
+        }
+        for socket in self.address.sockets() {
+            words.extend(["--socket".to_owned(), socket.display().to_string()]);
+        }
+        words
+    }
+
+    pub(super) fn files(&self, cx: &Context) -> Files {
+        let mut files = Files::from(self.unit(cx).files(&cx.host));
+        let mut secrets = None;
+        if !self.workload.secrets.is_empty() {
+            secrets = Some(text::env_file(&self.workload.secrets));
+        }
+        files.insert(cx.store.secrets_path(&self.name), secrets);
+        files
+    }
+
+    /// Whether its files are what this rocbake would write.
+    pub fn has_fresh_unit(&self, cx: &Context) -> bool {
+        self.files(cx) == files_on_disk(cx, &self.name)
+    }
+}
+
+pub(super) fn files_on_disk(cx: &Context, service: &Name) -> Files {
+    let mut files = no_files(cx, service);
+    for (path, text) in &mut files {
+        *text = std::fs::read_to_string(path).ok();
+    }
+    files
+}
+
+/// The files of a service that is removed.
+pub(super) fn no_files(cx: &Context, service: &Name) -> Files {
+    let unit = unit_name(service);
+    Files::from([
+        (systemd::folder(&cx.host).join(&unit), None),
+        (Unit::script_path(&cx.host, &unit), None),
+        (cx.store.secrets_path(service), None),
+    ])
+}
+
+/// The services whose units run from this store. These are found even if the state has been lost.
+pub fn installed_names(cx: &Context) -> Vec<Name> {
+    let mut names = Vec::new();
+    for path in entries(&systemd::folder(&cx.host)) {
+        let file = file_name(&path);
+        if let Some(rest) = file.strip_prefix("rocbake-")
+            && let Some(name) = rest.strip_suffix(".service")
+            && let Ok(name) = Server::checked_name(name)
+            && Unit::read(&cx.host, file).is_some_and(|unit| unit.belongs_to(cx.store.root()))
+        {
+            names.push(name);
+        }
+    }
+    names
+}

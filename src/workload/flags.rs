@@ -1,0 +1,63 @@
+//! Looks a flag up by any of its spellings. flags.toml has the list.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct KnownFlag {
+    names: Vec<String>,
+    variable: Option<String>,
+    value: Option<ValueKind>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum ValueKind {
+    Path,
+    Secret,
+}
+
+static KNOWN: LazyLock<Vec<KnownFlag>> = LazyLock::new(|| {
+    #[derive(Deserialize)]
+    struct Table {
+        flag: Vec<KnownFlag>,
+    }
+    let table: Table =
+        toml::from_str(include_str!("flags.toml")).expect("the embedded list is valid");
+    table.flag
+});
+
+fn find(spelling: &str) -> Option<&'static KnownFlag> {
+    let name = with_hyphens(spelling);
+    KNOWN.iter().find(|flag| flag.names.contains(&name))
+}
+
+/// llama-server reads `_` in a long flag as `-`.
+pub fn with_hyphens(spelling: &str) -> String {
+    if spelling.starts_with("--") {
+        return spelling.replace('_', "-");
+    }
+    spelling.to_owned()
+}
+
+/// The one name that all spellings of a flag share.
+pub fn main_name(spelling: &str) -> String {
+    match find(spelling) {
+        Some(flag) => flag.names[0].clone(),
+        None => with_hyphens(spelling),
+    }
+}
+
+pub fn variable(spelling: &str) -> Option<&'static str> {
+    find(spelling)?.variable.as_deref()
+}
+
+pub fn takes_a_path(spelling: &str) -> bool {
+    find(spelling).is_some_and(|flag| flag.value == Some(ValueKind::Path))
+}
+
+pub fn takes_a_secret(spelling: &str) -> bool {
+    find(spelling).is_some_and(|flag| flag.value == Some(ValueKind::Secret))
+}

@@ -1,0 +1,103 @@
+//! What a server runs, read once and as llama-server reads it.
+
+mod address;
+mod args;
+pub mod flags;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub use address::Address;
+pub use args::{Argument, ServerArgs};
+
+use crate::types::Service;
+
+type Variables = BTreeMap<String, String>;
+
+/// It is serialised only to be hashed. A new key, or a command typed in another folder, leaves that hash as it is.
+#[derive(Clone, PartialEq, serde::Serialize)]
+pub struct Workload {
+    pub model: Option<PathBuf>,
+    /// These hold neither the model nor a secret, so they may be shown.
+    pub args: ServerArgs,
+    /// The recipe's `[env]`.
+    pub env: Variables,
+    /// The secrets among the flags, as the variables that stand for them.
+    #[serde(skip)]
+    pub secrets: Variables,
+    /// Relative paths start here.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+impl Workload {
+    pub fn new(model: Option<&Path>, args: &ServerArgs, env: &Variables, folder: &Path) -> Self {
+        // The flags come after rocbake's own `-m`, and the server takes the last.
+        let model = args.value("--model").map(Path::new).or(model);
+        let mut public = args.without_secrets();
+        public.remove("--model");
+        Self {
+            model: model.map(|path| folder.join(path)),
+            args: public,
+            env: env.clone(),
+            secrets: args.secrets(env),
+            folder: folder.to_owned(),
+        }
+    }
+
+    pub fn of_service(service: &Service, env: &Variables) -> Self {
+        let mut words = service.args.clone();
+        if let Some(key) = &service.made_key {
+            words.extend(["--api-key".to_owned(), key.clone()]);
+        }
+        let args = ServerArgs::parse(&words);
+        Self::new(Some(&service.model), &args, env, &service.folder)
+    }
+
+    /// The same model and flags under another variant's `[env]`.
+    pub fn with_env(&self, env: &Variables) -> Self {
+        Self {
+            env: env.clone(),
+            ..self.clone()
+        }
+    }
+
+    /// A flag's value, or else that of the variable which stands for it.
+    pub fn value(&self, flag: &str) -> Option<&str> {
+        self.args.value(flag).or_else(|| self.variable_for(flag))
+    }
+
+    fn variable_for(&self, flag: &str) -> Option<&str> {
+        let name = flags::variable(flag)?;
+        let value = self.secrets.get(name).or(self.env.get(name))?;
+        Some(value.as_str()).filter(|value| !value.is_empty())
+    }
+
+    pub fn asks_for_the_cpu(&self) -> bool {
+        let hides_every_gpu = |name: &&str| {
+            let devices = self.env.get(*name).map(String::as_str);
+            matches!(devices, Some("" | "-1"))
+        };
+        let device = self.value("--device").unwrap_or_default();
+        device.eq_ignore_ascii_case("none")
+            || self.value("--gpu-layers") == Some("0")
+            || crate::store::DEVICE_VARIABLES.iter().any(hides_every_gpu)
+    }
+
+    /// One of the keys that the server accepts, if it asks for any.
+    pub fn key(&self) -> Option<String> {
+        let listed = self.value("--api-key").unwrap_or_default();
+        if let Some(key) = listed.split(',').find(|key| !key.is_empty()) {
+            return Some(key.to_owned());
+        }
+        let file = self.folder.join(self.value("--api-key-file")?);
+        let text = std::fs::read_to_string(file).ok()?;
+        let is_key = |line: &&str| !line.is_empty() && !line.starts_with('#');
+        text.lines().find(is_key).map(str::to_owned)
+    }
+
+    /// Whether other machines can use the server without a key.
+    pub fn is_open_to_all(&self) -> bool {
+        Address::of(self).is_public() && self.key().is_none()
+    }
+}

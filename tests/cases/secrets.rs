@@ -1,0 +1,147 @@
+//! A server's keys and tokens show nowhere, and a server that others can reach has a key.
+
+use std::os::unix::fs::PermissionsExt;
+
+use super::undoing::with_a_faster_build;
+use crate::support::*;
+
+const FLAGS: &str = "--api-key SECRET1 --api_key SECRET2 --hf-token SECRET3";
+
+#[test]
+fn a_secret_is_in_no_output_and_in_no_file_that_others_can_read() {
+    let world = with_a_faster_build(FLAGS);
+    world.recipe("env.HF_TOKEN = 'SECRET4'\ncheck.args = ['--api-key', 'SECRET5']");
+    let recipe = world.path("box/rocbake.toml");
+    std::fs::set_permissions(recipe, PermissionsExt::from_mode(0o600)).unwrap();
+
+    for line in [
+        "build",
+        "plan -v",
+        "init --from box copy.toml",
+        "service status",
+        "service logs",
+        "status",
+        "show",
+        "doctor",
+        "tune",
+        &format!("schedule -- {FLAGS}"),
+        &format!("schedule --cron -- {FLAGS}"),
+        "schedule --show",
+        &format!("service install --print -m 'my model.gguf' -- {FLAGS}"),
+        &format!("service install -m 'my model.gguf' {FLAGS}"),
+        "service set -- --typo --api-key=SECRET6",
+        "service set -- --api-key SECRET7",
+        &format!(
+            "bisect --good v1.0.1 --bad v1.1.0 --command 'grep -q v1.0 \"$ROCBAKE_BUILD/bin/version\"' -- {FLAGS}"
+        ),
+    ] {
+        world.run(line).never_says("SECRET");
+        world.run(&format!("--json {line}")).never_says("SECRET");
+    }
+    let mut without_systemd =
+        world.command(&format!("service install -m 'my model.gguf' -- {FLAGS}"));
+    without_systemd
+        .env("PATH", "/nowhere")
+        .run()
+        .never_says("SECRET")
+        .says("${KEY:?");
+    world.recipe("check.args = ['--api-key', 'SECRET8', 5]");
+    world.run("plan").exits(2).never_says("SECRET");
+    world.recipe("");
+
+    assert!(world.path("box/copy.toml").exists());
+    let mut find = world.program("find");
+    find.arg(world.path(""))
+        .args(["-type", "f", "-perm", "/044"]);
+    let readable = find
+        .args(["-exec", "grep", "-l", "SECRET[0-9]", "{}", "+"])
+        .run();
+    assert_eq!(readable.stdout, "");
+}
+
+#[test]
+fn a_secret_is_on_no_command_line() {
+    let world = WithSystemd::serving("", "--api-key HIDDEN1");
+    assert_eq!(world.server()["keys"], json!(["HIDDEN1"]));
+    let look = "cat /proc/[0-9]*/cmdline > command-lines; true";
+
+    world
+        .run(&format!(
+            "check --no-restart --gate command --command '{look}' -- --hf-token HIDDEN2"
+        ))
+        .ok();
+
+    let command_lines = read(world.path("box/command-lines"));
+    assert!(command_lines.contains("--hf-token") && command_lines.contains("my model.gguf"));
+    assert!(!command_lines.contains("HIDDEN"));
+}
+
+#[test]
+fn run_gives_the_server_its_key_in_a_variable() {
+    let world = WithSystemd::with_a_build("");
+    let port = world.port;
+    let line = format!(
+        "run llama-server -m 'my model.gguf' --host 127.0.0.1 --port {port} --api-key mine"
+    );
+
+    let mut running = world.command(&line).start();
+    wait_until("it answers", || !world.server().is_null());
+    let server = world.server();
+    running.kill().unwrap();
+    running.wait().unwrap();
+
+    assert_eq!(server["keys"], json!(["mine"]));
+    assert!(!server["args"].to_string().contains("mine"));
+}
+
+#[test]
+fn a_server_that_others_reach_gets_a_key_and_keeps_it() {
+    let world = WithSystemd::with_a_build("");
+    world.system("proc/sys/kernel/hostname", "desk");
+    let address = format!("http://desk:{}", world.port);
+
+    let first = world.install("", "--host 0.0.0.0").ok().says(&address);
+
+    let key = text(&world.server()["keys"][0]).to_owned();
+    assert!(key.len() >= 32);
+    first.says(&key);
+    world
+        .install("", "--host 0.0.0.0 -c 512")
+        .ok()
+        .never_says(&key);
+    assert_eq!(world.server()["keys"], json!([key]));
+    let status = &world.json("service status")[0];
+    assert_eq!(
+        (&status["has_key"], &status["network_address"]),
+        (&json!(true), &json!(address))
+    );
+
+    let renewed = world.json("service set --unset --api-key");
+    assert_ne!(renewed["new_key"], key);
+    assert_eq!(world.server()["keys"], json!([renewed["new_key"]]));
+}
+
+#[test]
+fn no_key_lasts_through_later_changes() {
+    let world = WithSystemd::with_a_build("");
+    world.install("--no-key", "--host 0.0.0.0").ok();
+
+    world.run("service set -- -c 512").ok();
+
+    assert_eq!(world.server()["keys"], json!([]));
+    world
+        .run("service status")
+        .ok()
+        .says("anybody on your network");
+}
+
+#[test]
+fn a_switch_that_loses_the_recipes_key_does_not_open_the_server() {
+    let world = WithSystemd::serving("env.LLAMA_API_KEY = 'mine'", "--host 0.0.0.0");
+    assert_eq!(world.server()["keys"], json!(["mine"]));
+    world.recipe("");
+
+    let run = world.run("build").ok().says("now asks for a key");
+
+    run.never_says(text(&world.server()["keys"][0]));
+}
