@@ -1,4 +1,4 @@
-//! The one way from a recipe to a build. Every command that resolves, fetches or compiles goes through [`run`].
+//! The one way from a recipe to a build. Every command that resolves, fetches or compiles goes through here.
 
 mod acquire;
 pub mod bake;
@@ -20,120 +20,87 @@ use crate::host::Tools;
 use crate::source;
 use crate::types::{Manifest, Pins};
 use plan::Plan;
-
-/// Where a caller stops.
-#[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    Resolve,
-    Preflight,
-    Acquire,
-    Bake,
-    Publish,
-}
-
-/// What there is at each [`Stage`].
-#[expect(
-    clippy::large_enum_variant,
-    reason = "there is one for each request, and it is unwrapped at once"
-)]
-enum Outcome {
-    Resolved(Pins),
-    Previewed(Preview),
-    Acquired(Materials),
-    Baked(Manifest),
-    Published(Built),
-}
-
-/// Any step can be the first to meet damage in the store's copy of a source.
-fn run_and_repair(cx: &Context, request: &BuildRequest<'_>, until: Stage) -> Result<Outcome> {
-    match run(cx, request, until) {
-        Err(error) if source::repair(cx, request.recipe, &error)? => run(cx, request, until),
-        outcome => outcome,
-    }
-}
-
-fn run(cx: &Context, request: &BuildRequest<'_>, until: Stage) -> Result<Outcome> {
-    cx.store.require_usable_path()?;
-    let tools = find_tools(cx, request);
-    // A machine that only fetches needs no compiler.
-    if !matches!(until, Stage::Resolve | Stage::Acquire)
-        && let Err(missing) = tools
-    {
-        return Err(missing);
-    }
-
-    let pins = resolve::pins(cx, request)?;
-    if until == Stage::Resolve {
-        return Ok(Outcome::Resolved(pins));
-    }
-
-    let patched = preflight::run(cx, request, &pins, tools.as_ref().ok())?;
-    if until == Stage::Preflight {
-        return Preview::new(cx, request, pins, patched, &tools?).map(Outcome::Previewed);
-    }
-
-    let toolchain = acquire::download(cx, &patched, &pins)?;
-    let pins = resolve::finish(cx, request, pins, &toolchain)?;
-    let materials = Materials::gather(cx, request, patched, pins, toolchain)?;
-    request.record(cx, &materials.pins)?;
-    if until == Stage::Acquire {
-        return Ok(Outcome::Acquired(materials));
-    }
-
-    let tools = tools?;
-    let plan = Plan::new(&materials.planner(&tools), &materials.toolchain)?;
-    let task = bake::Task {
-        cx,
-        materials: &materials,
-        plan: &plan,
-        tools: &tools,
-    };
-    if until == Stage::Bake {
-        return publish::bake_aside(&task, request).map(Outcome::Baked);
-    }
-
-    publish::reuse_or_bake(&task, request).map(Outcome::Published)
-}
-
-fn find_tools(cx: &Context, request: &BuildRequest<'_>) -> Result<Tools> {
-    let mut tools = Tools::find(&cx.host, request.recipe.has_vulkan())?;
-    tools.note_files_in(request.recipe.compiler_flags());
-    Ok(tools)
-}
-
-/// Gives a stage a method, which has the type of what that stage makes.
-macro_rules! stop {
-    ($(#[$doc:meta])* $method:ident, $stage:ident, $outcome:ident($product:ty)) => {
-        $(#[$doc])*
-        pub fn $method(&self, cx: &Context) -> Result<$product> {
-            let outcome = run_and_repair(cx, self, Stage::$stage);
-                match outcome.map_err(|error| error.about(&self.words))? {
-                Outcome::$outcome(product) => Ok(product),
-                _ => unreachable!("`run` stops at the stage that it is given"),
-            }
-        }
-    };
-}
+use preflight::Patched;
 
 impl BuildRequest<'_> {
-    stop! {
-        /// Finds the versions, and downloads no tarball.
-        resolve, Resolve, Resolved(Pins)
+    /// Finds the versions, and downloads no tarball.
+    pub fn resolve(&self, cx: &Context) -> Result<Pins> {
+        self.with_repair(cx, || resolve::pins(cx, self))
     }
-    stop! {
-        /// Tells what a build would do, and finds all that can be found wrong without the tarball.
-        preview, Preflight, Previewed(Preview)
+
+    /// Tells what a build would do, and finds all that can be found wrong without the tarball.
+    pub fn preview(&self, cx: &Context) -> Result<Preview> {
+        self.with_repair(cx, || {
+            let tools = self.find_tools(cx)?;
+            let (pins, patched) = self.resolve_and_patch(cx, Some(&tools))?;
+            Preview::new(cx, self, pins, patched, &tools)
+        })
     }
-    stop! {
-        /// Puts all that a build needs into the store.
-        fetch, Acquire, Acquired(Materials)
+
+    /// Puts all that a build needs into the store.
+    pub fn fetch(&self, cx: &Context) -> Result<Materials> {
+        self.with_repair(cx, || {
+            // A machine that only fetches needs no compiler.
+            let tools = self.find_tools(cx).ok();
+            self.acquire(cx, tools.as_ref())
+        })
     }
-    stop! {
-        /// Compiles in a new folder with no cache, and keeps only the manifest.
-        bake_aside, Bake, Baked(Manifest)
+
+    /// Compiles in a new folder with no cache, and keeps only the manifest.
+    pub fn bake_aside(&self, cx: &Context) -> Result<Manifest> {
+        self.with_repair(cx, || self.plan_and_bake(cx, publish::bake_aside))
     }
-    stop! {
-        /// Takes the build from the store, or makes and publishes it. It does not become current.
-        build, Publish, Published(Built)
+
+    /// Takes the build from the store, or makes and publishes it. It does not become current.
+    pub fn build(&self, cx: &Context) -> Result<Built> {
+        self.with_repair(cx, || self.plan_and_bake(cx, publish::reuse_or_bake))
+    }
+
+    fn resolve_and_patch(&self, cx: &Context, tools: Option<&Tools>) -> Result<(Pins, Patched)> {
+        let pins = resolve::pins(cx, self)?;
+        let patched = preflight::run(cx, self, &pins, tools)?;
+        Ok((pins, patched))
+    }
+
+    fn acquire(&self, cx: &Context, tools: Option<&Tools>) -> Result<Materials> {
+        let (pins, patched) = self.resolve_and_patch(cx, tools)?;
+        let toolchain = acquire::download(cx, &patched, &pins)?;
+        let pins = resolve::finish(cx, self, pins, &toolchain)?;
+        let materials = Materials::gather(cx, self, patched, pins, toolchain)?;
+        self.record(cx, &materials.pins)?;
+        Ok(materials)
+    }
+
+    fn plan_and_bake<T>(
+        &self,
+        cx: &Context,
+        bake: fn(&bake::Task<'_>, &BuildRequest<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let tools = self.find_tools(cx)?;
+        let materials = self.acquire(cx, Some(&tools))?;
+        let plan = Plan::new(&materials.planner(&tools), &materials.toolchain)?;
+        let task = bake::Task {
+            cx,
+            materials: &materials,
+            plan: &plan,
+            tools: &tools,
+        };
+        bake(&task, self)
+    }
+
+    fn find_tools(&self, cx: &Context) -> Result<Tools> {
+        let mut tools = Tools::find(&cx.host, self.recipe.has_vulkan())?;
+        tools.note_files_in(self.recipe.compiler_flags());
+        Ok(tools)
+    }
+
+    /// Any step can be the first to meet damage in the store's copy of a source. The work then runs once more.
+    fn with_repair<T>(&self, cx: &Context, work: impl Fn() -> Result<T>) -> Result<T> {
+        cx.store.require_usable_path()?;
+        let result = match work() {
+            Err(error) if source::repair(cx, self.recipe, &error)? => work(),
+            result => result,
+        };
+        result.map_err(|error| error.about(&self.words))
     }
 }
