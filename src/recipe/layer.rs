@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::schema::Schema;
+use super::trial::{TrialFlag, flags_of};
 use super::values::Value;
 use crate::document::{Document, Short};
 use crate::error::{Error, Place, Result};
-use crate::types::{GitRef, ToolchainChoice, Trial, redact};
+use crate::types::{GitRef, Location, ToolchainChoice, Trial, redact};
 
 /// The name of the layer that flags make.
 pub const COMMAND_LINE: &str = "command line";
@@ -63,54 +64,61 @@ impl Layer {
             origins: Vec::new(),
             base: "/".into(),
         };
-        // A fork carries upstream's tags, so its newest release would have none of its own commits.
-        let default_branch = trial.repo.as_ref().map(|_| GitRef::fixed("HEAD"));
-        if let Some(reference) = trial.reference.as_ref().or(default_branch.as_ref()) {
-            layer.schema.source.reference = Some(reference.clone());
-            layer.note_flag("source.ref", reference.to_string());
+        for flag in flags_of(trial) {
+            layer.set_flag(&flag);
         }
-        if let Some(repo) = &trial.repo {
-            layer.schema.source.repo = Some(repo.clone());
-            layer.note_flag("source.repo", repo.reveal());
+        // The recipe's ref belongs to the recipe's repository, so `--repo` does not inherit it.
+        if trial.repo.is_some() && trial.reference.is_none() {
+            layer.set_flag(&TrialFlag::Ref(&GitRef::fixed("HEAD")));
         }
-        if let Some(folder) = &trial.source {
-            layer.schema.source.path = Some(folder.clone());
-            layer.note_flag("source.path", folder.display().to_string());
-        }
-        match &trial.rocm {
-            Some(ToolchainChoice::Version(version)) => {
-                layer.schema.toolchain.version = Some(version.clone());
-                layer.note_flag("toolchain.version", version.to_string());
-            }
-            Some(ToolchainChoice::Url(url)) => {
-                layer.schema.toolchain.url = Some(url.clone());
-                layer.note_flag("toolchain.url", url.reveal());
-            }
-            Some(ToolchainChoice::Path(folder)) => {
-                layer.schema.toolchain.path = Some(folder.clone());
-                layer.note_flag("toolchain.path", folder.display().to_string());
-            }
-            None => {}
-        }
+        // A recipe has one key for all of its patches.
         if !trial.patches.is_empty() {
-            let names: Vec<_> = trial
-                .patches
-                .iter()
-                .map(|patch| patch.reveal().to_owned())
-                .collect();
-            layer.schema.patches.0 = names.iter().cloned().map(Short::Text).collect();
+            let names: Vec<_> = trial.patches.iter().map(Location::reveal).collect();
             layer.note_flag("patches", names);
-        }
-        for (name, value) in &trial.defines {
-            layer
-                .schema
-                .cmake
-                .insert(name.clone(), Value::Text(value.clone()));
-            layer.note_flag(&format!("cmake.{name}"), value.as_str());
         }
         // The origins of a file come in this order too.
         layer.origins.sort_by(|a, b| a.key.cmp(&b.key));
         layer
+    }
+
+    fn set_flag(&mut self, flag: &TrialFlag<'_>) {
+        match *flag {
+            TrialFlag::Repo(repo) => {
+                self.schema.source.repo = Some(repo.clone());
+                self.note_flag("source.repo", repo.reveal());
+            }
+            TrialFlag::Ref(reference) => {
+                self.schema.source.reference = Some(reference.clone());
+                self.note_flag("source.ref", reference.to_string());
+            }
+            TrialFlag::Source(folder) => {
+                self.schema.source.path = Some(folder.to_owned());
+                self.note_flag("source.path", folder.display().to_string());
+            }
+            TrialFlag::Rocm(ToolchainChoice::Version(version)) => {
+                self.schema.toolchain.version = Some(version.clone());
+                self.note_flag("toolchain.version", version.to_string());
+            }
+            TrialFlag::Rocm(ToolchainChoice::Url(url)) => {
+                self.schema.toolchain.url = Some(url.clone());
+                self.note_flag("toolchain.url", url.reveal());
+            }
+            TrialFlag::Rocm(ToolchainChoice::Path(folder)) => {
+                self.schema.toolchain.path = Some(folder.clone());
+                self.note_flag("toolchain.path", folder.display().to_string());
+            }
+            TrialFlag::Patch(patch) => {
+                let name = patch.reveal().to_owned();
+                self.schema.patches.0.push(Short::Text(name));
+            }
+            // A layer can only add patches, so `load` takes this one out.
+            TrialFlag::NoPatch(_) => {}
+            TrialFlag::Define { name, value } => {
+                let text = Value::Text(value.to_owned());
+                self.schema.cmake.insert(name.to_owned(), text);
+                self.note_flag(&format!("cmake.{name}"), value);
+            }
+        }
     }
 
     /// Records a flag's value the way that a recipe would spell it.

@@ -10,6 +10,7 @@ mod names;
 mod patches;
 mod schema;
 mod select;
+mod trial;
 mod values;
 mod words;
 

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use super::layer::Layer;
+use super::trial::{TrialFlag, flags_of};
 use super::{RecipeError, Variant};
 use crate::error::Result;
 use crate::host::file_name;
 use crate::store::State;
-use crate::types::text::slug;
+use crate::types::text::{join, slug};
 use crate::types::{Name, Patch, RecipeRef, Selection, Sha256, ToolchainChoice, Trial};
 
 /// A file's name without its extension, as a part of a name.
@@ -63,55 +64,37 @@ pub fn of_variant(recipe: &Name, selection: &Selection) -> Result<(Name, Option<
 
 /// A few words for a trial, and a hash where those could be another trial's too.
 fn label(trial: &Trial) -> String {
-    let words = slug(&words(trial).join("-"));
-    if is_told_by_words(trial) && words.len() <= 40 {
+    let flags = flags_of(trial);
+    let words = slug(&join(flags.iter().map(word_for), "-"));
+    if flags.iter().all(is_spelt_out) && words.len() <= 40 {
         words
     } else {
         format!("{words:.32}-{:.6}", Sha256::of_value(trial).prefix())
     }
 }
 
-fn words(trial: &Trial) -> Vec<String> {
-    let mut words = Vec::new();
-    if let Some(repo) = &trial.repo {
-        words.push(stem(repo.file_name()));
+fn word_for(flag: &TrialFlag<'_>) -> String {
+    match flag {
+        TrialFlag::Repo(repo) => stem(repo.file_name()),
+        TrialFlag::Ref(reference) => reference.to_string(),
+        TrialFlag::Source(_) => "local".to_owned(),
+        TrialFlag::Rocm(ToolchainChoice::Version(version)) => format!("rocm-{version}"),
+        TrialFlag::Rocm(_) => "rocm".to_owned(),
+        TrialFlag::Patch(patch) => match Patch::pull_request(patch.reveal()) {
+            Some(number) => format!("pr-{number}"),
+            None => stem(patch.file_name()),
+        },
+        TrialFlag::NoPatch(patch) => format!("no-{}", stem(patch)),
+        TrialFlag::Define { name, .. } => name.to_lowercase(),
     }
-    if trial.source.is_some() {
-        words.push("local".to_owned());
-    }
-    if let Some(reference) = &trial.reference {
-        words.push(reference.to_string());
-    }
-    match &trial.rocm {
-        Some(ToolchainChoice::Version(version)) => words.push(format!("rocm-{version}")),
-        Some(ToolchainChoice::Url(_) | ToolchainChoice::Path(_)) => words.push("rocm".to_owned()),
-        None => {}
-    }
-    for patch in &trial.patches {
-        match Patch::pull_request(patch.reveal()) {
-            Some(number) => words.push(format!("pr-{number}")),
-            None => words.push(stem(patch.file_name())),
-        }
-    }
-    for patch in &trial.no_patches {
-        words.push(format!("no-{}", stem(patch)));
-    }
-    for option in trial.defines.keys() {
-        words.push(option.to_lowercase());
-    }
-    words
 }
 
-/// Only a ref and a ROCm version are spelt out in full.
-fn is_told_by_words(trial: &Trial) -> bool {
-    let mut rest = Trial {
-        reference: None,
-        ..trial.clone()
-    };
-    if matches!(rest.rocm, Some(ToolchainChoice::Version(_))) {
-        rest.rocm = None;
-    }
-    rest == Trial::default()
+/// Whether the flag's word holds its whole value.
+fn is_spelt_out(flag: &TrialFlag<'_>) -> bool {
+    matches!(
+        flag,
+        TrialFlag::Ref(_) | TrialFlag::Rocm(ToolchainChoice::Version(_))
+    )
 }
 
 /// Refuses a trial that has a variant's name, and a recipe that has another recipe's.
