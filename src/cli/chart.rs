@@ -1,6 +1,6 @@
 //! The results of `compare` and of `tune` as SVG bar charts.
 
-use super::compare::change;
+use super::print::speed_change;
 use crate::actions::tune::Run;
 use crate::measure::statistics::{Comparison, Spread};
 
@@ -112,7 +112,7 @@ impl Chart {
             let depth = format!("depth {}", result.test.n_depth);
             self.text(LEFT - 8.0, ROW + 2.0, r#"text-anchor="end""#, &depth);
             self.speed(result.a, scale, COLOURS[0], "");
-            self.speed(result.b, scale, COLOURS[1], &change(result));
+            self.speed(result.b, scale, COLOURS[1], &speed_change(result));
             self.y += ROW / 2.0;
         }
     }

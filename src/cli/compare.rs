@@ -152,15 +152,6 @@ fn figure(speed: Spread) -> String {
     format!("{:.1} ± {:.1}", speed.mean, speed.deviation)
 }
 
-pub fn change(result: &Comparison) -> String {
-    let percent = result.change * 100.0;
-    if result.is_tie {
-        "no clear difference".into()
-    } else {
-        format!("{percent:+.1}%")
-    }
-}
-
 fn print_differences(differences: &[String]) {
     if differences.is_empty() {
         out!("\nThe two have the same inputs.");
@@ -192,7 +183,7 @@ fn print_bars([a, b]: [&str; 2], results: &[Comparison]) {
             "B".to_owned(),
             figure(result.b),
             style(bar(result.b, fastest)).yellow().to_string(),
-            change(result),
+            print::speed_change(result),
         ]);
     }
     print::table(&["TEST", "DEPTH", "", "TOKENS/S", "", "CHANGE"], rows);
@@ -221,7 +212,7 @@ fn print_markdown([a, b]: [&str; 2], results: &[Comparison]) {
             it.test.n_depth,
             figure(it.a),
             figure(it.b),
-            change(it)
+            print::speed_change(it)
         );
     }
 }

@@ -7,6 +7,7 @@ use console::{Alignment, measure_text_width, pad_str, style};
 
 use super::wrap;
 use crate::error::Error;
+use crate::measure::statistics::Comparison;
 
 /// The room between two columns.
 const GAP: usize = 2;
@@ -133,5 +134,15 @@ pub fn duration(seconds: f64) -> String {
         format!("{seconds:.1}s")
     } else {
         format!("{}m {:02}s", whole / 60, whole % 60)
+    }
+}
+
+/// How much faster or slower the second of two builds is.
+pub fn speed_change(result: &Comparison) -> String {
+    let percent = result.change * 100.0;
+    if result.is_tie {
+        "no clear difference".into()
+    } else {
+        format!("{percent:+.1}%")
     }
 }

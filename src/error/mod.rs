@@ -9,7 +9,7 @@ use std::{fmt, io};
 
 use miette::Diagnostic;
 
-use crate::types::text;
+use crate::types::{Invalid, text};
 
 pub use blame::Blame;
 pub use place::Place;
@@ -106,6 +106,12 @@ impl<P: Problem> From<P> for Error {
             place: None,
             subject: None,
         }
+    }
+}
+
+impl Problem for Invalid {
+    fn blame(&self) -> Blame {
+        Blame::Usage
     }
 }
 

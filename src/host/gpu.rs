@@ -1,11 +1,6 @@
-//! GPUs as the kernel's compute driver (KFD) lists them. This needs no ROCm.
+//! This machine's GPUs, and which of them to build for.
 
-use std::path::Path;
-
-use rustix::fs::{Mode, OFlags};
-use rustix::io::Errno;
-
-use super::{Host, entries, field, file_name, wsl};
+use super::Host;
 use crate::types::{GfxTarget, text};
 
 #[derive(Debug, Clone)]
@@ -37,113 +32,9 @@ pub(super) struct Found {
     pub has_any: bool,
 }
 
-fn detect(host: &Host) -> Found {
-    if host.is_wsl() {
-        return wsl::detect(host);
-    }
-    let gpus = listed_by_kfd(host);
-    let pci = entries(&host.system("/sys/bus/pci/devices"));
-    Found {
-        has_any: !gpus.is_empty() || pci.iter().any(|device| is_amd_gpu(device)),
-        gpus,
-    }
-}
-
-fn listed_by_kfd(host: &Host) -> Vec<Gpu> {
-    let mut nodes = entries(&host.system("/sys/class/kfd/kfd/topology/nodes"));
-    nodes.sort_by_key(|node| file_name(node).parse::<u32>().ok());
-    let mut gpus = Vec::new();
-    for node in nodes {
-        if let Some(gpu) = read_node(host, &node, gpus.len()) {
-            gpus.push(gpu);
-        }
-    }
-    only_those_that_rocm_counts(host, gpus)
-}
-
-/// The GPU at one of KFD's nodes. The CPUs are nodes too, with no SIMDs and no target.
-fn read_node(host: &Host, node: &Path, index: usize) -> Option<Gpu> {
-    let properties = std::fs::read_to_string(node.join("properties")).ok()?;
-    let number = |key| field(&properties, key, ' ')?.parse::<u64>().ok();
-    let version = u32::try_from(number("gfx_target_version")?).ok()?;
-    if version == 0 || number("simd_count")? == 0 {
-        return None;
-    }
-    let render_minor = number("drm_render_minor");
-    let device_file = |file| {
-        let minor = render_minor?;
-        host.read_system(format!("/sys/class/drm/renderD{minor}/device/{file}"))
-    };
-    let memory = device_file("mem_info_vram_total").or_else(|| first_bank_size(node));
-    let hex = |file| u64::from_str_radix(device_file(file)?.trim_start_matches("0x"), 16).ok();
-    let identity = match hex("device").or_else(|| number("device_id")) {
-        Some(device) => Identity::Pci {
-            device,
-            revision: hex("revision"),
-        },
-        None => Identity::Unknown,
-    };
-    Some(Gpu {
-        target: GfxTarget::from_kfd(version),
-        identity,
-        index,
-        render_minor,
-        memory: memory.and_then(|bytes| bytes.parse().ok()),
-        gtt: device_file("mem_info_gtt_total").and_then(|bytes| bytes.parse().ok()),
-        mes_firmware: device_file("fw_version/mes_fw_version"),
-        reports_cwsr_size: number("cwsr_size").is_some(),
-    })
-}
-
-fn first_bank_size(node: &Path) -> Option<String> {
-    let bank = std::fs::read_to_string(node.join("mem_banks/0/properties")).ok()?;
-    field(&bank, "size_in_bytes", ' ').map(str::to_owned)
-}
-
-/// A container sees every GPU of its host in sysfs, but ROCm skips those whose render node it was not given.
-///
-/// One that was given none may still build for them all.
-fn only_those_that_rocm_counts(host: &Host, all: Vec<Gpu>) -> Vec<Gpu> {
-    // Opening a render node wakes its GPU, which is not worth it for a list of one.
-    if all.len() < 2 {
-        return all;
-    }
-    let given = all.iter().filter(|gpu| !is_withheld(host, gpu));
-    let counted: Vec<_> = given
-        .enumerate()
-        .map(|(index, gpu)| Gpu {
-            index,
-            ..gpu.clone()
-        })
-        .collect();
-    if counted.is_empty() { all } else { counted }
-}
-
-/// A user who is not in the node's group gets EACCES instead, and ROCm does not skip a GPU for that.
-fn is_withheld(host: &Host, gpu: &Gpu) -> bool {
-    let Some(minor) = gpu.render_minor else {
-        return false;
-    };
-    let node = host.system(format!("/dev/dri/renderD{minor}"));
-    let opened = rustix::fs::open(node, OFlags::RDWR | OFlags::CLOEXEC, Mode::empty());
-    matches!(opened, Err(Errno::NOENT | Errno::PERM))
-}
-
-/// Whether a PCI device is one of AMD's display controllers, or an accelerator such as the Instinct cards.
-fn is_amd_gpu(device: &Path) -> bool {
-    let read = |file| std::fs::read_to_string(device.join(file)).unwrap_or_default();
-    let class = read("class");
-    read("vendor").starts_with("0x1002") && (class.starts_with("0x03") || class.starts_with("0x12"))
-}
-
 impl Host {
     pub fn gpus(&self) -> &[Gpu] {
         &self.found().gpus
-    }
-
-    /// Asking Windows takes a second, so this waits until somebody needs it.
-    fn found(&self) -> &Found {
-        self.gpus.get_or_init(|| detect(self))
     }
 
     /// What a model can take: a card's own memory, and for an integrated GPU its share of the machine's besides.

@@ -1,6 +1,7 @@
 //! The machine that rocbake runs on, read once.
 
 mod boot;
+mod detect;
 mod distro;
 mod files;
 mod gpu;

@@ -1,9 +1,6 @@
 //! llama.cpp's source: git, patches, and what a tree offers.
 
 mod blobs;
-mod diff;
-mod diff_paths;
-mod edits;
 mod fetch;
 mod git;
 mod history;
@@ -11,7 +8,6 @@ mod options;
 pub mod page;
 mod partial;
 mod patch;
-mod pull_request;
 mod reference;
 mod repair;
 mod repository;
@@ -22,7 +18,6 @@ mod tree;
 
 pub use history::{Commit, Past};
 pub use options::Options;
-pub use patch::PatchError;
 pub use repair::repair;
 pub use repository::{Fetch, Repository};
 pub use snapshot::Snapshots;

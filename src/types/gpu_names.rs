@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use regex::Regex;
 
-use super::target::{Facts, TABLE};
+use super::target_table::{Facts, TABLE};
 use super::{Invalid, text};
 
 const OTHER_MAKERS: &str = r"\b(nvidia|geforce|[rg]tx|quadro|tesla|intel|arc|apple)(\b|\d)";

@@ -12,6 +12,7 @@ mod redact;
 mod service;
 mod settings;
 mod target;
+mod target_table;
 pub mod text;
 mod version;
 
@@ -28,10 +29,9 @@ pub use recipe::{
 pub use redact::redact;
 pub use service::Service;
 pub use settings::{Check, Gate, Settings, ShellLine};
-pub use target::{GfxTarget, Rocwmma};
+pub use target::GfxTarget;
+pub use target_table::Rocwmma;
 pub use version::{Channel, RocmVersion, VersionRequest};
-
-use crate::error::{Blame, Problem};
 
 /// The format of the lock, the manifest and the state file.
 pub const FORMAT: u32 = 1;
@@ -50,12 +50,6 @@ impl Invalid {
             text: redact(text).replace(char::is_control, "?"),
             expected: expected.into(),
         }
-    }
-}
-
-impl Problem for Invalid {
-    fn blame(&self) -> Blame {
-        Blame::Usage
     }
 }
 

@@ -1,57 +1,15 @@
-//! GPUs by their instruction set, and what targets.toml knows of each.
+//! GPUs by their instruction set.
 
-use std::collections::BTreeMap;
-use std::sync::LazyLock;
 use std::{fmt, str::FromStr};
 
-use serde::Deserialize;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::{Invalid, RocmVersion, gpu_names};
+use super::target_table::{Facts, Kind, Rocwmma, TABLE};
+use super::{Invalid, gpu_names};
 
 /// A GPU instruction set, such as `gfx1151`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, SerializeDisplay, DeserializeFromStr)]
 pub struct GfxTarget(String);
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Facts {
-    pub products: Vec<String>,
-    shown: Option<String>,
-    with_32_gb: Option<String>,
-    pub chips: Vec<String>,
-    pub processors: Vec<String>,
-    pub generation: Option<String>,
-    pub families: Vec<String>,
-    kind: Kind,
-    rocwmma: Rocwmma,
-    only_in_nightlies: bool,
-}
-
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Kind {
-    #[default]
-    Card,
-    Igpu,
-    Apu,
-}
-
-/// Whether rocWMMA supports a target.
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Rocwmma {
-    #[default]
-    No,
-    Yes,
-    Unsure,
-    Since(RocmVersion),
-    Except(RocmVersion),
-}
-
-pub(super) static TABLE: LazyLock<BTreeMap<String, Facts>> = LazyLock::new(|| {
-    toml::from_str(include_str!("targets.toml")).expect("the embedded table is valid")
-});
 
 impl GfxTarget {
     /// From the kernel's `gfx_target_version`, whose minor and stepping print as one hex digit each.

@@ -2,10 +2,10 @@
 
 use bstr::ByteSlice;
 
-use super::patch::Misfit;
-use super::{Fetch, PatchError, Repository, Tree};
+use super::error::{Misfit, PatchError};
 use crate::context::Context;
 use crate::error::Result;
+use crate::source::{Fetch, Repository, Tree};
 use crate::types::{GitId, GitRef, PullPin, SourcePin};
 
 /// With this much context, a hunk cannot be taken for another place in its file.
@@ -93,10 +93,11 @@ pub fn diff(
             continue;
         };
         match merge(old, ours.clone(), theirs) {
-            Some(merged) => diff += &diff_of_file(path, ours.as_deref(), merged.as_deref()),
+            Merged::Text(text) => diff += &diff_of_file(path, ours.as_deref(), Some(&text)),
+            Merged::Deleted => diff += &diff_of_file(path, ours.as_deref(), None),
             // Later commits have changed what it brought.
-            None if repository.is_merged(pin, source) => return Ok(String::new()),
-            None => {
+            Merged::Conflict if repository.is_merged(pin, source) => return Ok(String::new()),
+            Merged::Conflict => {
                 let misfit = Misfit::clash(
                     path,
                     "the source, or a patch before it, has changed the same lines",
@@ -117,16 +118,21 @@ fn as_text(versions: [Option<Vec<u8>>; 3]) -> Option<[Option<String>; 3]> {
     Some(versions.map(|file| file.map(|bytes| bytes.to_str_lossy().replace("\r\n", "\n"))))
 }
 
-/// Gives `None` for a conflict.
-fn merge(
-    old: Option<String>,
-    ours: Option<String>,
-    theirs: Option<String>,
-) -> Option<Option<String>> {
+/// What becomes of one file when the request is merged.
+enum Merged {
+    Text(String),
+    Deleted,
+    Conflict,
+}
+
+fn merge(old: Option<String>, ours: Option<String>, theirs: Option<String>) -> Merged {
     if ours == old || ours == theirs {
-        return Some(theirs);
+        return theirs.map_or(Merged::Deleted, Merged::Text);
     }
-    diffy::merge(&old?, &ours?, &theirs?).ok().map(Some)
+    let (Some(old), Some(ours), Some(theirs)) = (old, ours, theirs) else {
+        return Merged::Conflict;
+    };
+    diffy::merge(&old, &ours, &theirs).map_or(Merged::Conflict, Merged::Text)
 }
 
 fn diff_of_file(path: &str, old: Option<&str>, new: Option<&str>) -> String {

@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 use diffy::patch_set::{FileOperation, FilePatch};
 
-use super::Tree;
+use crate::source::Tree;
 
 /// One file's part of a diff. A file that is created or deleted has only one of the two paths.
 pub struct Change<'a> {

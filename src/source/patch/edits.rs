@@ -5,11 +5,10 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use serde::Deserialize;
 
-use super::Tree;
-use super::history::Past;
-use super::patch::{Fit, Misfit};
+use super::error::{Fit, Misfit};
 use crate::context::Context;
 use crate::error::Result;
+use crate::source::{Past, Tree};
 use crate::types::{GfxTarget, PatchStatus};
 
 #[derive(Deserialize)]

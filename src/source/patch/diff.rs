@@ -4,9 +4,9 @@ use bstr::ByteSlice;
 use diffy::patch_set::{FilePatch, ParseOptions, PatchSet};
 
 use super::diff_paths::Change;
-use super::patch::{Fit, Misfit};
-use super::{PatchError, Tree};
+use super::error::{Fit, Misfit, PatchError};
 use crate::error::Result;
+use crate::source::Tree;
 use crate::types::PatchStatus;
 
 pub fn is_diff(text: &str) -> bool {

@@ -1,0 +1,64 @@
+//! The ways in which a patch can fail to apply.
+
+use crate::error::{Blame, Problem};
+use crate::types::PatchStatus;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum PatchError {
+    #[error("patch {name} does not fit {}: {}", misfit.file, misfit.reason)]
+    #[diagnostic(help(
+        "bring the patch up to date, choose a source that it fits, or build without it: rocbake build current --no-patch {name} --use"
+    ))]
+    Misfit { name: String, misfit: Misfit },
+
+    #[error("patch {name} cannot be read: {reason}")]
+    #[diagnostic(help(
+        "a patch is what `git diff` prints: lines with ---, +++ and @@, then the changed lines. \
+         To put in a piece of code, make the change in a copy of the source and use `--source DIR`."
+    ))]
+    Malformed { name: String, reason: String },
+}
+
+impl Problem for PatchError {
+    fn blame(&self) -> Blame {
+        match self {
+            Self::Malformed { .. } => Blame::Usage,
+            Self::Misfit { .. } => Blame::Versions,
+        }
+    }
+
+    fn key(&self) -> Option<String> {
+        Some("patches".into())
+    }
+}
+
+#[derive(Debug)]
+pub struct Misfit {
+    pub file: String,
+    pub reason: String,
+    /// Whether the code that it was meant for is simply not there, which an optional patch may shrug off.
+    pub is_gone: bool,
+}
+
+impl Misfit {
+    /// The code is there, but the patch cannot be applied to it as it stands.
+    pub fn clash(file: &str, reason: impl Into<String>) -> Self {
+        Self {
+            file: file.to_owned(),
+            reason: reason.into(),
+            is_gone: false,
+        }
+    }
+
+    /// The code that the patch was meant for is not there.
+    pub fn gone(file: &str, reason: impl Into<String>) -> Self {
+        Self {
+            file: file.to_owned(),
+            reason: reason.into(),
+            is_gone: true,
+        }
+    }
+}
+
+/// What applying gave, short of an error that has nothing to do with the fit.
+pub type Fit = Result<PatchStatus, Misfit>;
