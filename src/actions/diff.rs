@@ -7,18 +7,16 @@ use crate::error::Result;
 use crate::source::{Commit, Past, Repository};
 use crate::store::Build;
 use crate::types::text::counted;
-use crate::types::{Pins, Settings, SourcePin};
+use crate::types::{Difference, InputKey, Pins, Settings, SourcePin};
 
-/// These inputs follow from the version of llama.cpp.
-const OF_THE_SOURCE: [&str; 7] = [
-    "commit:",
-    "source tree:",
-    "build number:",
-    "web page:",
-    "LLAMA_BUILD_NUMBER:",
-    "LLAMA_BUILD_COMMIT:",
-    "LLAMA_BUILD_IS_DEV:",
+/// These cmake options follow from the version of llama.cpp.
+const OPTIONS_OF_THE_SOURCE: [&str; 3] = [
+    "LLAMA_BUILD_NUMBER",
+    "LLAMA_BUILD_COMMIT",
+    "LLAMA_BUILD_IS_DEV",
 ];
+/// These cmake options follow from the targets.
+const OPTIONS_OF_THE_TARGETS: [&str; 2] = ["GPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"];
 /// A night's record has room for this many subjects.
 const SUBJECTS_IN_SHORT: usize = 3;
 
@@ -38,17 +36,31 @@ pub fn inputs(old: &Build, new: &Build) -> Vec<String> {
 
     let mut others = old.manifest.inputs.differences(&new.manifest.inputs);
     if source.is_some() {
-        others.retain(|line| !OF_THE_SOURCE.iter().any(|name| line.starts_with(name)));
+        others.retain(|difference| !follows_from_the_source(&difference.key));
     }
     if rocm.is_some() {
-        others.retain(|line| !line.starts_with("toolchain:"));
+        others.retain(|difference| difference.key != InputKey::Toolchain);
     }
-    if others.iter().any(|line| line.starts_with("targets:")) {
-        others.retain(|line| {
-            !line.starts_with("GPU_TARGETS:") && !line.starts_with("CMAKE_HIP_ARCHITECTURES:")
-        });
+    if others.iter().any(|it| it.key == InputKey::Targets) {
+        others.retain(|difference| !follows_from_the_targets(&difference.key));
     }
+    let others = others.iter().map(Difference::to_string);
     source.into_iter().chain(rocm).chain(others).collect()
+}
+
+fn follows_from_the_source(key: &InputKey) -> bool {
+    match key {
+        InputKey::Commit | InputKey::SourceTree | InputKey::BuildNumber | InputKey::WebPage => true,
+        InputKey::CmakeOption(name) => OPTIONS_OF_THE_SOURCE.contains(&name.as_str()),
+        _ => false,
+    }
+}
+
+fn follows_from_the_targets(key: &InputKey) -> bool {
+    match key {
+        InputKey::CmakeOption(name) => OPTIONS_OF_THE_TARGETS.contains(&name.as_str()),
+        _ => false,
+    }
 }
 
 fn change(name: &str, old: impl ToString, new: impl ToString) -> Option<String> {

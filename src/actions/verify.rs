@@ -164,7 +164,8 @@ impl Verification {
 
 /// The inputs that differ, and then the tools that are no inputs but could still explain a difference.
 fn differences(then: &Manifest, now: &Manifest) -> Vec<String> {
-    let mut differences = then.inputs.differences(&now.inputs);
+    let of_inputs = then.inputs.differences(&now.inputs);
+    let mut differences: Vec<_> = of_inputs.iter().map(ToString::to_string).collect();
     for (name, new) in &now.tools {
         if !now.inputs.host.contains_key(name)
             && let Some(old) = then.tools.get(name)

@@ -140,11 +140,9 @@ fn print_history(nights: &[Night]) {
         out!("{time}  {} {}", outcome(night), night.variant);
         out!("{}", print::labelled(" ", night.summary()));
         print_changes(&night.changes);
-        for skipped in &night.skipped {
-            if !night.summary().contains(&skipped.versions) {
-                let line = format!("skipped the newer {}", skipped.versions);
-                out!("{}", print::labelled(" ", &line));
-            }
+        for skipped in night.also_skipped() {
+            let line = format!("skipped the newer {}", skipped.versions);
+            out!("{}", print::labelled(" ", &line));
         }
     }
 }

@@ -173,8 +173,8 @@ impl Store {
             .filter(|name| has_part(name, typed))
             .collect::<Vec<_>>();
         // A trial's name holds all of its parent's, and whoever means the trial names its own part.
-        if matching.iter().any(|name| !name.contains('@')) {
-            matching.retain(|name| !name.contains('@'));
+        if matching.iter().any(|name| !is_trial(&state, name)) {
+            matching.retain(|name| !is_trial(&state, name));
         }
         match matching[..] {
             [] => Err(no_such_build(&state, typed).into()),
@@ -241,6 +241,12 @@ fn built_variants(state: &State) -> impl Iterator<Item = &str> {
         .iter()
         .filter(|(_, variant)| variant.head().is_some());
     built.map(|(name, _)| &**name)
+}
+
+fn is_trial(state: &State, name: &str) -> bool {
+    state
+        .variant(name)
+        .is_some_and(|(_, variant)| variant.selection.trial.is_some())
 }
 
 fn has_part(name: &str, part: &str) -> bool {

@@ -1,6 +1,6 @@
 //! The record that every build carries, and the inputs that make its id.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -127,53 +127,5 @@ pub struct Inputs {
 impl Inputs {
     pub fn id(&self) -> BuildId {
         Sha256::of_value(self).into()
-    }
-
-    /// One line for each input in which `other` differs, as `name: mine -> theirs`.
-    pub fn differences(&self, other: &Self) -> Vec<String> {
-        let mine = self.flatten();
-        let theirs = other.flatten();
-        let names: BTreeSet<_> = mine.keys().chain(theirs.keys()).collect();
-        let mut differences = Vec::new();
-        for name in names {
-            let old = mine.get(name).map(String::as_str);
-            let new = theirs.get(name).map(String::as_str);
-            if old != new {
-                differences.push(format!(
-                    "{name}: {} -> {}",
-                    old.unwrap_or("none"),
-                    new.unwrap_or("none")
-                ));
-            }
-        }
-        differences
-    }
-
-    fn flatten(&self) -> BTreeMap<String, String> {
-        let mut values = self.options.clone();
-        let mut add = |name: &str, value: String| values.insert(name.to_owned(), value);
-        add("rocbake's method", self.version.to_string());
-        add("toolchain", self.toolchain.prefix());
-        add("source tree", self.tree.short().to_owned());
-        add("commit", self.commit.short().to_owned());
-        add("build number", self.build_number.to_string());
-        add("targets", super::text::join(&self.targets, " "));
-        add("precompiled headers", self.precompiled_headers.to_string());
-        if let Some(page) = self.page {
-            add("web page", page.prefix());
-        }
-        if let Some(headers) = &self.rocwmma_headers {
-            add("rocWMMA headers", headers.short().to_owned());
-        }
-        for (name, hash) in &self.patches {
-            add(&format!("patch {name}"), hash.prefix());
-        }
-        for (path, commit) in &self.submodules {
-            add(&format!("submodule {path}"), commit.short().to_owned());
-        }
-        for (name, value) in &self.host {
-            add(&format!("host {name}"), value.clone());
-        }
-        values
     }
 }

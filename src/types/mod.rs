@@ -1,5 +1,6 @@
 //! Types that every layer shares. Nothing here does I/O.
 
+mod difference;
 mod digest;
 mod gpu_names;
 mod location;
@@ -16,6 +17,7 @@ mod target_table;
 pub mod text;
 mod version;
 
+pub use difference::{Difference, InputKey};
 pub use digest::{BuildId, GitId, Hashing, Sha256};
 pub use location::Location;
 pub use manifest::{Inputs, Manifest, PatchOutcome, PatchStatus};

@@ -74,11 +74,11 @@ impl Live {
         needs.paths.extend(store.last_failure());
         let nights = history::read(store, &[]);
         let recent = &nights[nights.len().saturating_sub(NIGHTS_WITH_LOGS)..];
+        // Only the file's name counts, since the store may have been moved.
+        let logs = recent.iter().flat_map(|night| &night.logs);
+        let names: BTreeSet<_> = logs.map(|log| file_name(log)).collect();
         for log in store.contents(Area::Logs) {
-            if recent
-                .iter()
-                .any(|night| night.detail.contains(file_name(&log)))
-            {
+            if names.contains(file_name(&log)) {
                 needs.paths.insert(log);
             }
         }

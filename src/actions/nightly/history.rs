@@ -24,11 +24,24 @@ pub fn read(store: &Store, variants: &[String]) -> Vec<Night> {
     let mut nights: Vec<Night> = text
         .split(|byte| *byte == b'\n')
         .filter_map(|line| serde_json::from_slice(line).ok())
+        .map(with_logs_of_version_0_1)
         .collect();
     if !variants.is_empty() {
         nights.retain(|night| variants.contains(&night.variant));
     }
     nights
+}
+
+/// rocbake 0.1.0 wrote no `logs`, and named a log only at the end of a line of the detail.
+fn with_logs_of_version_0_1(mut night: Night) -> Night {
+    if night.logs.is_empty() {
+        for line in night.detail.lines() {
+            if let Some((_, log)) = line.split_once("the whole log is ") {
+                night.logs.push(log.into());
+            }
+        }
+    }
+    night
 }
 
 /// Warns if the last night that judged this build kept it back.

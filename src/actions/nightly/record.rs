@@ -1,5 +1,7 @@
 //! What is printed and stored of one variant's night.
 
+use std::path::PathBuf;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +52,9 @@ pub struct Night {
     /// How that build differs from the one before, in short.
     #[serde(default)]
     pub changes: Vec<String>,
+    /// The log of each build that failed. A night can try two.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub logs: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -69,6 +74,7 @@ impl Night {
             gates: Vec::new(),
             skipped: Vec::new(),
             changes: Vec::new(),
+            logs: Vec::new(),
         }
     }
 
@@ -77,12 +83,24 @@ impl Night {
             Some(hint) => format!("{error}\n{hint}"),
             None => error.to_string(),
         };
-        Self::new(variant, NightOutcome::Failed, detail)
+        Self {
+            logs: error.log().into_iter().map(PathBuf::from).collect(),
+            ..Self::new(variant, NightOutcome::Failed, detail)
+        }
     }
 
     /// The first line of the detail.
     pub fn summary(&self) -> &str {
         self.detail.lines().next().unwrap_or_default()
+    }
+
+    /// The skipped versions that the summary does not name. A night that built nothing is about its first.
+    pub fn also_skipped(&self) -> &[Skipped] {
+        let only_skipped = self.outcome == NightOutcome::Unchanged && self.id.is_none();
+        match self.skipped.split_first() {
+            Some((_, others)) if only_skipped => others,
+            _ => &self.skipped,
+        }
     }
 
     pub(super) fn skipping(variant: &str, pins: &Pins, reason: String) -> Self {
@@ -104,6 +122,7 @@ impl Night {
         };
         self.detail += &format!("\n{also} {}", other.detail);
         self.skipped.extend(other.skipped);
+        self.logs.extend(other.logs);
         self
     }
 }
