@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::host::{Distro, Tools};
 use crate::pipeline::{BuildRequest, Built, Materials, Preview, Refresh};
 use crate::recipe::{Lock, Variant};
-use crate::types::{FinishedPins, Recipe, SourceRequest};
+use crate::types::{FinishedPins, Recipe};
 
 /// A variant, and how far its versions may move.
 pub struct BuildCommand<'a> {
@@ -80,7 +80,6 @@ impl<'a> BuildCommand<'a> {
         cx: &Context,
         stop: fn(&BuildRequest<'a>, &Context) -> Result<T>,
     ) -> Result<T> {
-        warn_of_a_fork_without_a_ref(cx, self.variant);
         let mut request = BuildRequest::of(&cx.store, self.variant, self.refresh, self.locked)?;
         request.rebuilds = self.rebuilds;
         with_room(cx, || stop(&request, cx)).map_err(|error| self.variant.locate(error))
@@ -107,21 +106,6 @@ pub fn install_tools(cx: &Context, recipe: &Recipe) -> Result<()> {
         cx.progress.warn("the package manager failed");
     }
     Ok(())
-}
-
-fn warn_of_a_fork_without_a_ref(cx: &Context, variant: &Variant) {
-    let is_set = |key| variant.origins.iter().any(|origin| origin.key == key);
-    let repo = variant.recipe.source.location().to_string();
-    if is_set("source.repo")
-        && !is_set("source.ref")
-        && !is_set("source.path")
-        && !repo.starts_with(SourceRequest::LLAMA_CPP)
-    {
-        cx.progress.warn(
-            "the recipe names a repo and no ref, so this is its newest release tag, which in a fork is usually upstream's\n\
-             For the fork's own work, add ref = \"HEAD\" under [source].",
-        );
-    }
 }
 
 fn mention_gpus_left_out(cx: &Context, variant: &Variant) {

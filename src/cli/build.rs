@@ -25,7 +25,7 @@ use crate::types::text::quote_sh;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  rocbake build                          For the GPU in this machine
+  rocbake build                          What is in use, or else for this GPU
   rocbake build --target \"RX 6700 XT\"    For another one
   rocbake build strix-halo -p rocwmma    A built-in recipe, with rocWMMA
   rocbake build --ref pr/12345           Try a pull request, without switching")]
@@ -67,7 +67,6 @@ impl Args {
         }
         let mut command = self.recipe.build_command(cx, &variant);
         command.rebuilds = self.rebuild;
-        let before = cx.store.state()?.current;
         let build = || command.build(cx, self.switch(&variant));
         let Activated { built, result } = self.restart.after(cx, build)?;
         let is_current = result == SwitchResult::Current;
@@ -78,16 +77,6 @@ impl Args {
         }
         if !built.reused {
             app.terminal.recall_warnings();
-        }
-        if let Some(left) = before.map(|activation| activation.variant)
-            && left != variant.name
-            && is_current
-            && self.recipe.is_bare()
-        {
-            cx.progress.warn(format!(
-                "you were using {left}, and a plain `rocbake build` means {}\nTo go back, run: rocbake use {left}",
-                variant.name
-            ));
         }
         let mut build = BuildJson::new(&built.build, is_current);
         build.versions = VersionsJson::new(&variant.recipe, &built.pins);

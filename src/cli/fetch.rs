@@ -62,15 +62,6 @@ impl Update {
         let fetched = command.fetch(&app.cx)?;
 
         let name = &variant.name;
-        if let Some(current) = app.cx.store.state()?.current
-            && current.variant != *name
-            && self.recipe.is_bare()
-        {
-            app.cx.progress.warn(format!(
-                "this updated {name}, and left {}, which you are using, as it was\nTo upgrade that one, run: rocbake upgrade",
-                current.variant
-            ));
-        }
         let heading = match &fetched.before {
             Some(before) if *before != fetched.materials.pins => {
                 format!("Updated {name}, which had {before}")

@@ -22,7 +22,7 @@ Examples:
   rocbake nightly strix-halo strix-halo+rocwmma
   rocbake nightly --history")]
 pub struct Args {
-    /// Recipe files, built-in recipes or variants [default: ./rocbake.toml, else auto]
+    /// Recipe files, built-in recipes or variants [default: ./rocbake.toml, else the variant in use, else auto]
     #[arg(value_name = "RECIPE")]
     recipes: Vec<String>,
     /// Show the past nights

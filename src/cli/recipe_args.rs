@@ -13,7 +13,7 @@ use crate::types::{GfxTarget, GitRef, Invalid, Location, Name, Patch, ToolchainC
 
 #[derive(clap::Args)]
 pub struct RecipeArgs {
-    /// A recipe file, a built-in recipe or a variant [default: ./rocbake.toml, else auto]
+    /// A recipe file, a built-in recipe or a variant [default: ./rocbake.toml, else the variant in use, else auto]
     recipe: Option<String>,
     #[command(flatten)]
     flags: RecipeFlags,
@@ -21,7 +21,7 @@ pub struct RecipeArgs {
 
 #[derive(clap::Args)]
 pub struct RecipeFlags {
-    /// Add a profile, such as rocwmma or nightly; may be repeated
+    /// Add a profile, such as rocwmma or nightly; may be repeated. Unless a recipe is named, these replace the profiles in use
     #[arg(short, long = "profile", value_name = "NAME|FILE")]
     profiles: Vec<String>,
     /// Build for this GPU, such as gfx1151 or "RX 6700 XT"; may be repeated
@@ -93,10 +93,17 @@ impl RecipeFlags {
         let request = VariantRequest {
             recipe: recipe.map(str::to_owned),
             profiles: self.profiles.clone(),
+            keeps_profiles: false,
             targets: self.targets.concat(),
             trial: self.trial.anchored(&cx.host)?,
         };
         request.load(cx)
+    }
+
+    /// Whether any flag asks for another variant than the one that is named.
+    pub fn change_the_variant(&self, host: &Host) -> Result<bool> {
+        let is_trial = self.trial.anchored(host)? != Trial::default();
+        Ok(is_trial || !self.profiles.is_empty() || !self.targets.is_empty())
     }
 }
 
@@ -167,11 +174,6 @@ pub fn refresh(only: Option<Only>) -> Refresh {
 }
 
 impl RecipeArgs {
-    /// Whether no recipe, profile or target was named.
-    pub fn is_bare(&self) -> bool {
-        self.recipe.is_none() && self.flags.profiles.is_empty() && self.flags.targets.is_empty()
-    }
-
     pub fn load(&self, app: &mut App) -> Result<Variant> {
         self.flags.resources.apply(&mut app.cx);
         self.flags.load(&app.cx, self.recipe.as_deref())

@@ -10,11 +10,11 @@ use serde::Serialize;
 use super::App;
 use super::recipe_args::{Only, RecipeFlags};
 use crate::actions::nightly::or_default;
-use crate::actions::schedule::{self, NightlyCommand, Schedule, TimerState};
+use crate::actions::schedule::{self, NightlyCommand, Schedule, ScheduledVariant, TimerState};
 use crate::actions::systemd::{self, Unit};
 use crate::context::Context;
 use crate::error::Result;
-use crate::types::Invalid;
+use crate::types::{Invalid, RecipeRef};
 
 /// Upgrade every night, by a timer
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ Examples:
   rocbake schedule --show
   rocbake schedule --remove")]
 pub struct Args {
-    /// Recipe files, built-in recipes or variants [default: ./rocbake.toml, else auto]
+    /// Recipe files, built-in recipes or variants [default: current, which is whatever is in use that night]
     #[arg(value_name = "RECIPE")]
     recipes: Vec<String>,
     /// The local time
@@ -136,7 +136,7 @@ impl Args {
         }
         let mut variants = Vec::new();
         for recipe in or_default(&self.recipes) {
-            variants.push(self.flags.load(cx, recipe)?);
+            variants.push(self.variant(cx, recipe)?);
         }
         let only = self.only.as_ref().and_then(Only::to_possible_value);
         let command = NightlyCommand {
@@ -150,6 +150,23 @@ impl Args {
             model_args: &self.args,
         };
         Schedule::new(cx, self.at, &command)
+    }
+
+    fn variant(&self, cx: &Context, recipe: Option<&str>) -> Result<ScheduledVariant> {
+        let means_current = recipe.is_none_or(|typed| typed == "current");
+        if !means_current || self.flags.change_the_variant(&cx.host)? {
+            return Ok(ScheduledVariant {
+                variant: self.flags.load(cx, recipe)?,
+                follows_current: false,
+            });
+        }
+        let variant = self.flags.load(cx, Some("current"))?;
+        // Before the first build `current` may mean ./rocbake.toml, which a night would not find from its own folder.
+        let is_builtin = matches!(variant.selection.recipe, RecipeRef::Builtin(_));
+        Ok(ScheduledVariant {
+            follows_current: is_builtin || cx.store.state()?.current.is_some(),
+            variant,
+        })
     }
 
     fn preview(&self, app: &App, schedule: &Schedule) -> Result<()> {

@@ -37,6 +37,8 @@ pub struct Versions {
     pub refresh: Refresh,
     /// Whether it is an error to have to look anything up.
     pub locked: bool,
+    /// Whether a pin of the repository's newest release also answers the recipe, as for a fork with no ref.
+    pub accepts_pinned_release: bool,
 }
 
 /// Which of the two moving versions to look up anew.
@@ -58,6 +60,7 @@ impl<'a> BuildRequest<'a> {
                 known: Lock::known(store, variant)?,
                 refresh,
                 locked,
+                accepts_pinned_release: variant.is_a_fork_without_a_ref(),
             },
             pins: None,
             recorded_for: Some(Recording {

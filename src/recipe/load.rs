@@ -7,7 +7,9 @@ use crate::context::Config;
 use crate::error::Result;
 use crate::host::{Host, entries, file_name};
 use crate::store::State;
-use crate::types::{GfxTarget, Name, Recipe, RecipeRef, Selection, Settings, text};
+use crate::types::{
+    GfxTarget, GitRef, Name, Recipe, RecipeRef, Selection, Settings, SourceRequest, text,
+};
 
 struct Profile {
     name: String,
@@ -94,17 +96,18 @@ fn resolve_auto(selection: &mut Selection, profiles: &[Profile], host: &Host) ->
         selection.targets = detected_targets(host)?;
     }
     for name in builtin::RECIPES.names() {
-        let covered = stack([&builtin_recipe(name)?], &[], host)?.recipe.targets;
-        if selection
-            .targets
-            .iter()
-            .all(|target| covered.contains(target))
-        {
+        if builtin_covers(name, &selection.targets, host)? {
             selection.recipe = RecipeRef::Builtin(name.to_owned());
             break;
         }
     }
     Ok(())
+}
+
+/// Whether a built-in recipe is made for all of these targets.
+pub fn builtin_covers(name: &str, targets: &[GfxTarget], host: &Host) -> Result<bool> {
+    let covered = stack([&builtin_recipe(name)?], &[], host)?.recipe.targets;
+    Ok(targets.iter().all(|target| covered.contains(target)))
 }
 
 /// Only what changes the result is part of the variant, so `strix-halo -p hip` is `strix-halo`.
@@ -149,8 +152,17 @@ fn stack<'a>(
 ) -> Result<Stacked> {
     let mut recipe = Recipe::default();
     let mut settings = Settings::default();
+    let mut has_ref = false;
     for layer in layers {
         layer.apply(&mut recipe, &mut settings, host)?;
+        has_ref |= layer.schema.source.reference.is_some();
+    }
+    // A fork carries upstream's tags, so its newest release would have none of its own commits.
+    if !has_ref
+        && let SourceRequest::Git { repo, reference } = &mut recipe.source
+        && !SourceRequest::is_upstream(repo)
+    {
+        *reference = GitRef::fixed("HEAD");
     }
     if !targets.is_empty() {
         recipe.targets = targets.to_vec();

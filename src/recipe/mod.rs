@@ -26,7 +26,7 @@ pub use select::VariantRequest;
 pub use values::{Flags, cmake_option};
 
 use crate::error::{Blame, Error, Problem};
-use crate::types::{Name, Recipe, Selection, Settings};
+use crate::types::{Name, Recipe, Selection, Settings, SourceRequest};
 
 /// A recipe with its profiles and flags applied.
 pub struct Variant {
@@ -42,6 +42,14 @@ pub struct Variant {
 }
 
 impl Variant {
+    pub fn is_a_fork_without_a_ref(&self) -> bool {
+        let SourceRequest::Git { repo, .. } = &self.recipe.source else {
+            return false;
+        };
+        let has_ref = self.origins.iter().any(|origin| origin.key == "source.ref");
+        !has_ref && !SourceRequest::is_upstream(repo)
+    }
+
     /// Points an error at the line that caused it, where a file that the user wrote holds that line.
     pub fn locate(&self, error: Error) -> Error {
         let origin = error

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::load::builtin_covers;
 use super::{RecipeError, Variant, builtin};
 use crate::context::Context;
 use crate::error::Result;
@@ -9,10 +10,14 @@ use crate::host::Host;
 use crate::store::State;
 use crate::types::{GfxTarget, RecipeRef, Selection, Trial, text};
 
+const LOCAL_RECIPE: &str = "rocbake.toml";
+
 #[derive(Default)]
 pub struct VariantRequest {
     pub recipe: Option<String>,
     pub profiles: Vec<String>,
+    /// Whether `profiles` add to those of the variant in use even where no recipe is named.
+    pub keeps_profiles: bool,
     pub targets: Vec<GfxTarget>,
     pub trial: Trial,
 }
@@ -26,8 +31,10 @@ impl VariantRequest {
 }
 
 pub fn select(request: VariantRequest, host: &Host, state: &State) -> Result<Selection> {
-    let typed = request.recipe.as_deref().unwrap_or(default_recipe(host));
-    let mut selection = find(typed.trim(), host, state)?;
+    let mut selection = match &request.recipe {
+        Some(typed) => find(typed.trim(), host, state)?,
+        None => when_none_is_named(&request, host, state)?,
+    };
     for profile in request.profiles {
         if is_path(&profile) {
             let path = host.anchor(&host.cwd, profile.as_ref());
@@ -53,11 +60,30 @@ pub fn select(request: VariantRequest, host: &Host, state: &State) -> Result<Sel
     Ok(selection)
 }
 
-fn default_recipe(host: &Host) -> &'static str {
-    if host.cwd.join("rocbake.toml").exists() {
-        "rocbake.toml"
-    } else {
-        "auto"
+/// ./rocbake.toml, or else the variant in use. The request's profiles take the place of that variant's.
+fn when_none_is_named(request: &VariantRequest, host: &Host, state: &State) -> Result<Selection> {
+    if host.cwd.join(LOCAL_RECIPE).exists() {
+        return find(LOCAL_RECIPE, host, state);
+    }
+    let mut selection = in_use(host, state)?;
+    if !request.profiles.is_empty() && !request.keeps_profiles {
+        selection.profiles.clear();
+    }
+    // A built-in recipe is made for certain GPUs, so other GPUs get their own.
+    if let RecipeRef::Builtin(name) = &selection.recipe
+        && !builtin_covers(name, &request.targets, host)?
+    {
+        selection.recipe = RecipeRef::Builtin("auto".into());
+    }
+    Ok(selection)
+}
+
+/// Before the first build nothing is in use, and this gives ./rocbake.toml or `auto`.
+fn in_use(host: &Host, state: &State) -> Result<Selection> {
+    match &state.current {
+        Some(current) if &*current.variant != "current" => find(&current.variant, host, state),
+        _ if host.cwd.join(LOCAL_RECIPE).exists() => find(LOCAL_RECIPE, host, state),
+        _ => find("auto", host, state),
     }
 }
 
@@ -102,10 +128,7 @@ fn find(typed: &str, host: &Host, state: &State) -> Result<Selection> {
         }
     }
     if typed == "current" {
-        return match &state.current {
-            Some(current) if &*current.variant != typed => find(&current.variant, host, state),
-            _ => find(default_recipe(host), host, state),
-        };
+        return in_use(host, state);
     }
     Err(RecipeError::Unknown {
         kind: "recipe or variant",

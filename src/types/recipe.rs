@@ -126,6 +126,15 @@ impl SourceRequest {
         }
     }
 
+    /// Whether this is llama.cpp's own repository, by any of its addresses.
+    pub fn is_upstream(repo: &Location) -> bool {
+        let address = repo
+            .to_string()
+            .replace("git@github.com:", "https://github.com/")
+            .replace("/ggerganov/", "/ggml-org/");
+        address.trim_end_matches('/').trim_end_matches(".git") == Self::LLAMA_CPP
+    }
+
     /// The repository whose pull requests a patch means. For a working copy that is upstream.
     pub fn home_of_pull_requests(&self) -> Location {
         match self {

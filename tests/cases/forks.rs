@@ -14,6 +14,14 @@ fn open_request(repo: &Repo, number: u32, base: &str, change: impl FnOnce(&Repo)
     head
 }
 
+/// Makes `../fork`, and gives the one commit that upstream lacks.
+fn fork_with_a_commit(world: &World) -> String {
+    let fork = Repo(world.path("fork"));
+    world.repo.git("clone -q . ../fork");
+    fork.git("checkout -qb fast");
+    fork.width(7).commit()
+}
+
 fn statuses(world: &World, flags: &str) -> String {
     each(&world.json(&format!("plan {flags}"))["patches"], "status").join(" ")
 }
@@ -147,20 +155,28 @@ fn a_folder_applies_by_number_and_a_url_is_pinned_by_the_lock() {
 }
 
 #[test]
-fn a_fork_is_built_at_its_default_branch_and_a_recipes_repo_warns() {
+fn a_fork_is_built_at_its_default_branch() {
     let world = World::new();
-    let fork = Repo(world.path("fork"));
-    world.repo.git("clone -q . ../fork");
-    fork.git("checkout -qb fast");
-    let own = fork.width(7).commit();
+    let own = fork_with_a_commit(&world);
 
     assert_eq!(world.json("plan --repo ../fork")["source"]["commit"], own);
-    world
-        .recipe("source.repo = '../fork'")
-        .run("plan")
-        .ok()
-        .says("v0.9.0")
-        .says("usually upstream's");
+    world.recipe("source.repo = '../fork'");
+    assert_eq!(world.json("plan")["source"]["commit"], own);
+}
+
+#[test]
+fn a_lock_that_pins_a_forks_release_holds_until_update() {
+    let world = World::new();
+    let own = fork_with_a_commit(&world);
+    // This writes the lock that rocbake 0.1.0 wrote for a fork with no ref.
+    world.recipe("source = { repo = '../fork', ref = 'release' }");
+    world.run("fetch").ok();
+    let lock = world.lock();
+    world.recipe("source.repo = '../fork'");
+
+    assert_eq!(world.json("fetch --locked")["source"]["ref"], "v0.9.0");
+    assert_eq!(world.lock(), lock);
+    assert_eq!(world.json("update")["source"]["commit"], own);
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod healing;
 mod hidden_gpus;
 mod host_tools;
 mod identity;
+mod in_use;
 mod incremental;
 mod inspection;
 mod installing;

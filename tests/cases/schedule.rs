@@ -66,10 +66,6 @@ fn the_cron_line_runs_a_nightly_from_any_folder() {
         .says("promoted box+debug");
 
     assert_eq!(world.stored("variants"), ["box+debug", "box+debug.env"]);
-    world
-        .run("schedule --no-model --cron")
-        .ok()
-        .says("will not move the current build");
 }
 
 #[test]

@@ -49,19 +49,10 @@ fn upgrade_moves_the_variant_in_use_and_check_changes_nothing() {
 }
 
 #[test]
-fn a_bare_build_or_update_says_what_it_leaves() {
+fn a_part_of_a_name_finds_its_variant() {
     let world = World::new();
     let debug = world.build("-p debug");
-
-    world
-        .run("update")
-        .ok()
-        .says("left box+debug, which you are using")
-        .says("run: rocbake upgrade");
-    world
-        .run("build")
-        .ok()
-        .says("To go back, run: rocbake use box+debug");
+    world.build("");
 
     world.run("use debug").ok();
     assert_eq!(world.link("current"), debug);

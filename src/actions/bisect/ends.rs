@@ -88,6 +88,7 @@ pub fn resolve(
             known: vec![base.clone()],
             refresh,
             locked: false,
+            accepts_pinned_release: false,
         },
         pins: None,
         recorded_for: None,

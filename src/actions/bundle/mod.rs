@@ -55,6 +55,7 @@ pub fn build_portable(
         recipe,
         targets,
         profiles: vec!["portable".into()],
+        keeps_profiles: true,
         ..VariantRequest::default()
     };
     let variant = request.load(cx)?;

@@ -137,7 +137,7 @@ impl Export {
                 if is_set("source.repo") {
                     self.set("source.repo", repo.to_string());
                 }
-                if is_set("source.") {
+                if is_set("source.") && !variant.is_a_fork_without_a_ref() {
                     self.set("source.ref", reference.to_string());
                 }
             }

@@ -9,7 +9,7 @@ use crate::host::file_name;
 use crate::pipeline::plan::{advice_on_dead, is_run_time_variable, reserved};
 use crate::recipe::{Flags, cmake_option};
 use crate::source::rocwmma;
-use crate::types::{GfxTarget, GitRef, Location, SourceRequest, redact};
+use crate::types::{GfxTarget, GitRef, SourceRequest, redact};
 
 const DONE_BY_ROCBAKE: &str = "rocbake sees to that itself";
 const NEEDS_A_SHELL: &str = "its value is known only to the shell that runs it";
@@ -122,12 +122,8 @@ impl Translation {
         let address = words
             .iter()
             .find(|word| word.contains("://") || word.starts_with("git@"));
-        let is_upstream = |repo: &Location| {
-            let address = repo.to_string().replace("/ggerganov/", "/ggml-org/");
-            address.trim_end_matches('/').trim_end_matches(".git") == SourceRequest::LLAMA_CPP
-        };
         if let Some(repo) = address.and_then(|word| word.parse().ok())
-            && !is_upstream(&repo)
+            && !SourceRequest::is_upstream(&repo)
         {
             self.set("source.repo", repo.to_string());
             self.set("source.ref", "HEAD");

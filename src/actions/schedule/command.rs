@@ -9,8 +9,14 @@ use crate::gates::ModelError;
 use crate::recipe::Variant;
 use crate::types::RecipeRef;
 
+pub struct ScheduledVariant {
+    pub variant: Variant,
+    /// Whether each night takes whatever is in use then. `variant` is what that is today.
+    pub follows_current: bool,
+}
+
 pub struct NightlyCommand<'a> {
-    pub variants: &'a [Variant],
+    pub variants: &'a [ScheduledVariant],
     /// This is an absolute path, and stands in for the recipes' models.
     pub model: Option<PathBuf>,
     pub needs_model: bool,
@@ -25,13 +31,16 @@ pub struct NightlyCommand<'a> {
 impl NightlyCommand<'_> {
     pub(super) fn arguments(&self, cx: &Context) -> Result<Vec<String>> {
         let mut words = vec!["nightly".to_owned()];
-        for variant in self.variants {
+        for scheduled in self.variants {
             if self.needs_model {
-                self.require_model(cx, variant)?;
+                self.require_model(cx, &scheduled.variant)?;
             }
-            words.push(word_for(cx, variant)?);
+            if scheduled.follows_current {
+                words.push("current".to_owned());
+            } else {
+                words.push(word_for(cx, &scheduled.variant)?);
+            }
         }
-        self.warn_if_current_is_left_out(cx)?;
 
         if let Some(model) = &self.model {
             words.extend(["--model".to_owned(), model.display().to_string()]);
@@ -68,19 +77,6 @@ impl NightlyCommand<'_> {
         };
         if !model.is_file() {
             return Err(ModelError::NoSuchModel(model).into());
-        }
-        Ok(())
-    }
-
-    fn warn_if_current_is_left_out(&self, cx: &Context) -> Result<()> {
-        if let Some(current) = cx.store.state()?.current
-            && self.variants.iter().all(|it| it.name != current.variant)
-        {
-            cx.progress.warn(format!(
-                "these nights will not move the current build, which is {}; \
-                 to have them move it, run: rocbake schedule current",
-                current.variant
-            ));
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use jiff::civil::Time;
 
-pub use command::NightlyCommand;
+pub use command::{NightlyCommand, ScheduledVariant};
 
 use super::systemd::{self, SystemctlError, Unit, systemctl};
 use crate::context::Context;

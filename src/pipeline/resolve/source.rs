@@ -18,9 +18,10 @@ struct PinRequest<'a> {
 
 impl Resolver<'_> {
     pub(super) fn llama_cpp(&self) -> Result<SourcePin> {
+        let pinned_release = self.pinned_release();
         self.pin(&PinRequest {
             what: "the source",
-            asked: &self.recipe.source,
+            asked: pinned_release.as_ref().unwrap_or(&self.recipe.source),
             known: self
                 .versions
                 .known
@@ -30,6 +31,19 @@ impl Resolver<'_> {
             refresh: self.versions.refresh.source,
             fetch: Fetch::Always,
         })
+    }
+
+    /// rocbake 0.1.0 pinned the newest release of a fork with no ref. Such a pin holds until the source is updated.
+    fn pinned_release(&self) -> Option<SourceRequest> {
+        if !self.versions.accepts_pinned_release || self.versions.refresh.source {
+            return None;
+        }
+        let release = SourceRequest::Git {
+            repo: self.recipe.source.location(),
+            reference: GitRef::fixed("release"),
+        };
+        let pinned = &self.versions.known.first()?.source;
+        (pinned.asked == release).then_some(release)
     }
 
     /// The last source that has rocWMMA, for a recipe that follows a channel which has dropped it.
