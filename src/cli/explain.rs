@@ -103,7 +103,7 @@ fn print_finding(finding: &Finding) {
         print_part("line", line);
     }
     print_part("cause", &finding.cause);
-    print_part("fix", &finding.fix);
+    print_part("fix", &finding.fix.to_string());
     if let Some(report) = &finding.report {
         print_part("report", report);
     }

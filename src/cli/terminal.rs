@@ -9,7 +9,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::print;
 use crate::types::text::join;
-use crate::types::{Event, Progress, Step};
+use crate::types::{Event, Progress, Step, Warning};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verbosity {
@@ -28,7 +28,7 @@ pub struct Terminal {
 struct Record {
     running: BTreeMap<Step, (ProgressBar, Instant)>,
     seconds: BTreeMap<Step, f64>,
-    warnings: Vec<String>,
+    warnings: Vec<Warning>,
     /// How many of them came before the latest step.
     earlier_warnings: usize,
 }
@@ -47,13 +47,13 @@ fn verb(step: Step) -> &'static str {
     }
 }
 
-/// A warning goes by the id that ends its first line, or else by its first words.
-fn name_of(warning: &str) -> String {
-    let first_line = warning.lines().next().unwrap_or_default();
-    match first_line.rsplit_once(" [") {
-        Some((_, id)) if id.ends_with(']') => format!("[{id}"),
-        _ => format!("\"{} ...\"", join(first_line.split(' ').take(5), " ")),
+/// A warning goes by its id, or else by its first words.
+fn name_of(warning: &Warning) -> String {
+    if let Some(id) = &warning.id {
+        return format!("[{id}]");
     }
+    let first_line = warning.text.lines().next().unwrap_or_default();
+    format!("\"{} ...\"", join(first_line.split(' ').take(5), " "))
 }
 
 fn look(template: &str) -> ProgressStyle {
@@ -93,7 +93,11 @@ impl Terminal {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        self.record().warnings.clone()
+        self.record()
+            .warnings
+            .iter()
+            .map(Warning::to_string)
+            .collect()
     }
 
     /// After a long compile they have scrolled out of sight and out of mind.
@@ -101,7 +105,7 @@ impl Terminal {
         let record = self.record();
         let earlier = &record.warnings[..record.earlier_warnings];
         if !earlier.is_empty() {
-            let names = join(earlier.iter().map(|text| name_of(text)), ", ");
+            let names = join(earlier.iter().map(name_of), ", ");
             self.say_warning(&format!("see the warnings further up: {names}"));
         }
     }
@@ -178,9 +182,9 @@ impl Progress for Terminal {
                     text,
                 ));
             }
-            Event::Warning(text) if !self.warnings().iter().any(|known| known == text) => {
-                self.record().warnings.push(text.to_owned());
-                self.say_warning(text);
+            Event::Warning(warning) if !self.warnings().contains(&warning.to_string()) => {
+                self.say_warning(&warning.to_string());
+                self.record().warnings.push(warning);
             }
             Event::Output(line) if self.verbosity == Verbosity::Verbose => self.say(line),
             Event::Note(_) | Event::Warning(_) | Event::Output(_) => {}

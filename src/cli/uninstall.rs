@@ -91,7 +91,7 @@ impl Args {
         }
         if is_packaged(&host.program) && !self.keep_program {
             say!(
-                "The program came in a package. On Debian or Ubuntu, remove it with: sudo apt-get remove rocbake"
+                "The program came in a package. To remove it on Debian or Ubuntu, run: sudo apt-get remove rocbake"
             );
         }
     }

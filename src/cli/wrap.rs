@@ -1,20 +1,14 @@
 //! Fits text to the terminal, and never breaks a command, which has to be copied whole.
+//!
+//! A message marks a command in one of three ways:
+//! - it follows [`BEFORE_A_COMMAND`], and runs to the end of the line;
+//! - it has a line of its own, which starts with [`INDENT`];
+//! - it stands between backticks.
 
 use console::measure_text_width;
 
-/// A command runs from one of these to the end of its line.
-const STARTS_OF_A_COMMAND: [&str; 10] = [
-    "rocbake ",
-    "sudo ",
-    "apt-get ",
-    "dnf ",
-    "pacman ",
-    "zypper ",
-    "loginctl ",
-    "mkdir ",
-    "echo ",
-    "distrobox ",
-];
+const BEFORE_A_COMMAND: &str = "run: ";
+const INDENT: &str = "  ";
 
 /// Prose that goes to a file or a program is not wrapped, so that it can be searched.
 pub fn terminal_width() -> usize {
@@ -49,11 +43,11 @@ pub fn beside(label: &str, text: &str, columns: usize) -> String {
 fn lines(text: &str, width: usize) -> Vec<String> {
     let mut lines = Vec::new();
     for line in text.lines() {
-        if measure_text_width(line) <= width || is_command(line.trim_start()) {
+        if measure_text_width(line) <= width || line.starts_with(INDENT) {
             lines.push(line.to_owned());
         } else if let Some((lead, command)) = split_off_command(line) {
             lines.extend(fill(lead, width));
-            lines.push(format!("  {command}"));
+            lines.push(format!("{INDENT}{command}"));
         } else {
             lines.extend(fill(line, width));
         }
@@ -61,20 +55,11 @@ fn lines(text: &str, width: usize) -> Vec<String> {
     lines
 }
 
-fn is_command(text: &str) -> bool {
-    // A sentence may start with the program's name too.
-    !text.ends_with('.')
-        && STARTS_OF_A_COMMAND
-            .iter()
-            .any(|start| text.starts_with(start))
-}
-
 /// Splits "to do that, run: COMMAND" after its colon.
 fn split_off_command(line: &str) -> Option<(&str, &str)> {
-    let mut splits = line
-        .match_indices(": ")
-        .map(|(at, _)| (&line[..=at], &line[at + 2..]));
-    splits.find(|(_, rest)| is_command(rest))
+    let start = line.find(BEFORE_A_COMMAND)? + BEFORE_A_COMMAND.len();
+    let (lead, command) = line.split_at(start);
+    Some((lead.trim_end(), command))
 }
 
 fn fill(line: &str, width: usize) -> Vec<String> {
@@ -102,6 +87,12 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn an_indented_command_stays_whole_whatever_its_program() {
+        let text = "  grubby --update-kernel=ALL --args=ttm.pages_limit=1";
+        assert_eq!(super::lines(text, 30), [text]);
+    }
+
     #[test]
     fn a_command_gets_a_line_of_its_own_and_stays_whole() {
         let text = "the build is damaged; to get a sound one, run: rocbake build strix-halo+rocwmma --rebuild";

@@ -68,7 +68,7 @@ impl Diagnosis {
     pub fn advice(&self) -> String {
         self.findings
             .iter()
-            .map(|finding| finding.as_warning() + "\n")
+            .map(|finding| format!("{}\n", finding.as_warning()))
             .collect()
     }
 

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::{Finding, Level, Shortage};
 use crate::host::{Distro, Need};
+use crate::types::Advice;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -13,6 +14,7 @@ pub struct Rule {
     pub patterns: Vec<String>,
     cause: String,
     fix: String,
+    build_with: Option<String>,
     report: Option<String>,
     #[serde(default)]
     install: Vec<Need>,
@@ -63,10 +65,14 @@ impl Rule {
         } else {
             Level::Error
         };
+        let fix = match &self.build_with {
+            Some(flags) => Advice::build_with(fill(&self.fix), fill(flags)),
+            None => fill(&self.fix).into(),
+        };
         Finding {
             line: Some(line),
             report: self.report.clone(),
-            ..Finding::new(&self.id, level, fill(&self.cause), fill(&self.fix))
+            ..Finding::new(&self.id, level, fill(&self.cause), fix)
         }
     }
 }

@@ -7,6 +7,8 @@ pub mod versions;
 
 use serde::Serialize;
 
+use crate::types::{Advice, Warning};
+
 pub use log::{Diagnosis, Shortage, explain};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -23,7 +25,7 @@ pub struct Finding {
     pub level: Level,
     pub cause: String,
     /// Empty where there is nothing to do.
-    pub fix: String,
+    pub fix: Advice,
     /// The line of the log that showed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<String>,
@@ -32,7 +34,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn new(id: &str, level: Level, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub fn new(id: &str, level: Level, cause: impl Into<String>, fix: impl Into<Advice>) -> Self {
         Self {
             id: id.to_owned(),
             level,
@@ -43,7 +45,7 @@ impl Finding {
         }
     }
 
-    pub fn as_warning(&self) -> String {
-        format!("{} [{}]\n{}", self.cause, self.id, self.fix)
+    pub fn as_warning(&self) -> Warning {
+        Warning::known(&self.id, &self.cause, Some(self.fix.clone()))
     }
 }

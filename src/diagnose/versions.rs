@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::host::Kernel;
 use super::{Finding, Level};
-use crate::types::{GfxTarget, Recipe, RocmVersion, VersionRequest};
+use crate::types::{Advice, GfxTarget, Recipe, RocmVersion, VersionRequest};
 
 /// What is about to be built.
 pub struct Case<'a> {
@@ -23,6 +23,7 @@ struct Rule {
     id: String,
     cause: String,
     fix: String,
+    build_with: Option<String>,
     report: Option<String>,
     targets: Vec<GfxTarget>,
     integrated: bool,
@@ -56,6 +57,17 @@ fn rules() -> Vec<Rule> {
 }
 
 impl Rule {
+    fn into_finding(self) -> Finding {
+        let fix = match self.build_with {
+            Some(flags) => Advice::build_with(self.fix, flags),
+            None => self.fix.into(),
+        };
+        Finding {
+            report: self.report,
+            ..Finding::new(&self.id, Level::Warning, self.cause, fix)
+        }
+    }
+
     fn applies(&self, case: &Case<'_>) -> bool {
         self.fits_targets(&case.recipe.targets)
             && self.fits_recipe(case.recipe)
@@ -117,14 +129,10 @@ fn has_patch(recipe: &Recipe, name: &str) -> bool {
 }
 
 pub fn findings(case: &Case<'_>) -> Vec<Finding> {
-    let finding = |rule: Rule| Finding {
-        report: rule.report,
-        ..Finding::new(&rule.id, Level::Warning, rule.cause, rule.fix)
-    };
     let mut rules = rules();
     rules.retain(|rule| rule.applies(case));
     rules.dedup_by(|later, first| later.id == first.id);
-    rules.into_iter().map(finding).collect()
+    rules.into_iter().map(Rule::into_finding).collect()
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use std::{fmt, io};
 
 use miette::Diagnostic;
 
-use crate::types::{Invalid, text};
+use crate::types::{Advice, Invalid, text};
 
 pub use blame::Blame;
 pub use place::Place;
@@ -20,6 +20,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub trait Problem: Diagnostic + Any + Send + Sync {
     /// There is no default, so that whoever adds an error has to decide.
     fn blame(&self) -> Blame;
+
+    /// The lines of a hint that advises a build of the variant at fault. Such an error has no `help(..)`.
+    fn advice(&self) -> Vec<Advice> {
+        Vec::new()
+    }
 
     /// The dotted recipe key at fault, so that the message can point at its line.
     fn key(&self) -> Option<String> {
@@ -69,11 +74,15 @@ impl Error {
     }
 
     pub fn hint(&self) -> Option<String> {
-        let hint = self.problem.help()?.to_string();
-        Some(match &self.subject {
-            Some(words) => text::advice_for(words, &hint),
-            None => hint,
-        })
+        let advice = self.problem.advice();
+        if advice.is_empty() {
+            return self.problem.help().map(|help| help.to_string());
+        }
+        let lines = advice.into_iter().map(|line| match &self.subject {
+            Some(words) => line.about(words),
+            None => line,
+        });
+        Some(text::join(lines, "\n"))
     }
 
     pub fn log(&self) -> Option<&Path> {

@@ -10,7 +10,7 @@ impl Host {
         let each = |form: fn(&str) -> String| join(settings.split(' ').map(form), " ");
         let to_grub = |file| {
             format!(
-                "echo 'GRUB_CMDLINE_LINUX_DEFAULT=\"$GRUB_CMDLINE_LINUX_DEFAULT {settings}\"' | sudo tee -a {file}"
+                "  echo 'GRUB_CMDLINE_LINUX_DEFAULT=\"$GRUB_CMDLINE_LINUX_DEFAULT {settings}\"' | sudo tee -a {file}"
             )
         };
         let has = |file| self.has_file(file);
@@ -19,40 +19,40 @@ impl Host {
                 format!("On the host, add `{settings}` to the kernel's command line.")
             }
             Upkeep::Ostree => format!(
-                "sudo rpm-ostree kargs {}",
+                "  sudo rpm-ostree kargs {}",
                 each(|it| format!("--append={it}"))
             ),
             Upkeep::NixOs => format!(
                 "Add `boot.kernelParams = [ {} ];` to your configuration, and run: sudo nixos-rebuild boot",
                 each(|it| format!("\"{it}\""))
             ),
-            _ if has("/etc/kernelstub") => format!("sudo kernelstub -a '{settings}'"),
+            _ if has("/etc/kernelstub") => format!("  sudo kernelstub -a '{settings}'"),
             _ if has("/etc/default/limine") => {
                 format!(
-                    "echo 'KERNEL_CMDLINE[default]+=\" {settings}\"' | sudo tee -a /etc/default/limine\nsudo limine-update"
+                    "  echo 'KERNEL_CMDLINE[default]+=\" {settings}\"' | sudo tee -a /etc/default/limine\n  sudo limine-update"
                 )
             }
             Upkeep::Packages(Manager::Dnf) => {
-                format!("sudo grubby --update-kernel=ALL --args='{settings}'")
+                format!("  sudo grubby --update-kernel=ALL --args='{settings}'")
             }
             _ if has("/boot/grub2/grub.cfg") => format!(
-                "{}\nsudo grub2-mkconfig -o /boot/grub2/grub.cfg",
+                "{}\n  sudo grub2-mkconfig -o /boot/grub2/grub.cfg",
                 to_grub("/etc/default/grub")
             ),
             Upkeep::Packages(Manager::Apt) => {
-                format!("{}\nsudo update-grub", to_grub("/etc/default/grub"))
+                format!("{}\n  sudo update-grub", to_grub("/etc/default/grub"))
             }
             _ if has("/boot/grub/grub.cfg") => format!(
-                "{}\nsudo grub-mkconfig -o /boot/grub/grub.cfg",
+                "{}\n  sudo grub-mkconfig -o /boot/grub/grub.cfg",
                 to_grub("/etc/default/grub")
             ),
             Upkeep::Packages(Manager::Zypper) if has("/etc/kernel/cmdline") => {
                 format!(
-                    "sudo sed -i 's/$/ {settings}/' /etc/kernel/cmdline\nsudo sdbootutil update-all-entries"
+                    "  sudo sed -i 's/$/ {settings}/' /etc/kernel/cmdline\n  sudo sdbootutil update-all-entries"
                 )
             }
             _ if has("/boot/loader/entries") => {
-                format!("sudo sed -i '/^options/s/$/ {settings}/' /boot/loader/entries/*.conf")
+                format!("  sudo sed -i '/^options/s/$/ {settings}/' /boot/loader/entries/*.conf")
             }
             _ => format!(
                 "Add `{settings}` to the kernel's command line in your boot loader's settings."

@@ -87,7 +87,7 @@ impl Distro {
 
     pub fn install_advice(&self, needs: &[Need]) -> String {
         if let Some(line) = self.install_line(needs) {
-            return line;
+            return format!("To install what is missing, run: {line}");
         }
         match self.upkeep {
             Upkeep::Packages(manager) => format!(
@@ -95,12 +95,12 @@ impl Distro {
                 manager.line("", needs)
             ),
             Upkeep::Ostree | Upkeep::Image | Upkeep::NixOs => format!(
-                "The tools cannot be installed on {} itself. Use rocbake in a toolbox or distrobox, which sees your GPU and your files:\n\
-                 {IN_A_BOX}\nrocbake build --install-deps",
+                "The tools cannot be installed on {} itself. Use rocbake in a toolbox or distrobox, which sees your GPU and your files:\n  \
+                 {IN_A_BOX}\n  rocbake build --install-deps",
                 self.name
             ),
             Upkeep::Unknown => format!(
-                "install {} with your package manager",
+                "Install {} with your package manager.",
                 Need::describe(needs)
             ),
         }
@@ -114,13 +114,13 @@ impl Distro {
             }
             // This release keeps its first kernel unless the newer series is asked for.
             _ if self.name.starts_with("Ubuntu 24.04") => {
-                "sudo apt-get update && sudo apt-get dist-upgrade\nsudo apt-get install linux-generic-hwe-24.04"
+                "  sudo apt-get update && sudo apt-get dist-upgrade\n  sudo apt-get install linux-generic-hwe-24.04"
             }
-            Upkeep::Packages(Manager::Apt) => "sudo apt-get update && sudo apt-get dist-upgrade",
-            Upkeep::Packages(Manager::Dnf) => "sudo dnf upgrade --refresh",
-            Upkeep::Packages(Manager::Pacman) => "sudo pacman -Syu",
-            Upkeep::Packages(Manager::Zypper) => "sudo zypper dist-upgrade",
-            Upkeep::Ostree => "sudo rpm-ostree upgrade",
+            Upkeep::Packages(Manager::Apt) => "  sudo apt-get update && sudo apt-get dist-upgrade",
+            Upkeep::Packages(Manager::Dnf) => "  sudo dnf upgrade --refresh",
+            Upkeep::Packages(Manager::Pacman) => "  sudo pacman -Syu",
+            Upkeep::Packages(Manager::Zypper) => "  sudo zypper dist-upgrade",
+            Upkeep::Ostree => "  sudo rpm-ostree upgrade",
             Upkeep::NixOs => {
                 "Set `boot.kernelPackages = pkgs.linuxPackages_latest;`, and run: sudo nixos-rebuild boot --upgrade"
             }

@@ -153,7 +153,7 @@ impl MissingTools {
         let distro = Distro::of(host);
         let advice = match distro.install_line(&to_install) {
             Some(line) => {
-                format!("run this, or let `rocbake build --install-deps` run it:\n{line}")
+                format!("run this, or let `rocbake build --install-deps` run it:\n  {line}")
             }
             None => distro.install_advice(&to_install),
         };

@@ -54,7 +54,7 @@ impl Materials {
         // A tarball with a name of its own has only now told its version.
         patched.warn_of_known_trouble(cx, request, &pins);
         for warning in Kernels::of(&toolchain.root).warnings(&recipe.targets) {
-            cx.progress.warn(warning);
+            cx.progress.warn(warning.about(&request.words));
         }
 
         let rocwmma_headers = match &pins.rocwmma_headers {

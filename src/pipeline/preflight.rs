@@ -10,7 +10,7 @@ use crate::recipe::builtin;
 use crate::source::Source;
 use crate::source::rocwmma::{self, RocwmmaError};
 use crate::toolchain::Layout;
-use crate::types::{Patch, PatchBody, Pins, Recipe, text};
+use crate::types::{Patch, PatchBody, Pins, Recipe};
 
 /// A source with its patches applied, and the recipe that lists exactly those patches.
 pub struct Patched {
@@ -85,8 +85,7 @@ impl Patched {
         findings.extend(versions::findings(&case));
         for finding in findings {
             if finding.level > Level::Ok {
-                cx.progress
-                    .warn(text::advice_for(&request.words, &finding.as_warning()));
+                cx.progress.warn(finding.as_warning().about(&request.words));
             }
         }
     }

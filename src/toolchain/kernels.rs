@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::host::files_below;
-use crate::types::GfxTarget;
+use crate::types::{Advice, GfxTarget, Warning};
 
 /// The libraries look for their kernels relative to themselves.
 const FOLDERS: [&str; 6] = [
@@ -40,7 +40,7 @@ impl Kernels {
     }
 
     /// A warning for each target that rocBLAS has nothing for. hipBLASLt's kernels are no substitute.
-    pub fn warnings(&self, targets: &[GfxTarget]) -> Vec<String> {
+    pub fn warnings(&self, targets: &[GfxTarget]) -> Vec<Warning> {
         let of_rocblas = self
             .0
             .iter()
@@ -48,11 +48,13 @@ impl Kernels {
         let lacking = targets
             .iter()
             .filter(|target| !of_rocblas.clone().any(|name| is_for(name, target)));
+        let advice =
+            Advice::build_with("A nightly ROCm covers more GPUs. To take one", "-p nightly");
         let warning = |target| {
-            format!(
-                "This ROCm has no BLAS kernels for {target}, so most models will stop with a rocBLAS error. \
-                 [blas-kernels]\nA nightly ROCm covers more GPUs: rocbake build current -p nightly"
-            )
+            let text = format!(
+                "This ROCm has no BLAS kernels for {target}, so most models will stop with a rocBLAS error."
+            );
+            Warning::known("blas-kernels", text, Some(advice.clone()))
         };
         lacking.map(warning).collect()
     }

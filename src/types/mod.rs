@@ -1,5 +1,6 @@
 //! Types that every layer shares. Nothing here does I/O.
 
+mod advice;
 mod difference;
 mod digest;
 mod gpu_names;
@@ -17,13 +18,14 @@ mod target_table;
 pub mod text;
 mod version;
 
+pub use advice::Advice;
 pub use difference::{Difference, InputKey};
 pub use digest::{BuildId, GitId, Hashing, Sha256};
 pub use location::Location;
 pub use manifest::{Inputs, Manifest, PatchOutcome, PatchStatus};
 pub use name::{GitRef, Name, Word};
 pub use pins::{FilePin, FinishedPins, PagePin, Pins, PullPin, SourcePin, ToolchainPin};
-pub use progress::{Event, Progress, Running, Step};
+pub use progress::{Event, Progress, Running, Step, Warning};
 pub use recipe::{
     Cpu, Patch, PatchBody, Recipe, RecipeRef, Selection, SourceRequest, ToolchainChoice,
     ToolchainRequest, Trial,

@@ -69,11 +69,6 @@ pub fn suggest<'a>(
     }
 }
 
-/// Advice is written for the current build. This makes it speak of the variant that `words` ask for.
-pub fn advice_for(words: &str, advice: &str) -> String {
-    advice.replace("rocbake build current ", &format!("rocbake build {words} "))
-}
-
 fn is_plain(word: &str) -> bool {
     !word.is_empty() && !word.starts_with('=') && made_of(word, "_-+=,./:@")
 }

@@ -24,7 +24,7 @@ use crate::types::{Cpu, GfxTarget, Sha256};
     "this build uses the distribution's own ROCm, which cannot be told apart from the rest of the system"
 )]
 #[diagnostic(help(
-    "bundle a build that has one of TheRock's tarballs: rocbake build current --rocm stable --use && rocbake bundle"
+    "to bundle a build that has one of TheRock's tarballs, run: rocbake build current --rocm stable --use && rocbake bundle"
 ))]
 struct SystemRocm;
 

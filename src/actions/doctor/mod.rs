@@ -67,7 +67,7 @@ impl Examination {
     pub fn make_anonymous(&mut self, names: &PrivateNames) {
         for finding in &mut self.findings {
             finding.cause = names.hide_in_prose(&finding.cause);
-            finding.fix = names.hide_in_prose(&finding.fix);
+            finding.fix = names.hide_in_prose(&finding.fix.to_string()).into();
         }
         if let Some(kernel) = &mut self.kernel {
             *kernel = names.hide(kernel);

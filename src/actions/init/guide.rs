@@ -17,7 +17,7 @@ const NEEDS_A_SHELL: &str = "its value is known only to the shell that runs it";
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("that text holds no cmake command with a -D option")]
 #[diagnostic(help(
-    "give the guide's whole line in single quotes, or paste it into: rocbake init --from-cmake -"
+    "give the guide's whole line in single quotes, or paste it into `rocbake init --from-cmake -`"
 ))]
 struct NoCmake;
 

@@ -28,7 +28,7 @@ use tuner::Tuner;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("no build could be measured with this model{0}")]
 #[diagnostic(help(
-    "give it more time with --minutes, or see whether it runs at all: rocbake run llama-server -m MODEL.gguf"
+    "give it more time with --minutes, or, to see whether it works at all, run: rocbake run llama-server -m MODEL.gguf"
 ))]
 struct NothingMeasured(String);
 

@@ -19,7 +19,7 @@ pub fn absence(host: &Host) -> Option<Finding> {
     }
     if host.is_wsl() {
         let cause = "This is WSL2, and Windows named no GPU that rocbake knows.";
-        let fix = "Look up its name in Windows's Task Manager, and give it like this: rocbake build --target \"RX 7900 XTX\"";
+        let fix = "Look up its name in Windows's Task Manager, and with that name run: rocbake build --target \"RX 7900 XTX\"";
         return Some(Finding::new("no-device", Level::Warning, cause, fix));
     }
     let cause = "The kernel lists no AMD GPU on this machine.";
@@ -104,7 +104,8 @@ fn explain(host: &Host, device: &str, error: &io::Error) -> (String, String) {
         ),
         _ => (
             format!("{device} cannot be opened: {error}. That is not a lack of permission."),
-            "The kernel's log may say why: sudo dmesg | grep -iE 'amdgpu|kfd'".into(),
+            "The kernel's log may say why. To read it, run: sudo dmesg | grep -iE 'amdgpu|kfd'"
+                .into(),
         ),
     }
 }
@@ -123,8 +124,8 @@ fn how_to_get_permission(host: &Host, device: &str) -> String {
     if gid == 0 && name.as_deref().is_none_or(|name| name == "root") {
         let rule = r#"SUBSYSTEM=="kfd|drm", KERNEL=="kfd|renderD*", GROUP="render", MODE="0660""#;
         return format!(
-            "It belongs to root alone. Run these, then restart:\n\
-             echo '{rule}' | sudo tee /etc/udev/rules.d/70-amdgpu.rules\nsudo usermod -aG render $USER"
+            "It belongs to root alone. Run these, then restart:\n  \
+             echo '{rule}' | sudo tee /etc/udev/rules.d/70-amdgpu.rules\n  sudo usermod -aG render $USER"
         );
     }
     let join = |group: &str| format!("Run `sudo usermod -aG {group} $USER`, then log in again.");

@@ -2,6 +2,7 @@
 
 use super::{Finding, Level, ok};
 use crate::host::Host;
+use crate::types::Advice;
 use crate::types::text::size;
 
 const PAGES_PER_GIBIBYTE: u64 = 262_144;
@@ -52,7 +53,7 @@ pub fn several_cards(host: &Host) -> Option<Finding> {
     let cause = format!(
         "There are {count} GPUs. On some boards, copying between them turns the output into gibberish."
     );
-    let fix = "If you see that, run: rocbake build current -p no-peer-copy";
+    let fix = Advice::build_with("If you see that", "-p no-peer-copy");
     Some(Finding::new("peer-copy", Level::Ok, cause, fix))
 }
 

@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 use crate::diagnose::Diagnosis;
 use crate::error::{Blame, Problem};
 use crate::process::Failure;
-use crate::types::GfxTarget;
+use crate::types::{Advice, GfxTarget};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum BakeError {
     #[error("the build failed\n{}", diagnosis.culprit().unwrap_or("the log shows no error"))]
-    #[diagnostic(help("{}the whole log is {}", diagnosis.advice(), log.display()))]
     Compile { diagnosis: Diagnosis, log: PathBuf },
 
     #[error("the build failed, and may need a part of ROCm that could not be unpacked")]
@@ -22,9 +21,6 @@ pub enum BakeError {
     NoPrograms,
 
     #[error("the HIP library holds no code for {0}")]
-    #[diagnostic(help(
-        "this source or one of its patches overrides the targets; to build the newest release, run: rocbake build current --ref release --use"
-    ))]
     NoCode(GfxTarget),
 
     #[error("{file} would load {library} from {place}")]
@@ -60,6 +56,25 @@ impl Problem for BakeError {
             | Self::NoCode { .. }
             | Self::WrongSearchPath { .. }
             | Self::DoesNotStart { .. } => Blame::Versions,
+        }
+    }
+
+    fn advice(&self) -> Vec<Advice> {
+        match self {
+            Self::Compile { diagnosis, log } => {
+                let mut lines = Vec::new();
+                for finding in &diagnosis.findings {
+                    lines.push(format!("{} [{}]", finding.cause, finding.id).into());
+                    lines.push(finding.fix.clone());
+                }
+                lines.push(format!("the whole log is {}", log.display()).into());
+                lines
+            }
+            Self::NoCode(_) => vec![Advice::build_with(
+                "this source or one of its patches overrides the targets; to build the newest release",
+                "--ref release --use",
+            )],
+            _ => Vec::new(),
         }
     }
 

@@ -3,6 +3,7 @@
 use super::Planner;
 use crate::host::Need;
 use crate::source::page;
+use crate::types::Warning;
 
 /// Each of these is off by default, and makes cmake download code of its own choosing.
 const DOWNLOADING_OPTIONS: [&str; 7] = [
@@ -16,14 +17,14 @@ const DOWNLOADING_OPTIONS: [&str; 7] = [
 ];
 
 impl Planner<'_> {
-    /// One warning for each. `install` gives the line that installs a package.
-    pub fn shortcomings(&self, install: impl Fn(Need) -> String) -> Vec<String> {
+    /// One warning for each. `install` says how to install a package.
+    pub fn shortcomings(&self, install: impl Fn(Need) -> String) -> Vec<Warning> {
         let mut warnings = Vec::new();
         for name in self.recipe.cmake.keys() {
             if self.source.options.ignores(name) {
-                warnings.push(format!(
-                    "{name} is ignored by this llama.cpp, so you can leave it out"
-                ));
+                warnings.push(
+                    format!("{name} is ignored by this llama.cpp, so you can leave it out").into(),
+                );
             }
         }
         for name in DOWNLOADING_OPTIONS {
@@ -31,15 +32,15 @@ impl Planner<'_> {
                 warnings.push(format!(
                     "{name} downloads code during the build. The lock does not cover that code, so the build needs \
                      the network and may not give the same bytes again."
-                ));
+                ).into());
             }
         }
         if let Some(need) = self.missing_for_https() {
-            warnings.push(format!(
-                "Without {} this build has no HTTPS, so `-hf` cannot download models. [no-https]\n{}",
-                Need::describe(&[need]),
-                install(need)
-            ));
+            let text = format!(
+                "Without {} this build has no HTTPS, so `-hf` cannot download models.",
+                Need::describe(&[need])
+            );
+            warnings.push(Warning::known("no-https", text, Some(install(need).into())));
         }
         if self.lacks_page() {
             warnings.push(
@@ -53,9 +54,7 @@ impl Planner<'_> {
             .iter()
             .filter(|target| !target.is_known())
         {
-            warnings.push(format!(
-                "rocbake does not know {target}, and takes it on trust"
-            ));
+            warnings.push(format!("rocbake does not know {target}, and takes it on trust").into());
         }
         warnings
     }

@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
 use crate::source::rocwmma;
 use crate::toolchain::Toolchain;
-use crate::types::{FinishedPins, PatchBody, Pins, Recipe, SourceRequest};
+use crate::types::{FinishedPins, PatchBody, Pins, Recipe, SourceRequest, Warning};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error(
@@ -53,10 +53,12 @@ fn warn_of_fallback(cx: &Context, pins: &Pins) {
     let newest = &pins.source.reference;
     let tag = rocwmma::LAST_TAG;
     let patch = rocwmma::LAST_TAG_PATCH;
-    cx.progress.warn(format!(
+    let text = format!(
         "llama.cpp {newest} no longer has rocWMMA, so this is {tag} of July 2026, the last that does, \
-         with the patch {patch} [rocwmma-source]"
-    ));
+         with the patch {patch}"
+    );
+    cx.progress
+        .warn(Warning::known("rocwmma-source", text, None));
 }
 
 struct Resolver<'a> {

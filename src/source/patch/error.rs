@@ -1,14 +1,11 @@
 //! The ways in which a patch can fail to apply.
 
 use crate::error::{Blame, Problem};
-use crate::types::PatchStatus;
+use crate::types::{Advice, PatchStatus};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum PatchError {
     #[error("patch {name} does not fit {}: {}", misfit.file, misfit.reason)]
-    #[diagnostic(help(
-        "bring the patch up to date, choose a source that it fits, or build without it: rocbake build current --no-patch {name} --use"
-    ))]
     Misfit { name: String, misfit: Misfit },
 
     #[error("patch {name} cannot be read: {reason}")]
@@ -24,6 +21,16 @@ impl Problem for PatchError {
         match self {
             Self::Malformed { .. } => Blame::Usage,
             Self::Misfit { .. } => Blame::Versions,
+        }
+    }
+
+    fn advice(&self) -> Vec<Advice> {
+        match self {
+            Self::Misfit { name, .. } => vec![Advice::build_with(
+                "bring the patch up to date, or choose a source that it fits; to build without it",
+                format!("--no-patch {name} --use"),
+            )],
+            Self::Malformed { .. } => Vec::new(),
         }
     }
 
