@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use indicatif::HumanBytes;
+
 use super::{App, Resources, print};
 use crate::actions::bundle::{self, Bundle};
 use crate::error::Result;
@@ -9,7 +11,6 @@ use crate::host::file_name;
 use crate::types::GfxTarget;
 use crate::types::text::join;
 use crate::types::text::quote_sh;
-use crate::types::text::size;
 
 /// Pack a build for another machine
 #[derive(clap::Args)]
@@ -50,7 +51,7 @@ impl Args {
 }
 
 fn in_words(app: &App, bundle: &Bundle) {
-    let size = size(bundle.size);
+    let size = HumanBytes(bundle.size);
     out!("Wrote {} ({size})", app.short(&bundle.path));
     let libraries = bundle.host_libraries.join(", ");
     let needs = format!(

@@ -1,13 +1,13 @@
 //! `doctor`.
 
 use console::style;
+use indicatif::HumanBytes;
 
 use super::{App, Exit, print};
 use crate::actions::doctor::{self, Examination, GpuFacts, PrivateNames};
 use crate::diagnose::{Finding, Level};
 use crate::error::Result;
 use crate::types::text;
-use crate::types::text::size;
 
 /// Check this machine, and say how to fix what is wrong
 #[derive(clap::Args)]
@@ -55,7 +55,9 @@ fn gpu_row(gpu: &GpuFacts) -> [String; 4] {
     [
         gpu.name.clone(),
         gpu.target.to_string(),
-        gpu.memory.map(size).unwrap_or_default(),
+        gpu.memory
+            .map(|bytes| HumanBytes(bytes).to_string())
+            .unwrap_or_default(),
         tarball,
     ]
 }

@@ -1,12 +1,12 @@
 //! `gc`.
 
+use indicatif::HumanBytes;
 use serde::Serialize;
 
 use super::{App, print};
 use crate::actions::gc::{Removal, Sweep};
 use crate::actions::usage::Usage;
 use crate::error::Result;
-use crate::types::text::size;
 
 /// Free disk space, and show what takes the rest
 #[derive(clap::Args)]
@@ -78,7 +78,7 @@ fn ways_to_free_more(app: &App, outcome: &Json) -> Result<Vec<[String; 2]>> {
             .all(|removal| removal.path != more.path)
     });
     if !strictest.is_empty() {
-        let effect = format!("{}, and no way to roll back", size(total(&strictest)));
+        let effect = format!("{}, and no way to roll back", HumanBytes(total(&strictest)));
         ways.push(["  rocbake gc --keep 0".into(), effect]);
     }
     let state = app.cx.store.state()?;
@@ -108,10 +108,17 @@ fn print_removed(app: &App, outcome: &Json) {
     } else {
         "Freed"
     };
-    out!("{verb} {} in {}", size(outcome.freed), app.short(root));
+    out!(
+        "{verb} {} in {}",
+        HumanBytes(outcome.freed),
+        app.short(root)
+    );
     let rows = outcome.removed.iter().map(|removal| {
         let name = removal.path.strip_prefix(root).unwrap_or(&removal.path);
-        [format!("  {:.40}", name.display()), size(removal.size)]
+        [
+            format!("  {:.40}", name.display()),
+            HumanBytes(removal.size).to_string(),
+        ]
     });
     print::table(&[], rows);
 }
@@ -120,14 +127,14 @@ fn print_kept(kept: &Usage) {
     if kept.used == 0 {
         return;
     }
-    out!("\n{} is kept:", size(kept.used));
+    out!("\n{} is kept:", HumanBytes(kept.used));
     let parts = kept.parts.iter().filter(|part| part.size > 0);
     print::table(
         &[],
         parts.map(|part| {
             [
                 format!("  {}", part.name),
-                size(part.size),
+                HumanBytes(part.size).to_string(),
                 part.reason.into(),
             ]
         }),

@@ -1,12 +1,12 @@
 //! `list`.
 
+use indicatif::HumanBytes;
 use serde::Serialize;
 
 use super::json::BuildJson;
 use super::{App, print};
 use crate::actions::list::{self, Listed};
 use crate::error::Result;
-use crate::types::text::size;
 use crate::types::{Name, text};
 
 #[derive(Serialize)]
@@ -61,6 +61,6 @@ fn row(listed: &Listed) -> [String; 6] {
         format!("{:.14}", manifest.pins.built_source().reference),
         rocm.map(ToString::to_string).unwrap_or_default(),
         made.unwrap_or_default(),
-        size(listed.size),
+        HumanBytes(listed.size).to_string(),
     ]
 }

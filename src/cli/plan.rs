@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use indicatif::HumanBytes;
 use serde::Serialize;
 
 use super::json::VersionsJson;
@@ -12,7 +13,6 @@ use crate::pipeline::Preview;
 use crate::pipeline::plan::WORK;
 use crate::recipe::{Origin, Variant};
 use crate::types::text::quote_sh;
-use crate::types::text::size;
 use crate::types::{BuildId, Name, PatchOutcome};
 
 /// Show what `build` would do; -v adds every option
@@ -79,7 +79,9 @@ fn summarise(app: &App, variant: &Variant, preview: &Preview) {
                 .sha256
                 .is_some_and(|hash| app.cx.store.file_path(&hash).exists());
             let verb = if is_stored { "unpack" } else { "download" };
-            let size = tarball.size.map(|bytes| format!(" ({})", size(bytes)));
+            let size = tarball
+                .size
+                .map(|bytes| format!(" ({})", HumanBytes(bytes)));
             format!(
                 "{verb} {}{}, then compile",
                 tarball.url,

@@ -3,10 +3,11 @@
 use std::fmt::{Arguments, Display};
 use std::io::{self, Write};
 
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use console::{Alignment, measure_text_width, pad_str, style};
 
 use super::wrap;
-use crate::error::Error;
+use crate::error::{Error, Place};
 use crate::measure::statistics::Comparison;
 
 /// The room between two columns.
@@ -49,28 +50,25 @@ pub fn error(error: &Error) {
         &error.to_string(),
     ));
     if let Some(place) = error.place() {
-        let margin = " ".repeat(place.line.to_string().len() + 1);
-        let marker = style("^".repeat(place.width.min(100)))
-            .for_stderr()
-            .red()
-            .bold();
-        aside(format!(
-            "{margin}--> {}:{}:{}\n{margin} |",
-            place.file, place.line, place.column
-        ));
-        aside(format!(
-            " {} | {:.200}",
-            place.line,
-            place.text.replace(char::is_control, " ")
-        ));
-        aside(format!(
-            "{margin} | {}{marker}",
-            " ".repeat((place.column - 1).min(200))
-        ));
+        aside(drawn(place));
     }
     if let Some(hint) = error.hint() {
         aside(labelled(style("hint:").for_stderr().cyan().bold(), &hint));
     }
+}
+
+/// The line of the file, with the place underlined.
+fn drawn(place: &Place) -> String {
+    let snippet = Snippet::source(&place.text)
+        .path(&place.file)
+        .line_start(place.line)
+        .annotation(AnnotationKind::Primary.span(place.span.clone()));
+    let renderer = if console::colors_enabled_stderr() {
+        Renderer::styled()
+    } else {
+        Renderer::plain()
+    };
+    renderer.render(&[Group::with_level(Level::ERROR).element(snippet)])
 }
 
 /// Columns as wide as their widest cell. An empty `heading` prints none.

@@ -1,5 +1,6 @@
 //! `rocbake status`
 
+use indicatif::HumanBytes;
 use serde::Serialize;
 
 use super::schedule::TimerJson;
@@ -12,7 +13,6 @@ use crate::actions::status::MachineStatus;
 use crate::actions::usage::Usage;
 use crate::error::Result;
 use crate::store::Build;
-use crate::types::text::size;
 
 #[derive(Serialize)]
 struct Json<'a> {
@@ -106,9 +106,9 @@ fn night(night: &Night) -> String {
 }
 
 fn disk(app: &App, disk: &Usage) -> String {
-    let mut text = format!("{} in {}", size(disk.used), app.short(&disk.path));
+    let mut text = format!("{} in {}", HumanBytes(disk.used), app.short(&disk.path));
     if let Some(free) = disk.free {
-        text += &format!(", and {} free", size(free));
+        text += &format!(", and {} free", HumanBytes(free));
     }
     text + "\n`rocbake gc --dry-run` shows what takes it"
 }

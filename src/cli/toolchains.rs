@@ -1,12 +1,13 @@
 //! `toolchains`.
 
+use indicatif::HumanBytes;
+
 use super::recipe_args::RecipeArgs;
 use super::{App, print};
 use crate::actions::toolchains::{self, Installed};
 use crate::error::Result;
 use crate::toolchain::{Catalog, Offer};
 use crate::types::Channel;
-use crate::types::text::size;
 
 /// Without --all, a table shows only so many nightlies.
 const NIGHTLIES_SHOWN: usize = 5;
@@ -91,7 +92,7 @@ fn print_installed(app: &App, installed: &[Installed]) {
         [
             version.unwrap_or_default(),
             toolchain.family.clone().unwrap_or_default(),
-            size(toolchain.size),
+            HumanBytes(toolchain.size).to_string(),
             toolchain.builds.to_string(),
             app.short(&toolchain.path),
         ]

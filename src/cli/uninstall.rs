@@ -2,13 +2,14 @@
 
 use std::io::IsTerminal;
 
+use indicatif::HumanBytes;
 use serde::Serialize;
 
 use super::{App, print};
 use crate::actions::uninstall::{Uninstall, is_packaged};
 use crate::context::Config;
 use crate::error::{Blame, Problem, Result};
-use crate::types::text::{join, size};
+use crate::types::text::join;
 
 /// Remove rocbake and all that it made
 #[derive(clap::Args)]
@@ -105,7 +106,7 @@ fn list(app: &App, plan: &Uninstall) {
     };
     let store = format!(
         "{} of builds, ROCm and downloads in {}",
-        size(plan.freed),
+        HumanBytes(plan.freed),
         app.short(app.cx.store.root())
     );
     print::facts([

@@ -1,5 +1,6 @@
 //! `rocbake upgrade`: a night in the foreground, for the variant in use.
 
+use indicatif::HumanBytes;
 use serde::Serialize;
 
 use super::json::VersionsJson;
@@ -9,7 +10,6 @@ use crate::actions::nightly::{AvailableUpgrade, Nightly};
 use crate::context::Context;
 use crate::error::Result;
 use crate::recipe::{Variant, VariantRequest};
-use crate::types::text::size;
 use crate::types::{Name, Pins};
 
 /// Move to newer versions, if they pass the checks
@@ -131,7 +131,9 @@ fn in_words(name: &Name, upgrade: &AvailableUpgrade) {
         ("ROCm", change(|pins| pins.toolchain.version_or_file())),
         (
             "download",
-            upgrade.download.map_or("no new ROCm".into(), size),
+            upgrade
+                .download
+                .map_or("no new ROCm".into(), |bytes| HumanBytes(bytes).to_string()),
         ),
     ]);
     nightly::print_changes(&upgrade.commits);

@@ -73,11 +73,7 @@ impl Document {
     }
 
     fn place(&self, span: Range<usize>) -> Place {
-        let place = Place::new(&self.name, &self.text, span);
-        Place {
-            text: redact(&place.text).into_owned(),
-            ..place
-        }
+        Place::new(&self.name, &self.text, span)
     }
 
     pub fn entries(&self) -> Vec<Entry<'_>> {

@@ -18,7 +18,6 @@ pub use local::LocalServer;
 pub use unpack::{ArchiveError, unpack};
 
 use crate::error::{Blame, Problem};
-use crate::types::text;
 use crate::types::{Location, Sha256};
 
 /// `[download]` in config.toml.
@@ -66,7 +65,7 @@ pub enum FetchError {
     ))]
     Missing(Location),
 
-    #[error("{url} is larger than the limit of {}", text::size(*limit))]
+    #[error("{url} is larger than the limit of {}", indicatif::HumanBytes(*limit))]
     #[diagnostic(help("check that the address is the right one"))]
     TooLarge { url: Location, limit: u64 },
 

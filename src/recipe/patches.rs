@@ -21,7 +21,7 @@ pub fn read(written: &Short<schema::Patch>, base: &Path, host: &Host) -> Result<
         Short::Table(table) => table,
     };
     let Some(place) = &written.name else {
-        return Err(conflict("a patch needs a name, a path or a url"));
+        return Err(conflict("a patch needs a name or a url"));
     };
     let patch = |name: &str, body| Patch {
         name: name.to_owned(),

@@ -59,7 +59,7 @@ pub struct Build {
 #[serde(default, deny_unknown_fields)]
 pub struct Patch {
     /// A built-in patch, a file or a URL.
-    #[serde(alias = "path", alias = "url")]
+    #[serde(alias = "url")]
     pub name: Option<Location>,
     pub sha256: Option<Sha256>,
     pub optional: bool,

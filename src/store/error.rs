@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use super::UNUSABLE;
 use crate::error::{Blame, Problem};
 use crate::types::BuildId;
-use crate::types::text;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum StoreError {
@@ -38,7 +37,7 @@ pub enum StoreError {
     Removed(BuildId),
 
     #[error("{what} needs about {} of disk, and {} has {} free",
-        text::size(*needed), root.display(), text::size(*free))]
+        indicatif::HumanBytes(*needed), root.display(), indicatif::HumanBytes(*free))]
     #[diagnostic(help(
         "free some space (`rocbake gc` removes what nothing needs), or set ROCBAKE_HOME to a larger disk"
     ))]

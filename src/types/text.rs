@@ -29,20 +29,6 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{plural}")
 }
 
-/// "312 MiB" or "2.4 GiB". A decimal is shown only where it says something.
-pub fn size(bytes: u64) -> String {
-    let mut amount = bytes as f64;
-    let mut unit = "B";
-    for larger in ["KiB", "MiB", "GiB", "TiB"] {
-        if amount >= 999.5 {
-            amount /= 1024.0;
-            unit = larger;
-        }
-    }
-    let decimals = if amount < 9.95 && unit != "B" { 1 } else { 0 };
-    format!("{amount:.decimals$} {unit}")
-}
-
 /// The candidate that `typed` is most likely a misspelling of.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let likeness = |candidate: &str| {
@@ -122,17 +108,6 @@ mod tests {
                 prop_assert_eq!(&String::from_utf8(output.stdout).unwrap(), &value);
             }
         }
-    }
-
-    #[test]
-    fn sizes_are_rounded() {
-        assert_eq!(
-            join(
-                [0, 1023, 327_155_712, 2_576_980_378, 128 << 30].map(size),
-                ", "
-            ),
-            "0 B, 1.0 KiB, 312 MiB, 2.4 GiB, 128 GiB"
-        );
     }
 
     #[test]

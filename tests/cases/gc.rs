@@ -191,8 +191,40 @@ fn the_logs_that_nights_name_are_kept() {
         .json();
     world.run("gc").ok();
 
-    for detail in each(&nights, "detail") {
-        let (_, log) = detail.split_once("the whole log is ").unwrap();
+    for night in nights.as_array().unwrap() {
+        let log = text(&night["logs"][0]);
         assert!(read(log).contains("oops"));
     }
+}
+
+#[test]
+fn the_logs_of_nights_recorded_without_the_field_are_kept() {
+    let world = World::without_toolchain();
+    let named = world.store.join("logs/0123456789abcdef.log");
+    write(&named, "");
+    write(world.store.join("logs/1111111111111111.log"), "");
+    // The newest log stays in any case.
+    let newest = world.store.join("logs/2222222222222222.log");
+    write(&newest, "");
+    let later = std::time::SystemTime::now() + std::time::Duration::from_secs(60);
+    std::fs::File::open(newest)
+        .unwrap()
+        .set_modified(later)
+        .unwrap();
+    let night = json!({
+        "time": "2026-12-01T03:00:00Z",
+        "variant": "box",
+        "outcome": "failed",
+        "detail": format!("the build failed\nthe whole log is {}", named.display()),
+        "id": null,
+        "gates": [],
+    });
+    write(world.store.join("nightly.jsonl"), night.to_string());
+
+    world.run("gc").ok();
+
+    assert_eq!(
+        world.stored("logs"),
+        ["0123456789abcdef.log", "2222222222222222.log"]
+    );
 }

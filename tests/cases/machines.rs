@@ -182,7 +182,7 @@ fn the_memory_setting_heeds_ttm_and_comes_with_this_boot_loaders_commands() {
             .system("sys/module/ttm/parameters/pages_limit", "3145728\n");
         world
             .run("doctor")
-            .says("may use 12 GiB")
+            .says("may use 12.00 GiB")
             .says("`ttm.pages_limit` does not")
             .says(command);
     }

@@ -170,13 +170,13 @@ fn a_patch_from_a_url_must_have_its_hash_and_is_kept() {
     write(world.path("box/fix.diff"), diff);
     world
         .recipe(&format!(
-            "patches = [{{ path = 'fix.diff', sha256 = '{right}' }}]"
+            "patches = [{{ name = 'fix.diff', sha256 = '{right}' }}]"
         ))
         .run("plan")
         .ok();
     world
         .recipe(&format!(
-            "patches = [{{ path = 'fix.diff', sha256 = '{wrong}' }}]"
+            "patches = [{{ name = 'fix.diff', sha256 = '{wrong}' }}]"
         ))
         .run("plan")
         .exits(2)

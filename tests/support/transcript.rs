@@ -29,7 +29,7 @@ const FILTERS: &[(&str, &str)] = &[
         r"\b20[2-8]\d-\d\d-\d\d([T ]\d\d:\d\d(:[\d.]+Z?)?)?",
         "[date]",
     ),
-    (r"\b\d+(\.\d+)? (B|KiB)\b|\b\d\d?(\.\d)? MiB\b", "[size]"),
+    (r"\b\d+(\.\d+)?\s+(B|KiB)\b|\b\d\d?(\.\d+)? MiB\b", "[size]"),
     // A column of sizes is as wide as its longest.
     (r"(\[size\]|SIZE)  +", "$1  "),
     (r"\b(\d+m \d\d|\d+\.\d)s\b", "[time]"),

@@ -1,9 +1,10 @@
 //! How much memory the GPU may use, and what is known to go wrong with GPUs like these.
 
+use indicatif::HumanBytes;
+
 use super::{Finding, Level, ok};
 use crate::host::Host;
 use crate::types::Advice;
-use crate::types::text::size;
 
 const PAGES_PER_GIBIBYTE: u64 = 262_144;
 
@@ -14,8 +15,8 @@ pub fn gtt_size(host: &Host) -> Option<Finding> {
     let ram = host.memory("MemTotal")?;
     let mut cause = format!(
         "The GPU may use {} of this machine's {}.",
-        size(shared),
-        size(ram)
+        HumanBytes(shared),
+        HumanBytes(ram)
     );
     // Where the BIOS has set most of the memory aside for the GPU, its share of the rest matters little.
     if shared > ram / 10 * 6 || gpu.memory.is_some_and(|own| own >= ram) {

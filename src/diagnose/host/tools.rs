@@ -1,9 +1,10 @@
 //! Whether the machine has what compiling takes: the tools, the disk and the memory.
 
+use indicatif::HumanBytes;
+
 use super::{Finding, Level, ok};
 use crate::host::{Distro, Host, MEMORY_PER_JOB, Need, Tools, Upkeep};
 use crate::store::Store;
-use crate::types::text::size;
 
 /// A tarball, its unpacked tree, the source and a build.
 const ROOM_FOR_A_BUILD: u64 = 12 << 30;
@@ -58,7 +59,7 @@ pub fn readiness(host: &Host, store: &Store) -> Finding {
     {
         causes.push(format!(
             "The store's disk has {} free, and a new ROCm takes about 12 GiB.",
-            size(free)
+            HumanBytes(free)
         ));
         fixes.push("Run `rocbake gc`, or set ROCBAKE_HOME to a larger disk.".into());
     }
@@ -67,7 +68,7 @@ pub fn readiness(host: &Host, store: &Store) -> Finding {
     {
         causes.push(format!(
             "{} of memory is free, and one compiler can take 1.5 GiB.",
-            size(free)
+            HumanBytes(free)
         ));
         fixes.push("Close other programs while building.".into());
     }
