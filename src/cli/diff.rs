@@ -76,7 +76,7 @@ impl Args {
 fn commits(app: &App, old: &Build, new: &Build) -> Vec<Commit> {
     diff::commits(&app.cx, &old.manifest.pins, &new.manifest.pins).unwrap_or_else(|_| {
         app.cx.progress.warn(
-            "the history of one of the two sources is not to be had, so no commits are shown",
+            "the history of one of the two sources could not be read, so no commits are shown",
         );
         Vec::new()
     })

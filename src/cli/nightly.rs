@@ -28,7 +28,7 @@ pub struct Args {
     /// Show the past nights
     #[arg(long)]
     history: bool,
-    /// Leave the ROCm alone until it was chosen this many days ago, or until a night is held
+    /// Leave the ROCm alone until it was chosen this many days ago, unless a new llama.cpp fails on it
     #[arg(long, value_name = "DAYS", default_value_t = 0)]
     rocm_every: u16,
     /// If the network is down, go on trying for this long

@@ -85,7 +85,7 @@ pub fn pin(cx: &Context, tag: u64) -> PagePin {
             Ok(None) => {}
             Err(error) => cx
                 .progress
-                .warn(format!("the web page could not be had: {error}")),
+                .warn(format!("the web page could not be downloaded: {error}")),
         }
     }
     PagePin { tag, file: None }

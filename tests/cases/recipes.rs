@@ -73,7 +73,7 @@ fn a_mistake_is_pointed_at_with_the_way_out() {
         .recipe(&"#".repeat(2 << 20))
         .run("build")
         .exits(2)
-        .says("limit of 1.00 MiB");
+        .says("limit of 1 MiB");
     world
         .run("build missing.toml")
         .exits(2)
