@@ -23,13 +23,13 @@ Examples:
   rocbake nightly strix-halo strix-halo+rocwmma
   rocbake nightly --history")]
 pub struct Args {
-    /// Recipe files, built-in recipes or variants [default: ./rocbake.toml, else auto]
+    /// Recipe files, built-in recipes or variants [default: ./rocbake.toml, else the variant in use, else auto]
     #[arg(value_name = "RECIPE")]
     recipes: Vec<String>,
     /// Show the past nights
     #[arg(long)]
     history: bool,
-    /// Leave the ROCm alone until it was chosen this many days ago, or until a night is held
+    /// Leave the ROCm alone until it was chosen this many days ago, unless a new llama.cpp fails on it
     #[arg(long, value_name = "DAYS", default_value_t = 0)]
     rocm_every: u16,
     /// If the network is down, go on trying for this long
@@ -145,11 +145,9 @@ fn print_history(nights: &[Night]) {
         out!("{time}  {} {}", outcome(night), night.variant);
         out!("{}", print::labelled(" ", night.summary()));
         print_changes(&night.changes);
-        for skipped in &night.skipped {
-            if !night.summary().contains(&skipped.versions) {
-                let line = format!("skipped the newer {}", skipped.versions);
-                out!("{}", print::labelled(" ", &line));
-            }
+        for skipped in night.also_skipped() {
+            let line = format!("skipped the newer {}", skipped.versions);
+            out!("{}", print::labelled(" ", &line));
         }
     }
 }

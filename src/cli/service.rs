@@ -188,7 +188,12 @@ impl Install {
             unit: unit.name,
             text: unit.text,
         };
-        app.report(&json, || out!("# {}\n{}", json.unit, json.text.trim_end()))
+        app.report(&json, || {
+            out!("# {}\n{}", json.unit, json.text.trim_end());
+            if let Some(script) = &unit.script {
+                out!("\n# {}.sh\n{}", json.unit, script.trim_end());
+            }
+        })
     }
 }
 

@@ -44,7 +44,7 @@ impl NoGpu {
     fn explain(host: &Host, service: &Name, reason: String) -> Self {
         let blocked = diagnose::host::access(host).filter(|finding| finding.level != Level::Ok);
         let (cause, mut cure) = match blocked {
-            Some(finding) => (finding.cause, finding.fix),
+            Some(finding) => (finding.cause, finding.fix.to_string()),
             None => (
                 format!("When it was asked for its devices: {reason}"),
                 "To look for the cause, run: rocbake doctor".to_owned(),
@@ -56,10 +56,9 @@ impl NoGpu {
         } else {
             format!(" --name {service}")
         };
-        cure += &format!(
-            "\nTo serve from the CPU on purpose, add `--device none` to the server's flags: \
-             rocbake service set{option} -- --device none"
-        );
+        cure.push_str(&format!(
+            "\nTo serve from the CPU on purpose, run: rocbake service set{option} -- --device none"
+        ));
         Self { cause, cure }
     }
 }

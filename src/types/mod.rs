@@ -1,5 +1,7 @@
 //! Types that every layer shares. Nothing here does I/O.
 
+mod advice;
+mod difference;
 mod digest;
 mod gpu_names;
 mod location;
@@ -12,15 +14,18 @@ mod redact;
 mod service;
 mod settings;
 mod target;
+mod target_table;
 pub mod text;
 mod version;
 
+pub use advice::Advice;
+pub use difference::{Difference, InputKey};
 pub use digest::{BuildId, GitId, Hashing, Sha256};
 pub use location::Location;
 pub use manifest::{Inputs, Manifest, PatchOutcome, PatchStatus};
 pub use name::{GitRef, Name, Word};
 pub use pins::{FilePin, FinishedPins, PagePin, Pins, PullPin, SourcePin, ToolchainPin};
-pub use progress::{Event, Progress, Running, Step};
+pub use progress::{Event, Progress, Running, Step, Warning};
 pub use recipe::{
     Cpu, Patch, PatchBody, Recipe, RecipeRef, Selection, SourceRequest, ToolchainChoice,
     ToolchainRequest, Trial,
@@ -28,10 +33,9 @@ pub use recipe::{
 pub use redact::{redact, redact_flags};
 pub use service::Service;
 pub use settings::{Check, Gate, Settings, ShellLine};
-pub use target::{GfxTarget, Rocwmma};
+pub use target::GfxTarget;
+pub use target_table::Rocwmma;
 pub use version::{Channel, RocmVersion, VersionRequest};
-
-use crate::error::{Blame, Problem};
 
 /// The format of the lock, the manifest and the state file.
 pub const FORMAT: u32 = 1;
@@ -50,12 +54,6 @@ impl Invalid {
             text: redact(text).replace(char::is_control, "?"),
             expected: expected.into(),
         }
-    }
-}
-
-impl Problem for Invalid {
-    fn blame(&self) -> Blame {
-        Blame::Usage
     }
 }
 

@@ -61,3 +61,10 @@ pub fn takes_a_path(spelling: &str) -> bool {
 pub fn takes_a_secret(spelling: &str) -> bool {
     find(spelling).is_some_and(|flag| flag.value == Some(ValueKind::Secret))
 }
+
+pub fn is_secret_variable(name: &str) -> bool {
+    let mut secrets = KNOWN
+        .iter()
+        .filter(|flag| flag.value == Some(ValueKind::Secret));
+    secrets.any(|flag| flag.variable.as_deref() == Some(name))
+}

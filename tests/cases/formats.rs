@@ -119,3 +119,21 @@ fn verify_says_what_to_run_for_a_build_of_an_older_method() {
         .says("rocbake build ")
         .never_says("Compiling");
 }
+
+#[test]
+fn zz_make_sample() {
+    let world = WithSystemd::with_a_build("");
+    world.install("", "-c 4096 --api-key sample-key").ok();
+    world.run("schedule").ok();
+    world
+        .program("cp")
+        .arg("-a")
+        .arg(world.path(""))
+        .arg("/tmp/sample")
+        .run()
+        .ok();
+    write(
+        "/tmp/sample/root",
+        format!("{} {}", world.path("").display(), world.port),
+    );
+}

@@ -96,6 +96,7 @@ pub fn resolve(
             known: vec![base.clone()],
             refresh,
             locked: false,
+            accepts_pinned_release: false,
         },
         pins: None,
         recorded_for: None,

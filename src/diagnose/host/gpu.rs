@@ -1,8 +1,10 @@
 //! How much memory the GPU may use, and what is known to go wrong with GPUs like these.
 
+use indicatif::HumanBytes;
+
 use super::{Finding, Level, ok};
 use crate::host::Host;
-use crate::types::text::size;
+use crate::types::Advice;
 
 const PAGES_PER_GIBIBYTE: u64 = 262_144;
 
@@ -13,8 +15,8 @@ pub fn gtt_size(host: &Host) -> Option<Finding> {
     let ram = host.memory("MemTotal")?;
     let mut cause = format!(
         "The GPU may use {} of this machine's {}.",
-        size(shared),
-        size(ram)
+        HumanBytes(shared),
+        HumanBytes(ram)
     );
     // Where the BIOS has set most of the memory aside for the GPU, its share of the rest matters little.
     if shared > ram / 10 * 6 || gpu.memory.is_some_and(|own| own >= ram) {
@@ -52,7 +54,7 @@ pub fn several_cards(host: &Host) -> Option<Finding> {
     let cause = format!(
         "There are {count} GPUs. On some boards, copying between them turns the output into gibberish."
     );
-    let fix = "If you see that, run: rocbake build current -p no-peer-copy";
+    let fix = Advice::build_with("If you see that", "-p no-peer-copy");
     Some(Finding::new("peer-copy", Level::Ok, cause, fix))
 }
 
