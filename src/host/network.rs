@@ -4,9 +4,10 @@ use super::Host;
 
 impl Host {
     /// The IPv4 address of the interface that has the default route, or else the machine's name.
-    pub fn address_on_the_network(&self) -> Option<String> {
+    pub fn address_on_the_network(&self) -> String {
         self.address_of_the_default_route()
             .or_else(|| self.read_system("/proc/sys/kernel/hostname"))
+            .unwrap_or_else(|| "0.0.0.0".to_owned())
     }
 
     fn address_of_the_default_route(&self) -> Option<String> {

@@ -106,10 +106,10 @@ impl Address {
     }
 
     /// The address for other machines. `own_host` gives the name or the number that they know this one by.
-    pub fn public_url(&self, own_host: impl Fn() -> Option<String>) -> Option<String> {
+    pub fn public_url(&self, own_host: impl Fn() -> String) -> Option<String> {
         let host = self.listeners().find_map(|listener| match listener {
             Listener::Network(host) => Some(host.to_owned()),
-            Listener::Everywhere(_) => own_host(),
+            Listener::Everywhere(_) => Some(own_host()),
             Listener::Loopback(_) | Listener::Socket(_) => None,
         })?;
         Some(self.url(&host))
@@ -168,7 +168,7 @@ mod tests {
             ("::", Some("http://desk:9000")),
         ] {
             let address = address(&format!("--host {hosts}"));
-            let url = address.public_url(|| Some("desk".into()));
+            let url = address.public_url(|| "desk".into());
             assert_eq!(url.as_deref(), expected);
             assert_eq!(address.is_public(), expected.is_some());
         }

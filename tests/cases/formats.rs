@@ -120,20 +120,83 @@ fn verify_says_what_to_run_for_a_build_of_an_older_method() {
         .never_says("Compiling");
 }
 
-#[test]
-fn zz_make_sample() {
+/// The sample's store, service and timer, moved into a world whose own build lends them its programs.
+fn serving_in_format_1() -> WithSystemd {
     let world = WithSystemd::with_a_build("");
-    world.install("", "-c 4096 --api-key sample-key").ok();
-    world.run("schedule").ok();
-    world
-        .program("cp")
-        .arg("-a")
-        .arg(world.path(""))
-        .arg("/tmp/sample")
+    let own_build = world.store.join("current").canonicalize().unwrap();
+    let build = "builds/37a182f4282a34ce";
+    let mut copy = world.program("cp");
+    copy.arg("-aT")
+        .arg(own_build)
+        .arg(world.store.join(build))
         .run()
         .ok();
-    write(
-        "/tmp/sample/root",
-        format!("{} {}", world.path("").display(), world.port),
-    );
+    for (link, target) in [("current", build), ("variants/box", &format!("../{build}"))] {
+        std::fs::remove_file(world.store.join(link)).unwrap();
+        std::os::unix::fs::symlink(target, world.store.join(link)).unwrap();
+    }
+    for (from, to) in [
+        ("store", "my store"),
+        (&format!("store/{build}"), &format!("my store/{build}")),
+        ("recipe", "box"),
+        ("units", ".config/systemd/user"),
+    ] {
+        let folder = fixture("formats/1-serving").join(from);
+        for name in names_in(&folder).iter().filter(|name| *name != "builds") {
+            let moved = read(folder.join(name))
+                .replace("/home/me/", &world.path("").to_string_lossy())
+                .replace("/usr/bin/rocbake", env!("CARGO_BIN_EXE_rocbake"))
+                .replace(
+                    "PATH=/usr/local/bin",
+                    &format!("PATH={}", fixture("systemd").display()),
+                )
+                .replace("http://127.0.0.1:46603/", &world.mirror.url)
+                .replace("\"8080\"", &format!("\"{}\"", world.port))
+                // The pins are to be old enough for the timer to look for a new ROCm.
+                .replace("2026-12-30", "2020-01-01");
+            write(world.path(to).join(name), moved);
+        }
+    }
+    world.systemctl("enable rocbake-llama.service").ok();
+    world.reboot();
+    wait_until("the server answers", || !world.server().is_null());
+    world
+}
+
+#[test]
+fn a_service_of_format_1_works_untouched_and_takes_the_new_unit_at_its_next_change() {
+    let world = serving_in_format_1();
+    let old_unit = read(world.path(UNIT));
+
+    world
+        .run("status")
+        .ok()
+        .says("llama: ready")
+        .never_says("sample-key");
+    world.run("check --gate command --command true").ok();
+    world
+        .run("service set -- --typo")
+        .exits(1)
+        .says("the old server is back");
+    assert_eq!(read(world.path(UNIT)), old_unit);
+
+    world.run("service set -- -c 512").ok();
+    assert!(!read(world.path(UNIT)).contains("sample-key"));
+    assert_eq!(world.server()["keys"], json!(["sample-key"]));
+}
+
+#[test]
+fn a_timer_of_format_1_upgrades_its_service() {
+    let world = serving_in_format_1();
+    world.offer("10.3.0");
+    world.release("v1.1.0", "");
+
+    world.systemctl("start rocbake-nightly.service").ok();
+
+    wait_until("the night is over", || {
+        world.store.join("nightly.jsonl").exists()
+    });
+    world.run("nightly --history").ok().says("promoted");
+    assert_eq!(world.server()["tag"], "v1.1.0");
+    assert_eq!(world.server()["keys"], json!(["sample-key"]));
 }
