@@ -86,6 +86,7 @@ impl<'a> Transaction<'a> {
         if up.is_empty() {
             return Ok(());
         }
+        self.control()?.start_recovery_unit()?;
         self.stop(&up, reason)
     }
 
@@ -114,6 +115,9 @@ impl<'a> Transaction<'a> {
         let may_restart = self.policy != Policy::LeaveRunning;
         let impact = Impact::of(&before, &rehearsal, &self.paused, may_restart)?;
         if !impact.to_stop.is_empty() || !impact.to_start.is_empty() {
+            self.control()?.start_recovery_unit()?;
+        }
+        if !impact.changed.is_empty() {
             self.stop(&impact.to_stop, PauseReason::Change)?;
         }
 
@@ -136,10 +140,9 @@ impl<'a> Transaction<'a> {
         Ok(self.control.insert(control))
     }
 
-    /// The recovery unit starts first and the record is written next, so that a kill at any point is made up for.
+    /// The record is written before anything is stopped, so that a kill at any point is made up for.
     fn stop(&mut self, names: &BTreeSet<Name>, reason: PauseReason) -> Result<()> {
         let cx = self.cx;
-        self.control()?.start_recovery_unit()?;
         self.wait_for_answers(names)?;
         cx.store.update(|state| {
             let pending = state.pending.get_or_insert(Pending {

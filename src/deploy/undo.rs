@@ -28,7 +28,7 @@ impl<'a> Control<'a> {
             *state = draft.state;
             match &mut state.pending {
                 Some(pending) => pending.undo = Some(undo),
-                // No server is stopped, so nothing would be undone. A lock that cannot be written must fail first.
+                // No server is concerned, so there is no record. A lock that cannot be written must fail first.
                 None => write_locks(&draft.locks)?,
             }
             Ok((draft.locks, product))
