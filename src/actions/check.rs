@@ -1,11 +1,11 @@
 //! `check`: puts a build that is in the store through the gates.
 
+use super::judge::Judging;
 use super::setup;
 use crate::context::Context;
-use crate::deploy::{self, Policy};
+use crate::deploy::{Policy, Transaction};
 use crate::error::Result;
-use crate::gates::{GateResult, GateRunner, Hooks};
-use crate::measure::CheckSetup;
+use crate::gates::{GateResult, Hooks};
 use crate::runtime::Runtime;
 use crate::store::{Build, PauseReason, Store};
 use crate::types::Check;
@@ -26,33 +26,28 @@ pub fn run(
         Some(name) => Some(cx.store.find_build(Some(name))?),
         None => last_good(&cx.store, build)?,
     };
-    judge(
-        cx,
+    let judging = Judging {
         build,
-        &setup,
-        baseline.as_ref(),
-        policy,
-        PauseReason::Check,
-    )
+        setup: &setup,
+        baseline: baseline.as_ref(),
+        reason: PauseReason::Check,
+    };
+    judge(cx, &judging, policy)
 }
 
-/// Runs the gates between the user's hooks, with the servers paused.
+/// Runs the gates between the user's hooks.
 pub(super) fn judge(
     cx: &Context,
-    build: &Build,
-    setup: &CheckSetup,
-    baseline: Option<&Build>,
+    judging: &Judging<'_>,
     policy: Policy,
-    reason: PauseReason,
 ) -> Result<Vec<GateResult>> {
     let hooks = Hooks {
         cx,
-        check: &setup.check,
-        variant: &build.variant,
+        check: &judging.setup.check,
+        variant: &judging.build.variant,
     };
-    let run_gates = || GateRunner::new(cx, build, setup, baseline)?.run();
     hooks
-        .around(|| deploy::while_paused(cx, policy, reason, run_gates))?
+        .around(|| Transaction::run(cx, policy, |transaction| judging.run(cx, transaction)))?
         .done()
 }
 

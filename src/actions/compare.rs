@@ -1,6 +1,6 @@
 //! `compare`: races two builds, and says how they differ.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{diff, setup};
 use crate::context::Context;
@@ -8,18 +8,15 @@ use crate::deploy::{self, Policy};
 use crate::error::Result;
 use crate::gates::{Hooks, ModelError};
 use crate::measure::bench::Speeds;
-use crate::measure::fit::LeftOut;
 use crate::measure::race::{self, Race};
 use crate::measure::statistics::Comparison;
-use crate::measure::{CheckSetup, FailedRun, MeasureError, Runner};
+use crate::measure::{CheckSetup, MeasureError, Measured, Runner, Tool};
 use crate::recipe;
 use crate::store::{Build, PauseReason};
 use crate::types::{Check, Settings, Step};
 
 /// Which build wins can change with the depth, so one depth would mislead.
 const DEFAULT_DEPTHS: [u32; 3] = [0, 4096, 16384];
-/// A tie this far apart means noise, not equal speed.
-const LARGE_CHANGE: f64 = 0.1;
 
 pub struct Side<'a> {
     /// This is `BUILD` or `BUILD:DEVICE`, as it was typed.
@@ -43,21 +40,21 @@ pub fn run(
     policy: Policy,
 ) -> Result<Compared> {
     // Both sides are measured one way, each in its own environment.
+    let names_a_model = flags.model.is_some();
     let mut setup = setup::for_stored_variant(cx, &a.build.variant, flags)?;
-    // A server's context may be too small for these, so it finds a depth by itself.
-    if setup.check.server != Some(true) {
+    // llama-bench cannot take all of a service's flags.
+    let is_the_service = setup.workload.is_a_service && !names_a_model;
+    let mut tool = Tool::Server;
+    if !setup.check.server.unwrap_or(is_the_service) {
+        tool = Tool::Bench;
+        // A server's context may be too small for these, so that finds a depth by itself.
         setup.check.depths.get_or_insert(DEFAULT_DEPTHS.into());
     }
     let model = setup.workload.model.clone().ok_or(ModelError::NoModel {
         what: "compare".into(),
         otherwise: "",
     })?;
-    let mut left_out = LeftOut::default();
-    let contestants = [
-        a.enter(cx, &setup, &model, &mut left_out)?,
-        b.enter(cx, &setup, &model, &mut left_out)?,
-    ];
-    left_out.mention(&*cx.progress);
+    let contestants = [a.enter(cx, tool, &setup)?, b.enter(cx, tool, &setup)?];
 
     let hooks = Hooks {
         cx,
@@ -66,25 +63,22 @@ pub fn run(
     };
     let rounds = race::rounds(&setup.check);
     let mut race = Race::new(&contestants);
-    let measure = || race.run(rounds, |contestant| contestant.measure(cx));
+    let measure = || {
+        race.run(rounds, |contestant| contestant.measure(cx))?;
+        if race.compare().iter().any(|result| result.could_not_tell) {
+            race.run(rounds, |contestant| contestant.measure(cx))?;
+        }
+        Ok(())
+    };
     hooks
         .around(|| deploy::while_paused(cx, policy, PauseReason::Compare, measure))?
         .done()?;
 
-    let results = race.compare();
-    if results.iter().any(is_too_noisy) {
-        cx.progress
-            .note("the runs were too noisy to tell; close other programs, or raise --rounds");
-    }
     Ok(Compared {
         model,
-        results,
+        results: race.compare(),
         differences: a.differences(b),
     })
-}
-
-fn is_too_noisy(result: &Comparison) -> bool {
-    result.is_tie && result.change.abs() > LARGE_CHANGE
 }
 
 impl<'a> Side<'a> {
@@ -103,20 +97,14 @@ impl<'a> Side<'a> {
         })
     }
 
-    fn enter(
-        &self,
-        cx: &Context,
-        setup: &CheckSetup,
-        model: &Path,
-        left_out: &mut LeftOut,
-    ) -> Result<Contestant<'a>> {
+    fn enter(&self, cx: &Context, tool: Tool, setup: &CheckSetup) -> Result<Contestant<'a>> {
         let setup = CheckSetup {
             workload: setup.workload.with_env(&self.settings.env),
             check: setup.check.clone(),
         };
         Ok(Contestant {
             name: self.name,
-            runner: Runner::new(cx, &self.build, &setup, model, self.device, left_out)?,
+            runner: Runner::new(cx, tool, &self.build, &setup, self.device)?,
         })
     }
 
@@ -139,12 +127,15 @@ struct Contestant<'a> {
 impl Contestant<'_> {
     fn measure(&self, cx: &Context) -> Result<Speeds> {
         let what = format!("the speed of {}", self.name);
-        let _step = cx.progress.start(Step::Check, what);
-        let failed = |failed_run: FailedRun| MeasureError::Failed {
-            program: self.runner.program,
-            side: self.name.to_owned(),
-            reason: failed_run.failure,
-        };
-        Ok(self.runner.run()?.map_err(failed)?)
+        let _step = cx.progress.start(Step::Measure, what);
+        match self.runner.run()? {
+            Measured::Speeds(speeds) => Ok(speeds),
+            Measured::Failed(run) => Err(MeasureError::Failed {
+                program: self.runner.tool.program(),
+                side: self.name.to_owned(),
+                reason: run.failure,
+            }
+            .into()),
+        }
     }
 }

@@ -10,6 +10,7 @@ pub mod doctor;
 pub mod forget;
 pub mod gc;
 pub mod init;
+mod judge;
 pub mod list;
 pub mod nightly;
 pub mod schedule;

@@ -19,13 +19,8 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(
-        host: Host,
-        config: Config,
-        terminal: Arc<Terminal>,
-        json: bool,
-        verbose: bool,
-    ) -> Self {
+    pub fn new(host: Host, terminal: Arc<Terminal>, json: bool, verbose: bool) -> Self {
+        let config = Config::default();
         let cx = Context {
             store: Store::new(&host.store_root()),
             http: Http::new(config.download),
@@ -39,6 +34,12 @@ impl App {
             json,
             verbose,
         }
+    }
+
+    pub fn read_config(&mut self) -> Result<()> {
+        self.cx.config = Config::load(&self.cx.host)?;
+        self.cx.http = Http::new(self.cx.config.download);
+        Ok(())
     }
 
     /// Prints `document` for `--json`, and otherwise leaves it to `in_words`.

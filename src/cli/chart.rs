@@ -26,7 +26,14 @@ pub fn ranking(model: &str, speeds: &[(&str, Run)], winner: &str) -> String {
     let mut chart = Chart::default();
     chart.title(model);
     chart.ranking_panel("prompt", speeds, |run| run.prompt, winner);
-    chart.ranking_panel("generation", speeds, |run| run.generation, winner);
+    if speeds.iter().all(|(_, run)| run.generation.is_some()) {
+        chart.ranking_panel(
+            "generation",
+            speeds,
+            |run| run.generation.unwrap_or_default(),
+            winner,
+        );
+    }
     chart.finish()
 }
 

@@ -19,11 +19,11 @@ use crate::types::{BuildId, Check, Gate, Name, ShellLine};
 #[command(after_help = "\
 Examples:
   rocbake check --model my.gguf
-  rocbake check --model big.gguf --depth 64000 -- --n-cpu-moe 22 -ctk q8_0 -ctv q8_0")]
+  rocbake check --model big.gguf --depth 64000 -- -c 100000 --n-cpu-moe 22")]
 pub struct Args {
     /// An id, the start of one, or a variant [default: the current build]
     build: Option<String>,
-    /// Compare the speed with this build [default: the variant's build before]
+    /// Compare with this build [default: the variant's build before]
     #[arg(long, value_name = "BUILD")]
     against: Option<String>,
     #[command(flatten)]
@@ -35,13 +35,13 @@ pub struct Args {
 /// Flags that stand for the keys of `[check]` that concern the model.
 #[derive(clap::Args)]
 pub struct ModelFlags {
-    /// The GGUF file to measure with
+    /// The GGUF file to measure with [default: the recipe's, else the service's]
     #[arg(short, long, value_name = "FILE")]
     model: Option<PathBuf>,
     /// Measure speed with this many tokens already in the context; may be repeated
     #[arg(long = "depth", value_name = "N", value_delimiter = ',')]
     depths: Vec<u32>,
-    /// Measure speed through llama-server, and not with llama-bench
+    /// Measure speed through llama-server, whatever the recipe says
     #[arg(long)]
     server: bool,
     /// Runs for each build [default: 3]

@@ -11,7 +11,7 @@ use super::{App, chart, print};
 use crate::actions::compare::{self, Compared, Side};
 use crate::error::Result;
 use crate::host::file_name;
-use crate::measure::statistics::{Comparison, Spread};
+use crate::measure::statistics::{Comparison, Spread, TOO_NOISY};
 use crate::store::write_atomically;
 use crate::types::text::join;
 use crate::types::{BuildId, Name};
@@ -116,7 +116,25 @@ impl Args {
     }
 }
 
-fn verdict([a, b]: [&str; 2], results: &[Comparison]) -> String {
+fn verdict(names: [&str; 2], results: &[Comparison]) -> String {
+    let unclear: Vec<_> = results
+        .iter()
+        .filter(|result| result.could_not_tell)
+        .collect();
+    if unclear.is_empty() {
+        return clear_differences(names, results);
+    }
+    let doubt = format!(
+        "For {}, rocbake could not tell: {TOO_NOISY}. Close other programs, or raise --rounds.",
+        tests(&unclear, results)
+    );
+    if results.iter().all(|result| result.is_tie) {
+        return doubt;
+    }
+    format!("{} {doubt}", clear_differences(names, results))
+}
+
+fn clear_differences([a, b]: [&str; 2], results: &[Comparison]) -> String {
     let clear = results.iter().filter(|result| !result.is_tie);
     let (gains, losses): (Vec<_>, Vec<_>) = clear.partition(|result| result.change > 0.0);
     match (&gains[..], &losses[..]) {

@@ -1,25 +1,30 @@
 //! `explain`.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use console::style;
 use rustix::fs::FileType;
+use serde::Serialize;
 
+use super::nightly::print_night;
 use super::{App, print};
+use crate::actions::nightly::{Night, history};
 use crate::diagnose::{self, Diagnosis, Finding};
 use crate::error::{Blame, Problem, Result};
 use crate::host::Distro;
+use crate::types::text::join;
 
 /// Read a log, and name the cause and the fix
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  rocbake explain                                    The last build that failed
+  rocbake explain                                    The last failed build or night
   rocbake explain cmake.log
   journalctl --user -u llama | rocbake explain -")]
 pub struct Args {
-    /// A file, or - for standard input [default: the last failed build's log]
+    /// A file, or - for standard input [default: the last failed build or night]
     log: Option<PathBuf>,
 }
 
@@ -34,22 +39,60 @@ impl Problem for NoLog {
     }
 }
 
+#[derive(Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    diagnosis: &'a Diagnosis,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    night: Option<&'a Night>,
+}
+
+/// What is to be explained.
+enum Subject {
+    StandardInput,
+    File(PathBuf),
+    /// A night that went wrong with no build's log to show for it.
+    Night(Box<Night>),
+}
+
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
-        let log = BufReader::with_capacity(1 << 18, self.open(app)?);
-        let diagnosis = diagnose::explain(log, &Distro::of(&app.cx.host))?;
-        app.report(&diagnosis, || in_words(&diagnosis))
-    }
-
-    fn open(self, app: &App) -> Result<Box<dyn Read>> {
-        let path = match self.log {
-            Some(path) if path == Path::new("-") => return Ok(Box::new(io::stdin())),
-            Some(path) => path,
-            None if stdin_has_log()? => return Ok(Box::new(io::stdin())),
+        let subject = match self.log {
+            Some(path) if path == Path::new("-") => Subject::StandardInput,
+            Some(path) => Subject::File(path),
+            None if stdin_has_log()? => Subject::StandardInput,
             None => last_failure(app)?,
         };
-        let file = fs_err::File::open(path).map_err(|error| NoLog(error.to_string()))?;
-        Ok(Box::new(file))
+        let log = BufReader::with_capacity(1 << 18, subject.open()?);
+        let diagnosis = diagnose::explain(log, &Distro::of(&app.cx.host))?;
+        let night = match &subject {
+            Subject::Night(night) => Some(&**night),
+            Subject::StandardInput | Subject::File(_) => None,
+        };
+        let json = Json {
+            diagnosis: &diagnosis,
+            night,
+        };
+        app.report(&json, || match night {
+            Some(night) => night_in_words(night, &diagnosis),
+            None => in_words(&diagnosis),
+        })
+    }
+}
+
+impl Subject {
+    fn open(&self) -> Result<Box<dyn Read>> {
+        Ok(match self {
+            Self::StandardInput => Box::new(io::stdin()),
+            Self::File(path) => {
+                Box::new(fs_err::File::open(path).map_err(|error| NoLog(error.to_string()))?)
+            }
+            Self::Night(night) => {
+                let mut details = vec![&night.detail];
+                details.extend(night.gates.iter().map(|gate| &gate.detail));
+                Box::new(io::Cursor::new(join(details, "\n")))
+            }
+        })
     }
 }
 
@@ -62,12 +105,38 @@ fn stdin_has_log() -> Result<bool> {
     }
 }
 
-fn last_failure(app: &App) -> Result<PathBuf> {
-    let Some(log) = app.cx.store.last_failure() else {
+/// The last night if it went wrong, or the last build that failed, whichever came later.
+fn last_failure(app: &App) -> Result<Subject> {
+    let store = &app.cx.store;
+    let log = store.last_failure();
+    let written = log
+        .as_deref()
+        .and_then(|log| log.metadata().ok())
+        .map(|it| it.mtime());
+    if let Some(night) = history::read(store, &[]).pop()
+        && !night.outcome.is_good()
+        && night.logs.is_empty()
+        && written < Some(night.time.as_second() + 1)
+    {
+        return Ok(Subject::Night(Box::new(night)));
+    }
+    let Some(log) = log else {
         return Err(NoLog("no build has failed in this store".into()).into());
     };
     app.cx.progress.note(format!("reading {}", app.short(&log)));
-    Ok(log)
+    Ok(Subject::File(log))
+}
+
+fn night_in_words(night: &Night, diagnosis: &Diagnosis) {
+    out!(
+        "The last upgrade, of {}, ended like this:",
+        night.time.strftime("%F %R UTC")
+    );
+    print_night(night);
+    for finding in &diagnosis.findings {
+        out!();
+        print_finding(finding);
+    }
 }
 
 fn in_words(diagnosis: &Diagnosis) {

@@ -49,7 +49,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use crate::context::Config;
 use crate::deploy;
 use crate::error::Result;
 use crate::gates;
@@ -197,15 +196,18 @@ fn run(cli: Cli, interrupted: Arc<AtomicBool>) -> Result<Exit> {
     let terminal = Arc::new(Terminal::new(verbosity));
     interrupts::handle(terminal.clone(), interrupted)?;
     let host = Host::read()?;
+    let mut app = App::new(host, terminal, cli.json, cli.verbose);
     // A slip in config.toml must not keep a server down, and the user's hooks are not for a unit to run.
-    let is_for_a_unit = matches!(cli.command, Command::BeforeStart(_) | Command::Recover);
-    let config = if is_for_a_unit {
-        Config::default()
-    } else {
-        Config::load(&host)?
-    };
-    let mut app = App::new(host, config, terminal, cli.json, cli.verbose);
-    if !is_for_a_unit && !cli.command.promises_no_effect() {
+    if matches!(cli.command, Command::BeforeStart(_) | Command::Recover) {
+        return dispatch(cli.command, &mut app);
+    }
+    if let Err(error) = app.read_config() {
+        if let Command::Nightly(args) = &cli.command {
+            args.record_failure(&app, &error)?;
+        }
+        return Err(error);
+    }
+    if !cli.command.promises_no_effect() {
         gates::run_pending_hooks(&app.cx);
     }
     dispatch(cli.command, &mut app)

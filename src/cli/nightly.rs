@@ -10,10 +10,12 @@ use super::switch::Restart;
 use super::{App, Exit, print};
 use crate::actions::gc::Sweep;
 use crate::actions::nightly::{Night, Nightly, history};
+use crate::actions::schedule;
 use crate::deploy::Policy;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::pipeline::Refresh;
+use crate::types::ShellLine;
 
 /// Upgrade with nobody watching, as the timer does
 #[derive(clap::Args)]
@@ -35,6 +37,9 @@ pub struct Args {
     /// If the network is down, go on trying for this long
     #[arg(long, value_name = "SECONDS", default_value_t = 0)]
     wait_for_network: u32,
+    /// Run this shell line when a night does not go well
+    #[arg(long, value_name = "LINE")]
+    on_failure: Option<String>,
     #[command(flatten)]
     night: NightFlags,
     #[command(flatten)]
@@ -50,6 +55,9 @@ pub struct NightFlags {
     /// Try versions again that were found bad, or rolled back from
     #[arg(long)]
     retry: bool,
+    /// Do without a model, although wrong output and lost speed then go unseen
+    #[arg(long, conflicts_with = "model")]
+    no_model: bool,
     /// Keep N earlier builds to roll back to
     #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT_KEEP)]
     keep: usize,
@@ -69,6 +77,8 @@ impl NightFlags {
             keep: self.keep,
             timeout: Duration::ZERO,
             policy: self.restart.policy(),
+            does_without_a_model: self.no_model,
+            is_unattended: false,
         }
     }
 }
@@ -81,9 +91,28 @@ impl Args {
         }
         self.flags.resources.apply(&mut app.cx);
         let cx = &app.cx;
-        let mut nightly = self.night.to_nightly(&cx.host);
+        let nights = self
+            .nightly(&cx.host)
+            .run(cx, &self.recipes, |recipe| self.flags.load(cx, recipe))?;
+        report(app, &nights)
+    }
+
+    /// Makes a night of an error that came before any could begin.
+    pub fn record_failure(&self, app: &App, error: &Error) -> Result<()> {
+        if !self.history {
+            let recipe = self.recipes.first().map(String::as_str);
+            self.nightly(&app.cx.host)
+                .record_failure(&app.cx, recipe, error)?;
+        }
+        Ok(())
+    }
+
+    fn nightly(&self, host: &Host) -> Nightly {
+        let mut nightly = self.night.to_nightly(host);
         nightly.timeout = Duration::from_secs(self.wait_for_network.into());
         nightly.rocm_every = self.rocm_every;
+        nightly.flags.on_failure = self.on_failure.as_ref().map(ShellLine::new);
+        nightly.is_unattended = true;
         // Nobody is there to decide that an answer may be cut.
         if nightly.policy == Policy::Restart {
             nightly.policy = Policy::RestartIfIdle;
@@ -91,8 +120,9 @@ impl Args {
         if self.flags.locked {
             nightly.refresh = Refresh::default();
         }
-        let nights = nightly.run(cx, &self.recipes, |recipe| self.flags.load(cx, recipe))?;
-        report(app, &nights)
+        let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+        nightly.does_without_a_model |= schedule::is_of_format_1(&Vec::from_iter(words));
+        nightly
     }
 
     fn show_history(&self, app: &App) -> Result<()> {
@@ -119,7 +149,7 @@ pub fn report(app: &App, nights: &[Night]) -> Result<Exit> {
     Ok(Exit::of(all_good))
 }
 
-fn print_night(night: &Night) {
+pub fn print_night(night: &Night) {
     let mut heading = format!("{} {}", outcome(night), night.variant);
     if let Some(id) = &night.id {
         heading += &format!(" ({id})");
@@ -127,6 +157,12 @@ fn print_night(night: &Night) {
     out!("{heading}\n{}", print::labelled(" ", &night.detail));
     print_changes(&night.changes);
     print_gates(&night.gates);
+    if night.downtime > 0.0 {
+        out!(
+            "The server was away for {}.",
+            print::duration(night.downtime)
+        );
+    }
 }
 
 pub fn print_changes(changes: &[String]) {

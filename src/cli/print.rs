@@ -138,7 +138,9 @@ pub fn duration(seconds: f64) -> String {
 /// How much faster or slower the second of two builds is.
 pub fn speed_change(result: &Comparison) -> String {
     let percent = result.change * 100.0;
-    if result.is_tie {
+    if result.could_not_tell {
+        "could not tell".into()
+    } else if result.is_tie {
         "no clear difference".into()
     } else {
         format!("{percent:+.1}%")

@@ -46,6 +46,9 @@ pub struct Args {
     /// Take a new ROCm, which is a large download and a full compile, only every so many days
     #[arg(long, value_name = "DAYS", default_value_t = 7)]
     rocm_every: u16,
+    /// Run this shell line when a night does not go well [default: the recipe's, else a notification]
+    #[arg(long, value_name = "LINE")]
+    on_failure: Option<String>,
     /// Print the units, and install nothing
     #[arg(long)]
     print: bool,
@@ -147,6 +150,7 @@ impl Args {
             jobs: self.flags.resources.jobs.map(usize::from),
             keep: self.keep,
             rocm_every: self.rocm_every,
+            on_failure: self.on_failure.as_deref(),
             model_args: &self.args,
         };
         Schedule::new(cx, self.at, &command)

@@ -42,6 +42,9 @@ fn verb(step: Step) -> &'static str {
         Step::Compile => "Compiling",
         Step::Inspect => "Inspecting",
         Step::Check => "Checking",
+        Step::Load => "Loading",
+        Step::Ask => "Asking",
+        Step::Measure => "Measuring",
         Step::Bundle => "Bundling",
         Step::Wait => "Waiting",
         Step::Serve => "Starting",
@@ -158,6 +161,7 @@ impl Terminal {
                 (Step::Download | Step::Unpack, _) => {
                     "[{bar:20}] {bytes}/{total_bytes}  {bytes_per_sec}  {eta} left"
                 }
+                (Step::Ask | Step::Measure, _) => "[{bar:20}] {pos}/{len}  {elapsed} so far",
                 _ => "[{bar:20}] {pos}/{len}  {per_sec:1}  {elapsed} so far, {eta} left",
             }));
         }

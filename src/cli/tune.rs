@@ -10,6 +10,7 @@ use super::{App, chart, print};
 use crate::actions::tune::{Candidate, CandidateFault, Run, TuneCommand, Tuned};
 use crate::error::Result;
 use crate::host::file_name;
+use crate::measure::statistics::TOO_NOISY;
 use crate::store::write_atomically;
 use crate::types::{BuildId, Check, Invalid, Name};
 
@@ -183,6 +184,15 @@ fn verdict(tuned: &Tuned) -> String {
         Some(gain) => format!("{best} is the fastest, by {gain:.0}% over what you have."),
         None => format!("{best} is the fastest, and what you have does not work."),
     };
+    if let Some(index) = tuned.in_doubt {
+        let other = tuned.candidates[index].label();
+        let doubt = format!("rocbake could not tell whether {other} is faster: {TOO_NOISY}.");
+        verdict = if tuned.is_a_change() {
+            format!("{verdict} {doubt}")
+        } else {
+            format!("Keep {best} for now. {doubt}")
+        };
+    }
     if tuned.ran_out_of_time {
         verdict += " The time ran out, so more --minutes could show more.";
     }
@@ -216,14 +226,14 @@ fn row(tuned: &Tuned, index: usize) -> [String; 5] {
         (ResultStatus::Measured, Some(gain)) => format!("{gain:+.0}%"),
         (ResultStatus::Measured, None) => String::new(),
     };
-    let speed = |of: fn(Run) -> f64| match result.speeds {
-        Some(run) => format!("{:.1}", of(run)),
+    let speed = |of: fn(Run) -> Option<f64>| match result.speeds.and_then(of) {
+        Some(speed) => format!("{speed:.1}"),
         None => String::new(),
     };
     let mark = if index == tuned.winner { '*' } else { ' ' };
     [
         format!("{mark} {}", result.label),
-        speed(|run| run.prompt),
+        speed(|run| Some(run.prompt)),
         speed(|run| run.generation),
         result.runs.to_string(),
         outcome,

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::recipe::Lock;
 use crate::store::{Activation, Build, LockEntry, State};
 use crate::types::{FinishedPins, Name, Service};
+use crate::workload::random_key;
 
 pub struct Draft<'a> {
     pub(super) cx: &'a Context,
@@ -116,10 +117,4 @@ impl<'a> Draft<'a> {
             pins: Some(pins.clone()),
         });
     }
-}
-
-fn random_key() -> Result<String> {
-    let mut bytes = [0; 20];
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
-    Ok(hex::encode(bytes))
 }

@@ -28,7 +28,7 @@ struct Slot {
 
 impl Server {
     /// Says whether it fell idle in the time that config.toml allows.
-    pub fn wait_until_idle(&self, cx: &Context) -> Result<bool> {
+    pub(super) fn wait_until_idle(&self, cx: &Context) -> Result<bool> {
         let client = self.client()?;
         let limit = cx.config.service.wait_for_answers();
         let start = Instant::now();

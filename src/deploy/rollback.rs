@@ -1,9 +1,9 @@
-//! Goes back to an earlier build, and to its versions.
+//! Goes back to the build that was in use before, and to its versions.
 
 use super::Draft;
 use crate::error::{Blame, Problem, Result};
-use crate::store::{Activation, Entry, Rejected, State, Store, StoreError};
-use crate::types::{BuildId, Name};
+use crate::store::{Activation, Build, Rejected, StoreError};
+use crate::types::{BuildId, Name, Sha256};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{0} has no earlier build to go back to")]
@@ -17,75 +17,125 @@ impl Problem for NothingEarlier {
 }
 
 impl Draft<'_> {
-    /// Goes back to what was current before, or to a variant's build before its newest.
+    /// With a `variant`, only that variant's builds count, and `current` follows only if it is on that variant.
     pub fn roll_back(&mut self, variant: Option<&Name>) -> Result<Activation> {
-        let store = &self.cx.store;
-        let before = self.state.clone();
-        let earlier = match variant {
-            Some(name) => roll_back_variant(store, &mut self.state, name)?,
-            None => roll_back_current(store, &mut self.state)?,
+        let nothing_earlier = || NothingEarlier(variant.map_or("the store", |name| name).into());
+        let left = match variant {
+            Some(name) if !self.state.is_current_variant(name) => Activation {
+                variant: name.clone(),
+                id: self
+                    .state
+                    .head_of(name)
+                    .ok_or_else(nothing_earlier)?
+                    .id
+                    .clone(),
+            },
+            _ => self.state.current.clone().ok_or(StoreError::NoCurrent)?,
         };
-        if let Some(head) = self.state.head_of(&earlier.variant).cloned()
-            && Some(&head) != before.head_of(&earlier.variant)
-        {
-            self.pin(&earlier.variant, &head.pins);
+        let earlier = self
+            .build_before(&left, variant)
+            .ok_or_else(nothing_earlier)?;
+
+        // Without a ban, the next night would bring back the versions that the user has just left.
+        if earlier.variant == left.variant && self.has_been_in_use(&left) {
+            self.ban(&left, &earlier.id);
         }
+        if self.state.current.as_ref() == Some(&left) {
+            self.forget_all_since(&earlier, variant);
+            self.state.current = Some(earlier.clone());
+        }
+        self.take_variant_back_to(&earlier);
         Ok(earlier)
     }
-}
 
-/// `current` follows only if it was on this variant.
-fn roll_back_variant(store: &Store, state: &mut State, name: &Name) -> Result<Activation> {
-    let Some(id) = step_back(store, state, name, |_| true) else {
-        return Err(NothingEarlier(name.to_string()).into());
-    };
-    let earlier = Activation {
-        variant: name.clone(),
-        id,
-    };
-    if state.is_current_variant(name) {
-        state.previous.pop_if(|last| *last == earlier);
-        state.current = Some(earlier.clone());
-    }
-    Ok(earlier)
-}
-
-fn roll_back_current(store: &Store, state: &mut State) -> Result<Activation> {
-    let current = state.current.clone().ok_or(StoreError::NoCurrent)?;
-    while let Some(earlier) = state.previous.pop() {
-        if earlier.id == current.id || !store.build_path(&earlier.id).exists() {
-            continue;
+    fn build_before(&self, left: &Activation, variant: Option<&Name>) -> Option<Activation> {
+        let will_do = |id: &BuildId| *id != left.id && self.cx.store.build_path(id).exists();
+        let mut used = self
+            .state
+            .previous
+            .iter()
+            .rev()
+            .filter(|it| will_do(&it.id));
+        let Some(name) = variant else {
+            return used.next().cloned();
+        };
+        let history = &self.state.variants.get(name)?.history;
+        // A variant's own link can lead only to a build in its history.
+        let can_be_linked = |id: &BuildId| {
+            self.state.is_current_variant(name) || history.iter().any(|entry| entry.id == *id)
+        };
+        let is_served = self.is_served(name) && !self.state.is_current_variant(name);
+        if !is_served
+            && let Some(earlier) = used.find(|it| it.variant == *name && can_be_linked(&it.id))
+        {
+            return Some(earlier.clone());
         }
-        // The variant goes back too, or else its lock would bring back a later build.
-        step_back(store, state, &earlier.variant, |id| *id == earlier.id);
-        state.current = Some(earlier.clone());
-        return Ok(earlier);
+        let place = history.iter().position(|entry| entry.id == left.id);
+        let older = &history[..place.unwrap_or(history.len())];
+        Some(Activation {
+            variant: name.clone(),
+            id: older.iter().rfind(|entry| will_do(&entry.id))?.id.clone(),
+        })
     }
-    Err(NothingEarlier("the store".into()).into())
-}
 
-/// Takes a variant back to the latest of its older builds that is wanted and still exists, if there is one.
-fn step_back(
-    store: &Store,
-    state: &mut State,
-    name: &Name,
-    is_wanted: impl Fn(&BuildId) -> bool,
-) -> Option<BuildId> {
-    let variant = state.variants.get_mut(name)?;
-    let (newest, older) = variant.history.split_last()?;
-    let will_do = |entry: &Entry| is_wanted(&entry.id) && store.build_path(&entry.id).exists();
-    let index = older.iter().rposition(will_do)?;
-    let earlier = older[index].clone();
-    let abandoned = Rejected::pair(&newest.pins);
-
-    variant.history.truncate(index + 1);
-    // Without this, the next night would bring back the versions that the user has just left.
-    if abandoned != Rejected::pair(&earlier.pins) {
-        variant.reject(Rejected {
-            pair: abandoned,
-            under: None,
-            reason: "you rolled back from it".into(),
-        });
+    /// Whether a service follows the variant's own link, and so has run each build of its history.
+    fn is_served(&self, name: &Name) -> bool {
+        let mut services = self.state.services.values();
+        services.any(|service| service.variant.as_ref() == Some(name))
     }
-    Some(earlier.id)
+
+    fn has_been_in_use(&self, build: &Activation) -> bool {
+        let mut used = self.state.previous.iter().chain(&self.state.current);
+        used.any(|it| it.id == build.id) || self.is_served(&build.variant)
+    }
+
+    fn ban(&mut self, left: &Activation, earlier: &BuildId) {
+        let pair = self.pair_of(&left.variant, &left.id);
+        if let Some(pair) = pair
+            && self.pair_of(&left.variant, earlier) != Some(pair)
+            && let Some(variant) = self.state.variants.get_mut(&left.variant)
+        {
+            variant.reject(Rejected {
+                pair,
+                under: None,
+                reason: "you rolled back from it".into(),
+            });
+        }
+    }
+
+    /// A build that a night held is in no history, and only its manifest has its versions.
+    fn pair_of(&self, name: &Name, id: &BuildId) -> Option<Sha256> {
+        let history = &self.state.variants.get(name)?.history;
+        if let Some(entry) = history.iter().find(|entry| entry.id == *id) {
+            return Some(Rejected::pair(&entry.pins));
+        }
+        let build = Build::open(&self.cx.store.build_path(id)).ok()??;
+        Some(Rejected::pair(&build.manifest.pins))
+    }
+
+    /// A second rollback then goes further back, and not forward again.
+    fn forget_all_since(&mut self, earlier: &Activation, variant: Option<&Name>) {
+        let previous = &mut self.state.previous;
+        let Some(place) = previous.iter().rposition(|it| it == earlier) else {
+            return;
+        };
+        let mut since = previous.split_off(place);
+        since.retain(|it| variant.is_some_and(|name| it.variant != *name));
+        previous.extend(since);
+    }
+
+    /// The variant goes back too, or else its lock would bring back a later build.
+    fn take_variant_back_to(&mut self, earlier: &Activation) {
+        let Some(variant) = self.state.variants.get_mut(&earlier.variant) else {
+            return;
+        };
+        let history = &mut variant.history;
+        if let Some(place) = history.iter().position(|entry| entry.id == earlier.id)
+            && place + 1 < history.len()
+        {
+            history.truncate(place + 1);
+            let pins = history[place].pins.clone();
+            self.pin(&earlier.variant, &pins);
+        }
+    }
 }

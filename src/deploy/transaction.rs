@@ -1,6 +1,7 @@
 //! A pause of the servers, a change to them, or the one and then the other.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use super::control::Control;
 use super::impact::Impact;
@@ -26,6 +27,8 @@ pub struct Transaction<'a> {
     /// It is taken when it is first needed, so that work with no server to pause keeps nobody waiting.
     control: Option<Control<'a>>,
     paused: BTreeSet<Name>,
+    away_since: Option<Instant>,
+    downtime: Duration,
 }
 
 /// Makes one change. If that fails, it is undone.
@@ -62,6 +65,8 @@ impl<'a> Transaction<'a> {
             policy,
             control: None,
             paused: BTreeSet::new(),
+            away_since: None,
+            downtime: Duration::ZERO,
         };
         let result = work(&mut transaction);
         match (result, transaction.resume()) {
@@ -81,8 +86,7 @@ impl<'a> Transaction<'a> {
             return Ok(());
         }
         self.control()?;
-        let mut up: BTreeSet<_> = cx.store.state()?.services.into_keys().collect();
-        up.retain(|name| Activity::of(&cx.host, name) != Activity::Stopped);
+        let up = self.services_that_are_up()?;
         if up.is_empty() {
             return Ok(());
         }
@@ -90,13 +94,37 @@ impl<'a> Transaction<'a> {
         self.stop(&up, reason)
     }
 
+    pub fn would_pause_any(&self) -> Result<bool> {
+        Ok(self.policy != Policy::LeaveRunning && !self.services_that_are_up()?.is_empty())
+    }
+
+    fn services_that_are_up(&self) -> Result<BTreeSet<Name>> {
+        let mut names: BTreeSet<_> = self.cx.store.state()?.services.into_keys().collect();
+        names.retain(|name| Activity::of(&self.cx.host, name) != Activity::Stopped);
+        Ok(names)
+    }
+
+    /// For how long a server has been away, from its stop until it was ready again.
+    pub fn downtime(&self) -> Duration {
+        self.downtime
+    }
+
+    fn end_the_pause(&mut self) {
+        self.paused.clear();
+        self.control = None;
+        if let Some(since) = self.away_since.take() {
+            self.downtime += since.elapsed();
+        }
+    }
+
     /// Starts what is paused, and lets other rocbakes have their turn.
     pub fn resume(&mut self) -> Result<()> {
-        self.paused.clear();
-        let Some(control) = self.control.take() else {
+        let Some(control) = &self.control else {
             return Ok(());
         };
-        control.undo().into_result()
+        let restored = control.undo();
+        self.end_the_pause();
+        restored.into_result()
     }
 
     /// Makes a change, and starts each server once, on what is new. `change` is run twice: first as a rehearsal.
@@ -127,8 +155,7 @@ impl<'a> Transaction<'a> {
             Ok(_) => Restored::NothingToDo,
             Err(_) => control.undo(),
         };
-        self.paused.clear();
-        self.control = None;
+        self.end_the_pause();
         outcome.map_err(|failure| Undone::wrap(failure, restored))
     }
 
@@ -156,6 +183,7 @@ impl<'a> Transaction<'a> {
         })?;
         self.paused.extend(names.iter().cloned());
         for name in names {
+            self.away_since.get_or_insert_with(Instant::now);
             self.control()?.stop(name)?;
         }
         Ok(())
@@ -164,15 +192,20 @@ impl<'a> Transaction<'a> {
     fn wait_for_answers(&self, names: &BTreeSet<Name>) -> Result<()> {
         let cx = self.cx;
         for server in Server::all(&cx.store, &cx.store.state()?) {
-            if !names.contains(&server.name) || server.wait_until_idle(cx)? {
-                continue;
+            if names.contains(&server.name) && !self.is_idle_soon(&server)? {
+                let busy = Busy::new(cx, &server);
+                cx.progress.warn(format!("{busy}, so its answer is cut"));
             }
-            let busy = Busy::new(cx, &server);
-            if self.policy == Policy::RestartIfIdle {
-                return Err(busy.into());
-            }
-            cx.progress.warn(format!("{busy}, so its answer is cut"));
         }
         Ok(())
+    }
+
+    /// Waits for the answers in flight. A server that stays busy is an error where the policy says so.
+    pub fn is_idle_soon(&self, server: &Server) -> Result<bool> {
+        let is_idle = server.wait_until_idle(self.cx)?;
+        if !is_idle && self.policy == Policy::RestartIfIdle {
+            return Err(Busy::new(self.cx, server).into());
+        }
+        Ok(is_idle)
     }
 }

@@ -6,6 +6,8 @@ use super::GateFault;
 use crate::error::Error;
 use crate::process::Failure;
 
+pub const ON_BOTH_BUILDS: &str = "The last good build does not pass this either.";
+
 /// What a gate that passed found, in words.
 pub type GateOutcome = Result<String, GateError>;
 
@@ -31,6 +33,24 @@ impl GateError {
             return Self::Failed(GateFault::Disturbed, detail);
         }
         Self::bad_build(detail)
+    }
+
+    pub fn could_not_tell(reason: &str) -> Self {
+        Self::Failed(GateFault::Unclear, format!("could not tell: {reason}"))
+    }
+
+    pub fn blames_the_build(&self) -> bool {
+        matches!(self, Self::Failed(GateFault::Build, _))
+    }
+
+    /// What the last good build fails too says nothing of the new one.
+    pub fn on_both_builds(self) -> Self {
+        match self {
+            Self::Failed(GateFault::Build, detail) => {
+                Self::inconclusive(format!("{detail}\n{ON_BOTH_BUILDS}"))
+            }
+            other => other,
+        }
     }
 
     pub fn inconclusive(reason: String) -> Self {

@@ -4,7 +4,7 @@ use super::pending_hooks::PendingHook;
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
 use crate::process::{Failure, Job};
-use crate::types::{Check, Name, ShellLine};
+use crate::types::{Check, ShellLine};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("`{name}` failed: {reason}")]
@@ -40,7 +40,7 @@ impl<T> Hooked<T> {
 pub struct Hooks<'a> {
     pub cx: &'a Context,
     pub check: &'a Check,
-    pub variant: &'a Name,
+    pub variant: &'a str,
 }
 
 impl Hooks<'_> {
@@ -85,7 +85,7 @@ impl Hooks<'_> {
             self.check.time_limit(),
             |command| {
                 command.envs(variables.iter().copied());
-                command.env("ROCBAKE_VARIANT", &**self.variant);
+                command.env("ROCBAKE_VARIANT", self.variant);
             },
         );
         let finished = job.hook().run()?;

@@ -1,8 +1,10 @@
 //! The gates that a build must pass. Each is one file here, and one arm in `GateRunner::ask`.
 
+mod answers;
 mod command;
 mod device;
 mod error;
+mod figures;
 mod hooks;
 mod ops;
 mod pending_hooks;
@@ -11,13 +13,15 @@ mod result;
 mod runner;
 mod speed;
 mod starts;
+mod survey;
 
 use std::path::{Path, PathBuf};
 
+pub use answers::Transcript;
 pub use hooks::{Hooked, Hooks};
 pub use pending_hooks::run_pending_hooks;
 pub use result::{GateFault, GateRecord, GateResult, GateStatus, RecordedStatus};
-pub use runner::GateRunner;
+pub use runner::{GateRunner, Surroundings};
 
 use crate::error::{Blame, Problem};
 

@@ -43,7 +43,7 @@ pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
     }
     if !tally.inherited.is_empty() {
         detail += &format!(
-            "\nfailed, but the last good build does not pass them either: {}",
+            "\nfailed, but the last good build fails them too: {}",
             named(&tally.inherited)
         );
     }
@@ -66,8 +66,10 @@ fn test_operation(new: &Tester<'_>, operation: &str, tally: &mut Tally) -> Resul
             return Ok(());
         }
         Report::Failed { passed, all, cases } => (passed, all, cases),
-        Report::Crashed(reason) => return Err(GateError::bad_build(reason)),
-        Report::NothingRan => return Err(GateError::bad_build(format!("{what}: no test ran"))),
+        Report::Crashed(reason) => return Err(no_result(new, operation, reason)?),
+        Report::NothingRan => {
+            return Err(no_result(new, operation, format!("{what}: no test ran"))?);
+        }
     };
     tally.passed += passed;
     // An older program does not list them, so the whole operation is run again.
@@ -80,7 +82,9 @@ fn test_operation(new: &Tester<'_>, operation: &str, tally: &mut Tally) -> Resul
     for case in cases {
         match new.run(&case)? {
             Report::Passed(_) => tally.unsteady.push(case),
-            Report::Failed { .. } if is_inherited(old.as_ref(), &case)? => {
+            Report::Failed { passed, all, .. }
+                if is_inherited(old.as_ref(), &case, all - passed)? =>
+            {
                 tally.inherited.push(case)
             }
             _ => broken.push(case),
@@ -99,12 +103,25 @@ fn test_operation(new: &Tester<'_>, operation: &str, tally: &mut Tally) -> Resul
     Err(GateError::bad_build(detail))
 }
 
-/// The last good build gets its second try too.
-fn is_inherited(old: Option<&Tester<'_>>, case: &str) -> Result<bool, GateError> {
+/// The error for a run that crashed or tested nothing. It blames the build only if the last good one does better.
+fn no_result(new: &Tester<'_>, operation: &str, reason: String) -> Result<GateError, GateError> {
+    let error = GateError::bad_build(reason);
+    let Some(old) = new.of_last_good_build()? else {
+        return Ok(error);
+    };
+    Ok(match old.run(operation)? {
+        Report::Crashed(_) | Report::NothingRan => error.on_both_builds(),
+        Report::Passed(_) | Report::Failed { .. } => error,
+    })
+}
+
+/// Whether the last good build runs the case and fails as much of it, twice. A case that it lacks excuses nothing.
+fn is_inherited(old: Option<&Tester<'_>>, case: &str, failures: u32) -> Result<bool, GateError> {
     let Some(old) = old else { return Ok(false) };
     for _ in 0..2 {
-        if old.passes(case)? {
-            return Ok(false);
+        match old.run(case)? {
+            Report::Failed { passed, all, .. } if all - passed >= failures => {}
+            _ => return Ok(false),
         }
     }
     Ok(true)
@@ -162,10 +179,6 @@ impl Tester<'_> {
             runtime,
             ..*self
         }))
-    }
-
-    fn passes(&self, case: &str) -> Result<bool, GateError> {
-        Ok(matches!(self.run(case)?, Report::Passed(_)))
     }
 
     /// `tests` is an operation, or one case as the program prints it.

@@ -10,11 +10,11 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::process::tether;
 use crate::store::{Area, Store, remove, write_privately};
-use crate::types::{Check, Name, Sha256, ShellLine};
+use crate::types::{Check, Sha256, ShellLine};
 
 #[derive(Serialize, Deserialize)]
 struct Note {
-    variant: Name,
+    variant: String,
     line: String,
     folder: Option<PathBuf>,
 }
@@ -23,9 +23,9 @@ struct Note {
 pub struct PendingHook(PathBuf);
 
 impl PendingHook {
-    pub fn record(cx: &Context, variant: &Name, line: &ShellLine) -> Result<Self> {
+    pub fn record(cx: &Context, variant: &str, line: &ShellLine) -> Result<Self> {
         let note = Note {
-            variant: variant.clone(),
+            variant: variant.to_owned(),
             line: line.text.clone(),
             folder: line.folder.clone(),
         };
@@ -36,7 +36,7 @@ impl PendingHook {
 
         let mut hook = Command::new(ShellLine::SHELL);
         hook.args(["-c", &line.script()])
-            .env("ROCBAKE_VARIANT", &**variant);
+            .env("ROCBAKE_VARIANT", variant);
         let pending = Self(path.clone());
         tether::on_interrupt(Some(Box::new(move || {
             let _ = hook.status();

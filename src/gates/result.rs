@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::error::ON_BOTH_BUILDS;
 use crate::error::Blame;
 use crate::types::Gate;
 
@@ -29,12 +30,15 @@ pub enum GateFault {
     Disturbed,
     /// The gate reached no answer, or was required and could not run.
     Inconclusive,
+    /// It may have passed or failed, and another try may tell.
+    Unclear,
 }
 
 impl GateFault {
     pub fn blame(self) -> Blame {
         match self {
             Self::Build => Blame::Versions,
+            Self::Unclear => Blame::Unclear,
             Self::OutOfMemory | Self::Disturbed | Self::Inconclusive => Blame::Machine,
         }
     }
@@ -59,6 +63,17 @@ impl GateResult {
             GateStatus::Skipped => RecordedStatus::Skipped,
             GateStatus::Failed(_) => RecordedStatus::Failed,
         }
+    }
+
+    /// Whether it blames the build without having looked at the last good one, as the other gates do by themselves.
+    pub fn wants_a_recheck(&self) -> bool {
+        self.fault() == Some(GateFault::Build)
+            && matches!(self.name, Gate::Starts | Gate::Device | Gate::Command)
+    }
+
+    pub fn excuse(&mut self) {
+        self.status = GateStatus::Failed(GateFault::Inconclusive);
+        self.detail = format!("{}\n{ON_BOTH_BUILDS}", self.detail);
     }
 
     pub fn record(&self) -> GateRecord {

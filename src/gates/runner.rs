@@ -1,17 +1,20 @@
 //! Puts one build through the gates, and gives them what they share.
 
-use std::cell::RefCell;
+use std::cell::{Cell, OnceCell};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::ValueEnum;
 
 use super::error::{GateError, GateOutcome};
-use super::{GateFault, GateResult, GateStatus, command, device, ops, perplexity, speed, starts};
+use super::survey::Survey;
+use super::{
+    GateFault, GateResult, GateStatus, answers, command, device, ops, perplexity, speed, starts,
+};
 use crate::context::Context;
 use crate::diagnose::Shortage;
 use crate::error::{Blame, Result};
-use crate::measure::fit::LeftOut;
+use crate::measure::client::ServerClient;
 use crate::measure::{CheckSetup, FailedRun};
 use crate::process::{Failure, Finished};
 use crate::runtime::{Devices, Runtime};
@@ -26,9 +29,21 @@ pub struct GateRunner<'a> {
     /// The last good build, which this one is to be no worse than.
     pub(super) baseline: Option<&'a Build>,
     pub(super) limit: Duration,
-    pub(super) left_out: RefCell<LeftOut>,
     /// The GPUs that the build lists, or why it lists none.
     pub(super) devices: Result<Devices, Failure>,
+    pub(super) service_survey: OnceCell<Survey>,
+    pub(super) old_survey: OnceCell<Survey>,
+    pub(super) new_survey: OnceCell<Survey>,
+    pub(super) has_failed_a_gate: Cell<bool>,
+}
+
+/// The services, as far as the gates need to know of them.
+pub trait Surroundings {
+    /// The service that runs the last good build with the gates' model and flags, if it is idle.
+    fn running_baseline(&self) -> Result<Option<ServerClient>>;
+    /// Whether the remaining gates are to be left out once the outcome is known.
+    fn is_a_pause_worth_sparing(&self) -> Result<bool>;
+    fn free_the_gpu(&mut self) -> Result<()>;
 }
 
 impl<'a> GateRunner<'a> {
@@ -48,80 +63,80 @@ impl<'a> GateRunner<'a> {
             setup,
             baseline,
             limit,
-            left_out: RefCell::default(),
             devices,
+            service_survey: OnceCell::new(),
+            old_survey: OnceCell::new(),
+            new_survey: OnceCell::new(),
+            has_failed_a_gate: Cell::new(false),
         })
     }
 
-    pub fn run(&self) -> Result<Vec<GateResult>> {
-        let results = Gate::value_variants()
-            .iter()
-            .filter(|gate| self.is_wanted(**gate))
-            .map(|gate| self.judge(*gate))
-            .collect();
-        self.left_out.borrow().mention(&*self.cx.progress);
-        results
+    /// The gates that need no model come first, and run beside the services.
+    pub fn run(&self, surroundings: &mut dyn Surroundings) -> Result<Vec<GateResult>> {
+        let mut gates = Gate::value_variants().to_vec();
+        gates.retain(|gate| self.is_wanted(*gate));
+        let mut results = Vec::new();
+        let mut is_gpu_free = false;
+        for (index, &gate) in gates.iter().enumerate() {
+            if self.may_load_the_model(gate) && !is_gpu_free {
+                if self.has_failed_a_gate.get() && surroundings.is_a_pause_worth_sparing()? {
+                    results.push(spared(gate));
+                    continue;
+                }
+                self.ask_the_service(surroundings)?;
+                surroundings.free_the_gpu()?;
+                is_gpu_free = true;
+            }
+            let name = format!("{gate} ({} of {})", index + 1, gates.len());
+            let _step = self.cx.progress.start(Step::Check, name);
+            let mut result = self.judge(gate)?;
+            if result.fault() == Some(GateFault::OutOfMemory) && !is_gpu_free {
+                self.ask_the_service(surroundings)?;
+                surroundings.free_the_gpu()?;
+                is_gpu_free = true;
+                result = self.judge(gate)?;
+            }
+            if result.fault().is_some() {
+                self.has_failed_a_gate.set(true);
+            }
+            results.push(result);
+        }
+        Ok(results)
     }
 
-    /// Runs the gates that this build failed on the last good one. One that fails there too says nothing of this build.
-    pub fn recheck_on_baseline(&self, results: &mut [GateResult]) {
-        let Some(baseline) = self.baseline else {
-            return;
-        };
+    fn may_load_the_model(&self, gate: Gate) -> bool {
+        match gate {
+            Gate::Starts | Gate::Device | Gate::Ops => false,
+            Gate::Answers | Gate::Perplexity | Gate::Speed => self.model().is_ok(),
+            Gate::Command => self.setup.check.command.is_some(),
+        }
+    }
+
+    fn ask_the_service(&self, surroundings: &dyn Surroundings) -> Result<()> {
+        if (self.is_wanted(Gate::Answers) || self.measures_the_server())
+            && let Some(client) = surroundings.running_baseline()?
+        {
+            self.survey_the_service(&client)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn measures_the_server(&self) -> bool {
+        self.is_wanted(Gate::Speed) && self.setup.check.server != Some(false)
+    }
+
+    /// Runs the gates that another build failed on this one, which is the last good one.
+    pub fn recheck(&self, results: &mut [GateResult]) {
         for result in results {
-            // These two have measured the last good build already.
-            let has_compared = matches!(result.name, Gate::Ops | Gate::Speed);
-            if result.fault() != Some(GateFault::Build) || has_compared {
+            if !result.wants_a_recheck() {
                 continue;
             }
-            let _step = self.cx.progress.start(
-                Step::Check,
-                format!("{} on the last good build", result.name),
-            );
-            let control = GateRunner::new(self.cx, baseline, self.setup, None);
-            if !control.is_ok_and(|control| control.ask(result.name).is_ok()) {
-                result.status = GateStatus::Failed(GateFault::Inconclusive);
-                result.detail += "\nThe last good build does not pass this either.";
+            let what = format!("{} on the last good build", result.name);
+            let _step = self.cx.progress.start(Step::Check, what);
+            if self.ask(result.name).is_err() {
+                result.excuse();
             }
         }
-    }
-
-    /// The perplexity with the model's arguments as they are. The error says why there is none.
-    pub fn perplexity(&self) -> Result<f64, String> {
-        perplexity::figure(self).map_err(|error| error.to_string())
-    }
-
-    /// Fails only where the perplexity gate finds fault with the build itself.
-    pub fn look_for_wrong_output(&self) -> Result<(), String> {
-        match perplexity::run(self) {
-            Err(GateError::Failed(GateFault::Build, detail)) => {
-                Err(format!("perplexity: {detail}"))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Passes a build whose output is right, and else says why not.
-    ///
-    /// The gate holds a build against its own CPU code, so it cannot run without a GPU and misses a build that is wrong
-    /// on both. The `trusted` figure of another build covers those two cases.
-    pub fn check_output(&self, trusted: Option<f64>) -> Result<(), String> {
-        if self.devices.is_ok() {
-            perplexity::run(self).map_err(|error| format!("perplexity: {error}"))?;
-        }
-        let Some(trusted) = trusted else {
-            return self
-                .gpus()
-                .map(drop)
-                .map_err(|_| "no other build gives a perplexity to hold it against".into());
-        };
-        let own = self.perplexity()?;
-        if (own / trusted - 1.0).abs() * 100.0 <= perplexity::tolerance(self) {
-            return Ok(());
-        }
-        Err(format!(
-            "wrong output: its perplexity is {own:.2}, and that of the build in use is {trusted:.2}"
-        ))
     }
 
     fn ask(&self, gate: Gate) -> GateOutcome {
@@ -129,13 +144,14 @@ impl<'a> GateRunner<'a> {
             Gate::Starts => starts::run(self),
             Gate::Device => device::run(self),
             Gate::Ops => ops::run(self),
+            Gate::Answers => answers::run(self),
             Gate::Perplexity => perplexity::run(self),
             Gate::Speed => speed::run(self),
             Gate::Command => command::run(self),
         }
     }
 
-    fn is_wanted(&self, gate: Gate) -> bool {
+    pub(super) fn is_wanted(&self, gate: Gate) -> bool {
         match &self.setup.check.gates {
             Some(chosen) => chosen.contains(&gate) || self.is_required(gate),
             None => true,
@@ -151,7 +167,6 @@ impl<'a> GateRunner<'a> {
     }
 
     fn judge(&self, name: Gate) -> Result<GateResult> {
-        let _step = self.cx.progress.start(Step::Check, name.to_string());
         let (status, detail) = match self.ask(name) {
             Ok(detail) => (GateStatus::Passed, detail),
             Err(GateError::Failed(GateFault::OutOfMemory, reason)) => (
@@ -266,5 +281,13 @@ impl<'a> GateRunner<'a> {
             return GateError::Failed(GateFault::Disturbed, detail);
         }
         GateError::after(&failed_run.failure, detail)
+    }
+}
+
+fn spared(name: Gate) -> GateResult {
+    GateResult {
+        name,
+        status: GateStatus::Skipped,
+        detail: "an earlier gate failed, so the server was not stopped for this".into(),
     }
 }

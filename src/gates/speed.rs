@@ -1,87 +1,137 @@
-//! Catches a build that is slower than the last good one.
+//! Catches a build that is slower than the last good one. Noise is never a verdict.
 
+use super::GateRunner;
 use super::error::{GateError, GateOutcome};
-use super::{GateFault, GateRunner};
-use crate::measure::Runner;
 use crate::measure::bench::Speeds;
 use crate::measure::race::{self, Race};
-use crate::measure::statistics::Comparison;
+use crate::measure::statistics::{self, Comparison, TOO_NOISY};
+use crate::measure::{Measured, Runner, Tool};
 use crate::store::Build;
 use crate::types::text::join;
+use crate::types::{Check, Step};
 
 const DEFAULT_THRESHOLD_PERCENT: f64 = 10.0;
 
-/// What the new build's speed can be held against.
-enum Baseline<'a> {
-    Absent,
-    Unmeasurable(String),
-    Ready(&'a Build, Runner),
-}
-
-enum Contestant<'a> {
-    Old(&'a Runner),
-    New(&'a Runner),
+#[derive(PartialEq)]
+enum SpeedVerdict {
+    /// A loss beyond the threshold is ruled out in every test.
+    NoLoss,
+    Loss,
+    Unclear,
 }
 
 pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
-    gates.model()?;
-    gates.program(Runner::program_for(&gates.setup.check))?;
-    gates.on_each_back_end(|devices| run_on(gates, devices))
+    if gates.setup.check.server == Some(false) {
+        gates.model()?;
+        gates.program(Tool::Bench.program())?;
+        return gates.on_each_back_end(|devices| through_bench(gates, devices));
+    }
+    gates.require_server()?;
+    through_the_server(gates)
 }
 
-fn run_on(gates: &GateRunner<'_>, devices: Option<&str>) -> GateOutcome {
-    let new = runner(gates, gates.build, devices)?;
-    let reason = match baseline(gates, devices) {
-        Baseline::Absent => "there is no earlier build to compare with".to_owned(),
-        Baseline::Unmeasurable(reason) => unmeasurable(&reason),
-        Baseline::Ready(build, old) => match race(gates, build, &old, &new) {
-            Err(GateError::CannotRun(reason)) => reason,
-            judgement => return judgement,
-        },
+fn through_the_server(gates: &GateRunner<'_>) -> GateOutcome {
+    let new = gates.new_survey()?.runs(gates);
+    let (Some(baseline), Some(reference)) = (gates.baseline, gates.reference()?) else {
+        return alone("there is no earlier build to compare with", new?);
     };
-    // Alone, a run still shows a crash or a hang.
-    let speeds = measure(gates, &new)?
-        .into_iter()
+    let new = match new {
+        Err(error) if error.blames_the_build() && gates.old_survey()?.speeds.is_err() => {
+            return Err(error.on_both_builds());
+        }
+        new => new?,
+    };
+    let old = match reference.runs(gates) {
+        Ok(old) => old,
+        Err(error) => return without_the_old_build(error, new),
+    };
+    let results = race::compare(old, new);
+    if verdict(&gates.setup.check, &results) == SpeedVerdict::NoLoss {
+        return Ok(describe(baseline, &results));
+    }
+    if gates.has_failed_a_gate.get() {
+        return alone("not compared further, since another gate has failed", new);
+    }
+    // The two were measured minutes apart, and perhaps at different priorities. Only a race in turns can blame one.
+    race(gates, Tool::Server, baseline, None)
+}
+
+fn through_bench(gates: &GateRunner<'_>, devices: Option<&str>) -> GateOutcome {
+    match gates.baseline {
+        Some(baseline) if baseline.program(Tool::Bench.program()).is_some() => {
+            race(gates, Tool::Bench, baseline, devices)
+        }
+        _ => {
+            let runner = Runner::new(gates.cx, Tool::Bench, gates.build, gates.setup, devices)?;
+            alone(
+                "there is no earlier build to compare with",
+                &[measure(gates, &runner)?],
+            )
+        }
+    }
+}
+
+/// Even alone, a run shows a crash or a hang.
+fn alone(reason: &str, runs: &[Speeds]) -> GateOutcome {
+    let speeds = race::medians(runs);
+    let speeds = speeds
+        .iter()
         .map(|(test, speed)| format!("{test} {speed:.1} t/s"));
-    let speeds = join(speeds, ", ");
-    Err(GateError::CannotRun(format!("{reason} ({speeds})")))
+    Err(GateError::CannotRun(format!(
+        "{reason} ({})",
+        join(speeds, ", ")
+    )))
 }
 
-fn baseline<'a>(gates: &GateRunner<'a>, devices: Option<&str>) -> Baseline<'a> {
-    let Some(build) = gates.baseline else {
-        return Baseline::Absent;
-    };
-    if build
-        .program(Runner::program_for(&gates.setup.check))
-        .is_none()
-    {
-        return Baseline::Absent;
+/// The earlier build's own failure is not held against the new one. One of the machine's stands.
+fn without_the_old_build(error: GateError, new: &[Speeds]) -> GateOutcome {
+    if !error.blames_the_build() {
+        return Err(error);
     }
-    match runner(gates, build, devices) {
-        Ok(runner) => Baseline::Ready(build, runner),
-        Err(error) => Baseline::Unmeasurable(error.to_string()),
-    }
+    alone(
+        &format!("the earlier build cannot be measured: {error}"),
+        new,
+    )
 }
 
-fn unmeasurable(reason: &str) -> String {
-    format!("the earlier build cannot be measured: {reason}")
-}
-
-fn race(gates: &GateRunner<'_>, baseline: &Build, old: &Runner, new: &Runner) -> GateOutcome {
+/// Loads the two builds in turns. A loss, or a doubt, is measured for as many rounds again before it counts.
+fn race(
+    gates: &GateRunner<'_>,
+    tool: Tool,
+    baseline: &Build,
+    devices: Option<&str>,
+) -> GateOutcome {
     let check = &gates.setup.check;
+    let runner = |build| -> Result<Runner, GateError> {
+        let mut runner = Runner::new(gates.cx, tool, build, gates.setup, devices)?;
+        runner.repetitions = 3;
+        Ok(runner)
+    };
+    let old = runner(baseline)?;
+    let new = runner(gates.build)?;
     let rounds = race::rounds(check);
-    let threshold = check.speed_threshold.unwrap_or(DEFAULT_THRESHOLD_PERCENT) / 100.0;
-    let is_loss = |result: &Comparison| result.change < -threshold;
-    let contestants = [Contestant::Old(old), Contestant::New(new)];
-
-    let mut race = Race::new(&contestants);
-    race.run(rounds, |contestant| contestant.measure(gates))?;
-    // A loss is measured a second time before it counts, which also settles one that the noise hid.
-    if race.compare().iter().any(is_loss) {
-        match race.run(rounds, |contestant| contestant.measure(gates)) {
+    let step = gates
+        .cx
+        .progress
+        .start(Step::Measure, "both builds in turns");
+    let mut race = Race::new([(Side::Old, &old), (Side::New, &new)]);
+    for round in 0..2 * rounds {
+        if round >= rounds && verdict(check, &race.compare()) == SpeedVerdict::NoLoss {
+            break;
+        }
+        step.advance(round.into(), Some((2 * rounds).into()));
+        let ran = race.run(1, |(side, runner)| {
+            measure(gates, runner).map_err(|error| (*side, error))
+        });
+        match ran {
+            Ok(()) => {}
+            Err((Side::New, error)) => return Err(error),
             // What was measured stands, even if the earlier build fails now.
-            Ok(()) | Err(GateError::CannotRun(_)) => {}
-            Err(error) => return Err(error),
+            Err((Side::Old, _)) if round >= rounds => break,
+            Err((Side::Old, error)) => {
+                let own = measure(gates, &new).map_err(GateError::on_both_builds)?;
+                return without_the_old_build(error, &[own]);
+            }
         }
     }
 
@@ -91,48 +141,67 @@ fn race(gates: &GateRunner<'_>, baseline: &Build, old: &Runner, new: &Runner) ->
             "the two builds ran no test in common",
         ));
     }
-    let changes = join(results.iter().map(describe), ", ");
-    let detail = format!("against {:.8}: {changes}", baseline.id());
-    if results.iter().any(|it| is_loss(it) && !it.is_tie) {
-        return Err(GateError::bad_build(detail));
-    }
-    Ok(detail)
-}
-
-fn describe(result: &Comparison) -> String {
-    let change = result.change * 100.0;
-    let noise = result.noise * 100.0;
-    format!("{} {change:+.0}% (noise {noise:.0}%)", result.test)
-}
-
-impl Contestant<'_> {
-    fn measure(&self, gates: &GateRunner<'_>) -> Result<Speeds, GateError> {
-        match self {
-            Self::New(runner) => measure(gates, runner),
-            Self::Old(runner) => match measure(gates, runner) {
-                // The earlier build's failure is not held against the new one.
-                Err(GateError::Failed(GateFault::Build, reason)) => {
-                    Err(GateError::CannotRun(unmeasurable(&reason)))
-                }
-                other => other,
-            },
-        }
+    let detail = describe(baseline, &results);
+    match verdict(check, &results) {
+        SpeedVerdict::NoLoss => Ok(detail),
+        SpeedVerdict::Loss => Err(GateError::bad_build(detail)),
+        SpeedVerdict::Unclear => Err(GateError::could_not_tell(&format!("{TOO_NOISY}\n{detail}"))),
     }
 }
 
-fn runner(
-    gates: &GateRunner<'_>,
-    build: &Build,
-    devices: Option<&str>,
-) -> Result<Runner, GateError> {
-    let model = gates.model()?;
-    let left_out = &mut gates.left_out.borrow_mut();
-    let runner = Runner::new(gates.cx, build, gates.setup, model, devices, left_out)?;
-    Ok(runner)
+#[derive(Clone, Copy)]
+enum Side {
+    Old,
+    New,
 }
 
 fn measure(gates: &GateRunner<'_>, runner: &Runner) -> Result<Speeds, GateError> {
-    runner
-        .run()?
-        .map_err(|failed_run| gates.error_for(runner.program, &failed_run))
+    match runner.run()? {
+        Measured::Speeds(speeds) => Ok(speeds),
+        Measured::Failed(run) => Err(gates.error_for(runner.tool.program(), &run)),
+    }
+}
+
+fn threshold(check: &Check) -> f64 {
+    check.speed_threshold.unwrap_or(DEFAULT_THRESHOLD_PERCENT) / 100.0
+}
+
+fn verdict(check: &Check, results: &[Comparison]) -> SpeedVerdict {
+    let threshold = threshold(check);
+    if results
+        .iter()
+        .any(|it| it.change < -threshold && !it.is_tie)
+    {
+        return SpeedVerdict::Loss;
+    }
+    if results.is_empty() || results.iter().any(|it| it.may_lose(threshold)) {
+        return SpeedVerdict::Unclear;
+    }
+    SpeedVerdict::NoLoss
+}
+
+pub(super) fn most_runs_in_one_load(check: &Check) -> u32 {
+    race::rounds(check).saturating_mul(4)
+}
+
+/// Whether these runs give a mean that is exact enough to hold another build's against.
+pub(super) fn is_steady(check: &Check, runs: &[Speeds]) -> bool {
+    let by_test = race::by_test(runs);
+    let is_exact =
+        |speeds: &Vec<f64>| statistics::error_of_the_mean(speeds) < threshold(check) / 6.0;
+    runs.len() >= race::rounds(check) as usize && by_test.values().all(is_exact)
+}
+
+pub(super) fn is_decided(check: &Check, old: &[Speeds], new: &[Speeds]) -> bool {
+    new.len() >= race::rounds(check) as usize
+        && verdict(check, &race::compare(old, new)) != SpeedVerdict::Unclear
+}
+
+fn describe(baseline: &Build, results: &[Comparison]) -> String {
+    let change = |result: &Comparison| format!("{} {:+.0}%", result.test, result.change * 100.0);
+    format!(
+        "against {:.8}: {}",
+        baseline.id(),
+        join(results.iter().map(change), ", ")
+    )
 }

@@ -1,6 +1,7 @@
 //! Ways to look at files where one that cannot be read counts as absent.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 /// The value of the first `key<separator>value` line.
 pub fn field<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
@@ -34,4 +35,10 @@ pub fn file_name(path: &Path) -> &str {
     path.file_name()
         .and_then(|name| name.to_str())
         .unwrap_or_default()
+}
+
+/// A file's size and time, which tell cheaply whether it has changed.
+pub fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
+    let metadata = path.metadata().ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
 }

@@ -18,7 +18,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
 pub use distro::{Distro, Upkeep};
-pub use files::{entries, field, file_name, files_below};
+pub use files::{entries, field, file_name, files_below, stamp};
 pub use gpu::Gpu;
 pub use need::Need;
 pub use tools::{MissingTools, Tools};

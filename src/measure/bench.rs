@@ -1,15 +1,14 @@
 //! Runs llama-bench with the user's model, and reads the speeds that it prints.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::fit::{LeftOut, PLACEMENT, fit};
+use super::fit::{PLACEMENT, fit};
 use super::help::Help;
-use super::{CheckSetup, FailedRun};
-use crate::context::Context;
+use super::{CheckSetup, FailedRun, Measured};
 use crate::process::{Failure, Finished};
 use crate::runtime::Runtime;
 use crate::types::{Check, text};
@@ -45,14 +44,14 @@ impl Test {
 /// Tokens a second.
 pub type Speeds = Vec<(Test, f64)>;
 
-pub struct Bench {
+pub struct Bench<'a> {
     pub program: PathBuf,
-    pub runtime: Runtime,
+    pub runtime: &'a Runtime,
     pub arguments: Vec<String>,
 }
 
-impl Bench {
-    pub fn run(&self, limit: Duration) -> std::io::Result<Result<Speeds, FailedRun>> {
+impl Bench<'_> {
+    pub fn run(&self, limit: Duration) -> std::io::Result<Measured> {
         let finished = self
             .runtime
             .job(&self.program, limit)
@@ -61,28 +60,26 @@ impl Bench {
         let speeds = finished
             .success()
             .and_then(|()| speeds(&finished).ok_or_else(|| Failure::own("it printed no result")));
-        Ok(speeds.map_err(|failure| FailedRun {
-            failure,
-            log: finished.output(),
-        }))
+        Ok(match speeds {
+            Ok(speeds) => Measured::Speeds(speeds),
+            Err(failure) => Measured::Failed(FailedRun {
+                failure,
+                log: finished.output(),
+            }),
+        })
     }
 }
 
-pub fn arguments(
-    cx: &Context,
-    setup: &CheckSetup,
-    help: &Help,
-    model: &Path,
-    devices: Option<&str>,
-    left_out: &mut LeftOut,
-) -> Vec<String> {
-    let mut arguments = test_arguments(cx, setup, help, left_out);
-    arguments.set("-m", &model.to_string_lossy());
+pub fn arguments(setup: &CheckSetup, help: &Help) -> Vec<String> {
+    let mut arguments = test_arguments(setup, help);
+    if let Some(model) = &setup.workload.model {
+        arguments.set("-m", &model.to_string_lossy());
+    }
     arguments.set("-o", "jsonl");
     if let Some(depths) = depths(&setup.check) {
         arguments.set("-d", &text::join(depths, ","));
     }
-    if let Some(devices) = devices {
+    if let Some(devices) = setup.workload.value("--device") {
         arguments.set("-dev", &devices.replace(',', "/"));
     }
     let mut arguments = arguments.words();
@@ -94,19 +91,18 @@ pub fn arguments(
 }
 
 /// The user's arguments as llama-bench takes them, with defaults for the tests.
-fn test_arguments(
-    cx: &Context,
-    setup: &CheckSetup,
-    help: &Help,
-    left_out: &mut LeftOut,
-) -> ServerArgs {
+fn test_arguments(setup: &CheckSetup, help: &Help) -> ServerArgs {
     let mut arguments = setup.workload.args.clone();
-    hint_at_depth(cx, &setup.check, &mut arguments);
+    // llama-bench sizes its own context, and takes no count of threads that means "all".
+    arguments.remove("-c");
+    if matches!(arguments.value("-t"), Some("-1" | "0")) {
+        arguments.remove("-t");
+    }
     drop_the_servers_length_limit(&mut arguments);
     if help.lists("-fitt") {
         fit_as_the_server_does(&mut arguments);
     }
-    let mut arguments = fit(&arguments, help, left_out);
+    let mut arguments = fit(&arguments, help);
 
     // A flag that is given twice makes two tests, so each default yields to the user's.
     arguments.set_default("-p", "2048");
@@ -120,19 +116,6 @@ fn test_arguments(
 fn depths(check: &Check) -> Option<&[u32]> {
     let depths = check.depths.as_deref()?;
     depths.iter().any(|depth| *depth > 0).then_some(depths)
-}
-
-/// llama-bench sizes its own context. What a long one costs shows only once it is filled.
-fn hint_at_depth(cx: &Context, check: &Check, arguments: &mut ServerArgs) {
-    if let Some(size) = arguments.value("-c")
-        && size != "0"
-        && depths(check).is_none()
-    {
-        cx.progress.warn(format!(
-            "`-c` does not reach llama-bench; to measure with a full context, add `--depth {size}`"
-        ));
-    }
-    arguments.remove("-c");
 }
 
 /// To the server `-n` is only a limit, and llama-bench would generate that many tokens in every run.

@@ -2,10 +2,7 @@
 //!
 //! Those take fewer, spell some differently, and change with each release, so each is asked for its `--help`.
 
-use std::collections::BTreeSet;
-
 use super::help::Help;
-use crate::types::{Progress, text};
 use crate::workload::{Argument, ServerArgs, flags};
 
 /// These say by hand which weights go where. llama-server then does not fit the model by itself.
@@ -22,34 +19,14 @@ const OTHER_MODEL: [&str; 4] = ["--hf-repo", "--hf-file", "--model-url", "--dock
 /// More layers than any model has.
 const ALL_LAYERS: &str = "999";
 
-/// The flags that some program ran without. They are named together, once.
-#[derive(Default)]
-pub struct LeftOut(BTreeSet<String>);
-
-impl LeftOut {
-    pub fn mention(&self, progress: &(dyn Progress + 'static)) {
-        if !self.0.is_empty() {
-            let flags = text::join(self.0.iter().map(|flag| format!("`{flag}`")), ", ");
-            progress.warn(format!(
-                "a measuring program does not take {flags}, so it runs without"
-            ));
-        }
-    }
-}
-
 /// Keeps the flags that the program takes, in its own spelling.
-pub fn fit(arguments: &ServerArgs, help: &Help, left_out: &mut LeftOut) -> ServerArgs {
+pub fn fit(arguments: &ServerArgs, help: &Help) -> ServerArgs {
     let mut words = Vec::new();
     for argument in arguments.iter() {
         if OTHER_MODEL.iter().any(|flag| argument.is(flag)) {
             continue;
         }
-        match respell(argument, help) {
-            Some(respelt) => words.extend(respelt),
-            None => {
-                left_out.0.insert(argument.flag.clone());
-            }
-        }
+        words.extend(respell(argument, help).unwrap_or_default());
     }
     ServerArgs::parse(&words)
 }

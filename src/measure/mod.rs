@@ -1,15 +1,18 @@
 //! Runs llama.cpp's measuring programs with a user's model, and compares speeds.
 
 pub mod bench;
+pub mod client;
 pub mod fit;
 pub mod gguf;
 pub mod help;
+pub mod placement;
+pub mod private_server;
 pub mod race;
 mod runner;
-pub mod server;
+pub mod speedometer;
 pub mod statistics;
 
-pub use runner::{FailedRun, MeasureError, Runner};
+pub use runner::{FailedRun, MeasureError, Measured, Runner, Tool};
 
 use crate::types::Check;
 use crate::workload::Workload;

@@ -77,7 +77,17 @@ pub fn compare(a: &[Speeds], b: &[Speeds]) -> Vec<Comparison> {
     results
 }
 
-fn by_test(runs: &[Speeds]) -> BTreeMap<Test, Vec<f64>> {
+/// One speed for each test, which a single disturbed run does not move.
+pub fn medians(runs: &[Speeds]) -> Speeds {
+    let mut medians = Speeds::new();
+    for (test, mut speeds) in by_test(runs) {
+        speeds.sort_by(f64::total_cmp);
+        medians.push((test, speeds[speeds.len() / 2]));
+    }
+    medians
+}
+
+pub fn by_test(runs: &[Speeds]) -> BTreeMap<Test, Vec<f64>> {
     let mut samples = BTreeMap::<_, Vec<_>>::new();
     for (test, speed) in runs.iter().flatten() {
         samples.entry(*test).or_default().push(*speed);

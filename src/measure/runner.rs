@@ -1,13 +1,13 @@
-//! Measures a build's speed once, through llama-bench or through llama-server.
+//! Loads the model once and measures a build's speed, through llama-server or through llama-bench.
 
-use std::path::Path;
 use std::time::Duration;
 
 use super::CheckSetup;
 use super::bench::{self, Bench, Speeds};
-use super::fit::{LeftOut, fit};
 use super::help::Help;
-use super::server::{self, PrivateServer};
+use super::private_server::{self, PrivateServer};
+use super::race;
+use super::speedometer::{SpeedError, Speedometer};
 use crate::context::Context;
 use crate::diagnose::{self, Diagnosis};
 use crate::error::{Blame, Problem, Result};
@@ -15,7 +15,7 @@ use crate::host::{Distro, Host};
 use crate::process::Failure;
 use crate::runtime::Runtime;
 use crate::store::Build;
-use crate::types::{Check, Name};
+use crate::types::Name;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum MeasureError {
@@ -40,7 +40,8 @@ impl Problem for MeasureError {
     }
 }
 
-/// Why a run gave no speeds.
+/// Why a run gave no result.
+#[derive(Clone)]
 pub struct FailedRun {
     pub failure: Failure,
     pub log: String,
@@ -52,73 +53,107 @@ impl FailedRun {
     }
 }
 
-pub struct Runner {
-    pub program: &'static str,
-    tool: Tool,
-    limit: Duration,
+pub enum Measured {
+    Speeds(Speeds),
+    Failed(FailedRun),
 }
 
-enum Tool {
-    Bench(Bench),
-    Server(PrivateServer),
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tool {
+    Server,
+    Bench,
+}
+
+impl Tool {
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Server => private_server::PROGRAM,
+            Self::Bench => bench::PROGRAM,
+        }
+    }
+}
+
+pub struct Runner {
+    pub tool: Tool,
+    build: Build,
+    runtime: Runtime,
+    setup: CheckSetup,
+    /// How often the server is measured in one load. llama-bench repeats itself.
+    pub repetitions: usize,
 }
 
 impl Runner {
-    pub fn program_for(check: &Check) -> &'static str {
-        if check.server == Some(true) {
-            server::PROGRAM
-        } else {
-            bench::PROGRAM
-        }
-    }
-
-    /// `devices` is a list with commas. Without one, the program takes every device.
+    /// `devices` is a list with commas. Without one, the flags choose.
     pub fn new(
         cx: &Context,
+        tool: Tool,
         build: &Build,
         setup: &CheckSetup,
-        model: &Path,
         devices: Option<&str>,
-        left_out: &mut LeftOut,
     ) -> Result<Self> {
-        let check = &setup.check;
-        let name = Self::program_for(check);
-        let program = build
-            .program(name)
-            .ok_or_else(|| MeasureError::NoProgram(build.variant.clone(), name))?;
-        let runtime = Runtime::for_workload(cx, build, &setup.workload)?;
-        let limit = check.time_limit();
-        let help = Help::of(&program, &runtime, limit)?;
-        let tool = if name == server::PROGRAM {
-            let mut arguments = fit(&setup.workload.args, &help, left_out);
-            if let Some(devices) = devices {
-                arguments.set("--device", devices);
-            }
-            Tool::Server(PrivateServer::new(
-                program,
-                runtime,
-                model,
-                arguments,
-                check.depths.clone(),
-            ))
-        } else {
-            Tool::Bench(Bench {
-                program,
-                runtime,
-                arguments: bench::arguments(cx, setup, &help, model, devices, left_out),
-            })
-        };
+        if build.program(tool.program()).is_none() {
+            return Err(MeasureError::NoProgram(build.variant.clone(), tool.program()).into());
+        }
+        let mut setup = setup.clone();
+        if let Some(devices) = devices {
+            setup.workload.args.set("--device", devices);
+        }
         Ok(Self {
-            program: name,
             tool,
-            limit,
+            build: build.clone(),
+            runtime: Runtime::for_workload(cx, build, &setup.workload)?,
+            setup,
+            repetitions: 1,
         })
     }
 
-    pub fn run(&self) -> std::io::Result<Result<Speeds, FailedRun>> {
-        match &self.tool {
-            Tool::Bench(bench) => bench.run(self.limit),
-            Tool::Server(server) => server.run(self.limit),
+    pub fn run(&self) -> Result<Measured> {
+        self.run_within(self.setup.check.time_limit())
+    }
+
+    pub fn run_within(&self, limit: Duration) -> Result<Measured> {
+        match self.tool {
+            Tool::Server => self.run_server(limit),
+            Tool::Bench => self.run_bench(limit),
         }
+    }
+
+    fn run_bench(&self, limit: Duration) -> Result<Measured> {
+        let program = self.build.bin().join(bench::PROGRAM);
+        let help = Help::of(&program, &self.runtime, limit)?;
+        let bench = Bench {
+            arguments: bench::arguments(&self.setup, &help),
+            program,
+            runtime: &self.runtime,
+        };
+        Ok(bench.run(limit)?)
+    }
+
+    fn run_server(&self, limit: Duration) -> Result<Measured> {
+        let server =
+            PrivateServer::launch(&self.build, &self.runtime, &self.setup.workload, limit)?;
+        let mut server = server.within_its_limit();
+        if !server.load()? {
+            return Ok(Measured::Failed(server.failure_to_load()?));
+        }
+        match self.measure(&server) {
+            Ok(speeds) => {
+                server.end()?;
+                Ok(Measured::Speeds(speeds))
+            }
+            Err(error) => Ok(Measured::Failed(
+                server.failure_to_answer(&error.to_string())?,
+            )),
+        }
+    }
+
+    fn measure(&self, server: &PrivateServer) -> Result<Speeds, SpeedError> {
+        let depths = self.setup.check.depths.as_deref();
+        let mut speedometer = Speedometer::new(&server.client, depths)?;
+        let mut runs = Vec::new();
+        for _ in 0..self.repetitions {
+            runs.push(speedometer.run()?);
+        }
+        Ok(race::medians(&runs))
     }
 }

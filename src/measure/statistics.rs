@@ -6,6 +6,12 @@ use super::bench::Test;
 
 /// Student's t, two-sided at 99%, for 2, 3, 4 and more runs a side.
 const CRITICAL_T: [f64; 9] = [9.92, 4.60, 3.71, 3.36, 3.17, 3.05, 2.98, 2.92, 2.88];
+/// The same, one-sided at 95%.
+const ONE_SIDED_T: [f64; 9] = [2.92, 2.13, 1.94, 1.86, 1.81, 1.78, 1.76, 1.75, 1.73];
+/// Where a change of this size can be neither shown nor ruled out, "no difference" would be untrue.
+pub const LARGE_CHANGE: f64 = 0.1;
+/// These words follow "could not tell".
+pub const TOO_NOISY: &str = "the runs varied too much";
 /// Runs can agree better than their clock is worth.
 const LEAST_NOISE: f64 = 0.005;
 
@@ -21,6 +27,10 @@ pub struct Comparison {
     pub noise: f64,
     #[serde(rename = "tie")]
     pub is_tie: bool,
+    /// Whether it is a tie only because the runs varied too much.
+    pub could_not_tell: bool,
+    #[serde(skip)]
+    lead: Lead,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -47,10 +57,13 @@ impl Spread {
 }
 
 /// How far one set of speeds is ahead of another. Both numbers are differences of logarithms.
+#[derive(Clone, Copy)]
 pub struct Lead {
     pub size: f64,
     /// What chance alone exceeds, either way, once in a hundred times.
     pub margin: f64,
+    /// What chance alone exceeds, one way, once in twenty times.
+    doubt: f64,
 }
 
 impl Lead {
@@ -58,21 +71,32 @@ impl Lead {
     /// It takes two runs a side.
     pub fn of(behind: &[f64], ahead: &[f64]) -> Option<Self> {
         let extra_runs = behind.len().min(ahead.len()).checked_sub(2)?;
-        let t = CRITICAL_T[extra_runs.min(CRITICAL_T.len() - 1)];
+        let row = extra_runs.min(CRITICAL_T.len() - 1);
         let a = Spread::of_logarithms(behind);
         let b = Spread::of_logarithms(ahead);
         let variance =
             a.deviation.powi(2) / behind.len() as f64 + b.deviation.powi(2) / ahead.len() as f64;
         Some(Self {
             size: b.mean - a.mean,
-            margin: (t * variance.sqrt()).max(LEAST_NOISE),
+            margin: (CRITICAL_T[row] * variance.sqrt()).max(LEAST_NOISE),
+            doubt: ONE_SIDED_T[row] * variance.sqrt(),
         })
+    }
+
+    /// Whether a gain of this fraction is not ruled out.
+    pub fn may_gain(self, fraction: f64) -> bool {
+        self.size + self.doubt > fraction.ln_1p()
+    }
+
+    fn may_lose(self, fraction: f64) -> bool {
+        self.size - self.doubt < (-fraction).ln_1p()
     }
 }
 
 impl Comparison {
     pub fn of(test: Test, a: &[f64], b: &[f64]) -> Option<Self> {
-        let Lead { size, margin } = Lead::of(a, b)?;
+        let lead = Lead::of(a, b)?;
+        let is_tie = lead.size.abs() <= lead.margin;
         let a = Spread::of(a);
         let b = Spread::of(b);
         Some(Self {
@@ -80,10 +104,22 @@ impl Comparison {
             a,
             b,
             change: b.mean / a.mean - 1.0,
-            noise: margin.exp_m1(),
-            is_tie: size.abs() <= margin,
+            noise: lead.margin.exp_m1(),
+            is_tie,
+            could_not_tell: is_tie && (lead.may_gain(LARGE_CHANGE) || lead.may_lose(LARGE_CHANGE)),
+            lead,
         })
     }
+
+    /// Whether a loss of this fraction is not ruled out.
+    pub fn may_lose(&self, fraction: f64) -> bool {
+        self.lead.may_lose(fraction)
+    }
+}
+
+/// The standard error, as a fraction of the mean. It takes two speeds.
+pub fn error_of_the_mean(speeds: &[f64]) -> f64 {
+    Spread::of_logarithms(speeds).deviation / (speeds.len() as f64).sqrt()
 }
 
 #[cfg(test)]
@@ -104,7 +140,8 @@ mod tests {
         let quiet = compare(&[99.0, 100.0, 101.0], &[79.0, 80.0, 81.0]);
         let noisy = compare(&[80.0, 100.0, 120.0], &[60.0, 80.0, 100.0]);
         assert!(!quiet.is_tie);
-        assert!(noisy.is_tie);
+        assert!(noisy.is_tie && noisy.could_not_tell && noisy.may_lose(0.1));
+        assert!(!compare(&[99.0, 100.0, 101.0], &[98.0, 99.0, 100.0]).may_lose(0.1));
         assert!((quiet.change + 0.2).abs() < 1e-9);
         assert!((noisy.change + 0.2).abs() < 1e-9);
     }

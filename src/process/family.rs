@@ -1,8 +1,9 @@
 //! A process and all that descends from it, for a child that cannot have a process group of its own.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, test_kill_process_group};
 
 use crate::host::{entries, field, file_name};
 
@@ -25,6 +26,32 @@ pub fn kill(root: Pid) {
     }
     for member in family.into_iter().rev() {
         let _ = kill_process(member, Signal::KILL);
+    }
+}
+
+/// Returns once no process of a group is left alive, or after `limit`.
+pub fn wait_for_the_end_of(group: Pid, limit: Duration) {
+    let start = Instant::now();
+    // A zombie still counts as a member, and in a container nobody may ever collect it.
+    let has_living_member = || {
+        test_kill_process_group(group).is_ok()
+            && entries(Path::new("/proc"))
+                .iter()
+                .any(|folder| lives_in(folder, group))
+    };
+    while has_living_member() && start.elapsed() < limit {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+fn lives_in(folder: &Path, group: Pid) -> bool {
+    let stat = std::fs::read_to_string(folder.join("stat")).unwrap_or_default();
+    let after_the_name = stat.rsplit(") ").next().unwrap_or_default();
+    match after_the_name.split(' ').collect::<Vec<_>>()[..] {
+        [state, _parent, own_group, ..] => {
+            state != "Z" && own_group.parse() == Ok(group.as_raw_pid())
+        }
+        _ => false,
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -163,8 +164,20 @@ impl Started {
         self.job.limit.saturating_sub(self.since.elapsed())
     }
 
+    /// The start of what it has printed so far.
+    pub fn first_output(&self) -> io::Result<String> {
+        let mut text = String::new();
+        for file in [&self.stdout, &self.stderr] {
+            // The program shares the file's position, so this must not move it.
+            let mut bytes = vec![0; file.metadata()?.len().min(KEPT) as usize];
+            file.read_exact_at(&mut bytes, 0)?;
+            text += &console::strip_ansi_codes(&String::from_utf8_lossy(&bytes));
+        }
+        Ok(text)
+    }
+
     /// Kills whatever is left of it.
-    pub fn end(self) -> io::Result<Finished> {
+    pub fn end(mut self) -> io::Result<Finished> {
         if self.status.is_some() && self.job.is_hook {
             self.child.release();
         } else {

@@ -19,6 +19,8 @@ use super::family;
 pub const ROLE: &str = "rocbake-tether";
 /// How long a child has to end by itself. A server that hangs in the GPU's driver never does.
 const GRACE: Duration = Duration::from_secs(3);
+/// A process that is killed holds a large model for a while yet.
+const TIME_TO_FREE_MEMORY: Duration = Duration::from_secs(30);
 const TICK: Duration = Duration::from_millis(20);
 
 struct Registry {
@@ -68,8 +70,12 @@ impl Tethered {
         self.0.try_wait()
     }
 
-    pub fn kill(&self) {
-        let _ = process::kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+    /// Waits a little for the whole group to be gone, since the next program may need its memory.
+    pub fn kill(&mut self) {
+        let group = Pid::from_child(&self.0);
+        let _ = process::kill_process_group(group, Signal::KILL);
+        let _ = self.0.wait();
+        family::wait_for_the_end_of(group, TIME_TO_FREE_MEMORY);
     }
 
     /// Leaves alone what the child started in the background, such as a restarted server.

@@ -116,6 +116,9 @@ impl Runtime {
     /// The same for a model that is to run: with its secrets, and in its folder.
     pub fn for_workload(cx: &Context, build: &Build, workload: &Workload) -> Result<Self> {
         let mut runtime = Self::new(cx, build, &workload.env)?;
+        if workload.is_a_service {
+            runtime.leave_out_the_shells_settings(&cx.host, build, &workload.env);
+        }
         for (name, value) in &workload.secrets {
             runtime.changes.insert(name.clone(), Some(value.clone()));
         }
@@ -123,6 +126,21 @@ impl Runtime {
             runtime.folder = Some(workload.folder.clone());
         }
         Ok(runtime)
+    }
+
+    fn leave_out_the_shells_settings(
+        &mut self,
+        host: &Host,
+        build: &Build,
+        recipe_env: &Variables,
+    ) {
+        for name in shell::settings_for_llama_cpp(host) {
+            self.changes.entry(name.to_owned()).or_insert(None);
+        }
+        if !recipe_picks_devices(recipe_env) {
+            let devices = host.visible_devices(&build.manifest.recipe.targets);
+            self.changes.insert("ROCR_VISIBLE_DEVICES".into(), devices);
+        }
     }
 
     pub fn apply(&self, command: &mut Command) {

@@ -173,6 +173,15 @@ impl Store {
         self.root.join("cache/ccache")
     }
 
+    /// What the gates have measured of good builds.
+    pub fn figures_path(&self) -> PathBuf {
+        self.root.join("cache/figures.json")
+    }
+
+    pub fn last_tuning_path(&self) -> PathBuf {
+        self.root.join("cache/last-tuning.json")
+    }
+
     /// Where the log of a failed build is kept.
     pub fn log_path(&self, id: &BuildId) -> PathBuf {
         self.area(Area::Logs).join(format!("{id}.log"))
@@ -226,6 +235,8 @@ impl Store {
             self.state_path(),
             self.nights_path(),
             self.compile_cache_path(),
+            self.figures_path(),
+            self.last_tuning_path(),
         ]);
         paths.extend([BISECTIONS, RESERVATIONS].map(|name| self.root.join(name)));
         paths.extend(self.own_locks());

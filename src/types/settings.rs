@@ -25,6 +25,7 @@ pub enum Gate {
     Starts,
     Device,
     Ops,
+    Answers,
     Perplexity,
     Speed,
     Command,

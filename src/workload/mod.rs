@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 pub use address::Address;
 pub use args::{Argument, ServerArgs};
 
-use crate::types::Service;
+use crate::host::stamp;
+use crate::store::DEVICE_VARIABLES;
+use crate::types::{Service, Sha256};
 
 type Variables = BTreeMap<String, String>;
 
@@ -28,6 +30,17 @@ pub struct Workload {
     /// Relative paths start here.
     #[serde(skip)]
     pub folder: PathBuf,
+    /// A service gets no variable from the user's shell, and so neither does a server that stands in for it.
+    #[serde(skip)]
+    pub is_a_service: bool,
+}
+
+/// What a server is there for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Chat,
+    Embeddings,
+    Ranking,
 }
 
 impl Workload {
@@ -42,6 +55,7 @@ impl Workload {
             env: env.clone(),
             secrets: args.secrets(env),
             folder: folder.to_owned(),
+            is_a_service: false,
         }
     }
 
@@ -51,7 +65,10 @@ impl Workload {
             words.extend(["--api-key".to_owned(), key.clone()]);
         }
         let args = ServerArgs::parse(&words);
-        Self::new(Some(&service.model), &args, env, &service.folder)
+        Self {
+            is_a_service: true,
+            ..Self::new(Some(&service.model), &args, env, &service.folder)
+        }
     }
 
     /// The same model and flags under another variant's `[env]`.
@@ -73,6 +90,30 @@ impl Workload {
         Some(value.as_str()).filter(|value| !value.is_empty())
     }
 
+    pub fn purpose(&self) -> Purpose {
+        if self.is_on("--rerank") || self.value("--pooling") == Some("rank") {
+            Purpose::Ranking
+        } else if self.is_on("--embedding") {
+            Purpose::Embeddings
+        } else {
+            Purpose::Chat
+        }
+    }
+
+    /// Whether a flag that takes no value is given, or its variable says yes.
+    fn is_on(&self, flag: &str) -> bool {
+        self.args.has(flag)
+            || matches!(
+                self.variable_for(flag),
+                Some("1" | "true" | "on" | "enabled")
+            )
+    }
+
+    /// This changes with the flags, the variables and the model's file.
+    pub fn fingerprint(&self) -> Sha256 {
+        Sha256::of_value(&(self, self.model.as_deref().map(stamp)))
+    }
+
     pub fn asks_for_the_cpu(&self) -> bool {
         let hides_every_gpu = |name: &&str| {
             let devices = self.env.get(*name).map(String::as_str);
@@ -81,7 +122,7 @@ impl Workload {
         let device = self.value("--device").unwrap_or_default();
         device.eq_ignore_ascii_case("none")
             || self.value("--gpu-layers") == Some("0")
-            || crate::store::DEVICE_VARIABLES.iter().any(hides_every_gpu)
+            || DEVICE_VARIABLES.iter().any(hides_every_gpu)
     }
 
     /// One of the keys that the server accepts, if it asks for any.
@@ -100,4 +141,10 @@ impl Workload {
     pub fn is_open_to_all(&self) -> bool {
         Address::of(self).is_public() && self.key().is_none()
     }
+}
+
+pub fn random_key() -> std::io::Result<String> {
+    let mut bytes = [0; 20];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(hex::encode(bytes))
 }

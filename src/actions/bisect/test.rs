@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{BisectError, Bisection, Version, ends};
 use crate::actions::check;
+use crate::actions::judge::Judging;
 use crate::error::{Blame, Error, Result};
 use crate::gates::{GateFault, GateResult, GateStatus};
 use crate::pipeline::{BuildRequest, Refresh};
@@ -50,17 +51,17 @@ impl Bisection<'_> {
             Err(error) => return Err(error),
         };
         let mut baseline = None;
-        if self.setup.workload.model.is_some() && self.runs(Gate::Speed) {
+        let compares = [Gate::Answers, Gate::Perplexity, Gate::Speed];
+        if self.setup.workload.model.is_some() && compares.into_iter().any(|gate| self.runs(gate)) {
             baseline = Some(self.build(self.good.clone())?);
         }
-        let gates = check::judge(
-            self.cx,
-            &build,
-            &self.setup,
-            baseline.as_ref(),
-            self.policy,
-            PauseReason::Bisect,
-        )?;
+        let judging = Judging {
+            build: &build,
+            setup: &self.setup,
+            baseline: baseline.as_ref(),
+            reason: PauseReason::Bisect,
+        };
+        let gates = check::judge(self.cx, &judging, self.policy)?;
         self.weigh(&gates)
     }
 
@@ -108,6 +109,9 @@ impl Bisection<'_> {
                 }
                 GateStatus::Failed(GateFault::Disturbed) => {
                     return Err(BisectError::Disturbed(words(gate)).into());
+                }
+                GateStatus::Failed(GateFault::Unclear) => {
+                    return Ok(BisectVerdict::Skipped.because(words(gate)));
                 }
                 // The user's command could not tell for this version, and may for the next.
                 _ if gate.name == Gate::Command && has_command => {

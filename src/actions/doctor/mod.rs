@@ -1,6 +1,7 @@
 //! Examines the machine, and makes the result fit to share.
 
 mod anonymous;
+mod last_night;
 mod store;
 
 use serde::Serialize;
@@ -36,6 +37,7 @@ pub fn examine(cx: &Context) -> Examination {
     let host = &cx.host;
     let mut findings = diagnose::host::all_findings(host, &cx.store);
     findings.extend(store::findings(cx));
+    findings.extend(last_night::finding(cx));
     Examination {
         system: Distro::of(host).name,
         kernel: host.kernel(),

@@ -1,6 +1,7 @@
 //! `nightly.jsonl`: one line for each variant's night.
 
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 
 use super::{Night, NightOutcome};
 use crate::context::Context;
@@ -9,11 +10,21 @@ use crate::store::Store;
 use crate::types::BuildId;
 
 pub fn append(store: &Store, night: &Night) -> Result<()> {
-    let line = serde_json::to_string(night)? + "\n";
+    let mut line = serde_json::to_string(night)? + "\n";
+    fs_err::create_dir_all(store.root())?;
     let mut file = fs_err::OpenOptions::new()
+        .read(true)
         .append(true)
         .create(true)
         .open(store.nights_path())?;
+    // A crash may have cut the last line short, and this one must not become its end.
+    let mut last = [b'\n'];
+    if let Some(offset) = file.metadata()?.len().checked_sub(1) {
+        file.file().read_exact_at(&mut last, offset)?;
+    }
+    if last != [b'\n'] {
+        line.insert(0, '\n');
+    }
     Ok(file.write_all(line.as_bytes())?)
 }
 

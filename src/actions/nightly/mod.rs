@@ -1,5 +1,6 @@
 //! `nightly`: gives each variant its night, records it, and then removes what is no longer needed.
 
+mod announce;
 mod available;
 mod bans;
 pub mod history;
@@ -16,10 +17,13 @@ use super::gc::{Sweep, is_for_lack_of_room, with_room};
 use super::setup;
 use crate::context::Context;
 use crate::deploy::Policy;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::gates::ModelError;
+use crate::measure::CheckSetup;
 use crate::pipeline::{BuildRequest, Built, Refresh};
 use crate::recipe::Variant;
 use crate::types::{Check, Pins};
+use announce::Announcer;
 use upgrade_run::UpgradeRun;
 
 pub struct Nightly {
@@ -36,6 +40,10 @@ pub struct Nightly {
     /// How long to wait for the network.
     pub timeout: Duration,
     pub policy: Policy,
+    /// Whether the user has said that the gates are to do without a model.
+    pub does_without_a_model: bool,
+    /// Whether nobody reads what this run prints.
+    pub is_unattended: bool,
 }
 
 /// The recipes that were named, or else the default one.
@@ -60,16 +68,20 @@ impl Nightly {
             .reserve(&path, "running a nightly", &*cx.progress)?;
         let mut nights = Vec::new();
         for recipe in or_default(recipes) {
-            let night = match load(recipe) {
-                Ok(variant) => self.upgrade_run(cx, &variant)?.run(),
-                // One broken recipe must not cost the others their night.
-                Err(error) if recipes.len() > 1 => {
-                    Night::failed(recipe.unwrap_or_default(), &error)
+            let error = match load(recipe).and_then(|variant| self.night_of(cx, &variant)) {
+                Ok(night) => {
+                    nights.push(night);
+                    continue;
                 }
-                Err(error) => return Err(error),
+                Err(error) => error,
             };
-            history::append(&cx.store, &night)?;
-            nights.push(night);
+            if self.is_unattended || recipes.len() > 1 {
+                nights.push(self.record_failure(cx, recipe, &error)?);
+            }
+            // One broken recipe must not cost the others their night.
+            if recipes.len() <= 1 {
+                return Err(error);
+            }
         }
         if nights
             .iter()
@@ -78,6 +90,44 @@ impl Nightly {
             remove_old_builds(cx, self.keep);
         }
         Ok(nights)
+    }
+
+    fn night_of(&self, cx: &Context, variant: &Variant) -> Result<Night> {
+        let run = self.upgrade_run(cx, variant)?;
+        if !self.does_without_a_model {
+            require_a_model(&run.setup, &variant.name)?;
+        }
+        let night = run.run();
+        self.make_known(cx, &run.setup.check, &night)?;
+        Ok(night)
+    }
+
+    /// Records a night that could not begin, and tells the user of it with the hooks of the last build.
+    pub fn record_failure(
+        &self,
+        cx: &Context,
+        recipe: Option<&str>,
+        error: &Error,
+    ) -> Result<Night> {
+        let (name, check) = match announce::last_known(cx, recipe) {
+            Some((name, check)) => (name.to_string(), check),
+            None => (recipe.unwrap_or("current").to_owned(), Check::default()),
+        };
+        let night = Night::failed(&name, error);
+        self.make_known(cx, &self.flags.clone().over(check), &night)?;
+        Ok(night)
+    }
+
+    /// The user hears of it even if the disk is too full for the record.
+    fn make_known(&self, cx: &Context, check: &Check, night: &Night) -> Result<()> {
+        let recorded = history::append(&cx.store, night);
+        let announcer = Announcer {
+            cx,
+            check,
+            is_unattended: self.is_unattended,
+        };
+        announcer.announce(night);
+        recorded
     }
 
     fn upgrade_run<'a>(&'a self, cx: &'a Context, variant: &'a Variant) -> Result<UpgradeRun<'a>> {
@@ -120,6 +170,18 @@ impl Nightly {
             ..self.refresh
         }
     }
+}
+
+/// Without a model anything would be promoted, unless the user judges it in a way of their own.
+pub fn require_a_model(setup: &CheckSetup, variant: &str) -> Result<(), ModelError> {
+    let CheckSetup { check, workload } = setup;
+    if workload.model.is_some() || check.command.is_some() || check.gates.is_some() {
+        return Ok(());
+    }
+    Err(ModelError::NoModel {
+        what: format!("to catch wrong output and lost speed, an upgrade of {variant}"),
+        otherwise: "; or add --no-model to do without",
+    })
 }
 
 /// Tonight's builds are leased, so one that was held stays for `compare` and `bisect`.

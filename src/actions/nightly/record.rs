@@ -52,6 +52,9 @@ pub struct Night {
     /// How that build differs from the one before, in short.
     #[serde(default)]
     pub changes: Vec<String>,
+    /// For how many seconds a server was away.
+    #[serde(default)]
+    pub downtime: f64,
     /// The log of each build that failed. A night can try two.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub logs: Vec<PathBuf>,
@@ -74,6 +77,7 @@ impl Night {
             gates: Vec::new(),
             skipped: Vec::new(),
             changes: Vec::new(),
+            downtime: 0.0,
             logs: Vec::new(),
         }
     }
@@ -118,6 +122,7 @@ impl Night {
         };
         self.detail += &format!("\n{also} {}", other.detail);
         self.skipped.extend(other.skipped);
+        self.downtime += other.downtime;
         self.logs.extend(other.logs);
         self
     }

@@ -3,6 +3,7 @@
 use super::bans::{Bans, Rejection};
 use super::{Night, NightOutcome, Nightly, versions};
 use crate::actions::diff;
+use crate::actions::judge::Judging;
 use crate::context::Context;
 use crate::deploy::{
     Busy, Restored, ServiceError, Snapshot, Switch, SwitchResult, Transaction, Undone,
@@ -39,12 +40,10 @@ struct Attempt {
 
 impl UpgradeRun<'_> {
     pub fn run(&self) -> Night {
-        let night = match self.decide() {
+        match self.decide() {
             Ok(night) => night,
             Err(error) => Night::failed(&self.variant.name, &error),
-        };
-        self.announce(&night);
-        night
+        }
     }
 
     fn decide(&self) -> Result<Night> {
@@ -201,7 +200,7 @@ impl UpgradeRun<'_> {
         }
 
         let judge = |transaction: &mut Transaction<'_>| {
-            self.judge(transaction, &built, baseline.as_ref(), &snapshot)
+            self.judge_and_resume(transaction, &built, baseline.as_ref(), &snapshot)
         };
         let judged = self
             .hooks()
@@ -228,6 +227,30 @@ impl UpgradeRun<'_> {
     }
 
     /// The servers are paused once, and start once: on the new build if no gate failed, and else on the old.
+    fn judge_and_resume(
+        &self,
+        transaction: &mut Transaction<'_>,
+        built: &Built,
+        baseline: Option<&Build>,
+        snapshot: &Snapshot,
+    ) -> Result<Attempt> {
+        let mut attempt = match self.judge(transaction, built, baseline, snapshot) {
+            Err(error) if error.downcast::<Busy>().is_some() => self.attempt(
+                &built.build,
+                NightOutcome::Deferred,
+                &error.to_string(),
+                &[],
+            ),
+            attempt => attempt?,
+        };
+        let night = &mut attempt.night;
+        if let Err(not_back) = transaction.resume() {
+            night.detail = format!("{}, and {}", night.detail, not_back.with_hint());
+        }
+        night.downtime = transaction.downtime().as_secs_f64();
+        Ok(attempt)
+    }
+
     fn judge(
         &self,
         transaction: &mut Transaction<'_>,
@@ -236,31 +259,35 @@ impl UpgradeRun<'_> {
         snapshot: &Snapshot,
     ) -> Result<Attempt> {
         let build = &built.build;
-        if let Err(error) = transaction.pause(PauseReason::Upgrade) {
-            let Some(busy) = error.downcast::<Busy>() else {
-                return Err(error);
-            };
-            return Ok(self.attempt(build, NightOutcome::Deferred, &busy.to_string(), &[]));
+        let judging = Judging {
+            build,
+            setup: &self.setup,
+            baseline,
+            reason: PauseReason::Upgrade,
+        };
+        let mut gates = judging.run(self.cx, transaction)?;
+        if let Some(old) = baseline
+            && gates.iter().any(GateResult::wants_a_recheck)
+        {
+            GateRunner::new(self.cx, old, &self.setup, None)?.recheck(&mut gates);
         }
-        let runner = GateRunner::new(self.cx, build, &self.setup, baseline)?;
-        let mut gates = runner.run()?;
-        runner.recheck_on_baseline(&mut gates);
 
         let faults: Vec<_> = gates.iter().filter_map(GateResult::fault).collect();
         if faults.is_empty() {
             return self.promote(transaction, built, &gates, snapshot);
         }
-        let mut attempt = if faults.iter().all(|fault| *fault == GateFault::OutOfMemory) {
-            self.attempt(build, NightOutcome::Deferred, GPU_IS_BUSY, &gates)
+        let failed = named(&gates, RecordedStatus::Failed);
+        let may_pass_later =
+            |fault: &GateFault| matches!(fault, GateFault::OutOfMemory | GateFault::Unclear);
+        let (outcome, detail) = if !faults.iter().all(may_pass_later) {
+            (NightOutcome::Held, format!("it failed: {failed}"))
+        } else if faults.contains(&GateFault::OutOfMemory) {
+            (NightOutcome::Deferred, GPU_IS_BUSY.to_owned())
         } else {
-            let detail = format!("it failed: {}", named(&gates, RecordedStatus::Failed));
-            self.attempt(build, NightOutcome::Held, &detail, &gates)
+            let detail = format!("could not tell whether it passes: {failed}");
+            (NightOutcome::Deferred, detail)
         };
-        if let Err(not_back) = transaction.resume() {
-            attempt.night.detail =
-                format!("{}, and {}", attempt.night.detail, not_back.with_hint());
-        }
-        Ok(attempt)
+        Ok(self.attempt(build, outcome, &detail, &gates))
     }
 
     /// Switches to the build, and back again if a service does not get healthy on it.
@@ -298,27 +325,6 @@ impl UpgradeRun<'_> {
             attempt.blames.push(Blame::Versions);
         }
         Ok(attempt)
-    }
-
-    fn announce(&self, night: &Night) {
-        let check = &self.setup.check;
-        let (name, line) = match night.outcome {
-            NightOutcome::Unchanged => return,
-            NightOutcome::Promoted => ("on_promote", &check.on_promote),
-            NightOutcome::Held | NightOutcome::Deferred | NightOutcome::Failed => {
-                ("on_failure", &check.on_failure)
-            }
-        };
-        let build = match &night.id {
-            Some(id) => self.cx.store.build_path(id).display().to_string(),
-            None => String::new(),
-        };
-        let variables = [
-            ("ROCBAKE_OUTCOME", night.outcome.word()),
-            ("ROCBAKE_DETAIL", &night.detail),
-            ("ROCBAKE_BUILD", &build),
-        ];
-        self.hooks().notify(name, line.as_ref(), &variables);
     }
 
     fn attempt(

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::actions::setup;
+use crate::actions::{nightly, setup};
 use crate::context::Context;
 use crate::error::Result;
-use crate::gates::ModelError;
+use crate::gates::refuse_missing_model;
 use crate::recipe::Variant;
+use crate::types::text::quote_sh;
 use crate::types::{Check, RecipeRef};
 use crate::workload::ServerArgs;
 
@@ -26,6 +27,7 @@ pub struct NightlyCommand<'a> {
     pub jobs: Option<usize>,
     pub keep: Option<usize>,
     pub rocm_every: u16,
+    pub on_failure: Option<&'a str>,
     pub model_args: &'a [String],
 }
 
@@ -55,9 +57,17 @@ impl NightlyCommand<'_> {
         if let Some(keep) = self.keep {
             words.extend(["--keep".to_owned(), keep.to_string()]);
         }
-        words.extend(["--rocm-every".to_owned(), self.rocm_every.to_string()]);
+        if !self.needs_model {
+            words.push("--no-model".to_owned());
+        }
+        if let Some(line) = self.on_failure {
+            // The line runs where it was typed, and a timer has no folder of its own.
+            let folder = quote_sh(&cx.host.cwd.to_string_lossy());
+            words.push(format!("--on-failure=cd {folder}; {line}"));
+        }
         // A user's timer cannot wait for network-online.target, which belongs to the system's systemd.
         words.extend(["--wait-for-network", "600"].map(str::to_owned));
+        words.extend(["--rocm-every".to_owned(), self.rocm_every.to_string()]);
         // The gates need no key, and a command line is no place for one.
         let model_args = ServerArgs::parse(self.model_args).without_secrets();
         if !model_args.is_empty() {
@@ -73,18 +83,8 @@ impl NightlyCommand<'_> {
             ..Check::default()
         };
         let setup = setup::for_variant(cx, &variant.name, variant.settings.clone(), flags)?;
-        let Some(model) = setup.workload.model else {
-            let what = format!(
-                "to catch wrong output and lost speed, the nightly of {}",
-                variant.name
-            );
-            let otherwise = "; or add --no-model to do without";
-            return Err(ModelError::NoModel { what, otherwise }.into());
-        };
-        if !model.is_file() {
-            return Err(ModelError::NoSuchModel(model).into());
-        }
-        Ok(())
+        nightly::require_a_model(&setup, &variant.name)?;
+        Ok(refuse_missing_model(setup.workload.model.as_deref())?)
     }
 }
 
@@ -115,4 +115,12 @@ fn spelt_out(variant: &Variant) -> Option<String> {
             Some(format!("{}{layers}", path.display()))
         }
     }
+}
+
+/// Whether a timer of format 1 has given these words. One that was installed with `--no-model` does not repeat that
+/// flag, and only its order of these two sets it apart from a later timer.
+pub fn is_of_format_1(words: &[String]) -> bool {
+    words
+        .windows(4)
+        .any(|four| four[0] == "--rocm-every" && four[2..] == ["--wait-for-network", "600"])
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use jiff::civil::Time;
 
-pub use command::{NightlyCommand, ScheduledVariant};
+pub use command::{NightlyCommand, ScheduledVariant, is_of_format_1};
 
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};

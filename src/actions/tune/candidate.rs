@@ -1,13 +1,14 @@
 //! One build with one list of arguments, and what its runs have shown.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::contest::mean;
 use crate::actions::compare::Side;
 use crate::context::Context;
 use crate::error::Result;
+use crate::measure::MeasureError;
 use crate::measure::bench::Speeds;
-use crate::measure::{MeasureError, server};
+use crate::measure::private_server::PROGRAM;
 use crate::recipe;
 use crate::runtime::{self, Devices, Runtime};
 use crate::store::Build;
@@ -33,14 +34,26 @@ pub struct Candidate {
     pub fault: Option<CandidateFault>,
 }
 
-/// Tokens a second.
-#[derive(Clone, Copy, Serialize)]
-pub struct Run {
-    pub prompt: f64,
-    pub generation: f64,
+/// What a tuning has found of a candidate, in a form to store.
+#[derive(Serialize, Deserialize)]
+pub struct CandidateRecord {
+    build_name: String,
+    devices: Option<String>,
+    args: Vec<String>,
+    tuned_flags: Vec<String>,
+    runs: Vec<Run>,
+    fault: Option<CandidateFault>,
 }
 
-#[derive(Clone)]
+/// Tokens a second.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Run {
+    pub prompt: f64,
+    /// A server for embeddings or ranking writes nothing.
+    pub generation: Option<f64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub enum CandidateFault {
     /// It crashed, hung or ran out of memory.
     Failed(String),
@@ -58,20 +71,21 @@ impl Run {
         };
         Self {
             prompt: of_kind(true),
-            generation: of_kind(false),
+            generation: Some(of_kind(false)).filter(|speed| *speed > 0.0),
         }
     }
 
     /// Exchanges a second.
     pub fn score(self) -> f64 {
-        1.0 / (READ / self.prompt + WRITTEN / self.generation)
+        let writing = self.generation.map_or(0.0, |speed| WRITTEN / speed);
+        1.0 / (READ / self.prompt + writing)
     }
 }
 
 impl Candidate {
     pub fn new(cx: &Context, build: Build, workload: &Workload) -> Result<Self> {
-        if build.program(server::PROGRAM).is_none() {
-            return Err(MeasureError::NoProgram(build.variant, server::PROGRAM).into());
+        if build.program(PROGRAM).is_none() {
+            return Err(MeasureError::NoProgram(build.variant, PROGRAM).into());
         }
         let state = cx.store.state()?;
         let settings = recipe::settings_of(&build.variant, &cx.host, &state);
@@ -183,15 +197,39 @@ impl Candidate {
         label
     }
 
+    pub fn record(&self) -> CandidateRecord {
+        CandidateRecord {
+            build_name: self.build_name.clone(),
+            devices: self.devices.clone(),
+            args: self.workload.args.words(),
+            tuned_flags: self.tuned_flags.words(),
+            runs: self.runs.clone(),
+            fault: self.fault.clone(),
+        }
+    }
+
+    /// `entrants` are the candidates before any flag is tried, of which this is one or stems from one.
+    pub fn from_record(record: CandidateRecord, entrants: &[Self]) -> Option<Self> {
+        let is_its_origin =
+            |it: &&Self| it.build_name == record.build_name && it.devices == record.devices;
+        let mut candidate = entrants.iter().find(is_its_origin)?.clone();
+        candidate.workload.args = ServerArgs::parse(&record.args);
+        candidate.tuned_flags = ServerArgs::parse(&record.tuned_flags);
+        candidate.runs = record.runs;
+        candidate.fault = record.fault;
+        Some(candidate)
+    }
+
     fn is_the_same_as(&self, other: &Self) -> bool {
         self.build.id() == other.build.id() && self.workload == other.workload
     }
 
     pub fn mean(&self) -> Option<Run> {
-        let of = |speed: fn(&Run) -> f64| mean(&self.runs.iter().map(speed).collect::<Vec<_>>());
-        (!self.runs.is_empty()).then(|| Run {
-            prompt: of(|run| run.prompt),
-            generation: of(|run| run.generation),
+        let prompts: Vec<_> = self.runs.iter().map(|run| run.prompt).collect();
+        let generations: Vec<_> = self.runs.iter().filter_map(|run| run.generation).collect();
+        (!prompts.is_empty()).then(|| Run {
+            prompt: mean(&prompts),
+            generation: (!generations.is_empty()).then(|| mean(&generations)),
         })
     }
 }
@@ -202,7 +240,7 @@ fn runnable_variants(cx: &Context) -> Result<Vec<String>> {
     for (name, variant) in &state.variants {
         if let Some(head) = variant.head()
             && let Ok(Some(build)) = cx.store.build(&head.id, name)
-            && build.program(server::PROGRAM).is_some()
+            && build.program(PROGRAM).is_some()
             && runtime::can_run_here(&cx.host, &build, &variant.settings.env)
         {
             names.push(name.to_string());

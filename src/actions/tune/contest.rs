@@ -1,7 +1,9 @@
 //! Decides whether any challenger is really faster than what the user has. It knows nothing of servers.
 
+use serde::{Deserialize, Serialize};
+
 use crate::measure::race::Race;
-use crate::measure::statistics::Lead;
+use crate::measure::statistics::{LARGE_CHANGE, Lead};
 
 /// The place of the one that wins unless another is clearly faster.
 pub const BASELINE: usize = 0;
@@ -24,8 +26,24 @@ pub trait Track {
     fn time_used(&self) -> f64;
 }
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Winner {
+    pub place: usize,
+    /// One that may be much faster than the winner, though the runs varied too much to tell.
+    pub in_doubt: Option<usize>,
+}
+
+impl Winner {
+    fn at(place: usize) -> Self {
+        Self {
+            place,
+            in_doubt: None,
+        }
+    }
+}
+
 /// Gives `None` only if every contestant has failed.
-pub fn winner(count: usize, track: &mut impl Track) -> Option<usize> {
+pub fn winner(count: usize, track: &mut impl Track) -> Option<Winner> {
     let mut screening = Scores::new(0..count);
     for round in 0..SCREENING_ROUNDS {
         // A second round of screening must leave time for the finals.
@@ -36,16 +54,21 @@ pub fn winner(count: usize, track: &mut impl Track) -> Option<usize> {
         screening.drop_the_hopeless();
     }
     let has_baseline = screening.scores_of(BASELINE).is_some();
-    let promising = screening.ahead_of_the_baseline().into_iter();
+    let challengers = screening.ahead_of_the_baseline();
+    let promising = challengers.iter().copied();
     let finalists: Vec<_> = promising
         .filter(|contestant| track.is_fit(*contestant))
         .take(FINALISTS)
         .collect();
     if !has_baseline {
-        return finalists.first().copied();
+        return finalists.first().copied().map(Winner::at);
     }
     if finalists.is_empty() {
-        return Some(BASELINE);
+        // One that fell behind in a noisy screening may be faster all the same.
+        screening
+            .entries
+            .retain(|entry| !challengers.contains(&entry.contestant));
+        return Some(screening.keep_the_baseline());
     }
 
     // The screening favours a lucky run as well as a fast one, so only new runs count now.
@@ -53,22 +76,33 @@ pub fn winner(count: usize, track: &mut impl Track) -> Option<usize> {
     for _ in 0..FINAL_ROUNDS {
         finals.round(track, 1.0);
     }
-    let Some(to_beat) = finals.scores_of(BASELINE) else {
-        return finals.ahead_of_the_baseline().first().copied();
-    };
-    let is_clearly_ahead = |contestant: &usize| {
-        let lead = finals
-            .scores_of(*contestant)
-            .and_then(|scores| Lead::of(to_beat, scores));
-        lead.is_some_and(|lead| lead.size > lead.margin.max(LEAST_GAIN))
-    };
-    Some(
-        finals
+    // Whether to go on hangs on the noise and hardly on the lead, so the longer final gives chance no second try.
+    let is_hidden_by_noise =
+        |lead: &Lead| lead.margin > LARGE_CHANGE && lead.size.abs() < 2.0 * lead.margin;
+    if finals
+        .leads()
+        .iter()
+        .any(|(_, lead)| is_hidden_by_noise(lead))
+    {
+        for _ in 0..FINAL_ROUNDS {
+            finals.round(track, 1.0);
+        }
+    }
+    if finals.scores_of(BASELINE).is_none() {
+        return finals
             .ahead_of_the_baseline()
-            .into_iter()
-            .find(is_clearly_ahead)
-            .unwrap_or(BASELINE),
-    )
+            .first()
+            .copied()
+            .map(Winner::at);
+    }
+    let leads = finals.leads();
+    if let Some((place, _)) = leads
+        .iter()
+        .find(|(_, lead)| lead.size > lead.margin.max(LEAST_GAIN))
+    {
+        return Some(Winner::at(*place));
+    }
+    Some(finals.keep_the_baseline())
 }
 
 /// The contestants that are still in, each with its scores.
@@ -110,6 +144,30 @@ impl Scores {
             .iter()
             .find(|entry| entry.contestant == wanted)?;
         Some(&entry.results)
+    }
+
+    /// Each challenger's lead over the baseline, the largest first.
+    fn leads(&self) -> Vec<(usize, Lead)> {
+        let to_beat = self.scores_of(BASELINE).unwrap_or_default();
+        let mut leads = Vec::new();
+        for entry in &self.entries {
+            if entry.contestant != BASELINE
+                && let Some(lead) = Lead::of(to_beat, &entry.results)
+            {
+                leads.push((entry.contestant, lead));
+            }
+        }
+        leads.sort_by(|(_, a), (_, b)| b.size.total_cmp(&a.size));
+        leads
+    }
+
+    fn keep_the_baseline(&self) -> Winner {
+        let leads = self.leads();
+        let in_doubt = leads.iter().find(|(_, lead)| lead.may_gain(LARGE_CHANGE));
+        Winner {
+            place: BASELINE,
+            in_doubt: in_doubt.map(|(place, _)| *place),
+        }
     }
 
     /// The fastest comes first.
@@ -172,7 +230,9 @@ mod tests {
                 },
             )
         };
-        (0..1000).filter(|_| contest() == expected).count()
+        (0..1000)
+            .filter(|_| contest().map(|it| it.place) == expected)
+            .count()
     }
 
     #[test]
@@ -193,6 +253,23 @@ mod tests {
         assert_eq!(wins(&[1.0, 9.0, 0.0, 1.5], 0.02, Some(3)), 1000);
         assert_eq!(wins(&[0.0, 9.0, 0.5], 0.02, Some(2)), 1000);
         assert_eq!(wins(&[0.0, 0.0], 0.02, None), 1000);
+    }
+
+    #[test]
+    fn a_large_gain_is_never_lost_in_noise_without_a_word() {
+        let mut chance = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+        let mut silent_losses = 0;
+        for _ in 0..1000 {
+            let mut track = Seeded {
+                speeds: &[1.0, 1.3],
+                noise: 0.3,
+                chance: &mut chance,
+                runs: Vec::new(),
+            };
+            let winner = winner(2, &mut track).unwrap();
+            silent_losses += usize::from(winner.place == BASELINE && winner.in_doubt.is_none());
+        }
+        assert!(silent_losses <= 50, "{silent_losses}");
     }
 
     #[test]

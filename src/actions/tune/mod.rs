@@ -4,46 +4,33 @@ mod apply;
 mod candidate;
 mod contest;
 mod knobs;
+mod recent;
+mod search;
 mod tuner;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use candidate::{Candidate, CandidateFault, Run};
 
 use super::setup;
 use crate::context::Context;
 use crate::deploy::{Policy, Server, Transaction};
-use crate::error::{Blame, Problem, Result};
+use crate::error::Result;
 use crate::gates::{Hooks, ModelError, refuse_missing_model};
-use crate::host::Host;
-use crate::measure::gguf::Shape;
-use crate::measure::help::Help;
-use crate::measure::{CheckSetup, server};
+use crate::measure::CheckSetup;
 use crate::store::{Build, PauseReason};
 use crate::types::Check;
 use crate::workload::{ServerArgs, Workload};
-use knobs::{Knob, Load};
-use tuner::{BaselinePerplexity, Tuner};
-
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("no build could be measured with this model{0}")]
-#[diagnostic(help(
-    "give it more time with --minutes, or, to see whether it works at all, run: rocbake run llama-server -m MODEL.gguf"
-))]
-struct NothingMeasured(String);
-
-impl Problem for NothingMeasured {
-    fn blame(&self) -> Blame {
-        Blame::Machine
-    }
-}
+use recent::Findings;
 
 pub struct Tuned {
     pub model: PathBuf,
     /// The first is what the user has.
     pub candidates: Vec<Candidate>,
     pub winner: usize,
+    /// One that may be much faster than the winner, though the runs varied too much to tell.
+    pub in_doubt: Option<usize>,
     /// Whether some contest ended for lack of time.
     pub ran_out_of_time: bool,
     /// The service whose model this is.
@@ -64,7 +51,6 @@ pub struct TuneCommand<'a> {
 impl TuneCommand<'_> {
     /// `show` gets the results before they are applied, so that half an hour's work is seen even if that fails.
     pub fn run(&self, cx: &Context, show: impl FnOnce(&Tuned) -> Result<()>) -> Result<Tuned> {
-        let start = Instant::now();
         let service = self.service(cx)?;
         let baseline = match &service {
             Some(server) => server.build(&cx.store)?,
@@ -76,35 +62,16 @@ impl TuneCommand<'_> {
             what: "tune".into(),
             otherwise: "",
         })?;
-        let load = Load {
-            shape: Shape::of(&model),
-            memory: gpu_memory(&cx.host),
-        };
-        let knobs = Knob::all_for(&load, &workload.args);
-
         let variant = baseline.variant.clone();
-        let mut tuner = Tuner {
-            cx,
-            model: &model,
-            check: &check,
-            candidates: Candidate::all(cx, baseline, self.builds, &workload)?,
-            slowest_run: None,
-            perplexity: BaselinePerplexity::NotMeasured,
-        };
-        let mut clock = Clock {
-            start,
-            time: self.time,
-            contests_left: knobs.len() as u32 + 1,
-            ran_out: false,
-        };
-        let tune = |transaction: &mut Transaction<'_>| {
-            transaction.pause(PauseReason::Tune)?;
-            let winner = search(&mut tuner, &mut clock, &knobs, &load)?;
+        let entrants = Candidate::all(cx, baseline, self.builds, &workload)?;
+        let key = recent::key(cx, &check, &entrants);
+        let conclude = |findings: Findings, transaction: &mut Transaction<'_>| {
             let mut tuned = Tuned {
                 model: model.clone(),
-                candidates: tuner.candidates,
-                winner,
-                ran_out_of_time: clock.ran_out,
+                candidates: findings.candidates,
+                winner: findings.winner.place,
+                in_doubt: findings.winner.in_doubt,
+                ran_out_of_time: findings.ran_out_of_time,
                 service,
                 undo: Vec::new(),
             };
@@ -113,6 +80,22 @@ impl TuneCommand<'_> {
                 tuned.undo = tuned.apply(cx, transaction)?;
             }
             Ok(tuned)
+        };
+
+        if self.applies
+            && let Some(findings) = recent::load(cx, key, &entrants)
+        {
+            cx.progress
+                .note("nothing has changed since the last tuning, so its result is applied");
+            return Transaction::run(cx, Policy::Restart, |transaction| {
+                conclude(findings, transaction)
+            });
+        }
+        let tune = |transaction: &mut Transaction<'_>| {
+            transaction.pause(PauseReason::Tune)?;
+            let findings = search::run(cx, &check, &model, entrants, self.time)?;
+            recent::save(cx, key, &findings);
+            conclude(findings, transaction)
         };
         let hooks = Hooks {
             cx,
@@ -152,77 +135,4 @@ impl TuneCommand<'_> {
         }
         Ok(setup)
     }
-}
-
-/// The builds first, then each flag on whatever has won so far.
-fn search(tuner: &mut Tuner<'_>, clock: &mut Clock, knobs: &[Knob], load: &Load) -> Result<usize> {
-    tuner.examine_the_baseline((clock.time / 4).min(tuner.check.time_limit()));
-    let builds: Vec<_> = (0..tuner.candidates.len()).collect();
-    let winner = clock.share(|time| tuner.hold_contest(&builds, time));
-    let Some(mut best) = winner.filter(|best| !tuner.candidates[*best].runs.is_empty()) else {
-        return Err(NothingMeasured(reasons(&tuner.candidates)).into());
-    };
-    let Candidate { build, runtime, .. } = &tuner.candidates[best];
-    let help = Help::of(
-        &build.bin().join(server::PROGRAM),
-        runtime,
-        tuner.check.time_limit(),
-    )?;
-    for knob in knobs {
-        let baseline = tuner.candidates[best].clone();
-        let mut entrants = vec![best];
-        for arguments in knob.alternatives(load, &baseline.workload.args, &help) {
-            entrants.push(tuner.candidates.len());
-            tuner.candidates.push(baseline.with(arguments));
-        }
-        if entrants.len() > 1 {
-            tuner
-                .cx
-                .progress
-                .note(format!("trying {} on {}", knob.name, baseline.label()));
-            best = clock
-                .share(|time| tuner.hold_contest(&entrants, time))
-                .unwrap_or(best);
-        }
-    }
-    Ok(best)
-}
-
-fn reasons(candidates: &[Candidate]) -> String {
-    let mut lines = String::new();
-    for candidate in candidates {
-        if let Some(CandidateFault::Failed(reason) | CandidateFault::Refused(reason)) =
-            &candidate.fault
-        {
-            lines += &format!("\n{}: {reason}", candidate.label());
-        }
-    }
-    lines
-}
-
-struct Clock {
-    start: Instant,
-    time: Duration,
-    contests_left: u32,
-    ran_out: bool,
-}
-
-impl Clock {
-    /// Gives a contest its part of the time that is left. What it does not use goes to the later ones.
-    fn share<T>(&mut self, contest: impl FnOnce(Duration) -> T) -> T {
-        let part = self.time.saturating_sub(self.start.elapsed()) / self.contests_left.max(1);
-        self.contests_left = self.contests_left.saturating_sub(1);
-        let start = Instant::now();
-        let outcome = contest(part);
-        self.ran_out |= start.elapsed() >= part;
-        outcome
-    }
-}
-
-fn gpu_memory(host: &Host) -> Option<u64> {
-    let (gpus, _) = host.chosen_gpus();
-    gpus.iter()
-        .map(|gpu| host.usable_memory(gpu))
-        .sum::<Option<u64>>()
-        .filter(|bytes| *bytes > 0)
 }

@@ -1,16 +1,15 @@
 //! Runs real servers for the contests, each within its share of the time.
 
 use std::num::NonZeroU32;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::candidate::{Candidate, CandidateFault, Run};
-use super::contest::{self, BASELINE, Track};
+use super::contest::{self, BASELINE, Track, Winner};
 use crate::context::Context;
-use crate::gates::GateRunner;
-use crate::measure::CheckSetup;
-use crate::measure::server::{self, PrivateServer};
+use crate::gates::{GateRunner, Transcript};
+use crate::measure::{CheckSetup, Measured, Runner, Tool};
 use crate::types::{Check, Step};
+use crate::workload::Purpose;
 
 /// A run that takes this many times as long as the slowest good one, and a little more, is taken to hang.
 const HANG_FACTOR: u32 = 4;
@@ -19,20 +18,20 @@ const HANG_SLACK: Duration = Duration::from_secs(20);
 /// What lasts from one contest to the next.
 pub struct Tuner<'a> {
     pub cx: &'a Context,
-    pub model: &'a Path,
     pub check: &'a Check,
     /// The first is what the user has.
     pub candidates: Vec<Candidate>,
     pub slowest_run: Option<Duration>,
-    pub perplexity: BaselinePerplexity,
+    pub trusted: TrustedOutput,
 }
 
-/// The perplexity of what the user has, which the others' is held against.
-#[derive(Clone, Copy)]
-pub enum BaselinePerplexity {
+/// The output of what the user has, which the others' is held against.
+pub enum TrustedOutput {
     NotMeasured,
     Unusable,
-    Measured(f64),
+    Perplexity(f64),
+    /// A server that writes no text has no perplexity.
+    Answers(Transcript),
 }
 
 impl Tuner<'_> {
@@ -45,19 +44,46 @@ impl Tuner<'_> {
             && start.elapsed().as_secs() < time.as_secs()
         {
             self.candidates[BASELINE].fault = Some(CandidateFault::Refused(reason));
-            self.perplexity = BaselinePerplexity::Unusable;
+            self.trusted = TrustedOutput::Unusable;
         }
     }
 
     /// Gives the winner among these candidates, of which the first is the one to beat.
-    pub fn hold_contest(&mut self, entrants: &[usize], time: Duration) -> Option<usize> {
+    pub fn hold_contest(&mut self, entrants: &[usize], time: Duration) -> Option<Winner> {
         let mut stage = Contest {
             tuner: self,
             entrants,
             start: Instant::now(),
             time,
         };
-        contest::winner(entrants.len(), &mut stage).map(|place| entrants[place])
+        let winner = contest::winner(entrants.len(), &mut stage)?;
+        Some(Winner {
+            place: entrants[winner.place],
+            in_doubt: winner.in_doubt.map(|place| entrants[place]),
+        })
+    }
+
+    fn measure_trusted_output(&self, limit: Duration) -> TrustedOutput {
+        let measured = self.judge(BASELINE, limit, |gates| {
+            if self.candidates[BASELINE].workload.purpose() == Purpose::Chat {
+                return gates.perplexity().map(TrustedOutput::Perplexity);
+            }
+            gates.whole_transcript().map(TrustedOutput::Answers)
+        });
+        measured.unwrap_or(TrustedOutput::Unusable)
+    }
+
+    fn check_output(&self, index: usize, limit: Duration) -> Result<(), String> {
+        self.judge(index, limit, |gates| match &self.trusted {
+            TrustedOutput::Perplexity(figure) => gates.check_output(Some(*figure)),
+            TrustedOutput::Answers(trusted) => {
+                match gates.whole_transcript()?.loss_against(trusted) {
+                    Some(loss) => Err(loss),
+                    None => Ok(()),
+                }
+            }
+            TrustedOutput::NotMeasured | TrustedOutput::Unusable => gates.check_output(None),
+        })
     }
 
     fn judge<T>(
@@ -100,7 +126,6 @@ impl Contest<'_, '_> {
     fn measure(&self, candidate: &Candidate) -> Result<Run, String> {
         let Tuner {
             cx,
-            model,
             check,
             slowest_run,
             ..
@@ -110,23 +135,18 @@ impl Contest<'_, '_> {
             candidate.label(),
             candidate.runs.len() + 1
         );
-        let _step = cx.progress.start(Step::Check, what);
+        let _step = cx.progress.start(Step::Measure, what);
         let timeout =
             slowest_run.map_or(Duration::MAX, |slowest| slowest * HANG_FACTOR + HANG_SLACK);
-        let program = candidate.build.bin().join(server::PROGRAM);
-        let server = PrivateServer::new(
-            program,
-            candidate.runtime.clone(),
-            model,
-            candidate.workload.args.clone(),
-            check.depths.clone(),
-        );
-        match server
-            .run(self.time_left().min(timeout))
-            .map_err(|error| error.to_string())?
-        {
-            Ok(speeds) => Ok(Run::of(&speeds)),
-            Err(failed_run) => match failed_run.diagnosis(&cx.host).findings.first() {
+        let setup = CheckSetup {
+            check: (*check).clone(),
+            workload: candidate.workload.clone(),
+        };
+        let measured = Runner::new(cx, Tool::Server, &candidate.build, &setup, None)
+            .and_then(|runner| runner.run_within(self.time_left().min(timeout)));
+        match measured.map_err(|error| error.to_string())? {
+            Measured::Speeds(speeds) => Ok(Run::of(&speeds)),
+            Measured::Failed(failed_run) => match failed_run.diagnosis(&cx.host).findings.first() {
                 Some(finding) => Err(format!("{} [{}]", finding.cause, finding.id)),
                 None => Err(failed_run.failure.to_string()),
             },
@@ -160,23 +180,11 @@ impl Track for Contest<'_, '_> {
         if self.time_used() >= 1.0 {
             return false;
         }
-        if let BaselinePerplexity::NotMeasured = self.tuner.perplexity {
-            let figure = self
-                .tuner
-                .judge(BASELINE, self.time_left(), |judge| judge.perplexity());
-            self.tuner.perplexity = match figure {
-                Ok(figure) if figure.is_finite() => BaselinePerplexity::Measured(figure),
-                _ => BaselinePerplexity::Unusable,
-            };
+        if let TrustedOutput::NotMeasured = self.tuner.trusted {
+            self.tuner.trusted = self.tuner.measure_trusted_output(self.time_left());
         }
-        let trusted = match self.tuner.perplexity {
-            BaselinePerplexity::Measured(figure) => Some(figure),
-            BaselinePerplexity::NotMeasured | BaselinePerplexity::Unusable => None,
-        };
         let index = self.entrants[contestant];
-        let verdict = self
-            .tuner
-            .judge(index, self.time_left(), |judge| judge.check_output(trusted));
+        let verdict = self.tuner.check_output(index, self.time_left());
         if let Err(reason) = &verdict {
             self.tuner.candidates[index].fault = Some(CandidateFault::Refused(reason.clone()));
         }

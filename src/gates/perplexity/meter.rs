@@ -1,77 +1,23 @@
-//! Catches a build that runs and gives wrong output: the GPU's perplexity must be near the CPU's.
+//! Runs one build's llama-perplexity with the user's model, and reads its figure.
 
 use std::path::{Path, PathBuf};
 
-use super::GateRunner;
-use super::error::{GateError, GateOutcome};
+use crate::gates::GateRunner;
+use crate::gates::error::GateError;
 use crate::measure::PROSE;
 use crate::measure::fit::{PLACEMENT, fit};
 use crate::measure::help::Help;
 use crate::process::{Finished, Job};
-use crate::store::Scratch;
-use crate::workload::{Argument, ServerArgs};
+use crate::runtime::Runtime;
+use crate::store::{Build, Scratch};
+use crate::workload::{Argument, ServerArgs, flags};
 
-const PROGRAM: &str = "llama-perplexity";
-const DEFAULT_TOLERANCE_PERCENT: f64 = 5.0;
+pub const PROGRAM: &str = "llama-perplexity";
 const NO_FIGURE: &str = "no figure; is the text 2048 tokens long?";
 const MOST_RUNS: u32 = 6;
 
-/// These variables stand for the flags that place a model on the GPUs.
-const PLACING_VARIABLES: [&str; 8] = [
-    "LLAMA_ARG_N_GPU_LAYERS",
-    "LLAMA_ARG_CPU_MOE",
-    "LLAMA_ARG_N_CPU_MOE",
-    "LLAMA_ARG_OVERRIDE_TENSOR",
-    "LLAMA_ARG_TENSOR_SPLIT",
-    "LLAMA_ARG_SPLIT_MODE",
-    "LLAMA_ARG_MAIN_GPU",
-    "LLAMA_ARG_DEVICE",
-];
-
-pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
-    gates.model()?;
-    gates.program(PROGRAM)?;
-    gates.gpus()?;
-    let meter = Meter::new(gates)?;
-    let tolerance = tolerance(gates);
-
-    // The CPU is slow, so it runs only once, and only after a GPU has given a figure.
-    let mut reference = None;
-    gates.on_each_back_end(|devices| {
-        let gpu = meter.on_gpu(devices)?;
-        let cpu = match reference {
-            Some(cpu) => cpu,
-            None => meter.on_cpu().map_err(GateError::inconclusive)?,
-        };
-        reference = Some(cpu);
-        compare(gpu, cpu, tolerance)
-    })
-}
-
-/// The build's figure on the devices that its arguments choose, which may be none.
-pub fn figure(gates: &GateRunner<'_>) -> Result<f64, GateError> {
-    Meter::new(gates)?.on_gpu(None)
-}
-
-pub fn tolerance(gates: &GateRunner<'_>) -> f64 {
-    gates
-        .setup
-        .check
-        .perplexity_tolerance
-        .unwrap_or(DEFAULT_TOLERANCE_PERCENT)
-}
-
-fn compare(gpu: f64, cpu: f64, tolerance: f64) -> GateOutcome {
-    let apart = (gpu / cpu - 1.0).abs() * 100.0;
-    let detail = format!(
-        "{gpu:.2} on the GPU, {cpu:.2} on the CPU: {apart:.1}% apart, with {tolerance}% allowed"
-    );
-    // The comparison goes this way round so that NaN fails.
-    if apart <= tolerance {
-        return Ok(detail);
-    }
-    Err(GateError::bad_build(detail))
-}
+/// With no device, these and the flags for placement can keep the program from starting.
+const FOR_A_GPU: [&str; 6] = ["-sm", "-fit", "-fitt", "-mg", "--moe-cache-mib", "--device"];
 
 /// The user's text, or else the built-in one, written into `scratch`.
 fn text_file(gates: &GateRunner<'_>, scratch: &Path) -> Result<PathBuf, GateError> {
@@ -88,18 +34,8 @@ fn text_file(gates: &GateRunner<'_>, scratch: &Path) -> Result<PathBuf, GateErro
     Ok(text.clone())
 }
 
-fn arguments(
-    gates: &GateRunner<'_>,
-    program: &Path,
-    model: &Path,
-    text: &Path,
-) -> Result<ServerArgs, GateError> {
-    let help = Help::of(program, &gates.runtime, gates.limit)?;
-    let fitted = fit(
-        &gates.setup.workload.args,
-        &help,
-        &mut gates.left_out.borrow_mut(),
-    );
+fn arguments(gates: &GateRunner<'_>, help: &Help, model: &Path, text: &Path) -> ServerArgs {
+    let fitted = fit(&gates.setup.workload.args, help);
     // The figure is a line of the log, which these would hide.
     let changes_the_log = |it: &&Argument| it.flag.starts_with("--log-") || it.is("--verbosity");
     let mut arguments: ServerArgs = fitted
@@ -113,51 +49,59 @@ fn arguments(
     arguments.set_default("--chunks", "2");
     arguments.set("-m", &model.to_string_lossy());
     arguments.set("-f", &text.to_string_lossy());
-    Ok(arguments)
+    arguments
 }
 
-struct Meter<'a> {
+pub struct Meter<'a> {
     gates: &'a GateRunner<'a>,
     program: PathBuf,
+    runtime: Runtime,
     arguments: ServerArgs,
     /// It may hold the text.
     _scratch: Scratch,
 }
 
 impl<'a> Meter<'a> {
-    fn new(gates: &'a GateRunner<'a>) -> Result<Self, GateError> {
-        let program = gates.program(PROGRAM)?;
+    pub fn new(gates: &'a GateRunner<'a>, build: &Build) -> Result<Self, GateError> {
+        let program = build.bin().join(PROGRAM);
+        let runtime = Runtime::for_workload(gates.cx, build, &gates.setup.workload)?;
+        let help = Help::of(&program, &runtime, gates.limit)?;
         let scratch = gates.cx.store.scratch()?;
         let text = text_file(gates, scratch.path())?;
         Ok(Self {
             gates,
-            arguments: arguments(gates, &program, gates.model()?, &text)?,
+            arguments: arguments(gates, &help, gates.model()?, &text),
             program,
+            runtime,
             _scratch: scratch,
         })
     }
 
-    fn on_gpu(&self, devices: Option<&str>) -> Result<f64, GateError> {
+    /// Without `devices`, the flags choose. The figure is finite.
+    pub fn figure(&self, devices: Option<&str>) -> Result<f64, GateError> {
         let mut arguments = self.arguments.clone();
         if let Some(devices) = devices {
             arguments.set("--device", devices);
         }
         let finished = until_it_answers(|| self.job(&arguments))?;
-        self.gates.require_success("on the GPU", &finished)?;
-        estimate(&finished.output())
-            .ok_or_else(|| GateError::inconclusive(format!("on the GPU: {NO_FIGURE}")))
+        self.gates.require_success(PROGRAM, &finished)?;
+        match estimate(&finished.output()) {
+            Some(figure) if figure.is_finite() => Ok(figure),
+            Some(_) => Err(GateError::bad_build("its figure is not a number".into())),
+            None => Err(GateError::inconclusive(NO_FIGURE.into())),
+        }
     }
 
     /// The error says why there is no figure to compare with.
-    fn on_cpu(&self) -> Result<f64, String> {
+    pub fn on_cpu(&self) -> Result<f64, String> {
         let mut arguments = self.arguments.clone();
-        // With no device, some of these keep the program from starting.
-        let spreading = ["-sm", "-fit", "-fitt", "-mg"];
-        for flag in PLACEMENT.into_iter().chain(spreading) {
+        let mut variables = Vec::new();
+        for flag in PLACEMENT.into_iter().chain(FOR_A_GPU) {
             arguments.remove(flag);
+            variables.extend(flags::variable(flag));
         }
         arguments.set("--device", "none");
-        let job = || self.job(&arguments).without_env(&PLACING_VARIABLES);
+        let job = || self.job(&arguments).without_env(&variables);
         let finished = until_it_answers(job).map_err(|error| error.to_string())?;
         if finished.was_cut_short() {
             let reason = "the run on the CPU was killed or timed out; \
@@ -173,7 +117,6 @@ impl<'a> Meter<'a> {
 
     fn job(&self, arguments: &ServerArgs) -> Job {
         let job = self
-            .gates
             .runtime
             .job(&self.program, self.gates.limit)
             .args(arguments.words());

@@ -1,0 +1,27 @@
+//! Tells how the last night went.
+
+use crate::actions::nightly::history;
+use crate::context::Context;
+use crate::diagnose::{Finding, Level};
+
+const ID: &str = "last-night";
+
+pub fn finding(cx: &Context) -> Option<Finding> {
+    let night = history::read(&cx.store, &[]).pop()?;
+    let day = night.time.strftime("%F");
+    if night.outcome.is_good() {
+        let cause = format!("The last look for an upgrade, on {day}, went well.");
+        return Some(Finding::new(ID, Level::Ok, cause, ""));
+    }
+    let cause = format!(
+        "{} was not upgraded on {day}: {}",
+        night.variant,
+        night.summary()
+    );
+    Some(Finding::new(
+        ID,
+        Level::Warning,
+        cause,
+        "To see why, run: rocbake explain",
+    ))
+}

@@ -1,0 +1,78 @@
+//! Keeps the last tuning, so that `--apply` can apply what was just shown without half an hour's wait.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::candidate::{Candidate, CandidateRecord};
+use super::contest::Winner;
+use crate::context::Context;
+use crate::store::write_privately;
+use crate::types::{Check, Sha256};
+
+/// After a day the driver, or whatever else runs on the GPU, may well have changed.
+const SECONDS_TO_KEEP: i64 = 24 * 60 * 60;
+
+/// What the contests have found.
+pub struct Findings {
+    /// The first is what the user has.
+    pub candidates: Vec<Candidate>,
+    pub winner: Winner,
+    /// Whether some contest ended for lack of time.
+    pub ran_out_of_time: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    key: Sha256,
+    time: Timestamp,
+    candidates: Vec<CandidateRecord>,
+    winner: Winner,
+    ran_out_of_time: bool,
+}
+
+/// All that a tuning's result depends on.
+pub fn key(cx: &Context, check: &Check, entrants: &[Candidate]) -> Sha256 {
+    let mut builds = Vec::new();
+    for entrant in entrants {
+        builds.push((
+            entrant.build.id(),
+            entrant.label(),
+            entrant.workload.fingerprint(),
+        ));
+    }
+    Sha256::of_value(&(builds, check, cx.host.kernel()))
+}
+
+/// A failure to write costs only a second tuning.
+pub fn save(cx: &Context, key: Sha256, findings: &Findings) {
+    let stored = Stored {
+        key,
+        time: Timestamp::now(),
+        candidates: findings.candidates.iter().map(Candidate::record).collect(),
+        winner: findings.winner,
+        ran_out_of_time: findings.ran_out_of_time,
+    };
+    if let Ok(json) = serde_json::to_vec(&stored) {
+        let _ = write_privately(&cx.store.last_tuning_path(), json);
+    }
+}
+
+pub fn load(cx: &Context, key: Sha256, entrants: &[Candidate]) -> Option<Findings> {
+    let json = std::fs::read(cx.store.last_tuning_path()).ok()?;
+    let stored: Stored = serde_json::from_slice(&json).ok()?;
+    let age = Timestamp::now().as_second() - stored.time.as_second();
+    let count = stored.candidates.len();
+    let names_a_stranger = stored.winner.place >= count || stored.winner.in_doubt >= Some(count);
+    if stored.key != key || age > SECONDS_TO_KEEP || names_a_stranger {
+        return None;
+    }
+    let mut candidates = Vec::new();
+    for record in stored.candidates {
+        candidates.push(Candidate::from_record(record, entrants)?);
+    }
+    Some(Findings {
+        candidates,
+        winner: stored.winner,
+        ran_out_of_time: stored.ran_out_of_time,
+    })
+}

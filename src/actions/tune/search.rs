@@ -1,0 +1,133 @@
+//! Holds one contest among the builds, and then one for each flag, all within the time that there is.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::knobs::{Knob, Load};
+use super::recent::Findings;
+use super::tuner::{TrustedOutput, Tuner};
+use super::{Candidate, CandidateFault};
+use crate::context::Context;
+use crate::error::{Blame, Problem, Result};
+use crate::host::Host;
+use crate::measure::gguf::Shape;
+use crate::measure::help::Help;
+use crate::measure::private_server::PROGRAM;
+use crate::types::Check;
+use crate::workload::Purpose;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("no build could be measured with this model{0}")]
+#[diagnostic(help(
+    "give it more time with --minutes, or, to see whether it works at all, run: rocbake run llama-server -m MODEL.gguf"
+))]
+struct NothingMeasured(String);
+
+impl Problem for NothingMeasured {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
+
+/// The first of the `entrants` is what the user has.
+pub fn run(
+    cx: &Context,
+    check: &Check,
+    model: &Path,
+    entrants: Vec<Candidate>,
+    time: Duration,
+) -> Result<Findings> {
+    let load = Load {
+        shape: Shape::of(model),
+        memory: gpu_memory(&cx.host),
+    };
+    let workload = &entrants[0].workload;
+    // To a server for embeddings the micro-batch is the longest input, which is not for `tune` to change.
+    let mut knobs = Vec::new();
+    if workload.purpose() == Purpose::Chat {
+        knobs = Knob::all_for(&load, &workload.args);
+    }
+    let mut clock = Clock {
+        start: Instant::now(),
+        time,
+        contests_left: knobs.len() as u32 + 1,
+        ran_out: false,
+    };
+    let mut tuner = Tuner {
+        cx,
+        check,
+        candidates: entrants,
+        slowest_run: None,
+        trusted: TrustedOutput::NotMeasured,
+    };
+
+    tuner.examine_the_baseline((time / 4).min(check.time_limit()));
+    let builds: Vec<_> = (0..tuner.candidates.len()).collect();
+    let winner = clock.share(|time| tuner.hold_contest(&builds, time));
+    let Some(mut winner) = winner.filter(|it| !tuner.candidates[it.place].runs.is_empty()) else {
+        return Err(NothingMeasured(reasons(&tuner.candidates)).into());
+    };
+    let Candidate { build, runtime, .. } = &tuner.candidates[winner.place];
+    let help = Help::of(&build.bin().join(PROGRAM), runtime, check.time_limit())?;
+    for knob in knobs {
+        let best = tuner.candidates[winner.place].clone();
+        let mut entrants = vec![winner.place];
+        for arguments in knob.alternatives(&load, &best.workload.args, &help) {
+            entrants.push(tuner.candidates.len());
+            tuner.candidates.push(best.with(arguments));
+        }
+        if entrants.len() == 1 {
+            continue;
+        }
+        cx.progress
+            .note(format!("trying {} on {}", knob.name, best.label()));
+        if let Some(next) = clock.share(|time| tuner.hold_contest(&entrants, time)) {
+            winner.place = next.place;
+            winner.in_doubt = winner.in_doubt.or(next.in_doubt);
+        }
+    }
+    Ok(Findings {
+        candidates: tuner.candidates,
+        winner,
+        ran_out_of_time: clock.ran_out,
+    })
+}
+
+fn reasons(candidates: &[Candidate]) -> String {
+    let mut lines = String::new();
+    for candidate in candidates {
+        if let Some(CandidateFault::Failed(reason) | CandidateFault::Refused(reason)) =
+            &candidate.fault
+        {
+            lines += &format!("\n{}: {reason}", candidate.label());
+        }
+    }
+    lines
+}
+
+struct Clock {
+    start: Instant,
+    time: Duration,
+    contests_left: u32,
+    ran_out: bool,
+}
+
+impl Clock {
+    /// Gives a contest its part of the time that is left. What it does not use goes to the later ones.
+    fn share<T>(&mut self, contest: impl FnOnce(Duration) -> T) -> T {
+        let part = self.time.saturating_sub(self.start.elapsed()) / self.contests_left.max(1);
+        self.contests_left = self.contests_left.saturating_sub(1);
+        let start = Instant::now();
+        let outcome = contest(part);
+        self.ran_out |= start.elapsed() >= part;
+        outcome
+    }
+}
+
+fn gpu_memory(host: &Host) -> Option<u64> {
+    let (gpus, _) = host.chosen_gpus();
+    gpus.iter()
+        .map(|gpu| host.usable_memory(gpu))
+        .sum::<Option<u64>>()
+        .filter(|bytes| *bytes > 0)
+}
