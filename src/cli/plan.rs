@@ -31,7 +31,7 @@ struct Json<'a> {
     #[serde(flatten)]
     versions: VersionsJson<'a>,
     patches: &'a [PatchOutcome],
-    layers: &'a [Origin],
+    layers: Vec<Origin>,
     cmake_args: Vec<String>,
     env: &'a BTreeMap<String, String>,
     warnings: Vec<String>,
@@ -49,7 +49,11 @@ impl Args {
             variant: &variant.name,
             versions: VersionsJson::new(&preview.patched.recipe, &preview.pins),
             patches: &preview.patched.source.outcomes,
-            layers: &variant.origins,
+            layers: variant
+                .origins
+                .iter()
+                .map(Origin::without_secrets)
+                .collect(),
             cmake_args: preview.cmake.arguments(),
             env: &preview.cmake.env,
             warnings: app.terminal.warnings(),
@@ -100,6 +104,7 @@ fn print_layers(variant: &Variant) {
     let origins = variant
         .origins
         .iter()
+        .map(Origin::without_secrets)
         .filter(|origin| origin.key != "description");
     let rows = origins.map(
         |Origin {

@@ -7,7 +7,7 @@ use super::trial::{TrialFlag, flags_of};
 use super::values::Value;
 use crate::document::{Document, Short};
 use crate::error::{Error, Place, Result};
-use crate::types::{GitRef, Location, ToolchainChoice, Trial, redact};
+use crate::types::{GitRef, Location, ToolchainChoice, Trial, redact, redact_urls};
 use crate::workload::flags;
 
 /// The name of the layer that flags make.
@@ -21,6 +21,22 @@ pub struct Origin {
     pub layer: String,
     #[serde(skip)]
     pub place: Option<Place>,
+}
+
+impl Origin {
+    /// The form to show. A copy of a recipe keeps its keys, in a file that only its owner can read.
+    pub fn without_secrets(&self) -> Self {
+        let variable = self.key.strip_prefix("env.");
+        let value = if variable.is_some_and(flags::is_secret_variable) {
+            r#""""#.to_owned()
+        } else {
+            redact(&self.value).into_owned()
+        };
+        Self {
+            value,
+            ..self.clone()
+        }
+    }
 }
 
 pub struct Layer {
@@ -46,8 +62,8 @@ impl Layer {
 
     fn new(document: &Document, base: &Path) -> Result<Self> {
         let origins = document.entries().into_iter().map(|entry| Origin {
-            value: without_secrets(&entry.key, entry.value),
             key: entry.key,
+            value: redact_urls(entry.value).into_owned(),
             layer: document.name.clone(),
             place: Some(entry.place),
         });
@@ -142,15 +158,4 @@ impl Layer {
             .find(|origin| origin.key.starts_with(&key));
         error.at(origin.and_then(|origin| origin.place.clone()))
     }
-}
-
-/// An origin is shown by `plan`, and copied into recipes that people share.
-fn without_secrets(key: &str, value: &str) -> String {
-    if key
-        .strip_prefix("env.")
-        .is_some_and(flags::is_secret_variable)
-    {
-        return r#""""#.to_owned();
-    }
-    redact(value).into_owned()
 }

@@ -30,7 +30,7 @@ pub use recipe::{
     Cpu, Patch, PatchBody, Recipe, RecipeRef, Selection, SourceRequest, ToolchainChoice,
     ToolchainRequest, Trial,
 };
-pub use redact::{redact, redact_flags};
+pub use redact::{redact, redact_flags, redact_urls};
 pub use service::Service;
 pub use settings::{Check, Gate, Settings, ShellLine};
 pub use target::GfxTarget;

@@ -24,7 +24,7 @@ pub fn redact_flags(text: &str) -> Cow<'_, str> {
 }
 
 /// `text` without the user, the password and the query's values of each URL in it.
-fn redact_urls(text: &str) -> Cow<'_, str> {
+pub fn redact_urls(text: &str) -> Cow<'_, str> {
     static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
         // What follows the colon is no port, so it is a password, whatever signs it holds.
         let unescaped = r#"[^/\s:@\[]*:(?:/|\d*[^\d/\s?\#"'])[^"'\n]*"#;

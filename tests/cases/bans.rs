@@ -144,7 +144,7 @@ fn the_command_and_the_hooks_run_in_the_folder_of_their_file() {
     );
     world.recipe("check = { command = './my-test.sh', after_check = 'touch after' }");
 
-    let line = "nightly box/rocbake.toml -p elsewhere/quiet.toml";
+    let line = "nightly --no-model box/rocbake.toml -p elsewhere/quiet.toml";
     world
         .command(line)
         .current_dir(world.path(""))
@@ -172,8 +172,12 @@ fn the_next_run_makes_up_for_an_after_check_that_a_kill_prevented() {
     );
 
     check.kill().and_then(|()| check.wait()).unwrap();
-    world.command("nightly box").current_dir("/").run().ok();
-    world.run("nightly").ok();
+    world
+        .command("nightly --no-model box")
+        .current_dir("/")
+        .run()
+        .ok();
+    world.run("nightly --no-model").ok();
 
     assert_eq!(read(world.path("box/started")), "\n");
 }

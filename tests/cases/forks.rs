@@ -211,7 +211,7 @@ fn diff_and_a_night_show_the_commits_with_those_of_hip_first() {
         .says("2 new commits, 1 in HIP's code");
     world
         .recipe("cmake.CMAKE_BUILD_TYPE = 'MinSizeRel'")
-        .run("upgrade")
+        .run("upgrade --no-model")
         .ok()
         .says("hip:wider")
         .says("Release -> MinSizeRel");

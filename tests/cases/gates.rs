@@ -32,7 +32,9 @@ fn scripted_in(world: World, recipe: &str) -> World {
     }
     world.repo.release("v1.0.0");
     write(world.path("box/model.gguf"), "");
-    world.recipe(recipe).build("");
+    world
+        .recipe(&format!("{recipe}\ncheck.server = false"))
+        .build("");
     world
 }
 
@@ -55,12 +57,20 @@ fn a_gate_that_cannot_run_is_skipped_unless_it_is_required() {
     let gates = &world.json("check")["gates"];
     assert_eq!(
         each(gates, "name"),
-        ["starts", "device", "ops", "perplexity", "speed", "command"]
+        [
+            "starts",
+            "device",
+            "ops",
+            "answers",
+            "perplexity",
+            "speed",
+            "command"
+        ]
     );
     assert_eq!(
         each(gates, "status"),
         [
-            "passed", "skipped", "skipped", "skipped", "skipped", "skipped"
+            "passed", "skipped", "skipped", "skipped", "skipped", "skipped", "skipped"
         ]
     );
 
@@ -146,7 +156,7 @@ fn perplexity_catches_wrong_output() {
 #[test]
 fn a_stall_at_depth_is_a_time_out_and_model_arguments_are_passed_on() {
     let world = scripted(
-        "check = { model = 'model.gguf', args = ['--n-cpu-moe', '22', '-fa', 'on', '--jinja'] }",
+        "check.model = 'model.gguf'\ncheck.args = ['--n-cpu-moe', '22', '-fa', 'on', '--jinja']",
     );
     let (arguments, pid) = (world.path("arguments"), world.path("pid"));
     write(
@@ -155,10 +165,10 @@ fn a_stall_at_depth_is_a_time_out_and_model_arguments_are_passed_on() {
     );
 
     world
-        .run("check --depth 64000 --timeout 2")
+        .run("check --gate speed --depth 64000 --timeout 2")
         .exits(1)
         .says("timed out after 2 s")
-        .says("does not take `--jinja`");
+        .never_says("--jinja");
 
     assert!(
         read(&arguments).starts_with("--n-cpu-moe 22 -fa 1 -p")
@@ -191,7 +201,7 @@ fn a_measured_loss_stands_when_the_earlier_build_then_crashes() {
 #[test]
 fn the_command_runs_in_the_builds_environment_between_the_hooks() {
     let world = scripted(
-        "check = { before_check = 'echo before >> order', after_check = 'echo after >> order' }",
+        "check.before_check = 'echo before >> order'\ncheck.after_check = 'echo after >> order'",
     );
     assert_eq!(
         gate(
@@ -281,7 +291,14 @@ fn ops_fails_only_on_a_case_that_fails_twice_and_that_the_last_good_build_passes
         judged("never"),
         "passed: 10 tests on ROCm0\npassed at the second try: ADD(a=1), ADD(a=2)"
     );
-    assert!(judged("*a=2*").ends_with("the last good build does not pass them either: ADD(a=2)"));
+    assert!(judged("*a=2*").ends_with("the last good build fails them too: ADD(a=2)"));
+    assert!(
+        judged(&format!(
+            "*{earlier}*) echo '0/0 tests passed'; exit;; *a=2*"
+        ))
+        .starts_with("failed"),
+        "the old program lacks the case"
+    );
     assert_eq!(
         judged(&format!("*{earlier}*) ;; *a=2*")),
         "failed: ADD on ROCm0: only 10 of 12 tests passed; these failed twice: ADD(a=2)"
@@ -353,6 +370,7 @@ fn llama_bench_places_the_model_as_the_server_would() {
         ("-ngl auto -n 30000", "-fitt 1024 -p 2048 -n 128"),
         ("--gpu-layers 20", "-ngl 20 -p"),
         ("-cmoe", "--n-cpu-moe 999 -p"),
+        ("-t -1 -c 4096", "-fitt 1024 -p"),
         ("--fit off", "-p"),
         ("-fitt 512,256 -p 64 -n 8", "-fitt 512 -p 64 -n 8"),
     ] {
@@ -366,24 +384,26 @@ fn llama_bench_places_the_model_as_the_server_would() {
 }
 
 #[test]
-fn the_servers_own_flags_cost_one_line_and_its_context_is_a_hint() {
+fn a_program_that_fails_on_both_builds_bans_nothing() {
     let world = scripted("env.STANDIN_GPUS = 1\ncheck.model = 'model.gguf'");
-
-    let run = world
-        .run("check -- --jinja --port 80 --host x -c 65536")
-        .says("`--depth 65536`");
-
-    assert_eq!(
-        run.says("`--host`, `--jinja`, `--port`")
-            .stderr
-            .matches("--jinja")
-            .count(),
-        1
-    );
+    world.repo.release("v1.1.0");
+    for (gate, program) in [
+        ("ops", "test-backend-ops"),
+        ("perplexity", "llama-perplexity"),
+        ("speed", "llama-bench"),
+    ] {
+        write(world.path("does").join(program), "exit 1");
+        for _ in 0..2 {
+            world
+                .run(&format!("nightly --gate {gate}"))
+                .exits(1)
+                .says("does not pass this either");
+        }
+    }
 }
 
 #[test]
-fn the_cpus_run_gets_no_placement_and_its_failure_bans_nothing() {
+fn the_cpus_run_gets_no_placement_and_its_failure_holds_nothing_that_the_old_build_vouches_for() {
     let world =
         scripted("env.STANDIN_GPUS = 1\ncheck.model = 'model.gguf'\ncheck.gates = ['perplexity']");
     let does = |on_cpu| {
@@ -399,7 +419,10 @@ fn the_cpus_run_gets_no_placement_and_its_failure_bans_nothing() {
 
     write(world.path("does/llama-perplexity"), does("*none*"));
     world.repo.release("v1.1.0");
-    world.run("nightly").exits(1).says("the run on the CPU");
-    write(world.path("does/llama-perplexity"), does("never"));
-    world.run("nightly").ok().says("promoted");
+    assert!(gate(&world, "perplexity", "").contains("the run on the CPU"));
+    world
+        .run("nightly")
+        .ok()
+        .says("promoted")
+        .says("not held against the CPU");
 }

@@ -186,7 +186,7 @@ fn the_logs_that_nights_name_are_kept() {
     world.repo.width("oops").release("v1.0.0");
 
     let nights = world
-        .run("nightly --json rocbake.toml rocbake.toml+debug")
+        .run("nightly --json rocbake.toml rocbake.toml+debug --no-model")
         .exits(1)
         .json();
     world.run("gc").ok();

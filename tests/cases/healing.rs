@@ -106,7 +106,7 @@ fn a_damaged_copy_of_the_source_is_noticed_and_repaired() {
 
     damage("find objects -type f -delete");
     world.repo.width(64).release("v1.0.0");
-    world.run("nightly").ok().says("promoted");
+    world.run("nightly --no-model").ok().says("promoted");
 }
 
 #[test]
@@ -176,7 +176,7 @@ fn a_running_build_does_not_undo_an_update() {
 
 #[test]
 fn a_running_build_or_night_does_not_undo_a_rollback() {
-    for line in ["build", "nightly"] {
+    for line in ["build", "nightly --no-model"] {
         let world = World::new();
         let [old, _] = two_builds(&world);
         world.repo.width(7).release("v1.1.0");

@@ -27,7 +27,7 @@ pub fn night(world: &World, flags: &str, outcome: &str) -> Run {
         world.link("variants/box"),
     );
     let run = world
-        .run(&format!("nightly --json {flags}"))
+        .run(&format!("nightly --json --no-model {flags}"))
         .exits((!matches!(outcome, "promoted" | "unchanged")).into());
     assert_eq!(each(&run.json(), "outcome"), [outcome], "{}", run.output());
     let after = (

@@ -9,7 +9,7 @@ pub const ON_LLVMPIPE: &str =
     "env = { GGML_VK_VISIBLE_DEVICES = 0, MESA_SHADER_CACHE_DIR = '/testbed/shaders' }";
 
 /// Releases a source whose programs are the real ones. Those named in `planted` first run a shell line.
-fn release(world: &World, tag: &str, planted: &[(&str, &str)]) {
+pub fn release(world: &World, tag: &str, planted: &[(&str, &str)]) {
     for name in [
         "llama-cli",
         "llama-server",
@@ -37,7 +37,9 @@ fn started(env: &str, arguments: &str) -> World {
     let check = format!(
         "model = '{MODEL}'\nargs = {arguments:?}\nops = ['SCALE']\nperplexity_tolerance = 1"
     );
-    world.recipe(&format!("{env}\n[check]\n{check}")).build("");
+    world
+        .recipe(&format!("{env}\n[check]\nserver = false\n{check}"))
+        .build("");
     world
 }
 

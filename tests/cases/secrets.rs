@@ -32,7 +32,7 @@ fn a_secret_is_in_no_output_and_in_no_file_that_others_can_read() {
         "service set -- --typo --api-key=SECRET6",
         "service set -- --api-key SECRET7",
         &format!(
-            "bisect --good v1.0.1 --bad v1.1.0 --command 'grep -q v1.0 \"$ROCBAKE_BUILD/bin/version\"' -- {FLAGS}"
+            "bisect --good v1.0.0 --bad v1.1.0 --command 'grep -q v1.0 \"$ROCBAKE_BUILD/bin/version\"' -- {FLAGS}"
         ),
     ] {
         world.run(line).never_says("SECRET");

@@ -167,7 +167,7 @@ fn checks_and_comparisons_read_as_recorded() {
     user.record_both("check_skipped", "check");
 
     user.gpu(STRIX_HALO)
-        .recipe("env.STANDIN_GPUS = 1\ncheck.model = 'model.gguf'");
+        .recipe("env.STANDIN_GPUS = 1\ncheck.model = 'model.gguf'\ncheck.server = false");
     user.run("build").ok();
     user.record_both("check_passed", "check --command true");
 

@@ -216,12 +216,6 @@ fn check_compare_and_bisect_pause_the_server_and_status_says_why() {
 /// A world in which the trial `box@v1.1.0` is faster than what is served, and faster still with `-ub 1024`.
 pub fn with_a_faster_build(flags: &str) -> WithSystemd {
     let world = WithSystemd::with_a_build("");
-    world
-        .repo
-        .program("llama-perplexity", "echo 'Final estimate: PPL = 10.0'");
-    world.release("v1.0.1", "");
-    world.run("update").ok();
-    world.run("build").ok();
     world.release("v1.1.0", "fast likes-1024");
     world.run("build --ref v1.1.0").ok();
     world.install("", flags).ok();
@@ -249,7 +243,7 @@ fn tune_merges_its_winner_into_the_service_and_can_be_undone() {
     for line in run.json()["undo"].as_array().unwrap() {
         world.run(text(line).trim_start_matches("rocbake ")).ok();
     }
-    assert_eq!(world.server()["tag"], "v1.0.1");
+    assert_eq!(world.server()["tag"], "v1.0.0");
     assert_eq!(world.server()["keys"], json!(["SECRET"]));
     assert_eq!(flags(), json!(["--port", port, "-c", "4096"]));
 }

@@ -39,10 +39,13 @@ fn upgrade_moves_the_variant_in_use_and_check_changes_nothing() {
         )
     );
 
-    world.run("upgrade").ok().says("promoted box+debug");
+    world
+        .run("upgrade --no-model")
+        .ok()
+        .says("promoted box+debug");
     assert_ne!(world.link("current"), old);
     assert_eq!(
-        each(&world.json("upgrade --all"), "outcome"),
+        each(&world.json("upgrade --all --no-model"), "outcome"),
         ["promoted", "unchanged"]
     );
     assert_eq!(world.link("current"), world.link("variants/box+debug"));
@@ -70,7 +73,7 @@ fn status_tells_of_an_empty_store_and_of_a_used_one() {
     assert!(empty["current"].is_null() && empty["service"].is_null());
     assert_eq!(empty["timer"]["installed"], false);
 
-    world.run("nightly").ok();
+    world.run("nightly --no-model").ok();
 
     let status = world.json("status");
     assert_eq!(status["current"], world.json("show"));
@@ -83,7 +86,7 @@ fn gc_says_what_would_free_more_and_forgets_by_id() {
     let world = World::new();
     let first = world.build("");
     world.repo.release("v1.1.0");
-    world.run("upgrade").ok();
+    world.run("upgrade --no-model").ok();
     let debug = world.build("-p debug --no-use");
     world
         .run("gc")
@@ -108,7 +111,7 @@ fn gc_says_what_would_free_more_and_forgets_by_id() {
 #[test]
 fn uninstall_removes_what_rocbake_made_and_nothing_else() {
     let world = WithSystemd::new(World::new());
-    world.run("nightly").ok();
+    world.run("nightly --no-model").ok();
     world.run("build --ref master").ok();
     world.run("schedule --no-model").ok();
     write(world.store.join("logs/mine.txt"), "");

@@ -45,6 +45,12 @@ impl WithSystemd {
             "CMakeLists.txt",
             &format!("file(COPY {server:?} version DESTINATION ${{CMAKE_BINARY_DIR}}/bin)"),
         );
+        let perplexity = r#"case $1 in --help|--version) exit; esac
+            read -r tag faults < "${0%/*}/version"
+            model=$(printf '%s\n' "$@" | grep gguf); echo "$tag perplexity" >> "$model.loads"
+            case $faults in *perplexity=*) figure=${faults##*=};; *) figure=10;; esac
+            echo "Final estimate: PPL = $figure""#;
+        world.repo.program("llama-perplexity", perplexity);
         world.release("v1.0.0", "");
         world.recipe(recipe).build("");
         world
@@ -129,7 +135,7 @@ impl WithSystemd {
         client
     }
 
-    /// The tags of the stand-in servers that have loaded the model since the last call.
+    /// The stand-in programs that have loaded the model, by their tags, since the last call.
     pub fn loads(&self) -> Vec<String> {
         let path = self.path("box/my model.gguf.loads");
         let loads = std::fs::read_to_string(&path).unwrap_or_default();

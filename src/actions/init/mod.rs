@@ -95,13 +95,13 @@ fn require_vacant(path: &Path) -> Result<(), RecipeError> {
 }
 
 fn write(path: PathBuf, settings: Vec<Setting>) -> Result<Written> {
-    let has_env = settings
+    let may_hold_secrets = settings
         .iter()
-        .any(|setting| setting.key.starts_with("env."));
+        .any(|setting| setting.key.starts_with("env.") || setting.key == "check.args");
     create(
         &path,
         &render(settings),
-        if has_env { 0o600 } else { 0o666 },
+        if may_hold_secrets { 0o600 } else { 0o666 },
     )?;
     Ok(Written {
         path,

@@ -1,0 +1,149 @@
+//! Nights with default settings, Debian's real llama-server and the trained model. tests/testbed/test runs these.
+
+use super::programs::{ON_LLVMPIPE, release};
+use crate::support::*;
+
+const MODEL: &str = "/testbed/trained.gguf";
+/// A small context and micro-batch keep a night short, and the long prompt still spans three of those.
+const FLAGS: &str = "-c 768 -ub 64 -t -1";
+
+/// Gives a line that adds flags wherever a program is to load the model.
+fn adding(flags: &str) -> String {
+    format!(r#"case "$*" in *.gguf*) set -- "$@" {flags};; esac"#)
+}
+
+/// Gives a line that puts tests/server/spoiler.py in front of the real server.
+fn spoiling(fault: &str) -> String {
+    let spoiler = fixture("server/spoiler.py");
+    format!(r#"case "$*" in *.gguf*) exec python3 {spoiler:?} {fault} "$@";; esac"#)
+}
+
+fn serving(recipe: &str, model: &str, flags: &str) -> WithSystemd {
+    let world = WithSystemd::new(World::new());
+    release(&world, "v1.0.0", &[]);
+    // On llvmpipe the usual operations would take an hour.
+    world
+        .recipe(&format!("{recipe}\ncheck.ops = ['SCALE']"))
+        .build("");
+    let port = world.port;
+    world
+        .run(&format!(
+            "service install -m {model} -- --port {port} {flags}"
+        ))
+        .ok();
+    world
+}
+
+fn night(world: &WithSystemd, number: usize, line: &str, programs: &[&str]) -> Value {
+    let planted: Vec<_> = programs.iter().map(|program| (*program, line)).collect();
+    release(world, &format!("v1.{}.0", number + 1), &planted);
+    let night = world.run("nightly --json").json()[0].take();
+    println!(
+        "{} after {:.0} s away: {line}",
+        night["outcome"],
+        night["downtime"].as_f64().unwrap()
+    );
+    night
+}
+
+/// Each fault is in the server alone, and `expected` is a part of the reason that the night gives.
+fn assert_held(world: &WithSystemd, faults: &[(String, &str)]) {
+    for (number, (line, expected)) in faults.iter().enumerate() {
+        let night = night(world, number, line, &["llama-server"]);
+        assert_eq!(night["outcome"], "held", "{line}: {night:#}");
+        assert!(
+            night["gates"].to_string().contains(expected),
+            "{line}: {night:#}"
+        );
+        world.run("nightly").ok().says("not tried again");
+    }
+}
+
+fn harmless(number: usize) -> String {
+    adding(["", "-fa off -ctk q8_0", "-ub 128", "-fa on", "--no-repack"][number % 5])
+}
+
+const BOTH: [&str; 2] = ["llama-server", "llama-perplexity"];
+
+#[test]
+#[ignore = "needs the testbed: run tests/testbed/test"]
+fn wrong_positions_and_a_crash_are_held_and_a_harmless_change_is_not() {
+    let world = serving("", MODEL, FLAGS);
+    assert_held(
+        &world,
+        &[
+            (adding("--rope-freq-base 100"), "went wrong"),
+            (spoiling("crash"), "failed at a chat"),
+        ],
+    );
+
+    let night = night(&world, 9, &harmless(1), &["llama-server"]);
+
+    let answers = &night["gates"][3];
+    assert_eq!(answers["status"], "passed", "{night:#}");
+    assert!(
+        text(&answers["detail"]).contains("a long prompt, JSON"),
+        "{night:#}"
+    );
+}
+
+#[test]
+#[ignore = "needs the testbed: run tests/testbed/test"]
+fn a_fall_back_to_the_cpu_is_held() {
+    let world = serving(ON_LLVMPIPE, super::programs::MODEL, "-c 256 -t 1");
+    assert_held(
+        &world,
+        &[(adding("--device none"), "puts none of the model on the GPU")],
+    );
+}
+
+#[test]
+#[ignore = "takes minutes: run tests/testbed/test long_form"]
+fn long_form_of_planted_faults() {
+    let world = serving("", MODEL, FLAGS);
+    let epsilon = "--override-kv llama.attention.layer_norm_rms_epsilon=float";
+    assert_held(
+        &world,
+        &[
+            (adding("--rope-scale 4 --rope-scaling linear"), "went wrong"),
+            (adding(&format!("{epsilon}:50000")), "is is is"),
+            (
+                adding("--chat-template '{{ messages | length }}{# #}'"),
+                "a chat went wrong",
+            ),
+            (adding("--no-such-flag"), "did not start"),
+            (spoiling("hang"), "in time"),
+            (spoiling("forget"), "a long prompt went wrong"),
+            (spoiling("cut-the-stream"), "the stream broke off"),
+            (spoiling("ignore-the-schema"), "JSON went wrong"),
+            (spoiling("mix-up"), "two chats at once went wrong"),
+            (spoiling("slow"), "generation at depth"),
+        ],
+    );
+
+    let night = night(
+        &world,
+        20,
+        &adding(&format!("{epsilon}:5")),
+        &["llama-perplexity"],
+    );
+    assert!(
+        night["detail"]
+            .to_string()
+            .contains("it failed: perplexity"),
+        "{night:#}"
+    );
+}
+
+#[test]
+#[ignore = "takes minutes: run tests/testbed/test long_form"]
+fn long_form_of_harmless_changes() {
+    let world = serving("", MODEL, FLAGS);
+    for number in 0..20 {
+        let night = night(&world, number, &harmless(number), &BOTH);
+        assert!(
+            ["promoted", "deferred"].contains(&text(&night["outcome"])),
+            "{night:#}"
+        );
+    }
+}
