@@ -7,6 +7,7 @@ use crate::gates::{GateResult, GateRunner, Surroundings};
 use crate::measure::CheckSetup;
 use crate::measure::client::ServerClient;
 use crate::store::{Build, PauseReason};
+use crate::types::{Check, Gate};
 
 pub struct Judging<'a> {
     pub build: &'a Build,
@@ -19,12 +20,73 @@ pub struct Judging<'a> {
 impl Judging<'_> {
     /// The services stay paused when this returns, so that the transaction can start them on either build.
     pub fn run(&self, cx: &Context, transaction: &mut Transaction<'_>) -> Result<Vec<GateResult>> {
+        let others = self.other_services(cx)?;
+        let mut results = self.run_gates(cx, transaction)?;
+        for server in others {
+            if results.iter().any(|result| result.fault().is_some()) {
+                break;
+            }
+            for mut result in self.ask(cx, transaction, &server)? {
+                result.detail = format!("the service {}: {}", server.name, result.detail);
+                results.push(result);
+            }
+        }
+        Ok(results)
+    }
+
+    fn run_gates(
+        &self,
+        cx: &Context,
+        transaction: &mut Transaction<'_>,
+    ) -> Result<Vec<GateResult>> {
         let mut services = Services {
             cx,
             judging: self,
             transaction,
         };
         GateRunner::new(cx, self.build, self.setup, self.baseline)?.run(&mut services)
+    }
+
+    /// The healthy services that an upgrade would move, and whose model or flags the gates do not use.
+    fn other_services(&self, cx: &Context) -> Result<Vec<Server>> {
+        let mut others = Vec::new();
+        if self.reason != PauseReason::Upgrade || !self.setup.check.wants(Gate::Answers) {
+            return Ok(others);
+        }
+        let state = cx.store.state()?;
+        for server in Server::all(&cx.store, &state) {
+            if state.followed_by(&server.service) == Some(&self.build.variant)
+                && !server.workload.runs_the_same_as(&self.setup.workload)
+                && ServiceStatus::of(cx, &server)?.healthy
+            {
+                others.push(server);
+            }
+        }
+        Ok(others)
+    }
+
+    /// Runs the `answers` gate alone, with that service's model and flags.
+    fn ask(
+        &self,
+        cx: &Context,
+        transaction: &mut Transaction<'_>,
+        server: &Server,
+    ) -> Result<Vec<GateResult>> {
+        let setup = CheckSetup {
+            check: Check {
+                gates: Some(vec![Gate::Answers]),
+                timeout: self.setup.check.timeout,
+                ..Check::default()
+            },
+            workload: server.workload.with_env(&self.setup.workload.env),
+        };
+        let judging = Judging {
+            setup: &setup,
+            ..*self
+        };
+        let mut results = judging.run_gates(cx, transaction)?;
+        results.retain(|result| result.name == Gate::Answers);
+        Ok(results)
     }
 }
 
@@ -43,9 +105,9 @@ impl Surroundings for Services<'_, '_> {
         };
         let state = cx.store.state()?;
         for server in Server::all(&cx.store, &state) {
-            let runs_the_same =
-                server.workload.model == workload.model && server.workload.args == workload.args;
-            if !runs_the_same || state.build_of(&server.service) != Some(baseline.id()) {
+            if !server.workload.runs_the_same_as(workload)
+                || state.build_of(&server.service) != Some(baseline.id())
+            {
                 continue;
             }
             let status = ServiceStatus::of(cx, &server)?;

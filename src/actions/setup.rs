@@ -41,10 +41,13 @@ pub fn for_variant(
 }
 
 /// The service whose model is meant. One with another model than the chosen has flags that could be wrong for that.
-pub fn service_for(cx: &Context, variant: &Name, chosen: &Workload) -> Result<Option<Server>> {
+fn service_for(cx: &Context, variant: &Name, chosen: &Workload) -> Result<Option<Server>> {
     let state = cx.store.state()?;
     let mut servers = Server::all(&cx.store, &state);
     servers.retain(|server| chosen.model.is_none() || server.workload.model == chosen.model);
-    servers.sort_by_key(|server| state.followed_by(&server.service) != Some(variant));
+    servers.sort_by_key(|server| {
+        let follows_another = state.followed_by(&server.service) != Some(variant);
+        (follows_another, server.service.is_stopped)
+    });
     Ok(servers.into_iter().next())
 }

@@ -26,7 +26,9 @@ impl<'a> Draft<'a> {
     pub fn new(cx: &'a Context, state: State) -> Self {
         let mut open = BTreeSet::new();
         for server in Server::all(&cx.store, &state) {
-            if server.workload.is_open_to_all() {
+            // A file of keys that is gone or empty is no choice to do without.
+            if server.workload.is_open_to_all() && server.workload.value("--api-key-file").is_none()
+            {
                 open.insert(server.name);
             }
         }

@@ -89,6 +89,8 @@ impl<'a> Control<'a> {
         let name = unit_name(cx);
         if is_running && cx.host.var(INSIDE).is_none() {
             let _ = self.order(&["stop", &name]);
+            // A rocbake that is told to end does not exit with 0.
+            let _ = self.order(&["reset-failed", &name]);
         }
         if !changed.is_empty() && installed_names(cx).is_empty() {
             let _ = Unit::remove_files(&cx.host, &name, BOOT);

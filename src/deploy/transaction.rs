@@ -171,11 +171,18 @@ impl<'a> Transaction<'a> {
     fn stop(&mut self, names: &BTreeSet<Name>, reason: PauseReason) -> Result<()> {
         let cx = self.cx;
         self.wait_for_answers(names)?;
+        let mut failing = BTreeSet::new();
+        for name in names {
+            if reason != PauseReason::Change && Activity::of(&cx.host, name) == Activity::Failing {
+                failing.insert(name.clone());
+            }
+        }
         cx.store.update(|state| {
             let pending = state.pending.get_or_insert(Pending {
                 since: jiff::Timestamp::now(),
                 reason,
                 paused: BTreeSet::new(),
+                were_failing: failing,
                 undo: None,
             });
             pending.paused.extend(names.iter().cloned());

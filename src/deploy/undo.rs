@@ -40,7 +40,16 @@ impl<'a> Control<'a> {
         self.install(&after, &impact.changed, &impact.new_files(self.cx, &after))?;
 
         for name in &impact.to_start {
-            if let Some(server) = Server::named(store, &after, name) {
+            let Some(server) = Server::named(store, &after, name) else {
+                continue;
+            };
+            if after
+                .pending
+                .as_ref()
+                .is_some_and(|it| it.were_failing.contains(name))
+            {
+                self.leave_to_systemd(name);
+            } else {
                 self.start(&server)?;
             }
         }
@@ -104,7 +113,7 @@ impl<'a> Control<'a> {
         }
         match closed.and(restarted) {
             Err(error) => Restored::NotBack(error),
-            Ok(()) if pending.paused.is_empty() => Restored::NoServerRan,
+            Ok(()) if pending.paused == pending.were_failing => Restored::NoServerRan,
             Ok(()) => Restored::Back,
         }
     }
@@ -137,6 +146,10 @@ impl<'a> Control<'a> {
         let state = self.cx.store.state()?;
         let mut outcome = Ok(());
         for name in &pending.paused {
+            if pending.were_failing.contains(name) {
+                self.leave_to_systemd(name);
+                continue;
+            }
             let started =
                 self.stop(name)
                     .and_then(|()| match Server::named(&self.cx.store, &state, name) {
@@ -145,11 +158,16 @@ impl<'a> Control<'a> {
                     });
             // `start` leaves a server alone while its address is taken, and knows none that the state has lost.
             if started.is_err() || !state.services.contains_key(name) {
-                let _ = self.order(&["start", "--no-block", &unit_name(name)]);
+                self.leave_to_systemd(name);
             }
             outcome = outcome.and(started);
         }
         outcome
+    }
+
+    /// systemd goes on trying to start it, and nobody waits for that.
+    fn leave_to_systemd(&self, name: &Name) {
+        let _ = self.order(&["start", "--no-block", &unit_name(name)]);
     }
 
     /// Writes the files of these services, and has each start at boot unless the user has stopped it.

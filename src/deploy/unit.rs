@@ -63,7 +63,11 @@ impl Server {
 
     /// Units outlive the rocbake that wrote them, so every later one must take this command.
     fn before_start(&self, cx: &Context) -> Vec<String> {
+        // A server must not stay down because rocbake itself has been moved.
         let mut words = vec![
+            "/bin/sh".to_owned(),
+            "-c".to_owned(),
+            r#"[ ! -x "$0" ] || exec "$0" "$@""#.to_owned(),
             cx.host.program.display().to_string(),
             "before-start".to_owned(),
             self.name.to_string(),

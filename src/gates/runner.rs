@@ -152,18 +152,11 @@ impl<'a> GateRunner<'a> {
     }
 
     pub(super) fn is_wanted(&self, gate: Gate) -> bool {
-        match &self.setup.check.gates {
-            Some(chosen) => chosen.contains(&gate) || self.is_required(gate),
-            None => true,
-        }
+        self.setup.check.wants(gate) || self.is_required(gate)
     }
 
     fn is_required(&self, gate: Gate) -> bool {
-        if gate == Gate::Device && self.cx.host.has_amd_gpu() {
-            return true;
-        }
-        let required = self.setup.check.require.as_deref();
-        required.unwrap_or_default().contains(&gate)
+        self.setup.check.requires(gate) || (gate == Gate::Device && self.cx.host.has_amd_gpu())
     }
 
     fn judge(&self, name: Gate) -> Result<GateResult> {
@@ -212,7 +205,7 @@ impl<'a> GateRunner<'a> {
         };
         if !model.is_file() {
             let reason = format!("the model {} does not exist", model.display());
-            return Err(GateError::CannotRun(reason));
+            return Err(GateError::could_not_tell(&reason));
         }
         Ok(model)
     }

@@ -12,6 +12,9 @@ use crate::types::{Check, Step};
 
 const DEFAULT_THRESHOLD_PERCENT: f64 = 10.0;
 
+const OTHER_CONTEXT: &str =
+    "the two builds chose different sizes for the context; set one with `-c`";
+
 #[derive(PartialEq)]
 enum SpeedVerdict {
     /// A loss beyond the threshold is ruled out in every test.
@@ -48,6 +51,9 @@ fn through_the_server(gates: &GateRunner<'_>) -> GateOutcome {
     let results = race::compare(old, new);
     if verdict(&gates.setup.check, &results) == SpeedVerdict::NoLoss {
         return Ok(describe(baseline, &results));
+    }
+    if results.is_empty() && old.len() > 1 && new.len() > 1 {
+        return Err(GateError::could_not_tell(OTHER_CONTEXT));
     }
     if gates.has_failed_a_gate.get() {
         return alone("not compared further, since another gate has failed", new);
@@ -128,6 +134,12 @@ fn race(
             Err((Side::New, error)) => return Err(error),
             // What was measured stands, even if the earlier build fails now.
             Err((Side::Old, _)) if round >= rounds => break,
+            // This race is run because of a doubt, and that stands too.
+            Err((Side::Old, error)) if tool == Tool::Server && error.blames_the_build() => {
+                return Err(GateError::could_not_tell(&format!(
+                    "the earlier build failed: {error}"
+                )));
+            }
             Err((Side::Old, error)) => {
                 let own = measure(gates, &new).map_err(GateError::on_both_builds)?;
                 return without_the_old_build(error, &[own]);
@@ -137,7 +149,7 @@ fn race(
 
     let results = race.compare();
     if results.is_empty() {
-        return Err(GateError::cannot_run(
+        return Err(GateError::could_not_tell(
             "the two builds ran no test in common",
         ));
     }
@@ -168,10 +180,7 @@ fn threshold(check: &Check) -> f64 {
 
 fn verdict(check: &Check, results: &[Comparison]) -> SpeedVerdict {
     let threshold = threshold(check);
-    if results
-        .iter()
-        .any(|it| it.change < -threshold && !it.is_tie)
-    {
+    if results.iter().any(|it| it.surely_loses(threshold)) {
         return SpeedVerdict::Loss;
     }
     if results.is_empty() || results.iter().any(|it| it.may_lose(threshold)) {

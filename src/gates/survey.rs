@@ -27,15 +27,25 @@ pub struct Survey {
 pub struct Breakdown {
     what: String,
     run: FailedRun,
+    /// The answers that it gave first.
+    before: Transcript,
 }
 
 impl Survey {
-    fn broken(what: String, run: FailedRun) -> Self {
-        let breakdown = Breakdown { what, run };
+    fn broken(what: String, run: FailedRun, before: Transcript) -> Self {
+        let breakdown = Breakdown { what, run, before };
         Self {
             placement: None,
             answers: Err(breakdown.clone()),
             speeds: Err(breakdown),
+        }
+    }
+
+    /// Its answers as far as it got.
+    pub fn answers_given(&self) -> &Transcript {
+        match &self.answers {
+            Ok(transcript) => transcript,
+            Err(breakdown) => &breakdown.before,
         }
     }
 
@@ -157,13 +167,18 @@ impl GateRunner<'_> {
             return Ok(Survey::broken(
                 "the server did not start".into(),
                 server.failure_to_load()?,
+                Transcript::default(),
             ));
         }
         drop(loading);
 
         let answers = match self.ask_questions(&server.client, name, role) {
             Ok(answers) => answers,
-            Err(Unanswered { question, error }) => {
+            Err(Unanswered {
+                question,
+                error,
+                before,
+            }) => {
                 let what = format!(
                     "the server failed at {} (\"{}\")",
                     question.kind,
@@ -172,6 +187,7 @@ impl GateRunner<'_> {
                 return Ok(Survey::broken(
                     what,
                     server.failure_to_answer(&error.to_string())?,
+                    before,
                 ));
             }
         };
@@ -183,6 +199,7 @@ impl GateRunner<'_> {
             }
             Err(error) => Err(Breakdown {
                 what: PROGRAM.into(),
+                before: Transcript::default(),
                 run: server.failure_to_answer(&error.to_string())?,
             }),
         };
@@ -206,9 +223,9 @@ impl GateRunner<'_> {
         let Role::Candidate { reference } = role else {
             return Transcript::whole(client, &step);
         };
-        match reference.map(|survey| &survey.answers) {
-            Some(Ok(reference)) => Transcript::brief(client, reference, &step),
-            _ => Transcript::brief(client, &Transcript::default(), &step),
+        match reference {
+            Some(survey) => Transcript::brief(client, survey.answers_given(), &step),
+            None => Transcript::brief(client, &Transcript::default(), &step),
         }
     }
 

@@ -58,7 +58,7 @@ impl<'a> Speedometer<'a> {
         let context = client.context()?;
         let depths = match depths {
             Some(depths) => depths.iter().map(|depth| *depth as usize).collect(),
-            None => vec![DEEPEST.min(context / 2)],
+            None => vec![DEEPEST.min(rounded(context) / 2)],
         };
         let mut speedometer = Self {
             client,
@@ -92,8 +92,8 @@ impl<'a> Speedometer<'a> {
 
     fn read_and_write_at(&mut self, depth: usize) -> Result<Speeds, SpeedError> {
         let context = self.context;
-        let generated = GENERATED.min(context / 8);
-        let length = PROMPT.min(context / 4);
+        let generated = GENERATED.min(rounded(context) / 8);
+        let length = PROMPT.min(rounded(context) / 4);
         if depth + length + generated >= context {
             return Err(SpeedError::NoRoom { context, depth });
         }
@@ -168,6 +168,11 @@ impl<'a> Speedometer<'a> {
         };
         Ok(vec![(test, speed)])
     }
+}
+
+/// The power of two at or below it. A server that fits its context to the free memory gets another size at each start.
+fn rounded(context: usize) -> usize {
+    1 << context.max(1).ilog2()
 }
 
 fn positive(figure: Option<f64>) -> Result<f64, SpeedError> {

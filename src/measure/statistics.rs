@@ -111,6 +111,11 @@ impl Comparison {
         })
     }
 
+    /// Whether a smaller loss than this fraction is ruled out.
+    pub fn surely_loses(&self, fraction: f64) -> bool {
+        !self.is_tie && !self.lead.may_gain(-fraction)
+    }
+
     /// Whether a loss of this fraction is not ruled out.
     pub fn may_lose(&self, fraction: f64) -> bool {
         self.lead.may_lose(fraction)

@@ -178,6 +178,11 @@ impl Store {
         self.root.join("cache/figures.json")
     }
 
+    /// This exists while a timer's night runs, and after one that was killed.
+    pub fn night_under_way_path(&self) -> PathBuf {
+        self.root.join("cache/night-under-way")
+    }
+
     pub fn last_tuning_path(&self) -> PathBuf {
         self.root.join("cache/last-tuning.json")
     }
@@ -236,6 +241,7 @@ impl Store {
             self.nights_path(),
             self.compile_cache_path(),
             self.figures_path(),
+            self.night_under_way_path(),
             self.last_tuning_path(),
         ]);
         paths.extend([BISECTIONS, RESERVATIONS].map(|name| self.root.join(name)));

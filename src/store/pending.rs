@@ -16,6 +16,8 @@ pub struct Pending {
     pub reason: PauseReason,
     /// The services that were up, and have been stopped.
     pub paused: BTreeSet<Name>,
+    /// Those of them that were failing before a pause. That they fail after it says nothing.
+    pub were_failing: BTreeSet<Name>,
     /// It is absent while nothing but the pause has happened.
     pub undo: Option<Undo>,
 }

@@ -119,6 +119,21 @@ impl Check {
         Duration::from_secs(seconds.into())
     }
 
+    /// Whether the gate is among those chosen or required. By default all are chosen.
+    pub fn wants(&self, gate: Gate) -> bool {
+        self.gates
+            .as_ref()
+            .is_none_or(|chosen| chosen.contains(&gate))
+            || self.requires(gate)
+    }
+
+    pub fn requires(&self, gate: Gate) -> bool {
+        self.require
+            .iter()
+            .flatten()
+            .any(|required| *required == gate)
+    }
+
     pub fn shell_lines(&mut self) -> impl Iterator<Item = &mut ShellLine> {
         let lines = [
             &mut self.command,

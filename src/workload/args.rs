@@ -118,6 +118,10 @@ impl ServerArgs {
         self.iter().filter(differs).cloned().collect()
     }
 
+    pub fn mean_the_same_as(&self, other: &Self) -> bool {
+        self.not_in(other).is_empty() && other.not_in(self).is_empty()
+    }
+
     /// The values of each time that a flag is given.
     fn values_of(&self, flag: &str) -> Vec<&[String]> {
         let given = self.iter().filter(|argument| argument.is(flag));

@@ -109,6 +109,11 @@ impl Workload {
             )
     }
 
+    /// Whether both have the same model and flags, in any order and spelling.
+    pub fn runs_the_same_as(&self, other: &Self) -> bool {
+        self.model == other.model && self.args.mean_the_same_as(&other.args)
+    }
+
     /// This changes with the flags, the variables and the model's file.
     pub fn fingerprint(&self) -> Sha256 {
         Sha256::of_value(&(self, self.model.as_deref().map(stamp)))

@@ -31,7 +31,7 @@ def nights() -> None:
 
 def each_kind(home: Path, repo: Path, hand_download: float, hand_build: float) -> None:
     def night() -> float:
-        return rocbake(home, "nightly", "--rocm-every", "7")
+        return rocbake(home, "nightly", "--no-model", "--rocm-every", "7")
 
     def make_after_an_edit() -> float:
         release(repo, 2, ONE_FILE)

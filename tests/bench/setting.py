@@ -12,7 +12,7 @@ from timing import SYSTEM, Bench
 TESTBED = Path("/testbed")
 TARBALL = next((TESTBED / "plain-mirror").glob("*.tar.gz"))
 
-rocbake_binary, earlier_binary, *words = sys.argv[1:]
+rocbake_binary, released_binary, *words = sys.argv[1:]
 bench = Bench(TESTBED / "bench", jobs=len(os.sched_getaffinity(0)))
 
 
@@ -50,9 +50,9 @@ def set_up(name: str, url: str, repo: Path | str) -> Path:
     return home
 
 
-def rocbake(home: Path, command: str, *flags: str, store: str = "store", binary: str = rocbake_binary) -> float:
+def rocbake(home: Path, command: str, *flags: str, store: str = "store") -> float:
     env = SYSTEM | {"XDG_CONFIG_HOME": str(home), "ROCBAKE_HOME": str(home / store)}
-    return bench.time([binary, command, "bench.toml", *flags], cwd=home, env=env)
+    return bench.time([rocbake_binary, command, "bench.toml", *flags], cwd=home, env=env)
 
 
 def megabytes_in(folder: Path) -> float:

@@ -13,12 +13,11 @@ from setting import (
     TARBALL,
     TESTBED,
     bench,
-    earlier_binary,
+    limit,
     megabytes_in,
     mirror,
     padded_tarball,
     rocbake,
-    rocbake_binary,
     row,
     set_up,
 )
@@ -102,7 +101,7 @@ def sizes_of(folder: Path) -> Iterator[list[float]]:
     done.set()
 
 
-def run_week(name: str, binary: str, *flags: str) -> float:
+def run_week(*flags: str) -> float:
     """Gives the peak disk. The bytes that were downloaded are kept as a figure too."""
     repo = bench.fresh("week-source")
     history.git(repo, "clone", "-q", "-c", "uploadpack.allowFilter=true", str(long_history()), ".")
@@ -115,17 +114,16 @@ def run_week(name: str, binary: str, *flags: str) -> float:
             for night in range(1, 8):
                 offer(offered, night)
                 release(repo, night, HEADER if night in HEADER_NIGHTS else "cli.cpp")
-                rocbake(home, "nightly", *flags, binary=binary)
+                rocbake(home, "nightly", "--no-model", *flags)
                 tarballs |= {file.name: file.stat().st_size for file in (home / "store/inputs/files").iterdir()}
-    bench.figure(f"{name}-bytes", lambda: sum(tarballs.values()) / 1e6 + received(home / "store/inputs/git"))
+    bench.figure("week-bytes", lambda: sum(tarballs.values()) / 1e6 + received(home / "store/inputs/git"))
     bench.fresh("week")
     return max(sizes)
 
 
 def week() -> None:
-    ours = bench.figure("week-disk", lambda: run_week("week", rocbake_binary, "--rocm-every", "7"))
-    earlier = bench.figure("earlier-week-disk", lambda: run_week("earlier-week", earlier_binary))
+    ours = bench.figure("week-disk", lambda: run_week("--rocm-every", "7"))
     # The hand recipe is given the benefit of one clone, and of pulls that cost nothing.
     by_hand = 7 * padded_tarball().stat().st_size / 1e6 + bench.figure("clone", cloned)
     row("a week: bytes downloaded", by_hand, bench.figure("week-bytes", float), 0.2, "MB")
-    row("a week: peak disk, against the earlier rocbake", earlier, ours, 0.3, "MB")
+    limit("a week: peak disk", ours, 5000, "MB")

@@ -183,3 +183,37 @@ fn tune_applies_what_it_has_just_shown_unless_something_has_changed() {
         .ok()
         .says("Measuring");
 }
+
+#[test]
+fn every_service_that_a_night_would_move_is_asked_and_a_failing_one_holds_nothing() {
+    let world = WithSystemd::serving("", "--embeddings");
+    world.recipe("check.gates = ['answers']");
+    write(world.path("box/chat.gguf"), "");
+    world
+        .run("service install --name chat -m chat.gguf -- --host chat.sock")
+        .ok();
+
+    let night = night_with(&world, "v1.1.0", "no-tools", "held");
+    assert!(
+        night["gates"]
+            .to_string()
+            .contains("the service chat: a tool call went wrong")
+    );
+
+    write(world.path("box/chat.gguf"), "damaged");
+    world.reboot();
+    wait_until("one is back", || !world.server().is_null());
+    wait_until("the other fails", || {
+        world.json("service status --name chat")[0]["state"] == "failing"
+    });
+    night_with(&world, "v1.2.0", "", "promoted");
+}
+
+#[test]
+fn a_model_that_goes_away_before_the_gates_defers_the_night() {
+    let world = WithSystemd::with_a_build(
+        "check = { model = 'my model.gguf', before_check = 'rm *.gguf' }",
+    );
+
+    night_with(&world, "v1.1.0", "garbage", "deferred");
+}

@@ -127,3 +127,17 @@ fn a_cut_last_line_does_not_swallow_the_next_record() {
 
     assert_eq!(outcomes(&world), ["promoted"]);
 }
+
+#[test]
+fn a_night_that_is_killed_is_made_known_by_the_next() {
+    let world = World::new();
+    world.recipe(HOOK).build("");
+    world.repo.release("v1.1.0");
+    // The command's parent is rocbake's helper, and that one's parent is rocbake.
+    world.run("nightly --command 'kill -9 $(cut -d\\  -f4 /proc/$PPID/stat)'");
+
+    world.run("nightly --no-model").ok();
+
+    assert_eq!(outcomes(&world), ["failed", "promoted"]);
+    assert!(read(world.path("box/heard")).contains("cut short"));
+}

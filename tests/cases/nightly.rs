@@ -26,8 +26,13 @@ pub fn night(world: &World, flags: &str, outcome: &str) -> Run {
         world.link("current"),
         world.link("variants/box"),
     );
+    let no_model = if flags.contains("--model") {
+        ""
+    } else {
+        "--no-model"
+    };
     let run = world
-        .run(&format!("nightly --json --no-model {flags}"))
+        .run(&format!("nightly --json {no_model} {flags}"))
         .exits((!matches!(outcome, "promoted" | "unchanged")).into());
     assert_eq!(each(&run.json(), "outcome"), [outcome], "{}", run.output());
     let after = (

@@ -145,3 +145,16 @@ fn a_switch_that_loses_the_recipes_key_does_not_open_the_server() {
 
     run.never_says(text(&world.server()["keys"][0]));
 }
+
+#[test]
+fn a_file_of_keys_that_is_lost_is_no_choice_to_do_without() {
+    let world = WithSystemd::with_a_build("");
+    write(world.path("box/keys"), "mine\n");
+    world.install("", "--host 0.0.0.0 --api-key-file keys").ok();
+    write(world.path("box/keys"), "");
+
+    world
+        .run("service set --unset --api-key-file")
+        .ok()
+        .says("asks for this key");
+}

@@ -4,6 +4,7 @@ mod announce;
 mod available;
 mod bans;
 pub mod history;
+mod promotion;
 mod record;
 mod upgrade_run;
 mod versions;
@@ -17,14 +18,27 @@ use super::gc::{Sweep, is_for_lack_of_room, with_room};
 use super::setup;
 use crate::context::Context;
 use crate::deploy::Policy;
-use crate::error::{Error, Result};
+use crate::error::{Blame, Error, Problem, Result};
 use crate::gates::ModelError;
 use crate::measure::CheckSetup;
 use crate::pipeline::{BuildRequest, Built, Refresh};
 use crate::recipe::Variant;
+use crate::store::{remove, write_atomically};
 use crate::types::{Check, Pins};
 use announce::Announcer;
 use upgrade_run::UpgradeRun;
+
+/// A night that is killed cannot say so itself, so the next one does.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("the night before was cut short, by a shutdown or for lack of memory")]
+#[diagnostic(help("if that happens again, compile with fewer `jobs` in config.toml"))]
+struct CutShort;
+
+impl Problem for CutShort {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
 
 pub struct Nightly {
     /// The keys of `[check]` that the command line sets. A model that is gone is no error here,
@@ -66,6 +80,27 @@ impl Nightly {
         let _reservation = cx
             .store
             .reserve(&path, "running a nightly", &*cx.progress)?;
+        let note = cx.store.night_under_way_path();
+        if self.is_unattended {
+            if note.exists() {
+                self.record_failure(cx, recipes.first().map(String::as_str), &CutShort.into())?;
+            }
+            // A disk that is too full for this note fails the night, and that is recorded.
+            let _ = write_atomically(&note, "");
+        }
+        let nights = self.run_each(cx, recipes, load);
+        if self.is_unattended {
+            remove(&note)?;
+        }
+        nights
+    }
+
+    fn run_each(
+        &self,
+        cx: &Context,
+        recipes: &[String],
+        load: impl Fn(Option<&str>) -> Result<Variant>,
+    ) -> Result<Vec<Night>> {
         let mut nights = Vec::new();
         for recipe in or_default(recipes) {
             let error = match load(recipe).and_then(|variant| self.night_of(cx, &variant)) {

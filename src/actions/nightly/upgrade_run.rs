@@ -3,26 +3,18 @@
 use super::bans::{Bans, Rejection};
 use super::{Night, NightOutcome, Nightly, versions};
 use crate::actions::diff;
-use crate::actions::judge::Judging;
 use crate::context::Context;
-use crate::deploy::{
-    Busy, Restored, ServiceError, Snapshot, Switch, SwitchResult, Transaction, Undone,
-};
-use crate::error::{Blame, Result};
-use crate::gates::{
-    GateFault, GateResult, GateRunner, Hooked, Hooks, RecordedStatus, refuse_missing_model,
-};
+use crate::deploy::{Snapshot, Transaction};
+use crate::error::{Blame, Error, Result};
+use crate::gates::{GateResult, Hooked, Hooks, refuse_missing_model};
 use crate::measure::CheckSetup;
-use crate::pipeline::{BuildRequest, Built, Refresh};
+use crate::pipeline::{BuildRequest, Refresh};
 use crate::recipe::Variant;
-use crate::store::{Build, Entry, PauseReason, Rejected};
-use crate::types::{Pins, text};
+use crate::store::{Build, Entry, Rejected};
+use crate::types::Pins;
 
 const LOST_PAGE: &str = "this llama-server has no web page, and the one before had; the next \
                          night looks again, and `ui = false` under [build] does without";
-const OVERTAKEN: &str = "you moved this variant to another build while the night was running";
-const GPU_IS_BUSY: &str =
-    "the GPU is out of memory; `before_check` can stop a server that holds it";
 
 pub struct UpgradeRun<'a> {
     pub cx: &'a Context,
@@ -32,10 +24,19 @@ pub struct UpgradeRun<'a> {
 }
 
 /// How one pair of versions fared.
-struct Attempt {
-    night: Night,
+pub struct Attempt {
+    pub night: Night,
     /// Whose fault each failure was.
-    blames: Vec<Blame>,
+    pub blames: Vec<Blame>,
+}
+
+impl Attempt {
+    pub fn failed(variant: &str, error: &Error) -> Self {
+        Self {
+            night: Night::failed(variant, error),
+            blames: vec![error.blame()],
+        }
+    }
 }
 
 impl UpgradeRun<'_> {
@@ -167,10 +168,7 @@ impl UpgradeRun<'_> {
         };
         let Attempt { mut night, blames } = match self.build_and_judge(&request, head) {
             Ok(attempt) => attempt,
-            Err(error) => Attempt {
-                night: Night::failed(&self.variant.name, &error),
-                blames: vec![error.blame()],
-            },
+            Err(error) => Attempt::failed(&self.variant.name, &error),
         };
         // Only a good build on other versions shows that the recipe and the machine are not at fault.
         if blames.contains(&Blame::Versions) && head.is_some() && !is_in_use {
@@ -199,8 +197,10 @@ impl UpgradeRun<'_> {
             return Ok(self.attempt(build, NightOutcome::Deferred, LOST_PAGE, &[]));
         }
 
+        // The service may have got another model or other flags while the compiler ran.
+        let now = self.nightly.upgrade_run(self.cx, self.variant)?;
         let judge = |transaction: &mut Transaction<'_>| {
-            self.judge_and_resume(transaction, &built, baseline.as_ref(), &snapshot)
+            Ok(now.judge_and_resume(transaction, &built, baseline.as_ref(), &snapshot))
         };
         let judged = self
             .hooks()
@@ -226,108 +226,7 @@ impl UpgradeRun<'_> {
         self.variant.recipe.ui && old.manifest.has_page() && !new.manifest.has_page()
     }
 
-    /// The servers are paused once, and start once: on the new build if no gate failed, and else on the old.
-    fn judge_and_resume(
-        &self,
-        transaction: &mut Transaction<'_>,
-        built: &Built,
-        baseline: Option<&Build>,
-        snapshot: &Snapshot,
-    ) -> Result<Attempt> {
-        let mut attempt = match self.judge(transaction, built, baseline, snapshot) {
-            Err(error) if error.downcast::<Busy>().is_some() => self.attempt(
-                &built.build,
-                NightOutcome::Deferred,
-                &error.to_string(),
-                &[],
-            ),
-            attempt => attempt?,
-        };
-        let night = &mut attempt.night;
-        if let Err(not_back) = transaction.resume() {
-            night.detail = format!("{}, and {}", night.detail, not_back.with_hint());
-        }
-        night.downtime = transaction.downtime().as_secs_f64();
-        Ok(attempt)
-    }
-
-    fn judge(
-        &self,
-        transaction: &mut Transaction<'_>,
-        built: &Built,
-        baseline: Option<&Build>,
-        snapshot: &Snapshot,
-    ) -> Result<Attempt> {
-        let build = &built.build;
-        let judging = Judging {
-            build,
-            setup: &self.setup,
-            baseline,
-            reason: PauseReason::Upgrade,
-        };
-        let mut gates = judging.run(self.cx, transaction)?;
-        if let Some(old) = baseline
-            && gates.iter().any(GateResult::wants_a_recheck)
-        {
-            GateRunner::new(self.cx, old, &self.setup, None)?.recheck(&mut gates);
-        }
-
-        let faults: Vec<_> = gates.iter().filter_map(GateResult::fault).collect();
-        if faults.is_empty() {
-            return self.promote(transaction, built, &gates, snapshot);
-        }
-        let failed = named(&gates, RecordedStatus::Failed);
-        let may_pass_later =
-            |fault: &GateFault| matches!(fault, GateFault::OutOfMemory | GateFault::Unclear);
-        let (outcome, detail) = if !faults.iter().all(may_pass_later) {
-            (NightOutcome::Held, format!("it failed: {failed}"))
-        } else if faults.contains(&GateFault::OutOfMemory) {
-            (NightOutcome::Deferred, GPU_IS_BUSY.to_owned())
-        } else {
-            let detail = format!("could not tell whether it passes: {failed}");
-            (NightOutcome::Deferred, detail)
-        };
-        Ok(self.attempt(build, outcome, &detail, &gates))
-    }
-
-    /// Switches to the build, and back again if a service does not get healthy on it.
-    fn promote(
-        &self,
-        transaction: &mut Transaction<'_>,
-        built: &Built,
-        gates: &[GateResult],
-        snapshot: &Snapshot,
-    ) -> Result<Attempt> {
-        let build = &built.build;
-        let advanced = transaction.commit(|draft| {
-            draft.advance(self.variant, built, Switch::IfVariantIsCurrent, snapshot)
-        });
-        let error = match advanced {
-            Ok(advanced) => {
-                advanced.mention_what_was_left(&*self.cx.progress, &self.variant.name);
-                if advanced.result == SwitchResult::Overtaken {
-                    return Ok(self.attempt(build, NightOutcome::Deferred, OVERTAKEN, gates));
-                }
-                let passed = named(gates, RecordedStatus::Passed);
-                let detail = format!("no gate failed; passed: {passed}");
-                return Ok(self.attempt(build, NightOutcome::Promoted, &detail, gates));
-            }
-            Err(error) => error,
-        };
-        let Some(undone) = error.downcast::<Undone>() else {
-            return Err(error);
-        };
-        let mut attempt = self.attempt(build, NightOutcome::Held, &error.with_hint(), gates);
-        // The versions are at fault only if the server does get healthy on the old ones.
-        if let Some(ServiceError::Unhealthy { .. }) = undone.failure.downcast()
-            && let Restored::Back = undone.restored
-        {
-            attempt.blames.push(Blame::Versions);
-        }
-        Ok(attempt)
-    }
-
-    fn attempt(
+    pub(super) fn attempt(
         &self,
         build: &Build,
         outcome: NightOutcome,
@@ -359,9 +258,4 @@ impl UpgradeRun<'_> {
             variant: &self.variant.name,
         }
     }
-}
-
-fn named(gates: &[GateResult], status: RecordedStatus) -> String {
-    let matching = gates.iter().filter(|gate| gate.status() == status);
-    text::join(matching.map(|gate| gate.name), ", ")
 }

@@ -85,7 +85,7 @@ pub fn install(cx: &Context, wanted: &Server, allows_no_key: bool) -> Result<Cha
 fn keep_what_was_not_chosen(service: &mut Service, old: &Service) {
     let args = ServerArgs::parse(&service.args);
     let old_args = ServerArgs::parse(&old.args);
-    if args.not_in(&old_args).is_empty() && old_args.not_in(&args).is_empty() {
+    if args.mean_the_same_as(&old_args) {
         service.args.clone_from(&old.args);
     }
     if !args.depend_on(&service.folder) && !args.depend_on(&old.folder) {

@@ -18,59 +18,33 @@ const LEAST_SHARE_ON_GPU: f64 = 0.95;
 pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
     gates.require_server()?;
     let new = gates.new_survey()?;
-    let Some(old) = gates.reference()? else {
-        return alone(gates, new);
-    };
-    let verdict = against(gates, new, old);
-    if !verdict.as_ref().is_err_and(GateError::blames_the_build) {
-        return verdict;
+    let reference = gates.reference()?;
+    if let Some(reference) = reference {
+        require_answers_as_good(gates, new, reference)?;
+        require_as_much_on_the_gpu(gates, new, reference)?;
     }
-    // The service runs with other limits than a private server does, and what was stored may be out of date.
-    let control = gates.old_survey()?;
-    match (verdict, against(gates, new, control)) {
-        (_, Err(error)) if error.blames_the_build() => Err(error),
-        (Err(error), _) => Err(error.on_both_builds()),
-        (verdict, _) => verdict,
-    }
-}
-
-fn alone(gates: &GateRunner<'_>, new: &Survey) -> GateOutcome {
     let transcript = new.transcript(gates)?;
-    if let Some(refusal) = transcript.refusal() {
-        return Err(GateError::bad_build(format!(
-            "no question got a usable answer: {refusal}"
-        )));
-    }
-    gates.remember_placement(gates.build, new.placement);
-    let strengths = transcript.strengths();
-    if strengths.is_empty() {
-        return Err(GateError::cannot_run(
-            "the model got no question right, and there is no earlier build to compare with",
-        ));
-    }
-    Ok(format!("right in {strengths}"))
-}
-
-fn against(gates: &GateRunner<'_>, new: &Survey, old: &Survey) -> GateOutcome {
-    let Ok(old_transcript) = &old.answers else {
-        return alone(gates, new).map_err(GateError::on_both_builds);
-    };
-    let transcript = new.transcript(gates)?;
-    if let Some(loss) = transcript.loss_against(old_transcript) {
-        return Err(GateError::bad_build(loss));
-    }
     if let Some(refusal) = transcript.refusal() {
         let error = GateError::bad_build(format!("no question got a usable answer: {refusal}"));
-        return Err(error.on_both_builds());
+        return Err(if reference.is_some() {
+            error.on_both_builds()
+        } else {
+            error
+        });
     }
-    require_as_much_on_the_gpu(new.placement, old.placement)?;
     gates.remember_placement(gates.build, new.placement);
 
     let strengths = transcript.strengths();
-    let mut detail = if strengths.is_empty() {
-        "the server answers; the model is too weak for these questions on both builds".to_owned()
-    } else {
-        format!("right in {strengths}")
+    let mut detail = match reference.map(|survey| &survey.answers) {
+        _ if !strengths.is_empty() => format!("right in {strengths}"),
+        Some(Ok(_)) => {
+            "the server answers; the model is too weak for these questions on both builds".into()
+        }
+        Some(Err(_)) | None => {
+            return Err(GateError::cannot_run(
+                "the model got no question right, and no earlier build shows whether it can",
+            ));
+        }
     };
     if let Some(placement) = new.placement.filter(|it| it.mebibytes_on_gpu > 0.0) {
         detail += &format!("; {placement} on the GPU");
@@ -78,22 +52,54 @@ fn against(gates: &GateRunner<'_>, new: &Survey, old: &Survey) -> GateOutcome {
     Ok(detail)
 }
 
-fn require_as_much_on_the_gpu(
-    new: Option<Placement>,
-    old: Option<Placement>,
+fn require_answers_as_good(
+    gates: &GateRunner<'_>,
+    new: &Survey,
+    reference: &Survey,
 ) -> Result<(), GateError> {
-    let Some(old) = old.filter(|old| old.mebibytes_on_gpu > 0.0) else {
+    // The service runs with other limits than a private server does, so only a private start can blame the build.
+    let transcript = match new.transcript(gates) {
+        Err(error) if error.blames_the_build() && gates.old_survey()?.answers.is_err() => {
+            return Err(error.on_both_builds());
+        }
+        transcript => transcript?,
+    };
+    let Some(loss) = transcript.loss_against(reference.answers_given()) else {
         return Ok(());
     };
-    let Some(new) = new else {
-        return Err(GateError::could_not_tell(
-            "its log does not say where the model lies",
-        ));
-    };
-    if new.mebibytes_on_gpu < old.mebibytes_on_gpu * LEAST_SHARE_ON_GPU {
-        return Err(GateError::bad_build(format!(
-            "it puts {new} of the model on the GPU, and the old build {old}"
-        )));
+    match transcript.loss_against(gates.old_survey()?.answers_given()) {
+        Some(confirmed) => Err(GateError::bad_build(confirmed)),
+        None => Err(GateError::bad_build(loss).on_both_builds()),
     }
-    Ok(())
+}
+
+fn require_as_much_on_the_gpu(
+    gates: &GateRunner<'_>,
+    new: &Survey,
+    reference: &Survey,
+) -> Result<(), GateError> {
+    let Some(known) = reference.placement.filter(|old| old.mebibytes_on_gpu > 0.0) else {
+        return Ok(());
+    };
+    let Some(new) = new.placement else {
+        return Err(GateError::could_not_tell(&format!(
+            "its log does not say where the model lies\nTo take this build all the same, run: rocbake use {}",
+            gates.build.id()
+        )));
+    };
+    let is_less_than =
+        |old: Placement| new.mebibytes_on_gpu < old.mebibytes_on_gpu * LEAST_SHARE_ON_GPU;
+    if !is_less_than(known) {
+        return Ok(());
+    }
+    // What is known may be from a night with more free memory.
+    match gates.old_survey()?.placement {
+        Some(old) if is_less_than(old) => Err(GateError::bad_build(format!(
+            "it puts {new} of the model on the GPU, and the old build {old}"
+        ))),
+        Some(_) => Ok(()),
+        None => Err(GateError::could_not_tell(&format!(
+            "it puts {new} of the model on the GPU, and the old build did not get as far"
+        ))),
+    }
 }

@@ -21,6 +21,7 @@ pub struct Transcript(BTreeMap<Question, Answer>);
 pub struct Unanswered {
     pub question: Question,
     pub error: RequestError,
+    pub before: Transcript,
 }
 
 impl Transcript {
@@ -73,8 +74,11 @@ impl Transcript {
         question: Question,
         limit: Duration,
     ) -> Result<(), Unanswered> {
-        let answer =
-            ask(client, question, limit).map_err(|error| Unanswered { question, error })?;
+        let answer = ask(client, question, limit).map_err(|error| Unanswered {
+            question,
+            error,
+            before: self.clone(),
+        })?;
         self.0.insert(question, answer);
         Ok(())
     }
