@@ -77,12 +77,14 @@ impl<'a> GateRunner<'a> {
         gates.retain(|gate| self.is_wanted(*gate));
         let mut results = Vec::new();
         let mut is_gpu_free = false;
+        let spares_the_pause = surroundings.is_a_pause_worth_sparing()?;
         for (index, &gate) in gates.iter().enumerate() {
-            if self.may_load_the_model(gate) && !is_gpu_free {
-                if self.has_failed_a_gate.get() && surroundings.is_a_pause_worth_sparing()? {
-                    results.push(spared(gate));
-                    continue;
-                }
+            let loads_the_model = self.may_load_the_model(gate);
+            if loads_the_model && spares_the_pause && self.has_failed_a_gate.get() {
+                results.push(spared(gate));
+                continue;
+            }
+            if loads_the_model && !is_gpu_free {
                 self.ask_the_service(surroundings)?;
                 surroundings.free_the_gpu()?;
                 is_gpu_free = true;
@@ -281,6 +283,6 @@ fn spared(name: Gate) -> GateResult {
     GateResult {
         name,
         status: GateStatus::Skipped,
-        detail: "an earlier gate failed, so the server was not stopped for this".into(),
+        detail: "an earlier gate failed, so the server was not kept waiting for this".into(),
     }
 }

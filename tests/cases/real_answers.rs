@@ -5,7 +5,7 @@ use crate::support::*;
 
 const MODEL: &str = "/testbed/trained.gguf";
 /// A small context and micro-batch keep a night short, and the long prompt still spans three of those.
-const FLAGS: &str = "-c 768 -ub 64 -t -1";
+const FLAGS: &str = "-c 768 -ub 64 -t 1";
 
 /// Gives a line that adds flags wherever a program is to load the model.
 fn adding(flags: &str) -> String {
