@@ -56,7 +56,9 @@ fn through_the_server(gates: &GateRunner<'_>) -> GateOutcome {
         return Err(GateError::could_not_tell(OTHER_CONTEXT));
     }
     if gates.has_failed_a_gate.get() {
-        return alone("not compared further, since another gate has failed", new);
+        return Err(GateError::cannot_run(
+            "not measured further, since another gate has failed",
+        ));
     }
     // The two were measured minutes apart, and perhaps at different priorities. Only a race in turns can blame one.
     race(gates, Tool::Server, baseline, None)

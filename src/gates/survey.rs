@@ -1,6 +1,6 @@
 //! Learns all that the gates want of a server in one load: its answers, its speed and where its model lies.
 
-use super::answers::{Transcript, Unanswered};
+use super::answers::{Kind, Transcript, Unanswered};
 use super::error::GateError;
 use super::{GateRunner, speed};
 use crate::error::Result;
@@ -20,6 +20,8 @@ pub struct Survey {
     pub placement: Option<Placement>,
     pub answers: Result<Transcript, Breakdown>,
     pub speeds: Result<Vec<Speeds>, Breakdown>,
+    /// The kind of question that it failed at, or lost against the last good build.
+    suspect: Option<Kind>,
 }
 
 /// How a server failed, and at what.
@@ -38,6 +40,7 @@ impl Survey {
             placement: None,
             answers: Err(breakdown.clone()),
             speeds: Err(breakdown),
+            suspect: None,
         }
     }
 
@@ -68,6 +71,10 @@ enum Role<'a> {
     Candidate {
         reference: Option<&'a Survey>,
     },
+    /// The last good build's, asked only for what the `new` one has failed at.
+    Control {
+        new: &'a Survey,
+    },
 }
 
 impl GateRunner<'_> {
@@ -94,6 +101,7 @@ impl GateRunner<'_> {
                 placement,
                 answers: Ok(answers),
                 speeds: Ok(speeds),
+                suspect: None,
             });
         }
         Ok(())
@@ -126,7 +134,11 @@ impl GateRunner<'_> {
         let build = self
             .baseline
             .ok_or_else(|| GateError::cannot_run("there is no earlier build"))?;
-        let survey = self.survey(build, "the old build", Role::Reference)?;
+        let role = match self.new_survey.get() {
+            Some(new) => Role::Control { new },
+            None => Role::Reference,
+        };
+        let survey = self.survey(build, "the old build", role)?;
         self.remember_placement(build, survey.placement);
         Ok(self.old_survey.get_or_init(|| survey))
     }
@@ -184,15 +196,30 @@ impl GateRunner<'_> {
                     question.kind,
                     question.text()
                 );
-                return Ok(Survey::broken(
-                    what,
-                    server.failure_to_answer(&error.to_string())?,
-                    before,
-                ));
+                let run = server.failure_to_answer(&error.to_string())?;
+                return Ok(Survey {
+                    suspect: Some(question.kind),
+                    ..Survey::broken(what, run, before)
+                });
             }
         };
         let placement = server.placement()?;
-        let speeds = match self.measure(&server.client, name, role) {
+        let mut suspect = None;
+        if let Role::Candidate {
+            reference: Some(old),
+        } = role
+        {
+            suspect = answers.kind_lost_against(old.answers_given());
+        }
+        let is_speed_of_interest = match role {
+            Role::Control { new } => new.answers.is_ok() && new.speeds.is_err(),
+            Role::Reference | Role::Candidate { .. } => suspect.is_none(),
+        };
+        let mut measured = Ok(Vec::new());
+        if is_speed_of_interest {
+            measured = self.measure(&server.client, name, role);
+        }
+        let speeds = match measured {
             Ok(speeds) => {
                 server.end()?;
                 Ok(speeds)
@@ -207,6 +234,7 @@ impl GateRunner<'_> {
             placement,
             answers: Ok(answers),
             speeds,
+            suspect,
         })
     }
 
@@ -220,12 +248,15 @@ impl GateRunner<'_> {
             return Ok(Transcript::default());
         }
         let step = self.cx.progress.start(Step::Ask, name);
-        let Role::Candidate { reference } = role else {
-            return Transcript::whole(client, &step);
-        };
-        match reference {
-            Some(survey) => Transcript::brief(client, survey.answers_given(), &step),
-            None => Transcript::brief(client, &Transcript::default(), &step),
+        match role {
+            Role::Reference => Transcript::whole(client, Kind::all_for(client.purpose), &step),
+            Role::Control { new } => Transcript::whole(client, new.suspect.as_slice(), &step),
+            Role::Candidate {
+                reference: Some(old),
+            } => Transcript::brief(client, old.answers_given(), &step),
+            Role::Candidate { reference: None } => {
+                Transcript::brief(client, &Transcript::default(), &step)
+            }
         }
     }
 
@@ -255,6 +286,7 @@ impl GateRunner<'_> {
                 runs.push(run);
             }
             let is_enough = match role {
+                Role::Control { .. } => true,
                 Role::Reference => speed::is_steady(check, &runs),
                 Role::Candidate { reference } => match reference.map(|survey| &survey.speeds) {
                     Some(Ok(old)) => speed::is_decided(check, old, &runs),

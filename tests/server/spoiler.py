@@ -61,6 +61,9 @@ class Proxy(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(answer)
 
+    def log_message(self, *_: object) -> None:
+        """The last line of the log is to be the real server's."""
+
     do_GET = do_POST = forward
 
 

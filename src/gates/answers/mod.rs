@@ -5,6 +5,7 @@ mod chat;
 mod questions;
 mod transcript;
 
+pub use questions::Kind;
 pub use transcript::{Transcript, Unanswered};
 
 use super::GateRunner;

@@ -25,10 +25,13 @@ pub struct Unanswered {
 }
 
 impl Transcript {
-    /// Asks every question in every way. This is for the server that another will be held against.
-    pub fn whole(client: &ServerClient, step: &Running<'_>) -> Result<Self, Unanswered> {
+    /// Asks each of these kinds in every way. This is for the server that another will be held against.
+    pub fn whole(
+        client: &ServerClient,
+        kinds: &[Kind],
+        step: &Running<'_>,
+    ) -> Result<Self, Unanswered> {
         let mut transcript = Self::default();
-        let kinds = Kind::all_for(client.purpose);
         for (done, kind) in kinds.iter().enumerate() {
             step.advance(done as u64, Some(kinds.len() as u64));
             for question in ways(*kind) {
@@ -39,6 +42,7 @@ impl Transcript {
     }
 
     /// Asks one question of each kind, and the other ways only where the answer is worse than `reference` has it.
+    /// It ends at the first kind that is lost.
     pub fn brief(
         client: &ServerClient,
         reference: &Self,
@@ -63,6 +67,9 @@ impl Transcript {
                 {
                     break;
                 }
+            }
+            if transcript.has_lost(*kind, reference) {
+                break;
             }
         }
         Ok(transcript)
@@ -112,6 +119,11 @@ impl Transcript {
             }
         }
         None
+    }
+
+    pub fn kind_lost_against(&self, old: &Self) -> Option<Kind> {
+        let mut kinds = self.0.keys().map(|question| question.kind);
+        kinds.find(|kind| self.has_lost(*kind, old))
     }
 
     fn has_lost(&self, kind: Kind, old: &Self) -> bool {
