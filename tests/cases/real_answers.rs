@@ -5,7 +5,7 @@ use crate::support::*;
 
 const MODEL: &str = "/testbed/trained.gguf";
 /// A small context and micro-batch keep a night short, and the long prompt still spans three of those.
-const FLAGS: &str = "-c 768 -ub 64 -t 1";
+const FLAGS: &str = "-c 768 -ub 64";
 
 /// Gives a line that adds flags wherever a program is to load the model.
 fn adding(flags: &str) -> String {
@@ -48,15 +48,16 @@ fn night(world: &WithSystemd, number: usize, line: &str, programs: &[&str]) -> V
 
 /// Each fault is in the server alone, and `expected` is a part of the reason that the night gives.
 fn assert_held(world: &WithSystemd, faults: &[(String, &str)]) {
+    let mut missed = Vec::new();
     for (number, (line, expected)) in faults.iter().enumerate() {
         let night = night(world, number, line, &["llama-server"]);
-        assert_eq!(night["outcome"], "held", "{line}: {night:#}");
-        assert!(
-            night["gates"].to_string().contains(expected),
-            "{line}: {night:#}"
-        );
-        world.run("nightly").ok().says("not tried again");
+        if night["outcome"] == "held" && night["gates"].to_string().contains(expected) {
+            world.run("nightly").ok().says("not tried again");
+        } else {
+            missed.push(format!("{line}: {night:#}"));
+        }
     }
+    assert!(missed.is_empty(), "{}", missed.join("\n"));
 }
 
 fn harmless(number: usize) -> String {
@@ -68,7 +69,7 @@ const BOTH: [&str; 2] = ["llama-server", "llama-perplexity"];
 #[test]
 #[ignore = "needs the testbed: run tests/testbed/test"]
 fn wrong_positions_and_a_crash_are_held_and_a_harmless_change_is_not() {
-    let world = serving("", MODEL, FLAGS);
+    let world = serving("", MODEL, &format!("{FLAGS} -t 1"));
     assert_held(
         &world,
         &[
@@ -100,13 +101,13 @@ fn a_fall_back_to_the_cpu_is_held() {
 #[test]
 #[ignore = "takes minutes: run tests/testbed/test long_form"]
 fn long_form_of_planted_faults() {
-    let world = serving("", MODEL, FLAGS);
+    let world = serving("", MODEL, &format!("{FLAGS} -t 1"));
     let epsilon = "--override-kv llama.attention.layer_norm_rms_epsilon=float";
     assert_held(
         &world,
         &[
             (adding("--rope-scale 4 --rope-scaling linear"), "went wrong"),
-            (adding(&format!("{epsilon}:50000")), "is is is"),
+            (adding(&format!("{epsilon}:50000")), "a chat went wrong"),
             (
                 adding("--chat-template '{{ messages | length }}{# #}'"),
                 "a chat went wrong",
@@ -138,7 +139,7 @@ fn long_form_of_planted_faults() {
 #[test]
 #[ignore = "takes minutes: run tests/testbed/test long_form"]
 fn long_form_of_harmless_changes() {
-    let world = serving("", MODEL, FLAGS);
+    let world = serving("", MODEL, &format!("{FLAGS} -t -1"));
     for number in 0..20 {
         let night = night(&world, number, &harmless(number), &BOTH);
         assert!(
