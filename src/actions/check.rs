@@ -1,6 +1,6 @@
 //! `check`: puts a build that is in the store through the gates.
 
-use super::judge::Judging;
+use super::gate_run::GateRun;
 use super::setup;
 use crate::context::Context;
 use crate::deploy::{Policy, Transaction};
@@ -26,28 +26,28 @@ pub fn run(
         Some(name) => Some(cx.store.find_build(Some(name))?),
         None => last_good(&cx.store, build)?,
     };
-    let judging = Judging {
+    let gate_run = GateRun {
         build,
         setup: &setup,
         baseline: baseline.as_ref(),
         reason: PauseReason::Check,
     };
-    judge(cx, &judging, policy)
+    judge(cx, &gate_run, policy)
 }
 
 /// Runs the gates between the user's hooks.
 pub(super) fn judge(
     cx: &Context,
-    judging: &Judging<'_>,
+    gate_run: &GateRun<'_>,
     policy: Policy,
 ) -> Result<Vec<GateResult>> {
     let hooks = Hooks {
         cx,
-        check: &judging.setup.check,
-        variant: &judging.build.variant,
+        check: &gate_run.setup.check,
+        variant: &gate_run.build.variant,
     };
     hooks
-        .around(|| Transaction::run(cx, policy, |transaction| judging.run(cx, transaction)))?
+        .around(|| Transaction::run(cx, policy, |transaction| gate_run.run(cx, transaction)))?
         .done()
 }
 

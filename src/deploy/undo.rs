@@ -120,6 +120,9 @@ impl<'a> Control<'a> {
 
     fn restore(&self, undo: &Undo) -> Result<()> {
         let store = &self.cx.store;
+        self.cx
+            .progress
+            .note("the change did not go through, so all is put back as it was");
         for name in &undo.started {
             self.stop(name)?;
         }

@@ -21,7 +21,7 @@ pub use answers::Transcript;
 pub use hooks::{Hooked, Hooks};
 pub use pending_hooks::run_pending_hooks;
 pub use result::{GateFault, GateRecord, GateResult, GateStatus, RecordedStatus};
-pub use runner::{GateRunner, Surroundings};
+pub use runner::{GateRunner, ServiceAccess};
 
 use crate::error::{Blame, Problem};
 

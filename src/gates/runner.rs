@@ -38,7 +38,7 @@ pub struct GateRunner<'a> {
 }
 
 /// The services, as far as the gates need to know of them.
-pub trait Surroundings {
+pub trait ServiceAccess {
     /// The service that runs the last good build with the gates' model and flags, if it is idle.
     fn running_baseline(&self) -> Result<Option<ServerClient>>;
     /// Whether the remaining gates are to be left out once the outcome is known.
@@ -72,12 +72,12 @@ impl<'a> GateRunner<'a> {
     }
 
     /// The gates that need no model come first, and run beside the services.
-    pub fn run(&self, surroundings: &mut dyn Surroundings) -> Result<Vec<GateResult>> {
+    pub fn run(&self, services: &mut dyn ServiceAccess) -> Result<Vec<GateResult>> {
         let mut gates = Gate::value_variants().to_vec();
         gates.retain(|gate| self.is_wanted(*gate));
         let mut results = Vec::new();
         let mut is_gpu_free = false;
-        let spares_the_pause = surroundings.is_a_pause_worth_sparing()?;
+        let spares_the_pause = services.is_a_pause_worth_sparing()?;
         for (index, &gate) in gates.iter().enumerate() {
             let loads_the_model = self.may_load_the_model(gate);
             if loads_the_model && spares_the_pause && self.has_failed_a_gate.get() {
@@ -85,16 +85,16 @@ impl<'a> GateRunner<'a> {
                 continue;
             }
             if loads_the_model && !is_gpu_free {
-                self.ask_the_service(surroundings)?;
-                surroundings.free_the_gpu()?;
+                self.ask_the_service(services)?;
+                services.free_the_gpu()?;
                 is_gpu_free = true;
             }
             let name = format!("{gate} ({} of {})", index + 1, gates.len());
             let _step = self.cx.progress.start(Step::Check, name);
             let mut result = self.judge(gate)?;
             if result.fault() == Some(GateFault::OutOfMemory) && !is_gpu_free {
-                self.ask_the_service(surroundings)?;
-                surroundings.free_the_gpu()?;
+                self.ask_the_service(services)?;
+                services.free_the_gpu()?;
                 is_gpu_free = true;
                 result = self.judge(gate)?;
             }
@@ -114,9 +114,9 @@ impl<'a> GateRunner<'a> {
         }
     }
 
-    fn ask_the_service(&self, surroundings: &dyn Surroundings) -> Result<()> {
+    fn ask_the_service(&self, services: &dyn ServiceAccess) -> Result<()> {
         if (self.is_wanted(Gate::Answers) || self.measures_the_server())
-            && let Some(client) = surroundings.running_baseline()?
+            && let Some(client) = services.running_baseline()?
         {
             self.survey_the_service(&client)?;
         }

@@ -106,7 +106,8 @@ impl<'a> Speedometer<'a> {
         let topic = TOPICS[self.place % TOPICS.len()];
         let task = format!("\n\nNow for something else. Write a long story about {topic}.\n\n");
         let mut task = self.client.tokenize(&task)?;
-        task.truncate(length);
+        // In a very small context, half of the prompt must still be new to the server.
+        task.drain(..task.len().saturating_sub(length / 2));
         prompt.extend(self.fresh_prose(length - task.len()));
         prompt.extend(task);
         let timings = self.complete(&prompt, generated)?;

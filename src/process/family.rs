@@ -47,12 +47,13 @@ pub fn wait_for_the_end_of(group: Pid, limit: Duration) {
 fn lives_in(folder: &Path, group: Pid) -> bool {
     let stat = std::fs::read_to_string(folder.join("stat")).unwrap_or_default();
     let after_the_name = stat.rsplit(") ").next().unwrap_or_default();
-    match after_the_name.split(' ').collect::<Vec<_>>()[..] {
-        [state, _parent, own_group, ..] => {
-            state != "Z" && own_group.parse() == Ok(group.as_raw_pid())
-        }
-        _ => false,
-    }
+    let fields: Vec<_> = after_the_name.split(' ').collect();
+    let [state, _parent, own_group, ..] = fields[..] else {
+        return false;
+    };
+    // The first thread becomes a zombie while the others still hold the memory.
+    let has_other_threads = fields.get(17).is_some_and(|count| *count != "1");
+    own_group.parse() == Ok(group.as_raw_pid()) && (state != "Z" || has_other_threads)
 }
 
 fn with_parent(folder: &Path) -> Option<(Pid, Pid)> {

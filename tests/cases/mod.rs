@@ -29,6 +29,7 @@ mod light_fetch;
 mod machines;
 mod names;
 mod nightly;
+mod ops;
 mod patches;
 mod programs;
 mod real;

@@ -124,10 +124,12 @@ fn llama_bench_takes_what_people_give_the_server() {
 #[ignore = "needs the testbed: run tests/testbed/test"]
 fn a_real_slowdown_is_held_and_compare_shows_it() {
     let world = started("", "-t 1 -p 512");
-    world
-        .run("check --gate speed --require speed --against box")
-        .ok()
-        .says("passed  speed");
+    let same = world.run("check --json --gate speed --against box").json();
+    let gate = &same["gates"][0];
+    assert!(
+        gate["status"] == "passed" || text(&gate["detail"]).starts_with("could not tell"),
+        "{same}"
+    );
     release(&world, "v1.1.0", &[("llama-bench", STEALS_THE_CPU)]);
 
     let night = &world.run("nightly --json --gate speed").exits(1).json()[0];

@@ -60,8 +60,16 @@ fn assert_held(world: &WithSystemd, faults: &[(String, &str)]) {
     assert!(missed.is_empty(), "{}", missed.join("\n"));
 }
 
+/// These change the last digits of the arithmetic, or nothing. None changes the speed.
 fn harmless(number: usize) -> String {
-    adding(["", "-fa off -ctk q8_0", "-ub 128", "-fa on", "--no-repack"][number % 5])
+    let changes = [
+        "",
+        "--override-kv llama.attention.layer_norm_rms_epsilon=float:0.000011",
+        "--rope-freq-base 101000",
+        "--rope-scale 1.005 --rope-scaling linear",
+        "--seed 7",
+    ];
+    adding(changes[number % changes.len()])
 }
 
 const BOTH: [&str; 2] = ["llama-server", "llama-perplexity"];
@@ -69,7 +77,9 @@ const BOTH: [&str; 2] = ["llama-server", "llama-perplexity"];
 #[test]
 #[ignore = "needs the testbed: run tests/testbed/test"]
 fn wrong_positions_and_a_crash_are_held_and_a_harmless_change_is_not() {
-    let world = serving("", MODEL, &format!("{FLAGS} -t 1"));
+    // On a busy machine, `speed` could go on measuring for ten minutes.
+    let gates = "check.gates = ['starts', 'device', 'ops', 'answers', 'perplexity']";
+    let world = serving(gates, MODEL, &format!("{FLAGS} -t 1"));
     assert_held(
         &world,
         &[
@@ -78,10 +88,10 @@ fn wrong_positions_and_a_crash_are_held_and_a_harmless_change_is_not() {
         ],
     );
 
-    let night = night(&world, 9, &harmless(1), &["llama-server"]);
+    let night = night(&world, 9, &harmless(1), &BOTH);
 
     let answers = &night["gates"][3];
-    assert_eq!(answers["status"], "passed", "{night:#}");
+    assert_eq!(night["outcome"], "promoted", "{night:#}");
     assert!(
         text(&answers["detail"]).contains("a long prompt, JSON"),
         "{night:#}"

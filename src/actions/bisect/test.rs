@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{BisectError, Bisection, Version, ends};
 use crate::actions::check;
-use crate::actions::judge::Judging;
+use crate::actions::gate_run::GateRun;
 use crate::error::{Blame, Error, Result};
 use crate::gates::{GateFault, GateResult, GateStatus};
 use crate::pipeline::{BuildRequest, Refresh};
@@ -55,13 +55,13 @@ impl Bisection<'_> {
         if self.setup.workload.model.is_some() && compares.into_iter().any(|gate| self.runs(gate)) {
             baseline = Some(self.build(self.good.clone())?);
         }
-        let judging = Judging {
+        let gate_run = GateRun {
             build: &build,
             setup: &self.setup,
             baseline: baseline.as_ref(),
             reason: PauseReason::Bisect,
         };
-        let gates = check::judge(self.cx, &judging, self.policy)?;
+        let gates = check::judge(self.cx, &gate_run, self.policy)?;
         self.weigh(&gates)
     }
 

@@ -2,7 +2,7 @@
 
 use super::NightOutcome;
 use super::upgrade_run::{Attempt, UpgradeRun};
-use crate::actions::judge::Judging;
+use crate::actions::gate_run::GateRun;
 use crate::deploy::{
     Busy, Restored, ServiceError, Snapshot, Switch, SwitchResult, Transaction, Undone,
 };
@@ -51,13 +51,13 @@ impl UpgradeRun<'_> {
         snapshot: &Snapshot,
     ) -> Result<Attempt> {
         let build = &built.build;
-        let judging = Judging {
+        let gate_run = GateRun {
             build,
             setup: &self.setup,
             baseline,
             reason: PauseReason::Upgrade,
         };
-        let mut gates = judging.run(self.cx, transaction)?;
+        let mut gates = gate_run.run(self.cx, transaction)?;
         if let Some(old) = baseline
             && gates.iter().any(GateResult::wants_a_recheck)
         {

@@ -61,9 +61,13 @@ impl UpgradeRun<'_> {
             .refresh_for(self.cx, request.versions.known.first());
         request.versions.refresh = refresh;
         let head = self.head()?;
-        let pins = match self.newest(&request, head.as_ref())? {
-            Ok(pins) => pins,
-            Err(night) => return Ok(night),
+        let found = versions::newest(self.cx, &request, self.nightly.timeout)?;
+        let pins = match &head {
+            None => found,
+            Some(head) => match versions::without_downgrades(self.cx, found.clone(), &head.pins)? {
+                Some(pins) => pins,
+                None => return Ok(self.not_going_back(&found, head)),
+            },
         };
         let first = self.try_pins(&request, &pins, head.as_ref())?;
         let Some(head) = head else {
@@ -92,22 +96,12 @@ impl UpgradeRun<'_> {
         Ok(second.mentioning(first))
     }
 
-    /// The versions to try. The inner error is the night that ends here, because they would be a step back.
-    fn newest(
-        &self,
-        request: &BuildRequest<'_>,
-        head: Option<&Entry>,
-    ) -> Result<Result<Pins, Night>> {
-        let pins = versions::newest(self.cx, request, self.nightly.timeout)?;
-        let Some(head) = head else {
-            return Ok(Ok(pins));
-        };
+    fn not_going_back(&self, found: &Pins, head: &Entry) -> Night {
         let detail = format!(
-            "{pins} is older than {}; to go back to it, run: rocbake build {}",
+            "{found} is older than {}; to go back to it, run: rocbake build {}",
             head.pins, self.variant.name
         );
-        let kept = versions::without_downgrades(self.cx, pins, &head.pins)?;
-        Ok(kept.ok_or_else(|| self.night(NightOutcome::Deferred, detail)))
+        self.night(NightOutcome::Deferred, detail)
     }
 
     fn on_the_next_rocm(
@@ -122,7 +116,8 @@ impl UpgradeRun<'_> {
             rocm: true,
             source: false,
         };
-        let next = self.newest(&request, Some(head))?.ok();
+        let found = versions::newest(self.cx, &request, self.nightly.timeout)?;
+        let next = versions::without_downgrades(self.cx, found, &head.pins)?;
         Ok(next.filter(|pins| pins.toolchain.url != tried.toolchain.url))
     }
 

@@ -38,7 +38,7 @@ impl Tuner<'_> {
     /// What the user has must not win by giving wrong output, nor be the measure of right output then.
     pub fn examine_the_baseline(&mut self, time: Duration) {
         let start = Instant::now();
-        let verdict = self.judge(BASELINE, time, |judge| judge.look_for_wrong_output());
+        let verdict = self.judge(BASELINE, time, |gates| gates.look_for_wrong_output());
         // A check that the end of the time has cut short shows nothing.
         if let Err(reason) = verdict
             && start.elapsed().as_secs() < time.as_secs()

@@ -3,13 +3,13 @@
 use crate::context::Context;
 use crate::deploy::{Server, ServiceStatus, Transaction};
 use crate::error::Result;
-use crate::gates::{GateResult, GateRunner, Surroundings};
+use crate::gates::{GateResult, GateRunner, ServiceAccess};
 use crate::measure::CheckSetup;
 use crate::measure::client::ServerClient;
 use crate::store::{Build, PauseReason};
 use crate::types::{Check, Gate};
 
-pub struct Judging<'a> {
+pub struct GateRun<'a> {
     pub build: &'a Build,
     pub setup: &'a CheckSetup,
     /// The last good build, which this one is to be no worse than.
@@ -17,7 +17,7 @@ pub struct Judging<'a> {
     pub reason: PauseReason,
 }
 
-impl Judging<'_> {
+impl GateRun<'_> {
     /// The services stay paused when this returns, so that the transaction can start them on either build.
     pub fn run(&self, cx: &Context, transaction: &mut Transaction<'_>) -> Result<Vec<GateResult>> {
         let others = self.other_services(cx)?;
@@ -41,7 +41,7 @@ impl Judging<'_> {
     ) -> Result<Vec<GateResult>> {
         let mut services = Services {
             cx,
-            judging: self,
+            gate_run: self,
             transaction,
         };
         GateRunner::new(cx, self.build, self.setup, self.baseline)?.run(&mut services)
@@ -80,11 +80,11 @@ impl Judging<'_> {
             },
             workload: server.workload.with_env(&self.setup.workload.env),
         };
-        let judging = Judging {
+        let gate_run = GateRun {
             setup: &setup,
             ..*self
         };
-        let mut results = judging.run_gates(cx, transaction)?;
+        let mut results = gate_run.run_gates(cx, transaction)?;
         results.retain(|result| result.name == Gate::Answers);
         Ok(results)
     }
@@ -92,15 +92,15 @@ impl Judging<'_> {
 
 struct Services<'a, 'b> {
     cx: &'a Context,
-    judging: &'a Judging<'a>,
+    gate_run: &'a GateRun<'a>,
     transaction: &'a mut Transaction<'b>,
 }
 
-impl Surroundings for Services<'_, '_> {
+impl ServiceAccess for Services<'_, '_> {
     fn running_baseline(&self) -> Result<Option<ServerClient>> {
         let cx = self.cx;
-        let CheckSetup { check, workload } = self.judging.setup;
-        let Some(baseline) = self.judging.baseline else {
+        let CheckSetup { check, workload } = self.gate_run.setup;
+        let Some(baseline) = self.gate_run.baseline else {
             return Ok(None);
         };
         let state = cx.store.state()?;
@@ -123,10 +123,10 @@ impl Surroundings for Services<'_, '_> {
     }
 
     fn is_a_pause_worth_sparing(&self) -> Result<bool> {
-        Ok(self.judging.reason == PauseReason::Upgrade && self.transaction.would_pause_any()?)
+        Ok(self.gate_run.reason == PauseReason::Upgrade && self.transaction.would_pause_any()?)
     }
 
     fn free_the_gpu(&mut self) -> Result<()> {
-        self.transaction.pause(self.judging.reason)
+        self.transaction.pause(self.gate_run.reason)
     }
 }
