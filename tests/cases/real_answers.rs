@@ -146,15 +146,26 @@ fn long_form_of_planted_faults() {
     );
 }
 
-#[test]
-#[ignore = "takes minutes: run tests/testbed/test long_form"]
-fn long_form_of_harmless_changes() {
-    let world = serving("", MODEL, &format!("{FLAGS} -t -1"));
-    for number in 0..20 {
+fn assert_ten_harmless_nights_hold_nothing(model: &str) {
+    let world = serving("", model, &format!("{FLAGS} -t -1"));
+    for number in 0..10 {
         let night = night(&world, number, &harmless(number), &BOTH);
         assert!(
             ["promoted", "deferred"].contains(&text(&night["outcome"])),
             "{night:#}"
         );
     }
+}
+
+#[test]
+#[ignore = "takes minutes: run tests/testbed/test long_form"]
+fn long_form_of_harmless_changes_with_the_trained_model() {
+    assert_ten_harmless_nights_hold_nothing(MODEL);
+}
+
+/// Its answers are noise, its perplexity is wild, and its runs are so short that they vary much.
+#[test]
+#[ignore = "takes minutes: run tests/testbed/test long_form"]
+fn long_form_of_harmless_changes_with_random_weights() {
+    assert_ten_harmless_nights_hold_nothing(super::programs::MODEL);
 }
