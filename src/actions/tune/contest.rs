@@ -9,7 +9,7 @@ use crate::measure::statistics::{LARGE_CHANGE, Lead};
 pub const BASELINE: usize = 0;
 const SCREENING_ROUNDS: usize = 2;
 /// After one run, whatever has less than this share of the best score is out.
-const HOPELESS: f64 = 0.75;
+const HOPELESS: f64 = 0.55;
 /// Chance lets a finalist win once in 200 times. A whole tuning has at most four contests, so with two finalists in
 /// each it takes a wrong turn in at most one of 25 runs.
 const FINALISTS: usize = 2;
@@ -54,9 +54,15 @@ pub fn winner(count: usize, track: &mut impl Track) -> Option<Winner> {
         screening.drop_the_hopeless();
     }
     let has_baseline = screening.scores_of(BASELINE).is_some();
-    let challengers = screening.ahead_of_the_baseline();
-    let promising = challengers.iter().copied();
+    let mut promising = screening.ahead_of_the_baseline();
+    // One that fell behind in a noisy screening may be faster all the same.
+    for (contestant, lead) in screening.leads() {
+        if lead.may_gain(LARGE_CHANGE) && !promising.contains(&contestant) {
+            promising.push(contestant);
+        }
+    }
     let finalists: Vec<_> = promising
+        .into_iter()
         .filter(|contestant| track.is_fit(*contestant))
         .take(FINALISTS)
         .collect();
@@ -64,11 +70,7 @@ pub fn winner(count: usize, track: &mut impl Track) -> Option<Winner> {
         return finalists.first().copied().map(Winner::at);
     }
     if finalists.is_empty() {
-        // One that fell behind in a noisy screening may be faster all the same.
-        screening
-            .entries
-            .retain(|entry| !challengers.contains(&entry.contestant));
-        return Some(screening.keep_the_baseline());
+        return Some(Winner::at(BASELINE));
     }
 
     // The screening favours a lucky run as well as a fast one, so only new runs count now.
