@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 
 use super::gc::with_room;
-use super::nightly::history;
+use super::objection::Objection;
 use crate::context::Context;
 use crate::deploy::{self, Policy, Snapshot, Switch, SwitchResult};
 use crate::error::Result;
 use crate::host::{Distro, Tools};
 use crate::pipeline::{BuildRequest, Built, Materials, Preview, Refresh};
 use crate::recipe::{Lock, Variant};
-use crate::types::{FinishedPins, Recipe};
+use crate::store::State;
+use crate::types::{Advice, BuildId, FinishedPins, Recipe, Warning};
 
 /// A variant, and how far its versions may move.
 pub struct BuildCommand<'a> {
@@ -18,6 +19,14 @@ pub struct BuildCommand<'a> {
     pub refresh: Refresh,
     pub locked: bool,
     pub rebuilds: bool,
+}
+
+/// What the user has said of making the new build the current one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    Yes,
+    No,
+    Unsaid,
 }
 
 pub struct Activated {
@@ -47,12 +56,26 @@ impl<'a> BuildCommand<'a> {
         }
     }
 
-    pub fn build(&self, cx: &Context, switch: Switch, policy: Policy) -> Result<Activated> {
+    pub fn build(&self, cx: &Context, wanted: Use, policy: Policy) -> Result<Activated> {
         mention_gpus_left_out(cx, self.variant);
         let snapshot = Snapshot::of(&cx.store, self.variant)?;
         let built = self.run(cx, BuildRequest::build)?;
-        if switch.applies(&cx.store.state()?, &self.variant.name) {
-            history::warn_if_held(cx, built.build.id());
+        let state = cx.store.state()?;
+        let mut switch = match wanted {
+            Use::No => Switch::Never,
+            Use::Unsaid if self.variant.parent.is_some() => Switch::IfNoneIsCurrent,
+            Use::Unsaid | Use::Yes => Switch::Always,
+        };
+        if wanted != Use::Yes
+            && let Some(objection) = self.objection(cx, &state, &built, switch)?
+        {
+            cx.progress.warn(self.keeping_the_old(&state, &objection));
+            // The variant's newest build is what its services run, and what its nights are held against.
+            if state.is_in_use(&self.variant.name) {
+                let result = SwitchResult::SetAside;
+                return Ok(Activated { built, result });
+            }
+            switch = Switch::Never;
         }
         let advanced = deploy::change(cx, policy, |draft| {
             draft.advance(self.variant, &built, switch, &snapshot)
@@ -62,6 +85,41 @@ impl<'a> BuildCommand<'a> {
             built,
             result: advanced.result,
         })
+    }
+
+    /// There is none where the build would replace nothing.
+    fn objection(
+        &self,
+        cx: &Context,
+        state: &State,
+        built: &Built,
+        switch: Switch,
+    ) -> Result<Option<Objection>> {
+        let Variant { name, settings, .. } = self.variant;
+        let Some(old) = self.build_to_be_replaced(state, switch) else {
+            return Ok(None);
+        };
+        if old == built.build.id() {
+            return Ok(None);
+        }
+        let old = cx.store.build(old, name).ok().flatten();
+        Objection::against(cx, &built.build, old.as_ref(), settings)
+    }
+
+    fn build_to_be_replaced<'s>(&self, state: &'s State, switch: Switch) -> Option<&'s BuildId> {
+        let name = &self.variant.name;
+        if switch.applies(state, name) {
+            return state.current.as_ref().map(|current| &current.id);
+        }
+        let mut services = state.services.values();
+        let follower = services.find(|service| service.variant.as_ref() == Some(name))?;
+        state.build_of(follower)
+    }
+
+    fn keeping_the_old(&self, state: &State, objection: &Objection) -> Warning {
+        let text = format!("The build in use stays, because the new one {objection}.");
+        let advice = Advice::build_with("To switch to it all the same", "--use");
+        Warning::known("not-switched", text, Some(advice)).about(&self.variant.words(state))
     }
 
     pub fn preview(&self, cx: &Context) -> Result<Preview> {

@@ -13,6 +13,7 @@ pub mod gc;
 pub mod init;
 pub mod list;
 pub mod nightly;
+mod objection;
 pub mod schedule;
 pub mod service;
 mod setup;

@@ -12,7 +12,7 @@ use crate::workload::{ServerArgs, Workload};
 /// `flags` are the keys of `[check]` that the command line sets.
 pub fn for_stored_variant(cx: &Context, variant: &Name, flags: Check) -> Result<CheckSetup> {
     refuse_missing_model(flags.model.as_deref())?;
-    let settings = recipe::settings_of(variant, &cx.host, &cx.store.state()?);
+    let settings = recipe::settings_of(variant, &cx.host, &cx.store.state()?)?;
     for_variant(cx, variant, settings, flags)
 }
 

@@ -1,6 +1,7 @@
 //! `use` and `rollback`.
 
 use super::nightly::history;
+use super::objection::Objection;
 use crate::context::Context;
 use crate::deploy::{self, Draft, Policy};
 use crate::error::{Blame, Problem, Result};
@@ -19,7 +20,12 @@ impl Problem for Overtaken {
 
 pub fn make_current(cx: &Context, policy: Policy, build: &Build) -> Result<()> {
     deploy::require_fit(cx, build)?;
-    history::warn_if_held(cx, build.id());
+    if let Some(night) = history::night_that_held(&cx.store, build.id()) {
+        let objection = Objection::FailedItsGates(Box::new(night));
+        cx.progress.warn(format!(
+            "this build {objection}\nTo go back from it, run: rocbake rollback"
+        ));
+    }
     deploy::change(cx, policy, |draft| {
         draft.make_current(build);
         Ok(())

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::pipeline::BuildRequest;
 use crate::pipeline::plan::METHOD;
 use crate::store::{Build, StoreError, hash_files, read_manifest};
-use crate::types::{BuildId, Manifest, Settings, text};
+use crate::types::{BuildId, Manifest, Settings};
 
 #[derive(Serialize)]
 pub struct Verification {
@@ -74,7 +74,12 @@ impl Subject {
     }
 }
 
-pub fn verify(cx: &Context, subject: &Subject) -> Result<Verification> {
+/// `allow` is asked before a manifest from outside the store is built, since that runs the code that it names.
+pub fn verify(
+    cx: &Context,
+    subject: &Subject,
+    allow: impl FnOnce(&Manifest) -> Result<()>,
+) -> Result<Verification> {
     let manifest = &subject.manifest;
     if let Some(bin) = &subject.bin {
         let published = Verification::of_files(manifest, &hash_files(bin)?);
@@ -95,7 +100,7 @@ pub fn verify(cx: &Context, subject: &Subject) -> Result<Verification> {
     }
 
     if subject.is_foreign {
-        announce_code(cx, manifest);
+        allow(manifest)?;
     }
     let settings = Settings::default();
     let request = BuildRequest::pinned(
@@ -116,29 +121,6 @@ pub fn verify(cx: &Context, subject: &Subject) -> Result<Verification> {
         differing_inputs: differences(manifest, &again),
         ..files
     })
-}
-
-fn announce_code(cx: &Context, manifest: &Manifest) {
-    let source = manifest.pins.built_source();
-    let mut lines = vec![
-        "to verify this manifest is to run the code that it names".to_owned(),
-        format!("source: {} at {source}", source.asked.location()),
-        format!("ROCm: {}", manifest.pins.toolchain.url),
-    ];
-    if let Some(headers) = &manifest.pins.rocwmma_headers {
-        lines.push(format!(
-            "rocWMMA: {} at {headers}",
-            headers.asked.location()
-        ));
-    }
-    for patch in &manifest.recipe.patches {
-        lines.push(format!("patch: {}", patch.name));
-    }
-    for (name, value) in &manifest.recipe.cmake {
-        lines.push(format!("option: {name}={value}"));
-    }
-    let lines = lines.iter().map(|line| line.replace(char::is_control, "?"));
-    cx.progress.warn(text::join(lines, "\n"));
 }
 
 impl Verification {

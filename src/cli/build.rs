@@ -9,12 +9,11 @@ use super::json::{BuildJson, VersionsJson};
 use super::recipe_args::RecipeArgs;
 use super::switch::Restart;
 use super::{App, print, show};
-use crate::actions::build::{self, Activated};
-use crate::deploy::{Switch, SwitchResult};
+use crate::actions::build::{self, Activated, Use};
+use crate::deploy::SwitchResult;
 use crate::error::Result;
 use crate::pipeline::Built;
 use crate::pipeline::bake::CacheUse;
-use crate::recipe::Variant;
 use crate::source::rocwmma::{LAST_TAG, LAST_TAG_PATCH};
 use crate::types::SourceRequest;
 use crate::types::Step;
@@ -33,7 +32,7 @@ pub struct Args {
     /// Leave the current build as it is
     #[arg(long)]
     no_use: bool,
-    /// Make the build current even if it is a trial
+    /// Make the build current even if it is a trial, was held, or does not suit this GPU
     #[arg(long = "use", conflicts_with = "no_use")]
     use_it: bool,
     /// Compile every file afresh, and replace the build if it is there already
@@ -68,7 +67,7 @@ impl Args {
         let mut command = self.recipe.build_command(cx, &variant);
         command.rebuilds = self.rebuild;
         let Activated { built, result } =
-            command.build(cx, self.switch(&variant), self.restart.policy())?;
+            command.build(cx, self.wanted_use(), self.restart.policy())?;
         let is_current = result == SwitchResult::Current;
 
         if let Some(errors @ 1..) = built.cache.map(|cache| cache.remote_errors) {
@@ -97,14 +96,13 @@ impl Args {
         })
     }
 
-    fn switch(&self, variant: &Variant) -> Switch {
-        let is_trial = variant.parent.is_some();
+    fn wanted_use(&self) -> Use {
         if self.no_use {
-            Switch::Never
-        } else if is_trial && !self.use_it {
-            Switch::IfNoneIsCurrent
+            Use::No
+        } else if self.use_it {
+            Use::Yes
         } else {
-            Switch::Always
+            Use::Unsaid
         }
     }
 }
@@ -128,7 +126,7 @@ fn summarise(app: &App, built: &Built, result: SwitchResult) {
     let link = match result {
         SwitchResult::Current => store.current_path(),
         SwitchResult::Newest => store.variant_path(name),
-        SwitchResult::Overtaken => build.path.clone(),
+        SwitchResult::SetAside => build.path.clone(),
     };
     let seconds = app.terminal.seconds();
     let steps = seconds
@@ -176,7 +174,7 @@ fn age_of_pins(app: &App, built: &Built) -> Option<String> {
 
 fn say_what_is_next(built: &Built, result: SwitchResult, has_service: bool) {
     let name: &str = match result {
-        SwitchResult::Overtaken => built.build.id(),
+        SwitchResult::SetAside => built.build.id(),
         SwitchResult::Current | SwitchResult::Newest => &built.build.variant,
     };
     let has_server = built.build.program("llama-server").is_some();

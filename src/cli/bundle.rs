@@ -17,12 +17,12 @@ use crate::types::text::quote_sh;
 #[command(after_help = "\
 Examples:
   rocbake bundle --target \"RX 6700 XT\"    Build for that GPU, and pack it
-  rocbake bundle -o llama.tar.gz          Pack the current build")]
+  rocbake bundle -o llama.tar.gz          Pack the current build, for any CPU")]
 pub struct Args {
-    /// The build to pack [default: the current one], or with --target the recipe to build
+    /// The build to pack as it is [default: the current one, built for any CPU], or with --target the recipe to build
     #[arg(value_name = "BUILD|RECIPE")]
     subject: Option<String>,
-    /// First build for this GPU and for any CPU, without switching; may be repeated
+    /// First build for this GPU, without switching; may be repeated
     #[arg(long = "target", value_name = "GPU", value_parser = GfxTarget::parse_list)]
     targets: Vec<std::vec::Vec<GfxTarget>>,
     /// The file to write [default: llama-TARGET.tar.gz]
@@ -36,10 +36,12 @@ impl Args {
     pub fn run(self, app: &mut App) -> Result<()> {
         self.resources.apply(&mut app.cx);
         let cx = &app.cx;
-        let build = if self.targets.is_empty() {
-            cx.store.find_build(self.subject.as_deref())?
-        } else {
-            bundle::build_portable(cx, self.subject, self.targets.concat())?
+        let build = match self.subject {
+            recipe if !self.targets.is_empty() => {
+                bundle::build_portable(cx, recipe, self.targets.concat())?
+            }
+            Some(named) => cx.store.find_build(Some(&named))?,
+            None => bundle::for_any_cpu(cx, cx.store.find_build(None)?)?,
         };
         let name = format!("llama-{}.tar.gz", join(&build.manifest.recipe.targets, "-"));
         let output = cx

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use console::style;
+use encoding_rs_io::DecodeReaderBytes;
 use rustix::fs::FileType;
 use serde::Serialize;
 
@@ -63,7 +64,8 @@ impl Args {
             None if stdin_has_log()? => Subject::StandardInput,
             None => last_failure(app)?,
         };
-        let log = BufReader::with_capacity(1 << 18, subject.open()?);
+        let text = DecodeReaderBytes::new(subject.open()?);
+        let log = BufReader::with_capacity(1 << 18, text);
         let diagnosis = diagnose::explain(log, &Distro::of(&app.cx.host))?;
         let night = match &subject {
             Subject::Night(night) => Some(&**night),

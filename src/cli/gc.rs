@@ -4,7 +4,7 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 
 use super::{App, print};
-use crate::actions::gc::{Removal, Sweep};
+use crate::actions::gc::{Removal, Sweep, total};
 use crate::actions::usage::Usage;
 use crate::error::Result;
 
@@ -38,6 +38,7 @@ impl Args {
         let sweep = Sweep {
             keep: self.keep,
             dry_run: self.dry_run,
+            spares_unfinished: false,
         };
         let removed = sweep.forgetting(&app.cx, &self.forget)?;
         let paths: Vec<_> = removed.iter().map(|removal| removal.path.clone()).collect();
@@ -59,16 +60,13 @@ impl Args {
     }
 }
 
-fn total(removals: &[Removal]) -> u64 {
-    removals.iter().map(|removal| removal.size).sum()
-}
-
 /// Each is a command, and what it would do.
 fn ways_to_free_more(app: &App, outcome: &Json) -> Result<Vec<[String; 2]>> {
     let mut ways = Vec::new();
     let mut strictest = Sweep {
         keep: 0,
         dry_run: true,
+        spares_unfinished: false,
     }
     .run(&app.cx)?;
     strictest.retain(|more| {
@@ -83,11 +81,7 @@ fn ways_to_free_more(app: &App, outcome: &Json) -> Result<Vec<[String; 2]>> {
     }
     let state = app.cx.store.state()?;
     for name in state.variants.keys() {
-        let is_served = state
-            .services
-            .values()
-            .any(|service| service.variant.as_ref() == Some(name));
-        if !state.is_current_variant(name) && !is_served {
+        if !state.is_in_use(name) {
             ways.push([
                 format!("  rocbake gc --forget {name}"),
                 "a variant that is not in use".into(),

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::types::GfxTarget;
 use crate::types::text::{join, quote_sh};
 
-/// A guide's script is a few kilobytes.
+/// Nothing longer is read. The reader of the commands has a lower limit of its own.
 const LARGEST_SCRIPT: u64 = 1 << 20;
 
 /// Write a recipe: for this machine, from a guide, or to share

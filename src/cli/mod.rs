@@ -10,6 +10,7 @@ mod bundle;
 mod chart;
 mod check;
 mod compare;
+mod confirm;
 mod diff;
 mod doctor;
 mod env;

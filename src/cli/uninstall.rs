@@ -1,10 +1,9 @@
 //! `rocbake uninstall`
 
-use std::io::IsTerminal;
-
 use indicatif::HumanBytes;
 use serde::Serialize;
 
+use super::confirm::is_confirmed;
 use super::{App, print};
 use crate::actions::uninstall::{Uninstall, is_packaged};
 use crate::context::Config;
@@ -121,14 +120,4 @@ fn list(app: &App, plan: &Uninstall) {
                 .unwrap_or_default(),
         ),
     ]);
-}
-
-fn is_confirmed() -> Result<bool> {
-    if !std::io::stdin().is_terminal() {
-        return Ok(false);
-    }
-    print::aside("Type yes to go on:");
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

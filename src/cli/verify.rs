@@ -1,9 +1,10 @@
 //! `rocbake verify`
 
-use super::{App, Exit, Resources};
+use super::confirm::is_confirmed;
+use super::{App, Exit, Resources, print};
 use crate::actions::verify::{Subject, Verification, verify};
-use crate::error::Result;
-use crate::types::Name;
+use crate::error::{Blame, Problem, Result};
+use crate::types::{Manifest, Name};
 
 /// Build it again from scratch, and compare the bytes
 #[derive(clap::Args)]
@@ -11,19 +12,68 @@ use crate::types::Name;
 pub struct Args {
     /// An id, the start of one, a variant, or the path of a manifest [default: the current build]
     build: Option<String>,
+    /// Do not ask before building a manifest from a file
+    #[arg(short, long)]
+    yes: bool,
     #[command(flatten)]
     resources: Resources,
+}
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("nothing was built, because you have not said that you trust this manifest")]
+#[diagnostic(help("if you do, run this again with --yes"))]
+struct NotTrusted;
+
+impl Problem for NotTrusted {
+    fn blame(&self) -> Blame {
+        Blame::Usage
+    }
 }
 
 impl Args {
     pub fn run(self, app: &mut App) -> Result<Exit> {
         self.resources.apply(&mut app.cx);
         let subject = Subject::find(&app.cx, self.build.as_deref())?;
-        let verification = verify(&app.cx, &subject)?;
+        let verification = verify(&app.cx, &subject, |manifest| {
+            if self.yes {
+                return Ok(());
+            }
+            show_the_code_of(manifest);
+            if !is_confirmed()? {
+                return Err(NotTrusted.into());
+            }
+            Ok(())
+        })?;
         app.report(&verification, || {
             in_words(&verification, &subject.manifest.variant)
         })?;
         Ok(Exit::of(verification.identical))
+    }
+}
+
+fn show_the_code_of(manifest: &Manifest) {
+    let Manifest { pins, recipe, .. } = manifest;
+    let source = pins.built_source();
+    let mut lines = vec![
+        format!("source: {} at {source}", source.asked.location()),
+        format!("ROCm: {}", pins.toolchain.url),
+    ];
+    if let Some(headers) = &pins.rocwmma_headers {
+        let place = headers.asked.location();
+        lines.push(format!("rocWMMA: {place} at {headers}"));
+    }
+    for patch in &recipe.patches {
+        lines.push(format!("patch: {}", patch.name));
+    }
+    for (name, value) in &recipe.cmake {
+        lines.push(format!("option: {name}={value}"));
+    }
+    for flag in &recipe.hip_flags {
+        lines.push(format!("compiler flag: {flag}"));
+    }
+    print::aside("Verifying this manifest runs the code that it names, with your rights:");
+    for line in lines {
+        print::aside(format!("  {}", line.replace(char::is_control, "?")));
     }
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::fetch::{ConsumeError, Consumer, Download, FetchError, Remote};
+use crate::fetch::{Answer, ConsumeError, Consumer, Download, FetchError, Remote};
 use crate::store::{Reservation, disk_usage, write_atomically};
 use crate::types::{FilePin, Hashing, Location, Sha256};
 
@@ -68,7 +68,7 @@ impl<'a> KeptDownload<'a> {
         sha256: Option<Sha256>,
     ) -> bool {
         // A signed link that has expired must not stop a build whose file is in the store.
-        let Ok(Some(offered)) = cx.http.probe(url) else {
+        let Ok(Answer::Found(offered)) = cx.http.probe(url) else {
             return false;
         };
         match Self::receipt(&cx.store.download_path(url)) {
@@ -88,7 +88,7 @@ impl<'a> KeptDownload<'a> {
     }
 
     fn probe(&self) -> Result<Remote> {
-        let remote = self.cx.http.probe(self.url)?;
+        let remote = self.cx.http.probe(self.url)?.found();
         Ok(remote.ok_or_else(|| FetchError::Missing(self.url.clone()))?)
     }
 

@@ -58,8 +58,8 @@ pub enum SwitchResult {
     Current,
     /// It is its variant's newest.
     Newest,
-    /// The variant was moved to another build while this one was being made.
-    Overtaken,
+    /// It is in the store, and its variant stays on another build.
+    SetAside,
 }
 
 /// What an advance did, and what it left alone because the user had moved it.
@@ -71,7 +71,7 @@ pub struct Advanced {
 
 impl Advanced {
     pub fn mention_what_was_left(&self, progress: &(dyn Progress + 'static), name: &Name) {
-        if self.result == SwitchResult::Overtaken {
+        if self.result == SwitchResult::SetAside {
             progress.warn(format!(
                 "{name} was moved to another build meanwhile, and stays there"
             ));
@@ -100,7 +100,7 @@ impl Draft<'_> {
         let name = &variant.name;
         let now = Snapshot::from(&self.cx.store, &self.state, variant)?;
         let mut advanced = Advanced {
-            result: SwitchResult::Overtaken,
+            result: SwitchResult::SetAside,
             has_left_the_lock: false,
             has_left_current: false,
         };

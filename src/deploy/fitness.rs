@@ -40,6 +40,7 @@ pub fn require_fit(cx: &Context, build: &Build) -> Result<()> {
         return Err(unfit(format!("{file} is missing or changed")).into());
     }
 
+    build.note_use();
     toolchain::restore(cx, build, &Extent::lean())?;
 
     // One program will do, since they all load the same libraries.

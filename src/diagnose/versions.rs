@@ -1,4 +1,6 @@
-//! Warns of versions that build well and then misbehave.
+//! Knows the versions that build well and then misbehave, and the built-in patches that cure some of them.
+
+use std::sync::LazyLock;
 
 use jiff::civil::Date;
 use serde::Deserialize;
@@ -33,7 +35,7 @@ struct Rule {
     kernel: Option<Kernel>,
     source: Option<SourceText>,
     patch: Option<String>,
-    unless_patch: Option<String>,
+    cure: Option<String>,
     unless_flag: Option<String>,
     hits: Vec<String>,
     misses: Vec<String>,
@@ -46,35 +48,39 @@ struct SourceText {
     below: u64,
 }
 
-fn rules() -> Vec<Rule> {
+fn rules() -> &'static [Rule] {
     #[derive(Deserialize)]
     struct Table {
         rule: Vec<Rule>,
     }
-    toml::from_str::<Table>(include_str!("version_rules.toml"))
-        .expect("the embedded rules are valid")
-        .rule
+    static TABLE: LazyLock<Table> = LazyLock::new(|| {
+        toml::from_str(include_str!("version_rules.toml")).expect("the embedded rules are valid")
+    });
+    &TABLE.rule
 }
 
 impl Rule {
-    fn into_finding(self) -> Finding {
-        let fix = match self.build_with {
-            Some(flags) => Advice::build_with(self.fix, flags),
-            None => self.fix.into(),
+    fn finding(&self) -> Finding {
+        let fix = match &self.build_with {
+            Some(flags) => Advice::build_with(&self.fix, flags),
+            None => self.fix.as_str().into(),
         };
         Finding {
-            report: self.report,
-            ..Finding::new(&self.id, Level::Warning, self.cause, fix)
+            report: self.report.clone(),
+            ..Finding::new(&self.id, Level::Warning, &self.cause, fix)
         }
     }
 
     fn applies(&self, case: &Case<'_>) -> bool {
+        self.fits(case) && !self.is_cured_by(case.recipe)
+    }
+
+    fn fits(&self, case: &Case<'_>) -> bool {
         self.fits_targets(&case.recipe.targets)
             && self.fits_recipe(case.recipe)
             && self.fits_rocm(case.rocm)
             && self.kernel.is_none_or(|kernel| case.kernel == Some(kernel))
             && self.fits_source(case)
-            && !self.is_cured_by(case.recipe)
     }
 
     fn fits_targets(&self, targets: &[GfxTarget]) -> bool {
@@ -90,7 +96,7 @@ impl Rule {
         }
         self.patch
             .as_ref()
-            .is_none_or(|name| has_patch(recipe, name))
+            .is_none_or(|name| recipe.has_patch(name))
     }
 
     fn fits_rocm(&self, version: Option<&RocmVersion>) -> bool {
@@ -117,22 +123,32 @@ impl Rule {
 
     fn is_cured_by(&self, recipe: &Recipe) -> bool {
         let has_flag = |cure: &str| recipe.hip_flags.iter().any(|flag| flag.contains(cure));
-        self.unless_patch
+        self.cure
             .as_ref()
-            .is_some_and(|name| has_patch(recipe, name))
+            .is_some_and(|name| recipe.has_patch(name))
             || self.unless_flag.as_deref().is_some_and(has_flag)
     }
 }
 
-fn has_patch(recipe: &Recipe, name: &str) -> bool {
-    recipe.patches.iter().any(|patch| patch.name == name)
+/// The built-in patches that this case needs, whether or not its recipe has them.
+pub fn cures(case: &Case<'_>) -> Vec<String> {
+    let needed = rules()
+        .iter()
+        .filter(|rule| rule.cure.is_some() && rule.fits(case));
+    needed.filter_map(|rule| rule.cure.clone()).collect()
+}
+
+/// What goes wrong without a patch, if rocbake adds that patch by itself.
+pub fn fault_cured_by(patch: &str) -> Option<&'static str> {
+    let mut rules = rules().iter();
+    let rule = rules.find(|rule| rule.cure.as_deref() == Some(patch))?;
+    Some(&rule.cause)
 }
 
 pub fn findings(case: &Case<'_>) -> Vec<Finding> {
-    let mut rules = rules();
-    rules.retain(|rule| rule.applies(case));
+    let mut rules: Vec<_> = rules().iter().filter(|rule| rule.applies(case)).collect();
     rules.dedup_by(|later, first| later.id == first.id);
-    rules.into_iter().map(Rule::into_finding).collect()
+    rules.into_iter().map(Rule::finding).collect()
 }
 
 #[cfg(test)]
@@ -177,10 +193,10 @@ mod tests {
                 rule.id
             );
             for case in &rule.hits {
-                assert!(applies(&rule, case), "{}: {case}", rule.id);
+                assert!(applies(rule, case), "{}: {case}", rule.id);
             }
             for case in &rule.misses {
-                assert!(!applies(&rule, case), "{}: {case}", rule.id);
+                assert!(!applies(rule, case), "{}: {case}", rule.id);
             }
         }
     }

@@ -16,6 +16,8 @@ pub enum Failure {
     },
     Final(String),
     Missing,
+    /// S3 answers so for a file that it does not have, and a firewall for one that it blocks.
+    Forbidden,
 }
 
 impl Failure {
@@ -63,8 +65,8 @@ impl Connection {
         let reason = format!("the server answered {}", response.status());
         match response.status().as_u16() {
             200 | 206 => Ok(response),
-            // S3 answers 403 for a file that it does not have.
-            403 | 404 | 410 => Err(Failure::Missing),
+            403 => Err(Failure::Forbidden),
+            404 | 410 => Err(Failure::Missing),
             408 | 429 | 500 | 502..=504 => Err(Failure::Transient {
                 reason,
                 wait: asked_wait(&response),
@@ -85,7 +87,7 @@ impl Connection {
                 url: self.url.clone(),
                 reason,
             }),
-            Failure::Missing => Err(FetchError::Missing(self.url.clone())),
+            Failure::Missing | Failure::Forbidden => Err(FetchError::Missing(self.url.clone())),
         }
     }
 }

@@ -59,6 +59,35 @@ impl Remote {
     }
 }
 
+/// What came of asking for something.
+pub enum Answer<T> {
+    Found(T),
+    Missing,
+    /// It may be missing, or it may be blocked.
+    Forbidden,
+}
+
+impl<T> Answer<T> {
+    /// For a caller that goes on to try something else, and draws no conclusion.
+    pub fn found(self) -> Option<T> {
+        match self {
+            Self::Found(found) => Some(found),
+            Self::Missing | Self::Forbidden => None,
+        }
+    }
+
+    /// Gives `None` only if the server clearly says that there is nothing at `url`.
+    pub fn for_certain(self, url: &Location) -> Result<Option<T>, FetchError> {
+        match self {
+            Self::Forbidden => Err(FetchError::Failed {
+                url: url.clone(),
+                reason: "the server answered 403 Forbidden".into(),
+            }),
+            answer => Ok(answer.found()),
+        }
+    }
+}
+
 pub struct Http {
     pub(super) config: DownloadConfig,
     pub offline: bool,
@@ -138,14 +167,15 @@ impl Http {
         &self,
         url: &Location,
         request: impl AsyncFn(&Connection) -> Result<T, Failure>,
-    ) -> Result<Option<T>> {
+    ) -> Result<Answer<T>> {
         let (runtime, connection) = self.connect(url)?;
         runtime.block_on(async {
             let mut failures = 0;
             loop {
                 match request(&connection).await {
-                    Ok(answer) => return Ok(Some(answer)),
-                    Err(Failure::Missing) => return Ok(None),
+                    Ok(answer) => return Ok(Answer::Found(answer)),
+                    Err(Failure::Missing) => return Ok(Answer::Missing),
+                    Err(Failure::Forbidden) => return Ok(Answer::Forbidden),
                     Err(failure) => connection.back_off(failure, failures).await?,
                 }
                 failures += 1;
@@ -154,14 +184,14 @@ impl Http {
     }
 
     /// Asks after a file without downloading it.
-    pub fn probe(&self, url: &Location) -> Result<Option<Remote>> {
+    pub fn probe(&self, url: &Location) -> Result<Answer<Remote>> {
         if let Some(path) = url.as_path() {
-            return Ok(Remote::of_file(path));
+            return Ok(Remote::of_file(path).map_or(Answer::Missing, Answer::Found));
         }
         self.retrying(url, async |connection| {
             let response = match connection.send(Method::HEAD, None).await {
                 // A signed link is good for GET alone, and some small servers know nothing else.
-                Err(Failure::Missing | Failure::Final(_)) => {
+                Err(Failure::Missing | Failure::Forbidden | Failure::Final(_)) => {
                     connection.send(Method::GET, Some("0-0")).await
                 }
                 other => other,
@@ -170,17 +200,19 @@ impl Http {
         })
     }
 
-    /// A small text file, if it exists.
-    pub fn text(&self, url: &Location, limit: u64) -> Result<Option<String>> {
-        let body = match url.as_path() {
-            Some(path) if path.exists() => Some(read_past(limit, path)?),
-            Some(_) => None,
+    /// A small text file.
+    pub fn text(&self, url: &Location, limit: u64) -> Result<Answer<String>> {
+        let answer = match url.as_path() {
+            Some(path) if path.exists() => Answer::Found(read_past(limit, path)?),
+            Some(_) => Answer::Missing,
             None => self.retrying(url, async |connection| {
                 download_past(limit, connection).await
             })?,
         };
-        let Some(body) = body else {
-            return Ok(None);
+        let body = match answer {
+            Answer::Found(body) => body,
+            Answer::Missing => return Ok(Answer::Missing),
+            Answer::Forbidden => return Ok(Answer::Forbidden),
         };
         if body.len() as u64 > limit {
             return Err(FetchError::TooLarge {
@@ -189,7 +221,7 @@ impl Http {
             }
             .into());
         }
-        Ok(Some(String::from_utf8_lossy(&body).into_owned()))
+        Ok(Answer::Found(String::from_utf8_lossy(&body).into_owned()))
     }
 }
 

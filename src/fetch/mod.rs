@@ -13,7 +13,7 @@ mod unpack;
 use std::num::{NonZeroU8, NonZeroU32};
 
 pub use download::{ConsumeError, Consumer, Download};
-pub use http::{Http, Remote};
+pub use http::{Answer, Http, Remote};
 pub use local::{LocalServer, RequestError};
 pub use unpack::{ArchiveError, unpack};
 

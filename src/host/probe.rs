@@ -63,11 +63,11 @@ impl Host {
 
     /// Reads a header from where the host's compiler would find it.
     fn header(&self, name: &str) -> Option<String> {
-        let folders = self.header_folders.get_or_init(|| {
-            self.which("g++")
-                .map(|gxx| header_folders(&gxx, "c"))
-                .unwrap_or_default()
-        });
+        // Nothing is remembered before there is a compiler, since `--install-deps` may yet bring one.
+        let gxx = self.which("g++")?;
+        let folders = self
+            .header_folders
+            .get_or_init(|| header_folders(&gxx, "c"));
         folders
             .iter()
             .find_map(|folder| std::fs::read_to_string(folder.join(name)).ok())

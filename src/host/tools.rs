@@ -43,12 +43,23 @@ impl Tools {
 
     /// Finds all that a build cannot do without, or names all that is missing.
     pub fn find(host: &Host, vulkan: bool) -> Result<Self, MissingTools> {
-        let missing = Self::missing(host, vulkan);
-        if !missing.is_empty() {
-            return Err(MissingTools::on(host, missing));
+        // `locate` asks cmake and ninja itself.
+        let has = |need: Need| matches!(need, Need::Cmake | Need::Ninja) || host.has(need);
+        let (tools, has_the_rest) = std::thread::scope(|scope| {
+            let rest = scope.spawn(|| Self::needs(vulkan).all(has));
+            (Self::locate(host, vulkan), rest.join().unwrap_or(false))
+        });
+        if let Some(tools) = tools
+            && has_the_rest
+        {
+            return Ok(tools);
         }
-        // Every tool is there, so only the compiler can still fail, by giving no answer.
-        Self::locate(host, vulkan).ok_or_else(|| MissingTools::on(host, vec![Need::Compiler]))
+        let mut missing = Self::missing(host, vulkan);
+        // If every tool is there, only the compiler can have failed, by giving no answer.
+        if missing.is_empty() {
+            missing.push(Need::Compiler);
+        }
+        Err(MissingTools::on(host, missing))
     }
 
     fn locate(host: &Host, vulkan: bool) -> Option<Self> {
@@ -81,8 +92,8 @@ impl Tools {
         })
     }
 
-    pub fn missing(host: &Host, vulkan: bool) -> Vec<Need> {
-        let mut needs = vec![
+    fn needs(vulkan: bool) -> impl Iterator<Item = Need> {
+        let always = [
             Need::Compiler,
             Need::Cmake,
             Need::Ninja,
@@ -90,11 +101,14 @@ impl Tools {
             Need::Libatomic,
             Need::Libquadmath,
         ];
-        if vulkan {
-            needs.extend([Need::Vulkan, Need::Spirv]);
-        }
-        needs.retain(|need| !host.has(*need));
-        needs
+        let for_vulkan = vulkan.then_some([Need::Vulkan, Need::Spirv]);
+        always.into_iter().chain(for_vulkan.into_iter().flatten())
+    }
+
+    pub fn missing(host: &Host, vulkan: bool) -> Vec<Need> {
+        Self::needs(vulkan)
+            .filter(|need| !host.has(*need))
+            .collect()
     }
 
     /// Adds what is missing and not required, so that one install line does it all.

@@ -18,7 +18,9 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::host::Tools;
 use crate::source;
-use crate::types::{Manifest, Pins};
+use crate::toolchain::Toolchain;
+use crate::types::{FinishedPins, Manifest, Pins};
+use bake::BakeError;
 use plan::Plan;
 use preflight::Patched;
 
@@ -65,10 +67,26 @@ impl BuildRequest<'_> {
     fn acquire(&self, cx: &Context, tools: Option<&Tools>) -> Result<Materials> {
         let (pins, patched) = self.resolve_and_patch(cx, tools)?;
         let toolchain = acquire::download(cx, &patched, &pins)?;
-        let pins = resolve::finish(cx, self, pins, &toolchain)?;
+        let (pins, patched) = self.finish(cx, pins, patched, &toolchain)?;
         let materials = Materials::gather(cx, self, patched, pins, toolchain)?;
         self.record(cx, &materials.pins)?;
         Ok(materials)
+    }
+
+    /// A tarball with a name of its own tells its version only once it is unpacked, and that may call for a patch.
+    fn finish(
+        &self,
+        cx: &Context,
+        pins: Pins,
+        patched: Patched,
+        toolchain: &Toolchain,
+    ) -> Result<(FinishedPins, Patched)> {
+        let finished = resolve::finish(cx, self, pins.clone(), toolchain)?;
+        if finished.cures == pins.cures {
+            return Ok((finished, patched));
+        }
+        let patched = preflight::run(cx, self, &finished, None)?;
+        Ok((finished, patched))
     }
 
     fn plan_and_bake<T>(
@@ -77,15 +95,27 @@ impl BuildRequest<'_> {
         bake: fn(&bake::Task<'_>, &BuildRequest<'_>) -> Result<T>,
     ) -> Result<T> {
         let tools = self.find_tools(cx)?;
-        let materials = self.acquire(cx, Some(&tools))?;
-        let plan = Plan::new(&materials.planner(&tools), &materials.toolchain)?;
-        let task = bake::Task {
-            cx,
-            materials: &materials,
-            plan: &plan,
-            tools: &tools,
+        let mut materials = self.acquire(cx, Some(&tools))?;
+        let attempt = |materials: &Materials| {
+            let plan = Plan::new(&materials.planner(&tools), &materials.toolchain)?;
+            let task = bake::Task {
+                cx,
+                materials,
+                plan: &plan,
+                tools: &tools,
+            };
+            bake(&task, self)
         };
-        bake(&task, self)
+        match attempt(&materials) {
+            // The bytes differ without them, so that is another build with an id of its own.
+            Err(error) if matches!(error.downcast(), Some(BakeError::HeadersRejected)) => {
+                cx.progress
+                    .note(format!("{error}, so this is built without them"));
+                materials.patched.recipe.precompiled_headers = false;
+                attempt(&materials)
+            }
+            outcome => outcome,
+        }
     }
 
     fn find_tools(&self, cx: &Context) -> Result<Tools> {

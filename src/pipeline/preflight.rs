@@ -1,7 +1,7 @@
 //! Finds all that can be found wrong before the large download.
 
 use super::BuildRequest;
-use super::plan::Planner;
+use super::plan::{Planner, refuse_unpinned_code};
 use crate::context::Context;
 use crate::diagnose::{self, Level, versions};
 use crate::error::Result;
@@ -10,7 +10,7 @@ use crate::recipe::builtin;
 use crate::source::Source;
 use crate::source::rocwmma::{self, RocwmmaError};
 use crate::toolchain::Layout;
-use crate::types::{Patch, PatchBody, Pins, Recipe};
+use crate::types::{Patch, PatchBody, PatchStatus, Pins, Recipe};
 
 /// A source with its patches applied, and the recipe that lists exactly those patches.
 pub struct Patched {
@@ -25,12 +25,16 @@ pub fn run(
     pins: &Pins,
     tools: Option<&Tools>,
 ) -> Result<Patched> {
-    let recipe = with_the_fallbacks_patch(request.recipe, pins)?;
+    let recipe = with_cures(request.recipe, pins)?;
     let source = Source::prepare(cx, &recipe, pins)?;
     if recipe.rocwmma && !source.options.reads(rocwmma::OPTION) {
         return Err(RocwmmaError::NotInSource(pins.built_source().reference.clone()).into());
     }
     let patched = Patched { recipe, source };
+    if request.versions.locked {
+        refuse_unpinned_code(&patched.recipe)?;
+    }
+    patched.mention_cures(cx, request);
     if let Some(tools) = tools {
         let planner = patched.planner(pins, tools);
         planner.options(&Layout::therock())?;
@@ -43,10 +47,17 @@ pub fn run(
     Ok(patched)
 }
 
-fn with_the_fallbacks_patch(recipe: &Recipe, pins: &Pins) -> Result<Recipe> {
+/// The last source with rocWMMA has a known fault too, and gets its patch on every GPU.
+fn with_cures(recipe: &Recipe, pins: &Pins) -> Result<Recipe> {
     let mut recipe = recipe.clone();
-    let name = rocwmma::LAST_TAG_PATCH;
-    if pins.fallback.is_some() && !recipe.patches.iter().any(|patch| patch.name == name) {
+    let for_fallback = pins.fallback.as_ref().map(|_| rocwmma::LAST_TAG_PATCH);
+    for name in for_fallback
+        .into_iter()
+        .chain(pins.cures.iter().map(String::as_str))
+    {
+        if recipe.has_patch(name) || recipe.declined_cures.iter().any(|it| it == name) {
+            continue;
+        }
         recipe.patches.push(Patch {
             name: name.to_owned(),
             optional: true,
@@ -68,18 +79,28 @@ impl Patched {
         }
     }
 
+    fn mention_cures(&self, cx: &Context, request: &BuildRequest<'_>) {
+        for outcome in &self.source.outcomes {
+            let name = &outcome.name;
+            if outcome.status == PatchStatus::Applied
+                && !request.recipe.has_patch(name)
+                && let Some(fault) = versions::fault_cured_by(name)
+            {
+                cx.progress.note(format!(
+                    "{fault} The patch {name} cures that, so it is added; `--no-patch {name}` declines it."
+                ));
+            }
+        }
+    }
+
     /// Warns of versions and hosts on which a build succeeds and then fails to run.
     pub fn warn_of_known_trouble(&self, cx: &Context, request: &BuildRequest<'_>, pins: &Pins) {
-        let source_has = |file: &str, text: &str| match self.source.tree.text(file) {
-            Ok(Some(code)) => code.contains(text),
-            _ => false,
-        };
         let case = versions::Case {
             recipe: &self.recipe,
             rocm: pins.toolchain.version.as_ref(),
             kernel: diagnose::host::kernel(&cx.host),
             build_number: pins.built_source().build_number,
-            source_has: &source_has,
+            source_has: &|file, text| self.source.tree.file_holds(file, text),
         };
         let mut findings = diagnose::host::run_time_findings(&cx.host);
         findings.extend(versions::findings(&case));

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use super::BuildRequest;
 use super::plan::{Invocation, Plan, WORK};
 use super::preflight::Patched;
-use super::{BuildRequest, resolve};
 use crate::context::Context;
 use crate::error::Result;
 use crate::host::Tools;
@@ -39,7 +39,7 @@ impl Preview {
                 work: None,
             });
         };
-        let pins = resolve::finish(cx, request, pins, &toolchain)?;
+        let (pins, patched) = request.finish(cx, pins, patched, &toolchain)?;
         let plan = Plan::new(&patched.planner(&pins, tools), &toolchain)?;
         let work = cx.store.work_path(&plan.work_name);
         Ok(Self {

@@ -77,6 +77,7 @@ fn sound_build(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Option<Bui
         Ok(Some(build)) => match build.damaged_file() {
             Some(file) => format!("{file} is missing or changed"),
             None => {
+                build.note_use();
                 cx.store.link_rocm(&build, &task.materials.toolchain.root)?;
                 return Ok(Some(build));
             }

@@ -29,16 +29,29 @@ pub struct Recording<'a> {
     found: Option<FinishedPins>,
 }
 
-/// How a recipe's wishes become exact versions.
+/// How a recipe's requests become exact versions.
 #[derive(Clone, Default)]
 pub struct Versions {
-    /// Pins to take over where they answer the same wish, best first.
+    /// Pins to take over where they answer the same request, best first.
     pub known: Vec<Pins>,
     pub refresh: Refresh,
     /// Whether it is an error to have to look anything up.
     pub locked: bool,
     /// Whether a pin of the repository's newest release also answers the recipe, as for a fork with no ref.
     pub accepts_pinned_release: bool,
+    pub cures: Cures,
+}
+
+/// Which built-in patches are added to the recipe's own.
+#[derive(Clone, Default)]
+pub enum Cures {
+    /// Those that the given pins name, so that a build can be made again as it was.
+    #[default]
+    AsPinned,
+    /// Those that the versions need. The choice in the variant's lock stands until its versions are updated.
+    Chosen {
+        in_the_lock: Option<Box<FinishedPins>>,
+    },
 }
 
 /// Which of the two moving versions to look up anew.
@@ -51,6 +64,7 @@ pub struct Refresh {
 impl<'a> BuildRequest<'a> {
     /// Starts from the variant's lock, and records the result there.
     pub fn of(store: &Store, variant: &'a Variant, refresh: Refresh, locked: bool) -> Result<Self> {
+        let found = Lock::pins_of(store, variant)?;
         Ok(Self {
             name: &variant.name,
             words: variant.words(&store.state()?),
@@ -61,12 +75,12 @@ impl<'a> BuildRequest<'a> {
                 refresh,
                 locked,
                 accepts_pinned_release: variant.is_a_fork_without_a_ref(),
+                cures: Cures::Chosen {
+                    in_the_lock: found.clone().map(Box::new),
+                },
             },
             pins: None,
-            recorded_for: Some(Recording {
-                variant,
-                found: Lock::pins_of(store, variant)?,
-            }),
+            recorded_for: Some(Recording { variant, found }),
             rebuilds: false,
         })
     }

@@ -25,6 +25,10 @@ impl Layer {
             .map_err(|error| self.locate(error, "source"))?;
         self.apply_build(recipe);
         self.apply_cmake(recipe)?;
+        self.apply_settings(settings, host)
+    }
+
+    pub fn apply_settings(&self, settings: &mut Settings, host: &Host) -> Result<()> {
         self.apply_env(settings)?;
         self.apply_check(settings, host);
         Ok(())

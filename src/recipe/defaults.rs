@@ -2,7 +2,7 @@
 
 use super::{Lock, Origin, Variant};
 use crate::host::Host;
-use crate::types::{GfxTarget, RecipeRef, ToolchainChoice, VersionRequest};
+use crate::types::{GfxTarget, RecipeRef, Settings, ToolchainChoice, VersionRequest};
 
 pub fn fit_to_the_machine(variant: &mut Variant, host: &Host) {
     let needs_a_nightly = variant
@@ -19,13 +19,14 @@ pub fn fit_to_the_machine(variant: &mut Variant, host: &Host) {
             place: None,
         });
     }
+    fit_settings_to_the_machine(&mut variant.settings, host);
+}
+
+pub fn fit_settings_to_the_machine(settings: &mut Settings, host: &Host) {
     // Before 7.13, ROCm looks for Windows's GPU only when it is told to.
     if host.is_wsl() {
-        variant
-            .settings
-            .env
-            .entry("HSA_ENABLE_DXG_DETECTION".into())
-            .or_insert("1".into());
+        let name = "HSA_ENABLE_DXG_DETECTION".to_owned();
+        settings.env.entry(name).or_insert("1".into());
     }
 }
 

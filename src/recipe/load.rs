@@ -1,9 +1,12 @@
 //! Stacks a selection's layers into a variant.
 
+use std::path::PathBuf;
+
 use super::layer::{COMMAND_LINE, Layer, Origin};
 use super::names::{self, stem};
-use super::{RecipeError, Variant, builtin, defaults};
+use super::{RecipeError, Variant, builtin, defaults, order, select};
 use crate::context::Config;
+use crate::diagnose::versions;
 use crate::error::Result;
 use crate::host::{Host, entries, file_name};
 use crate::store::State;
@@ -24,27 +27,24 @@ struct Stacked {
 }
 
 pub fn load(mut selection: Selection, host: &Host, state: &State) -> Result<Variant> {
-    let mut profiles = Vec::new();
-    for name in &selection.profiles {
-        let layer = find_profile(name, &selection.recipe, host)?;
-        profiles.push(Profile {
-            name: name.clone(),
-            layer,
-        });
-    }
+    let mut profiles = find_profiles(&selection, host)?;
     selection.targets = sorted(selection.targets);
     if selection.recipe == RecipeRef::Builtin("auto".into()) {
         resolve_auto(&mut selection, &profiles, host)?;
     }
-    let base = match &selection.recipe {
-        RecipeRef::Builtin(name) => builtin_recipe(name)?,
-        RecipeRef::File(path) => Layer::file(path)?,
-    };
+    let base = base_layer(&selection.recipe)?;
+    let recipe_name = names::of_recipe(&base, &selection.recipe)?;
 
     let Stacked {
         mut recipe,
         mut settings,
     } = stack_and_simplify(&base, &mut profiles, &mut selection, host)?;
+    for order in order::known_orders(&recipe_name, &selection, state)? {
+        if reorder(&base, &mut profiles, &order, host)? {
+            selection.profiles = order;
+            break;
+        }
+    }
     let mut origins: Vec<_> = layers(&base, &profiles)
         .flat_map(|layer| layer.origins.clone())
         .collect();
@@ -61,7 +61,6 @@ pub fn load(mut selection: Selection, host: &Host, state: &State) -> Result<Vari
         origins.extend(flags.origins);
     }
 
-    let recipe_name = names::of_recipe(&base, &selection.recipe)?;
     let (name, parent) = names::of_variant(&recipe_name, &selection)?;
     let mut variant = Variant {
         name,
@@ -77,15 +76,40 @@ pub fn load(mut selection: Selection, host: &Host, state: &State) -> Result<Vari
     Ok(variant)
 }
 
-/// A variant's `[env]` and `[check]` as its recipe says now, or else as they were at its last build.
-pub fn settings_of(name: &Name, host: &Host, state: &State) -> Settings {
+/// A variant's `[env]` and `[check]` as its files say now. If one of those is gone, the settings of its last build hold.
+pub fn settings_of(name: &Name, host: &Host, state: &State) -> Result<Settings> {
     let Some(known) = state.variants.get(name) else {
-        return Settings::default();
+        return Ok(Settings::default());
     };
-    match load(known.selection.clone(), host, state) {
-        Ok(variant) => variant.settings,
-        Err(_) => known.settings.clone(),
+    let selection = &known.selection;
+    let is_there = |name: &String| match profile_path(name, &selection.recipe, host) {
+        Some(path) => path.exists(),
+        None => builtin::PROFILES.get(name).is_ok(),
+    };
+    if !select::exists(&selection.recipe) || !selection.profiles.iter().all(is_there) {
+        return Ok(known.settings.clone());
     }
+    let base = base_layer(&selection.recipe)?;
+    let mut settings = Settings::default();
+    for layer in layers(&base, &find_profiles(selection, host)?) {
+        layer.apply_settings(&mut settings, host)?;
+    }
+    defaults::fit_settings_to_the_machine(&mut settings, host);
+    Ok(settings)
+}
+
+/// Puts the profiles into this order if that changes nothing, and says whether it did.
+fn reorder(base: &Layer, profiles: &mut [Profile], order: &[String], host: &Host) -> Result<bool> {
+    let place = |profile: &Profile| order.iter().position(|name| *name == profile.name);
+    let mut reordered: Vec<_> = profiles.iter().collect();
+    reordered.sort_by_key(|profile| place(profile));
+    let new_layers = reordered.iter().map(|profile| &profile.layer);
+    let new = stack(std::iter::once(base).chain(new_layers), &[], host)?;
+    if new != stack(layers(base, profiles), &[], host)? {
+        return Ok(false);
+    }
+    profiles.sort_by_key(place);
+    Ok(true)
 }
 
 /// Puts the first built-in recipe that covers the targets in place of `auto`, if there is one.
@@ -205,10 +229,32 @@ fn builtin_recipe(name: &str) -> Result<Layer> {
     Layer::embedded(&builtin::RECIPES.get(name)?)
 }
 
-/// Looks beside the recipe, then in the user's configuration, then among the built-in profiles.
-fn find_profile(name: &str, recipe: &RecipeRef, host: &Host) -> Result<Layer> {
+fn base_layer(recipe: &RecipeRef) -> Result<Layer> {
+    match recipe {
+        RecipeRef::Builtin(name) => builtin_recipe(name),
+        RecipeRef::File(path) => Layer::file(path),
+    }
+}
+
+fn find_profiles(selection: &Selection, host: &Host) -> Result<Vec<Profile>> {
+    let mut profiles = Vec::new();
+    for name in &selection.profiles {
+        let layer = match profile_path(name, &selection.recipe, host) {
+            Some(path) => Layer::file(&path)?,
+            None => Layer::embedded(&builtin::PROFILES.get(name)?)?,
+        };
+        profiles.push(Profile {
+            name: name.clone(),
+            layer,
+        });
+    }
+    Ok(profiles)
+}
+
+/// Looks beside the recipe, and then in the user's configuration. A file there wins over a built-in profile.
+fn profile_path(name: &str, recipe: &RecipeRef, host: &Host) -> Option<PathBuf> {
     if name.starts_with('/') {
-        return Layer::file(name.as_ref());
+        return Some(name.into());
     }
     let mut folders = Vec::new();
     if let RecipeRef::File(path) = recipe
@@ -217,27 +263,31 @@ fn find_profile(name: &str, recipe: &RecipeRef, host: &Host) -> Result<Layer> {
         folders.push(beside.to_owned());
     }
     folders.push(Config::folder(host));
-    for folder in folders {
-        for path in entries(&folder.join("profiles")) {
-            if file_name(&path).strip_suffix(".toml") == Some(name) {
-                return Layer::file(&path);
-            }
-        }
-    }
-    Layer::embedded(&builtin::PROFILES.get(name)?)
+    folders
+        .iter()
+        .flat_map(|folder| entries(&folder.join("profiles")))
+        .find(|path| file_name(path).strip_suffix(".toml") == Some(name))
 }
 
+/// A patch that rocbake would add by itself can be declined too.
 fn drop_patches(recipe: &mut Recipe, names: &[String]) -> Result<(), RecipeError> {
     for name in names {
         let known: Vec<_> = recipe.patches.iter().map(|patch| &*patch.name).collect();
-        let Some(index) = known.iter().position(|patch| stem(patch) == stem(name)) else {
+        let index = known.iter().position(|patch| stem(patch) == stem(name));
+        let is_a_cure = versions::fault_cured_by(name).is_some();
+        if index.is_none() && !is_a_cure {
             return Err(RecipeError::Unknown {
                 kind: "patch in this recipe named",
                 name: name.clone(),
                 hint: text::suggest(name, known, "`rocbake plan` shows the recipe's patches"),
             });
-        };
-        recipe.patches.remove(index);
+        }
+        if let Some(index) = index {
+            recipe.patches.remove(index);
+        }
+        if is_a_cure {
+            recipe.declined_cures.push(name.clone());
+        }
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ mod layer;
 mod load;
 mod lock;
 mod names;
+mod order;
 mod patches;
 mod schema;
 mod select;

@@ -41,12 +41,7 @@ pub fn name_of_file(path: &Path) -> Result<Name> {
 pub fn of_variant(recipe: &Name, selection: &Selection) -> Result<(Name, Option<Name>)> {
     let mut parts = vec![recipe.to_string()];
     for profile in &selection.profiles {
-        let is_path = profile.starts_with('/');
-        parts.push(if is_path {
-            stem(profile)
-        } else {
-            slug(profile)
-        });
+        parts.push(word_for_profile(profile));
     }
     for target in &selection.targets {
         parts.push(target.to_string());
@@ -60,6 +55,15 @@ pub fn of_variant(recipe: &Name, selection: &Selection) -> Result<(Name, Option<
         None => format!("{plain}@{}", label(trial)).parse()?,
     };
     Ok((name, Some(plain)))
+}
+
+pub fn word_for_profile(profile: &str) -> String {
+    let is_path = profile.starts_with('/');
+    if is_path {
+        stem(profile)
+    } else {
+        slug(profile)
+    }
 }
 
 /// A few words for a trial, and a hash where those could be another trial's too.
@@ -121,10 +125,10 @@ pub fn require_own(variant: &Variant, state: &State) -> Result<(), RecipeError> 
     Ok(())
 }
 
-/// A recipe that was removed or renamed has given up its name.
+/// A recipe that was removed or renamed has given up its name. One with a typo has not.
 fn is_still_named(path: &Path, name: &Name) -> bool {
     let Ok(layer) = Layer::file(path) else {
-        return false;
+        return path.exists();
     };
     of_recipe(&layer, &RecipeRef::File(path.to_owned())).is_ok_and(|now| now == *name)
 }

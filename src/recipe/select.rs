@@ -167,7 +167,7 @@ fn hint_for_unknown(typed: &str, state: &State) -> String {
     )
 }
 
-fn exists(recipe: &RecipeRef) -> bool {
+pub fn exists(recipe: &RecipeRef) -> bool {
     match recipe {
         RecipeRef::Builtin(_) => true,
         RecipeRef::File(path) => path.exists(),

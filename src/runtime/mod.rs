@@ -62,6 +62,7 @@ impl Runtime {
     /// The recipe's `[env]` has the last word.
     pub fn new(cx: &Context, build: &Build, recipe_env: &Variables) -> Result<Self> {
         let host = &cx.host;
+        build.note_use();
         toolchain::unpack_if_packed(cx, build)?;
         let rocm = build.rocm();
         let targets = &build.manifest.recipe.targets;
@@ -141,6 +142,12 @@ impl Runtime {
             let devices = host.visible_devices(&build.manifest.recipe.targets);
             self.changes.insert("ROCR_VISIBLE_DEVICES".into(), devices);
         }
+    }
+
+    /// Whether the build offers a GPU through ROCm when it runs like this.
+    pub fn lists_rocm(&self, build: &Build) -> Result<bool> {
+        let devices = Devices::of(build, self, Duration::from_secs(60))?;
+        Ok(devices.is_ok_and(|devices| devices.has_rocm()))
     }
 
     pub fn apply(&self, command: &mut Command) {

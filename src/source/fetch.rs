@@ -10,12 +10,12 @@ use rustix::process::Pid;
 
 use super::SourceError;
 use super::git::Git;
-use super::partial::{PARTIAL, REMOTE, WITHOUT_FILES};
+use super::partial::{PARTIAL, REMOTE, WITHOUT_FILES, has_packs};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::fetch::FetchError;
 use crate::process::{family, tether};
-use crate::types::{Location, Running, Step, redact};
+use crate::types::{Location, Running, SourceRequest, Step, redact};
 
 /// These would make git write somewhere other than the store's repository.
 const REDIRECTING_VARIABLES: [&str; 6] = [
@@ -57,7 +57,28 @@ const BROKEN_CONNECTION: [&str; 8] = [
     "returned error: 5",
 ];
 
+/// The words of a server that wants to be asked less often.
+const THROTTLED: [&str; 3] = ["temporarily limiting", "rate limit", "returned error: 429"];
+/// GitHub also throttles by asking for a login. So it does for a repository that does not exist.
+const LOGIN_WANTED: [&str; 2] = ["could not read Username", "returned error: 401"];
+/// The words by which a server clearly says that it lacks a ref or a commit.
+const NOT_THERE: [&str; 3] = ["couldn't find remote ref", "not our ref", "unadvertised"];
+
 impl super::Repository<'_> {
+    /// Where the repository is really asked for, which may be a mirror.
+    pub(super) fn address(&self) -> &Location {
+        self.cx.config.mirrors.for_repo(&self.repo)
+    }
+
+    /// Says whether the server has it. Any failure but a clear "not there" is an error.
+    pub(super) fn fetch_if_there(&self, refspec: &str) -> Result<bool> {
+        match self.fetch(&[refspec]) {
+            Ok(()) => Ok(true),
+            Err(error) if complains_of(&error, &NOT_THERE) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Fetches commits and folders. A server that cannot leave the files out sends them too.
     pub(super) fn fetch(&self, refspecs: &[&str]) -> Result<()> {
         self.fetch_with(&[], &[WITHOUT_FILES], refspecs)
@@ -70,29 +91,31 @@ impl super::Repository<'_> {
         flags: &[&str],
         wanted: &[&str],
     ) -> Result<()> {
-        let mut tries_left = self.cx.config.download.retries;
-        loop {
-            match self.fetch_once(settings, flags, wanted) {
-                Err(error) if tries_left > 0 && is_broken_connection(&error) => {
-                    self.cx
-                        .progress
-                        .note("the connection broke, so git tries again");
-                    std::thread::sleep(Duration::from_secs(1));
-                    tries_left -= 1;
+        for failures in 0..self.cx.config.download.retries {
+            let (reason, seconds) = match self.fetch_once(settings, flags, wanted) {
+                Err(error) if self.is_throttled(&error) => {
+                    ("the server is limiting downloads", 2 << failures.min(5))
                 }
+                Err(error) if is_broken_connection(&error) => ("the connection broke", 1),
                 outcome => return outcome,
-            }
+            };
+            self.cx
+                .progress
+                .note(format!("{reason}, so git tries again in {seconds} s"));
+            std::thread::sleep(Duration::from_secs(seconds));
         }
+        self.fetch_once(settings, flags, wanted)
+    }
+
+    fn is_throttled(&self, error: &Error) -> bool {
+        let is_known_to_exist =
+            SourceRequest::is_upstream(self.address()) || has_packs(&self.git.dir);
+        complains_of(error, &THROTTLED) || (is_known_to_exist && complains_of(error, &LOGIN_WANTED))
     }
 
     fn fetch_once(&self, settings: &[&str], flags: &[&str], wanted: &[&str]) -> Result<()> {
-        let Context {
-            config,
-            http,
-            progress,
-            ..
-        } = self.cx;
-        let from = config.mirrors.for_repo(&self.repo);
+        let Context { http, progress, .. } = self.cx;
+        let from = self.address();
         if http.offline && from.as_path().is_none() {
             return Err(FetchError::Offline(from.clone()).into());
         }
@@ -123,15 +146,17 @@ impl super::Repository<'_> {
     }
 }
 
+fn complains_of(error: &Error, signs: &[&str]) -> bool {
+    match error.downcast() {
+        Some(SourceError::Fetch { reason, .. }) => signs.iter().any(|sign| reason.contains(sign)),
+        _ => false,
+    }
+}
+
 fn is_broken_connection(error: &Error) -> bool {
-    let Some(SourceError::Fetch { reason, .. }) = error.downcast() else {
-        return false;
-    };
     // A server also hangs up when it refuses what was asked.
-    let is_refusal = reason.contains("not our ref")
-        || reason.contains("unadvertised")
-        || reason.contains("returned error: 4");
-    !is_refusal && BROKEN_CONNECTION.iter().any(|words| reason.contains(words))
+    let is_refusal = complains_of(error, &NOT_THERE) || complains_of(error, &["returned error: 4"]);
+    !is_refusal && complains_of(error, &BROKEN_CONNECTION)
 }
 
 fn command(exe: &Path, git: &Git, from: &Location, settings: &[&str]) -> Command {
@@ -183,9 +208,9 @@ fn follow(git: &mut Child, timeout: Duration, step: &Running<'_>) -> Vec<String>
 }
 
 fn is_complaint(line: &str) -> bool {
-    ["fatal", "error", "ssh"]
-        .iter()
-        .any(|start| line.starts_with(start))
+    let starts = ["fatal", "error", "ssh"];
+    starts.iter().any(|start| line.starts_with(start))
+        || THROTTLED.iter().any(|sign| line.contains(sign))
 }
 
 /// Reads `Receiving objects:  40% (2/5)`.

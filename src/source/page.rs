@@ -20,13 +20,21 @@ const GROWTH: u64 = 5;
 pub const SCRIPT: &str = "scripts/ui-assets.cmake";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("{0} holds no index.html")]
-#[diagnostic(help(
-    "`rocbake update` looks again, and `ui = false` under [build] does without the page"
-))]
-struct NoPage(Location);
+enum PageError {
+    #[error("{0} holds no index.html")]
+    #[diagnostic(help(
+        "`rocbake update` looks again, and `ui = false` under [build] does without the page"
+    ))]
+    NoIndex(Location),
 
-impl Problem for NoPage {
+    #[error("llama-server's web page cannot be had just now: {0}")]
+    #[diagnostic(help(
+        "run this again later; `ui = false` under [build] in a recipe does without the page"
+    ))]
+    Unreachable(String),
+}
+
+impl Problem for PageError {
     fn blame(&self) -> Blame {
         Blame::Network
     }
@@ -72,27 +80,25 @@ fn addresses(cx: &Context, tag: u64) -> Vec<Location> {
     }
 }
 
-/// A page that cannot be had costs a warning, not the build.
-pub fn pin(cx: &Context, tag: u64) -> PagePin {
+/// "No page" is pinned only if every host clearly says that it has none.
+pub fn pin(cx: &Context, tag: u64) -> Result<PagePin> {
+    let mut outage = None;
     for url in addresses(cx, tag) {
         match download(cx, &url) {
-            Ok(Some(file)) => {
-                return PagePin {
-                    tag,
-                    file: Some(file),
-                };
-            }
             Ok(None) => {}
-            Err(error) => cx
-                .progress
-                .warn(format!("the web page could not be downloaded: {error}")),
+            Ok(file) => return Ok(PagePin { tag, file }),
+            Err(error) if error.blame() == Blame::Network => outage = outage.or(Some(error)),
+            Err(error) => return Err(error),
         }
     }
-    PagePin { tag, file: None }
+    match outage {
+        Some(error) => Err(PageError::Unreachable(error.to_string()).into()),
+        None => Ok(PagePin { tag, file: None }),
+    }
 }
 
 fn download(cx: &Context, url: &Location) -> Result<Option<FilePin>> {
-    if cx.http.probe(url)?.is_none() {
+    if cx.http.probe(url)?.for_certain(url)?.is_none() {
         return Ok(None);
     }
     let (file, _) = open(cx, url, published_hash(cx, url)?)?;
@@ -101,7 +107,8 @@ fn download(cx: &Context, url: &Location) -> Result<Option<FilePin>> {
 
 fn published_hash(cx: &Context, url: &Location) -> Result<Option<Sha256>> {
     let beside = url.reveal().replacen(".tar.gz", ".tar.gz.sha256", 1);
-    let text = cx.http.text(&beside.parse()?, 4096)?.unwrap_or_default();
+    let text = cx.http.text(&beside.parse()?, 4096)?;
+    let text = text.found().unwrap_or_default();
     let hash = text.split_whitespace().next();
     Ok(hash.and_then(|hash| hash.parse().ok()))
 }
@@ -121,7 +128,7 @@ fn open(cx: &Context, url: &Location, sha256: Option<Sha256>) -> Result<(FilePin
         unpack(packed, root, &|_| true, None, &step)?;
         let mut places = std::iter::once(root.to_owned()).chain(entries(root));
         let Some(folder) = places.find(|place| place.join("index.html").is_file()) else {
-            return Err(Error::from(NoPage(url.clone())).into());
+            return Err(Error::from(PageError::NoIndex(url.clone())).into());
         };
         Ok(Unpacked {
             folder,

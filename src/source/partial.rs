@@ -114,7 +114,7 @@ impl Repository<'_> {
     }
 }
 
-fn has_packs(repository: &Path) -> bool {
+pub fn has_packs(repository: &Path) -> bool {
     !entries(&repository.join("objects/pack")).is_empty()
 }
 

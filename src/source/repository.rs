@@ -104,10 +104,10 @@ impl<'a> Repository<'a> {
             Wanted::Commit(id) if self.commit(id).is_some() => None,
             _ => wanted.refspec(),
         };
-        if let Some(refspec) = still_to_fetch {
-            // The server is known to answer by now, so a failure here means that it has no such ref.
-            self.fetch(&[&refspec])
-                .map_err(|_| self.no_such(reference, wanted))?;
+        if let Some(refspec) = still_to_fetch
+            && !self.fetch_if_there(&refspec)?
+        {
+            return Err(self.no_such(reference, wanted).into());
         }
         let found = self.lookup(reference, wanted)?;
         Ok(found.ok_or_else(|| self.no_such(reference, wanted))?)
@@ -153,12 +153,12 @@ impl<'a> Repository<'a> {
         for refspec in by_ref.into_iter().chain([by_id]) {
             if self.commit(wanted).is_none() {
                 // A server may refuse either way of asking. All that counts is whether the commit arrives.
-                let _ = self.fetch(&[&refspec]);
+                self.fetch_if_there(&refspec)?;
             }
         }
         let Some(commit) = self.commit(wanted) else {
             return Err(SourceError::Vanished {
-                repo: self.repo.clone(),
+                repo: self.address().clone(),
                 commit: wanted.to_string(),
             }
             .into());
@@ -216,7 +216,7 @@ impl<'a> Repository<'a> {
             "name one of its tags, branches or commits with `ref` under [source], or with --ref";
         if let Wanted::Newest(series) = wanted {
             return SourceError::NoSuchRef {
-                repo: self.repo.clone(),
+                repo: self.address().clone(),
                 reference: format!("{reference}: no tag like {}", series.example()),
                 hint: general.to_owned(),
             };
@@ -236,7 +236,7 @@ impl<'a> Repository<'a> {
             None => text::suggest(reference, known, general),
         };
         SourceError::NoSuchRef {
-            repo: self.repo.clone(),
+            repo: self.address().clone(),
             reference: reference.to_string(),
             hint,
         }
@@ -247,7 +247,7 @@ impl<'a> Repository<'a> {
         let Context {
             store, progress, ..
         } = self.cx;
-        let activity = format!("fetching {}", self.repo);
+        let activity = format!("fetching {}", self.address());
         let reservation = store.reserve(&self.git.dir, &activity, &**progress)?;
         // No other git writes here now, so any `.lock` file is that of one which was killed.
         for entry in walkdir::WalkDir::new(&self.git.dir).into_iter().flatten() {

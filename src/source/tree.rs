@@ -123,6 +123,11 @@ impl Tree {
             .collect()
     }
 
+    pub(super) fn submodule_that_differs_in<'a>(&'a self, other: &'a Self) -> Option<&'a String> {
+        let mut all = self.submodules.keys().chain(other.submodules.keys());
+        all.find(|path| self.submodules.get(*path) != other.submodules.get(*path))
+    }
+
     pub fn has(&self, path: &str) -> bool {
         self.files.contains_key(path)
     }
@@ -138,6 +143,11 @@ impl Tree {
     pub fn text(&self, path: &str) -> Result<Option<String>> {
         let bytes = self.bytes(path)?;
         Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    pub fn file_holds(&self, path: &str, text: &str) -> bool {
+        let content = self.text(path).ok().flatten();
+        content.is_some_and(|content| content.contains(text))
     }
 
     pub fn bytes(&self, path: &str) -> Result<Option<Vec<u8>>> {

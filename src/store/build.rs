@@ -63,6 +63,12 @@ impl Build {
         Some(name)
     }
 
+    /// Tells `gc` that the build is still wanted. Another user's store cannot be told, and that is no error.
+    pub fn note_use(&self) {
+        let now = std::time::SystemTime::now();
+        let _ = std::fs::File::open(&self.path).and_then(|folder| folder.set_modified(now));
+    }
+
     pub fn program(&self, name: &str) -> Option<PathBuf> {
         if !self.manifest.files.contains_key(name) {
             return None;

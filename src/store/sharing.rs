@@ -92,6 +92,12 @@ impl Store {
         is_still_there
     }
 
+    /// Gives up every lease. Nothing that was leased may be used afterwards without a new one.
+    pub fn end_leases(&self) {
+        let mut leases = self.leases.lock().unwrap_or_else(PoisonError::into_inner);
+        leases.clear();
+    }
+
     /// Makes a folder where there is none, and leases it.
     pub fn lease_folder(&self, path: &Path) -> io::Result<()> {
         while !self.lease(path) {

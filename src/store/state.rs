@@ -158,6 +158,12 @@ impl State {
             .is_some_and(|current| current.variant == *name)
     }
 
+    /// Whether a variant is the current one, or a service follows it.
+    pub fn is_in_use(&self, name: &Name) -> bool {
+        let is_followed = |service: &Service| service.variant.as_ref() == Some(name);
+        self.is_current_variant(name) || self.services.values().any(is_followed)
+    }
+
     pub fn variant(&self, name: &str) -> Option<(&Name, &VariantState)> {
         self.variants.iter().find(|(known, _)| &***known == name)
     }

@@ -112,7 +112,7 @@ impl<'a> Catalog<'a> {
             .filter(|base| base.may_hold(request))
             .collect();
         for offer in self.candidates(&bases, request)? {
-            if let Some(remote) = self.cx.http.probe(&offer.url)? {
+            if let Some(remote) = self.cx.http.probe(&offer.url)?.found() {
                 self.remark_on(&offer, request);
                 return Ok((offer, remote.size));
             }
@@ -179,12 +179,6 @@ impl<'a> Catalog<'a> {
 
     fn offers(&self, base: &Base) -> Result<Vec<Offer>> {
         let names = index::names(&self.cx.http, &base.url)?;
-        if names.is_empty() {
-            let url = &base.url;
-            self.cx.progress.warn(format!(
-                "{url} lists no tarball; if it is blocked, an older ROCm may be taken"
-            ));
-        }
         let parts = names.iter().filter_map(|name| index::split_name(name));
         let ours = parts.filter(|(family, _)| self.families.iter().any(|ours| ours == family));
         Ok(ours

@@ -1,7 +1,7 @@
 //! The names of the tarballs on a base.
 
-use crate::error::Result;
-use crate::fetch::Http;
+use crate::error::{Blame, Error, Problem, Result};
+use crate::fetch::{Answer, Http};
 use crate::host::{entries, file_name};
 use crate::types::{Location, RocmVersion};
 
@@ -10,6 +10,31 @@ const SUFFIX: &str = ".tar.gz";
 /// An index of ten thousand names is about a megabyte.
 const LARGEST_PAGE: u64 = 64 << 20;
 const MOST_PAGES: usize = 200;
+const BUCKET_LISTING: &str = "<ListBucketResult";
+/// By these, a list without a tarball is told from a firewall's page.
+const SIGNS_OF_A_LIST: [&str; 4] = [
+    "therock-dist-",
+    "files = [",
+    "Index of",
+    "Directory listing",
+];
+const NO_LIST: &str = "the answer is no list of files";
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("could not read which ROCm versions {base} offers: {reason}")]
+#[diagnostic(help(
+    "check the address, and whether a proxy or a firewall blocks it; an exact version, as in `--rocm 10.1.0`, needs no list"
+))]
+struct UnreadableIndex {
+    base: Location,
+    reason: &'static str,
+}
+
+impl Problem for UnreadableIndex {
+    fn blame(&self) -> Blame {
+        Blame::Network
+    }
+}
 
 pub fn tarball_name(family: &str, version: &RocmVersion) -> String {
     format!("{PREFIX}{family}-{version}{SUFFIX}")
@@ -25,21 +50,28 @@ pub fn split_name(name: &str) -> Option<(&str, RocmVersion)> {
 }
 
 /// Reads AMD's page, a plain listing, an S3 bucket or a folder.
+///
+/// A list that cannot be read is an error, since going on without it would give an older ROCm.
 pub fn names(http: &Http, base: &Location) -> Result<Vec<String>> {
     if let Some(folder) = base.as_path() {
+        if !folder.is_dir() {
+            return Err(unreadable(base, "there is no such folder"));
+        }
         return Ok(entries(folder)
             .iter()
             .map(|path| file_name(path).to_owned())
             .collect());
     }
     let root = base.join("");
-    if let Some(page) = http
-        .text(&root, LARGEST_PAGE)?
-        .filter(|page| !page.contains("<ListBucketResult"))
-    {
-        return Ok(scan(&page));
+    let page = match http.text(&root, LARGEST_PAGE)? {
+        Answer::Found(page) if !page.contains(BUCKET_LISTING) => page,
+        _ => return list_bucket(http, &root),
+    };
+    let names = scan(&page);
+    if names.is_empty() && !SIGNS_OF_A_LIST.iter().any(|sign| page.contains(sign)) {
+        return Err(unreadable(base, NO_LIST));
     }
-    list_bucket(http, &root)
+    Ok(names)
 }
 
 /// S3 answers a page at a time.
@@ -51,9 +83,12 @@ fn list_bucket(http: &Http, root: &Location) -> Result<Vec<String>> {
         if let Some(token) = &token {
             query.push(("continuation-token", token));
         }
-        let page = http
-            .text(&root.with_query(&query), LARGEST_PAGE)?
-            .unwrap_or_default();
+        let page = match http.text(&root.with_query(&query), LARGEST_PAGE)? {
+            Answer::Found(page) if page.contains(BUCKET_LISTING) => page,
+            Answer::Missing if token.is_none() => break,
+            Answer::Forbidden => return Err(unreadable(root, "the server answered 403 Forbidden")),
+            Answer::Found(_) | Answer::Missing => return Err(unreadable(root, NO_LIST)),
+        };
         names.extend(scan(&page));
         token = element(&page, "NextContinuationToken").map(|token| token.replace("&amp;", "&"));
         if token.is_none() || element(&page, "IsTruncated") != Some("true") {
@@ -61,6 +96,11 @@ fn list_bucket(http: &Http, root: &Location) -> Result<Vec<String>> {
         }
     }
     Ok(names)
+}
+
+fn unreadable(base: &Location, reason: &'static str) -> Error {
+    let base = base.clone();
+    UnreadableIndex { base, reason }.into()
 }
 
 fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {

@@ -241,7 +241,7 @@ fn address(cx: &Context, pin: &ToolchainPin) -> Result<Location> {
     }
     if !cx.http.offline {
         for url in &mirrored {
-            if cx.http.probe(url)?.is_some() {
+            if cx.http.probe(url)?.found().is_some() {
                 return Ok(url.clone());
             }
         }

@@ -39,15 +39,18 @@ impl Kernels {
         self.0.iter().filter(is_needed).map(PathBuf::from)
     }
 
-    /// A warning for each target that rocBLAS has nothing for. hipBLASLt's kernels are no substitute.
-    pub fn warnings(&self, targets: &[GfxTarget]) -> Vec<Warning> {
+    /// The targets that rocBLAS has nothing for. hipBLASLt's kernels are no substitute.
+    pub fn lacking<'a>(&self, targets: &'a [GfxTarget]) -> impl Iterator<Item = &'a GfxTarget> {
         let of_rocblas = self
             .0
             .iter()
             .filter(|name| name.contains("rocblas") || name.starts_with(".kpack/blas"));
-        let lacking = targets
+        targets
             .iter()
-            .filter(|target| !of_rocblas.clone().any(|name| is_for(name, target)));
+            .filter(move |target| !of_rocblas.clone().any(|name| is_for(name, target)))
+    }
+
+    pub fn warnings(&self, targets: &[GfxTarget]) -> Vec<Warning> {
         let advice =
             Advice::build_with("A nightly ROCm covers more GPUs. To take one", "-p nightly");
         let warning = |target| {
@@ -56,7 +59,7 @@ impl Kernels {
             );
             Warning::known("blas-kernels", text, Some(advice.clone()))
         };
-        lacking.map(warning).collect()
+        self.lacking(targets).map(warning).collect()
     }
 }
 

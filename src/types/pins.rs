@@ -17,6 +17,9 @@ pub struct Pins {
     pub patch_files: Vec<FilePin>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pull_requests: Vec<PullPin>,
+    /// The built-in patches that cure a known fault of these versions on the recipe's GPUs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cures: Vec<String>,
     pub toolchain: ToolchainPin,
     pub source: SourcePin,
     /// Built in place of `source` when rocWMMA is on and `source` no longer has it.

@@ -13,6 +13,9 @@ pub struct Recipe {
     pub rocwmma: bool,
     pub rocwmma_headers: Option<SourceRequest>,
     pub patches: Vec<Patch>,
+    /// The built-in patches that rocbake is not to add by itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub declined_cures: Vec<String>,
     pub toolchain: ToolchainRequest,
     pub source: SourceRequest,
     pub cpu: Cpu,
@@ -29,6 +32,7 @@ impl Default for Recipe {
             rocwmma: false,
             rocwmma_headers: None,
             patches: Vec::new(),
+            declined_cures: Vec::new(),
             toolchain: ToolchainRequest {
                 choice: ToolchainChoice::Version(VersionRequest::Stable),
                 family: None,
@@ -50,6 +54,34 @@ impl Recipe {
         self.switch("GGML_VULKAN") == Some(true)
     }
 
+    pub fn has_patch(&self, name: &str) -> bool {
+        self.patches.iter().any(|patch| patch.name == name)
+    }
+
+    /// The same recipe without all that ties a build to the CPU that it is compiled on.
+    pub fn for_any_cpu(&self) -> Self {
+        let without_native = |flags: &mut String| {
+            let kept = flags.split(' ').filter(|flag| !is_native_flag(flag));
+            *flags = kept.collect::<Vec<_>>().join(" ");
+        };
+        let mut recipe = self.clone();
+        recipe.cpu = Cpu::Portable;
+        recipe.cmake.remove("GGML_NATIVE");
+        recipe.hip_flags.retain(|flag| !is_native_flag(flag));
+        for (name, value) in &mut recipe.cmake {
+            if name.contains("_FLAGS") {
+                without_native(value);
+            }
+        }
+        recipe
+    }
+
+    pub fn is_for_this_cpu_alone(&self) -> bool {
+        self.cpu == Cpu::Native
+            || self.switch("GGML_NATIVE") == Some(true)
+            || self.compiler_flags().any(is_native_flag)
+    }
+
     /// Every word that the recipe hands to a compiler or the linker.
     pub fn compiler_flags(&self) -> impl Iterator<Item = &str> {
         let options = self
@@ -66,6 +98,10 @@ impl Recipe {
         let value = self.cmake.get(option)?.to_uppercase();
         Some(!FALSE_TO_CMAKE.contains(&value.as_str()))
     }
+}
+
+fn is_native_flag(flag: &str) -> bool {
+    flag.starts_with("-m") && flag.ends_with("=native")
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -95,8 +95,7 @@ pub fn resolve(
         versions: Versions {
             known: vec![base.clone()],
             refresh,
-            locked: false,
-            accepts_pinned_release: false,
+            ..Versions::default()
         },
         pins: None,
         recorded_for: None,

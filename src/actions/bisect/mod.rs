@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 pub use range::Version;
 pub use test::Test;
 
+use super::gc::Leftovers;
 use crate::context::Context;
 use crate::deploy::Policy;
 use crate::error::{Blame, Problem, Result};
@@ -86,7 +87,20 @@ pub struct Conclusion {
 }
 
 impl Bisection<'_> {
+    /// What it builds and downloads is removed again, unless it is stopped by something that a second run can get past.
     pub fn run(&self) -> Result<Conclusion> {
+        let leftovers = Leftovers::from_now_on(&self.cx.store);
+        let conclusion = self.search();
+        if !conclusion
+            .as_ref()
+            .is_err_and(|error| error.blame().is_outside())
+        {
+            leftovers.remove(self.cx);
+        }
+        conclusion
+    }
+
+    fn search(&self) -> Result<Conclusion> {
         let mut notes = Notes::open(self);
         let (base, versions) = if self.suspects_the_source(&mut notes)? {
             (&self.good, self.commits()?)

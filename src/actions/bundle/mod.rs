@@ -9,15 +9,17 @@ use serde::Serialize;
 
 use members::Members;
 
-use super::build::BuildCommand;
+use super::build::{BuildCommand, Use};
+use super::gc::with_room;
 use crate::context::Context;
-use crate::deploy::{Policy, Switch};
+use crate::deploy::Policy;
 use crate::error::{Blame, Problem, Result};
+use crate::pipeline::BuildRequest;
 use crate::recipe::VariantRequest;
 use crate::runtime::RuntimeError;
 use crate::store::Build;
 use crate::toolchain::{self, Layout};
-use crate::types::{Cpu, GfxTarget, Sha256};
+use crate::types::{GfxTarget, Sha256};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error(
@@ -59,13 +61,31 @@ pub fn build_portable(
         ..VariantRequest::default()
     };
     let variant = request.load(cx)?;
-    Ok(BuildCommand::new(cx, &variant, false)
-        .build(cx, Switch::Never, Policy::Restart)?
-        .built
-        .build)
+    let command = BuildCommand::new(cx, &variant, false);
+    for_any_cpu(cx, command.build(cx, Use::No, Policy::Restart)?.built.build)
 }
 
-pub fn write(cx: &Context, build: &Build, output: &Path) -> Result<Bundle> {
+/// The build itself if it runs on any CPU, and otherwise one from the same versions and patches that does.
+pub fn for_any_cpu(cx: &Context, build: Build) -> Result<Build> {
+    let manifest = &build.manifest;
+    if !manifest.recipe.is_for_this_cpu_alone() {
+        return Ok(build);
+    }
+    rocm_of(cx, &build)?;
+    cx.progress.note(format!(
+        "{} is made for this machine's CPU, so the bundle gets a build of it that runs on any",
+        build.variant
+    ));
+    let recipe = manifest.recipe.for_any_cpu();
+    let settings = cx.store.state()?.settings(&build.variant);
+    let pins = manifest.pins.clone().into();
+    let name = format!("{}+portable", build.variant).parse()?;
+    let request = BuildRequest::pinned(&name, &recipe, &settings, pins);
+    Ok(with_room(cx, || request.build(cx))?.build)
+}
+
+/// The folder and the layout of a build's ROCm, if that can be packed.
+fn rocm_of(cx: &Context, build: &Build) -> Result<(PathBuf, Layout)> {
     toolchain::unpack_if_packed(cx, build)?;
     let gone = || RuntimeError::NoToolchain(build.variant.clone());
     let root = build.rocm().canonicalize().map_err(|_| gone())?;
@@ -73,10 +93,16 @@ pub fn write(cx: &Context, build: &Build, output: &Path) -> Result<Bundle> {
     if layout.is_system {
         return Err(SystemRocm.into());
     }
+    Ok((root, layout))
+}
+
+pub fn write(cx: &Context, build: &Build, output: &Path) -> Result<Bundle> {
+    let (root, layout) = rocm_of(cx, build)?;
     let manifest = &build.manifest;
-    if manifest.recipe.cpu == Cpu::Native {
-        cx.progress
-            .warn("this build has cpu = \"native\", so it may crash on another kind of CPU; with --target, `rocbake bundle` makes one that runs on any");
+    if manifest.recipe.is_for_this_cpu_alone() {
+        cx.progress.warn(
+            "this build may crash on another kind of CPU; a bare `rocbake bundle` packs the current one for any",
+        );
     }
 
     let mut members = Members::default();

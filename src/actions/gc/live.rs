@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::processes;
+use super::{age, processes};
 use crate::actions::nightly::history;
 use crate::error::Result;
 use crate::host::file_name;
@@ -21,6 +21,8 @@ pub struct Live {
     builds: BTreeSet<PathBuf>,
     /// Those of them whose ROCm stays unpacked.
     ready: BTreeSet<PathBuf>,
+    /// What a rollback or the next night would take. Their ROCm stays unpacked too, while there is room.
+    next_in_line: BTreeSet<PathBuf>,
     locked: Vec<Pins>,
 }
 
@@ -45,24 +47,28 @@ impl Live {
         builds.extend(store.linked_builds());
         let locked = locked_pins(store, state)?;
 
-        let mut ready: BTreeSet<_> = store.linked_builds().collect();
-        ready.extend(
-            state
-                .previous
-                .last()
-                .map(|earlier| store.build_path(&earlier.id)),
-        );
+        let nights = history::read(store, &[]);
+        let deferred = state
+            .variants
+            .keys()
+            .filter_map(|name| history::deferred_build(&nights, name));
+        let previous = state.previous.last().map(|earlier| &earlier.id);
+        let mut next_in_line: BTreeSet<_> = deferred.map(|id| store.build_path(id)).collect();
+        builds.extend(next_in_line.iter().cloned());
+        next_in_line.extend(previous.map(|id| store.build_path(id)));
+
         Ok(Self {
             builds,
-            ready,
+            ready: ready_through_links(store, state),
+            next_in_line,
             locked,
         })
     }
 
-    /// Lets the ROCm of the previous build be packed too.
-    pub fn without_the_previous_ready(self, store: &Store) -> Self {
+    /// Lets the ROCm of every build be packed that no stable path needs.
+    pub fn with_only_the_links_ready(self) -> Self {
         Self {
-            ready: store.linked_builds().collect(),
+            next_in_line: BTreeSet::new(),
             ..self
         }
     }
@@ -90,11 +96,35 @@ impl Live {
             needs.add_pins(store, pins);
         }
         for build in kept_builds {
-            let is_ready = self.ready.contains(build) || processes::is_running(build);
+            let is_ready = self.ready.contains(build)
+                || self.next_in_line.contains(build)
+                || processes::is_running(build);
             needs.add_build(store, build, is_ready);
         }
         needs
     }
+}
+
+/// The builds that the stable paths lead to, but for trials that nobody has used for a long time.
+fn ready_through_links(store: &Store, state: &State) -> BTreeSet<PathBuf> {
+    let mut trials = BTreeSet::new();
+    let mut others = BTreeSet::new();
+    for (name, variant) in &state.variants {
+        let head = variant.head().map(|head| store.build_path(&head.id));
+        if variant.selection.trial.is_some() && !state.is_in_use(name) {
+            trials.extend(head);
+        } else {
+            others.extend(head);
+        }
+    }
+    others.extend(state.current.iter().map(|it| store.build_path(&it.id)));
+    let is_idle_trial = |build: &PathBuf| {
+        trials.contains(build) && !others.contains(build) && !age::is_recently_used(build)
+    };
+    store
+        .linked_builds()
+        .filter(|build| !is_idle_trial(build))
+        .collect()
 }
 
 #[derive(Default)]

@@ -1,17 +1,21 @@
 //! Removes what nothing needs: marks what is live, then sweeps each area of the store.
 
+mod age;
+mod leftovers;
 mod live;
 mod processes;
 mod room;
 mod sweeper;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::Serialize;
 
+pub use leftovers::Leftovers;
 use live::Live;
 pub use live::locked_pins;
-pub use room::{is_for_lack_of_room, with_room};
+pub use room::{how_to_make_room, is_for_lack_of_room, with_room};
 use sweeper::Sweeper;
 
 use super::forget::forget;
@@ -25,14 +29,22 @@ pub struct Removal {
     pub size: u64,
 }
 
+pub fn total(removals: &[Removal]) -> u64 {
+    removals.iter().map(|removal| removal.size).sum()
+}
+
 pub struct Sweep {
     /// How many builds to keep before each variant's newest, and before the current one.
     pub keep: usize,
     pub dry_run: bool,
+    /// Whether a download that was broken off in the last days stays, to be taken up again.
+    pub spares_unfinished: bool,
 }
 
 impl Sweep {
     pub const DEFAULT_KEEP: usize = 2;
+    /// This keeps every build that `rollback` could reach.
+    pub const KEEP_ALL: usize = usize::MAX;
 
     /// Gives up these variants or builds too.
     pub fn forgetting(&self, cx: &Context, names: &[String]) -> Result<Vec<Removal>> {
@@ -49,12 +61,18 @@ impl Sweep {
     }
 
     pub fn run(&self, cx: &Context) -> Result<Vec<Removal>> {
+        self.run_sparing(cx, BTreeSet::new())
+    }
+
+    /// Leaves these entries of the store alone, whether or not anything needs them.
+    fn run_sparing(&self, cx: &Context, spared: BTreeSet<PathBuf>) -> Result<Vec<Removal>> {
         let store = &cx.store;
         if !store.root().exists() {
             return Ok(Vec::new());
         }
+        let sweeper = Sweeper::new(store, self.dry_run).sparing(spared);
         // The state is held, so that nothing is activated or pinned between the look and the removal.
-        let sweeper = store.hold(|state| self.mark_and_sweep(cx, state))?;
+        let sweeper = store.hold(|state| self.mark_and_sweep(cx, state, sweeper))?;
         // Deleting the files takes long, so it waits until others can work again.
         let removals = sweeper.empty_bins();
         // On a full disk, the state can be written only now.
@@ -67,10 +85,14 @@ impl Sweep {
         Ok(removals)
     }
 
-    fn mark_and_sweep<'a>(&self, cx: &'a Context, state: &State) -> Result<Sweeper<'a>> {
+    fn mark_and_sweep<'a>(
+        &self,
+        cx: &Context,
+        state: &State,
+        mut sweeper: Sweeper<'a>,
+    ) -> Result<Sweeper<'a>> {
         let store = &cx.store;
         let live = Live::mark(store, state, self.keep)?;
-        let mut sweeper = Sweeper::new(store, self.dry_run);
 
         sweeper.sweep(Area::Scratch, |_| false)?;
         let builds = sweeper.sweep(Area::Builds, |build| live.has_build(build))?;
@@ -86,8 +108,10 @@ impl Sweep {
         sweeper.sweep(Area::Logs, |path| needs.has(path))?;
         let files = sweeper.sweep(Area::Files, |path| needs.has(path))?;
         sweeper.sweep(Area::Downloads, |download| {
-            let received = KeptDownload::received(download);
-            received.is_some_and(|hash| files.contains(&store.file_path(&hash)))
+            match KeptDownload::received(download) {
+                Some(hash) => files.contains(&store.file_path(&hash)),
+                None => self.spares_unfinished && age::is_recent_download(download),
+            }
         })?;
 
         Ok(sweeper)

@@ -1,39 +1,75 @@
 //! Makes room for work that the disk is too full for.
 
+use indicatif::HumanBytes;
+
 use super::live::Live;
 use super::sweeper::Sweeper;
+use super::{Removal, Sweep, total};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::store::{Area, StoreError};
 
-/// Does `work`. If that stops for lack of room, this removes every ROCm that no stable path leads to and that can be
-/// unpacked again, and tries once more.
+/// Does `work`. If that stops for lack of room, and packing the ROCms that no stable path needs would make enough,
+/// this packs them and tries once more.
 pub fn with_room<T>(cx: &Context, work: impl Fn() -> Result<T>) -> Result<T> {
-    match work() {
-        Err(error) if is_for_lack_of_room(&error) && remove_unpacked(cx)? => work(),
-        outcome => outcome,
+    let error = match work() {
+        Err(error) => error,
+        done => return done,
+    };
+    match shortfall(&error) {
+        Some(lacking) if total(&remove_unpacked(cx, true)?) >= lacking => {
+            remove_unpacked(cx, false)?;
+            cx.progress.note(
+                "the disk is nearly full, so older ROCms are now kept only as their downloads",
+            );
+            work()
+        }
+        _ => Err(error),
     }
 }
 
-pub fn is_for_lack_of_room(error: &Error) -> bool {
-    matches!(error.downcast(), Some(StoreError::NoRoom { .. }))
+/// What would free enough, if the error is for lack of room.
+pub fn how_to_make_room(cx: &Context, error: &Error) -> Option<String> {
+    let lacking = shortfall(error)?;
+    let strictest = Sweep {
+        keep: 0,
+        dry_run: true,
+        spares_unfinished: false,
+    };
+    let to_be_had = total(&strictest.run(cx).unwrap_or_default());
+    let advice = format!("free {} more", HumanBytes(lacking));
+    if to_be_had < lacking {
+        return Some(format!(
+            "{advice}, or set ROCBAKE_HOME to a larger disk; removing old builds would not be enough"
+        ));
+    }
+    Some(format!(
+        "{advice}; to free {} by giving up the builds to roll back to, run: rocbake gc --keep 0",
+        HumanBytes(to_be_had)
+    ))
 }
 
-/// Says whether it has removed anything.
-fn remove_unpacked(cx: &Context) -> Result<bool> {
+pub fn is_for_lack_of_room(error: &Error) -> bool {
+    shortfall(error).is_some()
+}
+
+/// How many bytes more the work needs.
+fn shortfall(error: &Error) -> Option<u64> {
+    match error.downcast()? {
+        StoreError::NoRoom { needed, free, .. } => Some(needed.saturating_sub(*free)),
+        _ => None,
+    }
+}
+
+fn remove_unpacked(cx: &Context, dry_run: bool) -> Result<Vec<Removal>> {
     let store = &cx.store;
     let sweeper = store.hold(|state| {
-        let live = Live::mark(store, state, 0)?.without_the_previous_ready(store);
+        let live = Live::mark(store, state, 0)?.with_only_the_links_ready();
         let needs = live.needs(store, &store.contents(Area::Builds));
-        let mut sweeper = Sweeper::new(store, false);
+        let mut sweeper = Sweeper::new(store, dry_run);
         sweeper.sweep(Area::Toolchains, |path| needs.has(path))?;
         sweeper.sweep(Area::Work, |path| needs.has(path))?;
         Ok(sweeper)
     })?;
-    let has_removed_any = !sweeper.empty_bins().is_empty();
-    if has_removed_any {
-        cx.progress
-            .note("the disk is nearly full, so older ROCms are now kept only as their downloads");
-    }
-    Ok(has_removed_any)
+    Ok(sweeper.empty_bins())
 }

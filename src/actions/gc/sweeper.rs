@@ -14,6 +14,7 @@ pub struct Sweeper<'a> {
     store: &'a Store,
     dry_run: bool,
     in_use: BTreeSet<PathBuf>,
+    spared: BTreeSet<PathBuf>,
     removals: Vec<Removal>,
     /// These hold what was taken out, until they are dropped.
     bins: Vec<Scratch>,
@@ -25,16 +26,21 @@ impl<'a> Sweeper<'a> {
             store,
             dry_run,
             in_use: processes::paths_in_use(store.root()),
+            spared: BTreeSet::new(),
             removals: Vec::new(),
             bins: Vec::new(),
         }
+    }
+
+    pub fn sparing(self, spared: BTreeSet<PathBuf>) -> Self {
+        Self { spared, ..self }
     }
 
     /// Takes out of an area whatever is not needed, not used by a process and not leased. Returns what stays.
     pub fn sweep(&mut self, area: Area, is_needed: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
         let mut kept = Vec::new();
         for path in self.store.contents(area) {
-            if is_needed(&path) || self.is_in_use(&path) {
+            if is_needed(&path) || self.spared.contains(&path) || self.is_in_use(&path) {
                 kept.push(path);
                 continue;
             }

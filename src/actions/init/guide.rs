@@ -43,7 +43,7 @@ struct Translation {
 /// Any `targets` replace the guide's.
 pub fn translate(commands: &str, targets: &[GfxTarget]) -> Result<(Vec<Setting>, Vec<Dropped>)> {
     let mut translation = Translation::default();
-    for command in script::commands(commands) {
+    for command in script::commands(commands)? {
         match command {
             Ok(command) => translation.command(&command),
             Err(line) => translation.drop(&line, "it is no shell command: a quote is not closed"),
@@ -109,6 +109,8 @@ impl Translation {
             );
         } else if name == "ROCBLAS_USE_HIPBLASLT" {
             self.drop(name, "it gains nothing, and fills the log with errors");
+        } else if let Some(why) = advice_on_dead(name) {
+            self.drop(name, why);
         } else if !is_run_time_variable(name) {
             self.drop(name, "a build takes nothing from the shell; rocbake sets the compiler's variables itself");
         } else if script::is_unknown(value) {
@@ -193,9 +195,6 @@ impl Translation {
                 self.set_targets(&targets);
             }
             rocwmma::OPTION => self.set("rocwmma", is_on),
-            "LLAMA_HIP_UMA" | "GGML_HIP_UMA" if is_on => {
-                self.set("env.GGML_CUDA_ENABLE_UNIFIED_MEMORY", "1")
-            }
             "CMAKE_BUILD_TYPE" if value == "Release" => return Err("that is the default".into()),
             _ if is_a_place => return Err(DONE_BY_ROCBAKE.into()),
             _ if is_run_time_variable(&name) && value == "OFF" => {

@@ -1,11 +1,37 @@
 //! Reads shell commands as a guide or a forum shows them. Nothing here runs anything.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::Regex;
+
+use crate::error::{Blame, Problem};
 
 /// This stands for whatever only running a command could tell.
 const SUBSTITUTION: &str = "$(...)";
+/// A guide's commands are a few kilobytes. This holds for them with their variables filled in, too.
+const LARGEST: usize = 64 << 10;
+
+static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z_]\w*$"));
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{\w+\}|\$\w+"));
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("with their variables filled in, those commands are longer than the limit of {} KiB", LARGEST >> 10)]
+#[diagnostic(help("give only the guide's cmake command, and the lines that set its variables"))]
+pub struct TooLong;
+
+impl Problem for TooLong {
+    fn blame(&self) -> Blame {
+        Blame::Usage
+    }
+}
+
+/// The variables that the script has set so far.
+struct Shell {
+    known: BTreeMap<String, String>,
+    /// How many bytes they may still add.
+    room: usize,
+}
 
 pub struct Command {
     /// Those in front of it, or those that it exports.
@@ -14,8 +40,11 @@ pub struct Command {
 }
 
 /// Each command, with the variables that the script has set so far filled in. An error holds a line that is no shell.
-pub fn commands(script: &str) -> Vec<Result<Command, String>> {
-    let mut known = BTreeMap::new();
+pub fn commands(script: &str) -> Result<Vec<Result<Command, String>>, TooLong> {
+    let mut shell = Shell {
+        known: BTreeMap::new(),
+        room: LARGEST.checked_sub(script.len()).ok_or(TooLong)?,
+    };
     let mut commands = Vec::new();
     for line in as_it_was_typed(script).lines() {
         let line = line.trim().trim_start_matches("$ ");
@@ -24,30 +53,35 @@ pub fn commands(script: &str) -> Vec<Result<Command, String>> {
             continue;
         };
         for words in words.split(|word| matches!(word.as_str(), "&&" | "||" | ";" | "|" | "&")) {
-            let command = Command::of(words.iter().map(|word| expand(word, &known)).collect());
-            known.extend(command.variables.clone());
+            let words = words.iter().map(|word| shell.expand(word));
+            let command = Command::of(words.collect::<Result<_, _>>()?);
+            shell.known.extend(command.variables.clone());
             if !command.words.is_empty() || !command.variables.is_empty() {
                 commands.push(Ok(command));
             }
         }
     }
-    commands
+    Ok(commands)
 }
 
 impl Command {
-    fn of(mut words: Vec<String>) -> Self {
+    fn of(words: Vec<String>) -> Self {
         let mut variables = Vec::new();
-        while let Some(first) = words.first() {
+        let mut words = words.into_iter().peekable();
+        while let Some(first) = words.peek() {
             match first.split_once('=') {
-                Some((name, value)) if pattern(r"^[A-Za-z_]\w*$").is_match(name) => {
+                Some((name, value)) if NAME.is_match(name) => {
                     variables.push((name.to_owned(), value.to_owned()))
                 }
                 _ if matches!(first.as_str(), "export" | "env" | "sudo" | "time" | "RUN") => {}
                 _ => break,
             }
-            words.remove(0);
+            words.next();
         }
-        Self { variables, words }
+        Self {
+            variables,
+            words: words.collect(),
+        }
     }
 }
 
@@ -74,14 +108,20 @@ fn as_it_was_typed(script: &str) -> String {
     text
 }
 
-fn expand(word: &str, known: &BTreeMap<String, String>) -> String {
-    let value_of = |found: &Captures<'_>| match known.get(found[0].trim_matches(['$', '{', '}'])) {
-        Some(value) => value.clone(),
-        None => SUBSTITUTION.to_owned(),
-    };
-    pattern(r"\$\{\w+\}|\$\w+")
-        .replace_all(word, value_of)
-        .into_owned()
+impl Shell {
+    fn expand(&mut self, word: &str) -> Result<String, TooLong> {
+        let mut expanded = String::new();
+        let mut done = 0;
+        for found in VARIABLE.find_iter(word) {
+            let name = found.as_str().trim_matches(['$', '{', '}']);
+            let value = self.known.get(name).map_or(SUBSTITUTION, String::as_str);
+            self.room = self.room.checked_sub(value.len()).ok_or(TooLong)?;
+            expanded += &word[done..found.start()];
+            expanded += value;
+            done = found.end();
+        }
+        Ok(expanded + &word[done..])
+    }
 }
 
 pub fn is_unknown(value: &str) -> bool {

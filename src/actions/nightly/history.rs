@@ -4,7 +4,6 @@ use std::io::Write;
 use std::os::unix::fs::FileExt;
 
 use super::{Night, NightOutcome};
-use crate::context::Context;
 use crate::error::Result;
 use crate::store::Store;
 use crate::types::BuildId;
@@ -55,17 +54,19 @@ fn with_logs_of_version_0_1(mut night: Night) -> Night {
     night
 }
 
-/// Warns if the last night that judged this build kept it back.
-pub fn warn_if_held(cx: &Context, id: &BuildId) {
-    let nights = read(&cx.store, &[]);
-    let judged = |night: &&Night| night.id.as_ref() == Some(id) && !night.gates.is_empty();
-    if let Some(night) = nights.iter().rfind(judged)
-        && night.outcome == NightOutcome::Held
-    {
-        cx.progress.warn(format!(
-            "this build was held back on {}: {}\nTo go back from it, run: rocbake rollback",
-            night.time.strftime("%F"),
-            night.summary()
-        ));
-    }
+/// The last night that judged this build, if that night kept it back.
+pub fn night_that_held(store: &Store, id: &BuildId) -> Option<Night> {
+    let judged = |night: &Night| night.id.as_ref() == Some(id) && !night.gates.is_empty();
+    let last = read(store, &[]).into_iter().rfind(judged)?;
+    (last.outcome == NightOutcome::Held).then_some(last)
+}
+
+/// The build that a variant's next night may take up again, since no verdict on it was reached.
+pub fn deferred_build<'a>(nights: &'a [Night], variant: &str) -> Option<&'a BuildId> {
+    let last = nights
+        .iter()
+        .rfind(|night| night.variant == variant && night.id.is_some())?;
+    last.id
+        .as_ref()
+        .filter(|_| last.outcome == NightOutcome::Deferred)
 }

@@ -118,11 +118,14 @@ impl Nightly {
                 return Err(error);
             }
         }
-        if nights
-            .iter()
-            .any(|it| it.outcome != NightOutcome::Unchanged)
+        let has = |outcome| nights.iter().any(|night| night.outcome == outcome);
+        if has(NightOutcome::Promoted) {
+            sweep(cx, self.keep);
+        } else if has(NightOutcome::Held)
+            || has(NightOutcome::Deferred)
+            || has(NightOutcome::Failed)
         {
-            remove_old_builds(cx, self.keep);
+            sweep(cx, Sweep::KEEP_ALL);
         }
         Ok(nights)
     }
@@ -176,26 +179,6 @@ impl Nightly {
         })
     }
 
-    /// Sweeps before a new ROCm is downloaded. A disk that is still too full costs the builds to roll back to.
-    fn build_with_room(&self, cx: &Context, request: &BuildRequest<'_>) -> Result<Built> {
-        if request
-            .pins
-            .as_ref()
-            .is_some_and(|pins| pins.toolchain.sha256.is_none())
-        {
-            remove_old_builds(cx, self.keep);
-        }
-        match with_room(cx, || request.build(cx)) {
-            Err(error) if is_for_lack_of_room(&error) && self.keep > 0 => {
-                cx.progress
-                    .warn("the disk is too full for a new ROCm, so the earlier builds are removed");
-                remove_old_builds(cx, 0);
-                request.build(cx)
-            }
-            outcome => outcome,
-        }
-    }
-
     /// What to look up anew, for a variant that has these pins.
     fn refresh_for(&self, cx: &Context, pinned: Option<&Pins>) -> Refresh {
         let age = pinned.map(|pins| (cx.host.today - pins.toolchain.resolved).get_days());
@@ -219,14 +202,25 @@ pub fn require_a_model(setup: &CheckSetup, variant: &str) -> Result<(), ModelErr
     })
 }
 
+/// What earlier nights have left is removed if the disk is too full. No build that `rollback` could reach is.
+fn build_with_room(cx: &Context, request: &BuildRequest<'_>) -> Result<Built> {
+    match request.build(cx) {
+        Err(error) if is_for_lack_of_room(&error) => {
+            sweep(cx, Sweep::KEEP_ALL);
+            with_room(cx, || request.build(cx))
+        }
+        outcome => outcome,
+    }
+}
+
 /// Tonight's builds are leased, so one that was held stays for `compare` and `bisect`.
-fn remove_old_builds(cx: &Context, keep: usize) {
-    if let Err(error) = (Sweep {
+fn sweep(cx: &Context, keep: usize) {
+    let sweep = Sweep {
         keep,
         dry_run: false,
-    })
-    .run(cx)
-    {
+        spares_unfinished: true,
+    };
+    if let Err(error) = sweep.run(cx) {
         cx.progress
             .warn(format!("old builds could not be removed: {error}"));
     }

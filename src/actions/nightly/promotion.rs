@@ -97,7 +97,7 @@ impl UpgradeRun<'_> {
         let error = match advanced {
             Ok(advanced) => {
                 advanced.mention_what_was_left(&*self.cx.progress, &self.variant.name);
-                if advanced.result == SwitchResult::Overtaken {
+                if advanced.result == SwitchResult::SetAside {
                     return Ok(self.attempt(build, NightOutcome::Deferred, OVERTAKEN, gates));
                 }
                 let passed = named(gates, RecordedStatus::Passed);

@@ -1,8 +1,8 @@
 //! One variant's night: resolve afresh, build, judge, and only then move anything.
 
 use super::bans::{Bans, Rejection};
-use super::{Night, NightOutcome, Nightly, versions};
-use crate::actions::diff;
+use super::{Night, NightOutcome, Nightly, build_with_room, versions};
+use crate::actions::{diff, gc};
 use crate::context::Context;
 use crate::deploy::{Snapshot, Transaction};
 use crate::error::{Blame, Error, Result};
@@ -163,7 +163,7 @@ impl UpgradeRun<'_> {
         };
         let Attempt { mut night, blames } = match self.build_and_judge(&request, head) {
             Ok(attempt) => attempt,
-            Err(error) => Attempt::failed(&self.variant.name, &error),
+            Err(error) => self.after_error(&error),
         };
         // Only a good build on other versions shows that the recipe and the machine are not at fault.
         if blames.contains(&Blame::Versions) && head.is_some() && !is_in_use {
@@ -175,9 +175,20 @@ impl UpgradeRun<'_> {
         Ok(night)
     }
 
+    /// A disk that is too full says nothing of the versions, so the night is put off.
+    fn after_error(&self, error: &Error) -> Attempt {
+        let Some(advice) = gc::how_to_make_room(self.cx, error) else {
+            return Attempt::failed(&self.variant.name, error);
+        };
+        Attempt {
+            night: self.night(NightOutcome::Deferred, format!("{error}\n{advice}")),
+            blames: Vec::new(),
+        }
+    }
+
     fn build_and_judge(&self, request: &BuildRequest<'_>, head: Option<&Entry>) -> Result<Attempt> {
         let snapshot = Snapshot::of(&self.cx.store, self.variant)?;
-        let built = self.nightly.build_with_room(self.cx, request)?;
+        let built = build_with_room(self.cx, request)?;
         let build = &built.build;
         let mut baseline = None;
         if let Some(head) = head {

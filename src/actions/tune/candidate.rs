@@ -88,7 +88,7 @@ impl Candidate {
             return Err(MeasureError::NoProgram(build.variant, PROGRAM).into());
         }
         let state = cx.store.state()?;
-        let settings = recipe::settings_of(&build.variant, &cx.host, &state);
+        let settings = recipe::settings_of(&build.variant, &cx.host, &state)?;
         let is_newest = state
             .head_of(&build.variant)
             .is_some_and(|head| head.id == *build.id());

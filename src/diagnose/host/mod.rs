@@ -7,7 +7,7 @@ mod strix_halo;
 mod tools;
 
 pub use access::access;
-pub use shell::is_rocm_folder;
+pub use shell::{UNIFIED_MEMORY, is_rocm_folder};
 pub use strix_halo::{Kernel, kernel};
 
 use super::{Finding, Level};
@@ -37,6 +37,7 @@ pub fn all_findings(host: &Host, store: &Store) -> Vec<Finding> {
     findings.extend(run_time_findings(host));
     findings.extend(gpu::several_cards(host));
     findings.extend(gpu::hangs_of_the_780m(host));
+    findings.extend(shell::unified_memory(host, store));
     findings.push(shell::stale_env(host));
     findings.push(tools::distro_hip(host));
     findings.push(tools::readiness(host, store));

@@ -1,10 +1,12 @@
 //! Variables in the user's shell that mislead ROCm.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::{Finding, Level, ok};
 use crate::host::{Host, entries, file_name};
+use crate::store::Store;
 use crate::types::text::join;
 
 const ROCM_LIBRARIES: [&str; 5] = [
@@ -15,6 +17,32 @@ const ROCM_LIBRARIES: [&str; 5] = [
     "librocm_sysdeps",
 ];
 const ROCM_SUBFOLDERS: [&str; 6] = ["bin", "lib", "lib64", "llvm", "hip", "amdgcn"];
+
+pub const UNIFIED_MEMORY: &str = "GGML_CUDA_ENABLE_UNIFIED_MEMORY";
+
+/// ggml asks only whether the variable is set, so even an empty value or 0 turns it on.
+pub fn unified_memory(host: &Host, store: &Store) -> Option<Finding> {
+    let mut places = Vec::new();
+    if host.env.contains_key(OsStr::new(UNIFIED_MEMORY)) {
+        places.push("in your shell".to_owned());
+    }
+    for (name, variant) in store.state().iter().flat_map(|state| &state.variants) {
+        if variant.settings.env.contains_key(UNIFIED_MEMORY) {
+            places.push(format!("under [env] of {name}"));
+        }
+    }
+    if places.is_empty() {
+        return None;
+    }
+    let cause = format!(
+        "{UNIFIED_MEMORY} is set {}. Any value turns it on, even 0, and on Strix Halo it garbles the output of some models.",
+        join(places, " and ")
+    );
+    let fix = format!(
+        "Run `unset {UNIFIED_MEMORY}`, remove it from your shell's start-up files and your recipes, and build those again."
+    );
+    Some(Finding::new("unified-memory", Level::Warning, cause, fix))
+}
 
 pub fn gfx_override(host: &Host) -> Finding {
     match host.var("HSA_OVERRIDE_GFX_VERSION") {

@@ -16,6 +16,10 @@ pub enum BakeError {
     #[diagnostic(help("free some disk space, and run this again; the whole log is {}", log.display()))]
     OnLeanRocm { log: PathBuf },
 
+    #[error("the compiler rejected the precompiled headers")]
+    #[diagnostic(help("`-p no-pch` builds without them"))]
+    HeadersRejected,
+
     #[error("the build made no program")]
     #[diagnostic(help("take out the options that turn llama.cpp's tools off"))]
     NoPrograms,
@@ -51,7 +55,9 @@ impl Problem for BakeError {
         match self {
             Self::Compile { diagnosis, .. } => diagnosis.blame(),
             Self::DoesNotStart { reason, .. } if reason.is_disturbance => Blame::Machine,
-            Self::WrongLibrary { .. } | Self::OnLeanRocm { .. } => Blame::Unclear,
+            Self::WrongLibrary { .. } | Self::OnLeanRocm { .. } | Self::HeadersRejected => {
+                Blame::Unclear
+            }
             Self::NoPrograms { .. }
             | Self::NoCode { .. }
             | Self::WrongSearchPath { .. }

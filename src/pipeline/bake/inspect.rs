@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::host::{Tools, entries, file_name};
 use crate::process::Job;
-use crate::runtime::{Devices, Runtime, starts};
+use crate::runtime::{Runtime, starts};
 use crate::store::Build;
 use crate::toolchain::{Toolchain, elf};
 use crate::types::GfxTarget;
@@ -160,7 +160,7 @@ pub fn look_for_the_gpu(cx: &Context, build: &Build, runtime: &Runtime) -> Resul
     if !cx.host.has_gpu_for(&build.manifest.recipe.targets) {
         return Ok(());
     }
-    if !Devices::of(build, runtime, TIME_LIMIT)?.is_ok_and(|devices| devices.has_rocm()) {
+    if !runtime.lists_rocm(build)? {
         cx.progress.warn("this build does not list the GPU, so it would run on the CPU; `rocbake doctor` says why");
     }
     Ok(())

@@ -25,7 +25,7 @@ use crate::source::page;
 use crate::store::{Area, Reservation, Scratch, remove, replace_link};
 use crate::toolchain::{self, Extent};
 use crate::types::Step;
-use launcher::objects;
+use launcher::{objects, precompiled};
 
 /// This is enough disk for a work folder and a build with several targets.
 const ROOM: u64 = 1 << 30;
@@ -148,6 +148,9 @@ impl Task<'_> {
                 &log,
             )? {
                 return Ok(());
+            }
+            if precompiled::were_rejected(work) {
+                return Err(BakeError::HeadersRejected.into());
             }
             let diagnosis = diagnose::explain(
                 BufReader::new(fs_err::File::open(&log)?),

@@ -4,7 +4,6 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use super::cmake_child;
-use super::launcher::precompiled;
 use crate::context::Context;
 use crate::error::Result;
 use crate::pipeline::plan::Invocation;
@@ -79,8 +78,6 @@ impl Follower<'_> {
             self.step = None;
             let jobs = counted(self.jobs, "job");
             self.step = Some(progress.start(Step::Compile, format!("with {jobs}")));
-        } else if line == precompiled::NOTICE {
-            progress.warn(line);
         } else if let Some(step) = &self.step
             && let Some((done, total)) = ninja_count(line)
         {

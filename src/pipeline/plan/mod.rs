@@ -11,13 +11,14 @@ use std::collections::BTreeMap;
 pub use invocation::{Invocation, LAUNCHER};
 pub use option_advice::{advice_on_dead, is_run_time_variable};
 pub use options::WORK;
+pub use shortcomings::refuse_unpinned_code;
 pub use user_options::reserved;
 
 use crate::error::Result;
 use crate::host::Tools;
 use crate::source::Source;
 use crate::toolchain::Toolchain;
-use crate::types::{BuildId, Cpu, Inputs, Patch, Pins, Recipe, Sha256};
+use crate::types::{BuildId, Inputs, Patch, Pins, Recipe, Sha256};
 
 /// See [`Inputs::version`]. It covers the compiler launcher and project.cmake.
 pub const METHOD: u32 = 2;
@@ -64,7 +65,7 @@ impl Plan {
                 .map(|headers| headers.tree.clone()),
             targets: recipe.targets.clone(),
             precompiled_headers: recipe.precompiled_headers,
-            host: planner.host_inputs(&options),
+            host: planner.host_inputs(),
             options,
         };
         Ok(Self {
@@ -77,15 +78,12 @@ impl Plan {
 
 impl Planner<'_> {
     /// The parts of this machine that reach this build's bytes.
-    fn host_inputs(&self, options: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    fn host_inputs(&self) -> BTreeMap<String, String> {
         let mut host = self.tools.identity.clone();
         if !self.source.options.declares("LLAMA_CURL") {
             host.remove("curl");
         }
-        let option_says_native = options
-            .get("GGML_NATIVE")
-            .is_some_and(|value| value != "OFF");
-        if self.recipe.cpu == Cpu::Native || option_says_native {
+        if self.recipe.is_for_this_cpu_alone() {
             host.insert("cpu".into(), self.tools.cpu.clone());
         }
         host

@@ -1,16 +1,19 @@
 //! What to say of a cmake option that the source does not read.
 
+use crate::diagnose::host::UNIFIED_MEMORY;
 use crate::source::{Source, rocwmma};
 
 const NOW_GGML_HIP: &str = "it is now GGML_HIP, which rocbake always sets: leave it out";
-const NOW_A_VARIABLE: &str = "set GGML_CUDA_ENABLE_UNIFIED_MEMORY = \"1\" under [env] instead";
+const SHARED_MEMORY: &str = "an APU shares the machine's memory without it, \
+                             and llama.cpp's unified memory can garble the output: leave it out";
 
 /// Options that old guides still pass.
-const DEAD: [(&str, &str); 5] = [
+const DEAD: [(&str, &str); 6] = [
     ("LLAMA_HIPBLAS", NOW_GGML_HIP),
     ("GGML_HIPBLAS", NOW_GGML_HIP),
-    ("LLAMA_HIP_UMA", NOW_A_VARIABLE),
-    ("GGML_HIP_UMA", NOW_A_VARIABLE),
+    ("LLAMA_HIP_UMA", SHARED_MEMORY),
+    ("GGML_HIP_UMA", SHARED_MEMORY),
+    (UNIFIED_MEMORY, SHARED_MEMORY),
     (
         rocwmma::OPTION,
         "use `-p rocwmma`, which builds the last source that has it",
@@ -18,7 +21,7 @@ const DEAD: [(&str, &str); 5] = [
 ];
 
 /// How the variables start that ROCm and llama.cpp read when they run. The source tells of any others.
-const VARIABLES: [&str; 12] = [
+const VARIABLES: [&str; 11] = [
     "HSA_",
     "ROCR_",
     "ROCBLAS_USE_",
@@ -30,7 +33,6 @@ const VARIABLES: [&str; 12] = [
     "CUDA_VISIBLE_DEVICES",
     "LLAMA_ARG_",
     "GGML_VK_",
-    "GGML_CUDA_ENABLE_UNIFIED_MEMORY",
 ];
 
 pub fn advice_on_dead(name: &str) -> Option<&'static str> {

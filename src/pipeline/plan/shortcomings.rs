@@ -1,9 +1,10 @@
 //! What a build will lack, or will get from outside its lock.
 
 use super::Planner;
+use crate::error::{Blame, Problem};
 use crate::host::Need;
 use crate::source::page;
-use crate::types::Warning;
+use crate::types::{Recipe, Warning};
 
 /// Each of these is off by default, and makes cmake download code of its own choosing.
 const DOWNLOADING_OPTIONS: [&str; 7] = [
@@ -16,6 +17,33 @@ const DOWNLOADING_OPTIONS: [&str; 7] = [
     "GGML_ZENDNN",
 ];
 
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("{0} downloads code that the lock does not cover, and --locked forbids that")]
+#[diagnostic(help("turn that option off, or run this without --locked"))]
+pub struct UnpinnedCode(&'static str);
+
+impl Problem for UnpinnedCode {
+    fn blame(&self) -> Blame {
+        Blame::Usage
+    }
+
+    fn key(&self) -> Option<String> {
+        Some(format!("cmake.{}", self.0))
+    }
+}
+
+pub fn refuse_unpinned_code(recipe: &Recipe) -> Result<(), UnpinnedCode> {
+    match downloading_options(recipe).next() {
+        Some(option) => Err(UnpinnedCode(option)),
+        None => Ok(()),
+    }
+}
+
+fn downloading_options(recipe: &Recipe) -> impl Iterator<Item = &'static str> {
+    let is_on = |name: &&str| recipe.switch(name) == Some(true);
+    DOWNLOADING_OPTIONS.into_iter().filter(is_on)
+}
+
 impl Planner<'_> {
     /// One warning for each. `install` says how to install a package.
     pub fn shortcomings(&self, install: impl Fn(Need) -> String) -> Vec<Warning> {
@@ -27,13 +55,12 @@ impl Planner<'_> {
                 );
             }
         }
-        for name in DOWNLOADING_OPTIONS {
-            if self.recipe.switch(name) == Some(true) {
-                warnings.push(format!(
-                    "{name} downloads code during the build. The lock does not cover that code, so the build needs \
-                     the network and may not give the same bytes again."
-                ).into());
-            }
+        for name in downloading_options(self.recipe) {
+            let text = format!(
+                "{name} downloads code during the build. The lock does not cover that code, so the build needs \
+                 the network and may not give the same bytes again."
+            );
+            warnings.push(text.into());
         }
         if let Some(need) = self.missing_for_https() {
             let text = format!(

@@ -1,5 +1,6 @@
-//! From a recipe's wishes to pins. What is pinned already, and still asked for, stays.
+//! From a recipe's requests to pins. What is pinned already, and still asked for, stays.
 
+mod cures;
 mod patches;
 mod source;
 mod toolchain;
@@ -25,26 +26,32 @@ impl Problem for NotInLock {
 }
 
 pub fn pins(cx: &Context, request: &BuildRequest<'_>) -> Result<Pins> {
+    let resolver = Resolver::new(cx, request);
     if let Some(pins) = &request.pins {
-        return Ok(pins.clone());
+        return resolver.with_cures(pins.clone());
     }
-    let pins = Resolver::new(cx, request).pins()?;
+    let pins = resolver.pins()?;
     if pins.fallback.is_some() {
         warn_of_fallback(cx, &pins);
     }
-    Ok(pins)
+    resolver.with_cures(pins)
 }
 
 /// Adds what only the unpacked toolchain can tell: its hash, its version, and whether it has rocWMMA's headers.
 pub fn finish(
     cx: &Context,
     request: &BuildRequest<'_>,
-    pins: Pins,
+    mut pins: Pins,
     toolchain: &Toolchain,
 ) -> Result<FinishedPins> {
+    let resolver = Resolver::new(cx, request);
     let mut headers = pins.rocwmma_headers.clone();
     if request.recipe.rocwmma && headers.is_none() && !toolchain.has_rocwmma() {
-        headers = Some(Resolver::new(cx, request).headers(&SourceRequest::rocwmma())?);
+        headers = Some(resolver.headers(&SourceRequest::rocwmma())?);
+    }
+    if pins.toolchain.version != toolchain.pin.version {
+        pins.toolchain = toolchain.pin.clone();
+        pins = resolver.with_cures(pins)?;
     }
     Ok(pins.finish(toolchain.pin.clone(), headers))
 }
@@ -98,6 +105,7 @@ impl<'a> Resolver<'a> {
                 .chain(patch_files.iter().map(|file| file.sha256))
                 .collect(),
             patch_files,
+            cures: Vec::new(),
             pull_requests: self.pull_requests(fallback.as_ref().unwrap_or(&source))?,
             toolchain: self.toolchain()?,
             source,

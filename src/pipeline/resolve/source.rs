@@ -115,7 +115,7 @@ impl Resolver<'_> {
             return Ok(None);
         }
         self.require_unlocked("the web page")?;
-        Ok(Some(page::pin(self.cx, tag)))
+        page::pin(self.cx, tag).map(Some)
     }
 
     fn pin(&self, request: &PinRequest<'_>) -> Result<SourcePin> {

@@ -71,7 +71,7 @@ impl Resolver<'_> {
                     pin.version = Some(version);
                 }
                 if !cx.http.offline {
-                    pin.size = cx.http.probe(url)?.and_then(|remote| remote.size);
+                    pin.size = cx.http.probe(url)?.found().and_then(|remote| remote.size);
                 }
                 Ok(pin)
             }

@@ -1,11 +1,14 @@
 //! Unified diffs. A hunk may have moved, but its lines must match exactly.
 
 use bstr::ByteSlice;
-use diffy::patch_set::{FilePatch, ParseOptions, PatchSet};
+use diffy::binary::BinaryPatch;
+use diffy::patch_set::{FilePatch, ParseOptions, PatchKind, PatchSet};
 
 use super::diff_paths::Change;
 use super::error::{Fit, Misfit, PatchError};
+use super::hunks::{self, Drift};
 use crate::error::Result;
+use crate::host::file_name;
 use crate::source::Tree;
 use crate::types::PatchStatus;
 
@@ -13,9 +16,6 @@ pub fn is_diff(text: &str) -> bool {
     text.lines()
         .any(|line| line.starts_with("+++ ") || line.starts_with("diff --git "))
 }
-
-/// How many lines the hunks lie from where the patch says.
-type Drift = usize;
 
 /// What came of applying a diff in one direction.
 enum Attempt {
@@ -29,32 +29,9 @@ enum Direction {
     Backwards,
 }
 
-/// What a diff does to the lines of its files.
-enum Effect {
-    AddsNothing,
-    OnlyAdds,
-    Replaces,
-}
-
-impl Effect {
-    fn of(diff: &str) -> Self {
-        let has = |sign, heading| {
-            diff.lines()
-                .any(|line| line.starts_with(sign) && !line.starts_with(heading))
-        };
-        if !has('+', "+++ ") {
-            Self::AddsNothing
-        } else if has('-', "--- ") {
-            Self::Replaces
-        } else {
-            Self::OnlyAdds
-        }
-    }
-}
-
 /// Applies a diff unless the tree has its change already, which shows in that the diff can be undone.
 pub fn apply(name: &str, text: &str, tree: &mut Tree) -> Result<Fit> {
-    let text = without_signatures(text);
+    let text = without_signatures(&without_padding(text));
     let files = parse(name, &text)?;
 
     let changes = Change::all(&files, tree);
@@ -69,25 +46,63 @@ pub fn apply(name: &str, text: &str, tree: &mut Tree) -> Result<Fit> {
 
     let status = match (forwards, backwards) {
         // The tree has neither the old lines nor the new ones.
-        (Attempt::Fails(misfit), Attempt::Fails(_)) => return Ok(Err(misfit)),
+        (Attempt::Fails(mut misfit), Attempt::Fails(_)) => {
+            misfit.is_gone &= !still_has_work(&changes, tree)?;
+            return Ok(Err(misfit));
+        }
         // It has only the old lines.
         (Attempt::Fits(_), Attempt::Fails(_)) => PatchStatus::Applied,
         // It has only the new lines.
         (Attempt::Fails(_), Attempt::Fits(_)) => PatchStatus::Present,
-        (Attempt::Fits(to_old), Attempt::Fits(to_new)) => match Effect::of(&text) {
-            // The lines to remove are still there. That they could be put back once more proves nothing.
-            Effect::AddsNothing => PatchStatus::Applied,
-            // The lines to add are there already. That they could be added once more proves nothing.
-            Effect::OnlyAdds => PatchStatus::Present,
-            // The changed code has a twin elsewhere in the file. The one nearer to the stated line is meant.
-            Effect::Replaces if to_old < to_new => PatchStatus::Applied,
-            Effect::Replaces => PatchStatus::Present,
-        },
+        // The lines to remove are still there. That they could be put back once more proves nothing.
+        (Attempt::Fits(_), Attempt::Fits(_)) if only_removes(&files) => PatchStatus::Applied,
+        // The code has a twin elsewhere in the file, or the added lines stand at the edge of their hunk.
+        (Attempt::Fits(to_old), Attempt::Fits(to_new)) if to_old < to_new => PatchStatus::Applied,
+        (Attempt::Fits(_), Attempt::Fits(_)) => PatchStatus::Present,
     };
     if matches!(status, PatchStatus::Applied) {
         *tree = patched;
     }
     Ok(Ok(status))
+}
+
+fn only_removes(files: &[FilePatch<'_, [u8]>]) -> bool {
+    let texts = files.iter().filter_map(|file| file.patch().as_text());
+    let mut lines = texts
+        .flat_map(|patch| patch.hunks())
+        .flat_map(|hunk| hunk.lines());
+    !lines.any(|line| matches!(line, diffy::Line::Insert(_)))
+}
+
+/// Whether code that the diff is meant for is still there. A file that is gone may have moved to another folder.
+fn still_has_work(changes: &[Change<'_>], tree: &Tree) -> Result<bool> {
+    for change in changes {
+        let (Some(old), Some(patch)) = (&change.old, change.file.patch().as_text()) else {
+            continue;
+        };
+        let is_moved_file = |path: &&str| file_name(path.as_ref()) == file_name(old.as_ref());
+        let paths: Vec<_> = if tree.has(old) {
+            vec![old.as_str()]
+        } else {
+            tree.paths().filter(is_moved_file).collect()
+        };
+        for path in paths {
+            if hunks::still_has_work(&tree.bytes(path)?.unwrap_or_default(), patch) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// A forum or a terminal can leave spaces at the end of every line. That shows in the file names, which never have any.
+fn without_padding(text: &str) -> String {
+    let is_padded = |line: &str| line.starts_with("+++ ") && line.ends_with(' ');
+    if !text.lines().any(is_padded) {
+        return text.to_owned();
+    }
+    let lines = text.lines().map(|line| line.trim_end_matches(' '));
+    lines.flat_map(|line| [line, "\n"]).collect()
 }
 
 /// `git format-patch` ends each mail with `-- ` and its version, which reads like a removed line.
@@ -123,8 +138,15 @@ fn parse<'a>(name: &str, text: &'a str) -> Result<Vec<FilePatch<'a, [u8]>>, Patc
     for file in PatchSet::parse_bytes(text.as_bytes(), options) {
         files.push(file.map_err(|error| malformed(error.to_string()))?);
     }
-    if files.is_empty() || files.iter().any(|file| file.patch().is_binary()) {
-        return Err(malformed("it changes no file, or a binary one".into()));
+    if files.is_empty() {
+        return Err(malformed("it changes no file".into()));
+    }
+    let only_names_a_file =
+        |file: &FilePatch<'_, [u8]>| file.patch().as_binary() == Some(&BinaryPatch::Marker);
+    if files.iter().any(only_names_a_file) {
+        return Err(malformed(
+            "it names a binary file without its content; `git diff --binary` includes that".into(),
+        ));
     }
     Ok(files)
 }
@@ -134,7 +156,7 @@ fn apply_files<'a>(
     tree: &mut Tree,
     direction: Direction,
 ) -> Result<Attempt> {
-    let mut total = 0;
+    let mut total = Drift::default();
     for file in files {
         match apply_file(file, tree, direction)? {
             Attempt::Fits(drift) => total += drift,
@@ -146,13 +168,6 @@ fn apply_files<'a>(
 
 fn apply_file(change: &Change<'_>, tree: &mut Tree, direction: Direction) -> Result<Attempt> {
     let file = change.file;
-    let Some(patch) = file.patch().as_text() else {
-        return Ok(Attempt::Fits(0));
-    };
-    let patch = match direction {
-        Direction::Forwards => patch.clone(),
-        Direction::Backwards => patch.reverse(),
-    };
     let (old, new) = match direction {
         Direction::Forwards => (change.old.clone(), change.new.clone()),
         Direction::Backwards => (change.new.clone(), change.old.clone()),
@@ -177,18 +192,13 @@ fn apply_file(change: &Change<'_>, tree: &mut Tree, direction: Direction) -> Res
     let Some(before) = before else {
         return Ok(Attempt::Fails(Misfit::gone(name, "there is no such file")));
     };
-    // A patch's own line ends are gone by now, so a file that has CRLF keeps it by this detour.
-    let line_end = if before.contains_str("\r\n") {
-        "\r\n"
-    } else {
-        "\n"
+    let changed = match file.patch() {
+        PatchKind::Text(patch) => change_text(&before, patch, direction),
+        PatchKind::Binary(patch) => change_binary(&before, patch, direction),
     };
-    let before = before.replace(line_end, "\n");
-    let Ok(after) = diffy::apply_bytes(&before, &patch) else {
-        return Ok(Attempt::Fails(Misfit::gone(
-            name,
-            first_misfit(&before, &patch),
-        )));
+    let (after, drift) = match changed {
+        Ok(changed) => changed,
+        Err(reason) => return Ok(Attempt::Fails(Misfit::gone(name, reason))),
     };
 
     if old != new
@@ -198,41 +208,48 @@ fn apply_file(change: &Change<'_>, tree: &mut Tree, direction: Direction) -> Res
         tree.remove(old);
     }
     if let Some(new) = &new {
-        tree.put(new, after.replace("\n", line_end))?;
+        tree.put(new, after)?;
     }
-    Ok(Attempt::Fits(drift(&before, &patch)))
+    Ok(Attempt::Fits(drift))
 }
 
-/// Each hunk's line number, and the lines that it expects there.
-fn expectations<'a>(
-    patch: &'a diffy::Patch<'_, [u8]>,
-) -> impl Iterator<Item = (usize, Vec<&'a [u8]>)> {
-    patch.hunks().iter().map(|hunk| {
-        let lines = hunk.lines().iter().filter_map(|line| match line {
-            diffy::Line::Context(line) | diffy::Line::Delete(line) => Some(*line),
-            diffy::Line::Insert(_) => None,
-        });
-        (hunk.old_range().start(), lines.collect::<Vec<_>>())
-    })
+/// The error says why the patch does not fit.
+fn change_text(
+    before: &[u8],
+    patch: &diffy::Patch<'_, [u8]>,
+    direction: Direction,
+) -> Result<(Vec<u8>, Drift), String> {
+    let patch = match direction {
+        Direction::Forwards => patch.clone(),
+        Direction::Backwards => patch.reverse(),
+    };
+    // A patch's own line ends are gone by now, so a file that has CRLF keeps it by this detour.
+    let line_end = if before.contains_str("\r\n") {
+        "\r\n"
+    } else {
+        "\n"
+    };
+    let before = before.replace(line_end, "\n");
+    let after =
+        diffy::apply_bytes(&before, &patch).map_err(|_| hunks::first_misfit(&before, &patch))?;
+    Ok((after.replace("\n", line_end), hunks::drift(&before, &patch)))
 }
 
-fn drift(text: &[u8], patch: &diffy::Patch<'_, [u8]>) -> Drift {
-    let lines: Vec<_> = text.lines_with_terminator().collect();
-    let mut total = 0;
-    for (start, expected) in expectations(patch) {
-        let places = (0..lines.len()).filter(|at| lines[*at..].starts_with(&expected));
-        let nearest = places.map(|at| start.abs_diff(at + 1)).min();
-        total += nearest.unwrap_or(0);
+/// A binary patch has no context. It fits if undoing it gives the file back.
+fn change_binary(
+    before: &[u8],
+    patch: &BinaryPatch<'_>,
+    direction: Direction,
+) -> Result<(Vec<u8>, Drift), String> {
+    let mut steps = [BinaryPatch::apply, BinaryPatch::apply_reverse];
+    if direction == Direction::Backwards {
+        steps.reverse();
     }
-    total
-}
-
-/// Names the first hunk that fits nowhere, and the line of it that is most likely at fault.
-fn first_misfit(text: &[u8], patch: &diffy::Patch<'_, [u8]>) -> String {
-    let hunk = expectations(patch).find(|(_, lines)| !text.contains_str(lines.concat()));
-    let (start, lines) = hunk.unwrap_or_default();
-    let absent = lines.iter().find(|line| !text.contains_str(line));
-    let anchor = absent.or(lines.first()).copied().unwrap_or_default();
-    let anchor = anchor.trim_ascii().as_bstr();
-    format!("the hunk for line {start} expects `{anchor}`")
+    let [change, undo] = steps;
+    match change(patch, before) {
+        Ok(after) if undo(patch, &after).is_ok_and(|undone| undone == before) => {
+            Ok((after, Drift::default()))
+        }
+        _ => Err("the patch was made for another version of that file".to_owned()),
+    }
 }

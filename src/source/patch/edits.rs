@@ -69,8 +69,11 @@ impl Edit {
     /// The edited text, or `None` if the edit is there already.
     fn apply(&self, mut text: Vec<u8>, past: &Past) -> Result<Option<Vec<u8>>, Misfit> {
         let scope = match &self.function {
-            Some(name) => body(&text, name)
-                .ok_or_else(|| Misfit::gone(&self.file, format!("it has no function `{name}`")))?,
+            Some(name) => body(&text, name).ok_or_else(|| Misfit {
+                // The function may only have been renamed.
+                is_gone: !text.contains_str(&self.find),
+                ..Misfit::gone(&self.file, format!("it has no function `{name}`"))
+            })?,
             None => 0..text.len(),
         };
         let code = &text[scope.clone()];

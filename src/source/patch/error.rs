@@ -14,12 +14,15 @@ pub enum PatchError {
          To put in a piece of code, make the change in a copy of the source and use `--source DIR`."
     ))]
     Malformed { name: String, reason: String },
+
+    #[error("{name} changes {what}, and a patch cannot carry that")]
+    NotAPatch { name: String, what: String },
 }
 
 impl Problem for PatchError {
     fn blame(&self) -> Blame {
         match self {
-            Self::Malformed { .. } => Blame::Usage,
+            Self::Malformed { .. } | Self::NotAPatch { .. } => Blame::Usage,
             Self::Misfit { .. } => Blame::Versions,
         }
     }
@@ -29,6 +32,10 @@ impl Problem for PatchError {
             Self::Misfit { name, .. } => vec![Advice::build_with(
                 "bring the patch up to date, or choose a source that it fits; to build without it",
                 format!("--no-patch {name} --use"),
+            )],
+            Self::NotAPatch { name, .. } => vec![Advice::build_with(
+                "to build that pull request's own branch",
+                format!("--no-patch {name} --ref {name}"),
             )],
             Self::Malformed { .. } => Vec::new(),
         }

@@ -4,6 +4,7 @@ mod diff;
 mod diff_paths;
 mod edits;
 mod error;
+mod hunks;
 mod pull_request;
 
 use edits::Edits;
@@ -41,7 +42,6 @@ pub fn text(
             // Only the recipe has the credentials.
             let repository = Repository::open(cx, &recipe.source.home_of_pull_requests())?;
             pull_request::diff(
-                cx,
                 &repository,
                 pin.ok_or_else(unpinned)?,
                 pins.built_source(),

@@ -1,11 +1,12 @@
 //! Turns a pull request into a patch that fits the source, by merging its own changes into each file.
 
 use bstr::ByteSlice;
+use indicatif::HumanBytes;
 
 use super::error::{Misfit, PatchError};
-use crate::context::Context;
 use crate::error::Result;
-use crate::source::{Fetch, Repository, Tree};
+use crate::recipe::LARGEST_PATCH;
+use crate::source::{Fetch, Kind, Repository, Tree};
 use crate::types::{GitId, GitRef, PullPin, SourcePin};
 
 /// With this much context, a hunk cannot be taken for another place in its file.
@@ -58,6 +59,22 @@ impl Repository<'_> {
             .find(|parent| !self.is_ancestor(head, parent)))
     }
 
+    fn binary_diff(&self, pin: &PullPin, path: &str) -> Result<String> {
+        // Git takes every file above the threshold for binary, so text in another encoding keeps its bytes too.
+        let diff = self.git.run(&[
+            "--literal-pathspecs",
+            "-c",
+            "core.bigFileThreshold=0",
+            "diff-tree",
+            "--binary",
+            &pin.base,
+            &pin.head,
+            "--",
+            path,
+        ])?;
+        Ok(diff + "\n\n")
+    }
+
     /// Whether the source has the request's commits, or the one commit that GitHub squashes them into.
     fn is_merged(&self, pin: &PullPin, source: &SourcePin) -> bool {
         let subjects = self.git.run(&[
@@ -73,7 +90,6 @@ impl Repository<'_> {
 
 /// The diff that takes `tree` to what it is with the request merged. It is empty if the source has that already.
 pub fn diff(
-    cx: &Context,
     repository: &Repository<'_>,
     pin: &PullPin,
     source: &SourcePin,
@@ -83,30 +99,81 @@ pub fn diff(
     repository.require_commit(&pin.head, &name.parse()?)?;
     let base = Tree::at(repository, &pin.base)?;
     let head = Tree::at(repository, &pin.head)?;
-    let mut diff = String::new();
+    let not_a_patch = |what| PatchError::NotAPatch {
+        name: name.clone(),
+        what,
+    };
+    if let Some(path) = base.submodule_that_differs_in(&head)
+        && !repository.is_merged(pin, source)
+    {
+        return Err(not_a_patch(format!("the submodule {path}")).into());
+    }
+
+    let mut changes = Vec::new();
     for path in base.paths_that_differ_in(&head) {
-        let versions = [base.bytes(path)?, tree.bytes(path)?, head.bytes(path)?];
-        let Some([old, ours, theirs]) = as_text(versions) else {
-            cx.progress.warn(format!(
-                "{name} changes {path}, which is not text, so that change is left out"
-            ));
+        let [old, ours, theirs] = [base.bytes(path)?, tree.bytes(path)?, head.bytes(path)?];
+        if ours == theirs {
             continue;
+        }
+        if [&base, &head]
+            .iter()
+            .any(|it| it.kind(path) == Some(Kind::Link))
+        {
+            return Err(not_a_patch(format!("the link {path}")).into());
+        }
+        let is_untouched = ours == old;
+        let change = match as_text([old, ours, theirs]) {
+            Some([old, ours, theirs]) => merge(path, old, ours, theirs),
+            None if is_untouched => Some(FileChange::Binary(repository.binary_diff(pin, path)?)),
+            None => None,
         };
-        match merge(old, ours.clone(), theirs) {
-            Merged::Text(text) => diff += &diff_of_file(path, ours.as_deref(), Some(&text)),
-            Merged::Deleted => diff += &diff_of_file(path, ours.as_deref(), None),
+        match change {
+            Some(change) => changes.push(change),
             // Later commits have changed what it brought.
-            Merged::Conflict if repository.is_merged(pin, source) => return Ok(String::new()),
-            Merged::Conflict => {
-                let misfit = Misfit::clash(
-                    path,
-                    "the source, or a patch before it, has changed the same lines",
-                );
+            None if repository.is_merged(pin, source) => return Ok(String::new()),
+            None => {
+                let reason = "the source, or a patch before it, has changed the same lines";
+                let misfit = Misfit::clash(path, reason);
                 return Err(PatchError::Misfit { name, misfit }.into());
             }
         }
     }
+    let diff = joined(&changes);
+    if diff.len() as u64 > LARGEST_PATCH {
+        return Err(not_a_patch(format!("more than {}", HumanBytes(LARGEST_PATCH))).into());
+    }
     Ok(diff)
+}
+
+/// What the request does to one file of the source.
+enum FileChange<'a> {
+    /// A file that is not there is `None`.
+    Text {
+        path: &'a str,
+        old: Option<String>,
+        new: Option<String>,
+    },
+    /// The diff in git's own form.
+    Binary(String),
+}
+
+/// Only git's form holds a binary file, and then every file needs git's heading.
+fn joined(changes: &[FileChange<'_>]) -> String {
+    let needs_headings = changes.iter().any(|it| matches!(it, FileChange::Binary(_)));
+    let mut diff = String::new();
+    for change in changes {
+        match change {
+            FileChange::Binary(text) => diff += text,
+            FileChange::Text { old, new, .. } if old == new => {}
+            FileChange::Text { path, old, new } => {
+                if needs_headings {
+                    diff += &format!("diff --git a/{path} b/{path}\n");
+                }
+                diff += &diff_of_file(path, old.as_deref(), new.as_deref());
+            }
+        }
+    }
+    diff
 }
 
 /// A file that is not there is `None`. A diff keeps a file's line ends by itself, so they are made alike here.
@@ -118,27 +185,26 @@ fn as_text(versions: [Option<Vec<u8>>; 3]) -> Option<[Option<String>; 3]> {
     Some(versions.map(|file| file.map(|bytes| bytes.to_str_lossy().replace("\r\n", "\n"))))
 }
 
-/// What becomes of one file when the request is merged.
-enum Merged {
-    Text(String),
-    Deleted,
-    Conflict,
-}
-
-fn merge(old: Option<String>, ours: Option<String>, theirs: Option<String>) -> Merged {
-    if ours == old || ours == theirs {
-        return theirs.map_or(Merged::Deleted, Merged::Text);
-    }
-    let (Some(old), Some(ours), Some(theirs)) = (old, ours, theirs) else {
-        return Merged::Conflict;
+/// There is no change where the two sides are in conflict.
+fn merge(
+    path: &str,
+    base: Option<String>,
+    ours: Option<String>,
+    theirs: Option<String>,
+) -> Option<FileChange<'_>> {
+    let new = if ours == base || ours == theirs {
+        theirs
+    } else {
+        Some(diffy::merge(&base?, ours.as_ref()?, &theirs?).ok()?)
     };
-    diffy::merge(&old, &ours, &theirs).map_or(Merged::Conflict, Merged::Text)
+    Some(FileChange::Text {
+        path,
+        old: ours,
+        new,
+    })
 }
 
 fn diff_of_file(path: &str, old: Option<&str>, new: Option<&str>) -> String {
-    if old == new {
-        return String::new();
-    }
     let name = |side, file: Option<&str>| {
         file.map_or("/dev/null".to_owned(), |_| format!("{side}/{path}"))
     };

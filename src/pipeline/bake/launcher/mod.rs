@@ -4,6 +4,7 @@
 //! command what would differ between two stores, and hands back a kept object if nothing that it can read has changed.
 
 mod dependencies;
+mod directives;
 pub mod objects;
 mod preamble;
 pub mod precompiled;
@@ -21,7 +22,7 @@ pub use settings::LauncherSettings;
 use super::cmake_child;
 use crate::process::tether::exit_code;
 use crate::types::Sha256;
-use objects::KeptObject;
+use objects::{KeptObject, Keys};
 use reach::Reach;
 
 /// Vulkan's shader tool finds the launcher under its compiler's name.
@@ -43,6 +44,7 @@ pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
     let arguments = settings.without_places(arguments);
     let reach = Reach::of(
         &arguments,
+        &settings.work,
         settings.built_in_folders(&arguments),
         &IMPLIED_HEADERS,
     );
@@ -65,7 +67,7 @@ pub fn shader_main(arguments: &[OsString]) -> io::Result<ExitCode> {
         .map(|argument| argument.to_string_lossy().into_owned())
         .collect();
     // Its version is part of the work folder's name.
-    let reach = Reach::of(&arguments, Vec::new(), &[]);
+    let reach = Reach::of(&arguments, &settings.work, Vec::new(), &[]);
     reuse_or_run(
         &settings,
         Command::new(glslc),
@@ -86,7 +88,11 @@ fn reuse_or_run(
     let Some(output) = value_of(arguments, "-o").filter(|output| *output != "-") else {
         return Err(command.exec());
     };
-    let kept = KeptObject::new(&settings.work, output, Sha256::of_value(&(key, arguments)))?;
+    let keys = Keys {
+        narrow: Sha256::of_value(&(key, reach.arguments_that_count(arguments))),
+        whole: Sha256::of_value(&(key, arguments)),
+    };
+    let kept = KeptObject::new(&settings.work, output, keys)?;
     if kept.reuse()? {
         return Ok(ExitCode::SUCCESS);
     }

@@ -20,28 +20,47 @@ struct Receipt {
     /// A power cut can leave a file with its name and without its content.
     object: Sha256,
     /// These were read too, and the key does not cover them.
-    others: BTreeMap<PathBuf, Option<Sha256>>,
+    others: Others,
+}
+
+type Others = BTreeMap<PathBuf, Option<Sha256>>;
+
+/// Each stands for the compiler, the files that it can reach, and its arguments.
+pub struct Keys {
+    /// This leaves out the macros that none of those files names.
+    pub narrow: Sha256,
+    pub whole: Sha256,
+}
+
+impl Keys {
+    /// A file that was read unforeseen may name any macro.
+    fn given(&self, others: &Others) -> Sha256 {
+        if others.is_empty() {
+            self.narrow
+        } else {
+            self.whole
+        }
+    }
 }
 
 /// The place for one output of the compiler. It holds the latest only.
 pub struct KeptObject<'a> {
     work: &'a Path,
     output: &'a str,
-    key: Sha256,
+    keys: Keys,
     object: PathBuf,
     receipt: PathBuf,
 }
 
 impl<'a> KeptObject<'a> {
-    /// `key` stands for the compiler, its arguments and the files that it can reach.
-    pub fn new(work: &'a Path, output: &'a str, key: Sha256) -> io::Result<Self> {
+    pub fn new(work: &'a Path, output: &'a str, keys: Keys) -> io::Result<Self> {
         let folder = work.join(FOLDER);
         fs_err::create_dir_all(&folder)?;
         let name = folder.join(Sha256::of(output).prefix());
         Ok(Self {
             work,
             output,
-            key,
+            keys,
             object: name.with_extension("o"),
             receipt: name.with_extension("json"),
         })
@@ -66,7 +85,7 @@ impl<'a> KeptObject<'a> {
         let Ok(receipt) = serde_json::from_slice::<Receipt>(&json) else {
             return false;
         };
-        receipt.key == self.key
+        receipt.key == self.keys.given(&receipt.others)
             && hash(&self.object) == Some(receipt.object)
             && receipt
                 .others
@@ -87,7 +106,7 @@ impl<'a> KeptObject<'a> {
         fs_err::write(
             &self.receipt,
             serde_json::to_vec(&Receipt {
-                key: self.key,
+                key: self.keys.given(&others),
                 object,
                 others,
             })?,

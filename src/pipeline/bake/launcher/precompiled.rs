@@ -17,7 +17,8 @@ use crate::types::Sha256;
 
 pub const ROLE: &str = "rocbake-pch";
 pub const FOLDER: &str = "pch";
-pub const NOTICE: &str = "the compiler rejected the precompiled headers, so files were compiled without; that is only slower";
+/// This file of [`FOLDER`] tells the build that a file compiles without the headers, and not with them.
+const REJECTED: &str = "rejected";
 const HEADER: &str = "../src/ggml/src/ggml-cuda/common.cuh";
 
 /// Takes the compiler and its arguments. It runs in the work folder's `build`.
@@ -47,7 +48,11 @@ pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
     pass_on(&output)
 }
 
-/// If the compiler rejects the headers, the file is compiled plainly, and the log says so once.
+pub fn were_rejected(work: &Path) -> bool {
+    work.join(FOLDER).join(REJECTED).exists()
+}
+
+/// An object that was compiled without the headers has other bytes, so it is never given out in place of one with them.
 fn compile_with(headers: &Headers, compiler: &OsStr, arguments: &[String]) -> io::Result<Output> {
     let run = |extra: &[String]| Command::new(compiler).args(arguments).args(extra).output();
 
@@ -57,13 +62,14 @@ fn compile_with(headers: &Headers, compiler: &OsStr, arguments: &[String]) -> io
             return Ok(output);
         }
     }
-    let output = run(&[])?;
-    if output.status.success()
-        && File::create_new(Path::new("..").join(FOLDER).join("noticed")).is_ok()
-    {
-        eprintln!("{NOTICE}");
+    let plain = run(&[])?;
+    if !plain.status.success() {
+        return Ok(plain);
     }
-    Ok(output)
+    fs_err::write(Path::new("..").join(FOLDER).join(REJECTED), "")?;
+    Err(io::Error::other(
+        "the compiler rejected the precompiled headers",
+    ))
 }
 
 fn was_killed(output: &Output) -> bool {
@@ -144,8 +150,8 @@ impl Headers {
         let folder = File::open(&self.folder)?;
         folder.lock()?;
         let made = self.folder.join("made");
-        let rejected = self.folder.join("rejected");
-        if made.exists() || rejected.exists() {
+        let failed = self.folder.join("failed");
+        if made.exists() || failed.exists() {
             return Ok(made.exists());
         }
         // Found through the include path, the header has the same name as in a plain compile.
@@ -165,7 +171,7 @@ impl Headers {
             }
             all_made &= status.success();
         }
-        fs_err::write(if all_made { made } else { rejected }, "")?;
+        fs_err::write(if all_made { made } else { failed }, "")?;
         Ok(all_made)
     }
 

@@ -8,16 +8,23 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
+
+use super::directives;
+use crate::host::{entries, file_name};
 use crate::types::Sha256;
 
 const FOLDER_FLAGS: [&str; 4] = ["-I", "-isystem", "-iquote", "-idirafter"];
 const HEADER_FLAGS: [&str; 4] = ["-include", "--include=", "--include", "-imacros"];
 const OUTPUT_FLAGS: [&str; 4] = ["-o", "-MF", "-MT", "-MQ"];
+/// ggml defines such a macro for each back end, in every file that links to it. Few of those files look at it.
+const BACK_END_MACRO: &str = "GGML_USE_";
 
 pub struct Reach {
     /// It covers which name leads to which content, and no folder's path, so it is the same in every store.
     pub digest: Sha256,
     files: HashSet<FileId>,
+    back_end_macros: HashSet<String>,
 }
 
 /// The device and the inode.
@@ -25,22 +32,47 @@ type FileId = (u64, u64);
 
 impl Reach {
     /// `built_in` and `implied` are the folders and the headers that the compiler uses without being told to.
-    pub fn of(arguments: &[String], built_in: Vec<PathBuf>, implied: &[&str]) -> Self {
-        let mut walk = Walk::default();
+    pub fn of(arguments: &[String], work: &Path, built_in: Vec<PathBuf>, implied: &[&str]) -> Self {
+        let mut walk = Walk {
+            include_from_work: format!("#include \"{}/", work.display()),
+            ..Walk::default()
+        };
         let named = walk.read_command(arguments);
-        walk.folders.extend(built_in);
+        walk.folders.extend(built_in.into_iter().map(Folder::list));
         for name in named.into_iter().chain(implied.iter().copied()) {
             walk.look_up(name, Path::new("."));
         }
+        let mut back_end_macros = HashSet::new();
+        for argument in arguments.iter().filter(|it| it.contains('=')) {
+            back_end_macros.extend(back_end_macros_in(argument.as_bytes()));
+        }
         while let Some((folder, text)) = walk.unscanned.pop() {
-            for name in names_in_directives(&text) {
+            for name in directives::names(&text) {
                 walk.look_up(name, &folder);
             }
+            back_end_macros.extend(back_end_macros_in(&text));
         }
         Self {
             digest: Sha256::of_value(&walk.finds),
             files: walk.scanned.into_keys().map(|(file, _)| file).collect(),
+            back_end_macros,
         }
+    }
+
+    /// The arguments without each back end's macro that no file names, so that a new back end recompiles little.
+    pub fn arguments_that_count<'a>(&self, arguments: &'a [String]) -> Vec<&'a str> {
+        // With these flags, the compiler may write its macros or its whole command into the object.
+        let is_recorded = |flag: &String| flag.starts_with("-g") || flag.starts_with("-frecord");
+        let all_count = arguments.iter().any(is_recorded);
+        let is_idle = |argument: &str| {
+            argument.strip_prefix("-D").is_some_and(|name| {
+                // A file may hold only the start of the name, and paste the rest to it.
+                let mut named = self.back_end_macros.iter();
+                name.starts_with(BACK_END_MACRO) && !named.any(|start| name.starts_with(start))
+            })
+        };
+        let arguments = arguments.iter().map(String::as_str);
+        arguments.filter(|it| all_count || !is_idle(it)).collect()
     }
 
     pub fn holds(&self, path: &Path) -> bool {
@@ -48,9 +80,33 @@ impl Reach {
     }
 }
 
+/// A folder that is searched. Its list spares a question to the kernel for each name that it lacks.
+struct Folder {
+    path: PathBuf,
+    /// They are in lower case, since some file systems ignore the case.
+    entries: HashSet<String>,
+}
+
+impl Folder {
+    fn list(path: PathBuf) -> Self {
+        let found = entries(&path);
+        let entries = found
+            .iter()
+            .map(|it| file_name(it).to_lowercase())
+            .collect();
+        Self { path, entries }
+    }
+
+    fn may_hold(&self, first_step: &str) -> bool {
+        matches!(first_step, "" | "." | "..") || self.entries.contains(first_step)
+    }
+}
+
 #[derive(Default)]
 struct Walk {
-    folders: Vec<PathBuf>,
+    /// CMake's unity files name their parts by absolute paths, which start like this.
+    include_from_work: String,
+    folders: Vec<Folder>,
     /// The names that have been looked for in [`Self::folders`].
     searched: HashSet<String>,
     /// A file counts again in another folder, since a link to it looks for its own includes beside the link.
@@ -71,9 +127,11 @@ impl Walk {
             if OUTPUT_FLAGS.contains(&argument) {
                 arguments.next();
             } else if let Some(folder) = value(&FOLDER_FLAGS, argument, &mut arguments) {
-                self.folders.push(folder.into());
+                self.folders.push(Folder::list(folder.into()));
             } else if let Some(header) = value(&HEADER_FLAGS, argument, &mut arguments) {
                 named.push(header);
+            } else if argument.starts_with("-D") && !argument.contains('=') {
+                continue;
             } else {
                 // This takes in the source, `-DHEADER="x.h"`, `-fprofile-use=FILE`, `-Wp,-include,FILE` and `@FILE`.
                 named.push(argument);
@@ -87,8 +145,12 @@ impl Walk {
         self.lookups += 1;
         self.visit(&beside.join(name), 0);
         if self.searched.insert(name.to_owned()) {
+            let first_step = name.split('/').next().unwrap_or_default().to_lowercase();
             for index in 0..self.folders.len() {
-                self.visit(&self.folders[index].join(name), index + 1);
+                let folder = &self.folders[index];
+                if folder.may_hold(&first_step) {
+                    self.visit(&folder.path.join(name), index + 1);
+                }
             }
         }
     }
@@ -105,7 +167,7 @@ impl Walk {
             .or_insert_with(|| {
                 // The compiler will report a file that cannot be read, if it really needs it.
                 let text = std::fs::read(path).unwrap_or_default();
-                let content = Sha256::of(&text);
+                let content = Sha256::of(text.replace(&self.include_from_work, "#include \"/"));
                 self.unscanned.push((folder.to_owned(), text));
                 content
             });
@@ -135,39 +197,17 @@ fn value<'a>(
     }
 }
 
-/// Whatever stands in quotes or angle brackets after a `#`, up to the end of that line and the lines that continue it.
-fn names_in_directives(text: &[u8]) -> Vec<&str> {
-    let mut names = Vec::new();
-    let mut rest = text;
-    while let Some(start) = memchr::memchr(b'#', rest) {
-        let (directive, after) = split_off_line(&rest[start..]);
-        for open in memchr::memchr2_iter(b'"', b'<', directive) {
-            let close = if directive[open] == b'<' { b'>' } else { b'"' };
-            let inside = &directive[open + 1..];
-            if let Some(length @ 1..) = memchr::memchr(close, inside) {
-                names.extend(std::str::from_utf8(&inside[..length]));
-            }
-        }
-        rest = after;
-    }
-    names
-}
-
-fn split_off_line(text: &[u8]) -> (&[u8], &[u8]) {
-    let is_continued = |end: usize| text[..end].trim_ascii_end().ends_with(b"\\");
-    let end = memchr::memchr_iter(b'\n', text).find(|end| !is_continued(*end));
-    text.split_at(end.unwrap_or(text.len()))
+fn back_end_macros_in(text: &[u8]) -> impl Iterator<Item = String> {
+    text.find_iter(BACK_END_MACRO).map(|start| {
+        let is_in_a_name = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
+        let name = text[start..].iter().take_while(is_in_a_name);
+        name.map(|byte| char::from(*byte)).collect()
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_name_is_found_in_any_directive() {
-        let text = b"#include <a/b.h>\nputs(\"no\");\n # if 0 && \\\r\n __has_include(\"c.h\")\n#define D \"d.inc\"";
-        assert_eq!(names_in_directives(text), ["a/b.h", "c.h", "d.inc"]);
-    }
 
     #[test]
     fn only_a_file_that_could_be_read_changes_the_digest() {
@@ -188,7 +228,15 @@ mod tests {
             "@/x.c",
         ]
         .map(|argument| argument.replace('@', root.path().to_str().unwrap()));
-        let digest = || Reach::of(&arguments, vec![root.path().join("system")], &[]).digest;
+        let digest = || {
+            Reach::of(
+                &arguments,
+                root.path(),
+                vec![root.path().join("system")],
+                &[],
+            )
+            .digest
+        };
         write("x.c", "#include <stdio.h>");
         write(
             "system/stdio.h",

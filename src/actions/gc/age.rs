@@ -1,0 +1,35 @@
+//! How long ago something in the store was last used.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use crate::host::entries;
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+/// By then a night wants a newer tarball.
+const DAYS_FOR_A_DOWNLOAD: u32 = 7;
+const DAYS_FOR_A_TRIAL: u32 = 30;
+
+pub fn is_recent_download(folder: &Path) -> bool {
+    let files = entries(folder);
+    let mut writes = files
+        .iter()
+        .filter_map(|file| file.metadata().ok()?.modified().ok());
+    writes.any(|time| is_within(time, DAYS_FOR_A_DOWNLOAD))
+}
+
+/// rocbake touches the folder of a build that it uses. A program that is started directly shows in its own time of access.
+pub fn is_recently_used(build: &Path) -> bool {
+    let touched = build.metadata().and_then(|folder| folder.modified());
+    let programs = entries(&build.join("bin"));
+    let starts = programs
+        .iter()
+        .filter_map(|file| file.metadata().ok()?.accessed().ok());
+    starts
+        .chain(touched)
+        .any(|time| is_within(time, DAYS_FOR_A_TRIAL))
+}
+
+fn is_within(time: SystemTime, days: u32) -> bool {
+    time.elapsed().unwrap_or_default() < DAY * days
+}

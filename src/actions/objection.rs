@@ -1,0 +1,65 @@
+//! Why a build does not take the place of one that is in use, unless the user insists.
+
+use std::fmt;
+
+use super::nightly::{Night, history};
+use crate::context::Context;
+use crate::error::Result;
+use crate::runtime::{self, Runtime};
+use crate::store::Build;
+use crate::toolchain::Kernels;
+use crate::types::{GfxTarget, Settings};
+
+pub enum Objection {
+    NoCodeForTheGpu,
+    NoBlasKernels(GfxTarget),
+    DoesNotListTheGpu,
+    FailedItsGates(Box<Night>),
+}
+
+impl Objection {
+    /// `in_use` is the build that `new` would replace.
+    pub fn against(
+        cx: &Context,
+        new: &Build,
+        in_use: Option<&Build>,
+        settings: &Settings,
+    ) -> Result<Option<Self>> {
+        if let Some(night) = history::night_that_held(&cx.store, new.id()) {
+            return Ok(Some(Self::FailedItsGates(Box::new(night))));
+        }
+        if !runtime::can_run_here(&cx.host, new, &settings.env) {
+            return Ok(Some(Self::NoCodeForTheGpu));
+        }
+        let mut targets_here = new.manifest.recipe.targets.clone();
+        targets_here.retain(|target| cx.host.has_gpu_for(std::slice::from_ref(target)));
+        if targets_here.is_empty() {
+            return Ok(None);
+        }
+        if let Some(target) = Kernels::of(&new.rocm()).lacking(&targets_here).next() {
+            return Ok(Some(Self::NoBlasKernels(target.clone())));
+        }
+        // Where the old build does not list it either, the machine is at fault.
+        let lists_the_gpu = |build| Runtime::new(cx, build, &settings.env)?.lists_rocm(build);
+        if !lists_the_gpu(new)? && in_use.is_some_and(|old| lists_the_gpu(old).unwrap_or(false)) {
+            return Ok(Some(Self::DoesNotListTheGpu));
+        }
+        Ok(None)
+    }
+}
+
+impl fmt::Display for Objection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoCodeForTheGpu => f.write_str("has no code for this machine's GPU"),
+            Self::NoBlasKernels(target) => write!(f, "has no BLAS kernels for {target}"),
+            Self::DoesNotListTheGpu => f.write_str("does not find this machine's GPU"),
+            Self::FailedItsGates(night) => write!(
+                f,
+                "was held back on {}: {}",
+                night.time.strftime("%F"),
+                night.summary()
+            ),
+        }
+    }
+}

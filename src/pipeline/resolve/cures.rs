@@ -1,0 +1,39 @@
+//! Chooses the built-in patches that cure known faults of the pinned versions.
+
+use super::Resolver;
+use crate::diagnose::{self, versions};
+use crate::error::Result;
+use crate::pipeline::Refresh;
+use crate::pipeline::request::Cures;
+use crate::source::Tree;
+use crate::types::Pins;
+
+impl Resolver<'_> {
+    pub(super) fn with_cures(&self, pins: Pins) -> Result<Pins> {
+        let Cures::Chosen { in_the_lock } = &self.versions.cures else {
+            return Ok(pins);
+        };
+        let is_update = self.versions.refresh != Refresh::default();
+        let mut cures = match in_the_lock {
+            Some(locked) if !is_update && has_same_versions(locked, &pins) => locked.cures.clone(),
+            _ => self.cures_for(&pins)?,
+        };
+        cures.retain(|cure| !self.recipe.declined_cures.contains(cure));
+        Ok(Pins { cures, ..pins })
+    }
+
+    fn cures_for(&self, pins: &Pins) -> Result<Vec<String>> {
+        let tree = Tree::of(self.cx, pins.built_source())?;
+        Ok(versions::cures(&versions::Case {
+            recipe: self.recipe,
+            rocm: pins.toolchain.version.as_ref(),
+            kernel: diagnose::host::kernel(&self.cx.host),
+            build_number: pins.built_source().build_number,
+            source_has: &|file, text| tree.file_holds(file, text),
+        }))
+    }
+}
+
+fn has_same_versions(a: &Pins, b: &Pins) -> bool {
+    a.built_source().tree == b.built_source().tree && a.toolchain.version == b.toolchain.version
+}
