@@ -55,9 +55,15 @@ pub fn load(mut selection: Selection, host: &Host, state: &State) -> Result<Vari
         origins.push(origin_of_targets(&recipe.targets, host));
     }
     if let Some(trial) = &selection.trial {
-        drop_patches(&mut recipe, &trial.no_patches)?;
+        // A flag may take out one of the recipe's patches and put in another of that name, or undo an earlier flag.
+        let mut unmatched = trial.no_patches.clone();
+        unmatched.retain(|name| !drop_patch(&mut recipe, name));
         let flags = Layer::trial(trial);
         flags.apply(&mut recipe, &mut settings, host)?;
+        unmatched.retain(|name| !drop_patch(&mut recipe, name));
+        if let Some(name) = unmatched.first() {
+            return Err(no_such_patch(&recipe, name).into());
+        }
         origins.extend(flags.origins);
     }
 
@@ -269,25 +275,25 @@ fn profile_path(name: &str, recipe: &RecipeRef, host: &Host) -> Option<PathBuf> 
         .find(|path| file_name(path).strip_suffix(".toml") == Some(name))
 }
 
-/// A patch that rocbake would add by itself can be declined too.
-fn drop_patches(recipe: &mut Recipe, names: &[String]) -> Result<(), RecipeError> {
-    for name in names {
-        let known: Vec<_> = recipe.patches.iter().map(|patch| &*patch.name).collect();
-        let index = known.iter().position(|patch| stem(patch) == stem(name));
-        let is_a_cure = versions::fault_cured_by(name).is_some();
-        if index.is_none() && !is_a_cure {
-            return Err(RecipeError::Unknown {
-                kind: "patch in this recipe named",
-                name: name.clone(),
-                hint: text::suggest(name, known, "`rocbake plan` shows the recipe's patches"),
-            });
-        }
-        if let Some(index) = index {
-            recipe.patches.remove(index);
-        }
-        if is_a_cure {
-            recipe.declined_cures.push(name.clone());
-        }
+/// Says whether the name meant anything. A patch that rocbake would add by itself can be declined too.
+fn drop_patch(recipe: &mut Recipe, name: &str) -> bool {
+    let is_a_cure = versions::fault_cured_by(name).is_some();
+    if is_a_cure {
+        recipe.declined_cures.push(name.to_owned());
     }
-    Ok(())
+    let mut patches = recipe.patches.iter();
+    let Some(index) = patches.position(|patch| stem(&patch.name) == stem(name)) else {
+        return is_a_cure;
+    };
+    recipe.patches.remove(index);
+    true
+}
+
+fn no_such_patch(recipe: &Recipe, name: &str) -> RecipeError {
+    let known = recipe.patches.iter().map(|patch| &*patch.name);
+    RecipeError::Unknown {
+        kind: "patch in this recipe named",
+        name: name.to_owned(),
+        hint: text::suggest(name, known, "`rocbake plan` shows the recipe's patches"),
+    }
 }

@@ -87,6 +87,9 @@ pub fn pin(cx: &Context, tag: u64) -> Result<PagePin> {
         match download(cx, &url) {
             Ok(None) => {}
             Ok(file) => return Ok(PagePin { tag, file }),
+            Err(error) if matches!(error.downcast(), Some(PageError::NoIndex(_))) => {
+                cx.progress.warn(error.to_string())
+            }
             Err(error) if error.blame() == Blame::Network => outage = outage.or(Some(error)),
             Err(error) => return Err(error),
         }

@@ -11,13 +11,6 @@ const SUFFIX: &str = ".tar.gz";
 const LARGEST_PAGE: u64 = 64 << 20;
 const MOST_PAGES: usize = 200;
 const BUCKET_LISTING: &str = "<ListBucketResult";
-/// By these, a list without a tarball is told from a firewall's page.
-const SIGNS_OF_A_LIST: [&str; 4] = [
-    "therock-dist-",
-    "files = [",
-    "Index of",
-    "Directory listing",
-];
 const NO_LIST: &str = "the answer is no list of files";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -67,11 +60,22 @@ pub fn names(http: &Http, base: &Location) -> Result<Vec<String>> {
         Answer::Found(page) if !page.contains(BUCKET_LISTING) => page,
         _ => return list_bucket(http, &root),
     };
-    let names = scan(&page);
-    if names.is_empty() && !SIGNS_OF_A_LIST.iter().any(|sign| page.contains(sign)) {
+    if !is_a_list(&page) {
         return Err(unreadable(base, NO_LIST));
     }
-    Ok(names)
+    Ok(scan(&page))
+}
+
+/// Tells a list, even an empty one, from a firewall's page.
+fn is_a_list(page: &str) -> bool {
+    let signs = [
+        PREFIX,
+        BUCKET_LISTING,
+        "files = [",
+        "Index of",
+        "Directory listing",
+    ];
+    signs.iter().any(|sign| page.contains(sign))
 }
 
 /// S3 answers a page at a time.
@@ -84,7 +88,7 @@ fn list_bucket(http: &Http, root: &Location) -> Result<Vec<String>> {
             query.push(("continuation-token", token));
         }
         let page = match http.text(&root.with_query(&query), LARGEST_PAGE)? {
-            Answer::Found(page) if page.contains(BUCKET_LISTING) => page,
+            Answer::Found(page) if is_a_list(&page) => page,
             Answer::Missing if token.is_none() => break,
             Answer::Forbidden => return Err(unreadable(root, "the server answered 403 Forbidden")),
             Answer::Found(_) | Answer::Missing => return Err(unreadable(root, NO_LIST)),

@@ -62,7 +62,7 @@ def seconds_away(binary: str) -> float:
 
     try:
         run("build")
-        run(f"service install --model {TESTBED}/trained.gguf -- --port {port} -c 2048")
+        run(f"service install --model {TESTBED}/trained.gguf -- --port {port} -c 1024")
         # After this, the figures of the last good build are known, as they are after any night.
         run("check --gate perplexity")
         release(source, "v1.1.0")

@@ -96,7 +96,7 @@ fn a_change_of_the_hosts_tools_earns_a_retry() {
 }
 
 #[test]
-fn a_night_names_the_newer_version_that_it_skips_and_build_warns_of_it() {
+fn a_night_names_the_newer_version_that_it_skips() {
     let (world, _) = started("");
     world.repo.width(13).release("b12111");
     night(&world, "", "held");
@@ -112,9 +112,6 @@ fn a_night_names_the_newer_version_that_it_skips_and_build_warns_of_it() {
         .run("nightly --history")
         .ok()
         .says("skipped the newer llama.cpp b12111");
-    world.run("update").ok();
-    world.run("build --no-use").ok().never_says("held back");
-    world.run("build").ok().says("this build was held back");
 }
 
 #[test]

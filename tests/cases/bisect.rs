@@ -36,10 +36,9 @@ fn a_planted_commit_among_32_is_found_in_five_builds_across_an_interruption() {
         (&*commits[21], &*commits[20])
     );
     assert!(text(&found["report"]).contains(&format!("**First bad:** {} (change)", commits[21])));
-    assert_eq!(
-        (world.stored("builds").len(), world.link("current")),
-        (1 + 5, good)
-    );
+    assert_eq!(read(world.path("box/runs")).len(), 5 + 1, "one ran twice");
+    assert_eq!(world.link("current"), good);
+    assert_eq!(world.stored("builds"), [good], "it clears up after itself");
 }
 
 #[test]

@@ -19,6 +19,13 @@ fn verify_works_from_a_manifest_alone_and_names_what_differs() {
 
     world
         .run("verify manifest.json")
+        .exits(2)
+        .says("ggml-org/llama.cpp")
+        .says("patch: mine.toml")
+        .says("--yes");
+    assert!(!world.store.join("inputs").exists());
+    world
+        .run("verify manifest.json --yes")
         .ok()
         .says("the same bytes in all 2 files");
 
@@ -28,7 +35,7 @@ fn verify_works_from_a_manifest_alone_and_names_what_differs() {
     );
     let path = world.path_with_own_bin();
     world
-        .command("verify manifest.json")
+        .command("verify manifest.json --yes")
         .env("PATH", path)
         .run()
         .exits(1)
@@ -62,11 +69,7 @@ fn a_bundle_holds_what_its_targets_need_and_is_always_the_same() {
     world.repo.write("LICENSE", "MIT").release("v1.0.0");
     world.build("");
 
-    let first = world
-        .run("bundle -o a.tar.gz --json")
-        .ok()
-        .says("cpu = \"native\"")
-        .json();
+    let first = world.json("bundle -o a.tar.gz");
     std::fs::remove_dir_all(&world.store).unwrap();
     world.build("");
     world
@@ -95,4 +98,32 @@ fn a_bundle_holds_what_its_targets_need_and_is_always_the_same() {
         .run()
         .ok()
         .says("Available devices");
+}
+
+#[test]
+fn a_bare_bundle_runs_on_any_cpu_and_has_the_versions_in_use() {
+    let world = World::new();
+    let native = world
+        .recipe("cmake.CMAKE_CXX_FLAGS = '-O1 -march=native'")
+        .build("");
+    world.repo.release("v1.0.0");
+    world.run("update").ok();
+    let packed_manifest = |line: &str| -> Value {
+        world.run(line).ok();
+        let mut tar = world.program("tar");
+        tar.args(["xzOf", "llama-gfx1151.tar.gz", "manifest.json"])
+            .run()
+            .json()
+    };
+
+    let manifest = packed_manifest("bundle");
+
+    let options = &manifest["inputs"]["options"];
+    assert_eq!(
+        [&options["GGML_NATIVE"], &options["CMAKE_CXX_FLAGS"]],
+        ["OFF", "-O1"]
+    );
+    assert_eq!(manifest["pins"]["source"]["ref"], "v0.9.0");
+    assert_eq!(world.link("current"), native);
+    assert_eq!(packed_manifest(&format!("bundle {native}"))["id"], native);
 }

@@ -61,16 +61,92 @@ fn slow_files_start_first() {
 }
 
 #[test]
-fn a_compiler_that_rejects_precompiled_headers_costs_only_a_notice() {
+fn a_compiler_that_rejects_precompiled_headers_gives_the_build_without_them() {
     for rejects in ["$emits", "$precompiled"] {
         let world = World::new();
+        world.watch_compiler(&format!("[[ -z {rejects} ]] || exit 1"));
+
         world
-            .watch_compiler(&format!("[[ -z {rejects} ]] || exit 1"))
             .run("build")
             .ok()
             .says("rejected the precompiled headers");
-        assert_eq!(world.compiled(), ["fattn.cu", "ggml-cuda.cu", "scale.cu"]);
+
+        assert_eq!(world.json("plan -p no-pch")["id"], world.link("current"));
+        assert_ne!(world.json("plan")["id"], world.link("current"));
     }
+}
+
+#[test]
+fn a_new_back_end_compiles_only_the_files_that_name_its_macro() {
+    let world = World::new();
+    let files = [
+        ("named.cu", "#ifdef GGML_USE_RPC\nint has_rpc;\n#endif"),
+        (
+            "pasted.cu",
+            "#define HAS(name) GGML_USE_##name\n#if HAS(RPC)\nint pasted;\n#endif",
+        ),
+        (
+            "unforeseen.cu",
+            "#define QUOTED(name) #name\n#include QUOTED(rpc.h)",
+        ),
+        ("rpc.h", "#ifdef GGML_USE_RPC\nint unforeseen;\n#endif"),
+    ];
+    for (name, text) in files {
+        world
+            .repo
+            .write(&format!("ggml/src/ggml-cuda/{name}"), text);
+    }
+    let back_end =
+        "if (GGML_RPC)\ntarget_compile_definitions(ggml-hip PUBLIC GGML_USE_RPC)\nendif()";
+    world
+        .repo
+        .append("CMakeLists.txt", back_end)
+        .release("v1.0.0");
+    world
+        .config("cache.enabled = false")
+        .watch_compiler("")
+        .build("");
+    world.compiled();
+
+    world.build("-p rpc");
+
+    assert_eq!(world.compiled(), ["named.cu", "pasted.cu", "unforeseen.cu"]);
+    world.run("verify").ok();
+}
+
+#[test]
+fn a_file_that_only_the_running_program_opens_recompiles_nothing() {
+    let world = World::new();
+    let settings = world.path("resolv.conf");
+    write(&settings, "nameserver one");
+    let header = "ggml/src/ggml-cuda/common.cuh";
+    world
+        .repo
+        .append(header, &format!("#define SETTINGS {settings:?}"))
+        .release("v1.0.0");
+    world
+        .config("cache.enabled = false")
+        .watch_compiler("")
+        .build("");
+    world.compiled();
+    write(&settings, "nameserver two");
+
+    world.build("-D CMAKE_CXX_FLAGS=-O1");
+
+    assert_eq!(world.compiled(), [""; 0]);
+}
+
+#[test]
+fn a_second_store_gets_a_unity_file_from_the_cache() {
+    let mut world = World::new();
+    let unity = "set_target_properties(llama-cli PROPERTIES UNITY_BUILD ON)";
+    world.repo.append("CMakeLists.txt", unity).release("v1.0.0");
+    world.config("cache.dir = '~/ccache'").build("");
+    world.store = world.path("second");
+
+    world.run("build").ok().says("4 of 4 files were hits");
+
+    world.run("verify").ok();
 }
 
 #[test]

@@ -253,3 +253,17 @@ fn build_warns_of_the_host_and_of_bad_versions_before_the_download_and_again_at_
         "{stderr}"
     );
 }
+
+#[test]
+fn unified_memory_is_named_whatever_its_value_and_wherever_it_is_set() {
+    const NAME: &str = "GGML_CUDA_ENABLE_UNIFIED_MEMORY";
+    let world = World::new();
+    world.gpu(STRIX_HALO);
+    for value in ["1", "0", ""] {
+        assert_eq!(troubles(&world, &[(NAME, value)]), "warning unified-memory");
+    }
+
+    world.recipe(&format!("env.{NAME} = 0")).run("fetch").ok();
+
+    world.run("doctor").says("under [env] of box");
+}

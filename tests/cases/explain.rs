@@ -179,3 +179,11 @@ fn a_log_with_an_unknown_complaint_is_never_called_free_of_errors() {
         json!({ "findings": [], "first_error": null })
     );
 }
+
+#[test]
+fn a_log_that_powershell_saved_as_utf16_reads_like_any_other() {
+    let log = "\u{feff}loading\r\nROCm error: invalid device function\r\n";
+    let utf16: Vec<_> = log.encode_utf16().flat_map(u16::to_le_bytes).collect();
+
+    assert_eq!(each(&explain(utf16)["findings"], "id"), ["wrong-target"]);
+}

@@ -229,3 +229,59 @@ fn diff_and_a_night_show_the_commits_with_those_of_hip_first() {
         .says("2 commits only in the first");
     world.run("nightly --history").ok().says("hip:wider");
 }
+
+#[test]
+fn a_requests_binary_files_are_built_with_its_text() {
+    let world = World::new();
+    let repo = &world.repo;
+    let copy = "file(COPY data DESTINATION ${CMAKE_BINARY_DIR}/bin)";
+    write(repo.0.join("data/changed"), b"\0old");
+    write(repo.0.join("data/removed"), b"\0removed");
+    repo.append("CMakeLists.txt", copy).release("v1.0.0");
+    let files: [(&str, &[u8]); 4] = [
+        ("added", b"\0\xff"),
+        ("changed", b"\0new"),
+        ("latin 1", b"caf\xe9\n"),
+        ("new text", b"text\n"),
+    ];
+    open_request(repo, 7, "master", |repo| {
+        repo.width(7).git("rm -q data/removed");
+        for (name, content) in files {
+            write(repo.0.join("data").join(name), content);
+        }
+    });
+
+    world.build("--patch pr/7");
+
+    let data = world.store.join("current/bin/data");
+    assert_eq!(names_in(&data), files.map(|(name, _)| name));
+    for (name, content) in files {
+        assert_eq!(std::fs::read(data.join(name)).unwrap(), content, "{name}");
+    }
+    assert!(world.features().ends_with("width=7"));
+}
+
+#[test]
+fn a_request_that_moves_a_submodule_or_adds_a_link_is_refused_with_the_way_to_build_it() {
+    let world = World::new();
+    let repo = &world.repo;
+    open_request(repo, 1, "master", |repo| {
+        let library = Repo::init(&repo.0.join("library"));
+        library.write("x", "").commit();
+    });
+    std::fs::remove_dir_all(repo.0.join("library")).unwrap();
+    open_request(repo, 2, "master", |repo| {
+        std::os::unix::fs::symlink("cli.cpp", repo.0.join("link")).unwrap();
+    });
+
+    let submodule = world.run("plan --patch pr/1").exits(2);
+
+    submodule.says("the submodule library").says("--ref pr/1");
+    world
+        .run("plan --patch pr/2")
+        .exits(2)
+        .says("the link link");
+    world
+        .run("plan --patch pr/2 --no-patch pr/2 --ref pr/2")
+        .ok();
+}

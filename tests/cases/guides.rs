@@ -82,3 +82,37 @@ fn a_forums_quotes_and_dashes_give_a_recipe_that_builds() {
         .exits(2)
         .says("no cmake command");
 }
+
+#[test]
+fn unified_memory_is_dropped_in_every_form_with_the_reason() {
+    let world = World::new();
+    let script = "GGML_CUDA_ENABLE_UNIFIED_MEMORY=1 cmake -DLLAMA_HIP_UMA=ON -DGGML_HIP_UMA=1 \
+                  -DGGML_CUDA_ENABLE_UNIFIED_MEMORY=ON";
+
+    let (settings, dropped) = translate(&world, script);
+
+    assert_eq!(settings, [""; 0]);
+    let reasons = each(&dropped, "why");
+    assert_eq!(
+        reasons.iter().filter(|why| why.contains("garble")).count(),
+        4
+    );
+}
+
+#[test]
+fn commands_past_the_limit_are_refused_and_nothing_is_written() {
+    let world = World::new();
+    let doubling = format!("A=x\n{}cmake -DA=$A", "A=$A$A\n".repeat(40));
+    let options: String = (0..30_000).map(|n| format!(" -DOPTION_{n}=1")).collect();
+
+    for script in [doubling, format!("cmake{options}")] {
+        write(world.path("pasted"), script);
+        let mut init = world.command("init new.toml --from-cmake -");
+        let run = init
+            .stdin(std::fs::File::open(world.path("pasted")).unwrap())
+            .run();
+
+        run.exits(2).says("limit of 64 KiB");
+        assert!(!world.path("box/new.toml").exists());
+    }
+}

@@ -135,3 +135,40 @@ fn without_comments(cmake: &str) -> String {
         .collect();
     lines.join("\n")
 }
+
+#[test]
+fn a_native_flag_in_a_portable_build_puts_the_cpu_into_the_id() {
+    let world = World::new();
+    world.run("fetch").ok();
+    let ids_on_two_cpus = |flags: &str| {
+        ["avx2", "avx512f"].map(|set| {
+            world.system("proc/cpuinfo", format!("flags : {set}\n"));
+            world.json(&format!("plan -p portable {flags}"))["id"].clone()
+        })
+    };
+
+    let [one, other] = ids_on_two_cpus("-D CMAKE_C_FLAGS=-march=native");
+
+    assert_ne!(one, other);
+    let [one, other] = ids_on_two_cpus("");
+    assert_eq!(one, other);
+}
+
+#[test]
+fn locked_refuses_an_option_that_downloads_unpinned_code() {
+    let world = World::new();
+    let option = "option(LLAMA_LLGUIDANCE x OFF)";
+    world
+        .repo
+        .append("CMakeLists.txt", option)
+        .release("v1.0.0");
+    world
+        .recipe("cmake.LLAMA_LLGUIDANCE = true")
+        .run("fetch")
+        .ok();
+
+    let run = world.run("build --locked").exits(2);
+
+    run.says("LLAMA_LLGUIDANCE downloads code")
+        .says("rocbake.toml:2");
+}

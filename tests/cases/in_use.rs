@@ -60,3 +60,39 @@ fn a_timer_follows_what_is_in_use_that_night() {
 
     night.ok().says("unchanged mine (");
 }
+
+#[test]
+fn the_order_of_profiles_makes_a_second_variant_only_where_it_changes_the_result() {
+    let mut world = World::new();
+    for (name, flag) in [("one", "-O1"), ("two", "-O2")] {
+        let profile = format!("build.hip_flags = '{flag}'");
+        write(world.path(&format!("box/profiles/{name}.toml")), profile);
+    }
+    world.run("fetch -p portable -p debug").ok();
+    world.run("fetch -p one -p two").ok();
+
+    assert_eq!(
+        planned(&world, "-p debug -p portable"),
+        "box+portable+debug"
+    );
+    assert_eq!(planned(&world, "-p two -p one"), "box+two+one");
+    world.store = world.path("a store that has only the lock");
+    assert_eq!(
+        planned(&world, "-p debug -p portable --ref b10043"),
+        "box+portable+debug@b10043"
+    );
+}
+
+#[test]
+fn a_recipe_that_no_longer_parses_is_an_error_and_one_that_is_gone_is_not() {
+    let world = World::new();
+    world.recipe("check.command = 'true'").build("");
+
+    world.recipe("check.command = 'false");
+
+    for line in ["check", "bisect --good b10043 --bad current"] {
+        world.run(line).exits(2).says("rocbake.toml:2");
+    }
+    std::fs::remove_file(world.path("box/rocbake.toml")).unwrap();
+    world.run("check --gate command").ok();
+}

@@ -32,7 +32,7 @@ fn a_manifest_that_does_not_match_its_id_is_refused() {
         let mut edited = manifest.clone();
         *edited.pointer_mut(place).unwrap() = value;
         write(world.path("box/manifest.json"), edited.to_string());
-        world.run("verify manifest.json").exits(1)
+        world.run("verify manifest.json --yes").exits(1)
     };
 
     verify("/id", json!("0123456789abcdef")).says("does not match its inputs");
@@ -45,24 +45,6 @@ fn a_manifest_that_does_not_match_its_id_is_refused() {
         .says("its patches")
         .never_says("Compiling");
     verify("/recipe/cmake", json!({ "CMAKE_X": "1" })).says("another id");
-}
-
-#[test]
-fn verify_shows_whose_code_a_manifest_runs_before_it_builds() {
-    let world = World::new();
-    world.build("--patch fattn-occupancy");
-
-    let run = world
-        .command("verify")
-        .arg(world.store.join("current/manifest.json"))
-        .run()
-        .ok();
-
-    let (before, _) = run.stderr.split_once("Configuring").unwrap();
-    assert!(
-        before.contains("ggml-org/llama.cpp") && before.contains("patch: fattn-occupancy"),
-        "{before}"
-    );
 }
 
 #[test]

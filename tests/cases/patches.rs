@@ -74,7 +74,10 @@ fn an_anchor_is_looked_for_before_its_replacement_and_must_be_unambiguous() {
         .repo
         .append("ggml/src/ggml-cuda/ggml-cuda.cu", lines)
         .release("v1.0.0");
-    world.run("plan").ok().says("apu-garbage");
+    world
+        .run("plan --no-patch apu-integrated")
+        .ok()
+        .says("apu-garbage");
     world
         .run("plan --patch apu-integrated")
         .ok()

@@ -141,7 +141,7 @@ fn the_web_page_is_pinned_and_put_where_the_build_finds_it() {
         .put("ui/b12110/dist.tar.gz.sha256", sha256("another"));
     world
         .run("update")
-        .ok()
+        .exits(1)
         .says("is not the file that was pinned");
     world.mirror.put(
         "ui/b12110/dist.tar.gz.sha256",

@@ -33,7 +33,7 @@ fn bad_options_are_reported_together_with_no_far_fetched_guess() {
         .says("GGML_FLASH_ATTN")
         .says("GGML_CURL")
         .never_says("did you mean")
-        .says(r#"GGML_CUDA_ENABLE_UNIFIED_MEMORY = "1" under [env]"#)
+        .says("can garble the output: leave it out")
         .says(r#"GGML_NEW_KNOB = "4" under [env]"#);
     world
         .run("plan -DLLAMA_NATIV=ON")

@@ -89,19 +89,19 @@ pub struct Conclusion {
 impl Bisection<'_> {
     /// What it builds and downloads is removed again, unless it is stopped by something that a second run can get past.
     pub fn run(&self) -> Result<Conclusion> {
-        let leftovers = Leftovers::from_now_on(&self.cx.store);
-        let conclusion = self.search();
+        let notes = Notes::open(self);
+        let leftovers = Leftovers::watch(&self.cx.store, notes.path_beside("store"))?;
+        let conclusion = self.search(notes);
         if !conclusion
             .as_ref()
             .is_err_and(|error| error.blame().is_outside())
         {
-            leftovers.remove(self.cx);
+            leftovers.remove(self.cx)?;
         }
         conclusion
     }
 
-    fn search(&self) -> Result<Conclusion> {
-        let mut notes = Notes::open(self);
+    fn search(&self, mut notes: Notes) -> Result<Conclusion> {
         let (base, versions) = if self.suspects_the_source(&mut notes)? {
             (&self.good, self.commits()?)
         } else {

@@ -31,6 +31,11 @@ impl Notes {
         Self { path, tests }
     }
 
+    /// The place for another file about the same bisection.
+    pub fn path_beside(&self, subject: &str) -> PathBuf {
+        self.path.with_extension(format!("{subject}.json"))
+    }
+
     pub fn verdict_on(&self, version: &Version) -> Option<BisectVerdict> {
         Some(self.tests.get(&version.to_string())?.verdict)
     }

@@ -5,23 +5,29 @@ use std::path::PathBuf;
 
 use super::Sweep;
 use crate::context::Context;
-use crate::store::{Area, Store};
+use crate::error::Result;
+use crate::store::{Area, Store, remove, write_atomically};
 
 pub struct Leftovers {
+    note: PathBuf,
     there_before: BTreeSet<PathBuf>,
 }
 
 impl Leftovers {
-    /// Only what is added from now on will count.
-    pub fn from_now_on(store: &Store) -> Self {
-        let entries = Area::ALL.into_iter().flat_map(|area| store.contents(area));
-        Self {
-            there_before: entries.collect(),
+    /// What is in the store now is written to `note`. Work that is taken up again goes by the note of its first run.
+    pub fn watch(store: &Store, note: PathBuf) -> Result<Self> {
+        let noted = std::fs::read(&note).unwrap_or_default();
+        if let Ok(there_before) = serde_json::from_slice(&noted) {
+            return Ok(Self { note, there_before });
         }
+        let entries = Area::ALL.into_iter().flat_map(|area| store.contents(area));
+        let there_before = entries.collect();
+        write_atomically(&note, serde_json::to_vec(&there_before)?)?;
+        Ok(Self { note, there_before })
     }
 
     /// Whatever has been activated or pinned meanwhile stays.
-    pub fn remove(self, cx: &Context) {
+    pub fn remove(self, cx: &Context) -> Result<()> {
         cx.store.end_leases();
         let sweep = Sweep {
             keep: Sweep::KEEP_ALL,
@@ -33,5 +39,6 @@ impl Leftovers {
                 "the builds that were tried could not be removed: {error}"
             ));
         }
+        Ok(remove(&self.note)?)
     }
 }

@@ -60,19 +60,20 @@ impl Repository<'_> {
     }
 
     fn binary_diff(&self, pin: &PullPin, path: &str) -> Result<String> {
-        // Git takes every file above the threshold for binary, so text in another encoding keeps its bytes too.
-        let diff = self.git.run(&[
+        let mut command = self.git.command([
             "--literal-pathspecs",
             "-c",
-            "core.bigFileThreshold=0",
+            "core.attributesFile=/dev/stdin",
             "diff-tree",
             "--binary",
             &pin.base,
             &pin.head,
             "--",
             path,
-        ])?;
-        Ok(diff + "\n\n")
+        ]);
+        // With this attribute, text in another encoding counts as binary too, and so keeps its bytes.
+        let diff = self.git.output(&mut command, b"* -diff\n")?;
+        Ok(String::from_utf8(diff).map_err(std::io::Error::other)?)
     }
 
     /// Whether the source has the request's commits, or the one commit that GitHub squashes them into.
