@@ -152,7 +152,12 @@ impl<'a> BuildCommand<'a> {
 
 /// Has the system's package manager install what is missing. If that fails, the build then says what it lacks.
 pub fn install_tools(cx: &Context, recipe: &Recipe) -> Result<()> {
-    let needs = Tools::with_useful(&cx.host, Tools::missing(&cx.host, recipe.has_vulkan()));
+    let mut needs = Tools::missing(&cx.host, &recipe.backends());
+    if recipe.has_vulkan() {
+        needs.extend(cx.host.missing_to_run_vulkan());
+        needs.dedup();
+    }
+    let needs = Tools::with_useful(&cx.host, needs);
     if needs.is_empty() {
         return Ok(());
     }
@@ -174,13 +179,29 @@ pub fn install_tools(cx: &Context, recipe: &Recipe) -> Result<()> {
 
 fn mention_gpus_left_out(cx: &Context, variant: &Variant) {
     let targets = &variant.recipe.targets;
+    let has_hip = variant.recipe.has_hip();
+    for target in &variant.unserved {
+        let outcome = if has_hip {
+            "it is left out; `-p vulkan` would reach it"
+        } else {
+            "this is built with Vulkan"
+        };
+        let product = target.product();
+        cx.progress.note(format!(
+            "ROCm does not serve {target} ({product}), so {outcome}"
+        ));
+    }
     for gpu in cx.host.gpus() {
         let target = &gpu.target;
-        if targets.contains(target) {
+        if !has_hip || targets.contains(target) || variant.unserved.contains(target) {
             continue;
         }
         let product = cx.host.name_of(gpu);
-        if cx.host.has_gpu_for(targets) {
+        if cx.host.has_gpu_for(targets) && target.needs_vulkan() {
+            cx.progress.note(format!(
+                "leaving out {target} ({product}), which ROCm does not serve; `-p vulkan` would reach it"
+            ));
+        } else if cx.host.has_gpu_for(targets) {
             cx.progress
                 .note(format!("leaving out {target} ({product}); `rocbake run` hides it, and --target would add it"));
         } else {

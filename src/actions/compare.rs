@@ -12,6 +12,7 @@ use crate::measure::race::{self, Race};
 use crate::measure::statistics::Comparison;
 use crate::measure::{CheckSetup, MeasureError, Measured, Runner, Tool};
 use crate::recipe;
+use crate::runtime::mesa_under;
 use crate::store::{Build, PauseReason};
 use crate::types::{Check, Settings, Step};
 
@@ -30,6 +31,8 @@ pub struct Compared {
     pub model: PathBuf,
     pub results: Vec<Comparison>,
     pub differences: Vec<String>,
+    /// The version of the driver, where either side has Vulkan.
+    pub mesa: Option<String>,
 }
 
 pub fn run(
@@ -78,6 +81,9 @@ pub fn run(
         model,
         results: race.compare(),
         differences: a.differences(b),
+        mesa: [a, b]
+            .iter()
+            .find_map(|side| mesa_under(&cx.host, &side.build.manifest.recipe)),
     })
 }
 

@@ -28,11 +28,8 @@ pub fn inputs(old: &Build, new: &Build) -> Vec<String> {
         old_pins.built_source(),
         new_pins.built_source(),
     );
-    let rocm = change(
-        "ROCm",
-        old_pins.toolchain.version_or_file(),
-        new_pins.toolchain.version_or_file(),
-    );
+    let rocm_of = |pins: &Pins| pins.rocm_name().unwrap_or("none".into());
+    let rocm = change("ROCm", rocm_of(old_pins), rocm_of(new_pins));
 
     let mut others = old.manifest.inputs.differences(&new.manifest.inputs);
     if source.is_some() {
@@ -41,17 +38,47 @@ pub fn inputs(old: &Build, new: &Build) -> Vec<String> {
     if rocm.is_some() {
         others.retain(|difference| difference.key != InputKey::Toolchain);
     }
+    let [old_backends, new_backends] =
+        [old, new].map(|build| build.manifest.recipe.backends_in_words());
+    let backends = change("back ends", old_backends, new_backends);
+    if old.manifest.recipe.has_hip() != new.manifest.recipe.has_hip() {
+        others.retain(|difference| !follows_from_the_backends(&difference.key));
+    }
     if others.iter().any(|it| it.key == InputKey::Targets) {
         others.retain(|difference| !follows_from_the_targets(&difference.key));
     }
     let others = others.iter().map(Difference::to_string);
-    source.into_iter().chain(rocm).chain(others).collect()
+    backends
+        .into_iter()
+        .chain(source)
+        .chain(rocm)
+        .chain(others)
+        .collect()
 }
 
 fn follows_from_the_source(key: &InputKey) -> bool {
     match key {
         InputKey::Commit | InputKey::SourceTree | InputKey::BuildNumber | InputKey::WebPage => true,
         InputKey::CmakeOption(name) => OPTIONS_OF_THE_SOURCE.contains(&name.as_str()),
+        _ => false,
+    }
+}
+
+fn follows_from_the_backends(key: &InputKey) -> bool {
+    const STARTS: [&str; 9] = [
+        "CMAKE_HIP_",
+        "CMAKE_INSTALL_RPATH",
+        "CMAKE_PREFIX_PATH",
+        "GPU_TARGETS",
+        "ROCBAKE_",
+        "Vulkan_",
+        "SPIRV-",
+        "GGML_HIP",
+        "GGML_VULKAN",
+    ];
+    match key {
+        InputKey::Targets | InputKey::PrecompiledHeaders => true,
+        InputKey::CmakeOption(name) => STARTS.iter().any(|start| name.starts_with(start)),
         _ => false,
     }
 }

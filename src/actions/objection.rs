@@ -31,16 +31,19 @@ impl Objection {
         if !runtime::can_run_here(&cx.host, new, &settings.env) {
             return Ok(Some(Self::NoCodeForTheGpu));
         }
-        let mut targets_here = new.manifest.recipe.targets.clone();
-        targets_here.retain(|target| cx.host.has_gpu_for(std::slice::from_ref(target)));
-        if targets_here.is_empty() {
+        let recipe = &new.manifest.recipe;
+        if !runtime::is_for_a_gpu_here(&cx.host, recipe) {
             return Ok(None);
         }
-        if let Some(target) = Kernels::of(&new.rocm()).lacking(&targets_here).next() {
+        let mut targets_here = recipe.targets.clone();
+        targets_here.retain(|target| cx.host.has_gpu_for(std::slice::from_ref(target)));
+        if let Some(rocm) = new.rocm()
+            && let Some(target) = Kernels::of(&rocm).lacking(&targets_here).next()
+        {
             return Ok(Some(Self::NoBlasKernels(target.clone())));
         }
         // Where the old build does not list it either, the machine is at fault.
-        let lists_the_gpu = |build| Runtime::new(cx, build, &settings.env)?.lists_rocm(build);
+        let lists_the_gpu = |build| Runtime::new(cx, build, &settings.env)?.lists_the_gpu(build);
         if !lists_the_gpu(new)? && in_use.is_some_and(|old| lists_the_gpu(old).unwrap_or(false)) {
             return Ok(Some(Self::DoesNotListTheGpu));
         }

@@ -34,7 +34,7 @@ pub fn installed(store: &Store) -> Result<Vec<Installed>> {
 /// A toolchain's folder does not say where it came from, so that is taken from a build or a lock that pins it.
 fn describe(store: &Store, path: PathBuf, builds: &[Build], locked: &[Pins]) -> Installed {
     let is_here = |pins: &&Pins| {
-        let tarball = pins.toolchain.sha256;
+        let tarball = pins.tarball();
         tarball.is_some_and(|hash| store.toolchain_path(&hash) == path)
     };
     let built: Vec<&Pins> = builds
@@ -43,7 +43,7 @@ fn describe(store: &Store, path: PathBuf, builds: &[Build], locked: &[Pins]) -> 
         .filter(is_here)
         .collect();
     let pins = built.first().copied().or(locked.iter().find(is_here));
-    let pin = pins.map(|pins| &pins.toolchain);
+    let pin = pins.and_then(|pins| pins.toolchain.as_ref());
     let pinned_version = pin.and_then(|pin| pin.version.clone());
     Installed {
         builds: built.len(),

@@ -35,7 +35,7 @@ impl Usage {
         };
         let mut caches = part(
             "caches",
-            &[Area::Work, Area::Comgr, Area::Logs],
+            &[Area::Work, Area::VulkanSdks, Area::Comgr, Area::Logs],
             "they make the next build fast",
         );
         caches.size += disk_usage(&store.compile_cache_path());

@@ -159,11 +159,7 @@ fn summarise(app: &App, built: &Built, result: SwitchResult) {
 
 /// Pins that were resolved for this very build are not worth a line.
 fn age_of_pins(app: &App, built: &Built) -> Option<String> {
-    let oldest = built
-        .pins
-        .source
-        .resolved
-        .min(built.pins.toolchain.resolved);
+    let oldest = built.pins.dates().min()?;
     match (app.cx.host.today - oldest).get_days() {
         ..=0 if built.reused => Some("today".into()),
         ..=0 => None,

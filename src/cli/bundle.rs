@@ -8,9 +8,9 @@ use super::{App, Resources, print};
 use crate::actions::bundle::{self, Bundle};
 use crate::error::Result;
 use crate::host::file_name;
-use crate::types::GfxTarget;
 use crate::types::text::join;
 use crate::types::text::quote_sh;
+use crate::types::{Backend, GfxTarget};
 
 /// Pack a build for another machine
 #[derive(clap::Args)]
@@ -43,23 +43,26 @@ impl Args {
             Some(named) => cx.store.find_build(Some(&named))?,
             None => bundle::for_any_cpu(cx, cx.store.find_build(None)?)?,
         };
-        let name = format!("llama-{}.tar.gz", join(&build.manifest.recipe.targets, "-"));
+        let recipe = &build.manifest.recipe;
+        let (kind, driver) = match recipe.main_backend() {
+            Some(Backend::Hip) => (join(&recipe.targets, "-"), "the amdgpu driver, "),
+            Some(Backend::Vulkan) => ("vulkan".to_owned(), "a Vulkan driver, "),
+            None => ("cpu".to_owned(), ""),
+        };
+        let name = format!("llama-{kind}.tar.gz");
         let output = cx
             .host
             .anchor(&cx.host.cwd, &self.output.unwrap_or(name.into()));
         let bundle = bundle::write(cx, &build, &output)?;
-        app.report(&bundle, || in_words(app, &bundle))
+        app.report(&bundle, || in_words(app, &bundle, driver))
     }
 }
 
-fn in_words(app: &App, bundle: &Bundle) {
+fn in_words(app: &App, bundle: &Bundle, driver: &str) {
     let size = HumanBytes(bundle.size);
     out!("Wrote {} ({size})", app.short(&bundle.path));
     let libraries = bundle.host_libraries.join(", ");
-    let needs = format!(
-        "glibc {} or later, the amdgpu driver, {libraries}",
-        bundle.glibc
-    );
+    let needs = format!("glibc {} or later, {driver}{libraries}", bundle.glibc);
     out!("{}", print::labelled("  needs ", &needs));
     out!("  sha256 {}", bundle.sha256);
     let file = quote_sh(file_name(&bundle.path));

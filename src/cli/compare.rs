@@ -48,6 +48,8 @@ struct Json<'a> {
     model: &'a Path,
     results: &'a [Comparison],
     differences: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mesa: Option<&'a str>,
     verdict: String,
 }
 
@@ -88,6 +90,7 @@ impl Args {
             model: &compared.model,
             results: &compared.results,
             differences: &compared.differences,
+            mesa: compared.mesa.as_deref(),
             verdict: verdict(names, &compared.results),
         };
         let drawn = self.draw(app, names, &compared);
@@ -100,6 +103,9 @@ impl Args {
                     print_bars(names, &compared.results);
                 }
                 print_differences(&compared.differences);
+                if let Some(mesa) = json.mesa {
+                    out!("\nVulkan ran on Mesa {mesa}.");
+                }
                 say!("\n{}", json.verdict);
             })?;
         }

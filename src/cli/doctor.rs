@@ -7,7 +7,7 @@ use super::{App, Exit, print};
 use crate::actions::doctor::{self, Examination, GpuFacts, PrivateNames};
 use crate::diagnose::{Finding, Level};
 use crate::error::Result;
-use crate::types::text;
+use crate::types::{Backend, text};
 
 /// Check this machine, and say how to fix what is wrong
 #[derive(clap::Args)]
@@ -47,7 +47,9 @@ fn in_words(examination: &Examination) {
 }
 
 fn gpu_row(gpu: &GpuFacts) -> [String; 4] {
-    let tarball = if gpu.chosen {
+    let tarball = if gpu.backend == Backend::Vulkan {
+        "none: it runs through Vulkan".to_owned()
+    } else if gpu.chosen {
         format!("therock-dist-linux-{}", gpu.family)
     } else {
         format!("none: left out (else {})", gpu.family)
@@ -80,7 +82,10 @@ fn as_report(app: &App, examination: &Examination, names: &PrivateNames) {
         let pins = &build.manifest.pins;
         let rocwmma = if recipe.rocwmma { "with" } else { "without" };
         let targets = text::join(&recipe.targets, ", ");
-        let line = format!("{pins} for {targets}, {rocwmma} rocWMMA");
+        let mut line = format!("{pins} ({})", recipe.backends_in_words());
+        if recipe.has_hip() {
+            line += &format!(" for {targets}, {rocwmma} rocWMMA");
+        }
         out!("current build: {}", names.hide_in_prose(&line));
     }
     in_words(examination);

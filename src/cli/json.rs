@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use crate::store::Build;
 use crate::types::{
-    BuildId, GfxTarget, GitId, Location, Name, PatchOutcome, Pins, Recipe, RocmVersion, Sha256,
+    Backend, BuildId, GfxTarget, GitId, Location, Name, PatchOutcome, Pins, Recipe, RocmVersion,
+    Sha256,
 };
 
 /// What `build`, `show`, `list`, `use` and `rollback` say of a build.
@@ -38,12 +39,13 @@ impl<'a> BuildJson<'a> {
     }
 }
 
-/// What is built, for which GPUs, and with which ROCm.
+/// What is built, for which GPUs, and with which back ends and ROCm.
 #[derive(Serialize)]
 pub struct VersionsJson<'a> {
+    backends: Vec<Backend>,
     targets: &'a [GfxTarget],
     rocwmma: bool,
-    toolchain: ToolchainJson<'a>,
+    toolchain: Option<ToolchainJson<'a>>,
     source: SourceJson<'a>,
 }
 
@@ -67,18 +69,18 @@ struct SourceJson<'a> {
 
 impl<'a> VersionsJson<'a> {
     pub fn new(recipe: &'a Recipe, pins: &'a Pins) -> Self {
-        let toolchain = &pins.toolchain;
         let source = pins.built_source();
         Self {
+            backends: recipe.backends(),
             targets: &recipe.targets,
             rocwmma: recipe.rocwmma,
-            toolchain: ToolchainJson {
+            toolchain: pins.toolchain.as_ref().map(|toolchain| ToolchainJson {
                 version: toolchain.version.as_ref(),
                 family: toolchain.family.as_deref(),
                 url: &toolchain.url,
                 sha256: toolchain.sha256,
                 size: toolchain.size,
-            },
+            }),
             source: SourceJson {
                 repo: source.asked.location(),
                 reference: &source.reference,

@@ -7,7 +7,7 @@ use super::json::BuildJson;
 use super::{App, print};
 use crate::actions::list::{self, Listed};
 use crate::error::Result;
-use crate::types::{Name, text};
+use crate::types::{Backend, Name, text};
 
 #[derive(Serialize)]
 struct Json<'a> {
@@ -53,13 +53,17 @@ fn row(listed: &Listed) -> [String; 6] {
     } else {
         text::join(&listed.newest_of, ", ")
     };
-    let rocm = manifest.pins.toolchain.version.as_ref();
+    let rocm = match manifest.recipe.main_backend() {
+        Some(Backend::Hip) => text::join(manifest.pins.rocm_version(), ""),
+        Some(Backend::Vulkan) => "Vulkan".to_owned(),
+        None => "CPU".to_owned(),
+    };
     let made = manifest.created.map(|time| time.strftime("%F").to_string());
     [
         format!("{mark} {:.8}", manifest.id),
         variants,
         format!("{:.14}", manifest.pins.built_source().reference),
-        rocm.map(ToString::to_string).unwrap_or_default(),
+        rocm,
         made.unwrap_or_default(),
         HumanBytes(listed.size).to_string(),
     ]

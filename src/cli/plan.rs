@@ -9,10 +9,10 @@ use super::json::VersionsJson;
 use super::recipe_args::RecipeArgs;
 use super::{App, print, show};
 use crate::error::Result;
-use crate::pipeline::Preview;
 use crate::pipeline::plan::WORK;
+use crate::pipeline::{Download, Preview};
 use crate::recipe::{Origin, Variant};
-use crate::types::text::quote_sh;
+use crate::types::text::{join, quote_sh};
 use crate::types::{BuildId, Name, PatchOutcome};
 
 /// Show what `build` would do; -v adds every option
@@ -78,18 +78,10 @@ fn summarise(app: &App, variant: &Variant, preview: &Preview) {
         }
         Some(id) => format!("compile build {id}"),
         None => {
-            let tarball = &pins.toolchain;
-            let is_stored = tarball
-                .sha256
-                .is_some_and(|hash| app.cx.store.file_path(&hash).exists());
-            let verb = if is_stored { "unpack" } else { "download" };
-            let size = tarball
-                .size
-                .map(|bytes| format!(" ({})", HumanBytes(bytes)));
+            let downloads = Download::all_for(&app.cx.store, pins);
             format!(
-                "{verb} {}{}, then compile",
-                tarball.url,
-                size.unwrap_or_default()
+                "{}, then compile",
+                join(downloads.iter().map(step_for), ", ")
             )
         }
     };
@@ -97,6 +89,18 @@ fn summarise(app: &App, variant: &Variant, preview: &Preview) {
     let mut facts = show::facts(&patched.recipe, pins, &patched.source.outcomes);
     facts.push(("would", work));
     print::facts(facts);
+}
+
+fn step_for(download: &Download<'_>) -> String {
+    let verb = if download.is_stored {
+        "unpack"
+    } else {
+        "download"
+    };
+    let size = download
+        .size
+        .map(|bytes| format!(" ({})", HumanBytes(bytes)));
+    format!("{verb} {}{}", download.url, size.unwrap_or_default())
 }
 
 fn print_layers(variant: &Variant) {

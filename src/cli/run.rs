@@ -42,7 +42,9 @@ pub fn runtime(app: &App, build: Option<&str>) -> Result<(Build, Runtime)> {
 
 /// Unpacks the parts of a build's ROCm that llama.cpp does without. What is there serves even if that fails.
 pub fn complete_rocm(app: &App, build: &Build) {
-    if LeftOut::of(&build.rocm()).is_some()
+    if build
+        .rocm()
+        .is_some_and(|rocm| LeftOut::of(&rocm).is_some())
         && let Err(error) = toolchain::restore(&app.cx, build, &Extent::Whole)
     {
         app.cx.progress.warn(format!(
@@ -55,8 +57,9 @@ fn is_one_of_rocms(build: &Build, program: &str) -> bool {
     let name = file_name(program.as_ref());
     let was_left_out =
         |left_out: LeftOut| left_out.paths.iter().any(|path| file_name(path) == name);
-    build.rocm().join("bin").join(name).exists()
-        || LeftOut::of(&build.rocm()).is_some_and(was_left_out)
+    build.rocm().is_some_and(|rocm| {
+        rocm.join("bin").join(name).exists() || LeftOut::of(&rocm).is_some_and(was_left_out)
+    })
 }
 
 /// The arguments of one of llama.cpp's programs, if they hold a secret. It takes those from variables too.

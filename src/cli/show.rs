@@ -81,7 +81,10 @@ fn in_words(app: &App, build: &Build, is_current: bool) {
             "repository",
             manifest.pins.source.asked.location().to_string(),
         ),
-        ("tarball", manifest.pins.toolchain.url.to_string()),
+        (
+            "tarball",
+            join(manifest.pins.toolchain.iter().map(|pin| &pin.url), ""),
+        ),
         (
             "compiler",
             manifest.tools.get("g++").cloned().unwrap_or_default(),
@@ -104,11 +107,14 @@ pub fn facts(
         .iter()
         .map(|target| format!("{target} ({})", target.product()));
     let rocwmma = if recipe.rocwmma { "on" } else { "off" };
+    let sdk = pins.vulkan_sdk.iter().map(|sdk| &sdk.version);
     vec![
+        ("back ends", recipe.backends_in_words()),
         ("GPU", join(gpus, ", ")),
         ("llama.cpp", pins.built_source().to_string()),
-        ("ROCm", pins.toolchain.version_or_file()),
-        ("rocWMMA", rocwmma.to_owned()),
+        ("ROCm", pins.rocm_name().unwrap_or_default()),
+        ("rocWMMA", join(recipe.has_hip().then_some(rocwmma), "")),
+        ("Vulkan SDK", join(sdk, "")),
         ("patches", join(patches, ", ")),
     ]
 }

@@ -6,6 +6,7 @@ use super::recipe_args::RecipeArgs;
 use super::{App, print};
 use crate::actions::toolchains::{self, Installed};
 use crate::error::Result;
+use crate::recipe::RecipeError;
 use crate::toolchain::{Catalog, Offer};
 use crate::types::Channel;
 
@@ -39,7 +40,8 @@ impl Args {
 
     fn offered(&self, app: &mut App) -> Result<()> {
         let recipe = self.recipe.load(app)?.recipe;
-        let offers = Catalog::new(&app.cx, &recipe.toolchain, &recipe.targets).all()?;
+        let asked = recipe.toolchain.ok_or(RecipeError::NoRocm)?;
+        let offers = Catalog::new(&app.cx, &asked, &recipe.targets).all()?;
         app.report(&offers, || self.print_offers(app, &offers))
     }
 

@@ -128,7 +128,10 @@ fn in_words(name: &Name, upgrade: &AvailableUpgrade) {
     say!("{name} has newer versions");
     print::facts([
         ("llama.cpp", change(|pins| pins.built_source().to_string())),
-        ("ROCm", change(|pins| pins.toolchain.version_or_file())),
+        (
+            "ROCm",
+            change(|pins| pins.rocm_name().unwrap_or("none".into())),
+        ),
         (
             "download",
             upgrade

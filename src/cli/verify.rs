@@ -54,10 +54,13 @@ impl Args {
 fn show_the_code_of(manifest: &Manifest) {
     let Manifest { pins, recipe, .. } = manifest;
     let source = pins.built_source();
-    let mut lines = vec![
-        format!("source: {} at {source}", source.asked.location()),
-        format!("ROCm: {}", pins.toolchain.url),
-    ];
+    let mut lines = vec![format!("source: {} at {source}", source.asked.location())];
+    if let Some(rocm) = &pins.toolchain {
+        lines.push(format!("ROCm: {}", rocm.url));
+    }
+    if let Some(sdk) = &pins.vulkan_sdk {
+        lines.push(format!("Vulkan SDK: {}", sdk.version));
+    }
     if let Some(headers) = &pins.rocwmma_headers {
         let place = headers.asked.location();
         lines.push(format!("rocWMMA: {place} at {headers}"));

@@ -53,6 +53,7 @@ pub struct Mirrors {
     pub source: Option<Location>,
     pub rocwmma: Option<Location>,
     pub ui: Option<Location>,
+    pub vulkan: Option<Location>,
 }
 
 #[derive(Deserialize)]
@@ -130,8 +131,10 @@ impl Mirrors {
             source,
             rocwmma,
             ui,
+            vulkan,
         } = self;
-        for mirror in rocm.0.iter_mut().chain(source).chain(rocwmma).chain(ui) {
+        let others = [source, rocwmma, ui, vulkan].into_iter().flatten();
+        for mirror in rocm.0.iter_mut().chain(others) {
             *mirror = host.anchor_location(folder, mirror.clone());
         }
     }

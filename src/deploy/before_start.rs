@@ -16,7 +16,7 @@ use crate::host::Host;
 use crate::process::Job;
 use crate::runtime::{self, Devices};
 use crate::store::{Build, Store, remove, write_atomically};
-use crate::types::Name;
+use crate::types::{Backend, Name};
 
 /// systemd allows 90 s for all that comes before a start.
 const TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -104,6 +104,15 @@ fn why_no_gpu_is_seen(host: &Host, link: &Path) -> Result<Option<String>> {
     if !runtime::can_run_here(host, &build, &runtime::override_in(host)) {
         return Ok(None);
     }
+    let Some(backend) = build.manifest.recipe.main_backend() else {
+        return Ok(None);
+    };
     let job = Job::new(&host.exe, &build.bin().join(PROGRAM), TIME_LIMIT, |_| {});
-    Ok(Devices::listed_by(job)?.err().map(|it| it.to_string()))
+    Ok(match Devices::listed_by(job)? {
+        Err(failure) => Some(failure.to_string()),
+        Ok(devices) if backend == Backend::Vulkan && !devices.has_amd_gpu_through(backend) => {
+            Some("none of them is an AMD GPU".into())
+        }
+        Ok(_) => None,
+    })
 }

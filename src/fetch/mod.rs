@@ -3,8 +3,8 @@
 mod connection;
 mod download;
 mod fill;
-mod gunzip;
 mod http;
+mod inflate;
 mod links;
 mod local;
 mod partial;
@@ -14,6 +14,7 @@ use std::num::{NonZeroU8, NonZeroU32};
 
 pub use download::{ConsumeError, Consumer, Download};
 pub use http::{Answer, Http, Remote};
+pub use inflate::Packing;
 pub use local::{LocalServer, RequestError};
 pub use unpack::{ArchiveError, unpack};
 

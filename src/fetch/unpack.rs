@@ -1,4 +1,4 @@
-//! Unpacks a tar.gz from a stream, and refuses one that could write outside its folder.
+//! Unpacks a tar.gz or a tar.xz from a stream, and refuses one that could write outside its folder.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -9,7 +9,7 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 use tar::EntryType;
 
 use super::ConsumeError;
-use super::gunzip::Gunzip;
+use super::inflate::{Inflater, Packing};
 use super::links::{Links, below_root};
 use crate::error::{Blame, Problem};
 use crate::types::Running;
@@ -26,7 +26,7 @@ const LARGEST_HEADER: u64 = 1 << 20;
 #[diagnostic(help("nothing was installed; check the address, or choose another version"))]
 pub enum ArchiveError {
     #[error(
-        "the download is a web page, not a tar.gz; a login page or a proxy may have answered in its place"
+        "the download is a web page, not an archive; a login page or a proxy may have answered in its place"
     )]
     WebPage,
     #[error("the archive is damaged or cut short: {0}")]
@@ -57,6 +57,7 @@ fn damaged(error: io::Error) -> ArchiveError {
 /// `size` is that of the packed stream, for the progress bar.
 pub fn unpack(
     packed: &mut (dyn Read + Send),
+    packing: Packing,
     root: &Path,
     is_wanted: &dyn Fn(&Path) -> bool,
     size: Option<u64>,
@@ -80,7 +81,7 @@ pub fn unpack(
         skipped: BTreeSet::new(),
         buffer: vec![0; 1 << 18],
     };
-    std::thread::scope(|scope| extract(Gunzip::spawn(scope, packed), &mut tree))?;
+    std::thread::scope(|scope| extract(Inflater::spawn(scope, packed, packing), &mut tree))?;
     warn_of_left_out(&tree.links.create(root)?, step);
     Ok(tree.skipped)
 }
@@ -132,7 +133,7 @@ fn extract(stream: impl Read, tree: &mut Tree<'_>) -> Result<(), ConsumeError> {
         allowance.set(entry.size() + LARGEST_HEADER);
         extract_entry(&mut entry, tree)?;
     }
-    // Reading to the end checks gzip's checksum. A whole tar ends in two empty blocks, and one has been read.
+    // Reading to the end checks the stream's checksum. A whole tar ends in two empty blocks, and one has been read.
     allowance.set(MOST_BYTES);
     if io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(damaged)? < 512 {
         return Err(ArchiveError::Damaged("its end is missing".into()).into());

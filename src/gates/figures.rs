@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::GateRunner;
 use crate::host::stamp;
 use crate::measure::placement::Placement;
+use crate::runtime;
 use crate::store::{Build, write_atomically};
 use crate::types::Sha256;
 
@@ -54,10 +55,11 @@ impl GateRunner<'_> {
         }
     }
 
-    /// A figure holds for one build with one model, one text and one list of flags.
+    /// A figure holds for one build with one model, one text and one list of flags, under one driver.
     fn key(&self, build: &Build) -> Sha256 {
         let text = self.setup.check.text.as_deref().map(stamp);
-        Sha256::of_value(&(build.id(), self.setup.workload.fingerprint(), text))
+        let mesa = runtime::mesa_under(&self.cx.host, &build.manifest.recipe);
+        Sha256::of_value(&(build.id(), self.setup.workload.fingerprint(), text, mesa))
     }
 
     fn entries(&self) -> Entries {

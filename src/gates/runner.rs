@@ -158,7 +158,9 @@ impl<'a> GateRunner<'a> {
     }
 
     fn is_required(&self, gate: Gate) -> bool {
-        self.setup.check.requires(gate) || (gate == Gate::Device && self.cx.host.has_amd_gpu())
+        let is_for_a_gpu = self.build.manifest.recipe.main_backend().is_some();
+        let must_find_one = is_for_a_gpu && self.cx.host.has_amd_gpu();
+        self.setup.check.requires(gate) || (gate == Gate::Device && must_find_one)
     }
 
     fn judge(&self, name: Gate) -> Result<GateResult> {

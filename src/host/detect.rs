@@ -1,6 +1,6 @@
-//! Finds the GPUs that the kernel's compute driver (KFD) lists, or under WSL2 those of Windows. This needs no ROCm.
+//! Finds the GPUs that the kernel's compute driver (KFD) lists and the older ones on the PCI bus, or under WSL2 those of Windows. This needs no ROCm.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -20,10 +20,17 @@ fn detect(host: &Host) -> Found {
     if host.is_wsl() {
         return wsl::detect(host);
     }
-    let gpus = listed_by_kfd(host);
-    let pci = entries(&host.system("/sys/bus/pci/devices"));
+    let mut gpus = listed_by_kfd(host);
+    let mut pci = entries(&host.system("/sys/bus/pci/devices"));
+    pci.retain(|device| is_amd_gpu(device));
+    let mut older: Vec<_> = pci
+        .iter()
+        .filter_map(|device| read_older_gpu(device))
+        .collect();
+    older.retain(|old| gpus.iter().all(|listed| listed.target != old.target));
+    gpus.extend(older);
     Found {
-        has_any: !gpus.is_empty() || pci.iter().any(|device| is_amd_gpu(device)),
+        has_any: !gpus.is_empty() || !pci.is_empty(),
         gpus,
     }
 }
@@ -65,12 +72,41 @@ fn read_node(host: &Host, node: &Path, index: usize) -> Option<Gpu> {
     Some(Gpu {
         target: GfxTarget::from_kfd(version),
         identity,
-        index,
+        index: Some(index),
         render_minor,
         memory: memory.and_then(|bytes| bytes.parse().ok()),
         gtt: device_file("mem_info_gtt_total").and_then(|bytes| bytes.parse().ok()),
         mes_firmware: device_file("fw_version/mes_fw_version"),
         reports_cwsr_size: number("cwsr_size").is_some(),
+    })
+}
+
+/// A PCI device that ROCm does not serve. KFD often has no node for such a one.
+fn read_older_gpu(folder: &Path) -> Option<Gpu> {
+    let read = |file| {
+        Some(
+            std::fs::read_to_string(folder.join(file))
+                .ok()?
+                .trim()
+                .to_owned(),
+        )
+    };
+    let hex = |file| u64::from_str_radix(read(file)?.trim_start_matches("0x"), 16).ok();
+    let device = hex("device")?;
+    let nodes = entries(&folder.join("drm"));
+    let minor_of = |node: &PathBuf| file_name(node).strip_prefix("renderD")?.parse().ok();
+    Some(Gpu {
+        target: GfxTarget::from_pci(device)?,
+        identity: Identity::Pci {
+            device,
+            revision: hex("revision"),
+        },
+        index: None,
+        render_minor: nodes.iter().find_map(minor_of),
+        memory: read("mem_info_vram_total").and_then(|bytes| bytes.parse().ok()),
+        gtt: read("mem_info_gtt_total").and_then(|bytes| bytes.parse().ok()),
+        mes_firmware: None,
+        reports_cwsr_size: false,
     })
 }
 
@@ -91,7 +127,7 @@ fn only_those_that_rocm_counts(host: &Host, all: Vec<Gpu>) -> Vec<Gpu> {
     let counted: Vec<_> = given
         .enumerate()
         .map(|(index, gpu)| Gpu {
-            index,
+            index: Some(index),
             ..gpu.clone()
         })
         .collect();

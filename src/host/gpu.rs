@@ -3,12 +3,12 @@
 use super::Host;
 use crate::types::{GfxTarget, text};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Gpu {
     pub target: GfxTarget,
     pub identity: Identity,
-    /// Its number for `ROCR_VISIBLE_DEVICES`.
-    pub index: usize,
+    /// Its number for `ROCR_VISIBLE_DEVICES`, unless only the PCI bus lists it.
+    pub index: Option<usize>,
     pub render_minor: Option<u64>,
     pub memory: Option<u64>,
     /// The system memory that it may map.
@@ -19,7 +19,7 @@ pub struct Gpu {
 }
 
 /// What tells one product from the others of its target.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Identity {
     Pci { device: u64, revision: Option<u64> },
     Named(String),
@@ -60,12 +60,12 @@ impl Host {
         (pages > 0).then(|| pages.saturating_mul(4096))
     }
 
-    /// The GPUs worth building for, and the small iGPUs that are left out because there is a better one.
-    pub fn chosen_gpus(&self) -> (Vec<&Gpu>, Vec<&Gpu>) {
-        let has_better = self.gpus().iter().any(|gpu| !gpu.target.is_small());
-        self.gpus()
-            .iter()
-            .partition(|gpu| !(has_better && gpu.target.is_small()))
+    /// The GPUs worth building for. A card goes before a small iGPU, and then one that ROCm serves before an older one.
+    pub fn chosen_gpus(&self) -> Vec<&Gpu> {
+        let drawbacks = |gpu: &Gpu| (gpu.target.is_small(), gpu.target.needs_vulkan());
+        let fewest = self.gpus().iter().map(drawbacks).min();
+        let is_chosen = |gpu: &&Gpu| Some(drawbacks(gpu)) == fewest;
+        self.gpus().iter().filter(is_chosen).collect()
     }
 
     /// Also true where KFD does not list it, as in a container without the devices, or when amdgpu failed to load.
@@ -79,14 +79,18 @@ impl Host {
 
     /// `ROCR_VISIBLE_DEVICES` for a build that leaves out some of this machine's GPUs, but not all.
     pub fn visible_devices(&self, targets: &[GfxTarget]) -> Option<String> {
-        let served: Vec<_> = self
+        let listed: Vec<_> = self
             .gpus()
             .iter()
+            .filter(|gpu| gpu.index.is_some())
+            .collect();
+        let served: Vec<_> = listed
+            .iter()
             .filter(|gpu| targets.contains(&gpu.target))
-            .map(|gpu| gpu.index)
+            .filter_map(|gpu| gpu.index)
             .collect();
         // Windows does not say in which order ROCm counts them.
-        if served.is_empty() || served.len() == self.gpus().len() || self.is_wsl() {
+        if served.is_empty() || served.len() == listed.len() || self.is_wsl() {
             return None;
         }
         Some(text::join(served, ","))

@@ -10,6 +10,7 @@ mod network;
 mod pci;
 mod probe;
 mod tools;
+mod vulkan;
 mod wsl;
 
 use std::collections::BTreeMap;

@@ -14,6 +14,8 @@ pub enum Need {
     Curl,
     Vulkan,
     Spirv,
+    VulkanLoader,
+    Radv,
     Libatomic,
     Libquadmath,
 }
@@ -56,6 +58,24 @@ impl Need {
                     "spirv-headers-devel",
                     "spirv-headers",
                     "spirv-headers",
+                ],
+            ),
+            Self::VulkanLoader => (
+                "Vulkan's loader",
+                [
+                    "libvulkan1",
+                    "vulkan-loader",
+                    "vulkan-icd-loader",
+                    "libvulkan1",
+                ],
+            ),
+            Self::Radv => (
+                "Mesa's Vulkan driver",
+                [
+                    "mesa-vulkan-drivers",
+                    "mesa-vulkan-drivers",
+                    "vulkan-radeon",
+                    "libvulkan_radeon",
                 ],
             ),
             Self::Libatomic => (

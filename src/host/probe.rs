@@ -6,6 +6,14 @@ use std::process::Command;
 
 use super::{Host, Need, Tools, file_name};
 
+pub const LIBRARY_FOLDERS: [&str; 5] = [
+    "/usr/lib/x86_64-linux-gnu",
+    "/usr/lib64",
+    "/usr/lib",
+    "/lib64",
+    "/usr/local/lib64",
+];
+
 impl Host {
     pub fn has(&self, need: Need) -> bool {
         match need {
@@ -19,6 +27,8 @@ impl Host {
                 self.which("glslc").is_some() && self.header("vulkan/vulkan.h").is_some()
             }
             Need::Spirv => self.header("spirv/unified1/spirv.hpp").is_some(),
+            Need::VulkanLoader => self.vulkan_loader().is_some(),
+            Need::Radv => self.has_radv(),
             Need::Libatomic => has_library("libatomic.so.1"),
             Need::Libquadmath => has_library("libquadmath.so.0"),
         }
@@ -100,7 +110,7 @@ pub fn header_folders(compiler: &Path, language: &str) -> Vec<PathBuf> {
 }
 
 /// A tool as a build runs it, without the user's environment.
-fn bare(tool: &Path) -> Command {
+pub fn bare(tool: &Path) -> Command {
     let mut command = Command::new(tool);
     command.env_clear().env("PATH", Tools::SYSTEM_PATH);
     command
@@ -137,15 +147,8 @@ fn is_new_cmake(cmake: &Path) -> bool {
 }
 
 fn has_library(name: &str) -> bool {
-    let folders = [
-        "/usr/lib/x86_64-linux-gnu",
-        "/usr/lib64",
-        "/usr/lib",
-        "/lib64",
-        "/usr/local/lib64",
-    ];
     let is_cached = |cache: Vec<u8>| memchr::memmem::find(&cache, name.as_bytes()).is_some();
-    folders
+    LIBRARY_FOLDERS
         .iter()
         .any(|folder| Path::new(folder).join(name).exists())
         || std::fs::read("/etc/ld.so.cache").is_ok_and(is_cached)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::probe::{ask, header_folders};
 use super::{Distro, Host, Need};
 use crate::error::{Blame, Problem};
-use crate::types::Sha256;
+use crate::types::{Backend, Sha256};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("this machine lacks {}", Need::describe(needs))]
@@ -29,6 +29,7 @@ pub struct Tools {
     pub ninja: PathBuf,
     pub ccache: Option<PathBuf>,
     pub glslc: Option<PathBuf>,
+    pub vulkan_loader: Option<PathBuf>,
     /// The folder of the GCC whose C++ headers and start files clang is to use.
     pub gcc_install_dir: PathBuf,
     /// What goes into the built files, by name: the compilers, the linker, the libraries for HTTPS, and any file
@@ -42,19 +43,19 @@ impl Tools {
     pub const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
     /// Finds all that a build cannot do without, or names all that is missing.
-    pub fn find(host: &Host, vulkan: bool) -> Result<Self, MissingTools> {
+    pub fn find(host: &Host, backends: &[Backend]) -> Result<Self, MissingTools> {
         // `locate` asks cmake and ninja itself.
         let has = |need: Need| matches!(need, Need::Cmake | Need::Ninja) || host.has(need);
         let (tools, has_the_rest) = std::thread::scope(|scope| {
-            let rest = scope.spawn(|| Self::needs(vulkan).all(has));
-            (Self::locate(host, vulkan), rest.join().unwrap_or(false))
+            let rest = scope.spawn(|| Self::needs(backends).all(has));
+            (Self::locate(host, backends), rest.join().unwrap_or(false))
         });
         if let Some(tools) = tools
             && has_the_rest
         {
             return Ok(tools);
         }
-        let mut missing = Self::missing(host, vulkan);
+        let mut missing = Self::missing(host, backends);
         // If every tool is there, only the compiler can have failed, by giving no answer.
         if missing.is_empty() {
             missing.push(Need::Compiler);
@@ -62,12 +63,13 @@ impl Tools {
         Err(MissingTools::on(host, missing))
     }
 
-    fn locate(host: &Host, vulkan: bool) -> Option<Self> {
+    fn locate(host: &Host, backends: &[Backend]) -> Option<Self> {
         let gcc = host.which("gcc")?;
         let gxx = host.which("g++")?;
         let linker = PathBuf::from(ask(&gxx, "-print-prog-name=ld")?);
         let libgcc = PathBuf::from(ask(&gxx, "-print-libgcc-file-name")?);
-        let glslc = if vulkan { host.which("glslc") } else { None };
+        let has_vulkan = backends.contains(&Backend::Vulkan);
+        let glslc = host.which("glslc").filter(|_| has_vulkan);
         let identity = [
             ("gcc", ask(&gcc, "--version")),
             ("g++", ask(&gxx, "--version")),
@@ -86,35 +88,36 @@ impl Tools {
             gcc_install_dir: libgcc.parent()?.to_owned(),
             identity: known(identity),
             cpu: host.cpu(),
+            vulkan_loader: has_vulkan.then(|| host.vulkan_loader()).flatten(),
             glslc,
             gcc,
             gxx,
         })
     }
 
-    fn needs(vulkan: bool) -> impl Iterator<Item = Need> {
-        let always = [
-            Need::Compiler,
-            Need::Cmake,
-            Need::Ninja,
-            Need::Git,
-            Need::Libatomic,
-            Need::Libquadmath,
-        ];
-        let for_vulkan = vulkan.then_some([Need::Vulkan, Need::Spirv]);
-        always.into_iter().chain(for_vulkan.into_iter().flatten())
+    fn needs(backends: &[Backend]) -> impl Iterator<Item = Need> {
+        let mut needs = vec![Need::Compiler, Need::Cmake, Need::Ninja, Need::Git];
+        for backend in backends {
+            match backend {
+                Backend::Hip => needs.extend([Need::Libatomic, Need::Libquadmath]),
+                Backend::Vulkan => needs.push(Need::VulkanLoader),
+            }
+        }
+        needs.into_iter()
     }
 
-    pub fn missing(host: &Host, vulkan: bool) -> Vec<Need> {
-        Self::needs(vulkan)
+    pub fn missing(host: &Host, backends: &[Backend]) -> Vec<Need> {
+        Self::needs(backends)
             .filter(|need| !host.has(*need))
             .collect()
     }
 
     /// Adds what is missing and not required, so that one install line does it all.
     pub fn with_useful(host: &Host, mut needs: Vec<Need>) -> Vec<Need> {
-        for need in [Need::Ccache, Need::Openssl] {
-            if !host.has(need) {
+        // The loader is of no use without a driver.
+        let driver = needs.contains(&Need::VulkanLoader).then_some(Need::Radv);
+        for need in [Need::Ccache, Need::Openssl].into_iter().chain(driver) {
+            if !host.has(need) && !needs.contains(&need) {
                 needs.push(need);
             }
         }

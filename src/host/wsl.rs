@@ -36,7 +36,7 @@ pub fn detect(host: &Host) -> Found {
             gpus.push(Gpu {
                 target,
                 identity: Identity::Named((*name).to_owned()),
-                index: gpus.len(),
+                index: Some(gpus.len()),
                 render_minor: None,
                 memory: None,
                 gtt: None,

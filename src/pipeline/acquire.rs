@@ -7,18 +7,31 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::host::Tools;
 use crate::source::{Tree, page, rocwmma};
+use crate::toolchain::vulkan_sdk::{self, VulkanSdk};
 use crate::toolchain::{self, Extent, Kernels, Toolchain};
 use crate::types::{FinishedPins, Pins};
 
-/// The toolchain comes last, so that a fault in one of the small things costs no large download.
-pub fn download(cx: &Context, patched: &Patched, pins: &Pins) -> Result<Toolchain> {
+/// The compilers that do not come from the host.
+pub struct Compilers {
+    /// There is none without HIP.
+    pub rocm: Option<Toolchain>,
+    pub vulkan_sdk: Option<VulkanSdk>,
+}
+
+/// ROCm comes last, so that a fault in one of the smaller things costs no large download.
+pub fn download(cx: &Context, patched: &Patched, pins: &Pins) -> Result<Compilers> {
     if let Some(headers) = &pins.rocwmma_headers {
         rocwmma::headers(cx, headers)?;
     }
     if let Some(pin) = &pins.page {
         page::keep(cx, pin)?;
     }
-    toolchain::acquire(cx, &pins.toolchain, &extent(patched))
+    let acquire_sdk = |pin| vulkan_sdk::acquire(cx, pin);
+    let acquire_rocm = |pin| toolchain::acquire(cx, pin, &extent(patched));
+    Ok(Compilers {
+        vulkan_sdk: pins.vulkan_sdk.as_ref().map(acquire_sdk).transpose()?,
+        rocm: pins.toolchain.as_ref().map(acquire_rocm).transpose()?,
+    })
 }
 
 /// A package that the source looks for must be there, since a build could go on without it and give other bytes.
@@ -37,7 +50,7 @@ fn extent(patched: &Patched) -> Extent {
 pub struct Materials {
     pub patched: Patched,
     pub pins: FinishedPins,
-    pub toolchain: Toolchain,
+    pub compilers: Compilers,
     /// `None` where rocWMMA is off, or the toolchain's own headers serve.
     pub rocwmma_headers: Option<Tree>,
 }
@@ -48,32 +61,37 @@ impl Materials {
         request: &BuildRequest<'_>,
         patched: Patched,
         pins: FinishedPins,
-        toolchain: Toolchain,
+        compilers: Compilers,
     ) -> Result<Self> {
         let recipe = &patched.recipe;
         // A tarball with a name of its own has only now told its version.
         patched.warn_of_known_trouble(cx, request, &pins);
-        for warning in Kernels::of(&toolchain.root).warnings(&recipe.targets) {
-            cx.progress.warn(warning.about(&request.words));
-        }
-
         let rocwmma_headers = match &pins.rocwmma_headers {
             Some(pin) => Some(rocwmma::headers(cx, pin)?),
             None => None,
         };
-        if recipe.rocwmma {
-            let version_header = match &rocwmma_headers {
-                Some(tree) => tree.text(rocwmma::VERSION_HEADER)?,
-                None => toolchain.header(rocwmma::VERSION_HEADER),
-            };
-            rocwmma::require_version(&version_header.unwrap_or_default(), &recipe.targets)?;
+        if let Some(rocm) = &compilers.rocm {
+            for warning in Kernels::of(&rocm.root).warnings(&recipe.targets) {
+                cx.progress.warn(warning.about(&request.words));
+            }
+            if recipe.rocwmma {
+                let version_header = match &rocwmma_headers {
+                    Some(tree) => tree.text(rocwmma::VERSION_HEADER)?,
+                    None => rocm.header(rocwmma::VERSION_HEADER),
+                };
+                rocwmma::require_version(&version_header.unwrap_or_default(), &recipe.targets)?;
+            }
         }
         Ok(Self {
             patched,
             pins,
-            toolchain,
+            compilers,
             rocwmma_headers,
         })
+    }
+
+    pub fn rocm(&self) -> Option<&Toolchain> {
+        self.compilers.rocm.as_ref()
     }
 
     pub fn planner<'a>(&'a self, tools: &'a Tools) -> Planner<'a> {

@@ -9,8 +9,8 @@ mod publish;
 mod request;
 mod resolve;
 
-pub use acquire::Materials;
-pub use preview::Preview;
+pub use acquire::{Compilers, Materials};
+pub use preview::{Download, Preview};
 pub use publish::Built;
 pub use request::{BuildRequest, Refresh, Versions};
 
@@ -65,10 +65,11 @@ impl BuildRequest<'_> {
     }
 
     fn acquire(&self, cx: &Context, tools: Option<&Tools>) -> Result<Materials> {
-        let (pins, patched) = self.resolve_and_patch(cx, tools)?;
-        let toolchain = acquire::download(cx, &patched, &pins)?;
-        let (pins, patched) = self.finish(cx, pins, patched, &toolchain)?;
-        let materials = Materials::gather(cx, self, patched, pins, toolchain)?;
+        let (mut pins, patched) = self.resolve_and_patch(cx, tools)?;
+        let compilers = acquire::download(cx, &patched, &pins)?;
+        pins.vulkan_sdk = compilers.vulkan_sdk.as_ref().map(|sdk| sdk.pin.clone());
+        let (pins, patched) = self.finish(cx, pins, patched, compilers.rocm.as_ref())?;
+        let materials = Materials::gather(cx, self, patched, pins, compilers)?;
         self.record(cx, &materials.pins)?;
         Ok(materials)
     }
@@ -79,9 +80,12 @@ impl BuildRequest<'_> {
         cx: &Context,
         pins: Pins,
         patched: Patched,
-        toolchain: &Toolchain,
+        rocm: Option<&Toolchain>,
     ) -> Result<(FinishedPins, Patched)> {
-        let finished = resolve::finish(cx, self, pins.clone(), toolchain)?;
+        let Some(rocm) = rocm else {
+            return Ok((pins.into_finished(), patched));
+        };
+        let finished = resolve::with_rocm(cx, self, pins.clone(), rocm)?.into_finished();
         if finished.cures == pins.cures {
             return Ok((finished, patched));
         }
@@ -97,7 +101,7 @@ impl BuildRequest<'_> {
         let tools = self.find_tools(cx)?;
         let mut materials = self.acquire(cx, Some(&tools))?;
         let attempt = |materials: &Materials| {
-            let plan = Plan::new(&materials.planner(&tools), &materials.toolchain)?;
+            let plan = Plan::new(&materials.planner(&tools), materials.rocm())?;
             let task = bake::Task {
                 cx,
                 materials,
@@ -119,7 +123,7 @@ impl BuildRequest<'_> {
     }
 
     fn find_tools(&self, cx: &Context) -> Result<Tools> {
-        let mut tools = Tools::find(&cx.host, self.recipe.has_vulkan())?;
+        let mut tools = Tools::find(&cx.host, &self.recipe.backends())?;
         tools.note_files_in(self.recipe.compiler_flags());
         Ok(tools)
     }

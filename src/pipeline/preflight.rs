@@ -37,7 +37,7 @@ pub fn run(
     patched.mention_cures(cx, request);
     if let Some(tools) = tools {
         let planner = patched.planner(pins, tools);
-        planner.options(&Layout::therock())?;
+        planner.options(pins.toolchain.as_ref().map(|_| Layout::therock()).as_ref())?;
         let distro = Distro::of(&cx.host);
         for warning in planner.shortcomings(|need| distro.install_advice(&[need])) {
             cx.progress.warn(warning);
@@ -97,12 +97,12 @@ impl Patched {
     pub fn warn_of_known_trouble(&self, cx: &Context, request: &BuildRequest<'_>, pins: &Pins) {
         let case = versions::Case {
             recipe: &self.recipe,
-            rocm: pins.toolchain.version.as_ref(),
+            rocm: pins.rocm_version(),
             kernel: diagnose::host::kernel(&cx.host),
             build_number: pins.built_source().build_number,
             source_has: &|file, text| self.source.tree.file_holds(file, text),
         };
-        let mut findings = diagnose::host::run_time_findings(&cx.host);
+        let mut findings = diagnose::host::run_time_findings(&cx.host, &self.recipe.backends());
         findings.extend(versions::findings(&case));
         for finding in findings {
             if finding.level > Level::Ok {

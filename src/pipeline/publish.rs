@@ -78,7 +78,9 @@ fn sound_build(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Option<Bui
             Some(file) => format!("{file} is missing or changed"),
             None => {
                 build.note_use();
-                cx.store.link_rocm(&build, &task.materials.toolchain.root)?;
+                if let Some(rocm) = task.materials.rocm() {
+                    cx.store.link_rocm(&build, &rocm.root)?;
+                }
                 return Ok(Some(build));
             }
         },

@@ -19,8 +19,10 @@ impl Layer {
             .map_err(|error| self.locate(error, "rocwmma_headers"))?;
         self.apply_patches(recipe, host)
             .map_err(|error| self.locate(error, "patches"))?;
-        self.apply_toolchain(&mut recipe.toolchain, host)
-            .map_err(|error| self.locate(error, "toolchain"))?;
+        if let Some(request) = &mut recipe.toolchain {
+            self.apply_toolchain(request, host)
+                .map_err(|error| self.locate(error, "toolchain"))?;
+        }
         self.apply_source(recipe, host)
             .map_err(|error| self.locate(error, "source"))?;
         self.apply_build(recipe);
@@ -234,7 +236,7 @@ mod tests {
                 prop_assert_eq!(recipe.cmake.get(&format!("K{key}")), last.as_ref());
             }
             let is_installed = layers.iter().rfind(|layer| layer.3 != 0).is_some_and(|layer| layer.3 == 2);
-            prop_assert_eq!(matches!(recipe.toolchain.choice, ToolchainChoice::Path(_)), is_installed);
+            prop_assert_eq!(matches!(recipe.toolchain.unwrap().choice, ToolchainChoice::Path(_)), is_installed);
         }
     }
 }

@@ -42,6 +42,8 @@ pub const PROFILES: Builtins = builtins!(
         "all-quants",
         "rpc",
         "vulkan",
+        "vulkan-only",
+        "cpu-only",
         "debug",
         "no-pch",
         "no-peer-copy",

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::backends::{self, Hip};
 use super::layer::{COMMAND_LINE, Layer, Origin};
 use super::names::{self, stem};
 use super::{RecipeError, Variant, builtin, defaults, order, select};
@@ -24,6 +25,7 @@ struct Profile {
 struct Stacked {
     recipe: Recipe,
     settings: Settings,
+    hip: Hip,
 }
 
 pub fn load(mut selection: Selection, host: &Host, state: &State) -> Result<Variant> {
@@ -38,6 +40,7 @@ pub fn load(mut selection: Selection, host: &Host, state: &State) -> Result<Vari
     let Stacked {
         mut recipe,
         mut settings,
+        hip,
     } = stack_and_simplify(&base, &mut profiles, &mut selection, host)?;
     for order in order::known_orders(&recipe_name, &selection, state)? {
         if reorder(&base, &mut profiles, &order, host)? {
@@ -48,7 +51,7 @@ pub fn load(mut selection: Selection, host: &Host, state: &State) -> Result<Vari
     let mut origins: Vec<_> = layers(&base, &profiles)
         .flat_map(|layer| layer.origins.clone())
         .collect();
-    if recipe.targets.is_empty() {
+    if recipe.targets.is_empty() && hip != Hip::Off {
         recipe.targets = detected_targets(host)?;
         origins.push(origin_of_targets(&recipe.targets, host));
     } else if !selection.targets.is_empty() {
@@ -76,8 +79,9 @@ pub fn load(mut selection: Selection, host: &Host, state: &State) -> Result<Vari
         recipe,
         settings,
         origins,
+        unserved: Vec::new(),
     };
-    defaults::fit_to_the_machine(&mut variant, host);
+    defaults::fit_to_the_machine(&mut variant, hip, host, state)?;
     names::require_own(&variant, state)?;
     Ok(variant)
 }
@@ -121,9 +125,13 @@ fn reorder(base: &Layer, profiles: &mut [Profile], order: &[String], host: &Host
 /// Puts the first built-in recipe that covers the targets in place of `auto`, if there is one.
 fn resolve_auto(selection: &mut Selection, profiles: &[Profile], host: &Host) -> Result<()> {
     let layers = profiles.iter().map(|profile| &profile.layer);
-    selection.targets = stack(layers, &selection.targets, host)?.recipe.targets;
+    let stacked = stack(layers, &selection.targets, host)?;
+    selection.targets = stacked.recipe.targets;
     if selection.targets.is_empty() {
-        selection.targets = detected_targets(host)?;
+        selection.targets = match detected_targets(host) {
+            Err(RecipeError::NoGpu) if stacked.hip == Hip::Off => Vec::new(),
+            detected => detected?,
+        };
     }
     for name in builtin::RECIPES.names() {
         if builtin_covers(name, &selection.targets, host)? {
@@ -183,8 +191,11 @@ fn stack<'a>(
     let mut recipe = Recipe::default();
     let mut settings = Settings::default();
     let mut has_ref = false;
+    let mut named_backends = None;
     for layer in layers {
         layer.apply(&mut recipe, &mut settings, host)?;
+        let backends = layer.schema.backends.as_ref();
+        named_backends = backends.map(|named| &named.0[..]).or(named_backends);
         has_ref |= layer.schema.source.reference.is_some();
     }
     // A fork carries upstream's tags, so its newest release would have none of its own commits.
@@ -198,7 +209,16 @@ fn stack<'a>(
         recipe.targets = targets.to_vec();
     }
     recipe.targets = sorted(recipe.targets);
-    Ok(Stacked { recipe, settings })
+    let mut gpus = recipe.targets.clone();
+    if gpus.is_empty() && named_backends.is_some() {
+        gpus = detected_targets(host).unwrap_or_default();
+    }
+    let hip = backends::apply(named_backends, &mut recipe, &gpus);
+    Ok(Stacked {
+        recipe,
+        settings,
+        hip,
+    })
 }
 
 fn sorted(mut targets: Vec<GfxTarget>) -> Vec<GfxTarget> {
@@ -208,7 +228,7 @@ fn sorted(mut targets: Vec<GfxTarget>) -> Vec<GfxTarget> {
 }
 
 fn detected_targets(host: &Host) -> Result<Vec<GfxTarget>, RecipeError> {
-    let (gpus, _) = host.chosen_gpus();
+    let gpus = host.chosen_gpus();
     if gpus.is_empty() {
         return Err(RecipeError::NoGpu);
     }

@@ -108,7 +108,7 @@ impl Lock {
     fn starting_with(mut self, first: &Name) -> Vec<Pins> {
         let own = self.variants.remove(first);
         let mut siblings: Vec<_> = self.variants.into_values().collect();
-        siblings.sort_by_key(|pins| Reverse(pins.source.resolved.max(pins.toolchain.resolved)));
+        siblings.sort_by_key(|pins| Reverse(pins.dates().max()));
         own.into_iter().chain(siblings).map(Pins::from).collect()
     }
 }

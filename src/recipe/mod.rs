@@ -1,6 +1,7 @@
 //! From what the user typed to a [`Variant`]: recipes, profiles and flags, layer upon layer.
 
 mod apply;
+mod backends;
 pub mod builtin;
 mod defaults;
 mod layer;
@@ -27,7 +28,7 @@ pub use select::VariantRequest;
 pub use values::{Flags, cmake_option};
 
 use crate::error::{Blame, Error, Problem};
-use crate::types::{Name, Recipe, Selection, Settings, SourceRequest};
+use crate::types::{GfxTarget, Name, Recipe, Selection, Settings, SourceRequest};
 
 /// A recipe with its profiles and flags applied.
 pub struct Variant {
@@ -40,6 +41,8 @@ pub struct Variant {
     pub settings: Settings,
     /// Every value that a layer set, earliest first.
     pub origins: Vec<Origin>,
+    /// The GPUs that it was asked for and that ROCm does not serve.
+    pub unserved: Vec<GfxTarget>,
 }
 
 impl Variant {
@@ -76,6 +79,10 @@ pub enum RecipeError {
          if this machine has one, `rocbake doctor` says why it is not seen"
     ))]
     NoGpu,
+
+    #[error("this is a build without HIP, so it has no ROCm")]
+    #[diagnostic(help("`-p hip` builds with HIP"))]
+    NoRocm,
 
     #[error("the name `{name}` already belongs to {}", owner.display())]
     #[diagnostic(help("give one of the two recipes a line such as `name = \"{name}-2\"`"))]

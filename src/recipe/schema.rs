@@ -7,13 +7,14 @@ use serde::Deserialize;
 
 use super::values::{Flags, Targets, Value, VariableName};
 use crate::document::{OneOrMany, Short};
-use crate::types::{Check, Cpu, GitRef, Location, Name, Sha256, VersionRequest, Word};
+use crate::types::{Backend, Check, Cpu, GitRef, Location, Name, Sha256, VersionRequest, Word};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Schema {
     pub name: Option<Name>,
     pub description: Option<String>,
+    pub backends: Option<OneOrMany<Backend>>,
     pub targets: Option<OneOrMany<Targets>>,
     pub rocwmma: Option<bool>,
     pub rocwmma_headers: Option<Short<Source>>,

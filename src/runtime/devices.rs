@@ -6,10 +6,16 @@ use super::Runtime;
 use crate::error::Result;
 use crate::process::{Failure, Job};
 use crate::store::Build;
+use crate::types::Backend;
 
-/// Names such as `ROCm0` and `Vulkan0`. There is at least one.
+/// There is at least one.
 #[derive(Clone)]
-pub struct Devices(Vec<String>);
+pub struct Devices {
+    /// Such as `ROCm0` and `Vulkan0`.
+    names: Vec<String>,
+    /// Vulkan also lists other makers' GPUs, and software that runs on the CPU.
+    has_amd_through_vulkan: bool,
+}
 
 impl Devices {
     /// Asks the build. The inner error says why it offers none.
@@ -28,27 +34,34 @@ impl Devices {
         if let Err(reason) = listing.success() {
             return Ok(Err(reason));
         }
-        let names = listing
-            .stdout
-            .lines()
-            .filter_map(|line| line.trim().split_once(':'))
-            .map(|(name, _)| name);
-        let gpus: Vec<_> = names
-            .filter(|name| is_gpu(name))
-            .map(str::to_owned)
-            .collect();
+        let lines = listing.stdout.lines();
+        let described = lines.filter_map(|line| line.trim().split_once(':'));
+        let gpus: Vec<_> = described.filter(|(name, _)| is_gpu(name)).collect();
         if gpus.is_empty() {
             return Ok(Err(Failure::own("the build lists no GPU")));
         }
-        Ok(Ok(Self(gpus)))
+        let is_amds = |text: &str| {
+            ["AMD", "Radeon", "RADV"]
+                .iter()
+                .any(|word| text.contains(word))
+        };
+        Ok(Ok(Self {
+            has_amd_through_vulkan: gpus
+                .iter()
+                .any(|(name, description)| back_end(name) == "Vulkan" && is_amds(description)),
+            names: gpus.into_iter().map(|(name, _)| name.to_owned()).collect(),
+        }))
     }
 
     pub fn names(&self) -> &[String] {
-        &self.0
+        &self.names
     }
 
-    pub fn has_rocm(&self) -> bool {
-        self.0.iter().any(|name| Self::is_rocm(name))
+    pub fn has_amd_gpu_through(&self, backend: Backend) -> bool {
+        match backend {
+            Backend::Hip => self.names.iter().any(|name| Self::is_rocm(name)),
+            Backend::Vulkan => self.has_amd_through_vulkan,
+        }
     }
 
     pub fn is_rocm(name: &str) -> bool {
@@ -57,7 +70,7 @@ impl Devices {
 
     /// The devices of each back end. Two back ends drive the same cards, so a model runs on one at a time.
     pub fn by_back_end(&self) -> impl Iterator<Item = &[String]> {
-        self.0.chunk_by(|a, b| back_end(a) == back_end(b))
+        self.names.chunk_by(|a, b| back_end(a) == back_end(b))
     }
 }
 

@@ -17,7 +17,7 @@ use crate::host::Host;
 use crate::process::Job;
 use crate::store::{Build, BuildVariables, recipe_picks_devices};
 use crate::toolchain::{self, Layout};
-use crate::types::{GfxTarget, text};
+use crate::types::{Backend, GfxTarget, Recipe, text};
 
 use crate::workload::Workload;
 
@@ -61,10 +61,12 @@ pub struct Runtime {
 impl Runtime {
     /// The recipe's `[env]` has the last word.
     pub fn new(cx: &Context, build: &Build, recipe_env: &Variables) -> Result<Self> {
-        let host = &cx.host;
         build.note_use();
+        let Some(rocm) = build.rocm() else {
+            return Ok(Self::without_rocm(&cx.host, build, recipe_env));
+        };
+        let host = &cx.host;
         toolchain::unpack_if_packed(cx, build)?;
-        let rocm = build.rocm();
         let targets = &build.manifest.recipe.targets;
         let layout =
             Layout::of(&rocm).map_err(|_| RuntimeError::NoToolchain(build.variant.clone()))?;
@@ -72,7 +74,7 @@ impl Runtime {
         let visible_devices = devices_to_show(host, targets, recipe_env);
         let own = BuildVariables {
             rocm: &rocm,
-            comgr_cache: Some(cx.store.comgr_cache_path(&build.manifest.inputs.toolchain)),
+            comgr_cache: cx.store.comgr_cache_path(build),
             visible_devices: visible_devices.as_deref(),
             recipe_env,
         };
@@ -114,6 +116,20 @@ impl Runtime {
         })
     }
 
+    fn without_rocm(host: &Host, build: &Build, recipe_env: &Variables) -> Self {
+        let programs = shell::program_path(host, &[build.bin()]);
+        let mut changes = BTreeMap::from([("PATH".to_owned(), Some(programs))]);
+        for (name, value) in recipe_env {
+            changes.insert(name.clone(), Some(value.clone()));
+        }
+        Self {
+            changes,
+            notes: Vec::new(),
+            folder: None,
+            exe: host.exe.clone(),
+        }
+    }
+
     /// The same for a model that is to run: with its secrets, and in its folder.
     pub fn for_workload(cx: &Context, build: &Build, workload: &Workload) -> Result<Self> {
         let mut runtime = Self::new(cx, build, &workload.env)?;
@@ -144,10 +160,13 @@ impl Runtime {
         }
     }
 
-    /// Whether the build offers a GPU through ROCm when it runs like this.
-    pub fn lists_rocm(&self, build: &Build) -> Result<bool> {
+    /// Whether the build offers an AMD GPU through its main back end when it runs like this.
+    pub fn lists_the_gpu(&self, build: &Build) -> Result<bool> {
+        let Some(backend) = build.manifest.recipe.main_backend() else {
+            return Ok(false);
+        };
         let devices = Devices::of(build, self, Duration::from_secs(60))?;
-        Ok(devices.is_ok_and(|devices| devices.has_rocm()))
+        Ok(devices.is_ok_and(|devices| devices.has_amd_gpu_through(backend)))
     }
 
     pub fn apply(&self, command: &mut Command) {
@@ -169,9 +188,24 @@ impl Runtime {
     }
 }
 
-/// A machine that lists no GPU runs any build, on its CPU.
+/// Whether a build is meant to use one of this machine's GPUs.
+pub fn is_for_a_gpu_here(host: &Host, recipe: &Recipe) -> bool {
+    match recipe.main_backend() {
+        Some(Backend::Hip) => host.has_gpu_for(&recipe.targets),
+        Some(Backend::Vulkan) => host.has_amd_gpu(),
+        None => false,
+    }
+}
+
+/// The version of the host's driver, where a build's speed and results depend on it.
+pub fn mesa_under(host: &Host, recipe: &Recipe) -> Option<String> {
+    recipe.has_vulkan().then(|| host.mesa_version()).flatten()
+}
+
+/// A machine that lists no GPU runs any build, on its CPU. Only HIP's code is made for certain GPUs.
 pub fn can_run_here(host: &Host, build: &Build, recipe_env: &Variables) -> bool {
     host.gpus().is_empty()
+        || !build.manifest.recipe.has_hip()
         || host.has_gpu_for(&build.manifest.recipe.targets)
         || recipe_env.contains_key(shell::OVERRIDE)
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use super::Tree;
 use crate::context::{Context, KeptDownload};
 use crate::error::{Blame, Error, Problem, Result};
-use crate::fetch::unpack;
+use crate::fetch::{Packing, unpack};
 use crate::host::entries;
 use crate::store::Scratch;
 use crate::types::{FilePin, Location, PagePin, Sha256, Step};
@@ -128,7 +128,7 @@ fn open(cx: &Context, url: &Location, sha256: Option<Sha256>) -> Result<(FilePin
         let scratch = cx.store.scratch()?;
         let root = scratch.path();
         let step = cx.progress.start(Step::Unpack, "the web page");
-        unpack(packed, root, &|_| true, None, &step)?;
+        unpack(packed, Packing::Gzip, root, &|_| true, None, &step)?;
         let mut places = std::iter::once(root.to_owned()).chain(entries(root));
         let Some(folder) = places.find(|place| place.join("index.html").is_file()) else {
             return Err(Error::from(PageError::NoIndex(url.clone())).into());

@@ -44,8 +44,12 @@ impl Build {
         self.path.join("bin")
     }
 
-    pub fn rocm(&self) -> PathBuf {
-        self.path.join("rocm")
+    /// The link to its ROCm. A build without HIP has none.
+    pub fn rocm(&self) -> Option<PathBuf> {
+        self.manifest
+            .recipe
+            .has_hip()
+            .then(|| self.path.join("rocm"))
     }
 
     /// The first of its files that is missing or changed.
@@ -144,9 +148,11 @@ impl Store {
 
     /// Points a build at its ROCm again, if either has been moved.
     pub fn link_rocm(&self, build: &Build, root: &Path) -> Result<()> {
-        if build.rocm().canonicalize().ok() != root.canonicalize().ok() {
+        if let Some(link) = build.rocm()
+            && link.canonicalize().ok() != root.canonicalize().ok()
+        {
             let _reservation = self.reserve_state()?;
-            replace_link(&build.rocm(), &self.link_to_toolchain(root))?;
+            replace_link(&link, &self.link_to_toolchain(root))?;
         }
         Ok(())
     }

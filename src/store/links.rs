@@ -40,23 +40,23 @@ impl Store {
     }
 
     fn write_env_file(&self, link: &Path, id: &BuildId, variant: &VariantState) -> io::Result<()> {
-        let variables = BuildVariables {
-            rocm: &link.join("rocm"),
-            comgr_cache: self.comgr_cache_of(id),
-            visible_devices: devices_to_show(variant),
-            recipe_env: &variant.settings.env,
-        };
-        let lines = text::env_file(&variables.into_map());
+        // A build that is gone or damaged must not stop the others from being linked.
+        let build = Build::open(&self.build_path(id)).ok().flatten();
+        let mut variables = variant.settings.env.clone();
+        if build.as_ref().is_none_or(|build| build.rocm().is_some()) {
+            let with_rocm = BuildVariables {
+                rocm: &link.join("rocm"),
+                comgr_cache: build.and_then(|build| self.comgr_cache_path(&build)),
+                visible_devices: devices_to_show(variant),
+                recipe_env: &variant.settings.env,
+            };
+            variables = with_rocm.into_map();
+        }
+        let lines = text::env_file(&variables);
         if variant.settings.env.is_empty() {
             return write_atomically(&Self::env_file(link), lines);
         }
         write_privately(&Self::env_file(link), lines)
-    }
-
-    /// A build that is gone or damaged has none, and must not stop the others from being linked.
-    fn comgr_cache_of(&self, id: &BuildId) -> Option<PathBuf> {
-        let build = Build::open(&self.build_path(id)).ok()??;
-        Some(self.comgr_cache_path(&build.manifest.inputs.toolchain))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Scratch, Store};
+use super::{Build, Scratch, Store};
 use crate::host::{entries, file_name};
 use crate::types::{BuildId, Location, Name, Sha256, text};
 
@@ -19,6 +19,7 @@ pub(super) const RESERVATIONS: &str = ".busy";
 pub enum Area {
     Builds,
     Toolchains,
+    VulkanSdks,
     Files,
     Downloads,
     Repositories,
@@ -32,9 +33,10 @@ pub enum Area {
 }
 
 impl Area {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Builds,
         Self::Toolchains,
+        Self::VulkanSdks,
         Self::Files,
         Self::Downloads,
         Self::Repositories,
@@ -54,6 +56,7 @@ impl Area {
             Self::Work => name.split('-').next(),
             Self::Builds
             | Self::Toolchains
+            | Self::VulkanSdks
             | Self::Comgr
             | Self::Files
             | Self::Downloads
@@ -73,6 +76,7 @@ impl Store {
         self.root.join(match area {
             Area::Builds => "builds",
             Area::Toolchains => "toolchains",
+            Area::VulkanSdks => "cache/vulkan",
             Area::Files => "inputs/files",
             Area::Downloads => "inputs/downloads",
             Area::Repositories => "inputs/git",
@@ -132,9 +136,14 @@ impl Store {
         self.area(Area::Toolchains).join(tarball.prefix())
     }
 
+    pub fn vulkan_sdk_path(&self, tarball: &Sha256) -> PathBuf {
+        self.area(Area::VulkanSdks).join(tarball.prefix())
+    }
+
     /// An entry that another ROCm left in a shared cache makes HIP fail, and report that as a lack of memory.
-    pub fn comgr_cache_path(&self, toolchain: &Sha256) -> PathBuf {
-        self.area(Area::Comgr).join(toolchain.prefix())
+    pub fn comgr_cache_path(&self, build: &Build) -> Option<PathBuf> {
+        let toolchain = build.manifest.inputs.toolchain?;
+        Some(self.area(Area::Comgr).join(toolchain.prefix()))
     }
 
     pub fn file_path(&self, content: &Sha256) -> PathBuf {

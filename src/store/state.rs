@@ -67,9 +67,10 @@ pub struct Rejected {
 impl Rejected {
     pub fn pair(pins: &Pins) -> Sha256 {
         let source = pins.built_source();
+        let rocm = pins.toolchain.as_ref();
         let pair = Sha256::of_value(&(
-            pins.toolchain.url.file_name(),
-            pins.toolchain.size,
+            rocm.map(|pin| pin.url.file_name()),
+            rocm.and_then(|pin| pin.size),
             &source.commit,
             &source.tree,
         ));

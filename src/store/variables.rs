@@ -1,4 +1,4 @@
-//! The variables that belong to a build, whether `rocbake run` sets them or a service reads them from a .env file.
+//! The variables that belong to a build with HIP, whether `rocbake run` sets them or a service reads them from a .env file.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -7,7 +7,7 @@ use super::skip_list::{self, LeftOut, Names, SkipList};
 use super::{Catalog, Layout, ToolchainError, inventory};
 use crate::context::{Context, KeptDownload};
 use crate::error::Result;
-use crate::fetch::{FetchError, unpack};
+use crate::fetch::{FetchError, Packing, unpack};
 use crate::store::{Area, Build, Scratch};
 use crate::types::{FilePin, Location, Sha256, Step, ToolchainChoice, ToolchainPin};
 
@@ -133,14 +133,17 @@ pub fn acquire(cx: &Context, pin: &ToolchainPin, extent: &Extent) -> Result<Tool
 
 /// Brings back the ROCm of a build, which `gc` may have left packed, and points the build at it.
 pub fn restore(cx: &Context, build: &Build, extent: &Extent) -> Result<()> {
-    let toolchain = acquire(cx, &build.manifest.pins.toolchain, extent)?;
-    cx.store.link_rocm(build, &toolchain.root)
+    let Some(pin) = &build.manifest.pins.toolchain else {
+        return Ok(());
+    };
+    cx.store.link_rocm(build, &acquire(cx, pin, extent)?.root)
 }
 
 /// The same, but only if it is not there and the store has its tarball. This costs nothing otherwise.
 pub fn unpack_if_packed(cx: &Context, build: &Build) -> Result<()> {
-    let tarball = build.manifest.pins.toolchain.sha256;
-    if !build.rocm().exists() && tarball.is_some_and(|hash| cx.store.file_path(&hash).exists()) {
+    let tarball = build.manifest.pins.tarball();
+    let is_gone = build.rocm().is_some_and(|rocm| !rocm.exists());
+    if is_gone && tarball.is_some_and(|hash| cx.store.file_path(&hash).exists()) {
         restore(cx, build, &Extent::lean())?;
     }
     Ok(())
@@ -203,7 +206,14 @@ fn unpack_tree(
         let (file, (tree, skipped)) = download.read(growth, &mut |packed| {
             let tree = cx.store.scratch_for(Area::Toolchains)?;
             let step = cx.progress.start(Step::Unpack, pin.to_string());
-            let skipped = unpack(packed, tree.path(), &is_wanted, pin.size, &step)?;
+            let skipped = unpack(
+                packed,
+                Packing::Gzip,
+                tree.path(),
+                &is_wanted,
+                pin.size,
+                &step,
+            )?;
             Ok((tree, skipped))
         })?;
         download.sha256 = Some(file.sha256);

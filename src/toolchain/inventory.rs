@@ -1,4 +1,4 @@
-//! A list of an unpacked ROCm's files, which shows at little cost whether one has been lost or changed.
+//! A list of an unpacked tree's files, which shows at little cost whether one has been lost or changed.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -39,6 +39,11 @@ pub fn damage(root: &Path) -> Option<String> {
     if let Err(part) = Layout::of(root) {
         return Some(format!("it has no {part}"));
     }
+    changed_file(root)
+}
+
+/// The first file that is not as the inventory has it, in words.
+pub fn changed_file(root: &Path) -> Option<String> {
     let inventory = std::fs::read(root.join(FILE)).unwrap_or_default();
     for (expected, name) in inventory
         .split_str("\0")

@@ -1,4 +1,4 @@
-//! ROCm: finding a TheRock tarball, installing it, and knowing the way around the result.
+//! ROCm: finding a TheRock tarball, installing it, and knowing the way around the result. Also Vulkan's SDK.
 
 mod catalog;
 pub mod elf;
@@ -9,6 +9,7 @@ mod inventory;
 mod kernels;
 mod layout;
 mod skip_list;
+pub mod vulkan_sdk;
 
 use std::path::PathBuf;
 

@@ -9,6 +9,7 @@ use super::{Inputs, text};
 pub enum InputKey {
     Method,
     Toolchain,
+    VulkanSdk,
     SourceTree,
     Commit,
     BuildNumber,
@@ -27,6 +28,7 @@ impl fmt::Display for InputKey {
         match self {
             Self::Method => f.write_str("rocbake's method"),
             Self::Toolchain => f.write_str("toolchain"),
+            Self::VulkanSdk => f.write_str("Vulkan SDK"),
             Self::SourceTree => f.write_str("source tree"),
             Self::Commit => f.write_str("commit"),
             Self::BuildNumber => f.write_str("build number"),
@@ -79,7 +81,6 @@ impl Inputs {
     fn by_key(&self) -> BTreeMap<InputKey, String> {
         let mut values = BTreeMap::from([
             (InputKey::Method, self.version.to_string()),
-            (InputKey::Toolchain, self.toolchain.prefix()),
             (InputKey::SourceTree, self.tree.short().to_owned()),
             (InputKey::Commit, self.commit.short().to_owned()),
             (InputKey::BuildNumber, self.build_number.to_string()),
@@ -89,8 +90,13 @@ impl Inputs {
                 self.precompiled_headers.to_string(),
             ),
         ]);
-        if let Some(page) = self.page {
-            values.insert(InputKey::WebPage, page.prefix());
+        let hashes = [
+            (InputKey::Toolchain, self.toolchain),
+            (InputKey::VulkanSdk, self.vulkan_sdk),
+            (InputKey::WebPage, self.page),
+        ];
+        for (key, hash) in hashes {
+            values.extend(hash.map(|hash| (key, hash.prefix())));
         }
         if let Some(headers) = &self.rocwmma_headers {
             values.insert(InputKey::RocwmmaHeaders, headers.short().to_owned());

@@ -8,7 +8,7 @@ use super::target_table::{Facts, TABLE};
 use super::{Invalid, text};
 
 const OTHER_MAKERS: &str = r"\b(nvidia|geforce|[rg]tx|quadro|tesla|intel|arc|apple)(\b|\d)";
-const TOO_OLD: &str = r"\b(rx ?[45]\d0x?|r[579] (m?\d{3}x?|fury|nano)|hd ?\d{4}|polaris|ellesmere|baffin|fiji|hawaii|tonga)\b";
+const TOO_OLD: &str = r"\b(r[579] m?\d{3}x?|hd ?\d{4}|hawaii|tonga)\b";
 
 pub fn identify(typed: &str) -> Result<Vec<String>, Invalid> {
     let refuse = |reason: &str| Err(Invalid::new(typed, reason));
@@ -32,7 +32,7 @@ pub fn identify(typed: &str) -> Result<Vec<String>, Invalid> {
     }
     if matches(TOO_OLD, &plain) {
         return refuse(
-            "a GPU that ROCm runs on: it is too old, and needs llama.cpp's own Vulkan build",
+            "a GPU that ROCm runs on: it is too old; to build for it with Vulkan, run: rocbake build -p vulkan-only",
         );
     }
     let generation =
@@ -198,6 +198,10 @@ mod tests {
             (" GFX1151 ", "gfx1151"),
             ("strix halo", "gfx1151"),
             ("7900xtx", "gfx1100"),
+            (
+                "RX 580, Radeon RX570 Series, Ryzen 5 3400G",
+                "gfx803 gfx803 gfx902",
+            ),
             ("Sapphire Pulse RX 6700 XT 12GB", "gfx1031"),
             ("Radeon AI PRO R9700", "gfx1201"),
             (
@@ -242,7 +246,6 @@ mod tests {
     #[test]
     fn what_is_not_sure_is_not_guessed() {
         for (typed, expected) in [
-            ("RX 580", "too old"),
             ("Radeon HD 7900", "too old"),
             ("RTX 5070", "not an AMD GPU"),
             ("GeForce GTX 680M", "not an AMD GPU"),

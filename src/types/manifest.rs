@@ -42,6 +42,7 @@ impl Manifest {
         let patches: Vec<_> = recipe.patches.iter().map(Patch::identity).collect();
         let page = pins.page.as_ref().and_then(|page| page.file.as_ref());
         let headers = pins.rocwmma_headers.as_ref().map(|headers| &headers.tree);
+        let sdk = pins.vulkan_sdk.as_ref().and_then(|sdk| sdk.sha256);
         let agreements = [
             ("inputs", inputs.id() == self.id),
             (
@@ -50,10 +51,13 @@ impl Manifest {
             ),
             (
                 "ROCm",
-                pins.toolchain
-                    .sha256
-                    .is_none_or(|tarball| tarball == inputs.toolchain),
+                pins.toolchain.is_some() == inputs.toolchain.is_some()
+                    && recipe.has_hip() == inputs.toolchain.is_some()
+                    && pins
+                        .tarball()
+                        .is_none_or(|tarball| Some(tarball) == inputs.toolchain),
             ),
+            ("Vulkan SDK", sdk == inputs.vulkan_sdk),
             ("patches", patches == inputs.patches),
             ("targets", recipe.targets == inputs.targets),
             ("web page", page.map(|file| file.sha256) == inputs.page),
@@ -108,7 +112,9 @@ impl fmt::Display for PatchOutcome {
 pub struct Inputs {
     /// The method's version. It is raised whenever rocbake's own way of compiling changes the bytes.
     pub version: u32,
-    pub toolchain: Sha256,
+    pub toolchain: Option<Sha256>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vulkan_sdk: Option<Sha256>,
     pub tree: GitId,
     pub commit: GitId,
     pub build_number: u64,

@@ -1,6 +1,7 @@
 //! Types that every layer shares. Nothing here does I/O.
 
 mod advice;
+mod backend;
 mod difference;
 mod digest;
 mod gpu_names;
@@ -19,12 +20,13 @@ pub mod text;
 mod version;
 
 pub use advice::Advice;
+pub use backend::Backend;
 pub use difference::{Difference, InputKey};
 pub use digest::{BuildId, GitId, Hashing, Sha256};
 pub use location::Location;
 pub use manifest::{Inputs, Manifest, PatchOutcome, PatchStatus};
 pub use name::{GitRef, Name, Word};
-pub use pins::{FilePin, FinishedPins, PagePin, Pins, PullPin, SourcePin, ToolchainPin};
+pub use pins::{FilePin, FinishedPins, PagePin, Pins, PullPin, SdkPin, SourcePin, ToolchainPin};
 pub use progress::{Event, Progress, Running, Step, Warning};
 pub use recipe::{
     Cpu, Patch, PatchBody, Recipe, RecipeRef, Selection, SourceRequest, ToolchainChoice,

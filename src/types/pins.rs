@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::{GitId, Location, RocmVersion, Sha256, SourceRequest, ToolchainRequest};
+use super::{GitId, Location, RocmVersion, Sha256, SourceRequest, ToolchainRequest, Word};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Pins {
@@ -20,7 +20,11 @@ pub struct Pins {
     /// The built-in patches that cure a known fault of these versions on the recipe's GPUs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cures: Vec<String>,
-    pub toolchain: ToolchainPin,
+    /// There is none without HIP.
+    pub toolchain: Option<ToolchainPin>,
+    /// Absent where the host's own shader compiler and headers serve.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vulkan_sdk: Option<SdkPin>,
     pub source: SourcePin,
     /// Built in place of `source` when rocWMMA is on and `source` no longer has it.
     pub fallback: Option<SourcePin>,
@@ -35,21 +39,33 @@ impl Pins {
         self.fallback.as_ref().unwrap_or(&self.source)
     }
 
-    /// Takes the two pins that only the unpacked toolchain can settle.
-    pub fn finish(
-        self,
-        toolchain: ToolchainPin,
-        rocwmma_headers: Option<SourcePin>,
-    ) -> FinishedPins {
-        FinishedPins(Self {
-            toolchain,
-            rocwmma_headers,
-            ..self
-        })
+    /// The hash of ROCm's tarball, once that has been downloaded.
+    pub fn tarball(&self) -> Option<Sha256> {
+        self.toolchain.as_ref()?.sha256
+    }
+
+    pub fn rocm_version(&self) -> Option<&RocmVersion> {
+        self.toolchain.as_ref()?.version.as_ref()
+    }
+
+    /// The version of its ROCm, or else the name of that file.
+    pub fn rocm_name(&self) -> Option<String> {
+        self.toolchain.as_ref().map(ToolchainPin::version_or_file)
+    }
+
+    /// When the source and the ROCm were looked up.
+    pub fn dates(&self) -> impl Iterator<Item = Date> + use<> {
+        let of_rocm = self.toolchain.as_ref().map(|pin| pin.resolved);
+        of_rocm.into_iter().chain([self.source.resolved])
+    }
+
+    /// Whoever calls this has put in all that only the downloads can tell.
+    pub fn into_finished(self) -> FinishedPins {
+        FinishedPins(self)
     }
 }
 
-/// Pins whose toolchain has been unpacked, so that nothing in them is left open. Only these are ever stored.
+/// Pins whose downloads have been unpacked, so that nothing in them is left open. Only these are ever stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct FinishedPins(Pins);
@@ -76,7 +92,11 @@ impl fmt::Display for FinishedPins {
 
 impl fmt::Display for Pins {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "llama.cpp {} on {}", self.built_source(), self.toolchain)
+        write!(f, "llama.cpp {}", self.built_source())?;
+        match &self.toolchain {
+            Some(toolchain) => write!(f, " on {toolchain}"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -109,6 +129,16 @@ impl fmt::Display for ToolchainPin {
             None => write!(f, "ROCm from {}", self.url.file_name()),
         }
     }
+}
+
+/// LunarG's Vulkan SDK.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SdkPin {
+    pub version: Word,
+    pub url: Location,
+    pub size: Option<u64>,
+    /// This is known only after the first download.
+    pub sha256: Option<Sha256>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

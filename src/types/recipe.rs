@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{GfxTarget, GitRef, Location, Name, Sha256, VersionRequest, Word};
+use super::{Backend, GfxTarget, GitRef, Location, Name, Sha256, VersionRequest, Word, text};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
+    /// The GPUs that HIP code is compiled for. Vulkan's code serves any.
     pub targets: Vec<GfxTarget>,
     pub rocwmma: bool,
     pub rocwmma_headers: Option<SourceRequest>,
@@ -16,7 +17,8 @@ pub struct Recipe {
     /// The built-in patches that rocbake is not to add by itself.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub declined_cures: Vec<String>,
-    pub toolchain: ToolchainRequest,
+    /// There is none without HIP.
+    pub toolchain: Option<ToolchainRequest>,
     pub source: SourceRequest,
     pub cpu: Cpu,
     pub ui: bool,
@@ -33,12 +35,12 @@ impl Default for Recipe {
             rocwmma_headers: None,
             patches: Vec::new(),
             declined_cures: Vec::new(),
-            toolchain: ToolchainRequest {
+            toolchain: Some(ToolchainRequest {
                 choice: ToolchainChoice::Version(VersionRequest::Stable),
                 family: None,
                 mirror: None,
                 sha256: None,
-            },
+            }),
             source: SourceRequest::llama_cpp(),
             cpu: Cpu::Native,
             ui: true,
@@ -50,8 +52,30 @@ impl Default for Recipe {
 }
 
 impl Recipe {
+    pub fn has_hip(&self) -> bool {
+        self.toolchain.is_some()
+    }
+
     pub fn has_vulkan(&self) -> bool {
-        self.switch("GGML_VULKAN") == Some(true)
+        self.switch(Backend::VULKAN_OPTION) == Some(true)
+    }
+
+    pub fn backends(&self) -> Vec<Backend> {
+        let hip = self.has_hip().then_some(Backend::Hip);
+        let vulkan = self.has_vulkan().then_some(Backend::Vulkan);
+        hip.into_iter().chain(vulkan).collect()
+    }
+
+    pub fn backends_in_words(&self) -> String {
+        match &self.backends()[..] {
+            [] => "the CPU alone".to_owned(),
+            backends => text::join(backends, " and "),
+        }
+    }
+
+    /// The back end through which it must reach the GPU. Where there are both, Vulkan must not hide a failure of HIP.
+    pub fn main_backend(&self) -> Option<Backend> {
+        self.backends().first().copied()
     }
 
     pub fn has_patch(&self, name: &str) -> bool {

@@ -22,6 +22,18 @@ impl GfxTarget {
         ))
     }
 
+    /// Knows only the GPUs that need Vulkan, since the kernel's compute driver may not list those.
+    pub fn from_pci(device: u64) -> Option<Self> {
+        let has_it = |facts: &Facts| {
+            facts
+                .pci
+                .iter()
+                .any(|[first, last]| (first..=last).contains(&&device))
+        };
+        let (name, _) = TABLE.iter().find(|(_, facts)| has_it(facts))?;
+        Some(Self(name.clone()))
+    }
+
     /// Reads `gfx1100;gfx1101`, `RX 6700 XT, strix halo`, a family, or a line that a tool has printed.
     pub fn parse_list(list: &str) -> Result<Vec<Self>, Invalid> {
         let mut items: Vec<_> = list
@@ -65,6 +77,11 @@ impl GfxTarget {
 
     pub fn is_only_in_nightlies(&self) -> bool {
         self.facts().is_some_and(|facts| facts.only_in_nightlies)
+    }
+
+    /// Whether ROCm's releases do not serve it.
+    pub fn needs_vulkan(&self) -> bool {
+        self.facts().is_some_and(|facts| facts.needs_vulkan)
     }
 
     /// Whether it shares the machine's memory.

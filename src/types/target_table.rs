@@ -20,6 +20,8 @@ pub struct Facts {
     pub kind: Kind,
     pub rocwmma: Rocwmma,
     pub only_in_nightlies: bool,
+    pub needs_vulkan: bool,
+    pub pci: Vec<[u64; 2]>,
 }
 
 #[derive(Default, PartialEq, Deserialize)]

@@ -1,11 +1,12 @@
 //! Turns what was typed for the good and the bad end into pins.
 
-use super::Bisection;
+use super::{BisectError, Bisection};
 use crate::actions::setup;
 use crate::context::Context;
 use crate::deploy::Policy;
 use crate::error::Result;
 use crate::pipeline::{BuildRequest, Refresh, Versions};
+use crate::recipe::RecipeError;
 use crate::store::Build;
 use crate::types::{
     Check, Gate, Pins, Recipe, RocmVersion, Settings, SourceRequest, ToolchainChoice,
@@ -27,6 +28,13 @@ impl<'a> Bisection<'a> {
             Some(build) => build.clone(),
             None => cx.store.find_build(None)?,
         };
+        let backends = template.manifest.recipe.backends();
+        if good_build
+            .iter()
+            .any(|good| good.manifest.recipe.backends() != backends)
+        {
+            return Err(BisectError::NoRange("the two builds have different back ends").into());
+        }
         // Whoever gives a command and names no gate wants that command alone to judge.
         if flags.command.is_some() && flags.gates.is_none() {
             flags.gates = Some(vec![Gate::Command]);
@@ -65,13 +73,14 @@ fn pins_of(cx: &Context, template: &Build, typed: &str, build: Option<Build>) ->
 pub fn asking_for(template: &Build, base: &Pins, typed: &str) -> Result<Recipe> {
     let reference = typed.parse()?;
     let mut recipe = Recipe {
-        toolchain: base.toolchain.asked.clone(),
+        toolchain: base.toolchain.as_ref().map(|pin| pin.asked.clone()),
         source: base.source.asked.clone(),
         ..template.manifest.recipe.clone()
     };
     if let Ok(version) = typed.parse() {
-        recipe.toolchain.choice = ToolchainChoice::Version(VersionRequest::Exact(version));
-        recipe.toolchain.sha256 = None;
+        let toolchain = recipe.toolchain.as_mut().ok_or(RecipeError::NoRocm)?;
+        toolchain.choice = ToolchainChoice::Version(VersionRequest::Exact(version));
+        toolchain.sha256 = None;
     } else {
         let repo = recipe.source.location();
         recipe.source = SourceRequest::Git { repo, reference };

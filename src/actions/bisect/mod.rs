@@ -155,7 +155,8 @@ impl Bisection<'_> {
     fn suspects_the_source(&self, notes: &mut Notes) -> Result<bool> {
         let bad_commit = &self.bad.built_source().commit;
         let source_moved = self.good.built_source().commit != *bad_commit;
-        let rocm_moved = self.good.toolchain.url.file_name() != self.bad.toolchain.url.file_name();
+        let tarball = |pins: &Pins| pins.toolchain.as_ref().map(|pin| pin.url.file_name());
+        let rocm_moved = tarball(&self.good) != tarball(&self.bad);
         if !source_moved && !rocm_moved {
             let reason = "both have the same llama.cpp and the same ROCm";
             return Err(BisectError::NoRange(reason).into());

@@ -40,14 +40,15 @@ impl Bisection<'_> {
     }
 
     pub(super) fn nightlies(&self) -> Result<Vec<Version>> {
-        let (good, bad) = match (&self.good.toolchain.version, &self.bad.toolchain.version) {
-            (Some(good), Some(bad)) if good < bad => (good, bad),
+        let ends = (self.good.rocm_version(), self.bad.rocm_version());
+        let (good, bad, pin) = match (ends, &self.bad.toolchain) {
+            ((Some(good), Some(bad)), Some(pin)) if good < bad => (good, bad, pin),
             _ => {
                 let reason = "the good ROCm is not older than the bad one";
                 return Err(BisectError::NoRange(reason).into());
             }
         };
-        let catalog = Catalog::new(self.cx, &self.bad.toolchain.asked, &self.recipe().targets);
+        let catalog = Catalog::new(self.cx, &pin.asked, &self.recipe().targets);
         let mut versions = vec![Version::Rocm(good.clone())];
         for offer in catalog.all()? {
             let is_between = *good < offer.version && offer.version < *bad;

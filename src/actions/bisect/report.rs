@@ -3,6 +3,7 @@
 use super::{Bisection, Conclusion, Version};
 use crate::error::Result;
 use crate::host::{Distro, file_name};
+use crate::runtime;
 use crate::source::Repository;
 use crate::types::redact;
 use crate::types::text::join;
@@ -19,7 +20,7 @@ impl Bisection<'_> {
             _ => "First bad, one of",
         };
         let throughout = match conclusion.last_good {
-            Version::Commit(_) => base.toolchain.to_string(),
+            Version::Commit(_) => join(&base.toolchain, ""),
             Version::Rocm(_) => format!("llama.cpp {}", base.built_source()),
         };
         let rocwmma = if self.recipe().rocwmma { "on" } else { "off" };
@@ -31,6 +32,10 @@ impl Bisection<'_> {
             ("Model", self.model()),
             ("Throughout", throughout),
             ("GPU", self.gpus()),
+            (
+                "Mesa",
+                runtime::mesa_under(&self.cx.host, self.recipe()).unwrap_or_default(),
+            ),
             ("rocWMMA", rocwmma.to_owned()),
             ("Patches", join(&self.template.manifest.patches, ", ")),
             ("Options", self.options()),
@@ -86,7 +91,11 @@ impl Bisection<'_> {
     }
 
     fn gpus(&self) -> String {
-        let targets = self.recipe().targets.iter();
+        let mut targets: Vec<_> = self.recipe().targets.iter().collect();
+        if !self.recipe().has_hip() && self.recipe().has_vulkan() {
+            targets.extend(self.cx.host.gpus().iter().map(|gpu| &gpu.target));
+        }
+        let targets = targets.into_iter();
         join(targets.map(|it| format!("{it} ({})", it.product())), ", ")
     }
 

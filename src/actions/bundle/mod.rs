@@ -84,20 +84,23 @@ pub fn for_any_cpu(cx: &Context, build: Build) -> Result<Build> {
     Ok(with_room(cx, || request.build(cx))?.build)
 }
 
-/// The folder and the layout of a build's ROCm, if that can be packed.
-fn rocm_of(cx: &Context, build: &Build) -> Result<(PathBuf, Layout)> {
+/// The folder and the layout of a build's ROCm, if it has one. One that cannot be packed is an error.
+fn rocm_of(cx: &Context, build: &Build) -> Result<Option<(PathBuf, Layout)>> {
+    let Some(link) = build.rocm() else {
+        return Ok(None);
+    };
     toolchain::unpack_if_packed(cx, build)?;
     let gone = || RuntimeError::NoToolchain(build.variant.clone());
-    let root = build.rocm().canonicalize().map_err(|_| gone())?;
+    let root = link.canonicalize().map_err(|_| gone())?;
     let layout = Layout::of(&root).map_err(|_| gone())?;
     if layout.is_system {
         return Err(SystemRocm.into());
     }
-    Ok((root, layout))
+    Ok(Some((root, layout)))
 }
 
 pub fn write(cx: &Context, build: &Build, output: &Path) -> Result<Bundle> {
-    let (root, layout) = rocm_of(cx, build)?;
+    let rocm = rocm_of(cx, build)?;
     let manifest = &build.manifest;
     if manifest.recipe.is_for_this_cpu_alone() {
         cx.progress.warn(
@@ -107,12 +110,16 @@ pub fn write(cx: &Context, build: &Build, output: &Path) -> Result<Bundle> {
 
     let mut members = Members::default();
     members.add_programs(build)?;
-    members.add_libraries(&root, &layout)?;
+    if let Some((root, layout)) = &rocm {
+        members.add_libraries(root, layout)?;
+    }
     // The kernels are ELF files too, but the host does not load them, so this is asked before they are added.
     let glibc = members.oldest_glibc();
     let host_libraries = members.host_libraries();
-    members.add_kernels(cx, &root, &manifest.recipe.targets)?;
-    members.add_rocm_licences(&root)?;
+    if let Some((root, _)) = &rocm {
+        members.add_kernels(cx, root, &manifest.recipe.targets)?;
+        members.add_rocm_licences(root)?;
+    }
     members.add_source_licences(cx, "llama.cpp", manifest.pins.built_source())?;
     if let Some(headers) = &manifest.pins.rocwmma_headers {
         members.add_source_licences(cx, "rocWMMA", headers)?;

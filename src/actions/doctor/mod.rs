@@ -11,7 +11,7 @@ pub use anonymous::PrivateNames;
 use crate::context::Context;
 use crate::diagnose::{self, Finding, Level};
 use crate::host::{Distro, Gpu, Host};
-use crate::types::GfxTarget;
+use crate::types::{Backend, GfxTarget};
 
 #[derive(Serialize)]
 pub struct Examination {
@@ -29,6 +29,8 @@ pub struct GpuFacts {
     pub memory: Option<u64>,
     /// The first family of tarballs to be tried.
     pub family: String,
+    /// The back end that it gets unless a recipe says otherwise.
+    pub backend: Backend,
     /// Whether `rocbake build` takes it unasked.
     pub chosen: bool,
 }
@@ -48,14 +50,19 @@ pub fn examine(cx: &Context) -> Examination {
 
 fn describe(host: &Host, gpu: &Gpu) -> GpuFacts {
     let integrated = gpu.target.is_integrated();
-    let (chosen, _) = host.chosen_gpus();
+    let chosen = host.chosen_gpus();
     GpuFacts {
         target: gpu.target.clone(),
         name: host.name_of(gpu),
         integrated,
         memory: host.usable_memory(gpu),
         family: gpu.target.families().swap_remove(0),
-        chosen: chosen.iter().any(|chosen| chosen.index == gpu.index),
+        backend: if gpu.target.needs_vulkan() {
+            Backend::Vulkan
+        } else {
+            Backend::Hip
+        },
+        chosen: chosen.contains(&gpu),
     }
 }
 

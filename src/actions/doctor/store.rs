@@ -66,7 +66,7 @@ fn examine(cx: &Context, name: &Name, id: &BuildId) -> Option<Finding> {
 
 fn damage(cx: &Context, build: &Build) -> Result<Option<String>> {
     let name = &build.variant;
-    if let Some(damage) = toolchain::damage(&build.rocm()) {
+    if let Some(damage) = build.rocm().and_then(|rocm| toolchain::damage(&rocm)) {
         return Ok(Some(format!("The ROCm of {name} is damaged: {damage}.")));
     }
     if let Some(file) = build.damaged_file() {

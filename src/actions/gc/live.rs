@@ -154,7 +154,7 @@ impl Needs {
         let manifest = Build::open(path).ok().flatten().map(|build| build.manifest);
         let tarball = manifest
             .as_ref()
-            .and_then(|manifest| manifest.pins.toolchain.sha256);
+            .and_then(|manifest| manifest.pins.tarball());
         let can_be_unpacked_again = tarball.is_some_and(|hash| store.file_path(&hash).exists());
         if is_ready || !can_be_unpacked_again {
             self.paths
@@ -170,14 +170,20 @@ impl Needs {
                 self.paths
                     .insert(store.work_path(&work_name(&manifest.inputs)));
             }
+            if is_ready && let Some(sdk) = &manifest.inputs.vulkan_sdk {
+                self.paths.insert(store.vulkan_sdk_path(sdk));
+            }
             self.toolchain_names
-                .push(manifest.inputs.toolchain.prefix());
+                .extend(manifest.inputs.toolchain.map(|hash| hash.prefix()));
         }
     }
 
     /// Adds what it takes to build from these pins with no network.
     fn add_pins(&mut self, store: &Store, pins: &Pins) {
-        if let Some(tarball) = &pins.toolchain.sha256 {
+        if let Some(sdk) = pins.vulkan_sdk.as_ref().and_then(|sdk| sdk.sha256) {
+            self.paths.insert(store.file_path(&sdk));
+        }
+        if let Some(tarball) = &pins.tarball() {
             self.paths.insert(store.file_path(tarball));
             if !store.file_path(tarball).exists() {
                 self.paths.insert(store.toolchain_path(tarball));

@@ -101,6 +101,7 @@ impl Sweep {
         let needs = live.needs(store, &builds);
         let toolchains = sweeper.sweep(Area::Toolchains, |path| needs.has(path))?;
         sweeper.sweep(Area::Work, |path| needs.has(path))?;
+        sweeper.sweep(Area::VulkanSdks, |path| needs.has(path))?;
         sweeper.sweep(Area::Comgr, |path| needs.has_cache(path, &toolchains))?;
         for repository in sweeper.sweep(Area::Repositories, |path| needs.has(path))? {
             sweeper.sweep_snapshots(&cx.host, repository, &needs.trees)?;

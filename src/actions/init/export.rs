@@ -8,7 +8,9 @@ use super::render::Setting;
 use crate::context::Context;
 use crate::error::Result;
 use crate::recipe::{self, Lock, Variant, builtin};
-use crate::types::{Invalid, Patch, PatchBody, RecipeRef, SourceRequest, ToolchainChoice};
+use crate::types::{
+    Invalid, Patch, PatchBody, RecipeRef, SourceRequest, ToolchainChoice, ToolchainRequest,
+};
 
 pub struct Export {
     pub settings: Vec<Setting>,
@@ -97,14 +99,27 @@ impl Export {
                 .any(|origin| origin.key.starts_with(start))
         };
         let recipe = &variant.recipe;
-        self.set(
-            "targets",
-            Array::from_iter(recipe.targets.iter().map(ToString::to_string)),
-        );
+        if let Some(toolchain) = &recipe.toolchain {
+            let targets = recipe.targets.iter().map(ToString::to_string);
+            self.set("targets", Array::from_iter(targets));
+            self.add_toolchain(toolchain, is_set("toolchain."));
+        }
+        match &recipe.source {
+            SourceRequest::Folder { path } => self.set("source.path", path.display().to_string()),
+            SourceRequest::Git { repo, reference } => {
+                if is_set("source.repo") {
+                    self.set("source.repo", repo.to_string());
+                }
+                if is_set("source.") && !variant.is_a_fork_without_a_ref() {
+                    self.set("source.ref", reference.to_string());
+                }
+            }
+        }
+    }
 
-        let toolchain = &recipe.toolchain;
+    fn add_toolchain(&mut self, toolchain: &ToolchainRequest, is_set: bool) {
         match &toolchain.choice {
-            ToolchainChoice::Version(version) if is_set("toolchain.") => {
+            ToolchainChoice::Version(version) if is_set => {
                 self.set("toolchain.version", version.to_string())
             }
             ToolchainChoice::Version(_) => {}
@@ -128,18 +143,6 @@ impl Export {
         for (key, value) in details {
             if let Some(value) = value {
                 self.set(key, value);
-            }
-        }
-
-        match &recipe.source {
-            SourceRequest::Folder { path } => self.set("source.path", path.display().to_string()),
-            SourceRequest::Git { repo, reference } => {
-                if is_set("source.repo") {
-                    self.set("source.repo", repo.to_string());
-                }
-                if is_set("source.") && !variant.is_a_fork_without_a_ref() {
-                    self.set("source.ref", reference.to_string());
-                }
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::host::file_name;
 use crate::pipeline::plan::{advice_on_dead, is_run_time_variable, reserved};
 use crate::recipe::{Flags, cmake_option};
 use crate::source::rocwmma;
-use crate::types::{GfxTarget, GitRef, SourceRequest, redact};
+use crate::types::{Backend, GfxTarget, GitRef, SourceRequest, redact};
 
 const DONE_BY_ROCBAKE: &str = "rocbake sees to that itself";
 const NEEDS_A_SHELL: &str = "its value is known only to the shell that runs it";
@@ -38,6 +38,9 @@ struct Translation {
     settings: Vec<Setting>,
     dropped: Vec<Dropped>,
     has_options: bool,
+    /// What the guide says of each back end, if anything.
+    hip: Option<bool>,
+    vulkan: bool,
 }
 
 /// Any `targets` replace the guide's.
@@ -52,6 +55,7 @@ pub fn translate(commands: &str, targets: &[GfxTarget]) -> Result<(Vec<Setting>,
     if !translation.has_options {
         return Err(NoCmake.into());
     }
+    translation.set_backends();
     if !targets.is_empty() {
         translation.set_targets(targets);
     }
@@ -68,6 +72,17 @@ impl Translation {
             "targets",
             Array::from_iter(targets.iter().map(ToString::to_string)),
         );
+    }
+
+    /// A guide that names no back end gets the one that suits the GPU.
+    fn set_backends(&mut self) {
+        let names: &[&str] = match (self.hip, self.vulkan) {
+            (Some(true), true) => &["hip", "vulkan"],
+            (Some(false) | None, true) => &["vulkan"],
+            (Some(false), false) => &[],
+            (Some(true) | None, false) => return,
+        };
+        self.set("backends", Array::from_iter(names.iter().copied()));
     }
 
     fn drop(&mut self, what: &str, why: &str) {
@@ -186,8 +201,14 @@ impl Translation {
         let (name, value) = cmake_option(name, value).map_err(|invalid| invalid.to_string())?;
         let is_on = value == "ON" || value == "1";
         let is_a_place = ROCMS_PLACES.iter().any(|start| name.starts_with(start))
+            || name.starts_with("Vulkan_")
             || (name.ends_with("_DIR") && value.contains("rocm"));
+        if matches!(name.as_str(), "GGML_HIP" | "GGML_HIPBLAS" | "LLAMA_HIPBLAS") {
+            self.hip = Some(is_on);
+        }
         match name.as_str() {
+            "GGML_HIP" => return Err(DONE_BY_ROCBAKE.into()),
+            Backend::VULKAN_OPTION | "LLAMA_VULKAN" => self.vulkan = is_on,
             "GPU_TARGETS" | "AMDGPU_TARGETS" | "CMAKE_HIP_ARCHITECTURES" => {
                 let targets = GfxTarget::parse_list(&value).map_err(
                     |_| "it names no GPU, so rocbake will build for the one that it finds",

@@ -5,7 +5,7 @@ use super::{Nightly, versions};
 use crate::actions::diff;
 use crate::context::Context;
 use crate::error::Result;
-use crate::pipeline::BuildRequest;
+use crate::pipeline::{BuildRequest, Download};
 use crate::recipe::Variant;
 use crate::store::Rejected;
 use crate::types::{Pins, Recipe};
@@ -16,7 +16,7 @@ pub struct AvailableUpgrade {
     pub to: Pins,
     /// Why a night would pass over the new versions.
     pub ban: Option<String>,
-    /// The size of the new ROCm, unless the store has it.
+    /// The size of the new ROCm and Vulkan SDK, unless the store has them.
     pub download: Option<u64>,
     /// The new commits, in short.
     pub commits: Vec<String>,
@@ -54,11 +54,12 @@ impl Nightly {
 
         let setup = self.upgrade_run(cx, variant)?.setup;
         let ban = Bans::new(cx, variant, &setup).find(&to)?;
-        let is_stored = to
-            .toolchain
-            .sha256
-            .is_some_and(|hash| cx.store.file_path(&hash).exists());
-        let download = if is_stored { None } else { to.toolchain.size };
+        let mut downloads = Download::all_for(&cx.store, &to);
+        downloads.retain(|download| !download.is_stored);
+        let download = downloads
+            .iter()
+            .filter_map(|it| it.size)
+            .reduce(|a, b| a + b);
         let commits = from
             .as_ref()
             .map(|from| diff::commits_in_short(cx, from, &to));

@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::host::Tools;
 use crate::measure::CheckSetup;
 use crate::recipe::Variant;
+use crate::runtime;
 use crate::store::Rejected;
 use crate::types::{Pins, Sha256};
 
@@ -41,14 +42,18 @@ pub struct Ban {
 pub struct Bans<'a> {
     cx: &'a Context,
     variant: &'a Variant,
-    /// What a verdict depends on besides the versions: the recipe, the gates, the tools and the kernel.
+    /// What a verdict depends on besides the versions: the recipe, the gates, the tools, the kernel and Mesa.
     conditions: Sha256,
 }
 
 impl<'a> Bans<'a> {
     pub fn new(cx: &'a Context, variant: &'a Variant, setup: &CheckSetup) -> Self {
-        let tools = Tools::find(&cx.host, variant.recipe.has_vulkan());
-        let machine = (tools.ok().map(|tools| tools.versions()), cx.host.kernel());
+        let tools = Tools::find(&cx.host, &variant.recipe.backends());
+        let mut versions = tools.ok().map(|tools| tools.versions());
+        if let Some(mesa) = runtime::mesa_under(&cx.host, &variant.recipe) {
+            versions.get_or_insert_default().insert("mesa".into(), mesa);
+        }
+        let machine = (versions, cx.host.kernel());
         Self {
             cx,
             variant,

@@ -181,7 +181,8 @@ impl Nightly {
 
     /// What to look up anew, for a variant that has these pins.
     fn refresh_for(&self, cx: &Context, pinned: Option<&Pins>) -> Refresh {
-        let age = pinned.map(|pins| (cx.host.today - pins.toolchain.resolved).get_days());
+        let rocm = pinned.and_then(|pins| pins.toolchain.as_ref());
+        let age = rocm.map(|pin| (cx.host.today - pin.resolved).get_days());
         let is_young = age.is_some_and(|days| (0..self.rocm_every.into()).contains(&days));
         Refresh {
             rocm: self.refresh.rocm && !is_young,

@@ -55,6 +55,9 @@ pub struct Night {
     /// For how many seconds a server was away.
     #[serde(default)]
     pub downtime: f64,
+    /// The version of the host's Vulkan driver, for a variant that has Vulkan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mesa: Option<String>,
     /// The log of each build that failed. A night can try two.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub logs: Vec<PathBuf>,
@@ -78,6 +81,7 @@ impl Night {
             skipped: Vec::new(),
             changes: Vec::new(),
             downtime: 0.0,
+            mesa: None,
             logs: Vec::new(),
         }
     }

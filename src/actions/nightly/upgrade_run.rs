@@ -1,7 +1,7 @@
 //! One variant's night: resolve afresh, build, judge, and only then move anything.
 
 use super::bans::{Bans, Rejection};
-use super::{Night, NightOutcome, Nightly, build_with_room, versions};
+use super::{Night, NightOutcome, Nightly, build_with_room, history, versions};
 use crate::actions::{diff, gc};
 use crate::context::Context;
 use crate::deploy::{Snapshot, Transaction};
@@ -10,6 +10,7 @@ use crate::gates::{GateResult, Hooked, Hooks, refuse_missing_model};
 use crate::measure::CheckSetup;
 use crate::pipeline::{BuildRequest, Refresh};
 use crate::recipe::Variant;
+use crate::runtime;
 use crate::store::{Build, Entry, Rejected};
 use crate::types::Pins;
 
@@ -42,7 +43,10 @@ impl Attempt {
 impl UpgradeRun<'_> {
     pub fn run(&self) -> Night {
         match self.decide() {
-            Ok(night) => night,
+            Ok(mut night) => {
+                night.changes.extend(self.change_of_mesa());
+                night
+            }
             Err(error) => Night::failed(&self.variant.name, &error),
         }
     }
@@ -86,9 +90,10 @@ impl UpgradeRun<'_> {
         let Some(other) = other else {
             return Ok(first);
         };
+        let rocm = other.rocm_name().unwrap_or_default();
         self.cx
             .progress
-            .note(format!("trying the same source on {}", other.toolchain));
+            .note(format!("trying the same source on ROCm {rocm}"));
         let second = self.try_pins(&request, &other, Some(&head))?;
         if second.outcome == NightOutcome::Unchanged {
             return Ok(first.mentioning(second));
@@ -118,7 +123,7 @@ impl UpgradeRun<'_> {
         };
         let found = versions::newest(self.cx, &request, self.nightly.timeout)?;
         let next = versions::without_downgrades(self.cx, found, &head.pins)?;
-        Ok(next.filter(|pins| pins.toolchain.url != tried.toolchain.url))
+        Ok(next.filter(|pins| !versions::has_same_rocm(pins, tried)))
     }
 
     /// The variant's last good build.
@@ -250,7 +255,22 @@ impl UpgradeRun<'_> {
     }
 
     fn night(&self, outcome: NightOutcome, detail: String) -> Night {
-        Night::new(&self.variant.name, outcome, detail)
+        Night {
+            mesa: self.mesa(),
+            ..Night::new(&self.variant.name, outcome, detail)
+        }
+    }
+
+    fn mesa(&self) -> Option<String> {
+        runtime::mesa_under(&self.cx.host, &self.variant.recipe)
+    }
+
+    /// A new driver changes the speed of every build, so the record says when one has come.
+    fn change_of_mesa(&self) -> Option<String> {
+        let now = self.mesa()?;
+        let nights = history::read(&self.cx.store, &[self.variant.name.to_string()]);
+        let before = nights.into_iter().rev().find_map(|night| night.mesa)?;
+        (before != now).then(|| format!("Mesa: {before} -> {now}"))
     }
 
     fn bans(&self) -> Bans<'_> {

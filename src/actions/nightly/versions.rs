@@ -27,12 +27,15 @@ pub fn newest(cx: &Context, request: &BuildRequest<'_>, timeout: Duration) -> Re
         std::thread::sleep(PAUSE.max(start.elapsed() / 2));
     };
     // With nobody watching, a tarball that changed under its name is an error and no update.
-    for known in &request.versions.known {
-        let old = &known.toolchain;
-        if old.url == pins.toolchain.url && old.asked == pins.toolchain.asked {
-            pins.toolchain.sha256 = old.sha256;
-            break;
-        }
+    let mut known = request
+        .versions
+        .known
+        .iter()
+        .flat_map(|pins| &pins.toolchain);
+    if let Some(new) = &mut pins.toolchain
+        && let Some(old) = known.find(|old| old.url == new.url && old.asked == new.asked)
+    {
+        new.sha256 = old.sha256;
     }
     Ok(pins)
 }
@@ -41,14 +44,15 @@ pub fn newest(cx: &Context, request: &BuildRequest<'_>, timeout: Duration) -> Re
 ///
 /// Gives `None` where the recipe itself, or the installed ROCm, has gone back.
 pub fn without_downgrades(cx: &Context, mut new: Pins, good: &Pins) -> Result<Option<Pins>> {
-    if is_older_rocm(&new.toolchain, &good.toolchain) {
-        let is_installed = matches!(new.toolchain.asked.choice, ToolchainChoice::Path(_));
-        if is_installed || new.toolchain.asked != good.toolchain.asked {
+    if let (Some(offered), Some(in_use)) = (&new.toolchain, &good.toolchain)
+        && is_older_rocm(offered, in_use)
+    {
+        let is_installed = matches!(offered.asked.choice, ToolchainChoice::Path(_));
+        if is_installed || offered.asked != in_use.asked {
             return Ok(None);
         }
         cx.progress.note(format!(
-            "{} is older than the one in use, which stays",
-            new.toolchain
+            "{offered} is older than the one in use, which stays"
         ));
         new = with_toolchain_of(new, good);
     }
@@ -89,10 +93,10 @@ fn is_older_source(cx: &Context, new: &SourcePin, good: &SourcePin) -> Result<bo
 /// Pairs the new source with the old ROCm. That is a new pair only where both have moved.
 pub fn on_last_good_toolchain(new: Pins, good: &Pins) -> Option<Pins> {
     // A recipe that now asks for another ROCm must not be given the old one.
-    if good.toolchain.asked != new.toolchain.asked {
+    if good.toolchain.as_ref()?.asked != new.toolchain.as_ref()?.asked {
         return None;
     }
-    let rocm_moved = good.toolchain.url != new.toolchain.url;
+    let rocm_moved = !has_same_rocm(&new, good);
     let source_moved = good.built_source().commit != new.built_source().commit;
     if !rocm_moved || !source_moved {
         return None;
@@ -100,14 +104,18 @@ pub fn on_last_good_toolchain(new: Pins, good: &Pins) -> Option<Pins> {
     Some(with_toolchain_of(new, good))
 }
 
-fn with_toolchain_of(new: Pins, good: &Pins) -> Pins {
-    Pins {
+pub fn has_same_rocm(a: &Pins, b: &Pins) -> bool {
+    a.toolchain.as_ref().map(|pin| &pin.url) == b.toolchain.as_ref().map(|pin| &pin.url)
+}
+
+fn with_toolchain_of(mut new: Pins, good: &Pins) -> Pins {
+    if let (Some(pin), Some(good)) = (&mut new.toolchain, &good.toolchain) {
         // Only the recipe has the credentials.
-        toolchain: ToolchainPin {
-            asked: new.toolchain.asked.clone(),
-            ..good.toolchain.clone()
-        },
-        rocwmma_headers: good.rocwmma_headers.clone(),
-        ..new
+        *pin = ToolchainPin {
+            asked: pin.asked.clone(),
+            ..good.clone()
+        };
     }
+    new.rocwmma_headers = good.rocwmma_headers.clone();
+    new
 }

@@ -241,6 +241,7 @@ fn runnable_variants(cx: &Context) -> Result<Vec<String>> {
         if let Some(head) = variant.head()
             && let Ok(Some(build)) = cx.store.build(&head.id, name)
             && build.program(PROGRAM).is_some()
+            && (build.manifest.recipe.main_backend().is_some() || !cx.host.has_amd_gpu())
             && runtime::can_run_here(&cx.host, &build, &variant.settings.env)
         {
             names.push(name.to_string());

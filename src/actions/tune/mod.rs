@@ -20,7 +20,7 @@ use crate::error::Result;
 use crate::gates::{Hooks, ModelError, refuse_missing_model};
 use crate::measure::CheckSetup;
 use crate::store::{Build, PauseReason};
-use crate::types::Check;
+use crate::types::{Advice, Backend, Check};
 use crate::workload::{ServerArgs, Workload};
 use recent::Findings;
 
@@ -64,6 +64,9 @@ impl TuneCommand<'_> {
         })?;
         let variant = baseline.variant.clone();
         let entrants = Candidate::all(cx, baseline, self.builds, &workload)?;
+        if self.builds.is_empty() {
+            mention_the_missing_backend(cx, &entrants);
+        }
         let key = recent::key(cx, &check, &entrants);
         let conclude = |findings: Findings, transaction: &mut Transaction<'_>| {
             let mut tuned = Tuned {
@@ -135,4 +138,25 @@ impl TuneCommand<'_> {
         }
         Ok(setup)
     }
+}
+
+/// Which back end is faster depends on the GPU and on the model, so a race without one of them says so first.
+fn mention_the_missing_backend(cx: &Context, entrants: &[Candidate]) {
+    let has = |backend| {
+        let mut recipes = entrants
+            .iter()
+            .map(|entrant| &entrant.build.manifest.recipe);
+        recipes.any(|recipe| recipe.backends().contains(&backend))
+    };
+    let (missing, profile) = match (has(Backend::Hip), has(Backend::Vulkan)) {
+        (true, false) => (Backend::Vulkan, "vulkan-only"),
+        (false, true) if !cx.host.needs_vulkan() => (Backend::Hip, "hip"),
+        _ => return,
+    };
+    let advice = Advice::build_with(
+        format!("{missing} may be faster, and is not built. To have it in the next race"),
+        format!("-p {profile} --no-use"),
+    );
+    cx.progress
+        .note(advice.about(&entrants[0].build.variant).to_string());
 }

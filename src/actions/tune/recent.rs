@@ -40,7 +40,7 @@ pub fn key(cx: &Context, check: &Check, entrants: &[Candidate]) -> Sha256 {
             entrant.workload.fingerprint(),
         ));
     }
-    Sha256::of_value(&(builds, check, cx.host.kernel()))
+    Sha256::of_value(&(builds, check, cx.host.kernel(), cx.host.mesa_version()))
 }
 
 /// A failure to write costs only a second tuning.

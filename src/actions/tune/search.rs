@@ -125,7 +125,7 @@ impl Clock {
 }
 
 fn gpu_memory(host: &Host) -> Option<u64> {
-    let (gpus, _) = host.chosen_gpus();
+    let gpus = host.chosen_gpus();
     gpus.iter()
         .map(|gpu| host.usable_memory(gpu))
         .sum::<Option<u64>>()

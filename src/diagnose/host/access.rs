@@ -72,8 +72,11 @@ fn through_windows(host: &Host) -> Finding {
 }
 
 fn devices(host: &Host) -> Vec<String> {
-    let (chosen, _) = host.chosen_gpus();
-    let mut devices = vec!["/dev/kfd".to_owned()];
+    let chosen = host.chosen_gpus();
+    let mut devices = Vec::new();
+    if !host.needs_vulkan() {
+        devices.push("/dev/kfd".to_owned());
+    }
     for minor in chosen.iter().filter_map(|gpu| gpu.render_minor) {
         devices.push(format!("/dev/dri/renderD{minor}"));
     }

@@ -9,7 +9,7 @@ use crate::types::Advice;
 const PAGES_PER_GIBIBYTE: u64 = 262_144;
 
 pub fn gtt_size(host: &Host) -> Option<Finding> {
-    let (chosen, _) = host.chosen_gpus();
+    let chosen = host.chosen_gpus();
     let gpu = chosen.iter().find(|gpu| gpu.target.is_integrated())?;
     let shared = host.shared_memory(gpu)?;
     let ram = host.memory("MemTotal")?;
@@ -47,7 +47,7 @@ pub fn gtt_size(host: &Host) -> Option<Finding> {
 
 /// Wrong output leaves nothing in any log, so this is the only place to find the cure.
 pub fn several_cards(host: &Host) -> Option<Finding> {
-    let count = host.chosen_gpus().0.len();
+    let count = host.chosen_gpus().len();
     if count < 2 {
         return None;
     }
@@ -60,7 +60,7 @@ pub fn several_cards(host: &Host) -> Option<Finding> {
 
 pub fn hangs_of_the_780m(host: &Host) -> Option<Finding> {
     const CURE: &str = "amdgpu.cwsr_enable=0";
-    let (chosen, _) = host.chosen_gpus();
+    let chosen = host.chosen_gpus();
     let has_one = chosen.iter().any(|gpu| gpu.target.to_string() == "gfx1103");
     if !has_one
         || host.is_wsl()

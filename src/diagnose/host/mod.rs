@@ -13,13 +13,32 @@ pub use strix_halo::{Kernel, kernel};
 use super::{Finding, Level};
 use crate::host::{Distro, Host};
 use crate::store::Store;
+use crate::types::Backend;
 
 fn ok(id: &str, cause: impl Into<String>) -> Finding {
     Finding::new(id, Level::Ok, cause, "")
 }
 
-/// What decides whether a finished build runs well here.
-pub fn run_time_findings(host: &Host) -> Vec<Finding> {
+/// What decides whether a finished build with these back ends runs well here.
+pub fn run_time_findings(host: &Host, backends: &[Backend]) -> Vec<Finding> {
+    match backends {
+        [] => Vec::new(),
+        [Backend::Vulkan] => {
+            let mut findings = vec![tools::vulkan_driver(host)];
+            findings.extend(access(host));
+            findings.extend(gpu::gtt_size(host));
+            findings
+        }
+        _ if backends.contains(&Backend::Vulkan) => {
+            let mut findings = findings_for_hip(host);
+            findings.push(tools::vulkan_driver(host));
+            findings
+        }
+        _ => findings_for_hip(host),
+    }
+}
+
+fn findings_for_hip(host: &Host) -> Vec<Finding> {
     let distro = Distro::of(host);
     let mut findings = Vec::new();
     findings.extend(access(host));
@@ -34,12 +53,13 @@ pub fn run_time_findings(host: &Host) -> Vec<Finding> {
 pub fn all_findings(host: &Host, store: &Store) -> Vec<Finding> {
     let mut findings = Vec::new();
     findings.extend(access::absence(host));
-    findings.extend(run_time_findings(host));
+    findings.extend(findings_for_hip(host));
     findings.extend(gpu::several_cards(host));
     findings.extend(gpu::hangs_of_the_780m(host));
     findings.extend(shell::unified_memory(host, store));
     findings.push(shell::stale_env(host));
     findings.push(tools::distro_hip(host));
+    findings.extend(tools::vulkan(host, store));
     findings.push(tools::readiness(host, store));
     findings
 }

@@ -5,6 +5,7 @@ use indicatif::HumanBytes;
 use super::{Finding, Level, ok};
 use crate::host::{Distro, Host, MEMORY_PER_JOB, Need, Tools, Upkeep};
 use crate::store::Store;
+use crate::types::Backend;
 
 /// A tarball, its unpacked tree, the source and a build.
 const ROOM_FOR_A_BUILD: u64 = 12 << 30;
@@ -35,12 +36,53 @@ pub fn nix_ld(host: &Host, distro: &Distro) -> Option<Finding> {
     Some(Finding::new("nix-ld", Level::Error, cause, fix))
 }
 
+/// A machine that has no use for Vulkan yet gets no finding.
+pub fn vulkan(host: &Host, store: &Store) -> Option<Finding> {
+    let builds = store.builds();
+    let is_built = builds
+        .iter()
+        .any(|build| build.manifest.recipe.has_vulkan());
+    if !is_built && !host.needs_vulkan() {
+        return None;
+    }
+    Some(vulkan_driver(host))
+}
+
+pub fn vulkan_driver(host: &Host) -> Finding {
+    let missing = host.missing_to_run_vulkan();
+    if missing.is_empty() {
+        let mesa = host
+            .mesa_version()
+            .map(|version| format!(", with Mesa {version}"));
+        return ok(
+            "vulkan",
+            format!("Vulkan is installed{}.", mesa.unwrap_or_default()),
+        );
+    }
+    let cause = format!(
+        "Without {}, a Vulkan build cannot use the GPU.",
+        Need::describe(&missing)
+    );
+    Finding::new(
+        "vulkan",
+        Level::Error,
+        cause,
+        Distro::of(host).install_advice(&missing),
+    )
+}
+
 pub fn readiness(host: &Host, store: &Store) -> Finding {
     let mut level = Level::Warning;
     let mut causes = Vec::new();
     let mut fixes = Vec::new();
 
-    let missing = Tools::missing(host, false);
+    // Vulkan's loader has a finding of its own.
+    let backends: &[_] = if host.needs_vulkan() {
+        &[]
+    } else {
+        &[Backend::Hip]
+    };
+    let missing = Tools::missing(host, backends);
     if !missing.is_empty() {
         level = Level::Error;
         causes.push(format!("A build needs {}.", Need::describe(&missing)));
@@ -56,6 +98,7 @@ pub fn readiness(host: &Host, store: &Store) -> Finding {
 
     if let Some(free) = store.free_space()
         && free < ROOM_FOR_A_BUILD
+        && !host.needs_vulkan()
     {
         causes.push(format!(
             "The store's disk has {} free, and a new ROCm takes about 12 GiB.",

@@ -11,18 +11,18 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::host::{Tools, entries, file_name};
 use crate::process::Job;
-use crate::runtime::{Runtime, starts};
+use crate::runtime::{self, Runtime, starts};
 use crate::store::Build;
 use crate::toolchain::{Toolchain, elf};
-use crate::types::GfxTarget;
+use crate::types::{GfxTarget, Recipe};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 pub fn inspect(
     cx: &Context,
     folder: &Path,
-    toolchain: &Toolchain,
-    targets: &[GfxTarget],
+    rocm: Option<&Toolchain>,
+    recipe: &Recipe,
 ) -> Result<()> {
     let bin = folder.join("bin");
     let mut binaries = entries(&bin);
@@ -32,11 +32,11 @@ pub fn inspect(
     for binary in &binaries {
         require_relative_rpath(binary)?;
     }
-    require_code(cx, holder, targets)?;
+    require_code(cx, holder, &recipe.targets)?;
     for binary in &binaries {
         // A back end that is loaded at run time fails in silence, so ggml's libraries are traced too.
         if is_main_program(binary) || file_name(binary).starts_with("libggml-") {
-            require_own_libraries(cx, binary, toolchain)?;
+            require_own_libraries(cx, binary, rocm)?;
         }
     }
     for name in starts::MAIN_PROGRAMS {
@@ -126,13 +126,15 @@ fn require_code(cx: &Context, library: &Path, targets: &[GfxTarget]) -> Result<(
 }
 
 /// Asks the host's own loader, with an empty environment.
-fn require_own_libraries(cx: &Context, binary: &Path, toolchain: &Toolchain) -> Result<()> {
+fn require_own_libraries(cx: &Context, binary: &Path, rocm: Option<&Toolchain>) -> Result<()> {
     const ROCM: [&str; 5] = ["libamdhip", "libamd_comgr", "libhip", "libhsa", "libroc"];
     let trace = Job::bare(&cx.host, "ldd".as_ref(), TIME_LIMIT)
         .env("PATH", Tools::SYSTEM_PATH)
         .arg(binary)
         .run()?;
-    let root = fs_err::canonicalize(&toolchain.root)?;
+    let root = rocm
+        .map(|rocm| fs_err::canonicalize(&rocm.root))
+        .transpose()?;
     for (library, place) in trace
         .stdout
         .lines()
@@ -141,7 +143,9 @@ fn require_own_libraries(cx: &Context, binary: &Path, toolchain: &Toolchain) -> 
         let path = Path::new(place.rsplit_once(" (0x").map_or(place, |(path, _)| path));
         let is_rocms = ROCM.iter().any(|start| library.starts_with(start));
         let place = match path.canonicalize() {
-            Ok(real) if !is_rocms || real.starts_with(&root) => continue,
+            Ok(real) if !is_rocms || root.as_ref().is_some_and(|root| real.starts_with(root)) => {
+                continue;
+            }
             Ok(real) => format!("{}, outside the toolchain", real.display()),
             Err(_) => "nowhere: it is not found".to_owned(),
         };
@@ -157,10 +161,10 @@ fn require_own_libraries(cx: &Context, binary: &Path, toolchain: &Toolchain) -> 
 
 /// Warns if this machine has a GPU that the build was made for, and the build does not list it.
 pub fn look_for_the_gpu(cx: &Context, build: &Build, runtime: &Runtime) -> Result<()> {
-    if !cx.host.has_gpu_for(&build.manifest.recipe.targets) {
+    if !runtime::is_for_a_gpu_here(&cx.host, &build.manifest.recipe) {
         return Ok(());
     }
-    if !runtime.lists_rocm(build)? {
+    if !runtime.lists_the_gpu(build)? {
         cx.progress.warn("this build does not list the GPU, so it would run on the CPU; `rocbake doctor` says why");
     }
     Ok(())

@@ -23,7 +23,7 @@ use crate::error::Result;
 use crate::host::{Distro, Tools};
 use crate::source::page;
 use crate::store::{Area, Reservation, Scratch, remove, replace_link};
-use crate::toolchain::{self, Extent};
+use crate::toolchain::{self, Extent, Toolchain};
 use crate::types::Step;
 use launcher::{objects, precompiled};
 
@@ -50,7 +50,7 @@ pub enum Caching {
 }
 
 pub struct Baked {
-    /// It holds `bin`, `rocm` and `build.log`.
+    /// It holds `bin`, `build.log` and, with HIP, `rocm`.
     pub folder: Scratch,
     pub cache: Option<CacheUse>,
     /// Whether the source passed over the web page that it was given.
@@ -97,7 +97,7 @@ impl Task<'_> {
         let Materials {
             patched,
             pins,
-            toolchain,
+            compilers,
             rocwmma_headers,
         } = self.materials;
         let mut source = patched.source.tree.clone();
@@ -108,11 +108,11 @@ impl Task<'_> {
         if let Some(headers) = rocwmma_headers {
             work::sync(headers, &work.join("rocwmma"))?;
         }
-        work::prepare(work, &toolchain.root, &self.cx.host.exe, self.tools)
+        work::prepare(work, compilers, &self.cx.host.exe, self.tools)
     }
 
     fn invocation(&self, work: &Path, caching: Caching) -> Result<Invocation> {
-        let layout = &self.materials.toolchain.layout;
+        let layout = self.materials.rocm().map(|rocm| &rocm.layout);
         let mut invocation = Invocation::new(
             &self.plan.inputs.options,
             self.tools,
@@ -171,7 +171,7 @@ impl Task<'_> {
                 cx.progress.warn("the build failed for no clear reason, so it is tried once more with nothing reused");
             } else {
                 let log = self.keep_log(log);
-                if diagnosis.may_be_for_a_missing_file() && self.materials.toolchain.is_lean() {
+                if diagnosis.may_be_for_a_missing_file() && self.lean_rocm().is_some() {
                     return Err(BakeError::OnLeanRocm { log }.into());
                 }
                 return Err(BakeError::Compile { diagnosis, log }.into());
@@ -179,12 +179,15 @@ impl Task<'_> {
         }
     }
 
+    fn lean_rocm(&self) -> Option<&Toolchain> {
+        self.materials.rocm().filter(|rocm| rocm.is_lean())
+    }
+
     /// Unpacks all of a lean ROCm, in case the failure comes from a part that was left out. Says whether it did.
     fn complete_rocm(&self) -> bool {
-        let toolchain = &self.materials.toolchain;
-        if !toolchain.is_lean() {
+        let Some(toolchain) = self.lean_rocm() else {
             return false;
-        }
+        };
         self.cx.progress.note(
             "that failed with only a part of ROCm unpacked, so it is tried again with all of it",
         );
@@ -222,16 +225,17 @@ impl Task<'_> {
         let Context {
             store, progress, ..
         } = self.cx;
-        let toolchain = &self.materials.toolchain;
+        let rocm = self.materials.rocm();
         let _step = progress.start(Step::Inspect, "the programs");
         let folder = store.scratch_for(Area::Builds)?;
         work::copy_programs(&work.join("build/bin"), &folder.path().join("bin"))?;
         work::copy_log(work, &work.join(LOG), &folder.path().join(LOG))?;
-        replace_link(
-            &folder.path().join("rocm"),
-            &store.link_to_toolchain(&toolchain.root),
-        )?;
-        inspect::inspect(self.cx, folder.path(), toolchain, &self.plan.inputs.targets)?;
+        if let Some(rocm) = rocm {
+            let target = store.link_to_toolchain(&rocm.root);
+            replace_link(&folder.path().join("rocm"), &target)?;
+        }
+        let recipe = &self.materials.patched.recipe;
+        inspect::inspect(self.cx, folder.path(), rocm, recipe)?;
         Ok(folder)
     }
 }

@@ -1,4 +1,4 @@
-//! The work folder: `src`, `build`, the kept objects, a `rocm` link and rocbake's helpers.
+//! The work folder: `src`, `build`, the kept objects, links to ROCm and Vulkan's SDK, and rocbake's helpers.
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -11,6 +11,7 @@ use super::compile_cache;
 use super::launcher::{self, objects, precompiled};
 use crate::error::Result;
 use crate::host::Tools;
+use crate::pipeline::Compilers;
 use crate::pipeline::plan::LAUNCHER;
 use crate::source::{Kind, Tree};
 use crate::store::{remove, replace_link, write_atomically};
@@ -75,12 +76,13 @@ fn set_mode(path: &Path, is_program: bool) -> std::io::Result<()> {
 }
 
 /// Puts in all but the sources. Nothing that CMake or ninja left is kept, so their time stamps decide nothing.
-pub fn prepare(work: &Path, rocm: &Path, exe: &Path, tools: &Tools) -> Result<()> {
+pub fn prepare(work: &Path, compilers: &Compilers, exe: &Path, tools: &Tools) -> Result<()> {
     for stale in [
         "build",
         "tools",
         "tmp",
         "rocm",
+        "vulkan",
         precompiled::FOLDER,
         objects::REUSED,
         compile_cache::LOG,
@@ -89,9 +91,14 @@ pub fn prepare(work: &Path, rocm: &Path, exe: &Path, tools: &Tools) -> Result<()
     }
     fs_err::create_dir_all(work.join("tmp"))?;
     write_atomically(&work.join("project.cmake"), include_str!("project.cmake"))?;
-    // The second link is where the linker looks when it follows a library's RPATH from build/bin.
-    for link in ["rocm", "build/rocm"] {
-        replace_link(&work.join(link), rocm)?;
+    if let Some(rocm) = &compilers.rocm {
+        // The second link is where the linker looks when it follows a library's RPATH from build/bin.
+        for link in ["rocm", "build/rocm"] {
+            replace_link(&work.join(link), &rocm.root)?;
+        }
+    }
+    if let Some(sdk) = &compilers.vulkan_sdk {
+        replace_link(&work.join("vulkan"), &sdk.root)?;
     }
     // The build's PATH is the system's, so a ninja that was found elsewhere needs a link.
     let mut helpers = vec![
@@ -99,8 +106,11 @@ pub fn prepare(work: &Path, rocm: &Path, exe: &Path, tools: &Tools) -> Result<()
         (precompiled::ROLE, exe),
         ("ninja", &tools.ninja),
     ];
-    if tools.glslc.is_some() {
+    if tools.glslc.is_some() || compilers.vulkan_sdk.is_some() {
         helpers.push((launcher::SHADER_ROLE, exe));
+    }
+    if let Some(loader) = &tools.vulkan_loader {
+        helpers.push(("libvulkan.so", loader));
     }
     for (name, target) in helpers {
         replace_link(&work.join("tools").join(name), target)?;

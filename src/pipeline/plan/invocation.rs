@@ -24,7 +24,7 @@ impl Invocation {
     pub fn new(
         options: &BTreeMap<String, String>,
         tools: &Tools,
-        layout: &Layout,
+        layout: Option<&Layout>,
         work: &str,
     ) -> Self {
         let mut defines = with_tools(options.clone(), tools);
@@ -74,7 +74,7 @@ fn with_tools(mut defines: BTreeMap<String, String>, tools: &Tools) -> BTreeMap<
     defines
 }
 
-fn environment(tools: &Tools, layout: &Layout, work: &str) -> BTreeMap<String, String> {
+fn environment(tools: &Tools, layout: Option<&Layout>, work: &str) -> BTreeMap<String, String> {
     let own = [
         ("PATH", format!("{work}/tools:{}", Tools::SYSTEM_PATH)),
         ("CMAKE", tools.cmake.display().to_string()),
@@ -87,7 +87,8 @@ fn environment(tools: &Tools, layout: &Layout, work: &str) -> BTreeMap<String, S
         // The store may lie inside a checkout, whose commit ggml would take for its own.
         ("GIT_CEILING_DIRECTORIES", work.into()),
     ];
-    let mut env = layout.variables(&format!("{work}/rocm"));
+    let of_rocm = layout.map(|layout| layout.variables(&format!("{work}/rocm")));
+    let mut env = of_rocm.unwrap_or_default();
     env.extend(own.map(|(name, value)| (name.to_owned(), value)));
     env
 }

@@ -40,7 +40,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(planner: &Planner<'_>, toolchain: &Toolchain) -> Result<Self> {
+    pub fn new(planner: &Planner<'_>, rocm: Option<&Toolchain>) -> Result<Self> {
         let Planner {
             recipe,
             pins,
@@ -49,10 +49,11 @@ impl Plan {
         } = *planner;
         let built = pins.built_source();
         let page = pins.page.as_ref().and_then(|page| page.file.as_ref());
-        let options = planner.options(&toolchain.layout)?;
+        let options = planner.options(rocm.map(|rocm| &rocm.layout))?;
         let inputs = Inputs {
             version: METHOD,
-            toolchain: toolchain.digest,
+            toolchain: rocm.map(|rocm| rocm.digest),
+            vulkan_sdk: pins.vulkan_sdk.as_ref().and_then(|sdk| sdk.sha256),
             tree: built.tree.clone(),
             commit: built.commit.clone(),
             build_number: built.build_number,
@@ -82,6 +83,9 @@ impl Planner<'_> {
         let mut host = self.tools.identity.clone();
         if !self.source.options.declares("LLAMA_CURL") {
             host.remove("curl");
+        }
+        if self.pins.vulkan_sdk.is_some() {
+            host.remove("glslc");
         }
         if self.recipe.is_for_this_cpu_alone() {
             host.insert("cpu".into(), self.tools.cpu.clone());
@@ -114,5 +118,6 @@ pub fn work_name(inputs: &Inputs) -> String {
         inputs.precompiled_headers,
         &inputs.rocwmma_headers,
     ));
-    format!("{}-{:.8}", inputs.toolchain.prefix(), key.prefix())
+    let compiler = inputs.toolchain.or(inputs.vulkan_sdk).unwrap_or(key);
+    format!("{}-{:.8}", compiler.prefix(), key.prefix())
 }

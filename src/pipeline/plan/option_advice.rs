@@ -3,7 +3,7 @@
 use crate::diagnose::host::UNIFIED_MEMORY;
 use crate::source::{Source, rocwmma};
 
-const NOW_GGML_HIP: &str = "it is now GGML_HIP, which rocbake always sets: leave it out";
+const NOW_GGML_HIP: &str = "it is now GGML_HIP, which rocbake sets itself: leave it out";
 const SHARED_MEMORY: &str = "an APU shares the machine's memory without it, \
                              and llama.cpp's unified memory can garble the output: leave it out";
 

@@ -20,16 +20,48 @@ fn is_release_tag(reference: &str) -> bool {
     matches!(reference.as_bytes(), [b'v', b'0'..=b'9', ..])
 }
 
+fn general_options() -> BTreeMap<String, String> {
+    let options = [
+        ("CMAKE_BUILD_TYPE", "Release".into()),
+        ("CMAKE_POSITION_INDEPENDENT_CODE", on(true)),
+        ("CMAKE_INSTALL_PREFIX", "/usr/local".into()),
+        ("CMAKE_BUILD_WITH_INSTALL_RPATH", on(true)),
+        ("CMAKE_INSTALL_RPATH", "$ORIGIN".into()),
+        // With a space in the path, ninja would link again on every run.
+        ("CMAKE_LINK_DEPENDS_USE_LINKER", on(false)),
+        ("CMAKE_PROJECT_INCLUDE", format!("{WORK}/project.cmake")),
+    ];
+    options.map(|(name, value)| (name.to_owned(), value)).into()
+}
+
+/// The SDK gives the headers and, through rocbake's launcher, the compiler. The loader is the host's.
+fn vulkan_sdk_options() -> BTreeMap<String, String> {
+    let places = [
+        ("Vulkan_INCLUDE_DIR", "vulkan/include"),
+        ("SPIRV-Headers_ROOT", "vulkan"),
+        ("Vulkan_GLSLC_EXECUTABLE", "tools/glslc"),
+        ("Vulkan_LIBRARY", "tools/libvulkan.so"),
+    ];
+    let options = places.map(|(name, place)| (name.to_owned(), format!("{WORK}/{place}")));
+    options.into()
+}
+
 impl Planner<'_> {
-    /// rocbake's options with the recipe's on top.
-    pub fn options(&self, layout: &Layout) -> Result<BTreeMap<String, String>> {
-        let mut options = self.cmake_options(layout);
+    /// rocbake's options with the recipe's on top. `rocm` is the layout of the ROCm, if the build has HIP.
+    pub fn options(&self, rocm: Option<&Layout>) -> Result<BTreeMap<String, String>> {
+        let mut options = general_options();
+        if let Some(layout) = rocm {
+            options.extend(self.hip_options(layout));
+        }
+        if self.pins.vulkan_sdk.is_some() {
+            options.extend(vulkan_sdk_options());
+        }
         options.extend(self.source_options());
         user_options::apply(&self.recipe.cmake, self.source, &mut options)?;
         Ok(options)
     }
 
-    fn cmake_options(&self, layout: &Layout) -> BTreeMap<String, String> {
+    fn hip_options(&self, layout: &Layout) -> BTreeMap<String, String> {
         let rocm = format!("{WORK}/rocm");
         let targets = join(&self.recipe.targets, ";");
         let in_rocm = |prefix: &str| {
@@ -48,19 +80,12 @@ impl Planner<'_> {
             ("CMAKE_HIP_COMPILER_ROCM_ROOT", rocm.clone()),
             ("CMAKE_HIP_FLAGS", self.hip_flags(layout)),
             ("CMAKE_PREFIX_PATH", rocm.clone()),
-            ("CMAKE_BUILD_TYPE", "Release".into()),
-            ("CMAKE_POSITION_INDEPENDENT_CODE", on(true)),
-            ("CMAKE_INSTALL_PREFIX", "/usr/local".into()),
-            ("CMAKE_BUILD_WITH_INSTALL_RPATH", on(true)),
             (
                 "CMAKE_INSTALL_RPATH",
                 [vec!["$ORIGIN".into()], in_rocm("$ORIGIN/../rocm")]
                     .concat()
                     .join(";"),
             ),
-            // With a space in the path, ninja would link again on every run.
-            ("CMAKE_LINK_DEPENDS_USE_LINKER", on(false)),
-            ("CMAKE_PROJECT_INCLUDE", format!("{WORK}/project.cmake")),
             ("ROCBAKE_ROCM_FOLDERS", in_rocm(&rocm).join(";")),
             (
                 "ROCBAKE_ROCM_LIBRARIES",

@@ -46,7 +46,10 @@ fn listed(errors: &[OptionError]) -> String {
 /// Why an option is not the user's to set, if it is not.
 pub fn reserved(name: &str) -> Option<&'static str> {
     Some(match name {
-        "GGML_HIP" | "HIP_PLATFORM" => "rocbake always builds with HIP, for AMD",
+        "GGML_HIP" => {
+            "use `-p hip`, `-p vulkan-only` or `-p cpu-only`, or `backends` in the recipe"
+        }
+        "HIP_PLATFORM" => "rocbake builds HIP for AMD only",
         "GPU_TARGETS" | "AMDGPU_TARGETS" | "CMAKE_HIP_ARCHITECTURES" => {
             "use --target, or `targets` in the recipe"
         }

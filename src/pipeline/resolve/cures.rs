@@ -23,10 +23,13 @@ impl Resolver<'_> {
     }
 
     fn cures_for(&self, pins: &Pins) -> Result<Vec<String>> {
+        if pins.toolchain.is_none() {
+            return Ok(Vec::new());
+        }
         let tree = Tree::of(self.cx, pins.built_source())?;
         Ok(versions::cures(&versions::Case {
             recipe: self.recipe,
-            rocm: pins.toolchain.version.as_ref(),
+            rocm: pins.rocm_version(),
             kernel: diagnose::host::kernel(&self.cx.host),
             build_number: pins.built_source().build_number,
             source_has: &|file, text| tree.file_holds(file, text),
@@ -35,5 +38,5 @@ impl Resolver<'_> {
 }
 
 fn has_same_versions(a: &Pins, b: &Pins) -> bool {
-    a.built_source().tree == b.built_source().tree && a.toolchain.version == b.toolchain.version
+    a.built_source().tree == b.built_source().tree && a.rocm_version() == b.rocm_version()
 }

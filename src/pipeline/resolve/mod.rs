@@ -4,13 +4,14 @@ mod cures;
 mod patches;
 mod source;
 mod toolchain;
+mod vulkan_sdk;
 
 use super::{BuildRequest, Versions};
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
 use crate::source::rocwmma;
 use crate::toolchain::Toolchain;
-use crate::types::{FinishedPins, PatchBody, Pins, Recipe, SourceRequest, Warning};
+use crate::types::{PatchBody, Pins, Recipe, SourceRequest, Warning};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error(
@@ -37,23 +38,23 @@ pub fn pins(cx: &Context, request: &BuildRequest<'_>) -> Result<Pins> {
     resolver.with_cures(pins)
 }
 
-/// Adds what only the unpacked toolchain can tell: its hash, its version, and whether it has rocWMMA's headers.
-pub fn finish(
+/// Adds what only the unpacked ROCm can tell: its hash, its version, and whether it has rocWMMA's headers.
+pub fn with_rocm(
     cx: &Context,
     request: &BuildRequest<'_>,
     mut pins: Pins,
-    toolchain: &Toolchain,
-) -> Result<FinishedPins> {
+    rocm: &Toolchain,
+) -> Result<Pins> {
     let resolver = Resolver::new(cx, request);
-    let mut headers = pins.rocwmma_headers.clone();
-    if request.recipe.rocwmma && headers.is_none() && !toolchain.has_rocwmma() {
-        headers = Some(resolver.headers(&SourceRequest::rocwmma())?);
+    if request.recipe.rocwmma && pins.rocwmma_headers.is_none() && !rocm.has_rocwmma() {
+        pins.rocwmma_headers = Some(resolver.headers(&SourceRequest::rocwmma())?);
     }
-    if pins.toolchain.version != toolchain.pin.version {
-        pins.toolchain = toolchain.pin.clone();
-        pins = resolver.with_cures(pins)?;
+    let was_version_known = pins.rocm_version() == rocm.pin.version.as_ref();
+    pins.toolchain = Some(rocm.pin.clone());
+    if was_version_known {
+        return Ok(pins);
     }
-    Ok(pins.finish(toolchain.pin.clone(), headers))
+    resolver.with_cures(pins)
 }
 
 fn warn_of_fallback(cx: &Context, pins: &Pins) {
@@ -100,14 +101,17 @@ impl<'a> Resolver<'a> {
             PatchBody::Remote { sha256, .. } => Some(sha256),
             _ => None,
         });
+        let pull_requests = self.pull_requests(fallback.as_ref().unwrap_or(&source))?;
+        let toolchain = recipe.toolchain.as_ref().map(|asked| self.toolchain(asked));
         Ok(Pins {
             patches: hashes
                 .chain(patch_files.iter().map(|file| file.sha256))
                 .collect(),
             patch_files,
             cures: Vec::new(),
-            pull_requests: self.pull_requests(fallback.as_ref().unwrap_or(&source))?,
-            toolchain: self.toolchain()?,
+            pull_requests,
+            toolchain: toolchain.transpose()?,
+            vulkan_sdk: self.vulkan_sdk(fallback.as_ref().unwrap_or(&source))?,
             source,
             fallback,
             page,

@@ -4,15 +4,14 @@ use super::Resolver;
 use crate::context::KeptDownload;
 use crate::error::Result;
 use crate::toolchain::{self, Catalog, Layout, ToolchainError};
-use crate::types::{Location, ToolchainChoice, ToolchainPin};
+use crate::types::{Location, ToolchainChoice, ToolchainPin, ToolchainRequest};
 
 impl Resolver<'_> {
-    pub(super) fn toolchain(&self) -> Result<ToolchainPin> {
-        let asked = &self.recipe.toolchain;
-        let known = self.versions.known.iter().map(|pins| &pins.toolchain);
+    pub(super) fn toolchain(&self, asked: &ToolchainRequest) -> Result<ToolchainPin> {
+        let known = self.versions.known.iter().flat_map(|pins| &pins.toolchain);
         let known: Vec<_> = known.filter(|pin| pin.asked == *asked).collect();
         if !self.versions.refresh.rocm
-            && let Some(pin) = known.iter().find(|pin| self.still_serves(pin))
+            && let Some(pin) = known.iter().find(|pin| self.still_serves(asked, pin))
         {
             // Only the recipe has the credentials, so its own address replaces the one in the lock.
             return Ok(ToolchainPin {
@@ -21,7 +20,7 @@ impl Resolver<'_> {
             });
         }
 
-        let mut fresh = self.look_up()?;
+        let mut fresh = self.look_up(asked)?;
         // The date is taken over but not the hash, so that a file which was replaced under its name is noticed.
         if let Some(unmoved) = known
             .iter()
@@ -32,10 +31,10 @@ impl Resolver<'_> {
         Ok(fresh)
     }
 
-    fn still_serves(&self, pin: &ToolchainPin) -> bool {
-        match &self.recipe.toolchain.choice {
+    fn still_serves(&self, asked: &ToolchainRequest, pin: &ToolchainPin) -> bool {
+        match &asked.choice {
             ToolchainChoice::Version(_) => {
-                let families = toolchain::families(&self.recipe.toolchain, &self.recipe.targets);
+                let families = toolchain::families(asked, &self.recipe.targets);
                 pin.family
                     .as_ref()
                     .is_some_and(|family| families.contains(family))
@@ -50,9 +49,8 @@ impl Resolver<'_> {
         }
     }
 
-    fn look_up(&self) -> Result<ToolchainPin> {
+    fn look_up(&self, asked: &ToolchainRequest) -> Result<ToolchainPin> {
         let cx = self.cx;
-        let asked = &self.recipe.toolchain;
         match &asked.choice {
             ToolchainChoice::Path(root) => {
                 if !root.is_dir() {
@@ -60,12 +58,12 @@ impl Resolver<'_> {
                 }
                 Ok(ToolchainPin {
                     version: Layout::version(root),
-                    ..self.pin_at(root.as_path().into())
+                    ..self.pin_at(asked, root.as_path().into())
                 })
             }
             ToolchainChoice::Url(url) => {
                 self.require_unlocked("the toolchain")?;
-                let mut pin = self.pin_at(url.clone());
+                let mut pin = self.pin_at(asked, url.clone());
                 if let Some((family, version)) = toolchain::split_name(&url.file_name()) {
                     pin.family = Some(family.to_owned());
                     pin.version = Some(version);
@@ -82,22 +80,22 @@ impl Resolver<'_> {
                     version: Some(offer.version),
                     family: Some(offer.family),
                     size,
-                    ..self.pin_at(offer.url)
+                    ..self.pin_at(asked, offer.url)
                 })
             }
         }
     }
 
     /// A pin of which only the place is known so far.
-    fn pin_at(&self, url: Location) -> ToolchainPin {
+    fn pin_at(&self, asked: &ToolchainRequest, url: Location) -> ToolchainPin {
         ToolchainPin {
             resolved: self.cx.host.today,
             version: None,
             family: None,
             url,
             size: None,
-            sha256: self.recipe.toolchain.sha256,
-            asked: self.recipe.toolchain.clone(),
+            sha256: asked.sha256,
+            asked: asked.clone(),
         }
     }
 }

@@ -88,7 +88,10 @@ fn is_edits(text: &str) -> bool {
 }
 
 fn warn_if_idle(cx: &Context, name: &str, acts_on: &[GfxTarget], targets: &[GfxTarget]) {
-    if acts_on.is_empty() || targets.iter().any(|target| acts_on.contains(target)) {
+    if acts_on.is_empty()
+        || targets.is_empty()
+        || targets.iter().any(|target| acts_on.contains(target))
+    {
         return;
     }
     let ours = text::join(targets, ", ");

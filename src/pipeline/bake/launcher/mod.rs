@@ -66,15 +66,14 @@ pub fn shader_main(arguments: &[OsString]) -> io::Result<ExitCode> {
         .iter()
         .map(|argument| argument.to_string_lossy().into_owned())
         .collect();
-    // Its version is part of the work folder's name.
+    let mut command = Command::new(glslc);
+    if let Some(libraries) = &settings.glslc_libraries {
+        command.env("LD_LIBRARY_PATH", libraries);
+    }
     let reach = Reach::of(&arguments, &settings.work, Vec::new(), &[]);
-    reuse_or_run(
-        &settings,
-        Command::new(glslc),
-        &arguments,
-        reach.digest,
-        &reach,
-    )
+    // The path of the SDK's holds its hash. The version of the host's is part of the work folder's name.
+    let key = Sha256::of_value(&(glslc, reach.digest));
+    reuse_or_run(&settings, command, &arguments, key, &reach)
 }
 
 fn reuse_or_run(

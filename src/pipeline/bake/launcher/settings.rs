@@ -17,9 +17,11 @@ const VARIABLE: &str = "ROCBAKE_LAUNCHER";
 #[derive(Serialize, Deserialize)]
 pub struct LauncherSettings {
     pub(super) work: PathBuf,
-    toolchain: PathBuf,
+    toolchain: Option<PathBuf>,
     pub(super) ccache: Option<PathBuf>,
     pub(super) glslc: Option<PathBuf>,
+    /// The folder of the libraries that the SDK's glslc loads.
+    pub(super) glslc_libraries: Option<PathBuf>,
     pub(super) precompiles: bool,
     /// The folders that the host's compilers search for headers without being told to.
     host_headers: Vec<PathBuf>,
@@ -41,7 +43,8 @@ impl LauncherSettings {
             plan,
             ..
         } = task;
-        let toolchain = &materials.toolchain;
+        let rocm = materials.rocm();
+        let sdk = materials.compilers.vulkan_sdk.as_ref();
         let inputs = &plan.inputs;
         let versions = ["gcc", "g++", "linker"].map(|name| tools.identity.get(name));
         // A compiler can be replaced by one that gives the same version.
@@ -50,8 +53,11 @@ impl LauncherSettings {
             programs.push(Sha256::of_reader(fs_err::File::open(compiler)?)?);
         }
         let mut clang_headers = Vec::new();
-        let clang = toolchain.root.join(&toolchain.layout.clang);
-        for resources in entries(&clang.with_file_name("../lib/clang")) {
+        let clang = rocm.map(|rocm| rocm.root.join(&rocm.layout.clang));
+        for resources in clang
+            .iter()
+            .flat_map(|clang| entries(&clang.with_file_name("../lib/clang")))
+        {
             clang_headers.extend([
                 resources.join("include/cuda_wrappers"),
                 resources.join("include"),
@@ -59,9 +65,12 @@ impl LauncherSettings {
         }
         Ok(Self {
             work: work.to_owned(),
-            toolchain: toolchain.root.clone(),
+            toolchain: rocm.map(|rocm| rocm.root.clone()),
             ccache: ccache.map(Path::to_owned),
-            glslc: tools.glslc.clone(),
+            glslc: sdk
+                .map(|sdk| sdk.root.join("bin/glslc"))
+                .or(tools.glslc.clone()),
+            glslc_libraries: sdk.map(|sdk| sdk.root.join("lib")),
             precompiles: inputs.precompiled_headers,
             host_headers: tools.header_folders(),
             clang_headers,
@@ -140,11 +149,10 @@ impl LauncherSettings {
             // Clang would hash the absolute path and the arguments into the object's id.
             let object = Sha256::of(value_of(&arguments, "-o").unwrap_or_default());
             arguments.push(format!("-cuid={}", object.prefix()));
-            if self.toolchain != Path::new("/usr") {
-                arguments.push(format!(
-                    "-ffile-prefix-map={}=../rocm",
-                    self.toolchain.display()
-                ));
+            if let Some(toolchain) = &self.toolchain
+                && toolchain != Path::new("/usr")
+            {
+                arguments.push(format!("-ffile-prefix-map={}=../rocm", toolchain.display()));
             }
         }
         arguments

@@ -7,22 +7,32 @@ use std::thread::Scope;
 const BLOCK: usize = 1 << 20;
 const BLOCKS_AHEAD: usize = 16;
 
-pub struct Gunzip {
+#[derive(Clone, Copy)]
+pub enum Packing {
+    Gzip,
+    Xz,
+}
+
+pub struct Inflater {
     blocks: Receiver<io::Result<Vec<u8>>>,
     spent: mpsc::Sender<Vec<u8>>,
     block: io::Cursor<Vec<u8>>,
 }
 
-impl Gunzip {
+impl Inflater {
     pub fn spawn<'scope>(
         scope: &'scope Scope<'scope, '_>,
         packed: impl Read + Send + 'scope,
+        packing: Packing,
     ) -> Self {
         let (filled, blocks) = mpsc::sync_channel(BLOCKS_AHEAD);
         let (spent, reusable) = mpsc::channel::<Vec<u8>>();
         scope.spawn(move || {
-            let mut decoder =
-                flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(BLOCK / 2, packed));
+            let packed = BufReader::with_capacity(BLOCK / 2, packed);
+            let mut decoder: Box<dyn Read> = match packing {
+                Packing::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
+                Packing::Xz => Box::new(lzma_rust2::XzReader::new(packed, true)),
+            };
             loop {
                 let mut block = reusable.try_recv().unwrap_or_default();
                 block.resize(BLOCK, 0);
@@ -45,7 +55,7 @@ impl Gunzip {
     }
 }
 
-impl Read for Gunzip {
+impl Read for Inflater {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.block.fill_buf()?.is_empty()
             && let Ok(next) = self.blocks.recv()

@@ -1,0 +1,107 @@
+//! The host's side of Vulkan: its loader, Mesa's driver and its shader compiler.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use super::probe::{LIBRARY_FOLDERS, bare};
+use super::{Host, Need, entries, file_name};
+
+const LISTS_OF_DRIVERS: [&str; 2] = ["/etc/vulkan/icd.d", "/usr/share/vulkan/icd.d"];
+/// How the files start that describe Mesa's driver for AMD, and its software device.
+const RADV: &str = "radeon_icd";
+const LLVMPIPE: &str = "lvp_icd";
+
+impl Host {
+    /// Whether the GPUs that are worth building for are ones that ROCm does not serve.
+    pub fn needs_vulkan(&self) -> bool {
+        let chosen = self.chosen_gpus();
+        chosen.iter().any(|gpu| gpu.target.needs_vulkan())
+    }
+
+    pub(super) fn vulkan_loader(&self) -> Option<PathBuf> {
+        let places = LIBRARY_FOLDERS.map(|folder| Path::new(folder).join("libvulkan.so.1"));
+        places
+            .into_iter()
+            .map(|place| self.system(place))
+            .find(|place| place.exists())
+    }
+
+    /// Only a machine with an AMD GPU has a use for the driver.
+    pub fn missing_to_run_vulkan(&self) -> Vec<Need> {
+        let driver = self.has_amd_gpu().then_some(Need::Radv);
+        let needs = [Need::VulkanLoader].into_iter().chain(driver);
+        needs.filter(|need| !self.has(*need)).collect()
+    }
+
+    pub(super) fn has_radv(&self) -> bool {
+        self.descriptions_of(RADV).next().is_some()
+    }
+
+    /// It is read from the driver's library, so that it needs no tool and does not wake the GPU.
+    pub fn mesa_version(&self) -> Option<String> {
+        let version = regex::bytes::Regex::new(r"Mesa ([0-9]+\.[0-9]+\.[0-9]+[!-~]*)");
+        let version = version.expect("the pattern is valid");
+        let mut descriptions = self
+            .descriptions_of(RADV)
+            .chain(self.descriptions_of(LLVMPIPE));
+        let library = descriptions.find_map(|description| self.read_driver(&description))?;
+        Some(String::from_utf8_lossy(&version.captures(&library)?[1]).into_owned())
+    }
+
+    fn descriptions_of(&self, driver: &str) -> impl Iterator<Item = PathBuf> {
+        let files = LISTS_OF_DRIVERS
+            .iter()
+            .flat_map(|folder| entries(&self.system(folder)));
+        files.filter(move |file| {
+            file_name(file).starts_with(driver) && !file_name(file).contains("i686")
+        })
+    }
+
+    fn read_driver(&self, description: &Path) -> Option<Vec<u8>> {
+        let json: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(description).ok()?).ok()?;
+        // Joining gives an absolute path as it is.
+        let library = json["ICD"]["library_path"].as_str()?;
+        let mut places = LIBRARY_FOLDERS
+            .iter()
+            .map(|folder| Path::new(folder).join(library));
+        places.find_map(|place| std::fs::read(self.system(place)).ok())
+    }
+
+    /// What this host lacks for compiling shaders that use all of these extensions, in words.
+    pub fn lack_for_shaders(&self, extensions: &[String]) -> std::io::Result<Option<String>> {
+        let Some(glslc) = self.which("glslc") else {
+            return Ok(Some("has no glslc".into()));
+        };
+        if !self.has(Need::Vulkan) || !self.has(Need::Spirv) {
+            return Ok(Some("lacks Vulkan's or SPIR-V's headers".into()));
+        }
+        let mut shader = tempfile::Builder::new().suffix(".comp").tempfile()?;
+        writeln!(shader, "#version 460")?;
+        for extension in extensions {
+            writeln!(shader, "#extension {extension} : require")?;
+        }
+        writeln!(shader, "void main() {{}}")?;
+        let mut command = bare(&glslc);
+        command.args([
+            "-o",
+            "-",
+            "-fshader-stage=compute",
+            "--target-env=vulkan1.3",
+        ]);
+        let output = command.arg(shader.path()).output()?;
+
+        let complaints = String::from_utf8_lossy(&output.stderr);
+        let mut lacking = extensions.to_vec();
+        lacking.retain(|name| complaints.contains(&format!("extension not supported: {name}\n")));
+        Ok(match &lacking[..] {
+            [] if output.status.success() => None,
+            [] => Some("has a glslc that cannot compile for Vulkan 1.3".into()),
+            [only] => Some(format!("has a glslc without {only}")),
+            [first, others @ ..] => Some(format!(
+                "has a glslc without {first} and {} more",
+                others.len()
+            )),
+        })
+    }
+}
