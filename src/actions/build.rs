@@ -155,7 +155,6 @@ pub fn install_tools(cx: &Context, recipe: &Recipe) -> Result<()> {
     let mut needs = Tools::missing(&cx.host, &recipe.backends());
     if recipe.has_vulkan() {
         needs.extend(cx.host.missing_to_run_vulkan());
-        needs.dedup();
     }
     let needs = Tools::with_useful(&cx.host, needs);
     if needs.is_empty() {

@@ -27,7 +27,7 @@ impl Host {
                 self.which("glslc").is_some() && self.header("vulkan/vulkan.h").is_some()
             }
             Need::Spirv => self.header("spirv/unified1/spirv.hpp").is_some(),
-            Need::VulkanLoader => self.vulkan_loader().is_some(),
+            Need::VulkanLoader => self.has_vulkan_loader(),
             Need::Radv => self.has_radv(),
             Need::Libatomic => has_library("libatomic.so.1"),
             Need::Libquadmath => has_library("libquadmath.so.0"),

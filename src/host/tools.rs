@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::probe::{ask, header_folders};
-use super::{Distro, Host, Need};
+use super::{Distro, Host, Need, vulkan};
 use crate::error::{Blame, Problem};
 use crate::types::{Backend, Sha256};
 
@@ -88,7 +88,7 @@ impl Tools {
             gcc_install_dir: libgcc.parent()?.to_owned(),
             identity: known(identity),
             cpu: host.cpu(),
-            vulkan_loader: has_vulkan.then(|| host.vulkan_loader()).flatten(),
+            vulkan_loader: vulkan::loader_to_link().filter(|_| has_vulkan),
             glslc,
             gcc,
             gxx,
@@ -97,11 +97,8 @@ impl Tools {
 
     fn needs(backends: &[Backend]) -> impl Iterator<Item = Need> {
         let mut needs = vec![Need::Compiler, Need::Cmake, Need::Ninja, Need::Git];
-        for backend in backends {
-            match backend {
-                Backend::Hip => needs.extend([Need::Libatomic, Need::Libquadmath]),
-                Backend::Vulkan => needs.push(Need::VulkanLoader),
-            }
+        if backends.contains(&Backend::Hip) {
+            needs.extend([Need::Libatomic, Need::Libquadmath]);
         }
         needs.into_iter()
     }

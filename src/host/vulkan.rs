@@ -18,12 +18,8 @@ impl Host {
         chosen.iter().any(|gpu| gpu.target.needs_vulkan())
     }
 
-    pub(super) fn vulkan_loader(&self) -> Option<PathBuf> {
-        let places = LIBRARY_FOLDERS.map(|folder| Path::new(folder).join("libvulkan.so.1"));
-        places
-            .into_iter()
-            .map(|place| self.system(place))
-            .find(|place| place.exists())
+    pub(super) fn has_vulkan_loader(&self) -> bool {
+        places_of_the_loader().any(|place| self.system(place).exists())
     }
 
     /// Only a machine with an AMD GPU has a use for the driver.
@@ -104,4 +100,14 @@ impl Host {
             )),
         })
     }
+}
+
+/// The library that a Vulkan build is linked with, where the SDK takes the place of the host's development package.
+pub fn loader_to_link() -> Option<PathBuf> {
+    places_of_the_loader().find(|place| place.exists())
+}
+
+fn places_of_the_loader() -> impl Iterator<Item = PathBuf> {
+    let folders = LIBRARY_FOLDERS.iter();
+    folders.map(|folder| Path::new(folder).join("libvulkan.so.1"))
 }

@@ -5,7 +5,7 @@ use super::plan::{Planner, refuse_unpinned_code};
 use crate::context::Context;
 use crate::diagnose::{self, Level, versions};
 use crate::error::Result;
-use crate::host::{Distro, Tools};
+use crate::host::{Distro, MissingTools, Need, Tools};
 use crate::recipe::builtin;
 use crate::source::Source;
 use crate::source::rocwmma::{self, RocwmmaError};
@@ -36,6 +36,9 @@ pub fn run(
     }
     patched.mention_cures(cx, request);
     if let Some(tools) = tools {
+        if pins.vulkan_sdk.is_some() && tools.vulkan_loader.is_none() {
+            return Err(MissingTools::on(&cx.host, vec![Need::VulkanLoader]).into());
+        }
         let planner = patched.planner(pins, tools);
         planner.options(pins.toolchain.as_ref().map(|_| Layout::therock()).as_ref())?;
         let distro = Distro::of(&cx.host);

@@ -11,6 +11,7 @@ import hand
 from downtime import downtime
 from nights import nights
 from setting import TARBALL, TESTBED, bench, limit, megabytes_in, mirror, padded_tarball, rocbake, row, set_up, words
+from vulkan import vulkan
 from week import source, week
 
 MEGABYTES_PER_CONNECTION = 20
@@ -61,6 +62,6 @@ if "--fresh" in words:
     shutil.rmtree(bench.root, ignore_errors=True)
 bench.root.mkdir(exist_ok=True)
 print(f"{f'work, with {bench.jobs} jobs':44} {'by hand':>10} {'rocbake':>10}")
-for part in (download, memory, source, week, nights, downtime):
+for part in (download, memory, source, week, nights, vulkan, downtime):
     if part.__name__ in words or set(words) <= {"--fresh"}:
         part()

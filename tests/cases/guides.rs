@@ -116,3 +116,22 @@ fn commands_past_the_limit_are_refused_and_nothing_is_written() {
         assert!(!world.path("box/new.toml").exists());
     }
 }
+
+#[test]
+fn a_guide_keeps_its_back_ends() {
+    let world = World::new();
+    for (options, expected) in [
+        (
+            "-DGGML_VULKAN=1 -DVulkan_LIBRARY=/x",
+            vec![r#"backends = ["vulkan"]"#],
+        ),
+        (
+            "-DGGML_HIP=ON -DGGML_VULKAN=ON",
+            vec![r#"backends = ["hip", "vulkan"]"#],
+        ),
+        ("-DGGML_HIP=OFF", vec!["backends = []"]),
+        ("-DGGML_HIP=ON -DGGML_VULKAN=OFF", vec![]),
+    ] {
+        assert_eq!(translate(&world, &format!("cmake {options}")).0, expected);
+    }
+}

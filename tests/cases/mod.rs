@@ -1,4 +1,5 @@
 mod answers;
+mod backends;
 mod bans;
 mod bisect;
 mod building;
@@ -38,6 +39,7 @@ mod patches;
 mod programs;
 mod real;
 mod real_answers;
+mod real_backends;
 mod real_flags;
 mod recipes;
 mod rocwmma;
@@ -55,3 +57,4 @@ mod tune;
 mod typed;
 mod undoing;
 mod upkeep;
+mod vulkan_sdk;

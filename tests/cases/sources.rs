@@ -218,21 +218,3 @@ fn missing_https_headers_are_warned_of_unless_the_recipe_sees_to_it() {
     )]);
     plan("").never_says("[no-https]");
 }
-
-#[test]
-fn vulkan_without_spirv_headers_is_refused_before_anything_is_fetched() {
-    let world = World::new();
-    world.only_headers(&[("vulkan/vulkan.h", "")]);
-    script(world.path("bin/glslc"), "echo glslc");
-
-    let run = world
-        .command("build -p vulkan")
-        .env("PATH", world.path_with_own_bin())
-        .run();
-
-    run.exits(1)
-        .says("lacks SPIRV-Headers")
-        .says("install -y spirv-headers")
-        .never_says("Fetching");
-    assert_eq!(world.mirror.site().requests.len(), 0);
-}

@@ -41,6 +41,32 @@ impl World {
             .system(&format!("{device}/class"), "0x038000\n")
     }
 
+    /// Adds a GPU that KFD has no node for.
+    pub fn pci_gpu(&self, device: &str) -> &Self {
+        let folder = "sys/bus/pci/devices/0000:03:00.0";
+        let files = [
+            ("vendor", "0x1002"),
+            ("class", "0x030000"),
+            ("device", device),
+            ("drm/renderD140/dev", ""),
+        ];
+        for (file, value) in files {
+            self.system(&format!("{folder}/{file}"), format!("{value}\n"));
+        }
+        self.system("dev/dri/renderD140", "")
+    }
+
+    /// Installs Vulkan's loader, and this version of Mesa's driver for AMD.
+    pub fn mesa(&self, version: &str) -> &Self {
+        let description = r#"{"ICD": {"library_path": "libvulkan_radeon.so"}}"#;
+        self.system("usr/lib64/libvulkan.so.1", "")
+            .system("usr/share/vulkan/icd.d/radeon_icd.x86_64.json", description)
+            .system(
+                "usr/lib64/libvulkan_radeon.so",
+                format!("\0radv\0Mesa {version}\0"),
+            )
+    }
+
     /// Puts a g++ into `~/bin` that finds these headers and no others. It serves for `plan`, not for compiling.
     pub fn only_headers(&self, headers: &[(&str, &str)]) -> &Self {
         let folder = self.path("headers");

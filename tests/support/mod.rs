@@ -7,6 +7,7 @@ mod run;
 mod systemd;
 mod tarball;
 mod transcript;
+mod vulkan;
 mod world;
 
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ pub use serde_json::{Value, json};
 pub use systemd::{UNIT, WithSystemd};
 pub use tarball::Tarball;
 pub use transcript::Transcript;
+pub use vulkan::SDK;
 pub use world::{STABLE, World, tarball_name};
 
 pub fn fixture(path: &str) -> PathBuf {

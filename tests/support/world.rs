@@ -73,7 +73,7 @@ impl World {
     pub fn config_with_mirrors(&self, rocm: &str, more: &str) -> &Self {
         let (url, source, rocwmma) = (&self.mirror.url, &self.repo.0, self.path("rocWMMA"));
         let mirrors = format!(
-            "mirrors = {{ rocm = {rocm}, ui = '{url}ui', source = {source:?}, rocwmma = {rocwmma:?} }}"
+            "mirrors = {{ rocm = {rocm}, ui = '{url}ui', vulkan = '{url}vulkan', source = {source:?}, rocwmma = {rocwmma:?} }}"
         );
         write(
             self.path(".config/rocbake/config.toml"),
