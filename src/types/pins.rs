@@ -5,7 +5,9 @@ use std::fmt;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::{GitId, Location, RocmVersion, Sha256, SourceRequest, ToolchainRequest, Word};
+use super::{
+    GitId, Location, RocmVersion, Sha256, SourceRequest, ToolchainRequest, checked_string,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Pins {
@@ -131,10 +133,17 @@ impl fmt::Display for ToolchainPin {
     }
 }
 
+checked_string!(
+    /// The version of Vulkan's SDK.
+    SdkVersion,
+    "a version such as 1.4.363.0",
+    |text| text.split('.').all(|number| number.parse::<u32>().is_ok())
+);
+
 /// LunarG's Vulkan SDK.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SdkPin {
-    pub version: Word,
+    pub version: SdkVersion,
     pub url: Location,
     pub size: Option<u64>,
     /// This is known only after the first download.

@@ -85,7 +85,7 @@ fn options_that_would_be_ignored_are_refused_before_the_download() {
     world
         .run("build -D GGML_HIP=OFF")
         .exits(2)
-        .says("always builds with HIP");
+        .says("-p vulkan-only");
     world
         .recipe("[cmake]\nGGML_NATIV = true")
         .run("build")

@@ -196,7 +196,7 @@ fn the_real_server_follows_a_good_night_and_is_rolled_back_from_a_bad_one() {
         .run("nightly")
         .exits(1)
         .says("was not ready after 15 s")
-        .says("back on the old build");
+        .says("the old server is back");
     assert_answers_as("v1.1.0");
     assert_eq!(world.json("show")["source"]["ref"], "v1.1.0");
 }
