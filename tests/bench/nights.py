@@ -33,9 +33,9 @@ def each_kind(home: Path, repo: Path, hand_download: float, hand_build: float) -
     def night() -> float:
         return rocbake(home, "nightly", "--no-model", "--rocm-every", "7")
 
-    def make_after_an_edit() -> float:
+    def night_after_an_edit() -> float:
         release(repo, 2, ONE_FILE)
-        return hand.rebuild(bench, repo, "master")
+        return night()
 
     def night_after_a_header() -> float:
         release(repo, 3, HEADER)
@@ -47,10 +47,10 @@ def each_kind(home: Path, repo: Path, hand_download: float, hand_build: float) -
     row("first build", hand_build, first, 0.75)
     row("a night with a new ROCm", by_hand, download + first, 1)
 
-    make = bench.figure("night-make", make_after_an_edit)
-    one_file = bench.figure("night-file", night)
+    one_file = bench.figure("night-file", night_after_an_edit)
+    make = bench.figure("night-make", lambda: hand.rebuild(bench, repo, "master"))
     row("a night that changes one file", hand_build, one_file, 0.03)
-    limit(f"the same, beyond make's {make:.1f} s", one_file - make, 10, "s")
+    limit(f"the same, beyond make's {make:.1f} s", one_file - make, 5, "s")
 
     header = bench.figure("night-header", night_after_a_header)
     row("a night that changes a header", hand_build, header, 1)
@@ -69,7 +69,7 @@ def reuse(home: Path, hand_build: float) -> None:
     def milliseconds(*variants: tuple[str, ...]) -> float:
         return 1000 * statistics.median(rocbake(home, "build", "--offline", *flags) for flags in variants * 10)
 
-    row("a new profile (rpc)", hand_build, bench.figure("profile", lambda: rocbake(home, "build", "-p", "rpc")), 0.10)
+    row("a new profile (rpc)", hand_build, bench.figure("profile", lambda: rocbake(home, "build", "-p", "rpc")), 0.025)
     row("a second store with a shared cache", hand_build, bench.figure("second", second_store), 0.10)
     limit("a switch to a built variant", bench.figure("switch", lambda: milliseconds(("-p", "rpc"), ())), 100, "ms")
-    limit("nothing changed", bench.figure("nothing", lambda: milliseconds(())), 100, "ms")
+    limit("nothing changed", bench.figure("nothing", lambda: milliseconds(())), 50, "ms")
