@@ -11,6 +11,7 @@ mod fetch;
 mod gates;
 mod host;
 mod measure;
+mod models;
 mod pipeline;
 mod process;
 mod recipe;

@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
-use super::{diff, setup};
+use super::{diff, routed, setup};
 use crate::context::Context;
 use crate::deploy::{self, Policy};
 use crate::error::Result;
-use crate::gates::{Hooks, ModelError};
+use crate::gates::Hooks;
 use crate::measure::bench::Speeds;
 use crate::measure::race::{self, Race};
 use crate::measure::statistics::Comparison;
 use crate::measure::{CheckSetup, MeasureError, Measured, Runner, Tool};
+use crate::models::ModelError;
 use crate::recipe;
 use crate::runtime::mesa_under;
 use crate::store::{Build, PauseReason};
@@ -44,7 +45,8 @@ pub fn run(
 ) -> Result<Compared> {
     // Both sides are measured one way, each in its own environment.
     let names_a_model = flags.model.is_some();
-    let mut setup = setup::for_stored_variant(cx, &a.build.variant, flags)?;
+    let setup = setup::for_stored_variant(cx, &a.build.variant, flags)?;
+    let mut setup = routed::narrowed(cx, setup, &a.build)?;
     // llama-bench cannot take all of a service's flags.
     let is_the_service = setup.workload.is_a_service && !names_a_model;
     let mut tool = Tool::Server;
@@ -53,10 +55,11 @@ pub fn run(
         // A server's context may be too small for these, so that finds a depth by itself.
         setup.check.depths.get_or_insert(DEFAULT_DEPTHS.into());
     }
-    let model = setup.workload.model.clone().ok_or(ModelError::NoModel {
-        what: "compare".into(),
-        otherwise: "",
-    })?;
+    let model = setup
+        .workload
+        .model
+        .clone()
+        .ok_or(ModelError::none_set("compare", ""))?;
     let contestants = [a.enter(cx, tool, &setup)?, b.enter(cx, tool, &setup)?];
 
     let hooks = Hooks {

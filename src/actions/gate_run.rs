@@ -1,13 +1,18 @@
 //! Runs the gates beside the services, which are paused no longer than they must be.
 
+use super::routed;
 use crate::context::Context;
 use crate::deploy::{Server, ServiceStatus, Transaction};
 use crate::error::Result;
-use crate::gates::{GateResult, GateRunner, ServiceAccess};
+use crate::gates::{GateResult, GateRunner, GateStatus, ServiceAccess};
 use crate::measure::CheckSetup;
 use crate::measure::client::ServerClient;
+use crate::measure::router::{LoadState, UsableModel};
 use crate::store::{Build, PauseReason};
 use crate::types::{Check, Gate};
+use crate::workload::Workload;
+
+const MODEL_GATES: [Gate; 3] = [Gate::Answers, Gate::Perplexity, Gate::Speed];
 
 pub struct GateRun<'a> {
     pub build: &'a Build,
@@ -20,13 +25,18 @@ pub struct GateRun<'a> {
 impl GateRun<'_> {
     /// The services stay paused when this returns, so that the transaction can start them on either build.
     pub fn run(&self, cx: &Context, transaction: &mut Transaction<'_>) -> Result<Vec<GateResult>> {
-        let others = self.other_services(cx)?;
-        let mut results = self.run_gates(cx, transaction)?;
-        for server in others {
-            if results.iter().any(|result| result.fault().is_some()) {
+        // A router tells which of its models are in use only until it is paused.
+        let models = self.routed_models(cx, &self.setup.workload)?;
+        let mut others = Vec::new();
+        for server in self.other_services(cx)? {
+            others.push((self.routed_models(cx, &server.workload)?, server));
+        }
+        let mut results = self.run_gates(cx, transaction, models)?;
+        for (models, server) in others {
+            if any_failed(&results) {
                 break;
             }
-            for mut result in self.ask(cx, transaction, &server)? {
+            for mut result in self.ask(cx, transaction, &server, models)? {
                 result.detail = format!("the service {}: {}", server.name, result.detail);
                 results.push(result);
             }
@@ -34,17 +44,104 @@ impl GateRun<'_> {
         Ok(results)
     }
 
+    /// Any other server than a router has none.
+    fn routed_models(&self, cx: &Context, workload: &Workload) -> Result<Vec<UsableModel>> {
+        if !workload.is_a_router() || !MODEL_GATES.iter().any(|gate| self.setup.check.wants(*gate))
+        {
+            return Ok(Vec::new());
+        }
+        routed::models(cx, workload, self.baseline.unwrap_or(self.build))
+    }
+
     fn run_gates(
         &self,
         cx: &Context,
         transaction: &mut Transaction<'_>,
+        models: Vec<UsableModel>,
     ) -> Result<Vec<GateResult>> {
-        let mut services = Services {
+        let runner = GateRunner::new(cx, self.build, self.setup, self.baseline)?;
+        if models.is_empty() {
+            return runner.run(&mut self.services(cx, transaction));
+        }
+        let first = [Gate::Starts, Gate::Device, Gate::Ops];
+        let mut results = runner.run_among(&first, &mut self.services(cx, transaction))?;
+        if !any_failed(&results) {
+            results.extend(self.judge_in_turn(cx, transaction, models)?);
+        }
+        if !any_failed(&results) {
+            results
+                .extend(runner.run_among(&[Gate::Command], &mut self.services(cx, transaction))?);
+        }
+        Ok(results)
+    }
+
+    /// Judges each model in use. If none is, or none of those runs on the old build, the smallest that does is judged.
+    fn judge_in_turn(
+        &self,
+        cx: &Context,
+        transaction: &mut Transaction<'_>,
+        models: Vec<UsableModel>,
+    ) -> Result<Vec<GateResult>> {
+        let mut results = Vec::new();
+        let mut broken_on_both = Vec::new();
+        for UsableModel {
+            mut workload,
+            is_in_use,
+        } in models
+        {
+            if any_failed(&results) || (!is_in_use && !results.is_empty()) {
+                break;
+            }
+            workload.env.clone_from(&self.setup.workload.env);
+            let name = workload
+                .route
+                .as_ref()
+                .map(|route| route.name.clone())
+                .unwrap_or_default();
+            let setup = CheckSetup {
+                check: self.setup.check.clone(),
+                workload,
+            };
+            let gate_run = GateRun {
+                setup: &setup,
+                ..*self
+            };
+            let runner = GateRunner::new(cx, self.build, &setup, self.baseline)?;
+            let mut verdicts =
+                runner.run_among(&MODEL_GATES, &mut gate_run.services(cx, transaction))?;
+            for verdict in &mut verdicts {
+                verdict.detail = format!("{name}: {}", verdict.detail);
+            }
+            if any_failed(&verdicts) && runner.has_seen_the_baseline_fail() {
+                broken_on_both.extend(
+                    verdicts
+                        .into_iter()
+                        .find(|verdict| verdict.fault().is_some()),
+                );
+            } else {
+                results.extend(verdicts);
+            }
+        }
+        // Such a model holds nothing, unless no other has shown that the build works.
+        if !results.is_empty() {
+            for verdict in &mut broken_on_both {
+                verdict.status = GateStatus::Skipped;
+            }
+        }
+        results.extend(broken_on_both);
+        Ok(results)
+    }
+
+    fn services<'a, 'b>(
+        &'a self,
+        cx: &'a Context,
+        transaction: &'a mut Transaction<'b>,
+    ) -> Services<'a, 'b> {
+        Services {
             cx,
             gate_run: self,
             transaction,
-        };
-        GateRunner::new(cx, self.build, self.setup, self.baseline)?.run(&mut services)
+        }
     }
 
     /// The healthy services that an upgrade would move, and whose model or flags the gates do not use.
@@ -56,7 +153,7 @@ impl GateRun<'_> {
         let state = cx.store.state()?;
         for server in Server::all(&cx.store, &state) {
             if state.followed_by(&server.service) == Some(&self.build.variant)
-                && !server.workload.runs_the_same_as(&self.setup.workload)
+                && !server.workload.serves(&self.setup.workload)
                 && ServiceStatus::of(cx, &server)?.healthy
             {
                 others.push(server);
@@ -71,6 +168,7 @@ impl GateRun<'_> {
         cx: &Context,
         transaction: &mut Transaction<'_>,
         server: &Server,
+        models: Vec<UsableModel>,
     ) -> Result<Vec<GateResult>> {
         let setup = CheckSetup {
             check: Check {
@@ -84,10 +182,14 @@ impl GateRun<'_> {
             setup: &setup,
             ..*self
         };
-        let mut results = gate_run.run_gates(cx, transaction)?;
+        let mut results = gate_run.run_gates(cx, transaction, models)?;
         results.retain(|result| result.name == Gate::Answers);
         Ok(results)
     }
+}
+
+fn any_failed(results: &[GateResult]) -> bool {
+    results.iter().any(|result| result.fault().is_some())
 }
 
 struct Services<'a, 'b> {
@@ -105,13 +207,22 @@ impl ServiceAccess for Services<'_, '_> {
         };
         let state = cx.store.state()?;
         for server in Server::all(&cx.store, &state) {
-            if !server.workload.runs_the_same_as(workload)
+            if !server.workload.serves(workload)
                 || state.build_of(&server.service) != Some(baseline.id())
             {
                 continue;
             }
             let status = ServiceStatus::of(cx, &server)?;
+            // Asking a router for a model that is not loaded could push out one that somebody uses.
+            let is_loaded = match &workload.route {
+                Some(route) => server
+                    .routed_models()?
+                    .iter()
+                    .any(|it| it.name == route.name && it.state() == LoadState::Loaded),
+                None => true,
+            };
             if status.healthy
+                && is_loaded
                 && status.up_to_date != Some(false)
                 && self.transaction.is_idle_soon(&server)?
             {

@@ -14,6 +14,7 @@ pub mod init;
 pub mod list;
 pub mod nightly;
 mod objection;
+mod routed;
 pub mod schedule;
 pub mod service;
 mod setup;

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::fetch::Http;
 use crate::host::Host;
 use crate::store::Store;
+use crate::types::ModelChoice;
 
 pub struct App {
     pub cx: Context,
@@ -68,15 +69,27 @@ pub struct Resources {
     /// Compile with N jobs [default: as many as the cores and the free memory allow]
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub network: Network,
+}
+
+#[derive(clap::Args)]
+pub struct Network {
     /// Never use the network
     #[arg(long)]
     pub offline: bool,
 }
 
+impl Network {
+    pub fn apply(&self, cx: &mut Context) {
+        cx.http.offline = self.offline;
+    }
+}
+
 impl Resources {
     pub fn apply(&self, cx: &mut Context) {
         cx.config.jobs = self.jobs.or(cx.config.jobs);
-        cx.http.offline = self.offline;
+        self.network.apply(cx);
     }
 }
 
@@ -90,4 +103,9 @@ impl Exit {
     pub fn of(is_good: bool) -> Self {
         if is_good { Self::Done } else { Self::Failed }
     }
+}
+
+/// The model that `--model` names, as seen from the working folder.
+pub fn typed_model(host: &Host, model: &Option<ModelChoice>) -> Option<ModelChoice> {
+    Some(host.anchor_model(&host.cwd, model.clone()?))
 }

@@ -1,18 +1,17 @@
 //! `rocbake check`, and the flags that stand for keys of `[check]`.
 
 use std::num::NonZeroU32;
-use std::path::PathBuf;
 
 use console::style;
 use serde::Serialize;
 
 use super::switch::Restart;
-use super::{App, Exit, print};
+use super::{App, Exit, Network, print, typed_model};
 use crate::actions::check;
 use crate::error::Result;
 use crate::gates::{GateRecord, GateResult, RecordedStatus};
 use crate::host::Host;
-use crate::types::{BuildId, Check, Gate, Name, ShellLine};
+use crate::types::{BuildId, Check, Gate, ModelChoice, Name, ShellLine};
 
 /// Test that a build starts, sees the GPU and computes right
 #[derive(clap::Args)]
@@ -29,15 +28,17 @@ pub struct Args {
     #[command(flatten)]
     restart: Restart,
     #[command(flatten)]
+    network: Network,
+    #[command(flatten)]
     gates: GateFlags,
 }
 
 /// Flags that stand for the keys of `[check]` that concern the model.
 #[derive(clap::Args)]
 pub struct ModelFlags {
-    /// The GGUF file to measure with [default: the recipe's, else the service's]
-    #[arg(short, long, value_name = "FILE")]
-    model: Option<PathBuf>,
+    /// The model to measure with [default: the recipe's, else the service's]
+    #[arg(short, long, value_name = "FILE|NAME")]
+    model: Option<ModelChoice>,
     /// Measure speed with this many tokens already in the context; may be repeated
     #[arg(long = "depth", value_name = "N", value_delimiter = ',')]
     depths: Vec<u32>,
@@ -77,7 +78,7 @@ pub fn given<T: Clone>(list: &[T]) -> Option<Vec<T>> {
 impl ModelFlags {
     pub fn to_check(&self, host: &Host) -> Check {
         Check {
-            model: self.model.as_ref().map(|path| host.anchor(&host.cwd, path)),
+            model: typed_model(host, &self.model),
             depths: given(&self.depths),
             args: given(&self.args),
             server: self.server.then_some(true),
@@ -107,7 +108,8 @@ struct Json<'a> {
 }
 
 impl Args {
-    pub fn run(self, app: &App) -> Result<Exit> {
+    pub fn run(self, app: &mut App) -> Result<Exit> {
+        self.network.apply(&mut app.cx);
         let cx = &app.cx;
         let build = cx.store.find_build(self.build.as_deref())?;
         let flags = self.gates.to_check(&cx.host);

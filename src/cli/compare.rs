@@ -38,6 +38,8 @@ pub struct Args {
     #[command(flatten)]
     restart: Restart,
     #[command(flatten)]
+    network: super::Network,
+    #[command(flatten)]
     model: ModelFlags,
 }
 
@@ -71,7 +73,8 @@ impl<'a> SideJson<'a> {
 }
 
 impl Args {
-    pub fn run(self, app: &App) -> Result<()> {
+    pub fn run(self, app: &mut App) -> Result<()> {
+        self.network.apply(&mut app.cx);
         let cx = &app.cx;
         let a = Side::find(cx, &self.a)?;
         let b = Side::find(cx, &self.b)?;

@@ -56,7 +56,7 @@ use crate::gates;
 use crate::host::Host;
 use crate::process::tether;
 use crate::types::redact;
-use app::{App, Exit, Resources};
+use app::{App, Exit, Network, Resources, typed_model};
 use terminal::{Terminal, Verbosity};
 
 /// Builds llama.cpp for AMD GPUs, and keeps it running and up to date
@@ -67,7 +67,7 @@ use terminal::{Terminal, Verbosity};
     after_help = "\
 A first day:
   rocbake build
-  rocbake service install --model my.gguf -- -c 65536
+  rocbake service install --model unsloth/Qwen3-8B-GGUF:Q4_K_M
   rocbake schedule"
 )]
 struct Cli {

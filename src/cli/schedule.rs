@@ -1,11 +1,9 @@
 //! `rocbake schedule`.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-
 use clap::ValueEnum;
 use jiff::civil::Time;
 use serde::Serialize;
+use std::collections::BTreeMap;
 
 use super::App;
 use super::recipe_args::{Only, RecipeFlags};
@@ -14,6 +12,7 @@ use crate::actions::schedule::{self, NightlyCommand, Schedule, ScheduledVariant,
 use crate::context::Context;
 use crate::error::Result;
 use crate::systemd::{self, Unit};
+use crate::types::ModelChoice;
 use crate::types::{Invalid, RecipeRef, redact_flags};
 
 /// Upgrade every night, by a timer
@@ -31,9 +30,9 @@ pub struct Args {
     /// The local time
     #[arg(long, value_name = "HH:MM", default_value = "03:00", value_parser = time_of_day)]
     at: Time,
-    /// The GGUF file to check with, where neither the recipe nor a service names one
-    #[arg(short, long, value_name = "FILE")]
-    model: Option<PathBuf>,
+    /// The model to check with, where neither the recipe nor a service names one
+    #[arg(short, long, value_name = "FILE|NAME")]
+    model: Option<ModelChoice>,
     /// Do without a model, although wrong output and lost speed then go unseen
     #[arg(long, conflicts_with = "model")]
     no_model: bool,
@@ -127,7 +126,7 @@ impl Args {
         let host = &cx.host;
         for (flag, is_given) in [
             ("--locked", self.flags.locked),
-            ("--offline", self.flags.resources.offline),
+            ("--offline", self.flags.resources.network.offline),
         ] {
             if is_given {
                 return Err(Invalid::new(
@@ -144,7 +143,7 @@ impl Args {
         let only = self.only.as_ref().and_then(Only::to_possible_value);
         let command = NightlyCommand {
             variants: &variants,
-            model: self.model.as_ref().map(|path| host.anchor(&host.cwd, path)),
+            model: super::typed_model(host, &self.model),
             needs_model: !self.no_model,
             only: only.map(|only| only.get_name().to_owned()),
             jobs: self.flags.resources.jobs.map(usize::from),

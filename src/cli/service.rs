@@ -1,23 +1,22 @@
 //! `rocbake service`
 
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 
 use console::style;
 use serde::Serialize;
 
-use super::{App, print, service_status};
-use crate::actions::service::{self, Changed, Follow, ServiceChange, ServiceEdit};
+use super::{App, Network, print, service_status, typed_model};
+use crate::actions::service::{self, Changed, Follow, ModelRequest, ServiceChange, ServiceEdit};
 use crate::deploy::{Activity, DEFAULT_NAME, ServiceStatus};
 use crate::error::Result;
-use crate::types::{Name, Service};
+use crate::types::{ModelChoice, Name, Service};
 use crate::workload::ServerArgs;
 
 /// Keep a server running, also after the machine restarts
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  rocbake service install --model my.gguf -- -c 65536
+  rocbake service install --model unsloth/Qwen3-8B-GGUF:Q4_K_M
   rocbake service set -- -c 32768
   rocbake service status
   rocbake service logs --follow")]
@@ -58,12 +57,15 @@ enum Command {
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
+  rocbake service install --model unsloth/Qwen3-8B-GGUF:Q4_K_M
   rocbake service install --model my.gguf -- -c 65536
-  rocbake service install --model other.gguf --name other -- --port 8081")]
+  rocbake service install --model ~/models --name several -- --port 8081")]
 struct Install {
-    /// The GGUF file to serve
-    #[arg(short, long, value_name = "FILE")]
-    model: PathBuf,
+    /// A GGUF file, a folder of them, or OWNER/REPO:QUANT from huggingface.co
+    #[arg(short, long)]
+    model: Option<ModelChoice>,
+    #[command(flatten)]
+    finding: ModelFinding,
     /// Follow this variant [default: whichever build is current]
     #[arg(long, value_name = "VARIANT")]
     build: Option<String>,
@@ -88,9 +90,11 @@ Examples:
     group = clap::ArgGroup::new("change").required(true).multiple(true)
 )]
 struct Set {
-    /// The GGUF file to serve
-    #[arg(short, long, value_name = "FILE", group = "change")]
-    model: Option<PathBuf>,
+    /// A GGUF file, a folder of them, or OWNER/REPO:QUANT from huggingface.co
+    #[arg(short, long, group = "change")]
+    model: Option<ModelChoice>,
+    #[command(flatten)]
+    finding: ModelFinding,
     /// Follow this variant, or `current`
     #[arg(long, value_name = "VARIANT", group = "change")]
     build: Option<String>,
@@ -108,6 +112,25 @@ struct Set {
     /// Flags for llama-server, to add or to give new values
     #[arg(last = true, value_name = "SERVER ARGS", group = "change")]
     args: Vec<String>,
+}
+
+#[derive(clap::Args)]
+struct ModelFinding {
+    /// Try even a model that is larger than this machine's memory
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    network: Network,
+}
+
+impl ModelFinding {
+    fn request(&self, app: &mut App, model: &Option<ModelChoice>) -> ModelRequest {
+        self.network.apply(&mut app.cx);
+        ModelRequest {
+            choice: typed_model(&app.cx.host, model),
+            is_forced: self.force,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -130,7 +153,7 @@ struct RemovedJson<'a> {
 }
 
 impl Args {
-    pub fn run(self, app: &App) -> Result<()> {
+    pub fn run(self, app: &mut App) -> Result<()> {
         let cx = &app.cx;
         let name = self.name.as_deref();
         match self.command {
@@ -163,18 +186,20 @@ fn print_log(app: &App, name: Option<&str>, follows: bool, lines: u32) -> Result
 }
 
 impl Install {
-    fn run(self, app: &App, name: &str) -> Result<()> {
+    fn run(self, app: &mut App, name: &str) -> Result<()> {
+        let request = self.finding.request(app, &self.model);
         let cx = &app.cx;
         let follow = Follow::parse(cx, self.build.as_deref().unwrap_or("current"))?;
         let wanted = Service {
             variant: follow.into_variant(),
-            model: cx.host.anchor(&cx.host.cwd, &self.model),
+            model: None,
+            projector: None,
             args: self.args,
             folder: cx.host.cwd.clone(),
             made_key: None,
             is_stopped: false,
         };
-        let mut server = service::prepare(cx, name, &wanted)?;
+        let mut server = service::prepare(cx, name, &wanted, request)?;
         if !self.print {
             return report(app, &service::install(cx, &server, self.no_key)?);
         }
@@ -198,7 +223,8 @@ impl Install {
 }
 
 impl Set {
-    fn run(self, app: &App, name: Option<&str>) -> Result<()> {
+    fn run(self, app: &mut App, name: Option<&str>) -> Result<()> {
+        let request = self.finding.request(app, &self.model);
         let cx = &app.cx;
         let host = &cx.host;
         let mut follow = None;
@@ -206,13 +232,13 @@ impl Set {
             follow = Some(Follow::parse(cx, typed)?);
         }
         let edit = ServiceEdit {
-            model: self.model.map(|path| host.anchor(&host.cwd, &path)),
+            model: None,
             follow,
             unset: self.unset,
             args: ServerArgs::parse(&self.args),
             folder: host.cwd.clone(),
         };
-        report(app, &service::set(cx, name, &edit, self.no_key)?)
+        report(app, &service::set(cx, name, edit, request, self.no_key)?)
     }
 }
 
@@ -235,6 +261,9 @@ fn report(app: &App, changed: &Changed) -> Result<()> {
             );
         } else {
             say!("The server is {}", service_status::in_words(&status));
+        }
+        for line in service_status::placements(&status) {
+            say!("{line}");
         }
         if let Some(address) = &status.network_address {
             out!("From other machines: {address}");

@@ -4,6 +4,7 @@ use super::{App, print};
 use crate::actions::service;
 use crate::deploy::{Activity, DEFAULT_NAME, Server, ServiceStatus};
 use crate::error::Result;
+use crate::types::text::join;
 use crate::workload::ServerArgs;
 
 pub fn run(app: &App, name: Option<&str>) -> Result<()> {
@@ -19,7 +20,7 @@ pub fn run(app: &App, name: Option<&str>) -> Result<()> {
     app.report(&statuses, || {
         if statuses.is_empty() {
             out!("No service is installed. To start one, run:");
-            out!("  rocbake service install --model MODEL.gguf");
+            out!("  rocbake service install --model FILE_OR_NAME");
         }
         for status in &statuses {
             print_status(app, status);
@@ -40,12 +41,39 @@ fn print_status(app: &App, status: &ServiceStatus) {
     };
     print::facts([
         ("model", model.unwrap_or_default()),
+        ("models", status.models.join(", ")),
+        ("runs", where_it_runs(status)),
         ("flags", ServerArgs::parse(&status.args).to_string()),
         ("follows", follows.to_owned()),
         ("for apps", status.api_address.clone().unwrap_or_default()),
         ("network", network.unwrap_or("this machine only").to_owned()),
         ("key", key.to_owned()),
     ]);
+}
+
+fn where_it_runs(status: &ServiceStatus) -> String {
+    if status.healthy && status.model.is_some() && status.placements.is_empty() {
+        return "its log does not say on which device".into();
+    }
+    let lines = status
+        .placements
+        .iter()
+        .map(|(name, placement)| match name.as_str() {
+            "" => placement.to_string(),
+            name => format!("{name} {placement}"),
+        });
+    join(lines, "\n")
+}
+
+/// A sentence for each model that is loaded.
+pub fn placements(status: &ServiceStatus) -> impl Iterator<Item = String> {
+    status
+        .placements
+        .iter()
+        .map(|(name, placement)| match name.as_str() {
+            "" => format!("The model runs {placement}."),
+            name => format!("The model {name} runs {placement}."),
+        })
 }
 
 pub fn in_words(status: &ServiceStatus) -> String {

@@ -78,9 +78,10 @@ fn services(status: &MachineStatus) -> String {
             }
         }
         lines.push(line);
+        lines.extend(super::service_status::placements(service));
     }
     if lines.is_empty() {
-        return "none; `rocbake service install --model MODEL.gguf` starts one".into();
+        return "none; `rocbake service install --model FILE_OR_NAME` starts one".into();
     }
     lines.join("\n")
 }

@@ -6,13 +6,13 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::check::given;
-use super::{App, chart, print};
+use super::{App, Network, chart, print, typed_model};
 use crate::actions::tune::{Candidate, CandidateFault, Run, TuneCommand, Tuned};
 use crate::error::Result;
 use crate::host::file_name;
 use crate::measure::statistics::TOO_NOISY;
 use crate::store::write_atomically;
-use crate::types::{BuildId, Check, Invalid, Name};
+use crate::types::{BuildId, Check, Invalid, ModelChoice, Name};
 
 /// Find the fastest build and settings for your model
 #[derive(clap::Args)]
@@ -24,9 +24,9 @@ pub struct Args {
     /// Builds, or BUILD:DEVICE, to try besides the one in use [default: each variant's newest]
     #[arg(value_name = "BUILD")]
     builds: Vec<String>,
-    /// The GGUF file to measure with [default: the service's]
-    #[arg(short, long, value_name = "FILE")]
-    model: Option<PathBuf>,
+    /// The model to measure with [default: the service's]
+    #[arg(short, long, value_name = "FILE|NAME")]
+    model: Option<ModelChoice>,
     /// How long it may take
     #[arg(long, value_name = "N", default_value = "30", value_parser = minutes)]
     minutes: Duration,
@@ -39,6 +39,8 @@ pub struct Args {
     /// Also write a chart
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
+    #[command(flatten)]
+    network: Network,
     /// Flags for llama-server, on top of the service's
     #[arg(last = true, value_name = "SERVER ARGS")]
     args: Vec<String>,
@@ -62,6 +64,7 @@ struct Json<'a> {
     out_of_time: bool,
     verdict: String,
     command: String,
+    preset: Option<String>,
     undo: &'a [String],
 }
 
@@ -97,6 +100,7 @@ impl<'a> Json<'a> {
             out_of_time: tuned.ran_out_of_time,
             verdict: verdict(tuned),
             command: tuned.command(),
+            preset: tuned.preset_lines(),
             undo: &tuned.undo,
         }
     }
@@ -124,11 +128,11 @@ impl<'a> ResultJson<'a> {
 }
 
 impl Args {
-    pub fn run(self, app: &App) -> Result<()> {
+    pub fn run(self, app: &mut App) -> Result<()> {
+        self.network.apply(&mut app.cx);
         let cx = &app.cx;
-        let anchor = |path: &PathBuf| cx.host.anchor(&cx.host.cwd, path);
         let flags = Check {
-            model: self.model.as_ref().map(anchor),
+            model: typed_model(&cx.host, &self.model),
             depths: given(&self.depths),
             args: given(&self.args),
             ..Check::default()
@@ -144,13 +148,23 @@ impl Args {
                 print_results(tuned);
             }
             match &self.svg {
-                Some(path) => write_chart(&anchor(path), tuned),
+                Some(path) => write_chart(&cx.host.anchor(&cx.host.cwd, path), tuned),
                 None => Ok(()),
             }
         })?;
         app.report(&Json::new(&tuned), || {
+            let preset = tuned.preset_lines();
+            if let Some(lines) = &preset {
+                say!("\nFor those flags, put this into the file that --models-preset names:");
+                out!("  {}", lines.replace('\n', "\n  "));
+            }
             if !tuned.undo.is_empty() {
-                out!("\nThat is now in use. To undo it, run:");
+                let what = if preset.is_some() {
+                    "That build"
+                } else {
+                    "That"
+                };
+                out!("\n{what} is now in use. To undo it, run:");
                 out!("  {}", tuned.undo.join("\n  "));
             } else if tuned.is_a_change() && !self.apply {
                 out!("\n`--apply` would switch to it.");

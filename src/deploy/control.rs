@@ -142,6 +142,9 @@ impl<'a> Control<'a> {
             }
             std::thread::sleep(POLL);
         }
+        if server.workload.is_a_router() && !server.has_a_model_that_answers(cx, server.timeout)? {
+            return Err(self.failure(server, since, "is up, but none of its models answers"));
+        }
         Ok(())
     }
 

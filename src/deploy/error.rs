@@ -14,7 +14,7 @@ pub enum ServiceError {
     Unknown { name: String, hint: String },
 
     #[error("no service is installed")]
-    #[diagnostic(help("to start one, run: rocbake service install --model MODEL.gguf"))]
+    #[diagnostic(help("to start one, run: rocbake service install --model FILE_OR_NAME"))]
     NoneInstalled,
 
     #[error("there are several services: {0}")]

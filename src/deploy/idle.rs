@@ -9,6 +9,8 @@ use super::Server;
 use crate::context::Context;
 use crate::error::Result;
 use crate::fetch::{LocalServer, RequestError};
+use crate::measure::router::{LoadState, RoutedModel, page_of};
+use crate::process::family::ticks_used;
 use crate::types::Step;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -57,14 +59,32 @@ impl Server {
     }
 
     fn is_busy(&self, cx: &Context, client: &LocalServer) -> bool {
+        if !self.workload.is_a_router() {
+            return self.is_model_busy(cx, client, str::to_owned);
+        }
+        let models = RoutedModel::all(client).unwrap_or_default();
+        models.iter().any(|model| match model.state() {
+            // Somebody's request is waiting for it.
+            LoadState::Loading => true,
+            LoadState::Loaded => self.is_model_busy(cx, client, |path| page_of(&model.name, path)),
+            LoadState::Sleeping | LoadState::Unloaded => false,
+        })
+    }
+
+    fn is_model_busy(
+        &self,
+        cx: &Context,
+        client: &LocalServer,
+        page: impl Fn(&str) -> String,
+    ) -> bool {
         // Asking for the slots would wake a server that sleeps.
-        match client.ask::<Properties>("/props", None, ANSWER_TIMEOUT) {
+        match client.ask::<Properties>(&page("/props"), None, ANSWER_TIMEOUT) {
             Ok(properties) if properties.is_sleeping => return false,
             Err(RequestError::NoAnswer(_)) => return false,
             Err(RequestError::Refused(_, status, _)) if status == LOADING => return false,
             _ => {}
         }
-        match client.ask::<Vec<Slot>>("/slots", None, ANSWER_TIMEOUT) {
+        match client.ask::<Vec<Slot>>(&page("/slots"), None, ANSWER_TIMEOUT) {
             Ok(slots) => slots.iter().any(|slot| slot.is_processing),
             Err(RequestError::TimedOut(_)) => true,
             // `--no-slots` turns that page off.
@@ -82,15 +102,7 @@ const LOADING: u16 = 503;
 fn is_computing(process: &Path) -> bool {
     /// The kernel counts a hundred ticks a second, so this is a tenth of a core.
     const BUSY_TICKS: u64 = 5;
-    let before = ticks_used(process).unwrap_or_default();
+    let before = ticks_used(process);
     std::thread::sleep(Duration::from_millis(500));
-    ticks_used(process).is_some_and(|after| after >= before + BUSY_TICKS)
-}
-
-fn ticks_used(process: &Path) -> Option<u64> {
-    let stat = std::fs::read_to_string(process.join("stat")).ok()?;
-    let (_, after_the_name) = stat.rsplit_once(") ")?;
-    // The twelfth and the thirteenth field are the time in the program and the time in the kernel.
-    let times = after_the_name.split(' ').skip(11).take(2);
-    times.map(|ticks| ticks.parse::<u64>().ok()).sum()
+    ticks_used(process) >= before + BUSY_TICKS
 }

@@ -94,6 +94,10 @@ impl Server {
         store.find_build(self.service.variant.as_deref())
     }
 
+    pub fn is_running(&self, host: &Host) -> bool {
+        Activity::of(host, &self.name) == Activity::Running
+    }
+
     pub fn client(&self) -> std::io::Result<LocalServer> {
         let socket = self.address.only_socket();
         LocalServer::at(

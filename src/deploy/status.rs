@@ -1,15 +1,18 @@
 //! What `service status` and `status` say of a service.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::before_start::NoGpu;
-use super::{Activity, Server};
+use super::placement::Placements;
+use super::{Activity, Server, router};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::host::file_name;
+use crate::measure::placement::Placement;
 use crate::store::PauseReason;
 use crate::types::{BuildId, Name};
 
@@ -29,6 +32,12 @@ pub struct ServiceStatus {
     pub api_address: Option<String>,
     pub has_key: bool,
     pub model: Option<PathBuf>,
+    /// The names of a router's models.
+    pub models: Vec<String>,
+    /// What holds the models that are loaded, such as `ROCm0` or `CPU`. It is empty where the log does not tell.
+    pub devices: Vec<String>,
+    #[serde(skip)]
+    pub placements: Placements,
     pub args: Vec<String>,
     /// It is absent for a service that follows the current build.
     pub variant: Option<Name>,
@@ -61,8 +70,25 @@ impl ServiceStatus {
         }
         let mut fault = None;
         if state == Activity::Failing {
-            fault = NoGpu::noted_for(&cx.store, &server.name).map(Error::from);
+            fault = NoGpu::noted_for(&cx.store, &server.name).map(|it| Error::from(it).with_hint());
         }
+        let mut healthy = state == Activity::Running && server.client()?.is_healthy();
+        let mut routed = Vec::new();
+        let mut placements = Placements::new();
+        if healthy {
+            routed = server.routed_models()?;
+            placements = server.placements(cx, &routed);
+        }
+        if let Some(model) = router::only_failure(&routed) {
+            healthy = false;
+            fault = Some(format!(
+                "the model {} did not load; `rocbake service logs` says why",
+                model.name
+            ));
+        }
+        let devices: BTreeSet<_> = placements.values().flat_map(Placement::devices).collect();
+        let mut devices = Vec::from_iter(devices);
+        devices.sort_by_key(|name| name == "CPU");
         let running: Option<BuildId> = server
             .running_from(host)
             .and_then(|build| file_name(&build).parse().ok());
@@ -77,13 +103,16 @@ impl ServiceStatus {
             name: server.name.clone(),
             state,
             paused,
-            fault: fault.map(|error| error.with_hint()),
-            healthy: state == Activity::Running && server.client()?.is_healthy(),
+            fault,
+            healthy,
             address: address.to_string(),
             network_address: address.public_url(|| host.address_on_the_network()),
             api_address,
             has_key: server.workload.key().is_some(),
             model: server.workload.model.clone(),
+            models: routed.into_iter().map(|model| model.name).collect(),
+            devices,
+            placements,
             args: server.workload.args.words(),
             variant: server.service.variant.clone(),
             up_to_date: running.as_ref().map(|id| **id == *file_name(&linked)),

@@ -185,6 +185,7 @@ impl<'a> Control<'a> {
             if !exists {
                 remove(&Unit::pid_path(&cx.host, &unit))?;
                 remove(&cx.store.start_fault_path(name))?;
+                remove(&cx.store.placement_path(name))?;
             }
             self.start_at_boot(&unit, exists && !is_stopped)?;
         }

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::placement::START_MARK;
 use super::server::{PROGRAM, Server, unit_name};
 use crate::context::Context;
 use crate::host::{entries, file_name};
+use crate::models::gguf;
 use crate::store::Store;
 use crate::systemd::{self, Launch, Unit};
 use crate::types::{Name, text};
@@ -32,6 +34,24 @@ impl Server {
         words
     }
 
+    /// These come before the recipe's `[env]` and the flags, so the user's own choice wins.
+    fn default_variables(&self) -> Vec<(&'static str, String)> {
+        let mut variables = Vec::new();
+        // Level 4 says where the model lies, and only 5 logs prompts. A server so old that its 4 does
+        // knows this variable by another name.
+        if self.workload.value("--verbosity").is_none() && !self.workload.args.has("--verbose") {
+            variables.push(("LLAMA_ARG_LOG_VERBOSITY", "4".to_owned()));
+        }
+        // Clients would be shown the model's whole path. A comma would make two names of it.
+        if let Some(model) = &self.workload.model
+            && self.workload.value("--alias").is_none()
+        {
+            let name = gguf::name_without_part(file_name(model));
+            variables.push(("LLAMA_ARG_ALIAS", name.replace(',', "-")));
+        }
+        variables
+    }
+
     pub fn unit(&self, cx: &Context) -> Unit {
         let program = self.link.join("bin").join(PROGRAM);
         let mut command = vec![program.display().to_string()];
@@ -42,6 +62,7 @@ impl Server {
         }
         let launch = Launch {
             store: cx.store.root().to_owned(),
+            variables: self.default_variables(),
             env_files,
             folder: Some(self.service.folder.clone()),
             before: Some(self.before_start(cx)),
@@ -67,7 +88,7 @@ impl Server {
         let mut words = vec![
             "/bin/sh".to_owned(),
             "-c".to_owned(),
-            r#"[ ! -x "$0" ] || exec "$0" "$@""#.to_owned(),
+            format!(r#"echo {START_MARK}; [ ! -x "$0" ] || exec "$0" "$@""#),
             cx.host.program.display().to_string(),
             "before-start".to_owned(),
             self.name.to_string(),

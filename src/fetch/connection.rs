@@ -16,6 +16,7 @@ pub enum Failure {
     },
     Final(String),
     Missing,
+    Unauthorized,
     /// S3 answers so for a file that it does not have, and a firewall for one that it blocks.
     Forbidden,
 }
@@ -53,6 +54,8 @@ pub struct Connection {
     pub client: Client,
     pub url: Location,
     pub retries: u32,
+    /// reqwest leaves this out once it is redirected to another host.
+    pub token: Option<String>,
 }
 
 impl Connection {
@@ -61,10 +64,14 @@ impl Connection {
         if let Some(range) = range {
             request = request.header(header::RANGE, format!("bytes={range}"));
         }
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
         let response = request.send().await?;
         let reason = format!("the server answered {}", response.status());
         match response.status().as_u16() {
             200 | 206 => Ok(response),
+            401 => Err(Failure::Unauthorized),
             403 => Err(Failure::Forbidden),
             404 | 410 => Err(Failure::Missing),
             408 | 429 | 500 | 502..=504 => Err(Failure::Transient {
@@ -87,6 +94,7 @@ impl Connection {
                 url: self.url.clone(),
                 reason,
             }),
+            Failure::Unauthorized => Err(FetchError::Unauthorized(self.url.clone())),
             Failure::Missing | Failure::Forbidden => Err(FetchError::Missing(self.url.clone())),
         }
     }

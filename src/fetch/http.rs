@@ -68,6 +68,14 @@ pub enum Answer<T> {
 }
 
 impl<T> Answer<T> {
+    fn map<U>(self, change: impl FnOnce(T) -> U) -> Answer<U> {
+        match self {
+            Self::Found(found) => Answer::Found(change(found)),
+            Self::Missing => Answer::Missing,
+            Self::Forbidden => Answer::Forbidden,
+        }
+    }
+
     /// For a caller that goes on to try something else, and draws no conclusion.
     pub fn found(self) -> Option<T> {
         match self {
@@ -88,9 +96,17 @@ impl<T> Answer<T> {
     }
 }
 
+/// A small file, or one page of a long list.
+pub struct Page {
+    pub body: Vec<u8>,
+    /// The address of the next page.
+    pub next: Option<String>,
+}
+
 pub struct Http {
     pub(super) config: DownloadConfig,
     pub offline: bool,
+    token: Option<String>,
     /// This is made on first use: loading the root certificates costs more than a whole run that needs no network.
     engine: OnceLock<Result<Engine, String>>,
 }
@@ -137,7 +153,17 @@ impl Http {
         Self {
             config,
             offline: false,
+            token: None,
             engine: OnceLock::new(),
+        }
+    }
+
+    /// One that sends this token with each request.
+    pub fn with_token(&self, token: Option<&str>) -> Self {
+        Self {
+            offline: self.offline,
+            token: token.map(str::to_owned),
+            ..Self::new(self.config)
         }
     }
 
@@ -158,6 +184,7 @@ impl Http {
             client: engine.client.clone(),
             url: url.clone(),
             retries: self.config.retries,
+            token: self.token.clone(),
         };
         Ok((&engine.runtime, connection))
     }
@@ -191,9 +218,12 @@ impl Http {
         self.retrying(url, async |connection| {
             let response = match connection.send(Method::HEAD, None).await {
                 // A signed link is good for GET alone, and some small servers know nothing else.
-                Err(Failure::Missing | Failure::Forbidden | Failure::Final(_)) => {
-                    connection.send(Method::GET, Some("0-0")).await
-                }
+                Err(
+                    Failure::Missing
+                    | Failure::Forbidden
+                    | Failure::Unauthorized
+                    | Failure::Final(_),
+                ) => connection.send(Method::GET, Some("0-0")).await,
                 other => other,
             };
             Ok(Remote::of(&response?))
@@ -202,6 +232,11 @@ impl Http {
 
     /// A small text file.
     pub fn text(&self, url: &Location, limit: u64) -> Result<Answer<String>> {
+        let page = self.page(url, limit)?;
+        Ok(page.map(|page| String::from_utf8_lossy(&page.body).into_owned()))
+    }
+
+    pub fn page(&self, url: &Location, limit: u64) -> Result<Answer<Page>> {
         let answer = match url.as_path() {
             Some(path) if path.exists() => Answer::Found(read_past(limit, path)?),
             Some(_) => Answer::Missing,
@@ -209,33 +244,25 @@ impl Http {
                 download_past(limit, connection).await
             })?,
         };
-        let body = match answer {
-            Answer::Found(body) => body,
-            Answer::Missing => return Ok(Answer::Missing),
-            Answer::Forbidden => return Ok(Answer::Forbidden),
-        };
-        if body.len() as u64 > limit {
-            return Err(FetchError::TooLarge {
-                url: url.clone(),
-                limit,
-            }
-            .into());
+        if matches!(&answer, Answer::Found(page) if page.body.len() as u64 > limit) {
+            let url = url.clone();
+            return Err(FetchError::TooLarge { url, limit }.into());
         }
-        Ok(Answer::Found(String::from_utf8_lossy(&body).into_owned()))
+        Ok(answer)
     }
 }
 
 /// Reads a file, and stops as soon as it is known to be longer than `limit`.
-fn read_past(limit: u64, path: &Path) -> io::Result<Vec<u8>> {
+fn read_past(limit: u64, path: &Path) -> io::Result<Page> {
     let mut body = Vec::new();
     fs_err::File::open(path)?
         .take(limit + 1)
         .read_to_end(&mut body)?;
-    Ok(body)
+    Ok(Page { body, next: None })
 }
 
 /// Downloads a file, and stops as soon as it is known to be longer than `limit`.
-async fn download_past(limit: u64, connection: &Connection) -> Result<Vec<u8>, Failure> {
+async fn download_past(limit: u64, connection: &Connection) -> Result<Page, Failure> {
     let mut response = connection.send(Method::GET, None).await?;
     let mut body = Vec::new();
     while body.len() as u64 <= limit
@@ -243,5 +270,15 @@ async fn download_past(limit: u64, connection: &Connection) -> Result<Vec<u8>, F
     {
         body.extend_from_slice(&chunk);
     }
-    Ok(body)
+    let next = next_page(&response);
+    Ok(Page { body, next })
+}
+
+/// Reads a header such as `Link: <ADDRESS>; rel="next"`.
+fn next_page(response: &Response) -> Option<String> {
+    let links = response.headers().get(header::LINK)?.to_str().ok()?;
+    let link = links
+        .split('<')
+        .find(|link| link.contains(r#"rel="next""#))?;
+    Some(link.split_once('>')?.0.to_owned())
 }

@@ -60,6 +60,10 @@ pub enum FetchError {
     ))]
     Failed { url: Location, reason: String },
 
+    #[error("could not download {0}: the server answered 401 Unauthorized")]
+    #[diagnostic(help("check the user and the password in that address"))]
+    Unauthorized(Location),
+
     #[error("{0} does not exist")]
     #[diagnostic(help(
         "check the address; if it comes from a lock, `rocbake update` moves to what is offered today"

@@ -16,6 +16,8 @@ use super::Remote;
 const SMALLEST_PIECE: u64 = 8 << 20;
 const MOST_PIECES: u64 = 128;
 const SAVE_EVERY: Duration = Duration::from_millis(200);
+/// On a fast line the record is saved sooner, so that a kill loses no more than one part in this many.
+const LEAST_SAVES: u64 = 100;
 
 /// What lets a later run go on.
 #[derive(Serialize, Deserialize)]
@@ -28,6 +30,7 @@ struct Record {
 struct Shared {
     record: Record,
     saved: Instant,
+    unsaved_bytes: u64,
     closed: bool,
 }
 
@@ -100,6 +103,7 @@ impl Partial {
         let shared = Mutex::new(Shared {
             record,
             saved: Instant::now(),
+            unsaved_bytes: 0,
             closed: false,
         });
         let partial = Self {
@@ -121,6 +125,7 @@ impl Partial {
         let next = self.record_path.with_extension("next");
         fs_err::write(&next, serde_json::to_vec(&shared.record)?)?;
         shared.saved = Instant::now();
+        shared.unsaved_bytes = 0;
         fs_err::rename(next, &self.record_path)
     }
 
@@ -149,7 +154,9 @@ impl Partial {
         let mut shared = self.shared();
         shared.record.missing[piece].start += count;
         self.grew.notify_all();
-        if shared.saved.elapsed() > SAVE_EVERY {
+        shared.unsaved_bytes += count;
+        let has_much_to_lose = shared.unsaved_bytes > shared.record.size() / LEAST_SAVES;
+        if has_much_to_lose || shared.saved.elapsed() > SAVE_EVERY {
             self.save(&mut shared)?;
         }
         Ok(())

@@ -11,7 +11,7 @@ use crate::types::Sha256;
 
 const MOST_ENTRIES: usize = 100;
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Figures {
     pub perplexity: Option<f64>,
     pub placement: Option<Placement>,

@@ -73,7 +73,16 @@ impl<'a> GateRunner<'a> {
 
     /// The gates that need no model come first, and run beside the services.
     pub fn run(&self, services: &mut dyn ServiceAccess) -> Result<Vec<GateResult>> {
-        let mut gates = Gate::value_variants().to_vec();
+        self.run_among(Gate::value_variants(), services)
+    }
+
+    /// Runs those of these gates that are wanted.
+    pub fn run_among(
+        &self,
+        gates: &[Gate],
+        services: &mut dyn ServiceAccess,
+    ) -> Result<Vec<GateResult>> {
+        let mut gates = gates.to_vec();
         gates.retain(|gate| self.is_wanted(*gate));
         let mut results = Vec::new();
         let mut is_gpu_free = false;

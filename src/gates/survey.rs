@@ -139,8 +139,17 @@ impl GateRunner<'_> {
             None => Role::Reference,
         };
         let survey = self.survey(build, "the old build", role)?;
-        self.remember_placement(build, survey.placement);
+        self.remember_placement(build, survey.placement.clone());
         Ok(self.old_survey.get_or_init(|| survey))
+    }
+
+    /// Whether the last good build has been tried with this model too, and did not run it.
+    pub fn has_seen_the_baseline_fail(&self) -> bool {
+        let fails = |survey: &Survey| match &survey.answers {
+            Ok(transcript) => transcript.refusal().is_some(),
+            Err(_) => true,
+        };
+        self.old_survey.get().is_some_and(fails)
     }
 
     pub(super) fn new_survey(&self) -> Result<&Survey, GateError> {

@@ -1,7 +1,7 @@
 //! This machine's GPUs, and which of them to build for.
 
 use super::Host;
-use crate::types::{GfxTarget, text};
+use crate::types::{Backend, GfxTarget, text};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Gpu {
@@ -37,14 +37,16 @@ impl Host {
         &self.found().gpus
     }
 
-    /// What a model can take: a card's own memory, and for an integrated GPU its share of the machine's besides.
-    pub fn usable_memory(&self, gpu: &Gpu) -> Option<u64> {
-        let shared = if gpu.target.is_integrated() {
-            self.shared_memory(gpu)
-        } else {
-            None
-        };
-        Some(gpu.memory?.saturating_add(shared.unwrap_or(0)))
+    /// What a model can take. Of an integrated GPU's own memory and its share of the RAM, ROCm uses the larger, and Vulkan both.
+    pub fn usable_memory(&self, gpu: &Gpu, backend: Backend) -> Option<u64> {
+        let own = gpu.memory?;
+        let shared = self
+            .shared_memory(gpu)
+            .filter(|_| gpu.target.is_integrated());
+        Some(match backend {
+            Backend::Hip => own.max(shared.unwrap_or(0)),
+            Backend::Vulkan => own.saturating_add(shared.unwrap_or(0)),
+        })
     }
 
     /// The system memory that a GPU may map: the lower of the driver's limit and the memory manager's.
@@ -66,6 +68,15 @@ impl Host {
         let fewest = self.gpus().iter().map(drawbacks).min();
         let is_chosen = |gpu: &&Gpu| Some(drawbacks(gpu)) == fewest;
         self.gpus().iter().filter(is_chosen).collect()
+    }
+
+    /// The back end that the built-in recipe takes here.
+    pub fn default_backend(&self) -> Backend {
+        if self.needs_vulkan() {
+            Backend::Vulkan
+        } else {
+            Backend::Hip
+        }
     }
 
     /// Also true where KFD does not list it, as in a container without the devices, or when amdgpu failed to load.

@@ -24,7 +24,7 @@ pub use gpu::Gpu;
 pub use need::Need;
 pub use tools::{MissingTools, Tools};
 
-use crate::types::{Location, Sha256};
+use crate::types::{FileChoice, Location, ModelChoice, Sha256};
 
 /// The largest HIP files take about this much to compile.
 pub const MEMORY_PER_JOB: u64 = 1536 << 20;
@@ -135,6 +135,21 @@ impl Host {
             Some(path) => self.anchor(base, path).as_path().into(),
             None => location,
         }
+    }
+
+    /// A name that could be a path here is one, so that a missing folder is not looked for on the hub.
+    pub fn anchor_model(&self, base: &Path, choice: ModelChoice) -> ModelChoice {
+        let path = match &choice {
+            ModelChoice::Path(path) => path.clone(),
+            ModelChoice::Hub(name) => {
+                let owner = name.repo.split('/').next().unwrap_or_default();
+                if name.file != FileChoice::Default || !base.join(owner).is_dir() {
+                    return choice;
+                }
+                name.repo.clone().into()
+            }
+        };
+        ModelChoice::Path(self.anchor(base, &path))
     }
 
     /// Where a file that describes the machine is read from.

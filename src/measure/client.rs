@@ -5,11 +5,14 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::router;
 use crate::fetch::{LocalServer, RequestError};
 use crate::workload::{Purpose, Workload};
 
 pub struct ServerClient {
-    api: LocalServer,
+    pub api: LocalServer,
+    /// The model to ask for, where the server is a router.
+    pub model: Option<String>,
     pub purpose: Purpose,
     /// How many tokens of a prompt the server computes at once.
     pub micro_batch: usize,
@@ -23,6 +26,7 @@ impl ServerClient {
         let micro_batch = workload.value("-ub").and_then(|size| size.parse().ok());
         Self {
             api,
+            model: workload.route.as_ref().map(|route| route.name.clone()),
             purpose: workload.purpose(),
             micro_batch: micro_batch.unwrap_or(512),
             limit,
@@ -50,7 +54,11 @@ impl ServerClient {
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str, pointer: &str) -> Result<T, RequestError> {
-        part_of(&self.api.ask(path, None, self.time_left())?, path, pointer)
+        let page = match &self.model {
+            Some(name) => router::page_of(name, path),
+            None => path.to_owned(),
+        };
+        part_of(&self.api.ask(&page, None, self.time_left())?, path, pointer)
     }
 
     /// Gives the part of the answer that `pointer` leads to.
@@ -60,7 +68,9 @@ impl ServerClient {
         body: &Value,
         pointer: &str,
     ) -> Result<T, RequestError> {
-        let answer = self.api.ask(path, Some(body), self.time_left())?;
+        let answer = self
+            .api
+            .ask(path, Some(&self.addressed(body)), self.time_left())?;
         part_of(&answer, path, pointer)
     }
 
@@ -71,7 +81,19 @@ impl ServerClient {
         path: &str,
         body: &Value,
     ) -> Result<String, RequestError> {
-        self.api.text(path, Some(body), limit.min(self.time_left()))
+        self.api.text(
+            path,
+            Some(&self.addressed(body)),
+            limit.min(self.time_left()),
+        )
+    }
+
+    fn addressed(&self, body: &Value) -> Value {
+        let mut body = body.clone();
+        if let Some(name) = &self.model {
+            body["model"] = json!(name);
+        }
+        body
     }
 
     fn time_left(&self) -> Duration {

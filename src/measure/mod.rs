@@ -3,11 +3,11 @@
 pub mod bench;
 pub mod client;
 pub mod fit;
-pub mod gguf;
 pub mod help;
 pub mod placement;
 pub mod private_server;
 pub mod race;
+pub mod router;
 mod runner;
 pub mod speedometer;
 pub mod statistics;

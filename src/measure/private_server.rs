@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::FailedRun;
 use super::client::ServerClient;
-use super::placement::Placement;
+use super::placement::{LoadLog, Placement};
+use super::router::{self, RoutedModel};
 use crate::error::Result;
 use crate::fetch::LocalServer;
 use crate::process::{Failure, Started};
@@ -78,14 +79,32 @@ impl PrivateServer {
     pub fn load(&mut self) -> Result<bool> {
         while self.process.goes_on()? {
             if self.client.is_ready() {
-                return Ok(true);
+                let ServerClient { api, model, .. } = &self.client;
+                let time_left = self.process.time_left();
+                return Ok(model
+                    .as_ref()
+                    .is_none_or(|name| router::load(api, name, time_left)));
             }
         }
         Ok(false)
     }
 
     pub fn placement(&self) -> Result<Option<Placement>> {
-        Ok(Placement::from_log(&self.process.first_output()?))
+        let ServerClient { api, model, .. } = &self.client;
+        let mut port = None;
+        if let Some(name) = model {
+            let models = RoutedModel::all(api).unwrap_or_default();
+            port = models
+                .iter()
+                .find(|model| model.name == *name)
+                .and_then(RoutedModel::port);
+        }
+        let mut log = LoadLog::default();
+        self.process
+            .first_output()?
+            .lines()
+            .for_each(|line| log.read(line));
+        Ok(log.placement(port))
     }
 
     /// Waits until the process is gone, so that its memory is free.
@@ -96,6 +115,10 @@ impl PrivateServer {
 
     /// Ends a server that did not load its model.
     pub fn failure_to_load(self) -> Result<FailedRun> {
+        let ServerClient { api, model, .. } = &self.client;
+        if let Some(name) = model.clone().filter(|_| api.is_healthy()) {
+            return self.failure_to_answer(&format!("the router did not load {name}"));
+        }
         let finished = self.process.end()?;
         let failure = finished.success().err();
         Ok(FailedRun {
@@ -121,11 +144,7 @@ impl PrivateServer {
 }
 
 fn arguments(workload: &Workload) -> ServerArgs {
-    let mut arguments = ServerArgs::default();
-    if let Some(model) = &workload.model {
-        arguments.set("-m", &model.to_string_lossy());
-    }
-    arguments.merge(&workload.args);
+    let mut arguments = workload.command_args();
     for flag in ACCESS_AND_LOG {
         arguments.remove(flag);
     }

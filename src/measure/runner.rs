@@ -23,6 +23,10 @@ pub enum MeasureError {
     #[diagnostic(help("build it again without the options that turn llama.cpp's tools off"))]
     NoProgram(Name, &'static str),
 
+    #[error("llama-server did not start as a router: {0}")]
+    #[diagnostic(help("check its folder of models, or its preset"))]
+    NoRouter(Failure),
+
     #[error("{program} of {side} failed: {reason}")]
     #[diagnostic(help(
         "try fewer or smaller depths, a longer --timeout, or the model's arguments after `--`"
@@ -95,6 +99,7 @@ impl Runner {
             return Err(MeasureError::NoProgram(build.variant.clone(), tool.program()).into());
         }
         let mut setup = setup.clone();
+        setup.workload.route = None;
         if let Some(devices) = devices {
             setup.workload.args.set("--device", devices);
         }

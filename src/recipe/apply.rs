@@ -185,7 +185,9 @@ impl Layer {
 
     fn apply_check(&self, settings: &mut Settings, host: &Host) {
         let mut check = self.schema.check.clone();
-        check.model = check.model.map(|path| host.anchor(&self.base, &path));
+        check.model = check
+            .model
+            .map(|model| host.anchor_model(&self.base, model));
         check.text = check.text.map(|path| host.anchor(&self.base, &path));
         check.args = check
             .args

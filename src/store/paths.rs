@@ -10,6 +10,7 @@ const VARIANTS: &str = "variants";
 const SERVICES: &str = "services";
 const SECRETS: &str = ".secrets.env";
 const START_FAULT: &str = ".fault.json";
+const PLACEMENT: &str = ".placement.json";
 const LOCKS: &str = "locks";
 const BISECTIONS: &str = "cache/bisect";
 pub(super) const RESERVATIONS: &str = ".busy";
@@ -130,6 +131,11 @@ impl Store {
     /// Where a service's unit notes why it did not start the server.
     pub fn start_fault_path(&self, service: &Name) -> PathBuf {
         self.services_path().join(format!("{service}{START_FAULT}"))
+    }
+
+    /// Where it is noted which devices hold a running service's models.
+    pub fn placement_path(&self, service: &Name) -> PathBuf {
+        self.services_path().join(format!("{service}{PLACEMENT}"))
     }
 
     pub fn toolchain_path(&self, tarball: &Sha256) -> PathBuf {
@@ -256,7 +262,10 @@ impl Store {
         paths.extend([BISECTIONS, RESERVATIONS].map(|name| self.root.join(name)));
         paths.extend(self.own_locks());
         for path in entries(&self.services_path()) {
-            if file_name(&path).ends_with(SECRETS) || file_name(&path).ends_with(START_FAULT) {
+            if [SECRETS, START_FAULT, PLACEMENT]
+                .iter()
+                .any(|end| file_name(&path).ends_with(end))
+            {
                 paths.push(path);
             }
         }

@@ -10,7 +10,12 @@ use super::Name;
 pub struct Service {
     /// Without one, it follows whichever build is current.
     pub variant: Option<Name>,
-    pub model: PathBuf,
+    /// Without one, the flags or the recipe's `[env]` say what is served.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<PathBuf>,
+    /// The file that lets the model see or hear, if one was downloaded with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub projector: Option<PathBuf>,
     /// The flags for llama-server as they were typed, with their secrets.
     pub args: Vec<String>,
     /// Relative paths among the arguments start here.

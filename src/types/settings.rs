@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::ModelChoice;
 use super::text::quote_sh;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -91,7 +92,7 @@ macro_rules! layered {
 layered! {
     /// The `[check]` table. docs/nightly.md gives each key's meaning and default.
     Check {
-        model: PathBuf,
+        model: ModelChoice,
         args: Vec<String>,
         gates: Vec<Gate>,
         require: Vec<Gate>,

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::flags;
 use crate::types::text::{join, quote_sh};
+use crate::types::{FileChoice, HubName, Invalid};
 
 /// A flag as it was typed, with the values that follow it.
 #[derive(Debug, Clone, PartialEq, serde::Serialize)]
@@ -85,6 +86,20 @@ impl ServerArgs {
 
     pub fn remove(&mut self, flag: &str) {
         self.0.retain(|argument| !argument.is(flag));
+    }
+
+    /// Takes out `-hf` and `--hf-file`, and gives the model that they name.
+    pub fn take_hub_name(&mut self) -> Result<Option<HubName>, Invalid> {
+        let Some(typed) = self.value("--hf-repo") else {
+            return Ok(None);
+        };
+        let mut name: HubName = typed.parse()?;
+        if let Some(path) = self.value("--hf-file") {
+            name.file = FileChoice::Path(path.to_owned());
+        }
+        self.remove("--hf-repo");
+        self.remove("--hf-file");
+        Ok(Some(name))
     }
 
     /// Sets a flag, unless the user has.

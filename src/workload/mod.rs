@@ -33,7 +33,21 @@ pub struct Workload {
     /// A service gets no variable from the user's shell, and so neither does a server that stands in for it.
     #[serde(skip)]
     pub is_a_service: bool,
+    /// This is set for one of a router's models. The model and the flags above are then what the router starts it with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<Route>,
 }
+
+/// The way to a model through llama-server's router.
+#[derive(Clone, PartialEq, serde::Serialize)]
+pub struct Route {
+    /// What clients call the model.
+    pub name: String,
+    pub router_args: ServerArgs,
+}
+
+/// With one of these, and no model, llama-server is a router.
+pub const ROUTER_FLAGS: [&str; 2] = ["--models-dir", "--models-preset"];
 
 /// What a server is there for.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -47,6 +61,8 @@ impl Workload {
     pub fn new(model: Option<&Path>, args: &ServerArgs, env: &Variables, folder: &Path) -> Self {
         // The flags come after rocbake's own `-m`, and the server takes the last.
         let model = args.value("--model").map(Path::new).or(model);
+        let from_env = env.get("LLAMA_ARG_MODEL").filter(|path| !path.is_empty());
+        let model = model.or(from_env.map(Path::new));
         let mut public = args.without_secrets();
         public.remove("--model");
         Self {
@@ -56,6 +72,7 @@ impl Workload {
             secrets: args.secrets(env),
             folder: folder.to_owned(),
             is_a_service: false,
+            route: None,
         }
     }
 
@@ -65,9 +82,58 @@ impl Workload {
             words.extend(["--api-key".to_owned(), key.clone()]);
         }
         let args = ServerArgs::parse(&words);
+        let mut workload = Self::new(service.model.as_deref(), &args, env, &service.folder);
+        workload.is_a_service = true;
+        workload.add_projector(service.projector.as_deref());
+        workload
+    }
+
+    /// Whether the flags leave it to rocbake which projector the model gets.
+    pub fn wants_a_projector(&self) -> bool {
+        let is_declined = self.args.has("--no-mmproj") || self.args.has("--no-mmproj-auto");
+        !is_declined && self.value("--mmproj").is_none()
+    }
+
+    pub fn add_projector(&mut self, projector: Option<&Path>) {
+        if let Some(path) = projector.filter(|_| self.wants_a_projector()) {
+            self.args.set("--mmproj", &path.to_string_lossy());
+        }
+    }
+
+    pub fn is_a_router(&self) -> bool {
+        self.model.is_none() && ROUTER_FLAGS.iter().any(|flag| self.value(flag).is_some())
+    }
+
+    pub fn has_a_model(&self) -> bool {
+        self.model.is_some() || self.is_a_router()
+    }
+
+    /// The flags that start it: the model and its flags, or the router's.
+    pub fn command_args(&self) -> ServerArgs {
+        if let Some(route) = &self.route {
+            return route.router_args.clone();
+        }
+        let mut args = ServerArgs::default();
+        if let Some(model) = &self.model {
+            args.set("-m", &model.to_string_lossy());
+        }
+        args.merge(&self.args);
+        args
+    }
+
+    /// A router's model in a server of its own, whose flags can be changed.
+    pub fn without_its_router(&self) -> Self {
         Self {
-            is_a_service: true,
-            ..Self::new(Some(&service.model), &args, env, &service.folder)
+            route: None,
+            ..self.clone()
+        }
+    }
+
+    /// Whether a server that runs this also serves `other`.
+    pub fn serves(&self, other: &Self) -> bool {
+        match &other.route {
+            Some(route) => self.is_a_router() && self.args.mean_the_same_as(&route.router_args),
+            None => self.model == other.model && self.args.mean_the_same_as(&other.args),
         }
     }
 
@@ -85,7 +151,10 @@ impl Workload {
     }
 
     fn variable_for(&self, flag: &str) -> Option<&str> {
-        let name = flags::variable(flag)?;
+        self.variable(flags::variable(flag)?)
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
         let value = self.secrets.get(name).or(self.env.get(name))?;
         Some(value.as_str()).filter(|value| !value.is_empty())
     }
@@ -100,18 +169,13 @@ impl Workload {
         }
     }
 
-    /// Whether a flag that takes no value is given, or its variable says yes.
-    fn is_on(&self, flag: &str) -> bool {
+    /// Whether a flag is given, or its variable says yes.
+    pub fn is_on(&self, flag: &str) -> bool {
         self.args.has(flag)
             || matches!(
                 self.variable_for(flag),
                 Some("1" | "true" | "on" | "enabled")
             )
-    }
-
-    /// Whether both have the same model and flags, in any order and spelling.
-    pub fn runs_the_same_as(&self, other: &Self) -> bool {
-        self.model == other.model && self.args.mean_the_same_as(&other.args)
     }
 
     /// This changes with the flags, the variables and the model's file.

@@ -188,7 +188,7 @@ fn tune_applies_what_it_has_just_shown_unless_something_has_changed() {
 fn every_service_that_a_night_would_move_is_asked_and_a_failing_one_holds_nothing() {
     let world = WithSystemd::serving("", "--embeddings");
     world.recipe("check.gates = ['answers']");
-    write(world.path("box/chat.gguf"), "");
+    write(world.path("box/chat.gguf"), GGUF);
     world
         .run("service install --name chat -m chat.gguf -- --host chat.sock")
         .ok();
@@ -200,7 +200,7 @@ fn every_service_that_a_night_would_move_is_asked_and_a_failing_one_holds_nothin
             .contains("the service chat: a tool call went wrong")
     );
 
-    write(world.path("box/chat.gguf"), "damaged");
+    write(world.path("box/chat.gguf"), format!("{GGUF}damaged"));
     world.reboot();
     wait_until("one is back", || !world.server().is_null());
     wait_until("the other fails", || {

@@ -33,7 +33,7 @@ fn without_a_model_an_upgrade_stops_before_it_builds() {
 #[test]
 fn a_timer_without_a_model_keeps_working_and_one_that_loses_its_model_stops() {
     let world = World::new();
-    write(world.path("box/model.gguf"), "");
+    write(world.path("box/model.gguf"), GGUF);
     world.recipe("check.model = 'model.gguf'").build("");
     let [with, without] =
         ["", "--no-model"].map(|flag| world.json(&format!("schedule --cron {flag}")));

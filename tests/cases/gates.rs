@@ -31,7 +31,7 @@ pub fn scripted_in(world: World, recipe: &str) -> World {
         );
     }
     world.repo.release("v1.0.0");
-    write(world.path("box/model.gguf"), "");
+    write(world.path("box/model.gguf"), GGUF);
     world
         .recipe(&format!("{recipe}\ncheck.server = false"))
         .build("");

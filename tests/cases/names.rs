@@ -152,7 +152,7 @@ fn what_env_holds_stays_private() {
         world.path("box/profiles/key.toml"),
         "env.LLAMA_API_KEY = 'hunter2'",
     );
-    write(world.path("box/a\u{1}]]>.gguf"), "");
+    write(world.path("box/a\u{1}]]>.gguf"), GGUF);
     world.build("");
     world.build("-p key");
     world.run("init copy.toml --from box+key").ok();

@@ -31,12 +31,18 @@ fn passes_a_night_and_is_tuned(env: &str, flags: &str) {
     ));
     release(&world, "v1.0.0", &planted);
     world.build("");
-    let install = format!("service install -m {MODEL} -- --port {port} {flags}");
+    let names_its_model = flags.contains("--hf-repo") || env.contains("LLAMA_ARG_MODEL");
+    let model = if names_its_model {
+        String::new()
+    } else {
+        format!("-m {MODEL}")
+    };
+    let install = format!("service install {model} -- --port {port} {flags}");
     world.run(&install).ok();
     release(&world, "v1.1.0", &planted);
 
     let night = world.run("upgrade");
-    let tuned = world.run("tune --minutes 1");
+    let tuned = world.run("tune --minutes 0.3");
 
     println!("{}{}", night.output(), tuned.output());
     night.ok().says("promoted").never_says("warning");

@@ -8,7 +8,7 @@ fn the_timer_is_installed_shown_and_removed() {
         world.path("bin/systemctl"),
         &format!("echo \"$*\" >> {:?}", world.path("calls")),
     );
-    write(world.path("box/a $model.gguf"), "");
+    write(world.path("box/a $model.gguf"), GGUF);
     let run = |line| {
         world
             .command(line)

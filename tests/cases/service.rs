@@ -120,7 +120,7 @@ fn an_install_says_what_it_changes_and_does_nothing_if_nothing_does() {
 #[test]
 fn set_changes_only_what_it_names() {
     let world = WithSystemd::serving("", "-c 4096 -ub 256 --jinja --api-key mine");
-    write(world.path("box/other.gguf"), "");
+    write(world.path("box/other.gguf"), GGUF);
     let port = world.port.to_string();
 
     let status =

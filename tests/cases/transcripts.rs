@@ -162,7 +162,7 @@ fn checks_and_comparisons_read_as_recorded() {
         );
     }
     user.repo.release("v1.0.0");
-    write(user.path("box/model.gguf"), "");
+    write(user.path("box/model.gguf"), GGUF);
     user.run("build").ok();
     user.record_both("check_skipped", "check");
 

@@ -20,7 +20,7 @@ fn everything(world: &WithSystemd) -> impl PartialEq + std::fmt::Debug + use<> {
 #[test]
 fn an_install_that_fails_leaves_the_old_server_with_its_flags_and_key() {
     let world = WithSystemd::serving("", "-c 4096 --api-key mine");
-    write(world.path("box/bad.gguf"), "damaged");
+    write(world.path("box/bad.gguf"), format!("{GGUF}damaged"));
     let before = everything(&world);
 
     world
@@ -64,14 +64,14 @@ fn a_recipe_whose_variables_break_the_server_is_undone() {
 #[test]
 fn an_undo_says_so_if_the_old_server_is_not_back() {
     let world = WithSystemd::serving("", "");
-    write(world.path("box/my model.gguf"), "damaged");
+    write(world.path("box/my model.gguf"), format!("{GGUF}damaged"));
 
     world
         .run("service set -- -c 1")
         .exits(1)
         .says("the old server is not back");
 
-    write(world.path("box/my model.gguf"), "");
+    write(world.path("box/my model.gguf"), GGUF);
     wait_until("systemd has tried again", || !world.server().is_null());
 }
 

@@ -1,5 +1,6 @@
 //! What the tests set up: a machine, a mirror, a repository and a toolchain.
 
+mod hub;
 mod machine;
 mod mirror;
 mod repo;
@@ -13,6 +14,7 @@ mod world;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use hub::{GGUF, Hub};
 pub use machine::{RAPHAEL, RX_6700, RX_7900, STRIX_HALO};
 pub use mirror::{Fault, Mirror};
 pub use repo::Repo;

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::ops::Deref;
 use std::process::{Child, Command};
 
-use super::{Run, Runs, Value, World, fixture, read, wait_until, write};
+use super::{GGUF, Run, Runs, Value, World, fixture, read, wait_until, write};
 
 pub const UNIT: &str = ".config/systemd/user/rocbake-llama.service";
 
@@ -39,7 +39,7 @@ impl WithSystemd {
     /// Has built `v1.0.0` of a source with the stand-in server, and has a model for it.
     pub fn with_a_build(recipe: &str) -> Self {
         let world = Self::new(World::new());
-        write(world.path("box/my model.gguf"), "");
+        write(world.path("box/my model.gguf"), GGUF);
         let server = fixture("server/llama-server");
         world.repo.append(
             "CMakeLists.txt",

@@ -129,6 +129,7 @@ impl World {
         command
             .env("HOME", self.root.path())
             .env("ROCBAKE_HOME", &self.store)
+            .env("HF_ENDPOINT", format!("{}no-hub", self.mirror.url))
             .env("ROCBAKE_SYSROOT", self.path("sysroot"));
         command
     }

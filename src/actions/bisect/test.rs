@@ -52,7 +52,7 @@ impl Bisection<'_> {
         };
         let mut baseline = None;
         let compares = [Gate::Answers, Gate::Perplexity, Gate::Speed];
-        if self.setup.workload.model.is_some() && compares.into_iter().any(|gate| self.runs(gate)) {
+        if self.setup.workload.has_a_model() && compares.into_iter().any(|gate| self.runs(gate)) {
             baseline = Some(self.build(self.good.clone())?);
         }
         let gate_run = GateRun {

@@ -55,7 +55,7 @@ fn describe(host: &Host, gpu: &Gpu) -> GpuFacts {
         target: gpu.target.clone(),
         name: host.name_of(gpu),
         integrated,
-        memory: host.usable_memory(gpu),
+        memory: host.usable_memory(gpu, host.default_backend()),
         family: gpu.target.families().swap_remove(0),
         backend: if gpu.target.needs_vulkan() {
             Backend::Vulkan

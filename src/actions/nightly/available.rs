@@ -2,7 +2,7 @@
 
 use super::bans::Bans;
 use super::{Nightly, versions};
-use crate::actions::diff;
+use crate::actions::{diff, setup};
 use crate::context::Context;
 use crate::error::Result;
 use crate::pipeline::{BuildRequest, Download};
@@ -52,7 +52,7 @@ impl Nightly {
             to = versions::without_downgrades(cx, to, from)?.unwrap_or_else(|| from.clone());
         }
 
-        let setup = self.upgrade_run(cx, variant)?.setup;
+        let setup = setup::without_a_download(cx, &variant.name, variant.settings.clone())?;
         let ban = Bans::new(cx, variant, &setup).find(&to)?;
         let mut downloads = Download::all_for(&cx.store, &to);
         downloads.retain(|download| !download.is_stored);

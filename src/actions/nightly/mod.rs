@@ -19,8 +19,8 @@ use super::setup;
 use crate::context::Context;
 use crate::deploy::Policy;
 use crate::error::{Blame, Error, Problem, Result};
-use crate::gates::ModelError;
 use crate::measure::CheckSetup;
+use crate::models::ModelError;
 use crate::pipeline::{BuildRequest, Built, Refresh};
 use crate::recipe::Variant;
 use crate::store::{remove, write_atomically};
@@ -194,13 +194,14 @@ impl Nightly {
 /// Without a model anything would be promoted, unless the user judges it in a way of their own.
 pub fn require_a_model(setup: &CheckSetup, variant: &str) -> Result<(), ModelError> {
     let CheckSetup { check, workload } = setup;
-    if workload.model.is_some() || check.command.is_some() || check.gates.is_some() {
+    if workload.has_a_model() || check.command.is_some() || check.gates.is_some() {
         return Ok(());
     }
-    Err(ModelError::NoModel {
-        what: format!("to catch wrong output and lost speed, an upgrade of {variant}"),
-        otherwise: "; or add --no-model to do without",
-    })
+    let what = format!("to catch wrong output and lost speed, an upgrade of {variant}");
+    Err(ModelError::none_set(
+        what,
+        "; or add --no-model to do without",
+    ))
 }
 
 /// What earlier nights have left is removed if the disk is too full. No build that `rollback` could reach is.

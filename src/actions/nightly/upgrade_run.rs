@@ -6,8 +6,9 @@ use crate::actions::{diff, gc};
 use crate::context::Context;
 use crate::deploy::{Snapshot, Transaction};
 use crate::error::{Blame, Error, Result};
-use crate::gates::{GateResult, Hooked, Hooks, refuse_missing_model};
+use crate::gates::{GateResult, Hooked, Hooks};
 use crate::measure::CheckSetup;
+use crate::models::refuse_unusable_model;
 use crate::pipeline::{BuildRequest, Refresh};
 use crate::recipe::Variant;
 use crate::runtime;
@@ -53,7 +54,7 @@ impl UpgradeRun<'_> {
 
     fn decide(&self) -> Result<Night> {
         // The gates that need the model would be skipped, and wrong output would be promoted.
-        if let Err(missing) = refuse_missing_model(self.setup.workload.model.as_deref()) {
+        if let Err(missing) = refuse_unusable_model(self.setup.workload.model.as_deref()) {
             return Ok(self.night(NightOutcome::Deferred, missing.to_string()));
         }
         let mut request = BuildRequest {

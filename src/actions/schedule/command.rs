@@ -1,14 +1,12 @@
 //! Spells out the `rocbake nightly` that a timer runs, so that it means the same from any folder.
 
-use std::path::PathBuf;
-
 use crate::actions::{nightly, setup};
 use crate::context::Context;
 use crate::error::Result;
-use crate::gates::refuse_missing_model;
+use crate::models::refuse_unusable_model;
 use crate::recipe::Variant;
 use crate::types::text::quote_sh;
-use crate::types::{Check, RecipeRef};
+use crate::types::{Check, ModelChoice, RecipeRef};
 use crate::workload::ServerArgs;
 
 pub struct ScheduledVariant {
@@ -19,8 +17,8 @@ pub struct ScheduledVariant {
 
 pub struct NightlyCommand<'a> {
     pub variants: &'a [ScheduledVariant],
-    /// This is an absolute path, and stands in for the recipes' models.
-    pub model: Option<PathBuf>,
+    /// This stands in for the recipes' models. A path in it is absolute.
+    pub model: Option<ModelChoice>,
     pub needs_model: bool,
     /// The value of `--only`.
     pub only: Option<String>,
@@ -46,7 +44,7 @@ impl NightlyCommand<'_> {
         }
 
         if let Some(model) = &self.model {
-            words.extend(["--model".to_owned(), model.display().to_string()]);
+            words.extend(["--model".to_owned(), model.to_string()]);
         }
         if let Some(only) = &self.only {
             words.extend(["--only".to_owned(), only.clone()]);
@@ -84,7 +82,7 @@ impl NightlyCommand<'_> {
         };
         let setup = setup::for_variant(cx, &variant.name, variant.settings.clone(), flags)?;
         nightly::require_a_model(&setup, &variant.name)?;
-        Ok(refuse_missing_model(setup.workload.model.as_deref())?)
+        refuse_unusable_model(setup.workload.model.as_deref())
     }
 }
 

@@ -11,6 +11,7 @@ pub use command::{NightlyCommand, ScheduledVariant, is_of_format_1};
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
 use crate::host::Host;
+use crate::models::CACHE_VARIABLES;
 use crate::store::remove;
 use crate::systemd::{self, Launch, SystemctlError, Unit, systemctl};
 use crate::types::Invalid;
@@ -57,7 +58,7 @@ impl Schedule {
     pub fn new(cx: &Context, at: Time, command: &NightlyCommand<'_>) -> Result<Self> {
         let host = &cx.host;
         let mut env = vec![("XDG_CONFIG_HOME", host.config_home().display().to_string())];
-        for name in PASSED_ON {
+        for name in PASSED_ON.into_iter().chain(CACHE_VARIABLES) {
             if let Some(value) = host.var(name) {
                 env.push((name, value.to_owned()));
             }

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use crate::context::Context;
 use crate::deploy::{DEFAULT_NAME, ServiceError};
 use crate::error::Result;
+use crate::models::ModelFiles;
 use crate::types::{Name, Service};
-use crate::workload::{ServerArgs, flags};
+use crate::workload::{ROUTER_FLAGS, ServerArgs, flags};
 
 #[derive(Default)]
 pub struct ServiceEdit {
-    pub model: Option<PathBuf>,
+    pub model: Option<ModelFiles>,
     pub follow: Option<Follow>,
     /// The flags to take away, in any spelling.
     pub unset: Vec<String>,
@@ -73,14 +74,28 @@ impl ServiceEdit {
             let is_the_made_key = flags::main_name(flag) == "--api-key" && old.made_key.is_some();
             if is_the_made_key {
                 service.made_key = None;
+            } else if flags::main_name(flag) == "--mmproj" && old.projector.is_some() {
+                service.projector = None;
             } else if !args.has(flag) {
                 return Err(ServiceError::NoSuchFlag { flag: flag.clone() }.into());
             }
             args.remove(flag);
         }
-        if let Some(model) = &self.model {
-            service.model.clone_from(model);
+        // One model takes the place of a folder of them, and the other way round.
+        let makes_a_router = ROUTER_FLAGS.iter().any(|flag| self.args.has(flag));
+        if self.model.is_some() || makes_a_router {
+            service.model = self.model.as_ref().map(|files| files.model.clone());
+            service.projector = self
+                .model
+                .as_ref()
+                .and_then(|files| files.projector.clone());
             args.remove("--model");
+            args.remove("--hf-repo");
+        }
+        if self.model.is_some() {
+            for flag in ROUTER_FLAGS {
+                args.remove(flag);
+            }
         }
         if let Some(follow) = &self.follow {
             service.variant = follow.clone().into_variant();

@@ -2,6 +2,7 @@
 
 mod changes;
 mod edit;
+mod model;
 
 pub use changes::ServiceChange;
 pub use edit::{Follow, ServiceEdit};
@@ -9,10 +10,9 @@ pub use edit::{Follow, ServiceEdit};
 use crate::context::Context;
 use crate::deploy::{self, Draft, PROGRAM, Policy, Server, ServiceError, ServiceStatus};
 use crate::error::Result;
-use crate::gates::ModelError;
 use crate::systemd::{self, systemctl};
 use crate::types::text::{self, quote_sh};
-use crate::types::{Name, Service};
+use crate::types::{ModelChoice, Name, Service};
 use crate::workload::ServerArgs;
 
 /// What a command did to a service.
@@ -28,20 +28,68 @@ pub fn find(cx: &Context, name: Option<&str>) -> Result<Server> {
     Server::find(&cx.store, &cx.store.state()?, name)
 }
 
-/// The server that `wanted` would be, once it is known that it could run. This changes nothing.
-pub fn prepare(cx: &Context, name: &str, wanted: &Service) -> Result<Server> {
+/// What the command line says of the model.
+pub struct ModelRequest {
+    pub choice: Option<ModelChoice>,
+    /// Whether to take even a model that is too large for this machine.
+    pub is_forced: bool,
+}
+
+/// The server that `wanted` would be with that model, once it is known that it could run. No service is changed.
+pub fn prepare(
+    cx: &Context,
+    name: &str,
+    wanted: &Service,
+    request: ModelRequest,
+) -> Result<Server> {
     let name = Server::checked_name(name)?;
-    let server = Server::new(&cx.store, &cx.store.state()?, &name, wanted);
-    require_runnable(cx, &server)?;
+    let state = cx.store.state()?;
+    let mut server = Server::new(&cx.store, &state, &name, wanted);
+    require_a_program(cx, &server)?;
+
+    let mut args = ServerArgs::parse(&wanted.args);
+    let mut choice = model::named(request.choice, &mut args)?;
+    if choice.is_none() && !server.workload.has_a_model() {
+        choice = cx.host.path_var("LLAMA_ARG_MODEL").map(ModelChoice::Path);
+    }
+    if let Some(choice) = choice {
+        let files = model::find(
+            &model::finder(cx, &server, request.is_forced)?,
+            &choice,
+            &mut args,
+        )?;
+        let service = Service {
+            projector: files.as_ref().and_then(|files| files.projector.clone()),
+            model: files.map(|files| files.model),
+            args: args.words(),
+            ..wanted.clone()
+        };
+        server = Server::new(&cx.store, &state, &name, &service);
+    }
+    model::require_usable(&model::finder(cx, &server, request.is_forced)?)?;
+    mention_the_shells_settings(cx, &server);
     Ok(server)
 }
 
-fn require_runnable(cx: &Context, server: &Server) -> Result<()> {
-    if let Some(model) = &server.workload.model
-        && !model.is_file()
-    {
-        return Err(ModelError::NoSuchModel(model.clone()).into());
+fn mention_the_shells_settings(cx: &Context, server: &Server) {
+    let names = cx.host.env.keys().filter_map(|name| name.to_str());
+    let is_lost =
+        |name: &&str| *name != "LLAMA_ARG_MODEL" && !server.workload.env.contains_key(*name);
+    let lost = text::join(
+        names
+            .filter(|name| name.starts_with("LLAMA_ARG_"))
+            .filter(is_lost),
+        ", ",
+    );
+    if !lost.is_empty() {
+        cx.progress.warn(format!(
+            "a service gets no variable from your shell, so it runs without {lost}\n\
+             Give them as flags after `--`, or under [env] in the recipe."
+        ));
     }
+}
+
+fn require_a_program(cx: &Context, server: &Server) -> Result<()> {
     let build = server.build(&cx.store)?;
     if build.program(PROGRAM).is_none() {
         return Err(ServiceError::NoServer(build.variant).into());
@@ -102,10 +150,34 @@ fn runs_as_it_should(cx: &Context, server: &Server) -> Result<bool> {
 pub fn set(
     cx: &Context,
     name: Option<&str>,
-    edit: &ServiceEdit,
+    mut edit: ServiceEdit,
+    request: ModelRequest,
     allows_no_key: bool,
 ) -> Result<Changed> {
-    let name = find(cx, name)?.name;
+    let old = find(cx, name)?;
+    let name = old.name.clone();
+    let edited = |edit: &ServiceEdit| -> Result<Server> {
+        Ok(Server::new(
+            &cx.store,
+            &cx.store.state()?,
+            &name,
+            &edit.applied_to(&old.service)?,
+        ))
+    };
+    if let Some(choice) = model::named(request.choice, &mut edit.args)? {
+        let mut server = edited(&edit)?;
+        if old.service.projector.is_some() && !edit.args.has("--mmproj") {
+            server.workload.args.remove("--mmproj");
+        }
+        edit.model = model::find(
+            &model::finder(cx, &server, request.is_forced)?,
+            &choice,
+            &mut edit.args,
+        )?;
+    }
+    let server = edited(&edit)?;
+    require_a_program(cx, &server)?;
+    model::require_usable(&model::finder(cx, &server, request.is_forced)?)?;
     change(cx, &name, |draft| {
         let old = draft.server(Some(&name))?.service;
         let mut service = edit.applied_to(&old)?;
@@ -115,7 +187,6 @@ pub fn set(
         }
         let is_in_place = service == old;
         draft.serve(&name, service);
-        require_runnable(cx, &draft.server(Some(&name))?)?;
         Ok(is_in_place)
     })
 }

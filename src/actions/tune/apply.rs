@@ -7,6 +7,7 @@ use crate::deploy::{self, Draft, Server, Transaction};
 use crate::error::{Blame, Problem, Result};
 use crate::types::Name;
 use crate::types::text::quote_sh;
+use crate::workload::flags;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("the service {0} got another model meanwhile, so nothing was changed")]
@@ -40,6 +41,22 @@ impl Tuned {
             quote_sh(&self.model.to_string_lossy()),
         );
         line.trim_end().to_owned()
+    }
+
+    /// The lines that give a router's model the winner's flags. rocbake leaves the user's preset alone.
+    pub fn preset_lines(&self) -> Option<String> {
+        let mut lines = format!("[{}]", self.routed_as.as_ref()?);
+        let changed = self
+            .best()
+            .workload
+            .args
+            .not_in(&self.candidates[0].workload.args);
+        for argument in changed.iter() {
+            let key = flags::main_name(&argument.flag);
+            let value = argument.values.first().map_or("true", String::as_str);
+            lines += &format!("\n{} = {value}", key.trim_start_matches('-'));
+        }
+        (!changed.is_empty()).then_some(lines)
     }
 
     /// Switches to the winner, and gives the commands that go back.
@@ -81,8 +98,11 @@ impl Tuned {
             return Err(OtherModel(name.clone()).into());
         }
         let folder = &tuned.service.folder;
-        let mut edit =
-            ServiceEdit::between(&tuned.workload.args, &best.workload.args, folder.clone());
+        let new_args = match self.routed_as {
+            Some(_) => &tuned.workload.args,
+            None => &best.workload.args,
+        };
+        let mut edit = ServiceEdit::between(&tuned.workload.args, new_args, folder.clone());
         edit.unset.retain(|flag| now.workload.args.has(flag));
         let own_variant = now.service.variant.as_ref();
         if own_variant.is_some_and(|variant| *variant != best.build.variant) {

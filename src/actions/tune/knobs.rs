@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::measure::gguf::Shape;
 use crate::measure::help::Help;
+use crate::models::gguf::Shape;
 use crate::workload::ServerArgs;
 
 /// The rest of a GPU's memory goes to the context and to working space.
@@ -136,6 +136,7 @@ mod tests {
             experts,
             draft_layers,
             size: gibibytes << 30,
+            ..Shape::default()
         };
         let drafts = "--spec-draft-n-max N\n--spec-type none,draft-mtp";
 

@@ -13,15 +13,16 @@ use std::time::Duration;
 
 pub use candidate::{Candidate, CandidateFault, Run};
 
-use super::setup;
+use super::{routed, setup};
 use crate::context::Context;
 use crate::deploy::{Policy, Server, Transaction};
 use crate::error::Result;
-use crate::gates::{Hooks, ModelError, refuse_missing_model};
+use crate::gates::Hooks;
 use crate::measure::CheckSetup;
+use crate::models::{ModelError, refuse_unusable_model};
 use crate::store::{Build, PauseReason};
-use crate::types::{Advice, Backend, Check};
-use crate::workload::{ServerArgs, Workload};
+use crate::types::{Advice, Backend, Check, ModelChoice};
+use crate::workload::ServerArgs;
 use recent::Findings;
 
 pub struct Tuned {
@@ -35,6 +36,8 @@ pub struct Tuned {
     pub ran_out_of_time: bool,
     /// The service whose model this is.
     pub service: Option<Server>,
+    /// The router's name for the model, whose flags are then in the user's own preset.
+    pub routed_as: Option<String>,
     /// The commands that take back what was applied.
     pub undo: Vec<String>,
 }
@@ -51,17 +54,14 @@ pub struct TuneCommand<'a> {
 impl TuneCommand<'_> {
     /// `show` gets the results before they are applied, so that half an hour's work is seen even if that fails.
     pub fn run(&self, cx: &Context, show: impl FnOnce(&Tuned) -> Result<()>) -> Result<Tuned> {
-        let service = self.service(cx)?;
-        let baseline = match &service {
-            Some(server) => server.build(&cx.store)?,
-            None => cx.store.find_build(None)?,
-        };
-        let CheckSetup { check, workload } = self.setup(cx, &baseline, service.as_ref())?;
-        refuse_missing_model(workload.model.as_deref())?;
-        let model = workload.model.clone().ok_or(ModelError::NoModel {
-            what: "tune".into(),
-            otherwise: "",
-        })?;
+        let (service, baseline, CheckSetup { check, workload }) = self.subject(cx)?;
+        refuse_unusable_model(workload.model.as_deref())?;
+        let model = workload
+            .model
+            .clone()
+            .ok_or(ModelError::none_set("tune", ""))?;
+        let routed_as = workload.route.as_ref().map(|route| route.name.clone());
+        let workload = workload.without_its_router();
         let variant = baseline.variant.clone();
         let entrants = Candidate::all(cx, baseline, self.builds, &workload)?;
         if self.builds.is_empty() {
@@ -76,6 +76,7 @@ impl TuneCommand<'_> {
                 in_doubt: findings.winner.in_doubt,
                 ran_out_of_time: findings.ran_out_of_time,
                 service,
+                routed_as,
                 undo: Vec::new(),
             };
             show(&tuned)?;
@@ -110,33 +111,53 @@ impl TuneCommand<'_> {
             .done()
     }
 
-    /// The service that runs the model which was named, or else the first.
-    fn service(&self, cx: &Context) -> Result<Option<Server>> {
+    /// The service that runs the model which was named, or else the first; its build; and what it runs.
+    fn subject(&self, cx: &Context) -> Result<(Option<Server>, Build, CheckSetup)> {
         let mut servers = Server::all(&cx.store, &cx.store.state()?).into_iter();
-        let named = &self.flags.model;
-        Ok(servers.find(|server| named.is_none() || server.workload.model == *named))
-    }
+        let mut typed = ServerArgs::parse(self.flags.args.as_deref().unwrap_or_default());
+        let mut flags = self.flags.clone();
+        flags.model = typed.take_hub_name()?.map(ModelChoice::Hub).or(flags.model);
+        let setup_with = |build: &Build, flags| {
+            routed::narrowed(
+                cx,
+                setup::for_stored_variant(cx, &build.variant, flags)?,
+                build,
+            )
+        };
 
-    /// The flags on the command line are merged into the service's, so that what is measured can be applied.
-    fn setup(
-        &self,
-        cx: &Context,
-        baseline: &Build,
-        service: Option<&Server>,
-    ) -> Result<CheckSetup> {
-        let mut setup = setup::for_stored_variant(cx, &baseline.variant, self.flags.clone())?;
-        if let Some(server) = service {
-            let mut typed = ServerArgs::parse(self.flags.args.as_deref().unwrap_or_default());
-            if server.service.folder != cx.host.cwd {
-                typed = typed.anchored(&cx.host.cwd);
-            }
-            setup.workload = Workload {
-                env: setup.workload.env,
-                ..server.workload.clone()
-            };
-            setup.workload.args.merge(&typed.without_secrets());
+        let current = cx.store.find_build(None);
+        let mut chosen = None;
+        let service = if flags.model.is_some() {
+            let named = chosen.insert(setup_with(&cx.store.find_build(None)?, flags.clone())?);
+            servers.find(|server| match named.workload.route {
+                Some(_) => {
+                    server.workload.is_a_router() && server.workload.folder == named.workload.folder
+                }
+                None => server.workload.model == named.workload.model,
+            })
+        } else {
+            servers.next()
+        };
+        let Some(server) = service else {
+            let current = current?;
+            let setup = setup_with(&current, flags)?;
+            return Ok((None, current, setup));
+        };
+
+        // The flags on the command line are merged into the service's, so that what is measured can be applied.
+        let build = server.build(&cx.store)?;
+        let mut setup = setup::for_stored_variant(cx, &build.variant, flags)?;
+        let workload = match chosen {
+            Some(named) if named.workload.route.is_some() => named.workload,
+            _ => server.workload.clone(),
+        };
+        setup.workload = workload.with_env(&setup.workload.env);
+        let mut setup = routed::narrowed(cx, setup, &build)?;
+        if server.service.folder != cx.host.cwd {
+            typed = typed.anchored(&cx.host.cwd);
         }
-        Ok(setup)
+        setup.workload.args.merge(&typed.without_secrets());
+        Ok((Some(server), build, setup))
     }
 }
 

@@ -9,10 +9,9 @@ use super::tuner::{TrustedOutput, Tuner};
 use super::{Candidate, CandidateFault};
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::host::Host;
-use crate::measure::gguf::Shape;
 use crate::measure::help::Help;
 use crate::measure::private_server::PROGRAM;
+use crate::models::{Memory, gguf};
 use crate::types::Check;
 use crate::workload::Purpose;
 
@@ -38,8 +37,10 @@ pub fn run(
     time: Duration,
 ) -> Result<Findings> {
     let load = Load {
-        shape: Shape::of(model),
-        memory: gpu_memory(&cx.host),
+        shape: gguf::examine(model)?,
+        memory: Memory::of(&cx.host, entrants[0].build.manifest.recipe.main_backend())
+            .gpu
+            .filter(|bytes| *bytes > 0),
     };
     let workload = &entrants[0].workload;
     // To a server for embeddings the micro-batch is the longest input, which is not for `tune` to change.
@@ -122,12 +123,4 @@ impl Clock {
         self.ran_out |= start.elapsed() >= part;
         outcome
     }
-}
-
-fn gpu_memory(host: &Host) -> Option<u64> {
-    let gpus = host.chosen_gpus();
-    gpus.iter()
-        .map(|gpu| host.usable_memory(gpu))
-        .sum::<Option<u64>>()
-        .filter(|bytes| *bytes > 0)
 }

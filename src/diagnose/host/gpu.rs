@@ -45,6 +45,12 @@ pub fn gtt_size(host: &Host) -> Option<Finding> {
     Some(Finding::new("gtt-size", Level::Warning, cause, fix))
 }
 
+/// The setting that would let an integrated GPU hold a larger model, unless that has been made.
+pub fn how_to_give_the_gpu_more(host: &Host) -> Option<String> {
+    let finding = gtt_size(host).filter(|finding| finding.level == Level::Warning)?;
+    Some(finding.fix.to_string())
+}
+
 /// Wrong output leaves nothing in any log, so this is the only place to find the cure.
 pub fn several_cards(host: &Host) -> Option<Finding> {
     let count = host.chosen_gpus().len();

@@ -33,7 +33,7 @@ pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
             error
         });
     }
-    gates.remember_placement(gates.build, new.placement);
+    gates.remember_placement(gates.build, new.placement.clone());
 
     let strengths = transcript.strengths();
     let mut detail = match reference.map(|survey| &survey.answers) {
@@ -47,8 +47,8 @@ pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
             ));
         }
     };
-    if let Some(placement) = new.placement.filter(|it| it.mebibytes_on_gpu > 0.0) {
-        detail += &format!("; {placement} on the GPU");
+    if let Some(placement) = new.placement.as_ref().filter(|it| it.bytes_on_gpu > 0) {
+        detail += &format!("; {} on the GPU", placement.amount_on_gpu());
     }
     Ok(detail)
 }
@@ -79,24 +79,30 @@ fn require_as_much_on_the_gpu(
     new: &Survey,
     reference: &Survey,
 ) -> Result<(), GateError> {
-    let Some(known) = reference.placement.filter(|old| old.mebibytes_on_gpu > 0.0) else {
+    let Some(known) = reference
+        .placement
+        .as_ref()
+        .filter(|old| old.bytes_on_gpu > 0)
+    else {
         return Ok(());
     };
-    let Some(new) = new.placement else {
+    let Some(new) = &new.placement else {
         return Err(GateError::could_not_tell(&format!(
             "its log does not say where the model lies\nTo take this build all the same, run: rocbake use {}",
             gates.build.id()
         )));
     };
     let is_less_than =
-        |old: Placement| new.mebibytes_on_gpu < old.mebibytes_on_gpu * LEAST_SHARE_ON_GPU;
+        |old: &Placement| (new.bytes_on_gpu as f64) < old.bytes_on_gpu as f64 * LEAST_SHARE_ON_GPU;
     if !is_less_than(known) {
         return Ok(());
     }
     // What is known may be from a night with more free memory.
-    match gates.old_survey()?.placement {
+    let new = new.amount_on_gpu();
+    match &gates.old_survey()?.placement {
         Some(old) if is_less_than(old) => Err(GateError::bad_build(format!(
-            "it puts {new} of the model on the GPU, and the old build {old}"
+            "it puts {new} of the model on the GPU, and the old build {}",
+            old.amount_on_gpu()
         ))),
         Some(_) => Ok(()),
         None => Err(GateError::could_not_tell(&format!(

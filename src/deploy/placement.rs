@@ -1,0 +1,97 @@
+//! Where a running service has put its models, read from its log.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use serde::{Deserialize, Serialize};
+
+use super::Server;
+use crate::context::Context;
+use crate::measure::placement::{LoadLog, Placement};
+use crate::measure::router::{LoadState, RoutedModel};
+use crate::models::gguf;
+use crate::process::family;
+use crate::store::write_atomically;
+
+/// A unit logs this before each start, so that the lines of an earlier server are not taken for this one's.
+pub(super) const START_MARK: &str = "rocbake starts the server";
+
+/// Each placement by its model's name in the router. A server with one model has an empty name.
+pub type Placements = BTreeMap<String, Placement>;
+
+/// The log is long after some weeks, and the journal drops its start.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    /// The process and when it started, and the ports of a router's models.
+    run: String,
+    placements: Placements,
+}
+
+impl Server {
+    /// It leaves out a model of which the log says nothing.
+    pub(super) fn placements(&self, cx: &Context, routed: &[RoutedModel]) -> Placements {
+        let mut loaded = Vec::new();
+        if let Some(model) = &self.workload.model {
+            loaded.push((String::new(), None, model.clone()));
+        }
+        for model in routed
+            .iter()
+            .filter(|model| model.state() == LoadState::Loaded)
+        {
+            let path = model.workload(cx, &self.workload).model.unwrap_or_default();
+            loaded.push((model.name.clone(), model.port(), path));
+        }
+        let Some(process) = self.process(&cx.host).filter(|_| !loaded.is_empty()) else {
+            return Placements::new();
+        };
+        let run = format!("{process:?} {:?} {loaded:?}", family::start_time(&process));
+        let path = cx.store.placement_path(&self.name);
+        let note = std::fs::read(&path)
+            .ok()
+            .and_then(|json| serde_json::from_slice::<Note>(&json).ok());
+        if let Some(note) = note.filter(|note| note.run == run) {
+            return note.placements;
+        }
+
+        let log = self.load_log().unwrap_or_default();
+        let mut placements = Placements::new();
+        for (name, port, model) in &loaded {
+            if let Some(placement) = log.placement(*port) {
+                let size = gguf::examine(model).map_or(0, |shape| shape.size_for_a_gpu);
+                placements.insert(name.clone(), placement.weighed_against(size));
+            }
+        }
+        let note = Note { run, placements };
+        // Without the note the log is only read again.
+        if note.placements.len() == loaded.len()
+            && let Ok(json) = serde_json::to_vec(&note)
+        {
+            let _ = write_atomically(&path, json);
+        }
+        note.placements
+    }
+
+    fn load_log(&self) -> Option<LoadLog> {
+        let mut journal = self.journal();
+        journal
+            .args(["--boot", "--all"])
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        let mut child = journal.spawn().ok()?;
+        let mut log = None;
+        for line in BufReader::new(child.stdout.take()?)
+            .split(b'\n')
+            .map_while(Result::ok)
+        {
+            let line = String::from_utf8_lossy(&line);
+            if line == START_MARK {
+                log = Some(LoadLog::default());
+            } else if let Some(log) = &mut log {
+                log.read(&line);
+            }
+        }
+        child.wait().ok()?;
+        log
+    }
+}

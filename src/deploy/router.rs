@@ -1,0 +1,57 @@
+//! What is different about a service that is a router. Its `/health` is good even if no model can load.
+
+use std::time::{Duration, Instant};
+
+use super::Server;
+use crate::context::Context;
+use crate::error::Result;
+use crate::measure::client::ServerClient;
+use crate::measure::router::{self, LoadState, RoutedModel};
+use crate::types::Step;
+
+impl Server {
+    /// The models of a router that is up. Any other server has none.
+    pub fn routed_models(&self) -> Result<Vec<RoutedModel>> {
+        if !self.workload.is_a_router() {
+            return Ok(Vec::new());
+        }
+        Ok(RoutedModel::all(&self.client()?).unwrap_or_default())
+    }
+
+    /// Tries the router's models in turn, and says whether one has answered.
+    pub(super) fn has_a_model_that_answers(&self, cx: &Context, limit: Duration) -> Result<bool> {
+        let models = self.routed_models()?;
+        let usable = router::usable_models(cx, &self.workload, &models);
+        let mut workloads: Vec<_> = usable.into_iter().map(|model| model.workload).collect();
+        if workloads.is_empty() {
+            // The router downloads a preset's model itself, and its log says what is wrong with any other.
+            workloads.extend(
+                models
+                    .first()
+                    .map(|model| model.workload(cx, &self.workload)),
+            );
+        }
+        let start = Instant::now();
+        for workload in workloads {
+            let time_left = limit.saturating_sub(start.elapsed());
+            let client = ServerClient::new(self.client()?, &workload, time_left);
+            let name = client.model.clone().unwrap_or_default();
+            let _step = cx.progress.start(Step::Load, format!("the model {name}"));
+            if router::load(&client.api, &name, time_left) && client.answers_at_all() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// The first model that has failed, unless another is loaded.
+pub(super) fn only_failure(models: &[RoutedModel]) -> Option<&RoutedModel> {
+    if models
+        .iter()
+        .any(|model| model.state() != LoadState::Unloaded)
+    {
+        return None;
+    }
+    models.iter().find(|model| model.has_failed())
+}
