@@ -184,7 +184,7 @@ fn the_last_layer_chooses_the_back_ends_and_what_needs_hip_is_refused_without_it
         .recipe("backends = ['cuda']")
         .run("plan")
         .exits(2)
-        .says("`hip` or `vulkan`");
+        .says("hip, vulkan");
 }
 
 #[test]

@@ -337,7 +337,7 @@ fn a_shader_is_compiled_again_only_when_what_it_includes_changes() {
     script(
         world.path("bin/glslc"),
         &format!(
-            "[ $# = 1 ] && echo 1 && exit; echo >> {calls:?}; cat \"${{1%/*}}/types.glsl\" > $3"
+            "case $1 in -*) echo 1; exit;; esac; echo >> {calls:?}; cat \"${{1%/*}}/types.glsl\" > $3"
         ),
     );
     for header in ["vulkan/vulkan.h", "spirv/unified1/spirv.hpp"] {

@@ -89,7 +89,7 @@ fn a_name_is_downloaded_whole_and_once_and_the_service_runs_its_files() {
         (None, &json!("mine"))
     );
     world.run("gc").ok();
-    world.run("uninstall --yes").ok();
+    world.run("uninstall --yes --keep-program").ok();
     assert_eq!(names_in(world.path(CACHED).join("blobs")).len(), 3);
 }
 
