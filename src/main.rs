@@ -14,6 +14,7 @@ mod measure;
 mod models;
 mod pipeline;
 mod process;
+mod published;
 mod recipe;
 mod runtime;
 mod source;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::follow;
 use super::gc::with_room;
 use super::objection::Objection;
 use crate::context::Context;
@@ -59,7 +60,24 @@ impl<'a> BuildCommand<'a> {
     pub fn build(&self, cx: &Context, wanted: Use, policy: Policy) -> Result<Activated> {
         mention_gpus_left_out(cx, self.variant);
         let snapshot = Snapshot::of(&cx.store, self.variant)?;
-        let built = self.run(cx, BuildRequest::build)?;
+        let built = match self.variant.selection.publisher() {
+            Some(publisher) if !self.rebuilds => {
+                follow::take_again(cx, &self.variant.name, publisher)?
+            }
+            _ => self.run(cx, BuildRequest::build)?,
+        };
+        self.activate(cx, built, &snapshot, wanted, policy)
+    }
+
+    /// Makes a build its variant's newest, and the current one unless something speaks against that.
+    pub fn activate(
+        &self,
+        cx: &Context,
+        built: Built,
+        snapshot: &Snapshot,
+        wanted: Use,
+        policy: Policy,
+    ) -> Result<Activated> {
         let state = cx.store.state()?;
         let mut switch = match wanted {
             Use::No => Switch::Never,
@@ -78,7 +96,7 @@ impl<'a> BuildCommand<'a> {
             switch = Switch::Never;
         }
         let advanced = deploy::change(cx, policy, |draft| {
-            draft.advance(self.variant, &built, switch, &snapshot)
+            draft.advance(self.variant, &built, switch, snapshot)
         })?;
         advanced.mention_what_was_left(&*cx.progress, &self.variant.name);
         Ok(Activated {

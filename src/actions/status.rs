@@ -1,5 +1,8 @@
 //! How things stand: the build in use, the services, the timer, the last night and the disk.
 
+use jiff::Timestamp;
+
+use super::follow;
 use super::nightly::{Night, history};
 use super::schedule::TimerState;
 use super::usage::Usage;
@@ -7,6 +10,7 @@ use crate::context::Context;
 use crate::deploy::{Server, ServiceStatus};
 use crate::error::Result;
 use crate::store::Build;
+use crate::types::Name;
 
 pub struct MachineStatus {
     pub current: Option<Build>,
@@ -14,6 +18,8 @@ pub struct MachineStatus {
     pub services: Vec<ServiceStatus>,
     pub timer: TimerState,
     pub last_night: Option<Night>,
+    /// The followed variants of which nothing new has been seen since a time that is weeks ago.
+    pub silent: Vec<(Name, Timestamp)>,
     pub disk: Usage,
 }
 
@@ -33,6 +39,7 @@ impl MachineStatus {
             services,
             timer: TimerState::of(&cx.host),
             last_night: history::read(store, &[]).pop(),
+            silent: follow::silent(&store.state()?),
             disk: Usage::of(store, &[]),
         })
     }

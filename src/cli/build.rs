@@ -15,10 +15,8 @@ use crate::error::Result;
 use crate::pipeline::Built;
 use crate::pipeline::bake::CacheUse;
 use crate::source::rocwmma::{LAST_TAG, LAST_TAG_PATCH};
-use crate::types::SourceRequest;
-use crate::types::Step;
-use crate::types::text::join;
-use crate::types::text::quote_sh;
+use crate::types::text::{join, quote_sh};
+use crate::types::{Recipe, SourceRequest, Step};
 
 /// Build llama.cpp and make it the current build
 #[derive(clap::Args)]
@@ -29,12 +27,8 @@ Examples:
   rocbake build strix-halo -p rocwmma    A built-in recipe, with rocWMMA
   rocbake build --ref pr/12345           Try a pull request, without switching")]
 pub struct Args {
-    /// Leave the current build as it is
-    #[arg(long)]
-    no_use: bool,
-    /// Make the build current even if it is a trial, was held, or does not suit this GPU
-    #[arg(long = "use", conflicts_with = "no_use")]
-    use_it: bool,
+    #[command(flatten)]
+    wanted: UseFlags,
     /// Compile every file afresh, and replace the build if it is there already
     #[arg(long)]
     rebuild: bool,
@@ -45,6 +39,28 @@ pub struct Args {
     restart: Restart,
     #[command(flatten)]
     recipe: RecipeArgs,
+}
+
+#[derive(clap::Args)]
+pub struct UseFlags {
+    /// Leave the current build as it is
+    #[arg(long)]
+    no_use: bool,
+    /// Make the build current even if it is a trial, failed its checks, or does not suit this GPU
+    #[arg(long = "use", conflicts_with = "no_use")]
+    use_it: bool,
+}
+
+impl UseFlags {
+    pub fn to_use(&self) -> Use {
+        if self.no_use {
+            Use::No
+        } else if self.use_it {
+            Use::Yes
+        } else {
+            Use::Unsaid
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -61,56 +77,56 @@ impl Args {
     pub fn run(self, app: &mut App) -> Result<()> {
         let variant = self.recipe.load(app)?;
         let cx = &app.cx;
-        if self.install_deps {
+        if self.install_deps && variant.selection.publisher().is_none() {
             build::install_tools(cx, &variant.recipe)?;
         }
         let mut command = self.recipe.build_command(cx, &variant);
         command.rebuilds = self.rebuild;
-        let Activated { built, result } =
-            command.build(cx, self.wanted_use(), self.restart.policy())?;
-        let is_current = result == SwitchResult::Current;
-
-        if let Some(errors @ 1..) = built.cache.map(|cache| cache.remote_errors) {
-            cx.progress
-                .note(format!("the remote compile cache could not be reached ({errors} times), which only cost time"));
-        }
-        if !built.reused {
-            app.terminal.recall_warnings();
-        }
-        let mut build = BuildJson::new(&built.build, is_current);
-        build.versions = VersionsJson::new(&variant.recipe, &built.pins);
-        let has_service = !cx.store.state()?.services.is_empty();
-        let json = Json {
-            build,
-            reused: built.reused,
-            seconds: app.terminal.seconds(),
-            cache: built.cache,
-            warnings: app.terminal.warnings(),
-        };
-        app.report(&json, || {
-            summarise(app, &built, result);
-            say_what_is_next(&built, result, has_service);
-            if variant.recipe.rocwmma {
-                propose_a_fair_comparison(&built);
-            }
-        })
+        let activated = command.build(cx, self.wanted.to_use(), self.restart.policy())?;
+        report(app, &variant.recipe, &activated)
     }
+}
 
-    fn wanted_use(&self) -> Use {
-        if self.no_use {
-            Use::No
-        } else if self.use_it {
-            Use::Yes
-        } else {
-            Use::Unsaid
-        }
+pub fn report(app: &App, recipe: &Recipe, activated: &Activated) -> Result<()> {
+    let cx = &app.cx;
+    let Activated { built, result } = activated;
+    if let Some(errors @ 1..) = built.cache.map(|cache| cache.remote_errors) {
+        cx.progress.note(format!(
+            "the remote compile cache could not be reached ({errors} times), which only cost time"
+        ));
     }
+    if !built.reused {
+        app.terminal.recall_warnings();
+    }
+    let mut build = BuildJson::new(&built.build, *result == SwitchResult::Current);
+    build.versions = VersionsJson::new(recipe, &built.pins);
+    let has_service = !cx.store.state()?.services.is_empty();
+    let json = Json {
+        build,
+        reused: built.reused,
+        seconds: app.terminal.seconds(),
+        cache: built.cache,
+        warnings: app.terminal.warnings(),
+    };
+    app.report(&json, || {
+        summarise(app, built, *result);
+        say_what_is_next(built, *result, has_service);
+        if recipe.rocwmma && !built.build.is_from_a_publisher() {
+            propose_a_fair_comparison(built);
+        }
+    })
 }
 
 fn summarise(app: &App, built: &Built, result: SwitchResult) {
     let Built { build, pins, .. } = built;
     let name = &build.variant;
-    let verb = if built.reused { "Reused" } else { "Built" };
+    let verb = if built.reused {
+        "Reused"
+    } else if build.is_from_a_publisher() {
+        "Downloaded"
+    } else {
+        "Built"
+    };
     let mark = if result == SwitchResult::Current {
         ", now the current build"
     } else {
@@ -188,7 +204,7 @@ fn say_what_is_next(built: &Built, result: SwitchResult, has_service: bool) {
         if has_server {
             out!(
                 "  or: {} to keep it running",
-                bold("service install --model MODEL.gguf")
+                bold("service install --model FILE_OR_NAME")
             );
         }
     }

@@ -74,6 +74,10 @@ impl Args {
 
 /// A folder that is no repository has no commits to show, and the rest is still worth seeing.
 fn commits(app: &App, old: &Build, new: &Build) -> Vec<Commit> {
+    // Its history would have to be fetched with git, which a follower need not have.
+    if old.is_from_a_publisher() || new.is_from_a_publisher() {
+        return Vec::new();
+    }
     diff::commits(&app.cx, &old.manifest.pins, &new.manifest.pins).unwrap_or_else(|_| {
         app.cx.progress.warn(
             "the history of one of the two sources could not be read, so no commits are shown",

@@ -8,7 +8,7 @@ use clap::builder::Styles;
 use crate::error::Result;
 
 /// clap can put flags under headings, but not commands.
-const GROUPS: [(&str, &[&str]); 5] = [
+const GROUPS: [(&str, &[&str]); 6] = [
     (
         "Every day",
         &["build", "service", "status", "upgrade", "run"],
@@ -19,10 +19,9 @@ const GROUPS: [(&str, &[&str]); 5] = [
     ),
     (
         "Several builds",
-        &[
-            "list", "use", "show", "diff", "compare", "tune", "bundle", "verify",
-        ],
+        &["list", "use", "show", "diff", "compare", "tune", "verify"],
     ),
+    ("Several machines", &["publish", "follow", "bundle"]),
     (
         "Upkeep",
         &["schedule", "nightly", "gc", "toolchains", "uninstall"],

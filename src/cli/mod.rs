@@ -25,6 +25,7 @@ mod json;
 mod list;
 mod nightly;
 mod plan;
+mod publish;
 mod recipe_args;
 mod recipes;
 mod run;
@@ -125,6 +126,8 @@ enum Command {
     Bisect(bisect::Args),
     Verify(verify::Args),
     Bundle(bundle::Args),
+    Publish(publish::Publish),
+    Follow(publish::Follow),
     Gc(gc::Args),
     Uninstall(uninstall::Args),
     /// Write the man pages into a folder
@@ -260,6 +263,8 @@ fn dispatch(command: Command, app: &mut App) -> Result<Exit> {
         Command::Bisect(args) => done(args.run(app)),
         Command::Verify(args) => args.run(app),
         Command::Bundle(args) => done(args.run(app)),
+        Command::Publish(args) => done(args.run(app)),
+        Command::Follow(args) => done(args.run(app)),
         Command::Gc(args) => done(args.run(app)),
         Command::Completions { shell } => {
             let mut script = Vec::new();

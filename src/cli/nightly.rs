@@ -1,5 +1,6 @@
 //! `rocbake nightly`, and its history.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use console::style;
@@ -61,6 +62,9 @@ pub struct NightFlags {
     /// Keep N earlier builds to roll back to
     #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT_KEEP)]
     keep: usize,
+    /// Publish each build that passes in this folder
+    #[arg(long, value_name = "FOLDER")]
+    publish: Option<PathBuf>,
     #[command(flatten)]
     restart: Restart,
     #[command(flatten)]
@@ -79,6 +83,10 @@ impl NightFlags {
             policy: self.restart.policy(),
             does_without_a_model: self.no_model,
             is_unattended: false,
+            publishes_in: self
+                .publish
+                .as_ref()
+                .map(|path| host.anchor(&host.cwd, path)),
         }
     }
 }

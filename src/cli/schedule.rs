@@ -4,6 +4,7 @@ use clap::ValueEnum;
 use jiff::civil::Time;
 use serde::Serialize;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use super::App;
 use super::recipe_args::{Only, RecipeFlags};
@@ -42,6 +43,9 @@ pub struct Args {
     /// Keep N earlier builds to roll back to [default: 2]
     #[arg(long, value_name = "N")]
     keep: Option<usize>,
+    /// Publish each build that passes in this folder
+    #[arg(long, value_name = "FOLDER")]
+    publish: Option<PathBuf>,
     /// Take a new ROCm, which is a large download and a full compile, only every so many days
     #[arg(long, value_name = "DAYS", default_value_t = 7)]
     rocm_every: u16,
@@ -117,7 +121,15 @@ impl Args {
         if self.cron || self.print {
             return self.preview(app, &schedule);
         }
-        schedule.install(&app.cx.host)?;
+        let host = &app.cx.host;
+        if let Some(path) = &self.publish {
+            let folder = host.anchor(&host.cwd, path);
+            let key = crate::actions::publish::key_for(&app.cx, &folder)?;
+            app.cx
+                .progress
+                .note(super::publish::how_to_follow(&folder, &key.public));
+        }
+        schedule.install(host)?;
         systemd::see_to_lingering(&app.cx);
         self.report_state(app)
     }
@@ -148,6 +160,10 @@ impl Args {
             only: only.map(|only| only.get_name().to_owned()),
             jobs: self.flags.resources.jobs.map(usize::from),
             keep: self.keep,
+            publishes_in: self
+                .publish
+                .as_ref()
+                .map(|path| host.anchor(&host.cwd, path)),
             rocm_every: self.rocm_every,
             on_failure: self.on_failure.as_deref(),
             model_args: &self.args,

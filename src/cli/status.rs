@@ -13,6 +13,8 @@ use crate::actions::usage::Usage;
 use crate::deploy::ServiceStatus;
 use crate::error::Result;
 use crate::store::Build;
+use crate::types::Name;
+use crate::types::text::join;
 
 #[derive(Serialize)]
 struct Json<'a> {
@@ -21,6 +23,7 @@ struct Json<'a> {
     services: &'a [ServiceStatus],
     timer: TimerJson<'a>,
     last_night: Option<&'a Night>,
+    silent: Vec<&'a Name>,
     disk: &'a Usage,
 }
 
@@ -35,6 +38,7 @@ pub fn run(app: &App) -> Result<()> {
         services: &status.services,
         timer: TimerJson::new(&status.timer),
         last_night: status.last_night.as_ref(),
+        silent: status.silent.iter().map(|(name, _)| name).collect(),
         disk: &status.disk,
     };
     app.report(&json, || {
@@ -46,6 +50,7 @@ pub fn run(app: &App) -> Result<()> {
                 "last night",
                 status.last_night.as_ref().map(night).unwrap_or_default(),
             ),
+            ("publisher", silence(&status)),
             ("disk", disk(app, &status.disk)),
         ]);
     })
@@ -84,6 +89,16 @@ fn services(status: &MachineStatus) -> String {
         return "none; `rocbake service install --model FILE_OR_NAME` starts one".into();
     }
     lines.join("\n")
+}
+
+fn silence(status: &MachineStatus) -> String {
+    let lines = status.silent.iter().map(|(name, time)| {
+        let day = time.strftime("%F");
+        format!(
+            "nothing new has been seen of {name} since {day}; `rocbake upgrade {name}` looks again"
+        )
+    });
+    join(lines, "\n")
 }
 
 fn timer(timer: &TimerState) -> String {

@@ -113,7 +113,7 @@ fn check(app: &App, nightly: &Nightly, names: &[String]) -> Result<()> {
 }
 
 fn in_words(name: &Name, upgrade: &AvailableUpgrade) {
-    if !upgrade.is_newer() {
+    if !upgrade.is_newer {
         say!("{name} is up to date: {}", upgrade.to);
         return;
     }

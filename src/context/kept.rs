@@ -24,6 +24,8 @@ pub struct KeptDownload<'a> {
     folder: PathBuf,
     /// The hash that was pinned, or that an earlier download of the same file had.
     pub sha256: Option<Sha256>,
+    /// What the user is told is being downloaded.
+    pub label: String,
     _reservation: Reservation,
 }
 
@@ -40,6 +42,7 @@ impl<'a> KeptDownload<'a> {
             url,
             folder,
             sha256: pinned,
+            label: url.file_name(),
             _reservation: reservation,
         };
         if pinned.is_none() {
@@ -115,9 +118,9 @@ impl<'a> KeptDownload<'a> {
         if !store.lease(&path) {
             return Ok(None);
         }
-        let name = self.url.file_name();
+        let name = &self.label;
         let size = fs_err::metadata(&path)?.len();
-        store.require_room(&name, size * growth)?;
+        store.require_room(name, size * growth)?;
         let mut reader = Hashing::new(fs_err::File::open(&path)?);
         let consumed = consume(&mut reader);
         // Damage would explain an error of the consumer, so the hash is looked at first.
@@ -136,10 +139,11 @@ impl<'a> KeptDownload<'a> {
         let remote = self.probe()?;
         let in_all = remote.size.unwrap_or(0).saturating_mul(growth + 1);
         let still_needed = in_all.saturating_sub(disk_usage(&self.folder));
-        store.require_room(&self.url.file_name(), still_needed)?;
+        store.require_room(&self.label, still_needed)?;
         let download = Download {
             http: &self.cx.http,
             url: self.url,
+            label: &self.label,
             expected: self.sha256,
             folder: &self.folder,
             progress: &*self.cx.progress,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::process::Job;
+use crate::process::{Failure, Job};
 use crate::runtime::starts;
 use crate::store::Build;
 use crate::toolchain::{self, Extent};
@@ -43,13 +43,17 @@ pub fn require_fit(cx: &Context, build: &Build) -> Result<()> {
     build.note_use();
     toolchain::restore(cx, build, &Extent::lean())?;
 
-    // One program will do, since they all load the same libraries.
-    if let Some(program) = starts::MAIN_PROGRAMS
-        .iter()
-        .find_map(|name| build.program(name))
-        && let Err(failure) = starts::attempt(Job::bare(&cx.host, &program, TIME_LIMIT))?
-    {
-        return Err(unfit(format!("its programs do not start ({failure})")).into());
+    match failure_to_start(cx, build)? {
+        Some(failure) => Err(unfit(format!("its programs do not start ({failure})")).into()),
+        None => Ok(()),
     }
-    Ok(())
+}
+
+/// One program will do, since they all load the same libraries.
+pub fn failure_to_start(cx: &Context, build: &Build) -> Result<Option<Failure>> {
+    let mut programs = starts::MAIN_PROGRAMS.iter();
+    let Some(program) = programs.find_map(|name| build.program(name)) else {
+        return Ok(None);
+    };
+    Ok(starts::attempt(Job::bare(&cx.host, &program, TIME_LIMIT))?.err())
 }

@@ -23,7 +23,7 @@ mod unit;
 pub use advance::{Snapshot, Switch, SwitchResult};
 pub use draft::Draft;
 pub use error::{Busy, Restored, ServiceError, Undone};
-pub use fitness::require_fit;
+pub use fitness::{failure_to_start, require_fit};
 pub use recovery::recover;
 pub use server::{Activity, DEFAULT_NAME, PROGRAM, Server};
 pub use status::ServiceStatus;

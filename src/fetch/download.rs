@@ -54,6 +54,7 @@ impl From<io::Error> for ConsumeError {
 pub struct Download<'a> {
     pub http: &'a Http,
     pub url: &'a Location,
+    pub label: &'a str,
     pub expected: Option<Sha256>,
     /// Where the unfinished file lives. The caller has reserved it.
     pub folder: &'a Path,
@@ -125,7 +126,7 @@ impl Download<'_> {
         remote: &Remote,
         consume: Consumer<'_, T>,
     ) -> Result<DownloadOutcome<T>> {
-        let step = self.progress.start(Step::Download, self.url.file_name());
+        let step = self.progress.start(Step::Download, self.label);
         let (filled, hashed, consumed) = std::thread::scope(|scope| {
             let filler = scope.spawn(move || {
                 let filled = fill::fill(self.http, self.url, partial, remote, &step);

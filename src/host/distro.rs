@@ -96,7 +96,8 @@ impl Distro {
             ),
             Upkeep::Ostree | Upkeep::Image | Upkeep::NixOs => format!(
                 "The tools cannot be installed on {} itself. Use rocbake in a toolbox or distrobox, which sees your GPU and your files:\n  \
-                 {IN_A_BOX}\n  rocbake build --install-deps",
+                 {IN_A_BOX}\n  rocbake build --install-deps\n\
+                 Or take the builds that another machine publishes, which needs no tools; see `rocbake follow --help`.",
                 self.name
             ),
             Upkeep::Unknown => format!(

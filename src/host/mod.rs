@@ -22,6 +22,7 @@ pub use distro::{Distro, Upkeep};
 pub use files::{entries, field, file_name, files_below, stamp};
 pub use gpu::Gpu;
 pub use need::Need;
+pub use probe::system_library;
 pub use tools::{MissingTools, Tools};
 
 use crate::types::{FileChoice, Location, ModelChoice, Sha256};

@@ -146,10 +146,24 @@ fn is_new_cmake(cmake: &Path) -> bool {
     numbers.take(2).ge([3, 21])
 }
 
+/// The files that the loader could take for a library of this name.
+pub fn system_library(name: &str) -> impl Iterator<Item = PathBuf> {
+    let cache = std::fs::read("/etc/ld.so.cache").unwrap_or_default();
+    let cached = cache
+        .split(|byte| *byte == 0)
+        .filter_map(|text| std::str::from_utf8(text).ok());
+    let mut paths: Vec<_> = cached
+        .filter(|path| path.ends_with(&format!("/{name}")))
+        .map(PathBuf::from)
+        .collect();
+    paths.extend(
+        LIBRARY_FOLDERS
+            .iter()
+            .map(|folder| Path::new(folder).join(name)),
+    );
+    paths.into_iter().filter(|path| path.exists())
+}
+
 fn has_library(name: &str) -> bool {
-    let is_cached = |cache: Vec<u8>| memchr::memmem::find(&cache, name.as_bytes()).is_some();
-    LIBRARY_FOLDERS
-        .iter()
-        .any(|folder| Path::new(folder).join(name).exists())
-        || std::fs::read("/etc/ld.so.cache").is_ok_and(is_cached)
+    system_library(name).next().is_some()
 }

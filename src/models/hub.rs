@@ -160,6 +160,7 @@ impl<'a> Hub<'a> {
         let download = Download {
             http: &self.http,
             url: &url,
+            label: &file.path,
             expected: file.sha256(),
             folder: unfinished,
             progress: &*cx.progress,

@@ -15,6 +15,17 @@ pub struct Built {
     pub cache: Option<CacheUse>,
 }
 
+impl Built {
+    pub fn reused(build: Build) -> Self {
+        Self {
+            pins: build.manifest.pins.clone(),
+            build,
+            reused: true,
+            cache: None,
+        }
+    }
+}
+
 pub fn reuse_or_bake(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Built> {
     let Task { cx, plan, .. } = task;
     let store = &cx.store;
@@ -22,10 +33,8 @@ pub fn reuse_or_bake(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Buil
     let pins = task.materials.pins.clone();
 
     let reused = |build| Built {
-        build,
         pins: pins.clone(),
-        reused: true,
-        cache: None,
+        ..Built::reused(build)
     };
 
     // A build that is there needs no reservation, so that switching to it never waits.

@@ -2,6 +2,7 @@
 
 use crate::context::Context;
 use crate::error::Result;
+use crate::published::PublicationError;
 use crate::recipe::{Lock, Variant};
 use crate::store::Store;
 use crate::types::{FinishedPins, Name, Pins, Recipe, Settings};
@@ -64,6 +65,9 @@ pub struct Refresh {
 impl<'a> BuildRequest<'a> {
     /// Starts from the variant's lock, and records the result there.
     pub fn of(store: &Store, variant: &'a Variant, refresh: Refresh, locked: bool) -> Result<Self> {
+        if variant.selection.publisher().is_some() {
+            return Err(PublicationError::NotCompiledHere(variant.name.clone()).into());
+        }
         let found = Lock::pins_of(store, variant)?;
         Ok(Self {
             name: &variant.name,

@@ -10,6 +10,7 @@ use crate::context::Config;
 use crate::diagnose::versions;
 use crate::error::Result;
 use crate::host::{Host, entries, file_name};
+use crate::published::PublicationError;
 use crate::store::State;
 use crate::types::{
     GfxTarget, GitRef, Name, Recipe, RecipeRef, Selection, Settings, SourceRequest, text,
@@ -96,7 +97,8 @@ pub fn settings_of(name: &Name, host: &Host, state: &State) -> Result<Settings> 
         Some(path) => path.exists(),
         None => builtin::PROFILES.get(name).is_ok(),
     };
-    if !select::exists(&selection.recipe) || !selection.profiles.iter().all(is_there) {
+    let has_files = select::exists(&selection.recipe) && selection.profiles.iter().all(is_there);
+    if !has_files || selection.publisher().is_some() {
         return Ok(known.settings.clone());
     }
     let base = base_layer(&selection.recipe)?;
@@ -259,6 +261,9 @@ fn base_layer(recipe: &RecipeRef) -> Result<Layer> {
     match recipe {
         RecipeRef::Builtin(name) => builtin_recipe(name),
         RecipeRef::File(path) => Layer::file(path),
+        RecipeRef::Published(publisher) => {
+            Err(PublicationError::NotCompiledHere(publisher.variant.clone()).into())
+        }
     }
 }
 

@@ -25,7 +25,7 @@ impl Lock {
     /// A recipe file's lock lies beside it. A built-in recipe's or a trial's lies in the store.
     pub fn path(store: &Store, variant: &Name, recipe: &Name, selection: &Selection) -> PathBuf {
         match (&selection.trial, &selection.recipe) {
-            (Some(_), _) => store.trial_lock_path(variant),
+            (Some(_), _) | (_, RecipeRef::Published(_)) => store.trial_lock_path(variant),
             (None, RecipeRef::File(path)) => path.with_extension("lock"),
             (None, RecipeRef::Builtin(_)) => store.lock_path(recipe),
         }
@@ -127,6 +127,7 @@ impl Variant {
                 history: Vec::new(),
                 rejected: Vec::new(),
                 pinned: None,
+                last_published: None,
             })
     }
 
@@ -138,6 +139,7 @@ impl Variant {
             renewed.history = old.history;
             renewed.rejected = old.rejected;
             renewed.pinned = old.pinned;
+            renewed.last_published = old.last_published;
         }
         renewed
     }

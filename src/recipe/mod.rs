@@ -4,6 +4,7 @@ mod apply;
 mod backends;
 pub mod builtin;
 mod defaults;
+mod followed;
 mod layer;
 mod load;
 mod lock;
@@ -87,6 +88,10 @@ pub enum RecipeError {
     #[error("the name `{name}` already belongs to {}", owner.display())]
     #[diagnostic(help("give one of the two recipes a line such as `name = \"{name}-2\"`"))]
     NameTaken { name: Name, owner: PathBuf },
+
+    #[error("the name `{0}` belongs to a variant that this machine follows")]
+    #[diagnostic(help("give the recipe a line such as `name = \"{0}-2\"`"))]
+    NameFollowed(Name),
 
     #[error("`{0}` is the name of a variant, so a trial cannot take it")]
     #[diagnostic(help("choose another name for --as"))]

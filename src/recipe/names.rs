@@ -25,6 +25,7 @@ pub fn of_recipe(layer: &Layer, recipe: &RecipeRef) -> Result<Name> {
     match recipe {
         RecipeRef::Builtin(name) => Ok(name.parse()?),
         RecipeRef::File(path) => name_of_file(path),
+        RecipeRef::Published(publisher) => Ok(publisher.variant.clone()),
     }
 }
 
@@ -109,6 +110,13 @@ pub fn require_own(variant: &Variant, state: &State) -> Result<(), RecipeError> 
         if *parent == variant.name || is_a_variant {
             return Err(RecipeError::NotATrial(variant.name.clone()));
         }
+    }
+    if state
+        .variants
+        .get(&variant.name)
+        .is_some_and(|known| known.selection.publisher().is_some())
+    {
+        return Err(RecipeError::NameFollowed(variant.name.clone()));
     }
     for known in state.variants.values() {
         if known.recipe == variant.recipe_name

@@ -26,6 +26,9 @@ impl VariantRequest {
     pub fn load(self, cx: &Context) -> Result<Variant> {
         let state = cx.store.state()?;
         let selection = select(self, &cx.host, &state)?;
+        if let Some(publisher) = selection.publisher() {
+            return super::followed::load(cx, &selection, publisher, &state);
+        }
         super::load(selection, &cx.host, &state)
     }
 }
@@ -116,11 +119,11 @@ fn find(typed: &str, host: &Host, state: &State) -> Result<Selection> {
     }
     for known in state.variants.values() {
         if &*known.recipe == typed && exists(&known.selection.recipe) {
-            return Ok(plain(known.selection.recipe.clone()));
+            return Ok(Selection::plain(known.selection.recipe.clone()));
         }
     }
     if builtin::RECIPES.get(typed).is_ok() {
-        return Ok(plain(RecipeRef::Builtin(typed.to_owned())));
+        return Ok(Selection::plain(RecipeRef::Builtin(typed.to_owned())));
     }
     for path in [path.with_added_extension("toml"), path] {
         if path.is_file() {
@@ -138,17 +141,8 @@ fn find(typed: &str, host: &Host, state: &State) -> Result<Selection> {
     .into())
 }
 
-fn plain(recipe: RecipeRef) -> Selection {
-    Selection {
-        recipe,
-        profiles: Vec::new(),
-        targets: Vec::new(),
-        trial: None,
-    }
-}
-
 fn of_file(path: PathBuf) -> Selection {
-    plain(RecipeRef::File(path.canonicalize().unwrap_or(path)))
+    Selection::plain(RecipeRef::File(path.canonicalize().unwrap_or(path)))
 }
 
 fn hint_for_unknown(typed: &str, state: &State) -> String {
@@ -169,7 +163,7 @@ fn hint_for_unknown(typed: &str, state: &State) -> String {
 
 pub fn exists(recipe: &RecipeRef) -> bool {
     match recipe {
-        RecipeRef::Builtin(_) => true,
+        RecipeRef::Builtin(_) | RecipeRef::Published(_) => true,
         RecipeRef::File(path) => path.exists(),
     }
 }

@@ -20,6 +20,7 @@ impl Variant {
         let mut words = vec![match &selection.recipe {
             RecipeRef::Builtin(name) => name.clone(),
             RecipeRef::File(path) => path.display().to_string(),
+            RecipeRef::Published(_) => self.name.to_string(),
         }];
         for profile in &selection.profiles {
             words.extend(["-p".into(), profile.clone()]);

@@ -69,7 +69,7 @@ impl Runtime {
         toolchain::unpack_if_packed(cx, build)?;
         let targets = &build.manifest.recipe.targets;
         let layout =
-            Layout::of(&rocm).map_err(|_| RuntimeError::NoToolchain(build.variant.clone()))?;
+            Layout::to_run(&rocm).map_err(|_| RuntimeError::NoToolchain(build.variant.clone()))?;
 
         let visible_devices = devices_to_show(host, targets, recipe_env);
         let own = BuildVariables {
@@ -218,8 +218,11 @@ pub fn override_in(host: &Host) -> Variables {
 
 /// What another HIP project needs to compile against this ROCm.
 fn compiler_variables(layout: &Layout, rocm: &Path) -> Variables {
-    let mut variables = layout.variables(&rocm.to_string_lossy());
     let clang = rocm.join(&layout.clang);
+    if !clang.exists() {
+        return Variables::new();
+    }
+    let mut variables = layout.variables(&rocm.to_string_lossy());
     variables.insert("HIPCXX".into(), clang.display().to_string());
     variables
 }

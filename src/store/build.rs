@@ -19,6 +19,8 @@ pub struct Build {
 
 impl Build {
     pub const MANIFEST: &str = "manifest.json";
+    /// A build that came from a publisher has this folder, since the store lacks its source.
+    pub const LICENCES: &str = "licenses";
 
     pub fn open(path: &Path) -> Result<Option<Self>> {
         let file = path.join(Self::MANIFEST);
@@ -38,6 +40,11 @@ impl Build {
 
     pub fn id(&self) -> &BuildId {
         &self.manifest.id
+    }
+
+    /// Whether another machine compiled it. Its ROCm can then only run programs, and its source is not here.
+    pub fn is_from_a_publisher(&self) -> bool {
+        self.path.join(Self::LICENCES).exists()
     }
 
     pub fn bin(&self) -> PathBuf {
@@ -267,12 +274,18 @@ fn has_part(name: &str, part: &str) -> bool {
 }
 
 fn no_such_build(state: &State, typed: &str) -> StoreError {
-    StoreError::NoSuchBuild {
-        name: typed.to_owned(),
-        hint: text::suggest(
+    let is_a_bundle = typed.contains('/') || typed.ends_with("gz");
+    let hint = if is_a_bundle {
+        "a bundle runs by itself; to serve and upgrade another machine's builds, `rocbake publish` them there and `rocbake follow` them here".into()
+    } else {
+        text::suggest(
             typed,
             built_variants(state),
             "`rocbake list` shows the builds",
-        ),
+        )
+    };
+    StoreError::NoSuchBuild {
+        name: typed.to_owned(),
+        hint,
     }
 }

@@ -47,6 +47,9 @@ pub struct VariantState {
     /// What its lock held when it was last seen. `gc` goes by this while the lock's disk is away.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pinned: Option<FinishedPins>,
+    /// The time of the newest index that has been seen from its publisher.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_published: Option<jiff::Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -116,12 +119,15 @@ impl State {
 
     /// Without any, the state stays readable, so that other users can run the store's builds.
     fn may_hold_secrets(&self) -> bool {
-        let has_env_or_flags = |variant: &VariantState| {
-            !variant.settings.env.is_empty() || variant.settings.check.args.is_some()
+        let may_hold_one = |variant: &VariantState| {
+            let publisher = variant.selection.publisher();
+            !variant.settings.env.is_empty()
+                || variant.settings.check.args.is_some()
+                || publisher.is_some_and(|it| it.folder.has_credentials())
         };
         !self.services.is_empty()
             || self.pending.is_some()
-            || self.variants.values().any(has_env_or_flags)
+            || self.variants.values().any(may_hold_one)
     }
 
     /// The variant whose builds a service runs just now.

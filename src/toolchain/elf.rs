@@ -1,6 +1,6 @@
 //! What a program or a library asks of the dynamic loader.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use object::read::elf::FileHeader;
@@ -13,8 +13,8 @@ pub struct Needs {
     pub rpath: Vec<String>,
     /// The folders of its `DT_RUNPATH`, which loses to it.
     pub runpath: Vec<String>,
-    /// The newest `GLIBC_x.y` among the symbol versions.
-    pub glibc: Option<Vec<u32>>,
+    /// The versions of the symbols that it takes from each library, such as `GLIBC_2.34`.
+    pub versions: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// `None` for anything but a 64-bit ELF file. Only the few pages that matter are read.
@@ -43,19 +43,38 @@ pub fn needs(path: &Path) -> Option<Needs> {
 
     if let Ok(Some((mut files, link))) = sections.gnu_verneed(endian, data) {
         let strings = sections.strings(endian, data, link).ok()?;
-        while let Ok(Some((_, mut versions))) = files.next() {
+        while let Ok(Some((file, mut versions))) = files.next() {
+            let library = text(file.file(endian, strings).ok()?);
+            let names = needs.versions.entry(library).or_default();
             while let Ok(Some(version)) = versions.next() {
-                let name = version.name(endian, strings).map(text).unwrap_or_default();
-                needs.glibc = needs.glibc.max(glibc_version(&name));
+                names.insert(text(version.name(endian, strings).ok()?));
             }
         }
     }
     Some(needs)
 }
 
-fn glibc_version(symbol_version: &str) -> Option<Vec<u32>> {
-    let numbers = symbol_version.strip_prefix("GLIBC_")?.split('.');
-    numbers.map(|number| number.parse().ok()).collect()
+/// The versions that a library's own symbols have. It is `None` for anything but a 64-bit ELF file.
+pub fn defined_versions(path: &Path) -> Option<BTreeSet<String>> {
+    let data = &ReadCache::new(std::fs::File::open(path).ok()?);
+    let header = elf::FileHeader64::<Endianness>::parse(data).ok()?;
+    let endian = header.endian().ok()?;
+    let sections = header.sections(endian, data).ok()?;
+    let mut names = BTreeSet::new();
+    if let Ok(Some((mut versions, link))) = sections.gnu_verdef(endian, data) {
+        let strings = sections.strings(endian, data, link).ok()?;
+        while let Ok(Some((_, mut own_names))) = versions.next() {
+            let name = own_names.next().ok()??.name(endian, strings).ok()?;
+            names.insert(String::from_utf8_lossy(name).into_owned());
+        }
+    }
+    Some(names)
+}
+
+/// The numbers of a version such as `GLIBC_2.34`, by which it is sorted.
+pub fn numbers_of(version: &str) -> Vec<u32> {
+    let numbers = version.split(['_', '.']);
+    numbers.filter_map(|number| number.parse().ok()).collect()
 }
 
 /// The libraries that loading `names` brings in, as far as `find` knows them.

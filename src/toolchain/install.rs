@@ -136,6 +136,16 @@ pub fn restore(cx: &Context, build: &Build, extent: &Extent) -> Result<()> {
     let Some(pin) = &build.manifest.pins.toolchain else {
         return Ok(());
     };
+    if build.is_from_a_publisher() {
+        return match build.rocm().and_then(|rocm| inventory::damage(&rocm)) {
+            Some(damage) => Err(ToolchainError::DamagedRuntime {
+                variant: build.variant.clone(),
+                damage,
+            }
+            .into()),
+            None => Ok(()),
+        };
+    }
     cx.store.link_rocm(build, &acquire(cx, pin, extent)?.root)
 }
 

@@ -36,7 +36,9 @@ pub fn damage(root: &Path) -> Option<String> {
     if !root.exists() {
         return Some("it is gone".into());
     }
-    if let Err(part) = Layout::of(root) {
+    if let Err(part) = Layout::of(root)
+        && !root.join(FILE).exists()
+    {
         return Some(format!("it has no {part}"));
     }
     changed_file(root)

@@ -8,6 +8,7 @@ use crate::host::{entries, file_name};
 use crate::types::RocmVersion;
 
 const HOSTS_OPENMP: &str = "libgomp.so.1";
+const LLVM_FOLDERS: [&str; 3] = ["lib/llvm", "llvm", "lib64/rocm/llvm"];
 
 /// Paths are relative to the tree's root.
 #[derive(Debug, Clone)]
@@ -44,13 +45,29 @@ impl Layout {
 
     /// The error names what is missing.
     pub fn of(root: &Path) -> Result<Self, &'static str> {
+        let (llvm, bitcode) = find_llvm(root)?;
+        Self::with_llvm(root, &llvm, &bitcode)
+    }
+
+    /// The same, for a tree that need only run programs. A publisher's has no compiler.
+    pub fn to_run(root: &Path) -> Result<Self, &'static str> {
+        let (llvm, bitcode) = find_llvm(root).unwrap_or_else(|_| {
+            let mut llvms = LLVM_FOLDERS.iter().map(|folder| root.join(folder));
+            let llvm = llvms
+                .find(|llvm| llvm.is_dir())
+                .unwrap_or_else(|| root.join(LLVM_FOLDERS[0]));
+            (llvm.clone(), llvm.join("amdgcn/bitcode"))
+        });
+        Self::with_llvm(root, &llvm, &bitcode)
+    }
+
+    fn with_llvm(root: &Path, llvm: &Path, bitcode: &Path) -> Result<Self, &'static str> {
         let relative = |path: &Path| {
             path.strip_prefix(root)
                 .unwrap_or(path)
                 .to_string_lossy()
                 .into_owned()
         };
-        let (llvm, bitcode) = find_llvm(root)?;
         let libs = ["lib", "lib64", "lib/x86_64-linux-gnu"].map(|folder| root.join(folder));
         let lib = libs
             .into_iter()
@@ -70,7 +87,7 @@ impl Layout {
         let llvm_folder = Some(llvm.join("lib")).filter(is_own);
         let mut layout = Self {
             clang: relative(&llvm.join("bin/clang")),
-            bitcode: relative(&bitcode),
+            bitcode: relative(bitcode),
             library_folders: folders.map(|folder| relative(&folder)).collect(),
             llvm_folder: llvm_folder.as_deref().map(relative),
             indirect_libraries: Vec::new(),
@@ -146,9 +163,7 @@ impl Layout {
 
 /// The first LLVM that has both a compiler and device libraries, and the folder of those.
 fn find_llvm(root: &Path) -> Result<(PathBuf, PathBuf), &'static str> {
-    let mut llvms = ["lib/llvm", "llvm", "lib64/rocm/llvm"]
-        .map(|folder| root.join(folder))
-        .to_vec();
+    let mut llvms = LLVM_FOLDERS.map(|folder| root.join(folder)).to_vec();
     // A distribution may have several, with a number in each name.
     let newest_first = entries(&root.join("lib")).into_iter().rev();
     llvms.extend(newest_first.filter(|path| file_name(path).starts_with("llvm-")));

@@ -5,7 +5,7 @@ pub mod elf;
 mod fingerprint;
 mod index;
 mod install;
-mod inventory;
+pub mod inventory;
 mod kernels;
 mod layout;
 mod skip_list;
@@ -22,7 +22,7 @@ pub use layout::Layout;
 pub use skip_list::LeftOut;
 
 use crate::error::{Blame, Problem};
-use crate::types::Location;
+use crate::types::{Location, Name};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ToolchainError {
@@ -48,6 +48,10 @@ pub enum ToolchainError {
     ))]
     Incomplete { place: String, part: &'static str },
 
+    #[error("the ROCm that came with {variant} is damaged: {damage}")]
+    #[diagnostic(help("to download it again, run: rocbake build {variant}"))]
+    DamagedRuntime { variant: Name, damage: String },
+
     #[error("{} does not exist", .0.display())]
     #[diagnostic(help("give the path of a tarball, or of an installed ROCm such as /opt/rocm"))]
     NoSuchPath(PathBuf),
@@ -59,6 +63,7 @@ impl Problem for ToolchainError {
             Self::NoSuchPath { .. } => Blame::Usage,
             Self::Incomplete { .. } | Self::Vanished { .. } => Blame::Unclear,
             Self::NotOffered { .. } => Blame::Network,
+            Self::DamagedRuntime { .. } => Blame::Machine,
         }
     }
 

@@ -22,6 +22,15 @@ impl Location {
         &self.0
     }
 
+    /// For the state, which only its owner can then read.
+    pub fn with_credentials<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0)
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        redact(&self.0) != self.0
+    }
+
     pub fn as_path(&self) -> Option<&Path> {
         let is_remote = self
             .0

@@ -31,8 +31,8 @@ pub use name::{GitRef, Name, Word};
 pub use pins::{FilePin, FinishedPins, PagePin, Pins, PullPin, SdkPin, SourcePin, ToolchainPin};
 pub use progress::{Event, Progress, Running, Step, Warning};
 pub use recipe::{
-    Cpu, Patch, PatchBody, Recipe, RecipeRef, Selection, SourceRequest, ToolchainChoice,
-    ToolchainRequest, Trial,
+    Cpu, Patch, PatchBody, PublicKey, Publisher, Recipe, RecipeRef, Selection, SourceRequest,
+    ToolchainChoice, ToolchainRequest, Trial,
 };
 pub use redact::{redact, redact_flags, redact_urls};
 pub use service::Service;

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backend, GfxTarget, GitRef, Location, Name, Sha256, VersionRequest, Word, text};
+use super::{
+    Backend, GfxTarget, GitRef, Location, Name, Sha256, VersionRequest, Word, checked_string, text,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
@@ -272,6 +274,43 @@ pub struct Selection {
 pub enum RecipeRef {
     Builtin(String),
     File(PathBuf),
+    /// Another machine builds it.
+    Published(Publisher),
+}
+
+/// Where a variant's builds come from, and who must have signed them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Publisher {
+    #[serde(serialize_with = "Location::with_credentials")]
+    pub folder: Location,
+    pub key: PublicKey,
+    /// The variant's name there.
+    pub variant: Name,
+}
+
+checked_string!(
+    /// A public key as minisign spells it.
+    PublicKey,
+    "the key that `rocbake publish` prints",
+    |text| text.len() <= 200 && text::made_of(text, "+/=")
+);
+
+impl Selection {
+    pub fn plain(recipe: RecipeRef) -> Self {
+        Self {
+            recipe,
+            profiles: Vec::new(),
+            targets: Vec::new(),
+            trial: None,
+        }
+    }
+
+    pub fn publisher(&self) -> Option<&Publisher> {
+        match &self.recipe {
+            RecipeRef::Published(publisher) => Some(publisher),
+            RecipeRef::Builtin(_) | RecipeRef::File(_) => None,
+        }
+    }
 }
 
 /// The flags that make a build a trial. Paths in it are absolute.

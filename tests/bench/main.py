@@ -9,6 +9,7 @@ from pathlib import Path
 
 import hand
 from downtime import downtime
+from follow import follow
 from nights import nights
 from setting import TARBALL, TESTBED, bench, limit, megabytes_in, mirror, padded_tarball, rocbake, row, set_up, words
 from vulkan import vulkan
@@ -62,6 +63,6 @@ if "--fresh" in words:
     shutil.rmtree(bench.root, ignore_errors=True)
 bench.root.mkdir(exist_ok=True)
 print(f"{f'work, with {bench.jobs} jobs':44} {'by hand':>10} {'rocbake':>10}")
-for part in (download, memory, source, week, nights, vulkan, downtime):
+for part in (download, memory, source, week, nights, follow, vulkan, downtime):
     if part.__name__ in words or set(words) <= {"--fresh"}:
         part()

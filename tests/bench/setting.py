@@ -51,9 +51,12 @@ def set_up(name: str, url: str, repo: Path | str) -> Path:
     return home
 
 
+def environment(home: Path, store: str = "store") -> dict[str, str]:
+    return SYSTEM | {"XDG_CONFIG_HOME": str(home), "ROCBAKE_HOME": str(home / store)}
+
+
 def rocbake(home: Path, command: str, *flags: str, store: str = "store") -> float:
-    env = SYSTEM | {"XDG_CONFIG_HOME": str(home), "ROCBAKE_HOME": str(home / store)}
-    return bench.time([rocbake_binary, command, "bench.toml", *flags], cwd=home, env=env)
+    return bench.time([rocbake_binary, command, "bench.toml", *flags], cwd=home, env=environment(home, store))
 
 
 def megabytes_in(folder: Path) -> float:

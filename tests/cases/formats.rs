@@ -200,3 +200,16 @@ fn a_timer_of_format_1_upgrades_its_service() {
     assert_eq!(world.server()["tag"], "v1.1.0");
     assert_eq!(world.server()["keys"], json!(["sample-key"]));
 }
+
+#[test]
+fn a_published_folder_of_format_1_can_be_followed() {
+    let world = World::without_toolchain();
+    let folder = fixture("formats/1-published");
+    let key = read(folder.join("key"));
+
+    let followed = world.json(&format!("follow {} --key {key}", folder.display()));
+
+    assert_eq!(followed["variant"], "sample");
+    assert_eq!(followed["toolchain"]["version"], "10.2.0");
+    assert_eq!(world.features(), "the sample");
+}

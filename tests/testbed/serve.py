@@ -31,8 +31,8 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(with_body=True)
 
     def answer(self, with_body: bool) -> None:
-        path = FOLDER / (self.path.rsplit("/", 1)[1] or "index.html")
-        if not path.is_file():
+        path = FOLDER / (self.path[1:] or "index.html")
+        if ".." in path.parts or not path.is_relative_to(FOLDER) or not path.is_file():
             return self.send_error(404)
         size = path.stat().st_size
         asked = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))

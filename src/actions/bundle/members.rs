@@ -10,7 +10,7 @@ use crate::host::{entries, file_name, files_below};
 use crate::source::Tree;
 use crate::store::Build;
 use crate::toolchain::{Kernels, Layout, elf};
-use crate::types::{GfxTarget, Manifest, SourcePin, text};
+use crate::types::{GfxTarget, Manifest, SourcePin};
 
 /// No `DT_NEEDED` names these: HIP and rocBLAS open them at run time. The last is the bridge to Windows in WSL2.
 const OPENED_LATER: [&str; 6] = [
@@ -47,6 +47,8 @@ impl Members {
     /// Adds those of ROCm's libraries that the members so far will load.
     pub fn add_libraries(&mut self, root: &Path, layout: &Layout) -> io::Result<()> {
         let mut wanted: Vec<_> = self.needs().flat_map(|needs| needs.libraries).collect();
+        // A tree is known as a ROCm by these names.
+        wanted.extend(Layout::LINKED.map(str::to_owned));
         for folder in layout.all_library_paths(root) {
             for path in entries(&folder) {
                 let name = file_name(&path);
@@ -84,13 +86,26 @@ impl Members {
         Ok(())
     }
 
-    pub fn add_source_licences(
-        &mut self,
-        cx: &Context,
-        project: &str,
-        pin: &SourcePin,
-    ) -> Result<()> {
-        let folder = Path::new("licenses").join(project);
+    pub fn add_source_licences(&mut self, cx: &Context, build: &Build) -> Result<()> {
+        if build.is_from_a_publisher() {
+            for path in files_below(&build.path.join(Build::LICENCES)) {
+                self.add(
+                    path.strip_prefix(&build.path).unwrap_or(&path).to_owned(),
+                    &path,
+                )?;
+            }
+            return Ok(());
+        }
+        let pins = &build.manifest.pins;
+        self.add_licences_of(cx, "llama.cpp", pins.built_source())?;
+        if let Some(headers) = &pins.rocwmma_headers {
+            self.add_licences_of(cx, "rocWMMA", headers)?;
+        }
+        Ok(())
+    }
+
+    fn add_licences_of(&mut self, cx: &Context, project: &str, pin: &SourcePin) -> Result<()> {
+        let folder = Path::new(Build::LICENCES).join(project);
         Tree::of(cx, pin)?.each(is_licence, |name, _, text| {
             self.0
                 .insert(folder.join(name), Member::Text(text.to_vec()));
@@ -110,19 +125,31 @@ impl Members {
         Ok(())
     }
 
-    /// The oldest glibc that can load every member.
-    pub fn oldest_glibc(&self) -> String {
-        let version = self.needs().filter_map(|needs| needs.glibc).max();
-        text::join(version.unwrap_or_default(), ".")
-    }
-
-    /// The libraries that the members load and that are not among them.
-    pub fn host_libraries(&self) -> Vec<String> {
-        let mut libraries: BTreeSet<_> = self.needs().flat_map(|needs| needs.libraries).collect();
+    /// The libraries that the members load and that are not among them, each with the versions of its symbols.
+    pub fn host_libraries(&self) -> BTreeMap<String, BTreeSet<String>> {
+        let mut libraries: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for mut needs in self.needs() {
+            for name in needs.libraries {
+                let versions = needs.versions.remove(&name).unwrap_or_default();
+                libraries.entry(name).or_default().extend(versions);
+            }
+        }
         for name in self.0.keys() {
             libraries.remove(file_name(name));
         }
-        libraries.into_iter().collect()
+        libraries
+    }
+
+    /// Takes ROCm's members out, and names them from ROCm's own top.
+    pub fn split_off_rocm(&mut self) -> Self {
+        let mut rocm = Self::default();
+        for (name, member) in std::mem::take(&mut self.0) {
+            match name.strip_prefix("rocm") {
+                Ok(below) => rocm.0.insert(below.to_owned(), member),
+                Err(_) => self.0.insert(name, member),
+            };
+        }
+        rocm
     }
 
     fn needs(&self) -> impl Iterator<Item = elf::Needs> {

@@ -1,25 +1,27 @@
 //! A tar.gz of one build with as much of ROCm as it needs. The same build always gives the same bytes.
 
 mod members;
-mod pack;
+pub mod pack;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use members::Members;
+pub use members::Members;
 
 use super::build::{BuildCommand, Use};
 use super::gc::with_room;
 use crate::context::Context;
 use crate::deploy::Policy;
 use crate::error::{Blame, Problem, Result};
+use crate::host::file_name;
 use crate::pipeline::BuildRequest;
 use crate::recipe::VariantRequest;
 use crate::runtime::RuntimeError;
 use crate::store::Build;
-use crate::toolchain::{self, Layout};
-use crate::types::{GfxTarget, Sha256};
+use crate::toolchain::{self, Layout, elf};
+use crate::types::{GfxTarget, Sha256, text};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error(
@@ -92,46 +94,70 @@ fn rocm_of(cx: &Context, build: &Build) -> Result<Option<(PathBuf, Layout)>> {
     toolchain::unpack_if_packed(cx, build)?;
     let gone = || RuntimeError::NoToolchain(build.variant.clone());
     let root = link.canonicalize().map_err(|_| gone())?;
-    let layout = Layout::of(&root).map_err(|_| gone())?;
+    let layout = Layout::to_run(&root).map_err(|_| gone())?;
     if layout.is_system {
         return Err(SystemRocm.into());
     }
     Ok(Some((root, layout)))
 }
 
+/// All that a build needs in order to run on another machine.
+pub struct Contents {
+    pub members: Members,
+    /// What it loads of that machine's own.
+    pub host_libraries: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Contents {
+    pub fn of(cx: &Context, build: &Build) -> Result<Self> {
+        let rocm = rocm_of(cx, build)?;
+        let mut members = Members::default();
+        members.add_programs(build)?;
+        if let Some((root, layout)) = &rocm {
+            members.add_libraries(root, layout)?;
+        }
+        // The kernels are ELF files too, but the host does not load them, so this is asked before they are added.
+        let host_libraries = members.host_libraries();
+        if let Some((root, _)) = &rocm {
+            members.add_kernels(cx, root, &build.manifest.recipe.targets)?;
+            members.add_rocm_licences(root)?;
+        }
+        members.add_source_licences(cx, build)?;
+        members.add_manifest(&build.manifest)?;
+        Ok(Self {
+            members,
+            host_libraries,
+        })
+    }
+
+    fn oldest_glibc(&self) -> String {
+        let versions = self.host_libraries.values().flatten();
+        let of_glibc = versions.filter(|version| version.starts_with("GLIBC_"));
+        text::join(
+            of_glibc
+                .map(|version| elf::numbers_of(version))
+                .max()
+                .unwrap_or_default(),
+            ".",
+        )
+    }
+}
+
 pub fn write(cx: &Context, build: &Build, output: &Path) -> Result<Bundle> {
-    let rocm = rocm_of(cx, build)?;
-    let manifest = &build.manifest;
-    if manifest.recipe.is_for_this_cpu_alone() {
+    let contents = Contents::of(cx, build)?;
+    if build.manifest.recipe.is_for_this_cpu_alone() {
         cx.progress.warn(
             "this build may crash on another kind of CPU; a bare `rocbake bundle` packs the current one for any",
         );
     }
-
-    let mut members = Members::default();
-    members.add_programs(build)?;
-    if let Some((root, layout)) = &rocm {
-        members.add_libraries(root, layout)?;
-    }
-    // The kernels are ELF files too, but the host does not load them, so this is asked before they are added.
-    let glibc = members.oldest_glibc();
-    let host_libraries = members.host_libraries();
-    if let Some((root, _)) = &rocm {
-        members.add_kernels(cx, root, &manifest.recipe.targets)?;
-        members.add_rocm_licences(root)?;
-    }
-    members.add_source_licences(cx, "llama.cpp", manifest.pins.built_source())?;
-    if let Some(headers) = &manifest.pins.rocwmma_headers {
-        members.add_source_licences(cx, "rocWMMA", headers)?;
-    }
-    members.add_manifest(manifest)?;
-
-    pack::write(cx, &members, output)?;
+    let folder = output.parent().unwrap_or(output);
+    let file = pack::into_temporary(cx, &contents.members, folder, file_name(output))?;
+    fs_err::rename(file, output)?;
     Ok(Bundle {
         path: output.to_owned(),
         size: fs_err::metadata(output)?.len(),
         sha256: Sha256::of_reader(fs_err::File::open(output)?)?,
-        glibc,
-        host_libraries,
+        glibc: contents.oldest_glibc(),
+        host_libraries: contents.host_libraries.into_keys().collect(),
     })
 }

@@ -7,22 +7,26 @@ use std::path::Path;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use tempfile::TempPath;
 
 use super::members::{Member, Members};
 use crate::context::Context;
-use crate::host::file_name;
 use crate::types::Step;
 
-/// The file appears under its name only once it is whole.
-pub fn write(cx: &Context, members: &Members, output: &Path) -> io::Result<()> {
-    let folder = output.parent().unwrap_or(output);
+/// The caller renames the file, so that it appears under its name only once it is whole.
+pub fn into_temporary(
+    cx: &Context,
+    members: &Members,
+    folder: &Path,
+    label: &str,
+) -> io::Result<TempPath> {
     fs_err::create_dir_all(folder)?;
     let file = tempfile::Builder::new()
         .permissions(PermissionsExt::from_mode(0o666))
         .tempfile_in(folder)?;
-    pack(cx, members, file.as_file(), file_name(output))?;
+    pack(cx, members, file.as_file(), label)?;
     file.as_file().sync_all()?;
-    fs_err::rename(file.into_temp_path(), output)
+    Ok(file.into_temp_path())
 }
 
 fn pack(cx: &Context, members: &Members, file: &File, label: &str) -> io::Result<()> {

@@ -151,12 +151,14 @@ impl Needs {
     }
 
     fn add_build(&mut self, store: &Store, path: &Path, is_ready: bool) {
-        let manifest = Build::open(path).ok().flatten().map(|build| build.manifest);
+        let build = Build::open(path).ok().flatten();
+        let is_from_a_publisher = build.as_ref().is_some_and(Build::is_from_a_publisher);
+        let manifest = build.map(|build| build.manifest);
         let tarball = manifest
             .as_ref()
             .and_then(|manifest| manifest.pins.tarball());
         let can_be_unpacked_again = tarball.is_some_and(|hash| store.file_path(&hash).exists());
-        if is_ready || !can_be_unpacked_again {
+        if is_ready || !can_be_unpacked_again || is_from_a_publisher {
             self.paths
                 .extend(tarball.map(|hash| store.toolchain_path(&hash)));
             // The link names the toolchain even where the manifest cannot be read.

@@ -2,13 +2,13 @@
 
 use super::bans::Bans;
 use super::{Nightly, versions};
-use crate::actions::{diff, setup};
+use crate::actions::{diff, follow, setup};
 use crate::context::Context;
 use crate::error::Result;
 use crate::pipeline::{BuildRequest, Download};
 use crate::recipe::Variant;
-use crate::store::Rejected;
-use crate::types::{Pins, Recipe};
+use crate::store::{Entry, Rejected};
+use crate::types::{Pins, Publisher, Recipe};
 
 pub struct AvailableUpgrade {
     /// The versions of the variant's newest build, if it has one.
@@ -20,20 +20,35 @@ pub struct AvailableUpgrade {
     pub download: Option<u64>,
     /// The new commits, in short.
     pub commits: Vec<String>,
+    pub is_newer: bool,
 }
 
 impl AvailableUpgrade {
-    pub fn is_newer(&self) -> bool {
-        self.from.as_ref().map(Rejected::pair) != Some(Rejected::pair(&self.to))
-    }
-
     pub fn is_available(&self) -> bool {
-        self.is_newer() && self.ban.is_none()
+        self.is_newer && self.ban.is_none()
     }
 }
 
 impl Nightly {
     pub fn available_upgrade(&self, cx: &Context, variant: &Variant) -> Result<AvailableUpgrade> {
+        let head = cx.store.state()?.head_of(&variant.name).cloned();
+        let mut upgrade = match variant.selection.publisher() {
+            Some(publisher) => published_upgrade(cx, publisher, head)?,
+            None => self.upgrade_to_compile(cx, variant, head.map(|head| head.pins.into()))?,
+        };
+        let setup = setup::without_a_download(cx, &variant.name, variant.settings.clone())?;
+        upgrade.ban = Bans::new(cx, variant, &setup)
+            .find(&upgrade.to)?
+            .map(|ban| ban.reason);
+        Ok(upgrade)
+    }
+
+    fn upgrade_to_compile(
+        &self,
+        cx: &Context,
+        variant: &Variant,
+        from: Option<Pins>,
+    ) -> Result<AvailableUpgrade> {
         // Looking up the web page would download it.
         let recipe = Recipe {
             ui: false,
@@ -44,16 +59,10 @@ impl Nightly {
             ..BuildRequest::of(&cx.store, variant, self.refresh, false)?
         };
         let mut to = versions::newest(cx, &request, self.timeout)?;
-        let state = cx.store.state()?;
-        let from = state
-            .head_of(&variant.name)
-            .map(|head| Pins::from(head.pins.clone()));
         if let Some(from) = &from {
             to = versions::without_downgrades(cx, to, from)?.unwrap_or_else(|| from.clone());
         }
 
-        let setup = setup::without_a_download(cx, &variant.name, variant.settings.clone())?;
-        let ban = Bans::new(cx, variant, &setup).find(&to)?;
         let mut downloads = Download::all_for(&cx.store, &to);
         downloads.retain(|download| !download.is_stored);
         let download = downloads
@@ -64,11 +73,29 @@ impl Nightly {
             .as_ref()
             .map(|from| diff::commits_in_short(cx, from, &to));
         Ok(AvailableUpgrade {
+            is_newer: from.as_ref().map(Rejected::pair) != Some(Rejected::pair(&to)),
             commits: commits.unwrap_or_default(),
             from,
             to,
-            ban: ban.map(|ban| ban.reason),
+            ban: None,
             download,
         })
     }
+}
+
+fn published_upgrade(
+    cx: &Context,
+    publisher: &Publisher,
+    head: Option<Entry>,
+) -> Result<AvailableUpgrade> {
+    let (publication, _) = follow::newest(cx, publisher)?;
+    let is_newer = head.as_ref().is_none_or(|head| head.id != publication.id);
+    Ok(AvailableUpgrade {
+        download: is_newer.then(|| follow::download_size(cx, &publication)),
+        from: head.map(|head| head.pins.into()),
+        to: publication.pins.into(),
+        ban: None,
+        commits: Vec::new(),
+        is_newer,
+    })
 }

@@ -9,19 +9,20 @@ mod record;
 mod upgrade_run;
 mod versions;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub use available::AvailableUpgrade;
 pub use record::{Night, NightOutcome};
 
 use super::gc::{Sweep, is_for_lack_of_room, with_room};
-use super::setup;
+use super::{publish, setup};
 use crate::context::Context;
 use crate::deploy::Policy;
 use crate::error::{Blame, Error, Problem, Result};
 use crate::measure::CheckSetup;
 use crate::models::ModelError;
-use crate::pipeline::{BuildRequest, Built, Refresh};
+use crate::pipeline::{Built, Refresh};
 use crate::recipe::Variant;
 use crate::store::{remove, write_atomically};
 use crate::types::{Check, Pins};
@@ -58,6 +59,8 @@ pub struct Nightly {
     pub does_without_a_model: bool,
     /// Whether nobody reads what this run prints.
     pub is_unattended: bool,
+    /// The folder that each promoted build is published in.
+    pub publishes_in: Option<PathBuf>,
 }
 
 /// The recipes that were named, or else the default one.
@@ -137,7 +140,32 @@ impl Nightly {
         }
         let night = run.run();
         self.make_known(cx, &run.setup.check, &night)?;
+        self.publish(cx, variant, &night)?;
         Ok(night)
+    }
+
+    /// A night that finds nothing new publishes its last build again. That makes up for a failure, and shows followers that the publisher lives.
+    fn publish(&self, cx: &Context, variant: &Variant, night: &Night) -> Result<()> {
+        let Some(folder) = self
+            .publishes_in
+            .as_ref()
+            .filter(|_| night.outcome.is_good())
+        else {
+            return Ok(());
+        };
+        let build = cx.store.find_build(Some(&variant.name))?;
+        let has_promoted_it = |night: &Night| {
+            night.outcome == NightOutcome::Promoted && night.id.as_ref() == Some(build.id())
+        };
+        if history::read(&cx.store, &[]).iter().any(has_promoted_it) {
+            publish::publish(cx, folder, &build, Some(self.keep))?;
+            cx.progress.note(format!(
+                "{} is published in {}",
+                build.id(),
+                folder.display()
+            ));
+        }
+        Ok(())
     }
 
     /// Records a night that could not begin, and tells the user of it with the hooks of the last build.
@@ -205,11 +233,11 @@ pub fn require_a_model(setup: &CheckSetup, variant: &str) -> Result<(), ModelErr
 }
 
 /// What earlier nights have left is removed if the disk is too full. No build that `rollback` could reach is.
-fn build_with_room(cx: &Context, request: &BuildRequest<'_>) -> Result<Built> {
-    match request.build(cx) {
+fn with_room_made(cx: &Context, obtain: impl Fn() -> Result<Built>) -> Result<Built> {
+    match obtain() {
         Err(error) if is_for_lack_of_room(&error) => {
             sweep(cx, Sweep::KEEP_ALL);
-            with_room(cx, || request.build(cx))
+            with_room(cx, obtain)
         }
         outcome => outcome,
     }

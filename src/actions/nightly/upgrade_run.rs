@@ -1,19 +1,19 @@
 //! One variant's night: resolve afresh, build, judge, and only then move anything.
 
 use super::bans::{Bans, Rejection};
-use super::{Night, NightOutcome, Nightly, build_with_room, history, versions};
-use crate::actions::{diff, gc};
+use super::{Night, NightOutcome, Nightly, history, versions, with_room_made};
+use crate::actions::{diff, follow, gc};
 use crate::context::Context;
 use crate::deploy::{Snapshot, Transaction};
 use crate::error::{Blame, Error, Result};
 use crate::gates::{GateResult, Hooked, Hooks};
 use crate::measure::CheckSetup;
 use crate::models::refuse_unusable_model;
-use crate::pipeline::{BuildRequest, Refresh};
+use crate::pipeline::{BuildRequest, Built, Refresh};
 use crate::recipe::Variant;
 use crate::runtime;
 use crate::store::{Build, Entry, Rejected};
-use crate::types::Pins;
+use crate::types::{Pins, Publisher};
 
 const LOST_PAGE: &str = "this llama-server has no web page, and the one before had; the next \
                          night looks again, and `ui = false` under [build] does without";
@@ -56,6 +56,9 @@ impl UpgradeRun<'_> {
         // The gates that need the model would be skipped, and wrong output would be promoted.
         if let Err(missing) = refuse_unusable_model(self.setup.workload.model.as_deref()) {
             return Ok(self.night(NightOutcome::Deferred, missing.to_string()));
+        }
+        if let Some(publisher) = self.variant.selection.publisher() {
+            return self.take_from(publisher);
         }
         let mut request = BuildRequest {
             recorded_for: None,
@@ -100,6 +103,17 @@ impl UpgradeRun<'_> {
             return Ok(first.mentioning(second));
         }
         Ok(second.mentioning(first))
+    }
+
+    fn take_from(&self, publisher: &Publisher) -> Result<Night> {
+        let cx = self.cx;
+        let (publication, time) =
+            versions::once_online(cx, self.nightly.timeout, || follow::newest(cx, publisher))?;
+        follow::note_time(cx, &self.variant.name, time)?;
+        let take = || follow::take(cx, publisher, &publication);
+        self.try_versions(&publication.pins, self.head()?.as_ref(), || {
+            with_room_made(cx, take)
+        })
     }
 
     fn not_going_back(&self, found: &Pins, head: &Entry) -> Night {
@@ -147,12 +161,27 @@ impl UpgradeRun<'_> {
         })
     }
 
-    /// Tries versions unless they are banned, and bans them if they would fail again.
     fn try_pins(
         &self,
         request: &BuildRequest<'_>,
         pins: &Pins,
         head: Option<&Entry>,
+    ) -> Result<Night> {
+        let request = BuildRequest {
+            pins: Some(pins.clone()),
+            ..request.clone()
+        };
+        self.try_versions(pins, head, || {
+            with_room_made(self.cx, || request.build(self.cx))
+        })
+    }
+
+    /// Tries versions unless they are banned, and bans them if they would fail again. `obtain` gives their build.
+    fn try_versions(
+        &self,
+        pins: &Pins,
+        head: Option<&Entry>,
+        obtain: impl FnOnce() -> Result<Built>,
     ) -> Result<Night> {
         let bans = self.bans();
         // A ban on the versions that are in use is out of date, since the user has chosen them since.
@@ -163,11 +192,7 @@ impl UpgradeRun<'_> {
         {
             return Ok(Night::skipping(&self.variant.name, pins, ban.reason));
         }
-        let request = BuildRequest {
-            pins: Some(pins.clone()),
-            ..request.clone()
-        };
-        let Attempt { mut night, blames } = match self.build_and_judge(&request, head) {
+        let Attempt { mut night, blames } = match self.obtain_and_judge(obtain, head) {
             Ok(attempt) => attempt,
             Err(error) => self.after_error(&error),
         };
@@ -192,9 +217,13 @@ impl UpgradeRun<'_> {
         }
     }
 
-    fn build_and_judge(&self, request: &BuildRequest<'_>, head: Option<&Entry>) -> Result<Attempt> {
+    fn obtain_and_judge(
+        &self,
+        obtain: impl FnOnce() -> Result<Built>,
+        head: Option<&Entry>,
+    ) -> Result<Attempt> {
         let snapshot = Snapshot::of(&self.cx.store, self.variant)?;
-        let built = build_with_room(self.cx, request)?;
+        let built = obtain()?;
         let build = &built.build;
         let mut baseline = None;
         if let Some(head) = head {
@@ -225,11 +254,10 @@ impl UpgradeRun<'_> {
         };
         if let Some(old) = &baseline {
             attempt.night.changes = diff::inputs(old, build);
-            attempt.night.changes.extend(diff::commits_in_short(
-                self.cx,
-                &old.manifest.pins,
-                &built.pins,
-            ));
+            if !build.is_from_a_publisher() {
+                let commits = diff::commits_in_short(self.cx, &old.manifest.pins, &built.pins);
+                attempt.night.changes.extend(commits);
+            }
         }
         Ok(attempt)
     }

@@ -10,14 +10,14 @@ use crate::types::{Pins, SourcePin, SourceRequest, ToolchainChoice, ToolchainPin
 
 const PAUSE: Duration = Duration::from_secs(5);
 
-/// Resolves afresh. `timeout` is for a machine that has just woken, and whose network is not up yet.
-pub fn newest(cx: &Context, request: &BuildRequest<'_>, timeout: Duration) -> Result<Pins> {
+/// `timeout` is for a machine that has just woken, and whose network is not up yet.
+pub fn once_online<T>(cx: &Context, timeout: Duration, ask: impl Fn() -> Result<T>) -> Result<T> {
     let start = Instant::now();
     let mut has_said_so = false;
-    let mut pins = loop {
-        match request.resolve(cx) {
+    loop {
+        match ask() {
             Err(error) if error.blame() == Blame::Network && start.elapsed() < timeout => {}
-            resolved => break resolved?,
+            answer => return answer,
         }
         if !has_said_so {
             cx.progress.note("waiting for the network");
@@ -25,7 +25,12 @@ pub fn newest(cx: &Context, request: &BuildRequest<'_>, timeout: Duration) -> Re
         }
         // The pauses grow, so that a server which is really down is asked only a few times.
         std::thread::sleep(PAUSE.max(start.elapsed() / 2));
-    };
+    }
+}
+
+/// Resolves afresh.
+pub fn newest(cx: &Context, request: &BuildRequest<'_>, timeout: Duration) -> Result<Pins> {
+    let mut pins = once_online(cx, timeout, || request.resolve(cx))?;
     // With nobody watching, a tarball that changed under its name is an error and no update.
     let mut known = request
         .versions

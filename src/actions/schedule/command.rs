@@ -1,5 +1,7 @@
 //! Spells out the `rocbake nightly` that a timer runs, so that it means the same from any folder.
 
+use std::path::PathBuf;
+
 use crate::actions::{nightly, setup};
 use crate::context::Context;
 use crate::error::Result;
@@ -24,6 +26,8 @@ pub struct NightlyCommand<'a> {
     pub only: Option<String>,
     pub jobs: Option<usize>,
     pub keep: Option<usize>,
+    /// This is an absolute path.
+    pub publishes_in: Option<PathBuf>,
     pub rocm_every: u16,
     pub on_failure: Option<&'a str>,
     pub model_args: &'a [String],
@@ -54,6 +58,9 @@ impl NightlyCommand<'_> {
         }
         if let Some(keep) = self.keep {
             words.extend(["--keep".to_owned(), keep.to_string()]);
+        }
+        if let Some(folder) = &self.publishes_in {
+            words.extend(["--publish".to_owned(), folder.display().to_string()]);
         }
         if !self.needs_model {
             words.push("--no-model".to_owned());
@@ -107,7 +114,7 @@ fn spelt_out(variant: &Variant) -> Option<String> {
         return None;
     }
     match &selection.recipe {
-        RecipeRef::Builtin(_) => Some(variant.name.to_string()),
+        RecipeRef::Builtin(_) | RecipeRef::Published(_) => Some(variant.name.to_string()),
         RecipeRef::File(path) => {
             let layers = variant.name.strip_prefix(&*variant.recipe_name)?;
             Some(format!("{}{layers}", path.display()))

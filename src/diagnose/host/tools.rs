@@ -72,6 +72,15 @@ pub fn vulkan_driver(host: &Host) -> Finding {
 }
 
 pub fn readiness(host: &Host, store: &Store) -> Finding {
+    if store
+        .find_build(None)
+        .is_ok_and(|build| build.is_from_a_publisher())
+    {
+        return ok(
+            "tools",
+            "This machine takes finished builds, so it needs no build tools.",
+        );
+    }
     let mut level = Level::Warning;
     let mut causes = Vec::new();
     let mut fixes = Vec::new();

@@ -1,0 +1,214 @@
+//! `publish`: adds a build to a folder of static files, for other machines to follow.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use super::bundle::{Contents, Members, pack};
+use crate::context::Context;
+use crate::deploy;
+use crate::error::Result;
+use crate::host::{entries, file_name};
+use crate::published::{
+    ARCHIVE_LIMIT, Archive, FILES, Index, Publication, PublicationError, Requirements, RocmArchive,
+    SIGNATURE, SigningKey,
+};
+use crate::store::{Build, remove, write_atomically};
+use crate::types::{Advice, BuildId, Name, PublicKey, Sha256, Step};
+
+#[derive(Serialize)]
+pub struct Published {
+    pub variant: Name,
+    pub id: BuildId,
+    pub key: PublicKey,
+    /// The bytes of the archives that the folder did not have.
+    pub added: u64,
+}
+
+/// Makes sure that builds can be published there, and gives the key that signs them.
+pub fn key_for(cx: &Context, folder: &Path) -> Result<SigningKey> {
+    fs_err::create_dir_all(folder)?;
+    let key_path = SigningKey::path(&cx.host);
+    let real_folder = fs_err::canonicalize(folder)?;
+    if key_path
+        .ancestors()
+        .any(|above| above.canonicalize().is_ok_and(|real| real == real_folder))
+    {
+        return Err(PublicationError::KeyInTheFolder(key_path).into());
+    }
+    let key = SigningKey::read_or_make(&cx.host)?;
+    if let Some(path) = &key.made_at {
+        cx.progress.note(format!(
+            "your builds are signed with a new key; keep a copy of {}, and keep it secret",
+            path.display()
+        ));
+    }
+    Index::read_own(cx, folder, &key)?;
+    Ok(key)
+}
+
+/// `keep` is how many of the variant's earlier builds stay.
+pub fn publish(
+    cx: &Context,
+    folder: &Path,
+    build: &Build,
+    keep: Option<usize>,
+) -> Result<Published> {
+    deploy::require_fit(cx, build)?;
+    let _lock = lock(cx, folder)?;
+    let key = key_for(cx, folder)?;
+    let mut writer = Writer {
+        cx,
+        folder,
+        index: Index::read_own(cx, folder, &key)?,
+        added: 0,
+    };
+    let publication = writer.add_archives(build)?;
+    if publication.requires.cpu.is_some() {
+        let advice = Advice::build_with(
+            "this build runs only on this kind of CPU. For one that runs on any",
+            "-p portable",
+        );
+        cx.progress.note(advice.about(&build.variant).to_string());
+    }
+
+    let Writer {
+        mut index, added, ..
+    } = writer;
+    let builds = index.variants.entry(build.variant.clone()).or_default();
+    builds.retain(|earlier| earlier.id != publication.id);
+    builds.drain(..builds.len().saturating_sub(keep.unwrap_or(usize::MAX)));
+    builds.push(publication);
+    // A clock that has been set back must not make a new index look like an old one.
+    let just_after = index.time.checked_add(SignedDuration::from_secs(1));
+    index.time = Timestamp::now().max(just_after.unwrap_or(Timestamp::MAX));
+
+    let json = serde_json::to_vec_pretty(&index)?;
+    let index_path = folder.join(Index::path(&Sha256::of(&json)));
+    write_atomically(&index_path, &json)?;
+    write_atomically(&folder.join(SIGNATURE), key.sign(&json)?)?;
+    remove_what_is_not_named(folder, &index, index_path)?;
+    Ok(Published {
+        variant: build.variant.clone(),
+        id: build.id().clone(),
+        key: key.public,
+        added,
+    })
+}
+
+impl Index {
+    fn read_own(cx: &Context, folder: &Path, key: &SigningKey) -> Result<Self> {
+        Ok(Self::read(cx, &folder.into(), &key.public)?.unwrap_or_else(Self::empty))
+    }
+}
+
+/// The lock lies in the folder, since the other publisher may be another machine.
+fn lock(cx: &Context, folder: &Path) -> Result<std::fs::File> {
+    fs_err::create_dir_all(folder.join(FILES))?;
+    let lock = fs_err::File::create(folder.join(FILES).join(".lock"))?.into_file();
+    if lock.try_lock().is_err() {
+        let _step = cx
+            .progress
+            .start(Step::Wait, "for another rocbake that publishes there");
+        lock.lock()?;
+    }
+    Ok(lock)
+}
+
+struct Writer<'a> {
+    cx: &'a Context,
+    folder: &'a Path,
+    index: Index,
+    added: u64,
+}
+
+impl Writer<'_> {
+    fn add_archives(&mut self, build: &Build) -> Result<Publication> {
+        let manifest = &build.manifest;
+        let Contents {
+            mut members,
+            host_libraries,
+        } = Contents::of(self.cx, build)?;
+        let of_rocm = members.split_off_rocm();
+        let mut rocm = None;
+        if let Some(toolchain) = manifest.inputs.toolchain {
+            let names: Vec<_> = of_rocm
+                .iter()
+                .map(|(name, _)| name.to_string_lossy())
+                .collect();
+            let selection = Sha256::of_value(&(toolchain, names));
+            let archive = match self.packed_before(selection) {
+                Some(archive) => archive,
+                None => self.add(&of_rocm, "ROCm's libraries")?,
+            };
+            rocm = Some(RocmArchive { archive, selection });
+        }
+        Ok(Publication {
+            id: build.id().clone(),
+            time: Timestamp::now(),
+            pins: manifest.pins.clone(),
+            requires: Requirements {
+                libraries: host_libraries,
+                cpu: manifest.inputs.host.get("cpu").cloned(),
+                targets: manifest.recipe.targets.clone(),
+            },
+            programs: self.add(&members, "the programs")?,
+            rocm,
+        })
+    }
+
+    fn packed_before(&self, selection: Sha256) -> Option<Archive> {
+        let mut earlier = self.index.publications().filter_map(|it| it.rocm);
+        let archive = earlier.find(|rocm| rocm.selection == selection)?.archive;
+        self.has(archive).then_some(archive)
+    }
+
+    fn has(&self, archive: Archive) -> bool {
+        describe(&self.folder.join(archive.path())).is_ok_and(|found| found == archive)
+    }
+
+    fn add(&mut self, members: &Members, label: &str) -> Result<Archive> {
+        let file = pack::into_temporary(self.cx, members, &self.folder.join(FILES), label)?;
+        let archive = describe(&file)?;
+        if archive.size > ARCHIVE_LIMIT {
+            return Err(PublicationError::TooLarge(archive.size).into());
+        }
+        if !self.has(archive) {
+            fs_err::rename(file, self.folder.join(archive.path()))?;
+            self.added += archive.size;
+        }
+        Ok(archive)
+    }
+}
+
+fn describe(path: &Path) -> std::io::Result<Archive> {
+    Ok(Archive {
+        sha256: Sha256::of_reader(fs_err::File::open(path)?)?,
+        size: fs_err::metadata(path)?.len(),
+    })
+}
+
+/// This takes what was pruned, and what a publisher that was killed has left. Other files stay.
+fn remove_what_is_not_named(
+    folder: &Path,
+    index: &Index,
+    index_path: PathBuf,
+) -> std::io::Result<()> {
+    let archives = index.publications().flat_map(Publication::archives);
+    let mut named: BTreeSet<_> = archives
+        .map(|archive| folder.join(archive.path()))
+        .collect();
+    named.insert(index_path);
+    for path in entries(&folder.join(FILES)) {
+        let name = file_name(&path);
+        let hash = name.strip_suffix(".tar.gz").or(name.strip_suffix(".json"));
+        let is_own =
+            hash.is_some_and(|hash| hash.parse::<Sha256>().is_ok()) || name.starts_with(".tmp");
+        if is_own && !named.contains(&path) {
+            remove(&path)?;
+        }
+    }
+    Ok(())
+}
