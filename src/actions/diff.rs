@@ -134,9 +134,13 @@ pub fn commits_in_short(cx: &Context, old: &Pins, new: &Pins) -> Vec<String> {
     } else {
         ""
     };
+    let for_amd = match of_hip {
+        0 => String::new(),
+        count => format!(" ({count} to its code for AMD GPUs)"),
+    };
     let mut lines = vec![format!(
-        "{}, {of_hip} in HIP's code{among}:",
-        counted(commits.len(), "new commit")
+        "{} to llama.cpp{for_amd}{among}:",
+        counted(commits.len(), "change")
     )];
     lines.extend(
         commits

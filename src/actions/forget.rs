@@ -34,12 +34,20 @@ impl Problem for StillNeeded {
     }
 }
 
-/// `typed` is a variant's whole name, or a build's id or the start of one.
+/// `typed` is a variant's name or its unique part, or a build's id or the start of one.
 pub fn forget(cx: &Context, typed: &str) -> Result<()> {
     let store = &cx.store;
-    store.update(|state| match state.variant(typed) {
-        Some((name, _)) => forget_variant(store, state, &name.clone()),
-        None => forget_build(store, state, &store.find_id(state, typed)?),
+    store.update(|state| {
+        if let Some((name, _)) = state.variant(typed) {
+            return forget_variant(store, state, &name.clone());
+        }
+        match (
+            store.find_id(state, typed),
+            state.variant_with_part(typed, |_| true)?,
+        ) {
+            (Err(_), Some(name)) => forget_variant(store, state, &name.clone()),
+            (id, _) => forget_build(store, state, &id?),
+        }
     })
 }
 

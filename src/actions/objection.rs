@@ -59,7 +59,7 @@ impl fmt::Display for Objection {
             Self::DoesNotListTheGpu => f.write_str("does not find this machine's GPU"),
             Self::FailedItsGates(night) => write!(
                 f,
-                "was held back on {}: {}",
+                "did not pass its checks on {}: {}",
                 night.time.strftime("%F"),
                 night.summary()
             ),

@@ -39,7 +39,9 @@ impl Subject {
     /// `typed` names a build in the store, a build's folder or a manifest.
     pub fn find(cx: &Context, typed: Option<&str>) -> Result<Self> {
         if let Some(typed) = typed
-            && (typed.contains('/') || typed.ends_with(".json"))
+            && (typed.contains('/')
+                || typed.ends_with(".json")
+                || cx.host.cwd.join(typed).join(Build::MANIFEST).exists())
         {
             return Self::at(&cx.host.anchor(&cx.host.cwd, typed.as_ref()), typed);
         }

@@ -40,9 +40,11 @@ fn in_words(app: &App, builds: &[Listed]) {
     }
     let heading = ["  ID", "VARIANT", "LLAMA.CPP", "ROCM", "MADE", "SIZE"];
     print::table(&heading, builds.iter().map(row));
-    app.cx
-        .progress
-        .note("* is the current build (in brackets: an older build of that variant)");
+    let mut note = "* is the current build".to_owned();
+    if builds.iter().any(|listed| listed.newest_of.is_empty()) {
+        note += "; a name in brackets is a variant that is on another build";
+    }
+    app.cx.progress.note(note);
 }
 
 fn row(listed: &Listed) -> [String; 6] {

@@ -44,6 +44,7 @@ mod upgrade;
 mod verify;
 mod wrap;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -57,6 +58,7 @@ use crate::gates;
 use crate::host::Host;
 use crate::process::tether;
 use crate::types::redact;
+use crate::workload::flags;
 use app::{App, Exit, Network, Resources, typed_model};
 use terminal::{Terminal, Verbosity};
 
@@ -169,8 +171,22 @@ pub fn main() -> ExitCode {
 }
 
 fn parse() -> Result<Cli, clap::Error> {
-    let command = help::grouped(Cli::command());
-    Cli::from_arg_matches(&command.try_get_matches_from(secret_args::command_line())?)
+    let mut command = help::grouped(Cli::command());
+    let words = secret_args::command_line();
+    if let Some(flag) = misplaced_server_flag(&words) {
+        let message =
+            format!("{flag} is a flag of llama-server's, and those go at the end, after `--`");
+        return Err(command.error(clap::error::ErrorKind::UnknownArgument, message));
+    }
+    Cli::from_arg_matches(&command.try_get_matches_from(words)?)
+}
+
+/// clap would read `-hf` as `-h -f`, and `-md` as `-m d`. All that follows `run` is another program's.
+fn misplaced_server_flag(words: &[OsString]) -> Option<&str> {
+    let words = words.iter().filter_map(|word| word.to_str());
+    let mut own = words.take_while(|word| !matches!(*word, "--" | "run" | "--unset"));
+    let has_one_hyphen = |word: &str| word.starts_with('-') && !word.starts_with("--");
+    own.find(|word| word.len() > 2 && has_one_hyphen(word) && flags::is_known(word))
 }
 
 /// clap repeats the argument that it refuses, which may be a URL with a password.

@@ -10,7 +10,7 @@ use super::recipe_args::{Only, RecipeFlags, refresh};
 use super::switch::Restart;
 use super::{App, Exit, print};
 use crate::actions::gc::Sweep;
-use crate::actions::nightly::{Night, Nightly, history};
+use crate::actions::nightly::{Night, NightOutcome, Nightly, history};
 use crate::actions::schedule;
 use crate::deploy::Policy;
 use crate::error::{Error, Result};
@@ -158,9 +158,13 @@ pub fn report(app: &App, nights: &[Night]) -> Result<Exit> {
 }
 
 pub fn print_night(night: &Night) {
-    let mut heading = format!("{} {}", outcome(night), night.variant);
-    if let Some(id) = &night.id {
-        heading += &format!(" ({id})");
+    let mut heading = coloured_heading(night);
+    if let Some(id) = night
+        .id
+        .as_ref()
+        .filter(|_| night.outcome != NightOutcome::Unchanged)
+    {
+        heading += &format!("; the new build is {id}");
     }
     out!("{heading}\n{}", print::labelled(" ", &night.detail));
     print_changes(&night.changes);
@@ -186,7 +190,7 @@ fn print_history(nights: &[Night]) {
     }
     for night in nights {
         let time = night.time.strftime("%F %R UTC");
-        out!("{time}  {} {}", outcome(night), night.variant);
+        out!("{time}  {}", coloured_heading(night));
         out!("{}", print::labelled(" ", night.summary()));
         print_changes(&night.changes);
         for skipped in night.also_skipped() {
@@ -196,11 +200,22 @@ fn print_history(nights: &[Night]) {
     }
 }
 
-fn outcome(night: &Night) -> String {
-    let word = style(night.outcome.word()).bold();
+pub fn heading(night: &Night) -> String {
+    let name = &night.variant;
+    match night.outcome {
+        NightOutcome::Unchanged => format!("Nothing to upgrade for {name}"),
+        NightOutcome::Promoted => format!("Upgraded {name}"),
+        NightOutcome::Held => format!("Kept the old build of {name}"),
+        NightOutcome::Deferred => format!("Put off the upgrade of {name}"),
+        NightOutcome::Failed => format!("Could not upgrade {name}"),
+    }
+}
+
+fn coloured_heading(night: &Night) -> String {
+    let heading = style(heading(night)).bold();
     if night.outcome.is_good() {
-        word.green().to_string()
+        heading.green().to_string()
     } else {
-        word.red().to_string()
+        heading.red().to_string()
     }
 }

@@ -131,6 +131,23 @@ impl Args {
         }
         schedule.install(host)?;
         systemd::see_to_lingering(&app.cx);
+        if !app.json {
+            let named = self
+                .recipes
+                .iter()
+                .filter(|recipe| *recipe != "current")
+                .count()
+                > 0;
+            let what = if named {
+                self.recipes.join(" and ")
+            } else {
+                "the build in use".into()
+            };
+            say!(
+                "Every night at {}, rocbake upgrades {what}.",
+                self.at.strftime("%R")
+            );
+        }
         self.report_state(app)
     }
 
@@ -223,10 +240,10 @@ impl Args {
             };
             if self.show {
                 print_units(units);
+                out!("The timer is in {}", app.short(&systemd::folder(host)));
             }
-            out!("The timer is in {}", app.short(&systemd::folder(host)));
             if let Some(next) = &timer.next_run {
-                out!("Its next run is {next}");
+                out!("The next run is {next}");
             }
             out!("`rocbake nightly --history` shows how the nights went.");
         })

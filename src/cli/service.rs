@@ -148,8 +148,8 @@ struct ChangedJson<'a> {
 }
 
 #[derive(Serialize)]
-struct RemovedJson<'a> {
-    removed: &'a Name,
+struct RemovedJson {
+    removed: Option<Name>,
 }
 
 impl Args {
@@ -165,9 +165,12 @@ impl Args {
             Command::Start => report(app, &service::start(cx, name)?),
             Command::Restart => report(app, &service::restart(cx, name)?),
             Command::Remove => {
-                let removed = &service::remove(cx, name)?;
-                app.report(&RemovedJson { removed }, || {
-                    out!("Removed the service {removed}.")
+                let json = RemovedJson {
+                    removed: service::remove(cx, name)?,
+                };
+                app.report(&json, || match &json.removed {
+                    Some(name) => out!("Removed the service {name}."),
+                    None => out!("No service is installed."),
                 })
             }
         }

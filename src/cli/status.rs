@@ -47,7 +47,7 @@ pub fn run(app: &App) -> Result<()> {
             ("service", services(&status)),
             ("timer", timer(&status.timer)),
             (
-                "last night",
+                "upgrade",
                 status.last_night.as_ref().map(night).unwrap_or_default(),
             ),
             ("publisher", silence(&status)),
@@ -118,9 +118,8 @@ fn timer(timer: &TimerState) -> String {
 fn night(night: &Night) -> String {
     let time = night.time.strftime("%F %R UTC");
     format!(
-        "{} {}, {time}\n{}",
-        night.outcome.word(),
-        night.variant,
+        "{}, {time}\n{}",
+        super::nightly::heading(night),
         night.summary()
     )
 }

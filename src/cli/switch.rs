@@ -71,9 +71,6 @@ fn report(app: &App, build: &Build) -> Result<()> {
         let pins = &build.manifest.pins;
         if is_current {
             say!("The current build is {name} ({id}): {pins}");
-            if state.services.is_empty() {
-                out!("A server that is running keeps its old build until it restarts.");
-            }
         } else {
             say!("{name} is back at {id}: {pins}");
         }

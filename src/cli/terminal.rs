@@ -1,6 +1,6 @@
 //! Draws the core's progress: bars on a terminal, and elsewhere a plain line per step.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,9 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use super::print;
 use crate::types::text::join;
 use crate::types::{Event, Progress, Step, Warning};
+
+/// A warning that so many lines have followed has left a small terminal by the end.
+const LINES_TO_SCROLL_AWAY: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verbosity {
@@ -28,9 +31,11 @@ pub struct Terminal {
 struct Record {
     running: BTreeMap<Step, (ProgressBar, Instant)>,
     seconds: BTreeMap<Step, f64>,
-    warnings: Vec<Warning>,
-    /// How many of them came before the latest step.
-    earlier_warnings: usize,
+    /// Each with the number of lines that had been printed by then.
+    warnings: Vec<(Warning, usize)>,
+    lines: usize,
+    /// The notes, and the steps that come again and again, which are printed only the first time.
+    said: BTreeSet<String>,
 }
 
 fn verb(step: Step) -> &'static str {
@@ -86,7 +91,12 @@ impl Terminal {
     }
 
     fn say(&self, line: impl std::fmt::Display) {
+        self.record().lines += line.to_string().lines().count();
         self.bars.suspend(|| print::aside(line));
+    }
+
+    fn is_new(&self, text: &str) -> bool {
+        self.record().said.insert(text.to_owned())
     }
 
     fn say_warning(&self, text: &str) {
@@ -100,16 +110,20 @@ impl Terminal {
         self.record()
             .warnings
             .iter()
-            .map(Warning::to_string)
+            .map(|(warning, _)| warning.to_string())
             .collect()
     }
 
     /// After a long compile they have scrolled out of sight and out of mind.
     pub fn recall_warnings(&self) {
         let record = self.record();
-        let earlier = &record.warnings[..record.earlier_warnings];
-        if !earlier.is_empty() {
-            let names = join(earlier.iter().map(name_of), ", ");
+        let earlier = record
+            .warnings
+            .iter()
+            .filter(|(_, line)| record.lines - line >= LINES_TO_SCROLL_AWAY);
+        let names = join(earlier.map(|(warning, _)| name_of(warning)), ", ");
+        drop(record);
+        if !names.is_empty() {
             self.say_warning(&format!("see the warnings further up: {names}"));
         }
     }
@@ -126,7 +140,8 @@ impl Terminal {
     }
 
     fn start(&self, step: Step, what: &str) {
-        if self.verbosity != Verbosity::Quiet {
+        let is_repeated = matches!(step, Step::Fetch | Step::Measure) && !self.is_new(what);
+        if self.verbosity != Verbosity::Quiet && !is_repeated {
             self.say(format!(
                 "{:>11} {what}",
                 style(verb(step)).for_stderr().green().bold()
@@ -139,9 +154,7 @@ impl Terminal {
         if !self.bars.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(120));
         }
-        let mut record = self.record();
-        record.running.insert(step, (bar, Instant::now()));
-        record.earlier_warnings = record.warnings.len();
+        self.record().running.insert(step, (bar, Instant::now()));
     }
 
     fn advance(&self, step: Step, done: u64, total: Option<u64>) {
@@ -181,15 +194,17 @@ impl Progress for Terminal {
                     *record.seconds.entry(step).or_default() += start.elapsed().as_secs_f64();
                 }
             }
-            Event::Note(text) if self.verbosity != Verbosity::Quiet => {
+            Event::Note(text) if self.verbosity != Verbosity::Quiet && self.is_new(text) => {
                 self.say(print::labelled(
                     style("note:").for_stderr().cyan().bold(),
                     text,
                 ));
             }
-            Event::Warning(warning) if !self.warnings().contains(&warning.to_string()) => {
+            Event::Warning(warning) if self.is_new(&warning.to_string()) => {
                 self.say_warning(&warning.to_string());
-                self.record().warnings.push(warning);
+                let mut record = self.record();
+                let line = record.lines;
+                record.warnings.push((warning, line));
             }
             Event::Output(line) if self.verbosity == Verbosity::Verbose => self.say(line),
             Event::Note(_) | Event::Warning(_) | Event::Output(_) => {}

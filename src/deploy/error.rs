@@ -47,6 +47,13 @@ pub enum ServiceError {
     #[diagnostic(help("it is most likely stuck in the GPU's driver; restart the machine"))]
     WillNotStop,
 
+    #[error("this llama.cpp no longer takes {flag}")]
+    #[diagnostic(help("use `{instead}` in its place"))]
+    RemovedFlag {
+        flag: &'static str,
+        instead: &'static str,
+    },
+
     #[error("the server has no flag `{flag}` to take away")]
     #[diagnostic(help("to see its flags, run: rocbake service status"))]
     NoSuchFlag { flag: String },
@@ -66,6 +73,7 @@ impl Problem for ServiceError {
             Self::Unknown { .. }
             | Self::Several(_)
             | Self::BadName(_)
+            | Self::RemovedFlag { .. }
             | Self::NoSuchFlag { .. } => Blame::Usage,
             Self::NoneInstalled
             | Self::NoServer(_)

@@ -1,35 +1,22 @@
 //! Reads a build or run log of any size, a line at a time.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, Read};
 
 use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::log_rules::{Rule, any_of, pattern, rules};
+use super::first_error::{ErrorLines, printable};
+use super::log_rules::{Rule, Rules, pattern};
 use super::{Finding, Level};
 use crate::error::Blame;
 use crate::host::Distro;
-use crate::types::redact;
 
 /// A longer line is read in parts.
 const LONGEST_LINE: u64 = 1 << 16;
 /// How much of a paragraph that CMake wrapped is kept, to match across its line breaks.
 const OVERLAP: usize = 200;
-/// Good logs have lines like these, although they sound like errors.
-const ROUTINE: [&str; 7] = [
-    // CMake's probes
-    r"(^|\s)-- ",
-    r"\b(0|no) errors?\b",
-    // A compiler's warnings, and the source that they quote
-    r":\d+: (warning|note|remark): ",
-    r"^ *\d+ \| ",
-    // llama.cpp's lines for information and for debugging, which some of its programs print without the letter
-    r"^\d[\d.]* [ID] ",
-    r"ggml_backend_load_best: failed to enumerate|using CPU instead",
-    // The cases that test-backend-ops skips
-    r"\): not supported \[",
-];
 
 #[derive(Debug, Default, Serialize)]
 pub struct Diagnosis {
@@ -124,22 +111,21 @@ pub fn explain(mut log: impl BufRead, distro: &Distro) -> io::Result<Diagnosis> 
 struct Reader<'a> {
     distro: &'a Distro,
     rules: Vec<(Rule, Vec<Regex>)>,
-    /// Matches whatever any rule matches, so that most lines cost one search.
+    /// A clue leaves this list once it is seen.
+    unseen_clues: Vec<(String, Regex)>,
+    /// Matches whatever any rule or clue matches, so that most lines cost one search.
     any_rule: Regex,
-    severity: Regex,
-    wrapper: Regex,
+    line_number: usize,
     paragraph: Vec<u8>,
-    in_error: bool,
-    /// CMake puts an error's words on the lines after its heading.
-    awaits_cmake_text: bool,
-    first_error: Option<String>,
-    first_cmake_error: Option<String>,
-    /// The first line that only sounds like an error.
-    first_complaint: Option<String>,
-    complaint: Regex,
-    routine: Regex,
-    /// Each finding, after the index of its rule.
-    found: Vec<(usize, Finding)>,
+    errors: ErrorLines,
+    /// The first match of each rule, in the log's order.
+    matches: Vec<Match>,
+}
+
+struct Match {
+    rule: usize,
+    line_number: usize,
+    finding: Finding,
 }
 
 impl<'a> Reader<'a> {
@@ -148,37 +134,26 @@ impl<'a> Reader<'a> {
             let patterns = rule.patterns.iter().map(|text| pattern(text)).collect();
             (rule, patterns)
         };
-        let rules = rules();
-        let any_rule = any_of(&rules);
+        let all = Rules::all();
         Self {
             distro,
-            rules: rules.into_iter().map(compile).collect(),
-            any_rule,
-            severity: pattern(concat!(
-                r"\berror(:| loading model)|\bwarning:|^CMake Error|undefined reference to|GGML_ASSERT.*failed",
-                "|Segmentation fault|Illegal instruction|terminate called after",
-            )),
-            wrapper: pattern(
-                r"(ld|linker command|command) (returned|failed with exit code)|^(g?make|ninja)\S*: (\*\*\*|build stopped)",
-            ),
+            any_rule: all.any(),
+            rules: all.rules.into_iter().map(compile).collect(),
+            unseen_clues: all
+                .clues
+                .into_iter()
+                .map(|(name, text)| (name, pattern(&text)))
+                .collect(),
+            line_number: 0,
             paragraph: Vec::new(),
-            in_error: false,
-            awaits_cmake_text: false,
-            first_error: None,
-            first_cmake_error: None,
-            first_complaint: None,
-            complaint: pattern(concat!(
-                r"(?i)(^|[\s:(\[*])(error|fail(ed|ure)|fault|segfault|aborted|fatal|panic|killed|denied|exception|",
-                r"timed out|core dumped|unable to|cannot|can't|could(n't| not)|not found|no such file|not supported)",
-                r"($|[\s:,!)\]*]|\.($|\s))|_ERROR_|hipError[A-Z]|^(\d[\d.]* )?E ",
-            )),
-            routine: pattern(&ROUTINE.join("|")),
-            found: Vec::new(),
+            errors: ErrorLines::new(),
+            matches: Vec::new(),
         }
     }
 
     fn read(&mut self, line: &[u8]) {
-        self.note_errors(line);
+        self.line_number += 1;
+        self.errors.read(self.line_number, line);
         self.apply_rules(line);
         self.follow_paragraph(line);
     }
@@ -201,84 +176,57 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn note_errors(&mut self, line: &[u8]) {
-        if self.awaits_cmake_text
-            && let Some(error) = &mut self.first_cmake_error
-        {
-            self.awaits_cmake_text = line.starts_with(b" ") && error.len() < 400;
-            if self.awaits_cmake_text {
-                error.push(' ');
-                error.push_str(&printable(line));
-            }
-        }
-        if self.first_complaint.is_none()
-            && self.complaint.is_match(line)
-            && !self.routine.is_match(line)
-        {
-            self.first_complaint = Some(printable(line));
-        }
-        let Some(severity) = self.severity.find(line) else {
-            return;
-        };
-        self.in_error = severity.as_bytes() != b"warning:";
-        if severity.as_bytes() == b"CMake Error" {
-            self.awaits_cmake_text = self.first_cmake_error.is_none();
-            self.first_cmake_error
-                .get_or_insert_with(|| printable(line));
-        } else if self.in_error && self.first_error.is_none() && !self.wrapper.is_match(line) {
-            self.first_error = Some(printable(line));
-        }
-    }
-
     fn apply_rules(&mut self, line: &[u8]) {
         if !self.any_rule.is_match(line) {
             return;
         }
+        self.unseen_clues.retain(|(_, clue)| !clue.is_match(line));
         for (index, (rule, patterns)) in self.rules.iter().enumerate() {
-            let is_known = self.found.iter().any(|(_, finding)| finding.id == rule.id);
-            if is_known || (rule.in_error && !self.in_error) {
+            let has_matched = self.matches.iter().any(|earlier| earlier.rule == index);
+            if has_matched || (rule.in_error && !self.errors.in_error) {
                 continue;
             }
             if let Some(captures) = patterns.iter().find_map(|pattern| pattern.captures(line)) {
-                self.found
-                    .push((index, rule.finding(&captures, printable(line), self.distro)));
+                self.matches.push(Match {
+                    rule: index,
+                    line_number: self.line_number,
+                    finding: rule.finding(&captures, printable(line), self.distro),
+                });
             }
         }
     }
 
     fn finish(self) -> Diagnosis {
-        let rule = |index: &usize| &self.rules[*index].0;
-        let explained: Vec<_> = self
-            .found
-            .iter()
-            .flat_map(|(index, _)| &rule(index).explains)
-            .collect();
-        let mut found = self.found;
-        found.retain(|(_, finding)| !explained.contains(&&finding.id));
-        found.sort_by_key(|(index, finding)| (finding.level != Level::Error, rule(index).symptom));
-
-        // "is not able to compile a simple test program" only wraps the compiler's own error.
-        let mut first_error = self.first_error.or(self.first_cmake_error);
-        if found.is_empty() {
-            first_error = first_error.or(self.first_complaint);
-        }
-        Diagnosis {
-            shortages: found
+        let rule = |found: &Match| &self.rules[found.rule].0;
+        let mut matches = self.matches;
+        matches.retain(|found| {
+            self.unseen_clues
                 .iter()
-                .filter_map(|(index, _)| rule(index).shortage)
+                .all(|(name, _)| !rule(found).given.contains(name))
+        });
+        // A rule that goes by clues knows more than another of its id.
+        matches.sort_by_key(|found| rule(found).given.is_empty());
+        let mut ids = BTreeSet::new();
+        matches.retain(|found| ids.insert(&rule(found).id));
+        let explained: Vec<_> = matches
+            .iter()
+            .flat_map(|found| &rule(found).explains)
+            .collect();
+        matches.retain(|found| !explained.contains(&&found.finding.id));
+        let rank = |found: &Match| (found.finding.level != Level::Error, rule(found).symptom);
+        matches.sort_by_key(|found| (rank(found), found.line_number));
+
+        let cause = matches
+            .first()
+            .filter(|found| rank(found) == (false, false));
+        let cause = cause.and_then(|found| Some((found.line_number, found.finding.line.clone()?)));
+        Diagnosis {
+            first_error: self.errors.first(cause, !matches.is_empty()),
+            shortages: matches
+                .iter()
+                .filter_map(|found| rule(found).shortage)
                 .collect(),
-            findings: found.into_iter().map(|(_, finding)| finding).collect(),
-            first_error,
+            findings: matches.into_iter().map(|found| found.finding).collect(),
         }
     }
-}
-
-fn printable(line: &[u8]) -> String {
-    let text = String::from_utf8_lossy(line);
-    let last_drawn = text.rsplit('\r').next().unwrap_or_default().trim();
-    redact(last_drawn)
-        .chars()
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .take(500)
-        .collect()
 }

@@ -1,4 +1,6 @@
-//! The known failures in log_rules.toml, and what each says of a line that matches it.
+//! The known failures in log_rules.toml and model_rules.toml, and what each says of a line that matches it.
+
+use std::collections::BTreeMap;
 
 use regex::bytes::{Captures, Regex, RegexBuilder};
 use serde::Deserialize;
@@ -6,12 +8,16 @@ use serde::Deserialize;
 use super::{Finding, Level, Shortage};
 use crate::host::{Distro, Need};
 use crate::types::Advice;
+use crate::types::text::join;
+use crate::workload::flags::{self, RemovedFlag};
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     pub id: String,
     pub patterns: Vec<String>,
+    #[serde(default)]
+    pub given: Vec<String>,
     cause: String,
     fix: String,
     build_with: Option<String>,
@@ -34,14 +40,38 @@ pub struct Rule {
     samples: Vec<String>,
 }
 
-pub fn rules() -> Vec<Rule> {
-    #[derive(Deserialize)]
-    struct Table {
-        rule: Vec<Rule>,
+#[derive(Deserialize)]
+pub struct Rules {
+    /// Patterns by their names. They are no failures, but tell one cause of a failure from another.
+    #[serde(default)]
+    pub clues: BTreeMap<String, String>,
+    #[serde(rename = "rule")]
+    pub rules: Vec<Rule>,
+}
+
+impl Rules {
+    pub fn all() -> Self {
+        let parse = |text| toml::from_str::<Self>(text).expect("the embedded rules are valid");
+        let mut all = parse(include_str!("log_rules.toml"));
+        all.rules
+            .extend(flags::removed().iter().map(Rule::for_removed));
+        all.rules
+            .extend(parse(include_str!("model_rules.toml")).rules);
+        all
     }
-    toml::from_str::<Table>(include_str!("log_rules.toml"))
-        .expect("the embedded rules are valid")
-        .rule
+
+    /// One pattern that matches whatever any rule or clue matches.
+    pub fn any(&self) -> Regex {
+        let patterns = self
+            .rules
+            .iter()
+            .flat_map(|rule| &rule.patterns)
+            .chain(self.clues.values());
+        let all = join(patterns.map(|text| format!("(?:{text})")), "|");
+        // Several rules give their groups the same name, which one pattern may not do.
+        let unnamed = pattern(r"\(\?<\w+>").replace_all(all.as_bytes(), b"(");
+        pattern(&String::from_utf8_lossy(&unnamed))
+    }
 }
 
 pub fn pattern(text: &str) -> Regex {
@@ -52,6 +82,22 @@ pub fn pattern(text: &str) -> Regex {
 }
 
 impl Rule {
+    fn for_removed(flag: &RemovedFlag) -> Self {
+        let names = flag.names.join("|");
+        Self {
+            id: "removed-flag".into(),
+            patterns: vec![
+                format!(r"invalid (parameter for )?argument: (?<flag>{names})(\s|$)"),
+                format!(r#"argument "(?<flag>{names})": the argument has been removed"#),
+            ],
+            explains: vec!["bad-flag".into()],
+            cause: "This llama.cpp no longer takes $flag.".into(),
+            fix: format!("Use `{}` in its place.", flag.instead),
+            samples: vec![format!("error: invalid argument: {}", flag.names[0])],
+            ..Self::default()
+        }
+    }
+
     /// The cause and the fix, filled in with what a pattern has captured.
     pub fn finding(&self, captures: &Captures<'_>, line: String, distro: &Distro) -> Finding {
         let install = distro.install_advice(&self.install);
@@ -77,16 +123,6 @@ impl Rule {
     }
 }
 
-/// One pattern that matches whatever any rule matches.
-pub fn any_of(rules: &[Rule]) -> Regex {
-    let patterns = rules.iter().flat_map(|rule| &rule.patterns);
-    let choices: Vec<_> = patterns.map(|text| format!("(?:{text})")).collect();
-    let all = choices.join("|");
-    // Several rules give their groups the same name, which one pattern may not do.
-    let unnamed = pattern(r"\(\?<\w+>").replace_all(all.as_bytes(), b"(");
-    pattern(&String::from_utf8_lossy(&unnamed))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -96,7 +132,7 @@ mod tests {
     #[test]
     fn every_sample_gives_its_own_rule_and_no_other() {
         let distro = Distro::of(&Host::read().unwrap());
-        for rule in rules() {
+        for rule in Rules::all().rules {
             assert!(!rule.samples.is_empty(), "{} has no sample", rule.id);
             for sample in &rule.samples {
                 let findings = explain(sample.as_bytes(), &distro).unwrap().findings;

@@ -1,5 +1,6 @@
 //! What is wrong and how to fix it: in a log, on the host, or in a choice of versions.
 
+mod first_error;
 pub mod host;
 mod log;
 mod log_rules;

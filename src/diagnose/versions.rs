@@ -14,6 +14,7 @@ pub struct Case<'a> {
     pub recipe: &'a Recipe,
     pub rocm: Option<&'a RocmVersion>,
     pub kernel: Option<Kernel>,
+    pub is_wsl: bool,
     pub build_number: u64,
     /// Whether a file of the patched source holds a text.
     pub source_has: &'a dyn Fn(&str, &str) -> bool,
@@ -30,6 +31,8 @@ struct Rule {
     targets: Vec<GfxTarget>,
     integrated: bool,
     rocwmma: bool,
+    wsl: bool,
+    avoid: bool,
     rocm: Vec<VersionRequest>,
     nightlies_before: Option<Date>,
     kernel: Option<Kernel>,
@@ -80,6 +83,7 @@ impl Rule {
             && self.fits_recipe(case.recipe)
             && self.fits_rocm(case.rocm)
             && self.kernel.is_none_or(|kernel| case.kernel == Some(kernel))
+            && (case.is_wsl || !self.wsl)
             && self.fits_source(case)
     }
 
@@ -145,6 +149,19 @@ pub fn fault_cured_by(patch: &str) -> Option<&'static str> {
     Some(&rule.cause)
 }
 
+/// Why `stable` is not to mean this ROCm for these GPUs.
+pub fn reason_to_avoid(
+    rocm: &RocmVersion,
+    targets: &[GfxTarget],
+    is_wsl: bool,
+) -> Option<&'static str> {
+    let mut rules = rules()
+        .iter()
+        .filter(|rule| rule.avoid && (is_wsl || !rule.wsl));
+    let rule = rules.find(|rule| rule.fits_targets(targets) && rule.fits_rocm(Some(rocm)))?;
+    Some(&rule.cause)
+}
+
 pub fn findings(case: &Case<'_>) -> Vec<Finding> {
     let mut rules: Vec<_> = rules().iter().filter(|rule| rule.applies(case)).collect();
     rules.dedup_by(|later, first| later.id == first.id);
@@ -179,6 +196,7 @@ mod tests {
                 .contains(&"fixed")
                 .then_some(Kernel::Fixed)
                 .or(words.contains(&"old").then_some(Kernel::Old)),
+            is_wsl: words.contains(&"wsl"),
             build_number: 10043,
             source_has: &|_, _| words.contains(&"source"),
         })

@@ -32,6 +32,10 @@ impl Host {
                     "  echo 'KERNEL_CMDLINE[default]+=\" {settings}\"' | sudo tee -a /etc/default/limine\n  sudo limine-update"
                 )
             }
+            // CachyOS writes its entries anew from this file, as EndeavourOS does from /etc/kernel/cmdline.
+            _ if has("/etc/sdboot-manage.conf") => format!(
+                "  echo 'LINUX_OPTIONS=\"$LINUX_OPTIONS {settings}\"' | sudo tee -a /etc/sdboot-manage.conf\n  sudo sdboot-manage gen"
+            ),
             Upkeep::Packages(Manager::Dnf) => {
                 format!("  sudo grubby --update-kernel=ALL --args='{settings}'")
             }
@@ -50,6 +54,15 @@ impl Host {
                 format!(
                     "  sudo sed -i 's/$/ {settings}/' /etc/kernel/cmdline\n  sudo sdbootutil update-all-entries"
                 )
+            }
+            Upkeep::Packages(Manager::Pacman) if has("/etc/kernel/cmdline") => {
+                let is_endeavour = Distro::of(self).name.starts_with("Endeavour");
+                let remake = if is_endeavour {
+                    "reinstall-kernels"
+                } else {
+                    "mkinitcpio -P"
+                };
+                format!("  sudo sed -i 's/$/ {settings}/' /etc/kernel/cmdline\n  sudo {remake}")
             }
             _ if has("/boot/loader/entries") => {
                 format!("  sudo sed -i '/^options/s/$/ {settings}/' /boot/loader/entries/*.conf")

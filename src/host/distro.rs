@@ -46,6 +46,8 @@ impl Upkeep {
 pub struct Distro {
     pub name: String,
     pub upkeep: Upkeep,
+    /// On RHEL and its kin, the repository that has ninja, and is off by default.
+    builders_repository: Option<String>,
     is_container: bool,
     can_be_root: bool,
 }
@@ -71,6 +73,11 @@ impl Distro {
         Self {
             name: name.unwrap_or("Linux").to_owned(),
             upkeep,
+            builders_repository: builders_repository(
+                value("ID"),
+                value("ID_LIKE"),
+                value("VERSION_ID"),
+            ),
             is_container,
             can_be_root: is_root() || host.which("sudo").is_some(),
         }
@@ -79,10 +86,32 @@ impl Distro {
     /// The shell line that installs `needs`, where one would work.
     pub fn install_line(&self, needs: &[Need]) -> Option<String> {
         match self.upkeep {
-            Upkeep::Packages(manager) if is_root() => Some(manager.line("", needs)),
-            Upkeep::Packages(manager) if self.can_be_root => Some(manager.line("sudo ", needs)),
+            Upkeep::Packages(manager) if is_root() => Some(self.line(manager, "", needs)),
+            Upkeep::Packages(manager) if self.can_be_root => {
+                Some(self.line(manager, "sudo ", needs))
+            }
             _ => None,
         }
+    }
+
+    fn line(&self, manager: Manager, sudo: &str, needs: &[Need]) -> String {
+        let Some(repository) = &self.builders_repository else {
+            return manager.line(sudo, needs);
+        };
+        // There ccache is in EPEL, which is the user's to add. dnf would install nothing for the lack of it.
+        let (optional, required): (Vec<_>, Vec<_>) =
+            needs.iter().partition(|need| **need == Need::Ccache);
+        let mut steps = Vec::new();
+        if !required.is_empty() {
+            steps.push(format!(
+                "{} --enablerepo={repository}",
+                manager.line(sudo, &required)
+            ));
+        }
+        if !optional.is_empty() {
+            steps.push(format!("({} || true)", manager.line(sudo, &optional)));
+        }
+        steps.join(" && ")
     }
 
     pub fn install_advice(&self, needs: &[Need]) -> String {
@@ -92,7 +121,7 @@ impl Distro {
         match self.upkeep {
             Upkeep::Packages(manager) => format!(
                 "There is no sudo here, so become root and run: {}",
-                manager.line("", needs)
+                self.line(manager, "", needs)
             ),
             Upkeep::Ostree | Upkeep::Image | Upkeep::NixOs => format!(
                 "The tools cannot be installed on {} itself. Use rocbake in a toolbox or distrobox, which sees your GPU and your files:\n  \
@@ -140,6 +169,19 @@ impl Manager {
             Self::Zypper => format!("{sudo}zypper install -y {packages}"),
         }
     }
+}
+
+fn builders_repository(id: &str, like: &str, version: &str) -> Option<String> {
+    let major = version.split('.').next().unwrap_or_default();
+    Some(match id {
+        "rhel" => format!("codeready-builder-for-rhel-{major}-x86_64-rpms"),
+        "ol" => format!("ol{major}_codeready_builder"),
+        _ if !like.contains("rhel") || !major.parse().is_ok_and(|major: u32| major < 30) => {
+            return None;
+        }
+        _ if major == "8" => "powertools".into(),
+        _ => "crb".into(),
+    })
 }
 
 fn is_root() -> bool {

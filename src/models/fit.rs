@@ -130,8 +130,13 @@ impl Memory {
                 ),
             },
         ];
-        if self.total.is_some_and(|total| shape.size < total) {
-            cures.extend(diagnose::host::how_to_give_the_gpu_more(&finder.cx.host));
+        if let Some(backend) = finder.backend
+            && self.total.is_some_and(|total| shape.size < total)
+        {
+            cures.extend(diagnose::host::how_to_give_the_gpu_more(
+                &finder.cx.host,
+                backend,
+            ));
         }
         cures.join("\n")
     }

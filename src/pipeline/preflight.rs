@@ -102,6 +102,7 @@ impl Patched {
             recipe: &self.recipe,
             rocm: pins.rocm_version(),
             kernel: diagnose::host::kernel(&cx.host),
+            is_wsl: cx.host.is_wsl(),
             build_number: pins.built_source().build_number,
             source_has: &|file, text| self.source.tree.file_holds(file, text),
         };

@@ -125,13 +125,22 @@ fn find(typed: &str, host: &Host, state: &State) -> Result<Selection> {
     if builtin::RECIPES.get(typed).is_ok() {
         return Ok(Selection::plain(RecipeRef::Builtin(typed.to_owned())));
     }
-    for path in [path.with_added_extension("toml"), path] {
+    for path in [
+        path.with_added_extension("toml"),
+        path.join(LOCAL_RECIPE),
+        path,
+    ] {
         if path.is_file() {
             return Ok(of_file(path));
         }
     }
     if typed == "current" {
         return in_use(host, state);
+    }
+    if let Some(name) =
+        state.variant_with_part(typed, |name| exists(&state.variants[name].selection.recipe))?
+    {
+        return Ok(state.variants[name].selection.clone());
     }
     Err(RecipeError::Unknown {
         kind: "recipe or variant",
@@ -151,6 +160,9 @@ fn hint_for_unknown(typed: &str, state: &State) -> String {
         && !typed.contains("halo")
     {
         return format!("to build for that GPU, use `--target {target}`");
+    }
+    if builtin::PROFILES.get(typed).is_ok() {
+        return format!("that is a profile, so write `-p {typed}`, or `auto+{typed}` as a name");
     }
     let mut names: Vec<&str> = builtin::RECIPES.names().collect();
     names.extend(state.variants.keys().map(|name| &**name));

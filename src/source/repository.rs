@@ -8,7 +8,7 @@ use super::reference::{DESCRIBE, Wanted, nightly_number};
 use crate::context::Context;
 use crate::error::Result;
 use crate::store::{Area, Reservation};
-use crate::types::{GitId, GitRef, Location, SourcePin, SourceRequest, text};
+use crate::types::{GitId, GitRef, Location, Patch, SourcePin, SourceRequest, text};
 
 pub(super) const BRANCHES_AND_TAGS: [&str; 2] =
     ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
@@ -228,6 +228,10 @@ impl<'a> Repository<'a> {
             |tag: &&str| tag.strip_prefix(['b', 'v']) == Some(reference.trim_end_matches("-dev"));
         let hint = match names.lines().find(is_its_tag) {
             Some(tag) => format!("did you mean `{tag}`?"),
+            None if Patch::pull_request(reference).is_some() => {
+                "check the number on the pull request's page; an issue has no code to build"
+                    .to_owned()
+            }
             None if reference.parse::<u32>().is_ok() => {
                 format!("a build is written `b{reference}`, and a pull request `pr/{reference}`")
             }

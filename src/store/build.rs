@@ -188,21 +188,10 @@ impl Store {
             return Ok(build);
         }
         let state = self.state()?;
-        let mut matching = built_variants(&state)
-            .filter(|name| has_part(name, typed))
-            .collect::<Vec<_>>();
-        // A trial's name holds all of its parent's, and whoever means the trial names its own part.
-        if matching.iter().any(|name| !is_trial(&state, name)) {
-            matching.retain(|name| !is_trial(&state, name));
-        }
-        match matching[..] {
-            [] => Err(no_such_build(&state, typed).into()),
-            [only] => self.find_build(Some(only)),
-            _ => Err(StoreError::SeveralVariants {
-                part: typed.to_owned(),
-                names: matching.join(", "),
-            }
-            .into()),
+        let is_built = |name: &Name| state.head_of(name).is_some();
+        match state.variant_with_part(typed, is_built)? {
+            Some(name) => self.find_build(Some(name)),
+            None => Err(no_such_build(&state, typed).into()),
         }
     }
 
@@ -262,15 +251,36 @@ fn built_variants(state: &State) -> impl Iterator<Item = &str> {
     built.map(|(name, _)| &**name)
 }
 
-fn is_trial(state: &State, name: &str) -> bool {
-    state
-        .variant(name)
-        .is_some_and(|(_, variant)| variant.selection.trial.is_some())
-}
-
-fn has_part(name: &str, part: &str) -> bool {
-    name.split(['+', '@'])
-        .any(|own| own == part.trim_start_matches(['+', '@']))
+impl State {
+    /// The one variant, among those that `counts`, whose name has this part, such as `rocwmma` or `pr-101`.
+    pub fn variant_with_part(
+        &self,
+        part: &str,
+        counts: impl Fn(&Name) -> bool,
+    ) -> Result<Option<&Name>> {
+        let has_part = |name: &Name| {
+            name.split(['+', '@'])
+                .any(|own| own == part.trim_start_matches(['+', '@']))
+        };
+        let is_trial = |name: &Name| self.variants[name].selection.trial.is_some();
+        let mut matching: Vec<_> = self
+            .variants
+            .keys()
+            .filter(|name| counts(name) && has_part(name))
+            .collect();
+        // A trial's name holds all of its parent's, and whoever means the trial names its own part.
+        if !matching.iter().all(|name| is_trial(name)) {
+            matching.retain(|name| !is_trial(name));
+        }
+        if matching.len() > 1 {
+            return Err(StoreError::SeveralVariants {
+                part: part.to_owned(),
+                names: text::join(matching, ", "),
+            }
+            .into());
+        }
+        Ok(matching.pop())
+    }
 }
 
 fn no_such_build(state: &State, typed: &str) -> StoreError {

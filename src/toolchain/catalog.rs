@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ToolchainError, index};
 use crate::context::Context;
+use crate::diagnose::versions;
 use crate::error::Result;
 use crate::types::{
     Channel, GfxTarget, Location, RocmVersion, ToolchainRequest, VersionRequest, text,
@@ -82,6 +83,7 @@ pub struct Catalog<'a> {
     cx: &'a Context,
     bases: Vec<Base>,
     families: Vec<String>,
+    targets: Vec<GfxTarget>,
 }
 
 impl<'a> Catalog<'a> {
@@ -94,6 +96,7 @@ impl<'a> Catalog<'a> {
             cx,
             bases,
             families: families(request, targets),
+            targets: targets.to_vec(),
         }
     }
 
@@ -165,6 +168,9 @@ impl<'a> Catalog<'a> {
             offers.retain(|offer| {
                 request.accepts(&offer.version) && offer.version.channel() > to_beat
             });
+            if *request == VersionRequest::Stable {
+                offers.retain(|offer| !self.is_to_be_avoided(offer));
+            }
             let rank = |offer: &Offer| {
                 (
                     offer.version.channel(),
@@ -175,6 +181,17 @@ impl<'a> Catalog<'a> {
             best = offers.into_iter().max_by_key(rank).or(best);
         }
         Ok(best)
+    }
+
+    fn is_to_be_avoided(&self, offer: &Offer) -> bool {
+        let reason =
+            versions::reason_to_avoid(&offer.version, &self.targets, self.cx.host.is_wsl());
+        if let Some(reason) = reason {
+            self.cx
+                .progress
+                .note(format!("{reason} So that one is passed over."));
+        }
+        reason.is_some()
     }
 
     fn offers(&self, base: &Base) -> Result<Vec<Offer>> {

@@ -102,7 +102,7 @@ impl Layout {
         {
             if path.parent() == llvm_folder.as_deref() {
                 layout.indirect_llvm_libraries.push(name);
-            } else {
+            } else if path.parent() != layout.llvm_runtimes(root).as_deref() {
                 layout.indirect_libraries.push(name);
             }
         }
@@ -127,11 +127,20 @@ impl Layout {
         })
     }
 
+    /// Since ROCm 10.2, OpenMP and LLVM's other runtimes lie here. For now, links to them are in the folder above.
+    fn llvm_runtimes(&self, root: &Path) -> Option<PathBuf> {
+        Some(
+            root.join(self.llvm_folder.as_ref()?)
+                .join("x86_64-unknown-linux-gnu"),
+        )
+    }
+
     pub fn all_library_paths(&self, root: &Path) -> Vec<PathBuf> {
         self.library_folders
             .iter()
             .chain(&self.llvm_folder)
             .map(|folder| root.join(folder))
+            .chain(self.llvm_runtimes(root))
             .collect()
     }
 

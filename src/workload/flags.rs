@@ -19,19 +19,34 @@ enum ValueKind {
     Secret,
 }
 
-static KNOWN: LazyLock<Vec<KnownFlag>> = LazyLock::new(|| {
-    #[derive(Deserialize)]
-    struct Table {
-        flag: Vec<KnownFlag>,
-    }
-    let table: Table =
-        toml::from_str(include_str!("flags.toml")).expect("the embedded list is valid");
-    table.flag
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RemovedFlag {
+    pub names: Vec<String>,
+    pub instead: String,
+}
+
+#[derive(Deserialize)]
+struct Table {
+    flag: Vec<KnownFlag>,
+    removed: Vec<RemovedFlag>,
+}
+
+static TABLE: LazyLock<Table> = LazyLock::new(|| {
+    toml::from_str(include_str!("flags.toml")).expect("the embedded list is valid")
 });
+
+pub fn removed() -> &'static [RemovedFlag] {
+    &TABLE.removed
+}
+
+pub fn is_known(spelling: &str) -> bool {
+    find(spelling).is_some()
+}
 
 fn find(spelling: &str) -> Option<&'static KnownFlag> {
     let name = with_hyphens(spelling);
-    KNOWN.iter().find(|flag| flag.names.contains(&name))
+    TABLE.flag.iter().find(|flag| flag.names.contains(&name))
 }
 
 /// llama-server reads `_` in a long flag as `-`.
@@ -63,7 +78,8 @@ pub fn takes_a_secret(spelling: &str) -> bool {
 }
 
 pub fn is_secret_variable(name: &str) -> bool {
-    let mut secrets = KNOWN
+    let mut secrets = TABLE
+        .flag
         .iter()
         .filter(|flag| flag.value == Some(ValueKind::Secret));
     secrets.any(|flag| flag.variable.as_deref() == Some(name))

@@ -48,7 +48,7 @@ fn every_command_works_on_a_build_without_hip_and_nothing_of_rocm_is_touched() {
             changed.release(&format!("v1.{number}.0"))
         });
         world.run("upgrade --check").ok();
-        world.run("upgrade --no-model").ok().says("promoted");
+        world.run("upgrade --no-model").ok().says("Upgraded");
         let line = "--command '! llama-cli --version 2>&1 | grep -q \"version: 5\"'";
         let found = world.json(&format!("bisect --good v1.0.0 --bad current {line}"));
         assert_eq!(found["first_bad"], commits[1]);
@@ -197,7 +197,7 @@ fn a_software_device_does_not_count_on_a_machine_with_an_amd_gpu() {
 
     let night = world.run("upgrade --no-model").exits(1);
 
-    night.says("held").says("but no AMD GPU");
+    night.says("Kept the old build").says("but no AMD GPU");
 }
 
 #[test]

@@ -147,7 +147,7 @@ fn the_command_and_the_hooks_run_in_the_folder_of_their_file() {
         .current_dir(world.path(""))
         .run()
         .ok()
-        .says("promoted");
+        .says("Upgraded");
 
     assert!(world.path("box/after").exists() && world.path("elsewhere/promoted").exists());
 }

@@ -27,7 +27,7 @@ fn without_a_model_an_upgrade_stops_before_it_builds() {
     }
 
     assert_eq!(world.stored("builds").len(), 1);
-    world.run("upgrade --no-model").ok().says("promoted");
+    world.run("upgrade --no-model").ok().says("Upgraded");
 }
 
 #[test]

@@ -137,7 +137,7 @@ fn a_follower_serves_upgrades_through_its_gates_and_rolls_back_without_a_tool() 
     follower
         .run("nightly current")
         .ok()
-        .says("promoted")
+        .says("Upgraded")
         .never_says("ROCm's libraries");
     assert_eq!(follower.server()["tag"], "v1.1.0");
 
@@ -280,7 +280,7 @@ fn a_wrong_key_a_changed_byte_and_a_cut_archive_change_nothing() {
     pair.follower
         .run("upgrade --no-model")
         .ok()
-        .says("promoted");
+        .says("Upgraded");
 }
 
 #[test]

@@ -335,6 +335,6 @@ fn the_cpus_run_gets_no_placement_and_its_failure_holds_nothing_that_the_old_bui
     world
         .run("nightly")
         .ok()
-        .says("promoted")
+        .says("Upgraded")
         .says("not held against the CPU");
 }

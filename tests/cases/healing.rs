@@ -106,7 +106,7 @@ fn a_damaged_copy_of_the_source_is_noticed_and_repaired() {
 
     damage("find objects -type f -delete");
     world.repo.width(64).release("v1.0.0");
-    world.run("nightly --no-model").ok().says("promoted");
+    world.run("nightly --no-model").ok().says("Upgraded");
 }
 
 #[test]

@@ -89,7 +89,7 @@ fn a_night_that_is_running_outlives_an_upgrade() {
         .arg("nightly")
         .run()
         .ok()
-        .says("promoted");
+        .says("Upgraded");
 
     assert!(read(program).starts_with("#!/bin/sh"));
 }

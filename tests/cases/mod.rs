@@ -1,3 +1,4 @@
+mod advice;
 mod answers;
 mod backends;
 mod bans;

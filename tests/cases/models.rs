@@ -77,7 +77,7 @@ fn a_name_is_downloaded_whole_and_once_and_the_service_runs_its_files() {
     user.command("upgrade")
         .run()
         .ok()
-        .says("promoted")
+        .says("Upgraded")
         .says("right in");
     assert_eq!(hub.take("requests"), [""; 0]);
 

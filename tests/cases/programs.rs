@@ -185,7 +185,7 @@ fn the_real_server_follows_a_good_night_and_is_rolled_back_from_a_bad_one() {
     assert_answers_as("v1.0.0");
 
     release_named("v1.1.0", "");
-    world.run("nightly").ok().says("promoted");
+    world.run("nightly").ok().says("Upgraded");
     assert_answers_as("v1.1.0");
 
     // The server waits for ever to read its model from this pipe.
@@ -232,7 +232,7 @@ fn explain_finds_nothing_in_good_runs_and_names_real_failures() {
         ("-m rocbake.toml", "model-file"),
         ("--no-mmap", "removed-flag"),
         ("--draft 4", "removed-flag"),
-        ("--device ROCm0", "bad-flag"),
+        ("--device ROCm0", "no-such-device"),
         (
             &format!("-m {MODEL} -fa off -ctv q8_0"),
             "needs-flash-attention",

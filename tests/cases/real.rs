@@ -355,7 +355,7 @@ testbed_tests! {
         mount("tmpfs", &world.store, "tmpfs", MountFlags::empty(), c"size=1600m").unwrap();
         for version in ["10.1.0", "10.2.0", "10.3.0", "10.4.0"] {
             world.mirror.put(&tarball_name(version), Tarball::rocm(version).padded(100).pack());
-            world.run("nightly --no-model --keep 1").ok().says("promoted");
+            world.run("nightly --no-model --keep 1").ok().says("Upgraded");
             world.mirror.remove(&tarball_name(version));
         }
         world.run("rollback").ok().says("10.3.0");

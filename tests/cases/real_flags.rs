@@ -45,7 +45,7 @@ fn passes_a_night_and_is_tuned(env: &str, flags: &str) {
     let tuned = world.run("tune --minutes 0.3");
 
     println!("{}{}", night.output(), tuned.output());
-    night.ok().says("promoted").never_says("warning");
+    night.ok().says("Upgraded").never_says("warning");
     tuned.ok().never_says("warning");
 }
 

@@ -45,7 +45,7 @@ fn a_build_that_was_never_in_use_is_not_banned() {
     let first = world.build("");
     world.build("-p debug");
     world.repo.release("v3.0.0");
-    world.run("upgrade box --no-model").ok().says("promoted");
+    world.run("upgrade box --no-model").ok().says("Upgraded");
 
     world.run("rollback").ok();
 

@@ -63,7 +63,7 @@ fn the_cron_line_runs_a_nightly_from_any_folder() {
         .env_remove("ROCBAKE_HOME")
         .run()
         .ok()
-        .says("promoted box+debug");
+        .says("Upgraded box+debug");
 
     assert_eq!(world.stored("variants"), ["box+debug", "box+debug.env"]);
 }
@@ -104,7 +104,7 @@ fn a_timers_night_waits_for_the_network() {
     });
     std::fs::rename(world.path("away"), &world.repo.0).unwrap();
 
-    Run::from(night).ok().says("promoted");
+    Run::from(night).ok().says("Upgraded");
 }
 
 #[test]

@@ -146,7 +146,7 @@ fn a_stop_lasts_through_switches_nights_and_reboots() {
     world.run("service stop").ok().says("rocbake service start");
 
     world.release("v1.1.0", "");
-    world.run("nightly --gate starts").ok().says("promoted");
+    world.run("nightly --gate starts").ok().says("Upgraded");
     world.run("service set -- -c 512").ok().says("stopped");
     world.reboot();
 

@@ -85,7 +85,7 @@ fn an_upgrade_starts_the_server_once() {
     world
         .run(&format!("upgrade --gate command --command '{gate}'"))
         .ok()
-        .says("promoted");
+        .says("Upgraded");
 
     assert_eq!(world.loads(), ["v1.1.0"]);
     let seen = read(world.path("box/seen"));
@@ -99,7 +99,10 @@ fn an_upgrade_starts_the_server_once() {
 fn a_held_night_waits_for_the_old_server_and_says_if_that_fails() {
     let world = WithSystemd::serving("", "");
     world.release("v1.1.0", "");
-    world.run("nightly --command false").exits(1).says("held");
+    world
+        .run("nightly --command false")
+        .exits(1)
+        .says("Kept the old build");
     assert_eq!(world.server()["tag"], "v1.0.0");
 
     world
@@ -117,7 +120,7 @@ fn a_night_goes_back_when_the_server_never_gets_healthy() {
     world
         .run("nightly")
         .exits(1)
-        .says("held")
+        .says("Kept the old build")
         .says("was not ready after 8 s")
         .says(BACK);
 
@@ -157,7 +160,7 @@ fn a_server_that_stays_busy_defers_a_night_and_yields_to_a_person() {
     world
         .run("nightly")
         .exits(1)
-        .says("deferred")
+        .says("Put off")
         .says("still answering after 1 s");
     assert_eq!(world.loads(), [""; 0]);
 

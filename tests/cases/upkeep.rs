@@ -42,7 +42,7 @@ fn upgrade_moves_the_variant_in_use_and_check_changes_nothing() {
     world
         .run("upgrade --no-model")
         .ok()
-        .says("promoted box+debug");
+        .says("Upgraded box+debug");
     assert_ne!(world.link("current"), old);
     assert_eq!(
         each(&world.json("upgrade --all --no-model"), "outcome"),
@@ -78,7 +78,7 @@ fn status_tells_of_an_empty_store_and_of_a_used_one() {
     let status = world.json("status");
     assert_eq!(status["current"], world.json("show"));
     assert!(status["disk"]["used"].as_u64().unwrap() > 0);
-    world.run("status").ok().says("promoted box");
+    world.run("status").ok().says("Upgraded box");
 }
 
 #[test]

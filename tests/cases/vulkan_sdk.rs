@@ -116,7 +116,7 @@ fn after_gc_and_damage_a_changed_program_compiles_no_shader_and_needs_no_network
 
     let requests = world.mirror.requests_during(|| {
         let night = world.run_with_own_bin("upgrade --no-model");
-        night.ok().says("promoted");
+        night.ok().says("Upgraded");
     });
 
     assert_eq!((read(world.path("shaders")).as_str(), requests), ("", 0));

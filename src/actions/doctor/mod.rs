@@ -2,6 +2,7 @@
 
 mod anonymous;
 mod last_night;
+mod serving;
 mod store;
 
 use serde::Serialize;
@@ -37,25 +38,33 @@ pub struct GpuFacts {
 
 pub fn examine(cx: &Context) -> Examination {
     let host = &cx.host;
-    let mut findings = diagnose::host::all_findings(host, &cx.store);
+    let current = cx.store.find_build(None).ok();
+    let backend = current.and_then(|build| build.manifest.recipe.main_backend());
+    let backend = backend.unwrap_or_else(|| host.default_backend());
+    let mut findings = diagnose::host::all_findings(host, &cx.store, backend);
     findings.extend(store::findings(cx));
+    findings.extend(serving::findings(cx));
     findings.extend(last_night::finding(cx));
     Examination {
         system: Distro::of(host).name,
         kernel: host.kernel(),
-        gpus: host.gpus().iter().map(|gpu| describe(host, gpu)).collect(),
+        gpus: host
+            .gpus()
+            .iter()
+            .map(|gpu| describe(host, gpu, backend))
+            .collect(),
         findings,
     }
 }
 
-fn describe(host: &Host, gpu: &Gpu) -> GpuFacts {
+fn describe(host: &Host, gpu: &Gpu, backend: Backend) -> GpuFacts {
     let integrated = gpu.target.is_integrated();
     let chosen = host.chosen_gpus();
     GpuFacts {
         target: gpu.target.clone(),
         name: host.name_of(gpu),
         integrated,
-        memory: host.usable_memory(gpu, host.default_backend()),
+        memory: host.usable_memory(gpu, backend),
         family: gpu.target.families().swap_remove(0),
         backend: if gpu.target.needs_vulkan() {
             Backend::Vulkan

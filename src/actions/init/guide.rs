@@ -1,5 +1,8 @@
 //! Turns a guide's commands into a recipe's values, and notes what has no place in one.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use toml_edit::{Array, Value};
 
 use super::render::Setting;
@@ -9,19 +12,39 @@ use crate::host::file_name;
 use crate::pipeline::plan::{advice_on_dead, is_run_time_variable, reserved};
 use crate::recipe::{Flags, cmake_option};
 use crate::source::rocwmma;
+use crate::toolchain::elf::numbers_of;
 use crate::types::{Backend, GfxTarget, GitRef, SourceRequest, redact};
 
 const DONE_BY_ROCBAKE: &str = "rocbake sees to that itself";
+const NOT_FROM_THE_SHELL: &str =
+    "a build takes nothing from the shell; rocbake sets the compiler's variables itself";
 const NEEDS_A_SHELL: &str = "its value is known only to the shell that runs it";
 
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("that text holds no cmake command with a -D option")]
-#[diagnostic(help(
-    "give the guide's whole line in single quotes, or paste it into `rocbake init --from-cmake -`"
-))]
-struct NoCmake;
+/// TheRock's tarballs start at this version. Older ones came only as packages.
+const OLDEST_TARBALL: &str = "7.9.0";
 
-impl Problem for NoCmake {
+static ROCM_VERSION: LazyLock<Regex> = LazyLock::new(|| {
+    let before = r"(?i:(?:rocm|therock)_(?:ver|version|release)=)|therock-dist-linux-\S+?-|rocm/dev-\S+:|/opt/rocm-";
+    Regex::new(&format!(
+        r"(?:{before})(\d+\.\d+(?:\.\d+(?:(?:a|rc)\d+)?)?)"
+    ))
+    .expect("the pattern is valid")
+});
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+enum GuideError {
+    #[error("that text holds no cmake command with a -D option")]
+    #[diagnostic(help(
+        "give the guide's whole line in single quotes, or paste it into `rocbake init --from-cmake -`"
+    ))]
+    NoCmake,
+
+    #[error("a quote is not closed in this line:\n{0}")]
+    #[diagnostic(help("copy the guide's command again, to its end"))]
+    UnclosedQuote(String),
+}
+
+impl Problem for GuideError {
     fn blame(&self) -> Blame {
         Blame::Usage
     }
@@ -41,6 +64,8 @@ struct Translation {
     /// What the guide says of each back end, if anything.
     hip: Option<bool>,
     vulkan: bool,
+    /// The first version of ROCm that it names.
+    rocm: Option<String>,
 }
 
 /// Any `targets` replace the guide's.
@@ -49,12 +74,23 @@ pub fn translate(commands: &str, targets: &[GfxTarget]) -> Result<(Vec<Setting>,
     for command in script::commands(commands)? {
         match command {
             Ok(command) => translation.command(&command),
+            Err(line) if line.contains(" -D") => {
+                return Err(GuideError::UnclosedQuote(redact(&line).into_owned()).into());
+            }
             Err(line) => translation.drop(&line, "it is no shell command: a quote is not closed"),
         }
     }
     if !translation.has_options {
-        return Err(NoCmake.into());
+        return Err(GuideError::NoCmake.into());
     }
+    // A variable that the guide itself uses has gone into its commands.
+    let is_used = |name: &str| {
+        commands.contains(&format!("${name}")) || commands.contains(&format!("${{{name}"))
+    };
+    translation
+        .dropped
+        .retain(|it| it.why != NOT_FROM_THE_SHELL || !is_used(&it.what));
+    translation.set_rocm();
     translation.set_backends();
     if !targets.is_empty() {
         translation.set_targets(targets);
@@ -72,6 +108,28 @@ impl Translation {
             "targets",
             Array::from_iter(targets.iter().map(ToString::to_string)),
         );
+    }
+
+    /// Says whether the text names one.
+    fn note_rocm_in(&mut self, text: &str) -> bool {
+        let version = ROCM_VERSION.captures(text).map(|found| found[1].to_owned());
+        self.rocm = self.rocm.take().or(version.clone());
+        version.is_some()
+    }
+
+    fn set_rocm(&mut self) {
+        let is_without_hip = self.hip == Some(false) || (self.hip.is_none() && self.vulkan);
+        let Some(version) = self.rocm.take().filter(|_| !is_without_hip) else {
+            return;
+        };
+        if numbers_of(&version)[..] < numbers_of(OLDEST_TARBALL)[..2] {
+            self.drop(
+                &format!("ROCm {version}"),
+                "AMD has no tarball of that version, so the newest is taken",
+            );
+        } else {
+            self.set("toolchain.version", version);
+        }
     }
 
     /// A guide that names no back end gets the one that suits the GPU.
@@ -94,13 +152,17 @@ impl Translation {
 
     fn command(&mut self, command: &Command) {
         for (name, value) in &command.variables {
-            self.variable(name, value);
+            if !self.note_rocm_in(&format!("{name}={value}")) {
+                self.variable(name, value);
+            }
         }
         let line = command.words.join(" ");
+        self.note_rocm_in(&line);
         let words: Vec<_> = command.words.iter().map(String::as_str).collect();
         match words[..] {
             [] => {}
-            [_, "--build" | "--install", ..] | ["make" | "ninja" | "cd" | "mkdir" | "rm", ..] => {
+            [_, "--build" | "--install", ..]
+            | ["make" | "ninja" | "tee" | "cd" | "mkdir" | "rm", ..] => {
                 self.drop(&line, DONE_BY_ROCBAKE)
             }
             [program, ..] if file_name(program.as_ref()) == "cmake" => self.cmake(&words[1..]),
@@ -127,7 +189,7 @@ impl Translation {
         } else if let Some(why) = advice_on_dead(name) {
             self.drop(name, why);
         } else if !is_run_time_variable(name) {
-            self.drop(name, "a build takes nothing from the shell; rocbake sets the compiler's variables itself");
+            self.drop(name, NOT_FROM_THE_SHELL);
         } else if script::is_unknown(value) {
             self.drop(name, NEEDS_A_SHELL);
         } else {
@@ -186,13 +248,14 @@ impl Translation {
 
     /// The error says why the option is dropped.
     fn take_option(&mut self, name: &str, value: &str) -> Result<(), String> {
-        const ROCMS_PLACES: [&str; 6] = [
+        const ROCMS_PLACES: [&str; 7] = [
             "ROCM",
             "HIP_PATH",
             "HIP_ROOT",
             "HIP_PLATFORM",
             "CMAKE_PREFIX_PATH",
             "CMAKE_INSTALL",
+            "CMAKE_SKIP_",
         ];
         if name.starts_with("CMAKE_") && name.ends_with("_FLAGS") {
             self.take_flags(name, value);

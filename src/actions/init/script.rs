@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use crate::error::{Blame, Problem};
 
@@ -13,7 +13,15 @@ const SUBSTITUTION: &str = "$(...)";
 const LARGEST: usize = 64 << 10;
 
 static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z_]\w*$"));
-static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{\w+\}|\$\w+"));
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)"));
+static WHOLE_ARRAY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\$\{(\w+)\[[@*]\]\}$"));
+/// The second group is the file, where that is in the same word.
+static REDIRECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(\d?>>?|&>>?|<)(.*)$"));
+/// These words stand before a command or an assignment, or around commands, and mean nothing to a recipe.
+const FILLERS: [&str; 13] = [
+    "export", "env", "sudo", "time", "local", "declare", "-a", "readonly", "RUN", "ARG", "ENV",
+    "{", "}",
+];
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("with their variables filled in, those commands are longer than the limit of {} KiB", LARGEST >> 10)]
@@ -29,6 +37,7 @@ impl Problem for TooLong {
 /// The variables that the script has set so far.
 struct Shell {
     known: BTreeMap<String, String>,
+    arrays: BTreeMap<String, Vec<String>>,
     /// How many bytes they may still add.
     room: usize,
 }
@@ -43,6 +52,7 @@ pub struct Command {
 pub fn commands(script: &str) -> Result<Vec<Result<Command, String>>, TooLong> {
     let mut shell = Shell {
         known: BTreeMap::new(),
+        arrays: BTreeMap::new(),
         room: LARGEST.checked_sub(script.len()).ok_or(TooLong)?,
     };
     let mut commands = Vec::new();
@@ -53,8 +63,10 @@ pub fn commands(script: &str) -> Result<Vec<Result<Command, String>>, TooLong> {
             continue;
         };
         for words in words.split(|word| matches!(word.as_str(), "&&" | "||" | ";" | "|" | "&")) {
-            let words = words.iter().map(|word| shell.expand(word));
-            let command = Command::of(words.collect::<Result<_, _>>()?);
+            let command = Command::of(shell.expand_all(words)?);
+            if shell.take_array(&command.words) {
+                continue;
+            }
             shell.known.extend(command.variables.clone());
             if !command.words.is_empty() || !command.variables.is_empty() {
                 commands.push(Ok(command));
@@ -73,7 +85,7 @@ impl Command {
                 Some((name, value)) if NAME.is_match(name) => {
                     variables.push((name.to_owned(), value.to_owned()))
                 }
-                _ if matches!(first.as_str(), "export" | "env" | "sudo" | "time" | "RUN") => {}
+                _ if FILLERS.contains(&first.as_str()) || first.ends_with("()") => {}
                 _ => break,
             }
             words.next();
@@ -87,17 +99,21 @@ impl Command {
 
 /// Undoes what a web page does to a command, and puts spaces around what separates two commands.
 fn as_it_was_typed(script: &str) -> String {
-    const REPAIRS: [(&str, &str); 10] = [
+    const REPAIRS: [(&str, &str); 13] = [
         ("[“”„″]", "\""),
         ("[‘’′]", "'"),
         (r"[\u{a0}\u{2009}\u{202f}\r]", " "),
         (r"(?m)[\u{200b}\u{feff}]|^\s*```.*$", ""),
+        // Remarks go first, since the lines around them may yet be joined.
+        (r"(?m)^[ \t]*#.*\n", ""),
+        (r#"("[^"\n]*"|'[^'\n]*')|[ \t]#.*"#, "$1"),
         // A forum makes one long dash of two hyphens, and at times of one.
         (r"(\s)[–—]([a-z]{2})", "$1--$2"),
         ("[–—‑−]", "-"),
         (r"\\[ \t]*(\n|$)|\\ +", " "),
         (r"\$\([^)\n]*\)|`[^`\n]*`", "$$(...)"),
         (r"&&|;(\s|$)", " && $1"),
+        (r"(?m)^(ENV +\w+) +", "$1="),
         // A continuation whose backslash was lost.
         (r"\n\s*(-D)", " $1"),
     ];
@@ -105,22 +121,81 @@ fn as_it_was_typed(script: &str) -> String {
     for (wrong, right) in REPAIRS {
         text = pattern(wrong).replace_all(&text, right).into_owned();
     }
-    text
+    // An array's lines become one command, such as `+=[] NAME A B`.
+    let array = pattern(r"(\w+)(\+?=)\(((?:\$\(\.\.\.\)|[^()])*)\)");
+    let as_a_command = |found: &Captures<'_>| {
+        format!(
+            "{}[] {} {}",
+            &found[2],
+            &found[1],
+            found[3].replace('\n', " ")
+        )
+    };
+    array.replace_all(&text, as_a_command).into_owned()
 }
 
 impl Shell {
+    /// Says whether these words set an array, or add to one.
+    fn take_array(&mut self, words: &[String]) -> bool {
+        let [sign, name, items @ ..] = words else {
+            return false;
+        };
+        if sign == "=[]" {
+            self.arrays.remove(name);
+        } else if sign != "+=[]" {
+            return false;
+        }
+        self.arrays
+            .entry(name.clone())
+            .or_default()
+            .extend_from_slice(items);
+        true
+    }
+
+    /// Redirections are left out.
+    fn expand_all(&mut self, words: &[String]) -> Result<Vec<String>, TooLong> {
+        let mut expanded = Vec::new();
+        let mut words = words.iter();
+        while let Some(word) = words.next() {
+            let array = WHOLE_ARRAY
+                .captures(word)
+                .and_then(|found| self.arrays.get(&found[1]).cloned());
+            if let Some(items) = array {
+                self.use_room(items.iter().map(|item| item.len() + 1).sum())?;
+                expanded.extend(items);
+            } else if let Some(redirection) = REDIRECTION.captures(word) {
+                if redirection[2].is_empty() {
+                    words.next();
+                }
+            } else {
+                expanded.push(self.expand(word)?);
+            }
+        }
+        Ok(expanded)
+    }
+
     fn expand(&mut self, word: &str) -> Result<String, TooLong> {
         let mut expanded = String::new();
         let mut done = 0;
-        for found in VARIABLE.find_iter(word) {
-            let name = found.as_str().trim_matches(['$', '{', '}']);
-            let value = self.known.get(name).map_or(SUBSTITUTION, String::as_str);
-            self.room = self.room.checked_sub(value.len()).ok_or(TooLong)?;
-            expanded += &word[done..found.start()];
-            expanded += value;
-            done = found.end();
+        for found in VARIABLE.captures_iter(word) {
+            let part = |index| found.get(index).map(|part| part.as_str());
+            let known = part(1).or(part(3)).and_then(|name| self.known.get(name));
+            let value = known
+                .map(String::as_str)
+                .or(part(2))
+                .unwrap_or(SUBSTITUTION)
+                .to_owned();
+            self.use_room(value.len())?;
+            expanded += &word[done..found.get_match().start()];
+            expanded += &value;
+            done = found.get_match().end();
         }
         Ok(expanded + &word[done..])
+    }
+
+    fn use_room(&mut self, bytes: usize) -> Result<(), TooLong> {
+        self.room = self.room.checked_sub(bytes).ok_or(TooLong)?;
+        Ok(())
     }
 }
 

@@ -48,8 +48,11 @@ pub struct Bans<'a> {
 
 impl<'a> Bans<'a> {
     pub fn new(cx: &'a Context, variant: &'a Variant, setup: &CheckSetup) -> Self {
-        let tools = Tools::find(&cx.host, &variant.recipe.backends());
-        let mut versions = tools.ok().map(|tools| tools.versions());
+        let mut versions = None;
+        if variant.selection.publisher().is_none() {
+            let tools = Tools::find(&cx.host, &variant.recipe.backends());
+            versions = tools.ok().map(|tools| tools.versions());
+        }
         if let Some(mesa) = runtime::mesa_under(&cx.host, &variant.recipe) {
             versions.get_or_insert_default().insert("mesa".into(), mesa);
         }

@@ -10,10 +10,13 @@ pub use edit::{Follow, ServiceEdit};
 use crate::context::Context;
 use crate::deploy::{self, Draft, PROGRAM, Policy, Server, ServiceError, ServiceStatus};
 use crate::error::Result;
+use crate::measure::help::Help;
+use crate::runtime::Runtime;
+use crate::store::Build;
 use crate::systemd::{self, systemctl};
 use crate::types::text::{self, quote_sh};
-use crate::types::{ModelChoice, Name, Service};
-use crate::workload::ServerArgs;
+use crate::types::{Check, ModelChoice, Name, Service};
+use crate::workload::{ServerArgs, flags};
 
 /// What a command did to a service.
 pub struct Changed {
@@ -45,7 +48,7 @@ pub fn prepare(
     let name = Server::checked_name(name)?;
     let state = cx.store.state()?;
     let mut server = Server::new(&cx.store, &state, &name, wanted);
-    require_a_program(cx, &server)?;
+    require_a_fitting_build(cx, &server)?;
 
     let mut args = ServerArgs::parse(&wanted.args);
     let mut choice = model::named(request.choice, &mut args)?;
@@ -89,10 +92,38 @@ fn mention_the_shells_settings(cx: &Context, server: &Server) {
     }
 }
 
-fn require_a_program(cx: &Context, server: &Server) -> Result<()> {
+fn require_a_fitting_build(cx: &Context, server: &Server) -> Result<()> {
     let build = server.build(&cx.store)?;
     if build.program(PROGRAM).is_none() {
         return Err(ServiceError::NoServer(build.variant).into());
+    }
+    refuse_removed_flags(cx, server, &build)
+}
+
+/// An older build still takes them, so its own help decides.
+fn refuse_removed_flags(cx: &Context, server: &Server, build: &Build) -> Result<()> {
+    for removed in flags::removed() {
+        let Some(flag) = removed
+            .names
+            .iter()
+            .find(|name| server.workload.args.has(name))
+        else {
+            continue;
+        };
+        let runtime = Runtime::for_workload(cx, build, &server.workload)?;
+        if !Help::of(
+            &build.bin().join(PROGRAM),
+            &runtime,
+            Check::default().time_limit(),
+        )?
+        .may_take(flag)
+        {
+            return Err(ServiceError::RemovedFlag {
+                flag,
+                instead: &removed.instead,
+            }
+            .into());
+        }
     }
     Ok(())
 }
@@ -176,7 +207,7 @@ pub fn set(
         )?;
     }
     let server = edited(&edit)?;
-    require_a_program(cx, &server)?;
+    require_a_fitting_build(cx, &server)?;
     model::require_usable(&model::finder(cx, &server, request.is_forced)?)?;
     change(cx, &name, |draft| {
         let old = draft.server(Some(&name))?.service;
@@ -220,20 +251,23 @@ pub fn stop(cx: &Context, name: Option<&str>) -> Result<Changed> {
     })
 }
 
-/// This also finds a service that the state has lost.
-pub fn remove(cx: &Context, typed: Option<&str>) -> Result<Name> {
+/// Gives its name, if there was one. This also finds a service that the state has lost.
+pub fn remove(cx: &Context, typed: Option<&str>) -> Result<Option<Name>> {
     let mut units = deploy::installed_names(cx);
     units.retain(|name| typed.is_none_or(|typed| &**name == typed));
     let name = match (find(cx, typed), &units[..]) {
         (Ok(server), _) => server.name,
         (Err(_), [only]) => only.clone(),
+        (Err(error), []) if matches!(error.downcast(), Some(ServiceError::NoneInstalled)) => {
+            return Ok(None);
+        }
         (Err(error), _) => return Err(error),
     };
     deploy::change(cx, Policy::Restart, |draft| {
         draft.remove(&name);
         Ok(())
     })?;
-    Ok(name)
+    Ok(Some(name))
 }
 
 /// `alter` says whether all was as it should be already.

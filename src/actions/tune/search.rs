@@ -16,11 +16,12 @@ use crate::types::Check;
 use crate::workload::Purpose;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("no build could be measured with this model{0}")]
-#[diagnostic(help(
-    "give it more time with --minutes, or, to see whether it works at all, run: rocbake run llama-server -m MODEL.gguf"
-))]
-struct NothingMeasured(String);
+#[error("no build could be measured with this model{reasons}")]
+#[diagnostic(help("{hint}"))]
+struct NothingMeasured {
+    reasons: String,
+    hint: &'static str,
+}
 
 impl Problem for NothingMeasured {
     fn blame(&self) -> Blame {
@@ -66,7 +67,13 @@ pub fn run(
     let builds: Vec<_> = (0..tuner.candidates.len()).collect();
     let winner = clock.share(|time| tuner.hold_contest(&builds, time));
     let Some(mut winner) = winner.filter(|it| !tuner.candidates[it.place].runs.is_empty()) else {
-        return Err(NothingMeasured(reasons(&tuner.candidates)).into());
+        let reasons = reasons(&tuner.candidates);
+        let hint = if reasons.is_empty() {
+            "the time ran out, so give it more with --minutes"
+        } else {
+            "to see the server's own words, run: rocbake run llama-server -m MODEL.gguf"
+        };
+        return Err(NothingMeasured { reasons, hint }.into());
     };
     let Candidate { build, runtime, .. } = &tuner.candidates[winner.place];
     let help = Help::of(&build.bin().join(PROGRAM), runtime, check.time_limit())?;

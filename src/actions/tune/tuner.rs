@@ -130,11 +130,7 @@ impl Contest<'_, '_> {
             slowest_run,
             ..
         } = &*self.tuner;
-        let what = format!(
-            "the speed of {}, run {}",
-            candidate.label(),
-            candidate.runs.len() + 1
-        );
+        let what = format!("the speed of {}", candidate.label());
         let _step = cx.progress.start(Step::Measure, what);
         let timeout =
             slowest_run.map_or(Duration::MAX, |slowest| slowest * HANG_FACTOR + HANG_SLACK);

@@ -2,53 +2,125 @@
 
 use indicatif::HumanBytes;
 
-use super::{Finding, Level, ok};
-use crate::host::Host;
-use crate::types::Advice;
+use super::{Finding, Level};
+use crate::host::{Gpu, Host};
+use crate::types::{Advice, Backend};
 
 const PAGES_PER_GIBIBYTE: u64 = 262_144;
 
-pub fn gtt_size(host: &Host) -> Option<Finding> {
-    let chosen = host.chosen_gpus();
-    let gpu = chosen.iter().find(|gpu| gpu.target.is_integrated())?;
-    let shared = host.shared_memory(gpu)?;
-    let ram = host.memory("MemTotal")?;
-    let mut cause = format!(
-        "The GPU may use {} of this machine's {}.",
-        HumanBytes(shared),
-        HumanBytes(ram)
-    );
-    // Where the BIOS has set most of the memory aside for the GPU, its share of the rest matters little.
-    if shared > ram / 10 * 6 || gpu.memory.is_some_and(|own| own >= ram) {
-        return Some(ok("gtt-size", cause));
-    }
-    if gpu.gtt.is_some_and(|gtt| gtt > shared + (1 << 30)) {
-        cause += " The driver would allow more, but `ttm.pages_limit` does not.";
+/// How much of the machine's memory an integrated GPU can use.
+struct Share<'a> {
+    gpu: &'a Gpu,
+    usable: u64,
+    /// What the BIOS has set aside for the GPU, which Linux does not count as RAM.
+    set_aside: u64,
+    total: u64,
+}
+
+impl<'a> Share<'a> {
+    fn of(host: &'a Host, backend: Backend) -> Option<Self> {
+        let gpu = host
+            .chosen_gpus()
+            .into_iter()
+            .find(|gpu| gpu.target.is_integrated())?;
+        host.shared_memory(gpu)?;
+        let set_aside = gpu.memory?;
+        Some(Self {
+            gpu,
+            usable: host.usable_memory(gpu, backend)?,
+            set_aside,
+            total: host.memory("MemTotal")?.saturating_add(set_aside),
+        })
     }
 
-    let gibibytes = (ram - ram / 8) >> 30;
-    let module = if host.has_file("/sys/module/amdttm") {
-        "amdttm"
-    } else {
-        "ttm"
-    };
-    let mut settings = format!("{module}.pages_limit={}", gibibytes * PAGES_PER_GIBIBYTE);
-    // Where this one is set, the driver goes by it.
-    let command_line = host.read_system("/proc/cmdline").unwrap_or_default();
-    if command_line.contains("amdgpu.gttsize=") && gpu.gtt < Some(gibibytes << 30) {
-        settings += &format!(" amdgpu.gttsize={}", gibibytes << 10);
+    /// An eighth is left to the system.
+    fn gibibytes_to_allow(&self) -> u64 {
+        (self.total - self.total / 8) >> 30
     }
-    let fix = format!(
-        "For larger models, allow it {gibibytes} GiB with this, and then restart:\n{}",
-        host.how_to_set(&settings)
+
+    fn how_to_raise(&self, host: &Host) -> Option<String> {
+        let gibibytes = self.gibibytes_to_allow();
+        if self.usable.saturating_add(self.total / 16) >= gibibytes << 30 {
+            return None;
+        }
+        let module = if host.has_file("/sys/module/amdttm") {
+            "amdttm"
+        } else {
+            "ttm"
+        };
+        let mut settings = format!("{module}.pages_limit={}", gibibytes * PAGES_PER_GIBIBYTE);
+        // Where this one is set, the driver goes by it.
+        let command_line = host.read_system("/proc/cmdline").unwrap_or_default();
+        if command_line.contains("amdgpu.gttsize=") && self.gpu.gtt < Some(gibibytes << 30) {
+            settings += &format!(" amdgpu.gttsize={}", gibibytes << 10);
+        }
+        let mut fix = format!(
+            "For larger models, allow it {gibibytes} GiB with this, and then restart:\n{}",
+            host.how_to_set(&settings)
+        );
+        if self.set_aside > self.total / 16 {
+            fix += "\nAs it restarts, enter the BIOS and set the GPU's memory (\"UMA frame buffer\") to the least.";
+        }
+        Some(fix)
+    }
+}
+
+pub fn gtt_size(host: &Host, backend: Backend) -> Option<Finding> {
+    let share = Share::of(host, backend)?;
+    let mut cause = format!(
+        "The GPU can use {} of this machine's {}.",
+        HumanBytes(share.usable),
+        HumanBytes(share.total)
     );
-    Some(Finding::new("gtt-size", Level::Warning, cause, fix))
+    if share.usable == share.set_aside {
+        cause += " The BIOS sets that aside, and ROCm uses no more.";
+    } else if share.gpu.gtt
+        > host
+            .shared_memory(share.gpu)
+            .map(|shared| shared.saturating_add(1 << 30))
+    {
+        cause += " The driver would allow more, but `ttm.pages_limit` does not.";
+    }
+    let level = if share.usable > share.total / 10 * 6 {
+        Level::Ok
+    } else {
+        Level::Warning
+    };
+    Some(Finding::new(
+        "gtt-size",
+        level,
+        cause,
+        share.how_to_raise(host).unwrap_or_default(),
+    ))
 }
 
 /// The setting that would let an integrated GPU hold a larger model, unless that has been made.
-pub fn how_to_give_the_gpu_more(host: &Host) -> Option<String> {
-    let finding = gtt_size(host).filter(|finding| finding.level == Level::Warning)?;
-    Some(finding.fix.to_string())
+pub fn how_to_give_the_gpu_more(host: &Host, backend: Backend) -> Option<String> {
+    Share::of(host, backend)?.how_to_raise(host)
+}
+
+/// ROCm's own queues have no such limit, so it is only a warning where Vulkan is used.
+pub fn job_timeout(host: &Host, uses_vulkan: bool) -> Option<Finding> {
+    let major: u32 = host.kernel()?.split('.').next()?.parse().ok()?;
+    let in_the_module = host.read_system("/sys/module/amdgpu/parameters/lockup_timeout");
+    let is_set = in_the_module.is_some_and(|value| !value.is_empty())
+        || host
+            .read_system("/proc/cmdline")
+            .is_some_and(|line| line.contains("amdgpu.lockup_timeout="));
+    if major < 7 || is_set || host.is_wsl() || !host.has_amd_gpu() {
+        return None;
+    }
+    let level = if uses_vulkan {
+        Level::Warning
+    } else {
+        Level::Ok
+    };
+    let cause = "Linux 7 resets the GPU when one job takes over 2 s. With Vulkan at a long context, that ends the server.";
+    let fix = format!(
+        "To allow a minute, run this, and then restart:\n{}",
+        host.how_to_set("amdgpu.lockup_timeout=60000")
+    );
+    Some(Finding::new("job-timeout", level, cause, fix))
 }
 
 /// Wrong output leaves nothing in any log, so this is the only place to find the cure.

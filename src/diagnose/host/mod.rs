@@ -27,7 +27,6 @@ pub fn run_time_findings(host: &Host, backends: &[Backend]) -> Vec<Finding> {
         [Backend::Vulkan] => {
             let mut findings = vec![tools::vulkan_driver(host)];
             findings.extend(access(host));
-            findings.extend(gpu::gtt_size(host));
             findings
         }
         _ if backends.contains(&Backend::Vulkan) => {
@@ -46,21 +45,24 @@ fn findings_for_hip(host: &Host) -> Vec<Finding> {
     findings.extend(tools::nix_ld(host, &distro));
     findings.extend(strix_halo::kernel_fix(host, &distro));
     findings.extend(strix_halo::firmware(host, &distro));
-    findings.extend(gpu::gtt_size(host));
     findings.push(shell::gfx_override(host));
     findings
 }
 
-pub fn all_findings(host: &Host, store: &Store) -> Vec<Finding> {
+/// `backend` is the one that this machine runs on.
+pub fn all_findings(host: &Host, store: &Store, backend: Backend) -> Vec<Finding> {
     let mut findings = Vec::new();
     findings.extend(access::absence(host));
     findings.extend(findings_for_hip(host));
+    let vulkan = tools::vulkan(host, store);
+    findings.extend(gpu::gtt_size(host, backend));
+    findings.extend(gpu::job_timeout(host, vulkan.is_some()));
     findings.extend(gpu::several_cards(host));
     findings.extend(gpu::hangs_of_the_780m(host));
     findings.extend(shell::unified_memory(host, store));
     findings.push(shell::stale_env(host));
     findings.push(tools::distro_hip(host));
-    findings.extend(tools::vulkan(host, store));
+    findings.extend(vulkan);
     findings.push(tools::readiness(host, store));
     findings
 }

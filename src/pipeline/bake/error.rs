@@ -29,7 +29,7 @@ pub enum BakeError {
 
     #[error("{file} would load {library} from {place}")]
     #[diagnostic(help(
-        "the toolchain or the host lacks a library; `rocbake doctor` checks the host"
+        "install the package that holds that library; if it is one of ROCm's, try another ROCm with --rocm"
     ))]
     WrongLibrary {
         file: String,

@@ -28,6 +28,7 @@ impl Resolver<'_> {
         }
         let tree = Tree::of(self.cx, pins.built_source())?;
         Ok(versions::cures(&versions::Case {
+            is_wsl: self.cx.host.is_wsl(),
             recipe: self.recipe,
             rocm: pins.rocm_version(),
             kernel: diagnose::host::kernel(&self.cx.host),
