@@ -213,6 +213,11 @@ impl<'a> Reader<'a> {
             .flat_map(|found| &rule(found).explains)
             .collect();
         matches.retain(|found| !explained.contains(&&found.finding.id));
+        let is_telling =
+            |found: &Match| found.finding.level == Level::Error && !rule(found).last_resort;
+        if matches.iter().any(is_telling) {
+            matches.retain(|found| !rule(found).last_resort);
+        }
         let rank = |found: &Match| (found.finding.level != Level::Error, rule(found).symptom);
         matches.sort_by_key(|found| (rank(found), found.line_number));
 

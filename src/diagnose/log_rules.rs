@@ -27,6 +27,8 @@ pub struct Rule {
     #[serde(default)]
     pub symptom: bool,
     #[serde(default)]
+    pub last_resort: bool,
+    #[serde(default)]
     pub in_error: bool,
     #[serde(default)]
     pub explains: Vec<String>,

@@ -16,7 +16,7 @@ fn long_form_of_following_real_ggml() {
     publisher.repo.git("fetch -q /testbed/llama.git v0.27.0");
     publisher.repo.git("reset -q --hard FETCH_HEAD");
     publisher.repo.release("v2.0.0");
-    publisher.config_with_mirrors("'/testbed/mirror'", "cache.dir = '/testbed/ccache'");
+    publisher.config_with_mirrors("'/testbed/mirror'", "");
     publisher
         .recipe("cmake.PREBUILT_PROGRAMS = '/testbed/programs/llama'")
         .build("");
