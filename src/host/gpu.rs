@@ -39,14 +39,14 @@ impl Host {
 
     /// What a model can take. Of an integrated GPU's own memory and its share of the RAM, ROCm uses the larger, and Vulkan both.
     pub fn usable_memory(&self, gpu: &Gpu, backend: Backend) -> Option<u64> {
-        let own = gpu.memory?;
         let shared = self
             .shared_memory(gpu)
             .filter(|_| gpu.target.is_integrated());
-        Some(match backend {
-            Backend::Hip => own.max(shared.unwrap_or(0)),
-            Backend::Vulkan => own.saturating_add(shared.unwrap_or(0)),
-        })
+        let known = gpu.memory.into_iter().chain(shared);
+        match backend {
+            Backend::Hip => known.max(),
+            Backend::Vulkan => known.reduce(u64::saturating_add),
+        }
     }
 
     /// The system memory that a GPU may map: the lower of the driver's limit and the memory manager's.

@@ -258,15 +258,11 @@ impl State {
         part: &str,
         counts: impl Fn(&Name) -> bool,
     ) -> Result<Option<&Name>> {
-        let has_part = |name: &Name| {
-            name.split(['+', '@'])
-                .any(|own| own == part.trim_start_matches(['+', '@']))
-        };
         let is_trial = |name: &Name| self.variants[name].selection.trial.is_some();
         let mut matching: Vec<_> = self
             .variants
             .keys()
-            .filter(|name| counts(name) && has_part(name))
+            .filter(|name| counts(name) && has_part(name, part))
             .collect();
         // A trial's name holds all of its parent's, and whoever means the trial names its own part.
         if !matching.iter().all(|name| is_trial(name)) {
@@ -281,6 +277,18 @@ impl State {
         }
         Ok(matching.pop())
     }
+}
+
+/// The hash at the end of a trial's name may be left out.
+fn has_part(name: &str, typed: &str) -> bool {
+    let typed = typed.trim_start_matches(['+', '@']);
+    let is_hash = |text: &str| text.len() == 6 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    name.split(['+', '@']).any(|part| {
+        part == typed
+            || part
+                .rsplit_once('-')
+                .is_some_and(|(words, end)| words == typed && is_hash(end))
+    })
 }
 
 fn no_such_build(state: &State, typed: &str) -> StoreError {

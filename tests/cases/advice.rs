@@ -336,13 +336,31 @@ fn a_name_that_works_in_one_command_works_in_the_others() {
 fn reported_failures_of_requests_and_of_other_machines_get_their_cause_alone() {
     let world = World::without_toolchain();
     for (log, id) in [
-        ("error loading model: unable to allocate RPC0[192.0.2.7:50052] buffer", "rpc"),
-        ("apply(): Assertion `status == LLAMA_MEMORY_STATUS_SUCCESS' failed.", "assertion"),
-        ("llama.cpp:3549: GGML_ASSERT(cell.has_seq_id(seq_id)) failed", "assertion"),
+        (
+            "error loading model: unable to allocate RPC0[192.0.2.7:50052] buffer",
+            "rpc",
+        ),
+        (
+            "apply(): Assertion `status == LLAMA_MEMORY_STATUS_SUCCESS' failed.",
+            "assertion",
+        ),
+        (
+            "llama.cpp:3549: GGML_ASSERT(cell.has_seq_id(seq_id)) failed",
+            "assertion",
+        ),
         ("GGML_ASSERT(max_blocks_per_sm > 0);", "fattn-occupancy"),
-        ("cudaMalloc failed: out of memory\nGGML_ASSERT(buffer) failed", "gpu-memory"),
-        ("ROCm error: invalid device function\nGGML_ASSERT(!\"ROCm error\") failed", "wrong-target"),
-        ("Unable to generate parser for this template\nJinja Exception: roles must alternate", "message-order"),
+        (
+            "cudaMalloc failed: out of memory\nGGML_ASSERT(buffer) failed",
+            "gpu-memory",
+        ),
+        (
+            "ROCm error: invalid device function\nGGML_ASSERT(!\"ROCm error\") failed",
+            "wrong-target",
+        ),
+        (
+            "Unable to generate parser for this template\nJinja Exception: roles must alternate",
+            "message-order",
+        ),
     ] {
         assert_eq!(each(&explain(&world, log)["findings"], "id"), [id], "{log}");
     }

@@ -243,7 +243,7 @@ fn build_warns_of_the_host_and_of_bad_versions_before_the_download_and_again_at_
         .ok()
         .says("--amdgpu-unroll-threshold-local=600");
 
-    let stderr = world.run("build").ok().stderr;
+    let stderr = world.run("build -v").ok().stderr;
 
     let (before, after) = stderr.split_once("Downloading").unwrap();
     assert!(
@@ -252,6 +252,8 @@ fn build_warns_of_the_host_and_of_bad_versions_before_the_download_and_again_at_
             .all(|part| part.contains("[strix-kernel]") && part.contains("[unroll-regression]")),
         "{stderr}"
     );
+    let short = world.run("build -p debug").ok();
+    short.says("[strix-kernel]").never_says("further up");
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn without_a_model_an_upgrade_stops_before_it_builds() {
         world
             .run(line)
             .exits(2)
-            .says("--model FILE.gguf")
+            .says("--model FILE_OR_NAME")
             .says("--no-model");
     }
 

@@ -208,7 +208,7 @@ fn diff_and_a_night_show_the_commits_with_those_of_hip_first() {
     world
         .run("upgrade --check")
         .ok()
-        .says("2 new commits, 1 in HIP's code");
+        .says("2 changes to llama.cpp (1 to its code for AMD GPUs)");
     world
         .recipe("cmake.CMAKE_BUILD_TYPE = 'MinSizeRel'")
         .run("upgrade --no-model")

@@ -58,7 +58,7 @@ fn a_timer_follows_what_is_in_use_that_night() {
         .current_dir("/")
         .run();
 
-    night.ok().says("unchanged mine (");
+    night.ok().says("Nothing to upgrade for mine\n");
 }
 
 #[test]

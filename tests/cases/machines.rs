@@ -19,7 +19,8 @@ fn wsl() -> World {
     world
         .kernel("6.6.87.2-microsoft-standard-WSL2")
         .system("dev/dxg", "")
-        .system("usr/lib/wsl/lib/libdxcore.so", "");
+        .system("usr/lib/wsl/lib/libdxcore.so", "")
+        .offer("10.1.0");
     world
 }
 
@@ -182,7 +183,7 @@ fn the_memory_setting_heeds_ttm_and_comes_with_this_boot_loaders_commands() {
             .system("sys/module/ttm/parameters/pages_limit", "3145728\n");
         world
             .run("doctor")
-            .says("may use 12.00 GiB")
+            .says("can use 12.00 GiB")
             .says("`ttm.pages_limit` does not")
             .says(command);
     }

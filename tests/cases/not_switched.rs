@@ -78,7 +78,7 @@ fn a_build_that_a_night_held_becomes_current_only_with_use() {
     night(&world, "", "held");
     world.run("update").ok();
 
-    world.run("build").ok().says("was held back");
+    world.run("build").ok().says("did not pass its checks");
 
     assert_eq!(
         [world.link("current"), world.link("variants/box")],

@@ -24,7 +24,7 @@ impl<'a> Share<'a> {
             .into_iter()
             .find(|gpu| gpu.target.is_integrated())?;
         host.shared_memory(gpu)?;
-        let set_aside = gpu.memory?;
+        let set_aside = gpu.memory.unwrap_or_default();
         Some(Self {
             gpu,
             usable: host.usable_memory(gpu, backend)?,
