@@ -63,6 +63,15 @@ impl Tools {
         Err(MissingTools::on(host, missing))
     }
 
+    /// Fails as [`Self::find`] does where a program is not installed at all, and otherwise starts none.
+    pub fn require_programs(host: &Host, backends: &[Backend]) -> Result<(), MissingTools> {
+        let programs = ["gcc", "g++", "cmake", "ninja", "git"];
+        if programs.iter().any(|name| host.which(name).is_none()) {
+            Self::find(host, backends)?;
+        }
+        Ok(())
+    }
+
     fn locate(host: &Host, backends: &[Backend]) -> Option<Self> {
         let gcc = host.which("gcc")?;
         let gxx = host.which("g++")?;

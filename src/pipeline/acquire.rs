@@ -64,8 +64,6 @@ impl Materials {
         compilers: Compilers,
     ) -> Result<Self> {
         let recipe = &patched.recipe;
-        // A tarball with a name of its own has only now told its version.
-        patched.warn_of_known_trouble(cx, request, &pins);
         let rocwmma_headers = match &pins.rocwmma_headers {
             Some(pin) => Some(rocwmma::headers(cx, pin)?),
             None => None,

@@ -16,8 +16,8 @@ pub use request::{BuildRequest, Refresh, Versions};
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::host::Tools;
-use crate::source;
+use crate::host::{Host, MissingTools, Tools};
+use crate::source::{self, Tree};
 use crate::toolchain::Toolchain;
 use crate::types::{FinishedPins, Manifest, Pins};
 use bake::BakeError;
@@ -33,8 +33,7 @@ impl BuildRequest<'_> {
     /// Tells what a build would do, and finds all that can be found wrong without the tarball.
     pub fn preview(&self, cx: &Context) -> Result<Preview> {
         self.with_repair(cx, || {
-            let tools = self.find_tools(cx)?;
-            let (pins, patched) = self.resolve_and_patch(cx, Some(&tools))?;
+            let (pins, patched, tools) = self.preflight(cx)?;
             Preview::new(cx, self, pins, patched, &tools)
         })
     }
@@ -42,9 +41,12 @@ impl BuildRequest<'_> {
     /// Puts all that a build needs into the store.
     pub fn fetch(&self, cx: &Context) -> Result<Materials> {
         self.with_repair(cx, || {
+            let (pins, patched) = self.resolve_and_patch(cx)?;
             // A machine that only fetches needs no compiler.
-            let tools = self.find_tools(cx).ok();
-            self.acquire(cx, tools.as_ref())
+            if let Ok(tools) = self.find_tools(&cx.host) {
+                patched.check_options(cx, &pins, &tools)?;
+            }
+            self.acquire(cx, pins, patched)
         })
     }
 
@@ -58,14 +60,27 @@ impl BuildRequest<'_> {
         self.with_repair(cx, || self.plan_and_bake(cx, publish::reuse_or_bake))
     }
 
-    fn resolve_and_patch(&self, cx: &Context, tools: Option<&Tools>) -> Result<(Pins, Patched)> {
-        let pins = resolve::pins(cx, self)?;
-        let patched = preflight::run(cx, self, &pins, tools)?;
+    fn resolve_and_patch(&self, cx: &Context) -> Result<(Pins, Patched)> {
+        let (pins, tree) = resolve::pins_and_tree(cx, self)?;
+        let patched = preflight::patch(cx, self, &pins, tree)?;
         Ok((pins, patched))
     }
 
-    fn acquire(&self, cx: &Context, tools: Option<&Tools>) -> Result<Materials> {
-        let (mut pins, patched) = self.resolve_and_patch(cx, tools)?;
+    /// The tools are asked for their versions while the source is read, since both mostly wait for other programs.
+    fn preflight(&self, cx: &Context) -> Result<(Pins, Patched, Tools)> {
+        Tools::require_programs(&cx.host, &self.recipe.backends())?;
+        let (tools, source) = std::thread::scope(|scope| {
+            let tools = scope.spawn(|| self.find_tools(&cx.host));
+            let source = self.resolve_and_patch(cx);
+            (tools.join().expect("no probe panics"), source)
+        });
+        let tools = tools?;
+        let (pins, patched) = source?;
+        patched.check_options(cx, &pins, &tools)?;
+        Ok((pins, patched, tools))
+    }
+
+    fn acquire(&self, cx: &Context, mut pins: Pins, patched: Patched) -> Result<Materials> {
         let compilers = acquire::download(cx, &patched, &pins)?;
         pins.vulkan_sdk = compilers.vulkan_sdk.as_ref().map(|sdk| sdk.pin.clone());
         let (pins, patched) = self.finish(cx, pins, patched, compilers.rocm.as_ref())?;
@@ -86,10 +101,14 @@ impl BuildRequest<'_> {
             return Ok((pins.into_finished(), patched));
         };
         let finished = resolve::with_rocm(cx, self, pins.clone(), rocm)?.into_finished();
-        if finished.cures == pins.cures {
+        if finished.cures != pins.cures {
+            let tree = Tree::of(cx, finished.built_source())?;
+            let patched = preflight::patch(cx, self, &finished, tree)?;
             return Ok((finished, patched));
         }
-        let patched = preflight::run(cx, self, &finished, None)?;
+        if finished.rocm_version() != pins.rocm_version() {
+            patched.warn_of_known_trouble(cx, self, &finished);
+        }
         Ok((finished, patched))
     }
 
@@ -98,8 +117,8 @@ impl BuildRequest<'_> {
         cx: &Context,
         bake: fn(&bake::Task<'_>, &BuildRequest<'_>) -> Result<T>,
     ) -> Result<T> {
-        let tools = self.find_tools(cx)?;
-        let mut materials = self.acquire(cx, Some(&tools))?;
+        let (pins, patched, tools) = self.preflight(cx)?;
+        let mut materials = self.acquire(cx, pins, patched)?;
         let attempt = |materials: &Materials| {
             let plan = Plan::new(&materials.planner(&tools), materials.rocm())?;
             let task = bake::Task {
@@ -122,8 +141,8 @@ impl BuildRequest<'_> {
         }
     }
 
-    fn find_tools(&self, cx: &Context) -> Result<Tools> {
-        let mut tools = Tools::find(&cx.host, &self.recipe.backends())?;
+    fn find_tools(&self, host: &Host) -> Result<Tools, MissingTools> {
+        let mut tools = Tools::find(host, &self.recipe.backends())?;
         tools.note_files_in(self.recipe.compiler_flags());
         Ok(tools)
     }

@@ -7,8 +7,8 @@ use crate::diagnose::{self, Level, versions};
 use crate::error::Result;
 use crate::host::{Distro, MissingTools, Need, Tools};
 use crate::recipe::builtin;
-use crate::source::Source;
 use crate::source::rocwmma::{self, RocwmmaError};
+use crate::source::{Source, Tree};
 use crate::toolchain::Layout;
 use crate::types::{Patch, PatchBody, PatchStatus, Pins, Recipe};
 
@@ -18,15 +18,9 @@ pub struct Patched {
     pub source: Source,
 }
 
-/// Without `tools`, the options are left for the build to look at.
-pub fn run(
-    cx: &Context,
-    request: &BuildRequest<'_>,
-    pins: &Pins,
-    tools: Option<&Tools>,
-) -> Result<Patched> {
+pub fn patch(cx: &Context, request: &BuildRequest<'_>, pins: &Pins, tree: Tree) -> Result<Patched> {
     let recipe = with_cures(request.recipe, pins)?;
-    let source = Source::prepare(cx, &recipe, pins)?;
+    let source = Source::prepare(cx, &recipe, pins, tree)?;
     if recipe.rocwmma && !source.options.reads(rocwmma::OPTION) {
         return Err(RocwmmaError::NotInSource(pins.built_source().reference.clone()).into());
     }
@@ -35,17 +29,6 @@ pub fn run(
         refuse_unpinned_code(&patched.recipe)?;
     }
     patched.mention_cures(cx, request);
-    if let Some(tools) = tools {
-        if pins.vulkan_sdk.is_some() && tools.vulkan_loader.is_none() {
-            return Err(MissingTools::on(&cx.host, vec![Need::VulkanLoader]).into());
-        }
-        let planner = patched.planner(pins, tools);
-        planner.options(pins.toolchain.as_ref().map(|_| Layout::therock()).as_ref())?;
-        let distro = Distro::of(&cx.host);
-        for warning in planner.shortcomings(|need| distro.install_advice(&[need])) {
-            cx.progress.warn(warning);
-        }
-    }
     patched.warn_of_known_trouble(cx, request, pins);
     Ok(patched)
 }
@@ -82,6 +65,20 @@ impl Patched {
         }
     }
 
+    /// Holds the options against the source, and against what this machine has.
+    pub fn check_options(&self, cx: &Context, pins: &Pins, tools: &Tools) -> Result<()> {
+        if pins.vulkan_sdk.is_some() && tools.vulkan_loader.is_none() {
+            return Err(MissingTools::on(&cx.host, vec![Need::VulkanLoader]).into());
+        }
+        let planner = self.planner(pins, tools);
+        planner.options(pins.toolchain.as_ref().map(|_| Layout::therock()).as_ref())?;
+        let distro = Distro::of(&cx.host);
+        for warning in planner.shortcomings(|need| distro.install_advice(&[need])) {
+            cx.progress.warn(warning);
+        }
+        Ok(())
+    }
+
     fn mention_cures(&self, cx: &Context, request: &BuildRequest<'_>) {
         for outcome in &self.source.outcomes {
             let name = &outcome.name;
@@ -97,7 +94,12 @@ impl Patched {
     }
 
     /// Warns of versions and hosts on which a build succeeds and then fails to run.
-    pub fn warn_of_known_trouble(&self, cx: &Context, request: &BuildRequest<'_>, pins: &Pins) {
+    pub(super) fn warn_of_known_trouble(
+        &self,
+        cx: &Context,
+        request: &BuildRequest<'_>,
+        pins: &Pins,
+    ) {
         let case = versions::Case {
             recipe: &self.recipe,
             rocm: pins.rocm_version(),

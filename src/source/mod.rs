@@ -112,9 +112,9 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn prepare(cx: &Context, recipe: &Recipe, pins: &Pins) -> Result<Self> {
+    /// `tree` is the pinned one, as it was listed.
+    pub fn prepare(cx: &Context, recipe: &Recipe, pins: &Pins, mut tree: Tree) -> Result<Self> {
         let pin = pins.built_source();
-        let mut tree = Tree::of(cx, pin)?;
         let submodules = submodules::add_to(cx, &mut tree, &pin.asked)?;
         let mut patches = Vec::new();
         let mut outcomes = Vec::new();

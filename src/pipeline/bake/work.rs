@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use walkdir::WalkDir;
 
 use super::compile_cache;
-use super::launcher::{self, objects, precompiled};
+use super::launcher::{self, objects, precompiled, scans};
 use crate::error::Result;
 use crate::host::Tools;
 use crate::pipeline::Compilers;
@@ -85,6 +85,7 @@ pub fn prepare(work: &Path, compilers: &Compilers, exe: &Path, tools: &Tools) ->
         "vulkan",
         precompiled::FOLDER,
         objects::REUSED,
+        scans::SHARED,
         compile_cache::LOG,
     ] {
         remove(&work.join(stale))?;

@@ -71,6 +71,11 @@ fn with_tools(mut defines: BTreeMap<String, String>, tools: &Tools) -> BTreeMap<
     );
     // Every build configures anew. With a toolchain from the future, ninja would do so over and over.
     defines.insert("CMAKE_SUPPRESS_REGENERATION".into(), "ON".into());
+    if defines.contains_key("CMAKE_HIP_COMPILER") {
+        // The file by which CMake tells which HIP compiler this is needs no header, and parsing HIP's takes seconds.
+        let name = "CMAKE_HIP_COMPILER_ID_TEST_FLAGS_FIRST";
+        defines.insert(name.into(), "-v -nogpuinc".into());
+    }
     defines
 }
 

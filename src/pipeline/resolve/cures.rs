@@ -5,7 +5,6 @@ use crate::diagnose::{self, versions};
 use crate::error::Result;
 use crate::pipeline::Refresh;
 use crate::pipeline::request::Cures;
-use crate::source::Tree;
 use crate::types::Pins;
 
 impl Resolver<'_> {
@@ -26,7 +25,7 @@ impl Resolver<'_> {
         if pins.toolchain.is_none() {
             return Ok(Vec::new());
         }
-        let tree = Tree::of(self.cx, pins.built_source())?;
+        let tree = self.tree(pins.built_source())?;
         Ok(versions::cures(&versions::Case {
             is_wsl: self.cx.host.is_wsl(),
             recipe: self.recipe,

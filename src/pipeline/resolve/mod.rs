@@ -6,12 +6,14 @@ mod source;
 mod toolchain;
 mod vulkan_sdk;
 
+use std::cell::RefCell;
+
 use super::{BuildRequest, Versions};
 use crate::context::Context;
 use crate::error::{Blame, Problem, Result};
-use crate::source::rocwmma;
+use crate::source::{Tree, rocwmma};
 use crate::toolchain::Toolchain;
-use crate::types::{PatchBody, Pins, Recipe, SourceRequest, Warning};
+use crate::types::{PatchBody, Pins, Recipe, SourcePin, SourceRequest, Warning};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error(
@@ -27,15 +29,15 @@ impl Problem for NotInLock {
 }
 
 pub fn pins(cx: &Context, request: &BuildRequest<'_>) -> Result<Pins> {
+    Resolver::new(cx, request).resolve(request)
+}
+
+/// The tree is the one that will be built. Resolving has often listed it already.
+pub fn pins_and_tree(cx: &Context, request: &BuildRequest<'_>) -> Result<(Pins, Tree)> {
     let resolver = Resolver::new(cx, request);
-    if let Some(pins) = &request.pins {
-        return resolver.with_cures(pins.clone());
-    }
-    let pins = resolver.pins()?;
-    if pins.fallback.is_some() {
-        warn_of_fallback(cx, &pins);
-    }
-    resolver.with_cures(pins)
+    let pins = resolver.resolve(request)?;
+    let tree = resolver.tree(pins.built_source())?;
+    Ok((pins, tree))
 }
 
 /// Adds what only the unpacked ROCm can tell: its hash, its version, and whether it has rocWMMA's headers.
@@ -73,6 +75,7 @@ struct Resolver<'a> {
     cx: &'a Context,
     recipe: &'a Recipe,
     versions: &'a Versions,
+    last_listed: RefCell<Option<(SourcePin, Tree)>>,
 }
 
 impl<'a> Resolver<'a> {
@@ -81,7 +84,30 @@ impl<'a> Resolver<'a> {
             cx,
             recipe: request.recipe,
             versions: &request.versions,
+            last_listed: RefCell::default(),
         }
+    }
+
+    fn resolve(&self, request: &BuildRequest<'_>) -> Result<Pins> {
+        if let Some(pins) = &request.pins {
+            return self.with_cures(pins.clone());
+        }
+        let pins = self.pins()?;
+        if pins.fallback.is_some() {
+            warn_of_fallback(self.cx, &pins);
+        }
+        self.with_cures(pins)
+    }
+
+    fn tree(&self, pin: &SourcePin) -> Result<Tree> {
+        if let Some((listed, tree)) = &*self.last_listed.borrow()
+            && listed == pin
+        {
+            return Ok(tree.clone());
+        }
+        let tree = Tree::of(self.cx, pin)?;
+        self.last_listed.replace(Some((pin.clone(), tree.clone())));
+        Ok(tree)
     }
 
     fn pins(&self) -> Result<Pins> {

@@ -3,7 +3,7 @@
 use super::Resolver;
 use crate::error::Result;
 use crate::source::rocwmma::{self, RocwmmaError};
-use crate::source::{self, Fetch, Options, SourceError, Tree, page};
+use crate::source::{self, Fetch, Options, SourceError, page};
 use crate::types::{GitRef, PagePin, SourcePin, SourceRequest};
 
 /// One repository or working copy to pin.
@@ -54,7 +54,7 @@ impl Resolver<'_> {
         if !self.recipe.rocwmma || !reference.is_channel() {
             return Ok(None);
         }
-        if Options::of(&Tree::of(self.cx, source)?)?.reads(rocwmma::OPTION) {
+        if Options::of(&self.tree(source)?)?.reads(rocwmma::OPTION) {
             return Ok(None);
         }
         let known = self.versions.known.iter();
@@ -111,7 +111,7 @@ impl Resolver<'_> {
         if let Some(pin) = known.find(still_holds) {
             return Ok(Some(pin.clone()));
         }
-        if !page::is_downloaded_by(&Tree::of(self.cx, source)?) {
+        if !page::is_downloaded_by(&self.tree(source)?) {
             return Ok(None);
         }
         self.require_unlocked("the web page")?;

@@ -19,7 +19,7 @@ impl Resolver<'_> {
         if pinned.is_some() && !self.versions.refresh.rocm {
             return Ok(pinned);
         }
-        let extensions = extensions_probed_by(&Tree::of(self.cx, source)?)?;
+        let extensions = extensions_probed_by(&self.tree(source)?)?;
         let Some(lack) = self.cx.host.lack_for_shaders(&extensions)? else {
             return Ok(None);
         };

@@ -9,6 +9,7 @@ pub mod objects;
 mod preamble;
 pub mod precompiled;
 mod reach;
+pub mod scans;
 mod settings;
 
 use std::ffi::{OsStr, OsString};

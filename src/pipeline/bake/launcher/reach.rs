@@ -5,20 +5,17 @@
 //! under whatever condition, into every folder that is searched. It finds too much, but never too little.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use bstr::ByteSlice;
-
-use super::directives;
+use super::scans::{BACK_END_MACRO, Scan, Scans, back_end_macros_in};
 use crate::host::{entries, file_name};
 use crate::types::Sha256;
 
 const FOLDER_FLAGS: [&str; 4] = ["-I", "-isystem", "-iquote", "-idirafter"];
 const HEADER_FLAGS: [&str; 4] = ["-include", "--include=", "--include", "-imacros"];
 const OUTPUT_FLAGS: [&str; 4] = ["-o", "-MF", "-MT", "-MQ"];
-/// ggml defines such a macro for each back end, in every file that links to it. Few of those files look at it.
-const BACK_END_MACRO: &str = "GGML_USE_";
 
 pub struct Reach {
     /// It covers which name leads to which content, and no folder's path, so it is the same in every store.
@@ -33,10 +30,7 @@ type FileId = (u64, u64);
 impl Reach {
     /// `built_in` and `implied` are the folders and the headers that the compiler uses without being told to.
     pub fn of(arguments: &[String], work: &Path, built_in: Vec<PathBuf>, implied: &[&str]) -> Self {
-        let mut walk = Walk {
-            include_from_work: format!("#include \"{}/", work.display()),
-            ..Walk::default()
-        };
+        let mut walk = Walk::new(work);
         let named = walk.read_command(arguments);
         walk.folders.extend(built_in.into_iter().map(Folder::list));
         for name in named.into_iter().chain(implied.iter().copied()) {
@@ -46,12 +40,13 @@ impl Reach {
         for argument in arguments.iter().filter(|it| it.contains('=')) {
             back_end_macros.extend(back_end_macros_in(argument.as_bytes()));
         }
-        while let Some((folder, text)) = walk.unscanned.pop() {
-            for name in directives::names(&text) {
+        while let Some((folder, scan)) = walk.unfollowed.pop() {
+            for name in &scan.names {
                 walk.look_up(name, &folder);
             }
-            back_end_macros.extend(back_end_macros_in(&text));
+            back_end_macros.extend(scan.back_end_macros);
         }
+        walk.scans.share();
         Self {
             digest: Sha256::of_value(&walk.finds),
             files: walk.scanned.into_keys().map(|(file, _)| file).collect(),
@@ -102,23 +97,36 @@ impl Folder {
     }
 }
 
-#[derive(Default)]
 struct Walk {
-    /// CMake's unity files name their parts by absolute paths, which start like this.
-    include_from_work: String,
+    scans: Scans,
     folders: Vec<Folder>,
     /// The names that have been looked for in [`Self::folders`].
     searched: HashSet<String>,
     /// A file counts again in another folder, since a link to it looks for its own includes beside the link.
     scanned: HashMap<(FileId, Option<FileId>), Sha256>,
-    /// Each text with the folder that it lies in.
-    unscanned: Vec<(PathBuf, Vec<u8>)>,
+    /// The content at each path that was tried, if there is a file.
+    tried: HashMap<OsString, Option<Sha256>>,
+    /// Each with the folder that its file lies in.
+    unfollowed: Vec<(PathBuf, Scan)>,
     lookups: usize,
     /// For each file that was found: by which look-up, in which folder, and with what content.
     finds: Vec<(usize, usize, Sha256)>,
 }
 
 impl Walk {
+    fn new(work: &Path) -> Self {
+        Self {
+            scans: Scans::new(work),
+            folders: Vec::new(),
+            searched: HashSet::new(),
+            scanned: HashMap::new(),
+            tried: HashMap::new(),
+            unfollowed: Vec::new(),
+            lookups: 0,
+            finds: Vec::new(),
+        }
+    }
+
     /// Notes the folders to search, and gives whatever else in the command may name a file.
     fn read_command<'a>(&mut self, arguments: &'a [String]) -> Vec<&'a str> {
         let mut named = Vec::new();
@@ -157,21 +165,29 @@ impl Walk {
 
     /// `place` tells the folders apart.
     fn visit(&mut self, path: &Path, place: usize) {
-        let Some(file) = regular_file(path) else {
-            return;
-        };
-        let folder = path.parent().unwrap_or(path);
-        let content = *self
-            .scanned
-            .entry((file, file_id(folder)))
-            .or_insert_with(|| {
-                // The compiler will report a file that cannot be read, if it really needs it.
-                let text = std::fs::read(path).unwrap_or_default();
-                let content = Sha256::of(text.replace(&self.include_from_work, "#include \"/"));
-                self.unscanned.push((folder.to_owned(), text));
+        let content = match self.tried.get(path.as_os_str()) {
+            Some(content) => *content,
+            None => {
+                let content = self.content(path);
+                self.tried.insert(path.into(), content);
                 content
-            });
-        self.finds.push((self.lookups, place, content));
+            }
+        };
+        if let Some(content) = content {
+            self.finds.push((self.lookups, place, content));
+        }
+    }
+
+    fn content(&mut self, path: &Path) -> Option<Sha256> {
+        let file = regular_file(path)?;
+        let folder = path.parent().unwrap_or(path);
+        let known = self.scanned.entry((file, file_id(folder)));
+        Some(*known.or_insert_with(|| {
+            let scan = self.scans.of(path);
+            let content = scan.content;
+            self.unfollowed.push((folder.to_owned(), scan));
+            content
+        }))
     }
 }
 
@@ -195,14 +211,6 @@ fn value<'a>(
         "" => rest.next(),
         attached => Some(attached),
     }
-}
-
-fn back_end_macros_in(text: &[u8]) -> impl Iterator<Item = String> {
-    text.find_iter(BACK_END_MACRO).map(|start| {
-        let is_in_a_name = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
-        let name = text[start..].iter().take_while(is_in_a_name);
-        name.map(|byte| char::from(*byte)).collect()
-    })
 }
 
 #[cfg(test)]
