@@ -1,4 +1,4 @@
-//! Real ggml, published over HTTP and followed where there is no compiler and no git. tests/testbed/test runs this by name.
+//! Real ggml for the CPU, published over HTTP and followed where there is no compiler and no git. tests/testbed/test runs this by name.
 
 use std::io::{BufRead, BufReader};
 
@@ -16,9 +16,8 @@ fn long_form_of_following_real_ggml() {
     publisher.repo.git("fetch -q /testbed/llama.git v0.27.0");
     publisher.repo.git("reset -q --hard FETCH_HEAD");
     publisher.repo.release("v2.0.0");
-    publisher.config_with_mirrors("'/testbed/mirror'", "");
     publisher
-        .recipe("cmake.PREBUILT_PROGRAMS = '/testbed/programs/llama'")
+        .recipe("backends = []\ncmake.PREBUILT_PROGRAMS = '/testbed/programs/llama'")
         .build("");
     let first = publisher.json("publish ../www");
     let mut server = publisher
@@ -82,7 +81,7 @@ fn long_form_of_following_real_ggml() {
 
     publisher
         .repo
-        .append("ggml/src/ggml-cuda/scale.cu", "// A change.")
+        .append("ggml/src/ggml-threading.cpp", "int added;")
         .release("v2.1.0");
     publisher.run("upgrade --gate starts").ok();
     let second = publisher.json("publish ../www");
