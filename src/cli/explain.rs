@@ -21,7 +21,7 @@ use crate::types::text::join;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  rocbake explain                                    The last failed build or night
+  rocbake explain              The last failed build or night
   rocbake explain cmake.log
   journalctl --user -u llama | rocbake explain -")]
 pub struct Args {
