@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::{self, BufRead, Read};
 
+use bstr::ByteSlice;
 use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
@@ -97,6 +98,10 @@ pub fn explain(mut log: impl BufRead, distro: &Distro) -> io::Result<Diagnosis> 
         .read_until(b'\n', &mut line)?
         > 0
     {
+        // A log that was copied from a web page has these in place of some spaces.
+        if !line.is_ascii() {
+            line = line.replace("\u{a0}", " ");
+        }
         let plain = if line.contains(&0x1b) {
             colours.replace_all(&line, b"")
         } else {

@@ -36,7 +36,8 @@ def follow() -> None:
         second = publish()
         on_the_follower("upgrade", "--no-model")
 
-    by_hand = sum(json.loads((bench.root / f"figures/night-hand-{part}.json").read_text()) for part in ("download", "build"))
+    parts = [bench.root / f"figures/night-hand-{part}.json" for part in ("download", "build")]
+    by_hand = sum(json.loads(part.read_text()) for part in parts)
     tarball = padded_tarball().stat().st_size / 1e6
     row("follow: from nothing to a build that runs", by_hand, seconds, 0.05)
     row("follow: its download", tarball, int(first["added"]) / 1e6, 0.3, "MB")

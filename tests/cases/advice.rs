@@ -349,6 +349,7 @@ fn reported_failures_of_requests_and_of_other_machines_get_their_cause_alone() {
             "assertion",
         ),
         ("GGML_ASSERT(max_blocks_per_sm > 0);", "fattn-occupancy"),
+        ("no\u{a0}backends\u{a0}are loaded", "no-back-ends"),
         (
             "cudaMalloc failed: out of memory\nGGML_ASSERT(buffer) failed",
             "gpu-memory",
