@@ -5,6 +5,8 @@ use crate::support::*;
 
 /// Debian's programs run on this version of ggml.
 const VERSION: &str = "v0.27.0";
+const WITHOUT_OPTIMISATION: &str =
+    "cmake.CMAKE_C_FLAGS_RELEASE = '-O0'\ncmake.CMAKE_CXX_FLAGS_RELEASE = '-O0'";
 
 /// Builds, serves, takes a change to one file through the gates, and verifies.
 fn serves_upgrades_and_verifies(profile: &str, recipe: &str) -> (WithSystemd, Value) {
@@ -13,7 +15,13 @@ fn serves_upgrades_and_verifies(profile: &str, recipe: &str) -> (WithSystemd, Va
         .repo
         .git(&format!("fetch -q /testbed/llama.git {VERSION}"));
     world.repo.git("reset -q --hard FETCH_HEAD");
-    world.repo.release("v2.0.0");
+    // Shaders that are not optimised compile in a fraction of the time.
+    let shader_tool = "ggml/src/ggml-vulkan/vulkan-shaders/vulkan-shaders-gen.cpp";
+    let text = world.repo.git(&format!("show HEAD:{shader_tool}"));
+    world
+        .repo
+        .write(shader_tool, &text.replace("cmd.push_back(\"-O\");", ""))
+        .release("v2.0.0");
     let sdk = std::fs::read(format!("/testbed/{SDK}")).unwrap();
     world.mirror.put(SDK, sdk);
     script(
@@ -21,7 +29,7 @@ fn serves_upgrades_and_verifies(profile: &str, recipe: &str) -> (WithSystemd, Va
         r#"exec /testbed/old-glslc/glslc "$@""#,
     );
     world.mesa("25.0.0").recipe(&format!(
-        "cmake.PREBUILT_PROGRAMS = '/testbed/programs/llama'\n{recipe}"
+        "cmake.PREBUILT_PROGRAMS = '/testbed/programs/llama'\n{WITHOUT_OPTIMISATION}\n{recipe}"
     ));
     let (built, port) = (world.run(&format!("build -p {profile}")).ok(), world.port);
     let install = format!("service install -m {MODEL} -- --port {port} -c 256 -t 1");
@@ -57,10 +65,9 @@ fn serves_upgrades_and_verifies(profile: &str, recipe: &str) -> (WithSystemd, Va
 #[test]
 #[ignore = "needs the testbed: run tests/testbed/test"]
 fn the_cpu_alone() {
-    // Without optimisation and the tests, this compiles in a fraction of the time. Speed would only be noise then.
-    let quick = "cmake.LLAMA_BUILD_TESTS = false\n\
-                 cmake.CMAKE_C_FLAGS_RELEASE = '-O0'\ncmake.CMAKE_CXX_FLAGS_RELEASE = '-O0'\n\
-                 check.gates = ['starts', 'answers', 'perplexity']";
+    // Without optimisation, the CPU's speed would only be noise.
+    let quick =
+        "cmake.LLAMA_BUILD_TESTS = false\ncheck.gates = ['starts', 'answers', 'perplexity']";
 
     let (_, night) = serves_upgrades_and_verifies("cpu-only", quick);
 
