@@ -5,9 +5,12 @@ use std::io::{BufRead, BufReader};
 use crate::support::*;
 
 /// Runs a command where the tools are no programs any more.
-const WITHOUT_TOOLS: &str = r#"for tool in git gcc g++ cc c++ ld as cmake ninja make ccache; do
-    mount --bind /dev/null "$(realpath /usr/bin/$tool)"
-done; exec "$@""#;
+const WITHOUT_TOOLS: &str = "import ctypes, os, sys
+MS_BIND = 4096
+for tool in 'git gcc g++ cc c++ ld as cmake ninja make ccache'.split():
+    path = os.path.realpath('/usr/bin/' + tool).encode()
+    assert ctypes.CDLL(None).mount(b'/dev/null', path, None, MS_BIND, None) == 0
+os.execv(sys.argv[1], sys.argv[1:])";
 
 #[test]
 #[ignore = "takes minutes: run tests/testbed/test long_form"]
@@ -44,10 +47,9 @@ fn long_form_of_following_real_ggml() {
         command.args([
             "--mount",
             "--propagation=unchanged",
-            "sh",
-            "-ec",
+            "python3",
+            "-c",
             WITHOUT_TOOLS,
-            "-",
         ]);
         let run = command
             .arg(rocbake.get_program())
