@@ -154,7 +154,8 @@ fn a_real_slowdown_is_held_and_compare_shows_it() {
 fn the_real_server_follows_a_good_night_and_is_rolled_back_from_a_bad_one() {
     let world = WithSystemd::new(World::new());
     let release_named = |tag, more: &str| {
-        let line = format!(r#"case $1 in -m) set -- "$@" --alias {tag} {more};; esac"#);
+        let line =
+            format!(r#"export LLAMA_ARG_ALIAS={tag}; case $1 in -m) set -- "$@" {more};; esac"#);
         release(&world, tag, &[("llama-server", &line)]);
     };
     let assert_answers_as = |tag| {

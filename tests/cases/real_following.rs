@@ -1,4 +1,4 @@
-//! Real ggml for the CPU, published over HTTP and followed where there is no compiler and no git. tests/testbed/test runs this by name.
+//! Real ggml from the real HIP compiler, published over HTTP and followed where there is no compiler and no git. tests/testbed/test runs this by name.
 
 use std::io::{BufRead, BufReader};
 
@@ -16,11 +16,15 @@ os.execv(sys.argv[1], sys.argv[1:])";
 #[ignore = "takes minutes: run tests/testbed/test long_form"]
 fn long_form_of_following_real_ggml() {
     let publisher = World::without_toolchain();
+    let tarball = tarball_name("6.4.4");
+    let rocm = std::fs::read(format!("/testbed/mirror/{tarball}")).unwrap();
+    publisher.mirror.put(&tarball, rocm);
     publisher.repo.git("fetch -q /testbed/llama.git v0.27.0");
     publisher.repo.git("reset -q --hard FETCH_HEAD");
     publisher.repo.release("v2.0.0");
     publisher
-        .recipe("backends = []\ncmake.PREBUILT_PROGRAMS = '/testbed/programs/llama'")
+        .config("[cache]\ndir = '/testbed/ccache'")
+        .recipe("cmake.PREBUILT_PROGRAMS = '/testbed/programs/llama'")
         .build("");
     let first = publisher.json("publish ../www");
     let mut server = publisher
@@ -70,6 +74,15 @@ fn long_form_of_following_real_ggml() {
             follower.json("service status")[0]["running"],
             published["id"]
         );
+        let pid = follower.systemctl("show --property=MainPID rocbake-llama.service");
+        let loaded = read(format!("/proc/{}/maps", pid.output().trim()));
+        let is_from_the_store = |library: &str| {
+            let mut lines = loaded.lines();
+            lines.any(|line| {
+                line.contains(library) && line.contains(follower.store.to_str().unwrap())
+            })
+        };
+        assert!(is_from_the_store("libggml-hip.so") && is_from_the_store("libamdhip64.so"));
     };
 
     run("build auto --target gfx1151").exits(1).says("git");
@@ -83,7 +96,7 @@ fn long_form_of_following_real_ggml() {
 
     publisher
         .repo
-        .append("ggml/src/ggml-threading.cpp", "int added;")
+        .append("ggml/src/ggml-cuda/scale.cu", "int added;")
         .release("v2.1.0");
     publisher.run("upgrade --gate starts").ok();
     let second = publisher.json("publish ../www");
