@@ -1,5 +1,7 @@
 //! Catches a build that is slower than the last good one. Noise is never a verdict.
 
+use std::time::{Duration, Instant};
+
 use super::GateRunner;
 use super::error::{GateError, GateOutcome};
 use crate::measure::bench::Speeds;
@@ -11,11 +13,14 @@ use crate::types::text::join;
 use crate::types::{Check, Step};
 
 const DEFAULT_THRESHOLD_PERCENT: f64 = 10.0;
+/// Where the model loads quickly, a doubt is measured further, within both of these limits.
+const MOST_ROUNDS_IN_DOUBT: u32 = 40;
+const LONGEST_RACE_IN_DOUBT: Duration = Duration::from_secs(120);
 
 const OTHER_CONTEXT: &str =
     "the two builds chose different sizes for the context; set one with `-c`";
 
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum SpeedVerdict {
     /// A loss beyond the threshold is ruled out in every test.
     NoLoss,
@@ -102,7 +107,7 @@ fn without_the_old_build(error: GateError, new: &[Speeds]) -> GateOutcome {
     )
 }
 
-/// Loads the two builds in turns. A loss, or a doubt, is measured for as many rounds again before it counts.
+/// Loads the two builds in turns, until the results are enough to judge by.
 fn race(
     gates: &GateRunner<'_>,
     tool: Tool,
@@ -123,11 +128,14 @@ fn race(
         .progress
         .start(Step::Measure, "both builds in turns");
     let mut race = Race::new([(Side::Old, &old), (Side::New, &new)]);
-    for round in 0..2 * rounds {
-        if round >= rounds && verdict(check, &race.compare()) == SpeedVerdict::NoLoss {
+    let began = Instant::now();
+    for round in 0.. {
+        let so_far = verdict(check, &race.compare());
+        if round >= rounds_needed(so_far, rounds, began.elapsed()) {
             break;
         }
-        step.advance(round.into(), Some((2 * rounds).into()));
+        let planned = rounds.saturating_mul(2).max(round + 1);
+        step.advance(round.into(), Some(planned.into()));
         let ran = race.run(1, |(side, runner)| {
             measure(gates, runner).map_err(|error| (*side, error))
         });
@@ -160,6 +168,16 @@ fn race(
         SpeedVerdict::NoLoss => Ok(detail),
         SpeedVerdict::Loss => Err(GateError::bad_build(detail)),
         SpeedVerdict::Unclear => Err(GateError::could_not_tell(&format!("{TOO_NOISY}\n{detail}"))),
+    }
+}
+
+/// A loss, or a doubt, is measured for at least as many rounds again before it counts.
+fn rounds_needed(so_far: SpeedVerdict, rounds: u32, elapsed: Duration) -> u32 {
+    let twice = rounds.saturating_mul(2);
+    match so_far {
+        SpeedVerdict::NoLoss => rounds,
+        SpeedVerdict::Unclear if elapsed < LONGEST_RACE_IN_DOUBT => twice.max(MOST_ROUNDS_IN_DOUBT),
+        SpeedVerdict::Unclear | SpeedVerdict::Loss => twice,
     }
 }
 

@@ -130,6 +130,15 @@ fn a_slowdown_is_held_and_noise_defers() {
 }
 
 #[test]
+fn a_doubt_is_measured_further_where_loads_are_quick() {
+    let world = WithSystemd::serving("", "");
+
+    night_with(&world, "v1.1.0", "wobbly", "promoted");
+
+    assert!(world.loads().len() > 20);
+}
+
+#[test]
 fn compare_and_tune_say_when_they_could_not_tell() {
     let world = WithSystemd::serving("", "");
     world.release("v1.1.0", "noisy fast");
