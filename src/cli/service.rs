@@ -257,7 +257,8 @@ fn report(app: &App, changed: &Changed) -> Result<()> {
             out!("Nothing needed to change.");
         }
         print_changes(&changed.changes);
-        if status.state == Activity::Running {
+        let is_for_a_browser = status.api_address.is_some();
+        if status.state == Activity::Running && is_for_a_browser {
             out!(
                 "The server is ready. Open {}",
                 style(&status.address).bold()

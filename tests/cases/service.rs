@@ -202,7 +202,11 @@ fn a_prefix_with_a_key_and_several_hosts_are_ready() {
 fn a_server_on_a_socket_starts_again() {
     let world = WithSystemd::serving("", "--host llama.sock");
 
-    world.run("service restart").ok().says("box/llama.sock");
+    world
+        .run("service restart")
+        .ok()
+        .says("box/llama.sock")
+        .never_says("Open");
     world.reboot();
 
     wait_until("it is back", || {
