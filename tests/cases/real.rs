@@ -253,7 +253,7 @@ testbed_tests! {
         world.run("verify").ok();
     }
 
-    fn a_random_history_gives_clean_bytes() {
+    fn long_form_of_a_random_history_with_clean_bytes() {
         // Each change costs two real builds.
         play_a_history(&real(), 3, 4);
     }
@@ -313,7 +313,7 @@ testbed_tests! {
         assert_eq!((text(&found.json()["first_bad"]), found.stderr.matches("Compiling").count()), (&*commits[9], 5));
     }
 
-    fn a_planted_nightly_is_found() {
+    fn long_form_of_finding_a_planted_nightly() {
         let world = real();
         // A gzip stream may go on with empty members, which makes each nightly a file of its own.
         let nightly = |day| [&TARBALL[..], &Tarball::default().pack_without_end().repeat(day)].concat();

@@ -95,8 +95,8 @@ fn finds_what_was_planted(env: &str, arguments: &str) {
 }
 
 #[test]
-#[ignore = "needs the testbed: run tests/testbed/test"]
-fn on_the_cpu_the_planted_build_and_flag_win_and_wrong_output_does_not() {
+#[ignore = "takes minutes: run tests/testbed/test long_form"]
+fn long_form_of_the_planted_build_and_flag_on_the_cpu() {
     finds_what_was_planted("", ON_THE_CPU);
 }
 
