@@ -1,40 +1,25 @@
 //! rocbake builds llama.cpp for AMD GPUs. docs/architecture.md is the map of these modules.
 
 mod actions;
+mod base;
+mod build;
 mod cli;
-mod context;
 mod deploy;
 mod diagnose;
-mod document;
-mod error;
-mod fetch;
-mod gates;
-mod host;
-mod measure;
-mod models;
-mod pipeline;
-mod process;
-mod published;
-mod recipe;
-mod runtime;
-mod source;
-mod store;
-mod systemd;
-mod toolchain;
-mod types;
-mod workload;
+mod judge;
+mod server;
 
 use std::process::ExitCode;
 
-use pipeline::bake::{self, launcher};
-use pipeline::plan;
-use process::tether;
+use base::process::tether;
+use build::pipeline::bake::{self, launcher};
+use build::pipeline::plan;
 
 /// The same program serves as a build's helpers, chosen by the name that it is called by.
 fn main() -> ExitCode {
     let mut arguments = std::env::args_os();
     let name = arguments.next().unwrap_or_default();
-    let helper = match host::file_name(name.as_ref()) {
+    let helper = match base::host::file_name(name.as_ref()) {
         bake::cmake_child::ROLE => bake::cmake_child::main,
         launcher::precompiled::ROLE => launcher::precompiled::main,
         launcher::SHADER_ROLE => launcher::shader_main,

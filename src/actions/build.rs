@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use super::follow;
 use super::gc::with_room;
 use super::objection::Objection;
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::host::{Distro, Tools};
+use crate::base::store::State;
+use crate::base::types::{Advice, BuildId, FinishedPins, Recipe, Warning};
+use crate::build::pipeline::{BuildRequest, Built, Materials, Preview, Refresh};
+use crate::build::recipe::{Lock, Variant};
 use crate::deploy::{self, Policy, Snapshot, Switch, SwitchResult};
-use crate::error::Result;
-use crate::host::{Distro, Tools};
-use crate::pipeline::{BuildRequest, Built, Materials, Preview, Refresh};
-use crate::recipe::{Lock, Variant};
-use crate::store::State;
-use crate::types::{Advice, BuildId, FinishedPins, Recipe, Warning};
 
 /// A variant, and how far its versions may move.
 pub struct BuildCommand<'a> {

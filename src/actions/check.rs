@@ -2,13 +2,13 @@
 
 use super::gate_run::GateRun;
 use super::setup;
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::{Build, PauseReason, Store};
+use crate::base::types::Check;
+use crate::build::runtime::Runtime;
 use crate::deploy::{Policy, Transaction};
-use crate::error::Result;
-use crate::gates::{GateResult, Hooks};
-use crate::runtime::Runtime;
-use crate::store::{Build, PauseReason, Store};
-use crate::types::Check;
+use crate::judge::gates::{GateResult, Hooks};
 
 /// Without `against`, the baseline is the variant's build before this one.
 pub fn run(

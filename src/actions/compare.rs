@@ -3,19 +3,19 @@
 use std::path::PathBuf;
 
 use super::{diff, routed, setup};
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::{Build, PauseReason};
+use crate::base::types::{Check, Settings, Step};
+use crate::build::recipe;
+use crate::build::runtime::mesa_under;
 use crate::deploy::{self, Policy};
-use crate::error::Result;
-use crate::gates::Hooks;
-use crate::measure::bench::Speeds;
-use crate::measure::race::{self, Race};
-use crate::measure::statistics::Comparison;
-use crate::measure::{CheckSetup, MeasureError, Measured, Runner, Tool};
-use crate::models::ModelError;
-use crate::recipe;
-use crate::runtime::mesa_under;
-use crate::store::{Build, PauseReason};
-use crate::types::{Check, Settings, Step};
+use crate::judge::gates::Hooks;
+use crate::judge::measure::bench::Speeds;
+use crate::judge::measure::race::{self, Race};
+use crate::judge::measure::statistics::Comparison;
+use crate::judge::measure::{CheckSetup, MeasureError, Measured, Runner, Tool};
+use crate::server::models::ModelError;
 
 /// Which build wins can change with the depth, so one depth would mislead.
 const DEFAULT_DEPTHS: [u32; 3] = [0, 4096, 16384];

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use crate::context::Context;
-use crate::error::Result;
-use crate::source::{Commit, Past, Repository};
-use crate::store::Build;
-use crate::types::text::counted;
-use crate::types::{Difference, InputKey, Pins, Settings, SourcePin};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::Build;
+use crate::base::types::text::counted;
+use crate::base::types::{Difference, InputKey, Pins, Settings, SourcePin};
+use crate::build::source::{Commit, Past, Repository};
 
 /// These cmake options follow from the version of llama.cpp.
 const OPTIONS_OF_THE_SOURCE: [&str; 3] = [

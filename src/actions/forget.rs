@@ -1,10 +1,10 @@
 //! Gives up a variant or one build, so that `gc` may remove it.
 
-use crate::context::Context;
-use crate::error::{Blame, Problem, Result};
-use crate::recipe::Lock;
-use crate::store::{State, Store};
-use crate::types::{BuildId, Name};
+use crate::base::context::Context;
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::store::{State, Store};
+use crate::base::types::{BuildId, Name};
+use crate::build::recipe::Lock;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 enum StillNeeded {

@@ -1,16 +1,16 @@
 //! Runs the gates beside the services, which are paused no longer than they must be.
 
 use super::routed;
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::{Build, PauseReason};
+use crate::base::types::{Check, Gate};
 use crate::deploy::{Server, ServiceStatus, Transaction};
-use crate::error::Result;
-use crate::gates::{GateResult, GateRunner, GateStatus, ServiceAccess};
-use crate::measure::CheckSetup;
-use crate::measure::client::ServerClient;
-use crate::measure::router::{LoadState, UsableModel};
-use crate::store::{Build, PauseReason};
-use crate::types::{Check, Gate};
-use crate::workload::Workload;
+use crate::judge::gates::{GateResult, GateRunner, GateStatus, ServiceAccess};
+use crate::judge::measure::CheckSetup;
+use crate::judge::measure::client::ServerClient;
+use crate::judge::measure::router::{LoadState, UsableModel};
+use crate::server::workload::Workload;
 
 const MODEL_GATES: [Gate; 3] = [Gate::Answers, Gate::Perplexity, Gate::Speed];
 

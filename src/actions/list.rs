@@ -1,8 +1,8 @@
 //! The store's builds, and what points at each.
 
-use crate::error::Result;
-use crate::store::{Build, State, Store, disk_usage};
-use crate::types::Name;
+use crate::base::error::Result;
+use crate::base::store::{Build, State, Store, disk_usage};
+use crate::base::types::Name;
 
 pub struct Listed {
     pub build: Build,

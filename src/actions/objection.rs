@@ -3,12 +3,12 @@
 use std::fmt;
 
 use super::nightly::{Night, history};
-use crate::context::Context;
-use crate::error::Result;
-use crate::runtime::{self, Runtime};
-use crate::store::Build;
-use crate::toolchain::Kernels;
-use crate::types::{GfxTarget, Settings};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::Build;
+use crate::base::types::{GfxTarget, Settings};
+use crate::build::runtime::{self, Runtime};
+use crate::build::toolchain::Kernels;
 
 pub enum Objection {
     NoCodeForTheGpu,

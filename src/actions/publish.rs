@@ -7,16 +7,16 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::bundle::{Contents, Members, pack};
-use crate::context::Context;
-use crate::deploy;
-use crate::error::Result;
-use crate::host::{entries, file_name};
-use crate::published::{
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::host::{entries, file_name};
+use crate::base::store::{Build, remove, write_atomically};
+use crate::base::types::{Advice, BuildId, Name, PublicKey, Sha256, Step};
+use crate::build::published::{
     ARCHIVE_LIMIT, Archive, FILES, Index, Publication, PublicationError, Requirements, RocmArchive,
     SIGNATURE, SigningKey,
 };
-use crate::store::{Build, remove, write_atomically};
-use crate::types::{Advice, BuildId, Name, PublicKey, Sha256, Step};
+use crate::deploy;
 
 #[derive(Serialize)]
 pub struct Published {

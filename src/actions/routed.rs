@@ -1,16 +1,16 @@
 //! Finds the models behind a router, so that they can be judged and measured one at a time.
 
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::Build;
+use crate::base::types::Check;
+use crate::build::runtime::Runtime;
 use crate::deploy::Server;
-use crate::error::Result;
-use crate::measure::private_server::PrivateServer;
-use crate::measure::router::{self, RoutedModel, UsableModel};
-use crate::measure::{CheckSetup, MeasureError};
-use crate::models::ModelError;
-use crate::runtime::Runtime;
-use crate::store::Build;
-use crate::types::Check;
-use crate::workload::Workload;
+use crate::judge::measure::private_server::PrivateServer;
+use crate::judge::measure::router::{self, RoutedModel, UsableModel};
+use crate::judge::measure::{CheckSetup, MeasureError};
+use crate::server::models::ModelError;
+use crate::server::workload::Workload;
 
 /// There is at least one. Where no service runs this router, `build` is started as one for a moment.
 pub fn models(cx: &Context, workload: &Workload, build: &Build) -> Result<Vec<UsableModel>> {

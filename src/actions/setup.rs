@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use super::routed;
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::host::file_name;
+use crate::base::types::{Check, ModelChoice, Name, Settings};
+use crate::build::recipe;
 use crate::deploy::Server;
-use crate::error::Result;
-use crate::host::file_name;
-use crate::measure::CheckSetup;
-use crate::models::{Found, ModelFinder, refuse_unusable_model};
-use crate::recipe;
-use crate::types::{Check, ModelChoice, Name, Settings};
-use crate::workload::{ROUTER_FLAGS, ServerArgs, Workload};
+use crate::judge::measure::CheckSetup;
+use crate::server::models::{Found, ModelFinder, refuse_unusable_model};
+use crate::server::workload::{ROUTER_FLAGS, ServerArgs, Workload};
 
 /// `flags` are the keys of `[check]` that the command line sets.
 pub fn for_stored_variant(cx: &Context, variant: &Name, flags: Check) -> Result<CheckSetup> {

@@ -6,11 +6,11 @@ use super::follow;
 use super::nightly::{Night, history};
 use super::schedule::TimerState;
 use super::usage::Usage;
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::Build;
+use crate::base::types::Name;
 use crate::deploy::{Server, ServiceStatus};
-use crate::error::Result;
-use crate::store::Build;
-use crate::types::Name;
 
 pub struct MachineStatus {
     pub current: Option<Build>,

@@ -2,10 +2,10 @@
 
 use super::nightly::history;
 use super::objection::Objection;
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::store::Build;
 use crate::deploy::{self, Draft, Policy};
-use crate::error::{Blame, Problem, Result};
-use crate::store::Build;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("another rocbake switched builds meanwhile, so nothing was changed")]

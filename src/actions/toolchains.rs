@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::gc::locked_pins;
-use crate::error::Result;
-use crate::store::{Area, Build, Store, disk_usage};
-use crate::toolchain::Layout;
-use crate::types::{Location, Pins, RocmVersion, Sha256};
+use crate::base::error::Result;
+use crate::base::store::{Area, Build, Store, disk_usage};
+use crate::base::types::{Location, Pins, RocmVersion, Sha256};
+use crate::build::toolchain::Layout;
 
 #[derive(Serialize)]
 pub struct Installed {

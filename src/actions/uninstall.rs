@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::schedule;
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::store::{Store, disk_usage, remove};
+use crate::base::types::Name;
 use crate::deploy::{self, Policy};
-use crate::error::{Blame, Problem, Result};
-use crate::store::{Store, disk_usage, remove};
-use crate::types::Name;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("another rocbake is using {}, so nothing was removed", .0.display())]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::store::{Area, Store, disk_usage};
+use crate::base::store::{Area, Store, disk_usage};
 
 #[derive(Serialize)]
 pub struct Usage {

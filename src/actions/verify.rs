@@ -5,12 +5,12 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::context::Context;
-use crate::error::Result;
-use crate::pipeline::BuildRequest;
-use crate::pipeline::plan::METHOD;
-use crate::store::{Build, StoreError, hash_files, read_manifest};
-use crate::types::{BuildId, Manifest, Settings};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::{Build, StoreError, hash_files, read_manifest};
+use crate::base::types::{BuildId, Manifest, Settings};
+use crate::build::pipeline::BuildRequest;
+use crate::build::pipeline::plan::METHOD;
 
 #[derive(Serialize)]
 pub struct Verification {

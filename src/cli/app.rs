@@ -5,12 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::terminal::Terminal;
-use crate::context::{Config, Context};
-use crate::error::Result;
-use crate::fetch::Http;
-use crate::host::Host;
-use crate::store::Store;
-use crate::types::ModelChoice;
+use crate::base::context::{Config, Context};
+use crate::base::error::Result;
+use crate::base::fetch::Http;
+use crate::base::host::Host;
+use crate::base::store::Store;
+use crate::base::types::ModelChoice;
 
 pub struct App {
     pub cx: Context,

@@ -8,7 +8,7 @@ use super::check::GateFlags;
 use super::switch::Restart;
 use super::{App, Resources};
 use crate::actions::bisect::{Bisection, Test, Version};
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// Find the commit or the ROCm nightly that broke something
 #[derive(clap::Args)]

@@ -10,13 +10,13 @@ use super::recipe_args::RecipeArgs;
 use super::switch::Restart;
 use super::{App, print, show};
 use crate::actions::build::{self, Activated, Use};
+use crate::base::error::Result;
+use crate::base::types::text::{join, quote_sh};
+use crate::base::types::{Recipe, SourceRequest, Step};
+use crate::build::pipeline::Built;
+use crate::build::pipeline::bake::CacheUse;
+use crate::build::source::rocwmma::{LAST_TAG, LAST_TAG_PATCH};
 use crate::deploy::SwitchResult;
-use crate::error::Result;
-use crate::pipeline::Built;
-use crate::pipeline::bake::CacheUse;
-use crate::source::rocwmma::{LAST_TAG, LAST_TAG_PATCH};
-use crate::types::text::{join, quote_sh};
-use crate::types::{Recipe, SourceRequest, Step};
 
 /// Build llama.cpp and make it the current build
 #[derive(clap::Args)]

@@ -6,11 +6,11 @@ use indicatif::HumanBytes;
 
 use super::{App, Resources, print};
 use crate::actions::bundle::{self, Bundle};
-use crate::error::Result;
-use crate::host::file_name;
-use crate::types::text::join;
-use crate::types::text::quote_sh;
-use crate::types::{Backend, GfxTarget};
+use crate::base::error::Result;
+use crate::base::host::file_name;
+use crate::base::types::text::join;
+use crate::base::types::text::quote_sh;
+use crate::base::types::{Backend, GfxTarget};
 
 /// Pack a build for another machine
 #[derive(clap::Args)]

@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::switch::Restart;
 use super::{App, Exit, Network, print, typed_model};
 use crate::actions::check;
-use crate::error::Result;
-use crate::gates::{GateRecord, GateResult, RecordedStatus};
-use crate::host::Host;
-use crate::types::{BuildId, Check, Gate, ModelChoice, Name, ShellLine};
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::base::types::{BuildId, Check, Gate, ModelChoice, Name, ShellLine};
+use crate::judge::gates::{GateRecord, GateResult, RecordedStatus};
 
 /// Test that a build starts, sees the GPU and computes right
 #[derive(clap::Args)]

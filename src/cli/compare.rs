@@ -9,12 +9,12 @@ use super::check::ModelFlags;
 use super::switch::Restart;
 use super::{App, chart, print};
 use crate::actions::compare::{self, Compared, Side};
-use crate::error::Result;
-use crate::host::file_name;
-use crate::measure::statistics::{Comparison, Spread, TOO_NOISY};
-use crate::store::write_atomically;
-use crate::types::text::join;
-use crate::types::{BuildId, Name};
+use crate::base::error::Result;
+use crate::base::host::file_name;
+use crate::base::store::write_atomically;
+use crate::base::types::text::join;
+use crate::base::types::{BuildId, Name};
+use crate::judge::measure::statistics::{Comparison, Spread, TOO_NOISY};
 
 const BAR_WIDTH: f64 = 16.0;
 

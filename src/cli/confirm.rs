@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use super::print;
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// Where nobody is at a terminal, the answer is no.
 pub fn is_confirmed() -> Result<bool> {

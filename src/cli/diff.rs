@@ -5,10 +5,10 @@ use serde::Serialize;
 use super::json::BuildJson;
 use super::{App, print};
 use crate::actions::diff;
-use crate::error::Result;
-use crate::source::Commit;
-use crate::store::Build;
-use crate::types::text::counted;
+use crate::base::error::Result;
+use crate::base::store::Build;
+use crate::base::types::text::counted;
+use crate::build::source::Commit;
 
 /// Without -v, each list stops after this many commits.
 const MOST_COMMITS: usize = 40;

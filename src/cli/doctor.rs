@@ -5,9 +5,9 @@ use indicatif::HumanBytes;
 
 use super::{App, Exit, print};
 use crate::actions::doctor::{self, Examination, GpuFacts, PrivateNames};
+use crate::base::error::Result;
+use crate::base::types::{Backend, text};
 use crate::diagnose::{Finding, Level};
-use crate::error::Result;
-use crate::types::{Backend, text};
 
 /// Check this machine, and say how to fix what is wrong
 #[derive(clap::Args)]

@@ -1,9 +1,9 @@
 //! `env`.
 
 use super::{App, run};
-use crate::error::Result;
-use crate::host::Host;
-use crate::types::text::{quote_fish, quote_sh};
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::base::types::text::{quote_fish, quote_sh};
 
 /// Print the variables for using a build's ROCm yourself
 #[derive(clap::Args)]

@@ -12,10 +12,10 @@ use serde::Serialize;
 use super::nightly::print_night;
 use super::{App, print};
 use crate::actions::nightly::{Night, history};
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::host::Distro;
+use crate::base::types::text::join;
 use crate::diagnose::{self, Diagnosis, Finding};
-use crate::error::{Blame, Problem, Result};
-use crate::host::Distro;
-use crate::types::text::join;
 
 /// Read a log, and name the cause and the fix
 #[derive(clap::Args)]

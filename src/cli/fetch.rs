@@ -8,9 +8,9 @@ use super::json::VersionsJson;
 use super::recipe_args::{Only, RecipeArgs, refresh};
 use super::{App, print, show};
 use crate::actions::build::Fetched;
-use crate::error::Result;
-use crate::recipe::Variant;
-use crate::types::{Name, PatchOutcome};
+use crate::base::error::Result;
+use crate::base::types::{Name, PatchOutcome};
+use crate::build::recipe::Variant;
 
 /// Download all that a build needs, and compile nothing
 #[derive(clap::Args)]

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::App;
+use crate::base::error::Result;
+use crate::base::types::Name;
 use crate::deploy::before_start;
-use crate::error::Result;
-use crate::types::Name;
 
 #[derive(clap::Args)]
 pub struct BeforeStart {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{App, print};
 use crate::actions::gc::{Removal, Sweep, total};
 use crate::actions::usage::Usage;
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// Free disk space, and show what takes the rest
 #[derive(clap::Args)]

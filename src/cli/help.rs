@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::Command;
 use clap::builder::Styles;
 
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// clap can put flags under headings, but not commands.
 const GROUPS: [(&str, &[&str]); 6] = [

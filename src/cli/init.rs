@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use super::{App, print};
 use crate::actions::init::{self, Written};
-use crate::document::read_text;
-use crate::error::Result;
-use crate::types::GfxTarget;
-use crate::types::text::{join, quote_sh};
+use crate::base::document::read_text;
+use crate::base::error::Result;
+use crate::base::types::GfxTarget;
+use crate::base::types::text::{join, quote_sh};
 
 /// Nothing longer is read. The reader of the commands has a lower limit of its own.
 const LARGEST_SCRIPT: u64 = 1 << 20;

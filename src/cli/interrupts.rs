@@ -7,7 +7,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::terminal::Terminal;
-use crate::process::tether;
+use crate::base::process::tether;
 
 /// The flag is set at once on Ctrl-C, before the thread that ends the program has woken up.
 pub fn handle(terminal: Arc<Terminal>, interrupted: Arc<AtomicBool>) -> std::io::Result<()> {

@@ -5,8 +5,8 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::store::Build;
-use crate::types::{
+use crate::base::store::Build;
+use crate::base::types::{
     Backend, BuildId, GfxTarget, GitId, Location, Name, PatchOutcome, Pins, Recipe, RocmVersion,
     Sha256,
 };

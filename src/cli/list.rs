@@ -6,8 +6,8 @@ use serde::Serialize;
 use super::json::BuildJson;
 use super::{App, print};
 use crate::actions::list::{self, Listed};
-use crate::error::Result;
-use crate::types::{Backend, Name, text};
+use crate::base::error::Result;
+use crate::base::types::{Backend, Name, text};
 
 #[derive(Serialize)]
 struct Json<'a> {

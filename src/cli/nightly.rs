@@ -12,11 +12,11 @@ use super::{App, Exit, print};
 use crate::actions::gc::Sweep;
 use crate::actions::nightly::{Night, NightOutcome, Nightly, history};
 use crate::actions::schedule;
+use crate::base::error::{Error, Result};
+use crate::base::host::Host;
+use crate::base::types::ShellLine;
+use crate::build::pipeline::Refresh;
 use crate::deploy::Policy;
-use crate::error::{Error, Result};
-use crate::host::Host;
-use crate::pipeline::Refresh;
-use crate::types::ShellLine;
 
 /// Upgrade with nobody watching, as the timer does
 #[derive(clap::Args)]

@@ -8,12 +8,12 @@ use serde::Serialize;
 use super::json::VersionsJson;
 use super::recipe_args::RecipeArgs;
 use super::{App, print, show};
-use crate::error::Result;
-use crate::pipeline::plan::WORK;
-use crate::pipeline::{Download, Preview};
-use crate::recipe::{Origin, Variant};
-use crate::types::text::{join, quote_sh};
-use crate::types::{BuildId, Name, PatchOutcome};
+use crate::base::error::Result;
+use crate::base::types::text::{join, quote_sh};
+use crate::base::types::{BuildId, Name, PatchOutcome};
+use crate::build::pipeline::plan::WORK;
+use crate::build::pipeline::{Download, Preview};
+use crate::build::recipe::{Origin, Variant};
 
 /// Show what `build` would do; -v adds every option
 #[derive(clap::Args)]

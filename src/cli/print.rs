@@ -7,8 +7,8 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use console::{Alignment, measure_text_width, pad_str, style};
 
 use super::wrap;
-use crate::error::{Error, Place};
-use crate::measure::statistics::Comparison;
+use crate::base::error::{Error, Place};
+use crate::judge::measure::statistics::Comparison;
 
 /// The room between two columns.
 const GAP: usize = 2;

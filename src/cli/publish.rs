@@ -9,10 +9,10 @@ use super::build::{UseFlags, report};
 use super::switch::Restart;
 use crate::actions::follow::FollowCommand;
 use crate::actions::publish;
-use crate::error::Result;
-use crate::published::checked_public_key;
-use crate::types::text::quote_sh;
-use crate::types::{Location, PublicKey};
+use crate::base::error::Result;
+use crate::base::types::text::quote_sh;
+use crate::base::types::{Location, PublicKey};
+use crate::build::published::checked_public_key;
 
 /// Put a build in a folder, for other machines to follow
 #[derive(clap::Args)]

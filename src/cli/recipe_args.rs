@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use super::{App, Resources};
 use crate::actions::build::BuildCommand;
-use crate::context::Context;
-use crate::error::Result;
-use crate::host::Host;
-use crate::pipeline::Refresh;
-use crate::recipe::{self, Variant, VariantRequest};
-use crate::types::{GfxTarget, GitRef, Invalid, Location, Name, Patch, ToolchainChoice, Trial};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::base::types::{
+    GfxTarget, GitRef, Invalid, Location, Name, Patch, ToolchainChoice, Trial,
+};
+use crate::build::pipeline::Refresh;
+use crate::build::recipe::{self, Variant, VariantRequest};
 
 #[derive(clap::Args)]
 pub struct RecipeArgs {

@@ -1,8 +1,8 @@
 //! `rocbake recipes` lists what is built in.
 
 use super::{App, print};
-use crate::error::Result;
-use crate::recipe::builtin::{Listed, PATCHES, PROFILES, RECIPES};
+use crate::base::error::Result;
+use crate::build::recipe::builtin::{Listed, PATCHES, PROFILES, RECIPES};
 
 #[derive(serde::Serialize)]
 struct Report {

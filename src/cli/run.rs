@@ -5,13 +5,13 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use super::{App, secret_args};
-use crate::error::Result;
-use crate::host::file_name;
-use crate::runtime::{Runtime, RuntimeError};
-use crate::store::Build;
-use crate::toolchain::{self, Extent, LeftOut};
-use crate::types::text;
-use crate::workload::ServerArgs;
+use crate::base::error::Result;
+use crate::base::host::file_name;
+use crate::base::store::Build;
+use crate::base::types::text;
+use crate::build::runtime::{Runtime, RuntimeError};
+use crate::build::toolchain::{self, Extent, LeftOut};
+use crate::server::workload::ServerArgs;
 
 /// Run one of llama.cpp's programs, such as llama-server
 #[derive(clap::Args)]

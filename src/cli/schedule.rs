@@ -10,11 +10,11 @@ use super::App;
 use super::recipe_args::{Only, RecipeFlags};
 use crate::actions::nightly::or_default;
 use crate::actions::schedule::{self, NightlyCommand, Schedule, ScheduledVariant, TimerState};
-use crate::context::Context;
-use crate::error::Result;
-use crate::systemd::{self, Unit};
-use crate::types::ModelChoice;
-use crate::types::{Invalid, RecipeRef, redact_flags};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::types::ModelChoice;
+use crate::base::types::{Invalid, RecipeRef, redact_flags};
+use crate::deploy::systemd::{self, Unit};
 
 /// Upgrade every night, by a timer
 #[derive(clap::Args)]

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::{App, Network, print, service_status, typed_model};
 use crate::actions::service::{self, Changed, Follow, ModelRequest, ServiceChange, ServiceEdit};
+use crate::base::error::Result;
+use crate::base::types::{ModelChoice, Name, Service};
 use crate::deploy::{Activity, DEFAULT_NAME, ServiceStatus};
-use crate::error::Result;
-use crate::types::{ModelChoice, Name, Service};
-use crate::workload::ServerArgs;
+use crate::server::workload::ServerArgs;
 
 /// Keep a server running, also after the machine restarts
 #[derive(clap::Args)]

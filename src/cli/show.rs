@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use super::json::BuildJson;
 use super::{App, print};
-use crate::error::Result;
-use crate::store::Build;
-use crate::types::text::join;
-use crate::types::{Inputs, PatchOutcome, Pins, Recipe};
+use crate::base::error::Result;
+use crate::base::store::Build;
+use crate::base::types::text::join;
+use crate::base::types::{Inputs, PatchOutcome, Pins, Recipe};
 
 /// Show what a build was made from
 #[derive(clap::Args)]

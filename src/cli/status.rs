@@ -10,11 +10,11 @@ use crate::actions::nightly::Night;
 use crate::actions::schedule::TimerState;
 use crate::actions::status::MachineStatus;
 use crate::actions::usage::Usage;
+use crate::base::error::Result;
+use crate::base::store::Build;
+use crate::base::types::Name;
+use crate::base::types::text::join;
 use crate::deploy::ServiceStatus;
-use crate::error::Result;
-use crate::store::Build;
-use crate::types::Name;
-use crate::types::text::join;
 
 #[derive(Serialize)]
 struct Json<'a> {

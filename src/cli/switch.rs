@@ -3,9 +3,9 @@
 use super::App;
 use super::json::BuildJson;
 use crate::actions::switch;
+use crate::base::error::Result;
+use crate::base::store::Build;
 use crate::deploy::Policy;
-use crate::error::Result;
-use crate::store::Build;
 
 /// The flag of every command that can switch builds, or pause a server.
 #[derive(clap::Args)]

@@ -8,8 +8,8 @@ use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::print;
-use crate::types::text::join;
-use crate::types::{Event, Progress, Step, Warning};
+use crate::base::types::text::join;
+use crate::base::types::{Event, Progress, Step, Warning};
 
 /// A warning that so many lines have followed has left a small terminal by the end.
 const LINES_TO_SCROLL_AWAY: usize = 16;

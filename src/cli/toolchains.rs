@@ -5,10 +5,10 @@ use indicatif::HumanBytes;
 use super::recipe_args::RecipeArgs;
 use super::{App, print};
 use crate::actions::toolchains::{self, Installed};
-use crate::error::Result;
-use crate::recipe::RecipeError;
-use crate::toolchain::{Catalog, Offer};
-use crate::types::Channel;
+use crate::base::error::Result;
+use crate::base::types::Channel;
+use crate::build::recipe::RecipeError;
+use crate::build::toolchain::{Catalog, Offer};
 
 /// Without --all, a table shows only so many nightlies.
 const NIGHTLIES_SHOWN: usize = 5;

@@ -8,11 +8,11 @@ use serde::Serialize;
 use super::check::given;
 use super::{App, Network, chart, print, typed_model};
 use crate::actions::tune::{Candidate, CandidateFault, Run, TuneCommand, Tuned};
-use crate::error::Result;
-use crate::host::file_name;
-use crate::measure::statistics::TOO_NOISY;
-use crate::store::write_atomically;
-use crate::types::{BuildId, Check, Invalid, ModelChoice, Name};
+use crate::base::error::Result;
+use crate::base::host::file_name;
+use crate::base::store::write_atomically;
+use crate::base::types::{BuildId, Check, Invalid, ModelChoice, Name};
+use crate::judge::measure::statistics::TOO_NOISY;
 
 /// Find the fastest build and settings for your model
 #[derive(clap::Args)]

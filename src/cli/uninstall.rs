@@ -6,9 +6,9 @@ use serde::Serialize;
 use super::confirm::is_confirmed;
 use super::{App, print};
 use crate::actions::uninstall::{Uninstall, is_packaged};
-use crate::context::Config;
-use crate::error::{Blame, Problem, Result};
-use crate::types::text::join;
+use crate::base::context::Config;
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::types::text::join;
 
 /// Remove rocbake and all that it made
 #[derive(clap::Args)]

@@ -7,10 +7,10 @@ use super::json::VersionsJson;
 use super::nightly::{self, NightFlags};
 use super::{App, Exit, Resources, print};
 use crate::actions::nightly::{AvailableUpgrade, Nightly};
-use crate::context::Context;
-use crate::error::Result;
-use crate::recipe::{Variant, VariantRequest};
-use crate::types::{Name, Pins};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::types::{Name, Pins};
+use crate::build::recipe::{Variant, VariantRequest};
 
 /// Move to newer versions, if they pass the checks
 #[derive(clap::Args)]

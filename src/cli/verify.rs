@@ -3,8 +3,8 @@
 use super::confirm::is_confirmed;
 use super::{App, Exit, Resources, print};
 use crate::actions::verify::{Subject, Verification, verify};
-use crate::error::{Blame, Problem, Result};
-use crate::types::{Manifest, Name};
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::types::{Manifest, Name};
 
 /// Build it again from scratch, and compare the bytes
 #[derive(clap::Args)]

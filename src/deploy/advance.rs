@@ -1,11 +1,11 @@
 //! Makes a new build its variant's newest, and perhaps the current one.
 
 use super::Draft;
-use crate::error::Result;
-use crate::pipeline::Built;
-use crate::recipe::{Lock, Variant};
-use crate::store::{Activation, Entry, State, Store};
-use crate::types::{BuildId, FinishedPins, Name, Progress};
+use crate::base::error::Result;
+use crate::base::store::{Activation, Entry, State, Store};
+use crate::base::types::{BuildId, FinishedPins, Name, Progress};
+use crate::build::pipeline::Built;
+use crate::build::recipe::{Lock, Variant};
 
 /// Whether a variant's new build becomes `current`.
 #[derive(Clone, Copy)]

@@ -10,13 +10,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{DEFAULT_NAME, PROGRAM};
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::host::Host;
+use crate::base::process::Job;
+use crate::base::store::{Build, Store, remove, write_atomically};
+use crate::base::types::{Backend, Name};
+use crate::build::runtime::{self, Devices};
 use crate::diagnose::{self, Level};
-use crate::error::{Blame, Problem, Result};
-use crate::host::Host;
-use crate::process::Job;
-use crate::runtime::{self, Devices};
-use crate::store::{Build, Store, remove, write_atomically};
-use crate::types::{Backend, Name};
 
 /// systemd allows 90 s for all that comes before a start.
 const TIME_LIMIT: Duration = Duration::from_secs(60);

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::Server;
-use crate::context::Context;
-use crate::error::Result;
-use crate::recipe::Lock;
-use crate::store::{Activation, Build, LockEntry, State};
-use crate::types::{FinishedPins, Name, Service};
-use crate::workload::random_key;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::{Activation, Build, LockEntry, State};
+use crate::base::types::{FinishedPins, Name, Service};
+use crate::build::recipe::Lock;
+use crate::server::workload::random_key;
 
 pub struct Draft<'a> {
     pub(super) cx: &'a Context,

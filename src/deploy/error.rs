@@ -1,11 +1,11 @@
 //! What can go wrong with a service.
 
 use super::Server;
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::{Blame, Error, Problem, Result};
+use crate::base::types::Name;
+use crate::deploy::systemd::SystemctlError;
 use crate::diagnose::Diagnosis;
-use crate::error::{Blame, Error, Problem, Result};
-use crate::systemd::SystemctlError;
-use crate::types::Name;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ServiceError {

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use crate::context::Context;
-use crate::error::{Blame, Problem, Result};
-use crate::process::{Failure, Job};
-use crate::runtime::starts;
-use crate::store::Build;
-use crate::toolchain::{self, Extent};
-use crate::types::{BuildId, Name};
+use crate::base::context::Context;
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::process::{Failure, Job};
+use crate::base::store::Build;
+use crate::base::types::{BuildId, Name};
+use crate::build::runtime::starts;
+use crate::build::toolchain::{self, Extent};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 
 use super::Server;
-use crate::context::Context;
-use crate::error::Result;
-use crate::fetch::{LocalServer, RequestError};
-use crate::measure::router::{LoadState, RoutedModel, page_of};
-use crate::process::family::ticks_used;
-use crate::types::Step;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::fetch::{LocalServer, RequestError};
+use crate::base::process::family::ticks_used;
+use crate::base::types::Step;
+use crate::judge::measure::router::{LoadState, RoutedModel, page_of};
 
 const POLL: Duration = Duration::from_millis(200);
 /// The server answers between two batches, so a longer silence means that it is at work.

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use super::unit::{Files, no_files};
 use super::{Activity, Draft, Server};
-use crate::context::Context;
-use crate::error::Result;
-use crate::runtime;
-use crate::store::State;
-use crate::types::{BuildId, Name, Service};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::State;
+use crate::base::types::{BuildId, Name, Service};
+use crate::build::runtime;
 
 #[derive(Default)]
 pub struct Impact {

@@ -16,6 +16,7 @@ mod rollback;
 mod router;
 mod server;
 mod status;
+pub mod systemd;
 mod transaction;
 mod undo;
 mod unit;

@@ -7,12 +7,12 @@ use std::process::Stdio;
 use serde::{Deserialize, Serialize};
 
 use super::Server;
-use crate::context::Context;
-use crate::measure::placement::{LoadLog, Placement};
-use crate::measure::router::{LoadState, RoutedModel};
-use crate::models::gguf;
-use crate::process::family;
-use crate::store::write_atomically;
+use crate::base::context::Context;
+use crate::base::process::family;
+use crate::base::store::write_atomically;
+use crate::judge::measure::placement::{LoadLog, Placement};
+use crate::judge::measure::router::{LoadState, RoutedModel};
+use crate::server::models::gguf;
 
 /// A unit logs this before each start, so that the lines of an earlier server are not taken for this one's.
 pub(super) const START_MARK: &str = "rocbake starts the server";

@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 
 use super::control::{BOOT, Control};
 use super::{ServiceError, installed_names};
-use crate::context::Context;
-use crate::error::Result;
-use crate::systemd::{Launch, Unit};
-use crate::types::{Name, Sha256};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::types::{Name, Sha256};
+use crate::deploy::systemd::{Launch, Unit};
 
 /// This is set for the recovery unit's own rocbake, which must not stop that unit.
 const INSIDE: &str = "ROCBAKE_RECOVERING";

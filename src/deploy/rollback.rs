@@ -1,9 +1,9 @@
 //! Goes back to the build that was in use before, and to its versions.
 
 use super::Draft;
-use crate::error::{Blame, Problem, Result};
-use crate::store::{Activation, Build, Rejected, StoreError};
-use crate::types::{BuildId, Name, Sha256};
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::store::{Activation, Build, Rejected, StoreError};
+use crate::base::types::{BuildId, Name, Sha256};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{0} has no earlier build to go back to")]

@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use super::Server;
-use crate::context::Context;
-use crate::error::Result;
-use crate::measure::client::ServerClient;
-use crate::measure::router::{self, LoadState, RoutedModel};
-use crate::types::Step;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::types::Step;
+use crate::judge::measure::client::ServerClient;
+use crate::judge::measure::router::{self, LoadState, RoutedModel};
 
 impl Server {
     /// The models of a router that is up. Any other server has none.

@@ -5,13 +5,13 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::ServiceError;
-use crate::error::Result;
-use crate::fetch::LocalServer;
-use crate::host::Host;
-use crate::store::{Build, State, Store};
-use crate::systemd::{self, Unit};
-use crate::types::{Name, Service, Settings, text};
-use crate::workload::{Address, Workload};
+use crate::base::error::Result;
+use crate::base::fetch::LocalServer;
+use crate::base::host::Host;
+use crate::base::store::{Build, State, Store};
+use crate::base::types::{Name, Service, Settings, text};
+use crate::deploy::systemd::{self, Unit};
+use crate::server::workload::{Address, Workload};
 
 pub const PROGRAM: &str = "llama-server";
 pub const DEFAULT_NAME: &str = "llama";

@@ -9,12 +9,12 @@ use serde::Serialize;
 use super::before_start::NoGpu;
 use super::placement::Placements;
 use super::{Activity, Server, router};
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::host::file_name;
-use crate::measure::placement::Placement;
-use crate::store::PauseReason;
-use crate::types::{BuildId, Name};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::host::file_name;
+use crate::base::store::PauseReason;
+use crate::base::types::{BuildId, Name};
+use crate::judge::measure::placement::Placement;
 
 /// Its keys are stable, and none holds a secret.
 #[derive(Serialize)]

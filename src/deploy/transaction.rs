@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use super::control::Control;
 use super::impact::Impact;
 use super::{Activity, Busy, Draft, Restored, Server, Undone};
-use crate::context::Context;
-use crate::error::Result;
-use crate::store::{PauseReason, Pending, State};
-use crate::types::Name;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::{PauseReason, Pending, State};
+use crate::base::types::Name;
 
 /// What a transaction may do to a running server.
 #[derive(Clone, Copy, PartialEq)]

@@ -7,11 +7,11 @@ use super::impact::Impact;
 use super::server::unit_name;
 use super::unit::{Files, files_on_disk};
 use super::{Draft, Restored, Server};
-use crate::error::Result;
-use crate::recipe::Lock;
-use crate::store::{LockEntry, Pending, State, Undo, remove};
-use crate::systemd::Unit;
-use crate::types::Name;
+use crate::base::error::Result;
+use crate::base::store::{LockEntry, Pending, State, Undo, remove};
+use crate::base::types::Name;
+use crate::build::recipe::Lock;
+use crate::deploy::systemd::Unit;
 
 impl<'a> Control<'a> {
     /// The change and its undo record reach the disk in one write. It stands once the record is gone.

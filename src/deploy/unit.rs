@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use super::placement::START_MARK;
 use super::server::{PROGRAM, Server, unit_name};
-use crate::context::Context;
-use crate::host::{entries, file_name};
-use crate::models::gguf;
-use crate::store::Store;
-use crate::systemd::{self, Launch, Unit};
-use crate::types::{Name, text};
+use crate::base::context::Context;
+use crate::base::host::{entries, file_name};
+use crate::base::store::Store;
+use crate::base::types::{Name, text};
+use crate::deploy::systemd::{self, Launch, Unit};
+use crate::server::models::gguf;
 
 /// Each file with its text, or with `None` if it must not be there.
 pub type Files = BTreeMap<PathBuf, Option<String>>;

@@ -3,7 +3,7 @@
 use regex::bytes::Regex;
 
 use super::log_rules::pattern;
-use crate::types::redact;
+use crate::base::types::redact;
 
 /// Good logs have lines like these, although they sound like errors.
 const ROUTINE: [&str; 8] = [

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::first_error::{ErrorLines, printable};
 use super::log_rules::{Rule, Rules, pattern};
 use super::{Finding, Level};
-use crate::error::Blame;
-use crate::host::Distro;
+use crate::base::error::Blame;
+use crate::base::host::Distro;
 
 /// A longer line is read in parts.
 const LONGEST_LINE: u64 = 1 << 16;

@@ -6,10 +6,10 @@ use regex::bytes::{Captures, Regex, RegexBuilder};
 use serde::Deserialize;
 
 use super::{Finding, Level, Shortage};
-use crate::host::{Distro, Need};
-use crate::types::Advice;
-use crate::types::text::join;
-use crate::workload::flags::{self, RemovedFlag};
+use crate::base::host::{Distro, Need};
+use crate::base::types::Advice;
+use crate::base::types::text::join;
+use crate::server::workload::flags::{self, RemovedFlag};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -128,8 +128,8 @@ impl Rule {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::base::host::Host;
     use crate::diagnose::explain;
-    use crate::host::Host;
 
     #[test]
     fn every_sample_gives_its_own_rule_and_no_other() {

@@ -8,7 +8,7 @@ pub mod versions;
 
 use serde::Serialize;
 
-use crate::types::{Advice, Warning};
+use crate::base::types::{Advice, Warning};
 
 pub use log::{Diagnosis, Shortage, explain};
 

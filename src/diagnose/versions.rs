@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::host::Kernel;
 use super::{Finding, Level};
-use crate::types::{Advice, GfxTarget, Recipe, RocmVersion, VersionRequest};
+use crate::base::types::{Advice, GfxTarget, Recipe, RocmVersion, VersionRequest};
 
 /// What is about to be built.
 pub struct Case<'a> {
@@ -171,7 +171,7 @@ pub fn findings(case: &Case<'_>) -> Vec<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::types::{Patch, PatchBody};
+    use crate::base::types::{Patch, PatchBody};
 
     fn applies(rule: &Rule, case: &str) -> bool {
         let words: Vec<_> = case.split(' ').collect();

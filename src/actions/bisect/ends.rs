@@ -2,16 +2,16 @@
 
 use super::{BisectError, Bisection};
 use crate::actions::setup;
-use crate::context::Context;
-use crate::deploy::Policy;
-use crate::error::Result;
-use crate::pipeline::{BuildRequest, Refresh, Versions};
-use crate::recipe::RecipeError;
-use crate::store::Build;
-use crate::types::{
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::Build;
+use crate::base::types::{
     Check, Gate, Pins, Recipe, RocmVersion, Settings, SourceRequest, ToolchainChoice,
     VersionRequest,
 };
+use crate::build::pipeline::{BuildRequest, Refresh, Versions};
+use crate::build::recipe::RecipeError;
+use crate::deploy::Policy;
 
 impl<'a> Bisection<'a> {
     /// Each end is a build, a ROCm version or a ref of llama.cpp.

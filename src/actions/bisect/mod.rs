@@ -12,13 +12,13 @@ pub use range::Version;
 pub use test::Test;
 
 use super::gc::Leftovers;
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::store::Build;
+use crate::base::types::text::counted;
+use crate::base::types::{Pins, Recipe};
 use crate::deploy::Policy;
-use crate::error::{Blame, Problem, Result};
-use crate::measure::CheckSetup;
-use crate::store::Build;
-use crate::types::text::counted;
-use crate::types::{Pins, Recipe};
+use crate::judge::measure::CheckSetup;
 use notes::Notes;
 use test::BisectVerdict;
 

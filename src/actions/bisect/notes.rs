@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{BisectVerdict, Bisection, Test, Version};
-use crate::error::Result;
-use crate::store::{Rejected, remove, write_atomically};
-use crate::types::Sha256;
+use crate::base::error::Result;
+use crate::base::store::{Rejected, remove, write_atomically};
+use crate::base::types::Sha256;
 
 pub struct Notes {
     path: PathBuf,

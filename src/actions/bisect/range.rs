@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::{BisectError, Bisection};
-use crate::error::Result;
-use crate::toolchain::Catalog;
-use crate::types::{Channel, GitId, RocmVersion};
+use crate::base::error::Result;
+use crate::base::types::{Channel, GitId, RocmVersion};
+use crate::build::toolchain::Catalog;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Version {

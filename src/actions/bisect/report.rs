@@ -1,12 +1,12 @@
 //! What a bisection found, as Markdown for an issue upstream.
 
 use super::{Bisection, Conclusion, Version};
-use crate::error::Result;
-use crate::host::{Distro, file_name};
-use crate::runtime;
-use crate::source::Repository;
-use crate::types::redact;
-use crate::types::text::join;
+use crate::base::error::Result;
+use crate::base::host::{Distro, file_name};
+use crate::base::types::redact;
+use crate::base::types::text::join;
+use crate::build::runtime;
+use crate::build::source::Repository;
 
 impl Bisection<'_> {
     pub fn report(&self, conclusion: &Conclusion) -> Result<String> {

@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::{BisectError, Bisection, Version, ends};
 use crate::actions::check;
 use crate::actions::gate_run::GateRun;
-use crate::error::{Blame, Error, Result};
-use crate::gates::{GateFault, GateResult, GateStatus};
-use crate::pipeline::{BuildRequest, Refresh};
-use crate::store::{Build, PauseReason};
-use crate::types::{Gate, Pins, Recipe, Settings};
+use crate::base::error::{Blame, Error, Result};
+use crate::base::store::{Build, PauseReason};
+use crate::base::types::{Gate, Pins, Recipe, Settings};
+use crate::build::pipeline::{BuildRequest, Refresh};
+use crate::judge::gates::{GateFault, GateResult, GateStatus};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::context::Context;
-use crate::error::Result;
-use crate::host::{entries, file_name, files_below};
-use crate::source::Tree;
-use crate::store::Build;
-use crate::toolchain::{Kernels, Layout, elf};
-use crate::types::{GfxTarget, Manifest, SourcePin};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::host::{entries, file_name, files_below};
+use crate::base::store::Build;
+use crate::base::types::{GfxTarget, Manifest, SourcePin};
+use crate::build::source::Tree;
+use crate::build::toolchain::{Kernels, Layout, elf};
 
 /// No `DT_NEEDED` names these: HIP and rocBLAS open them at run time. The last is the bridge to Windows in WSL2.
 const OPENED_LATER: [&str; 6] = [

@@ -12,16 +12,16 @@ pub use members::Members;
 
 use super::build::{BuildCommand, Use};
 use super::gc::with_room;
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::host::file_name;
+use crate::base::store::Build;
+use crate::base::types::{GfxTarget, Sha256, text};
+use crate::build::pipeline::BuildRequest;
+use crate::build::recipe::VariantRequest;
+use crate::build::runtime::RuntimeError;
+use crate::build::toolchain::{self, Layout, elf};
 use crate::deploy::Policy;
-use crate::error::{Blame, Problem, Result};
-use crate::host::file_name;
-use crate::pipeline::BuildRequest;
-use crate::recipe::VariantRequest;
-use crate::runtime::RuntimeError;
-use crate::store::Build;
-use crate::toolchain::{self, Layout, elf};
-use crate::types::{GfxTarget, Sha256, text};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error(

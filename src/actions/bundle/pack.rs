@@ -10,8 +10,8 @@ use flate2::write::GzEncoder;
 use tempfile::TempPath;
 
 use super::members::{Member, Members};
-use crate::context::Context;
-use crate::types::Step;
+use crate::base::context::Context;
+use crate::base::types::Step;
 
 /// The caller renames the file, so that it appears under its name only once it is whole.
 pub fn into_temporary(

@@ -1,6 +1,6 @@
 //! Takes the home folder, the user's name and the host's name out of a report.
 
-use crate::host::{Host, file_name};
+use crate::base::host::{Host, file_name};
 
 /// Nobody chooses the names in these places, so a match there is chance, as with a user called "dev".
 const PUBLIC: [&str; 9] = [

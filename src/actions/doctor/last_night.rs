@@ -1,7 +1,7 @@
 //! Tells how the last night went.
 
 use crate::actions::nightly::history;
-use crate::context::Context;
+use crate::base::context::Context;
 use crate::diagnose::{Finding, Level};
 
 const ID: &str = "last-night";

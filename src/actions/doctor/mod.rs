@@ -9,10 +9,10 @@ use serde::Serialize;
 
 pub use anonymous::PrivateNames;
 
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::host::{Distro, Gpu, Host};
+use crate::base::types::{Backend, GfxTarget};
 use crate::diagnose::{self, Finding, Level};
-use crate::host::{Distro, Gpu, Host};
-use crate::types::{Backend, GfxTarget};
 
 #[derive(Serialize)]
 pub struct Examination {

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::host::Distro;
+use crate::base::store::{Build, State};
+use crate::base::types::Advice;
+use crate::base::types::text::join;
+use crate::build::runtime::{self, Runtime};
 use crate::deploy::{Server, ServiceStatus};
 use crate::diagnose::{self, Finding, Level};
-use crate::error::Result;
-use crate::host::Distro;
-use crate::runtime::{self, Runtime};
-use crate::store::{Build, State};
-use crate::types::Advice;
-use crate::types::text::join;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 

@@ -1,12 +1,12 @@
 //! Looks for damage in what each variant's newest build, and the current one, are made of.
 
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::Build;
+use crate::base::types::{BuildId, Name};
+use crate::build::source::Repository;
+use crate::build::toolchain;
 use crate::diagnose::{Finding, Level};
-use crate::error::Result;
-use crate::source::Repository;
-use crate::store::Build;
-use crate::toolchain;
-use crate::types::{BuildId, Name};
 
 const ID: &str = "store";
 

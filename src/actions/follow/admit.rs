@@ -3,15 +3,15 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::context::{Context, KeptDownload};
+use crate::base::context::{Context, KeptDownload};
+use crate::base::error::{Error, Result};
+use crate::base::fetch::{ConsumeError, FetchError, Packing, unpack};
+use crate::base::store::{Area, Build, Scratch, hash_files, read_manifest, remove, replace_link};
+use crate::base::types::{BuildId, Location, Manifest, Name, Step};
+use crate::build::pipeline::Built;
+use crate::build::published::{ARCHIVE_LIMIT, Archive, Publication, PublicationError};
+use crate::build::toolchain::{self, inventory};
 use crate::deploy;
-use crate::error::{Error, Result};
-use crate::fetch::{ConsumeError, FetchError, Packing, unpack};
-use crate::pipeline::Built;
-use crate::published::{ARCHIVE_LIMIT, Archive, Publication, PublicationError};
-use crate::store::{Area, Build, Scratch, hash_files, read_manifest, remove, replace_link};
-use crate::toolchain::{self, inventory};
-use crate::types::{BuildId, Location, Manifest, Name, Step};
 
 /// The archives unpack to about this many times their size.
 const GROWTH: u64 = 4;

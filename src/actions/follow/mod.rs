@@ -5,15 +5,15 @@ mod admit;
 use jiff::{SignedDuration, Timestamp};
 
 use super::build::{Activated, BuildCommand, Use};
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::State;
+use crate::base::types::text::join;
+use crate::base::types::{Location, Name, PublicKey, Publisher};
+use crate::build::pipeline::Built;
+use crate::build::published::{Index, Publication, PublicationError};
+use crate::build::recipe::Variant;
 use crate::deploy::{Policy, Snapshot};
-use crate::error::Result;
-use crate::pipeline::Built;
-use crate::published::{Index, Publication, PublicationError};
-use crate::recipe::Variant;
-use crate::store::State;
-use crate::types::text::join;
-use crate::types::{Location, Name, PublicKey, Publisher};
 
 /// After this long without a new index, `status` says so.
 const SILENCE: SignedDuration = SignedDuration::from_hours(21 * 24);

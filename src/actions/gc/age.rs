@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::host::entries;
+use crate::base::host::entries;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// By then a night wants a newer tarball.

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::Sweep;
-use crate::context::Context;
-use crate::error::Result;
-use crate::store::{Area, Store, remove, write_atomically};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::{Area, Store, remove, write_atomically};
 
 pub struct Leftovers {
     note: PathBuf,

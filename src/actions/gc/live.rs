@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use super::{age, processes};
 use crate::actions::nightly::history;
-use crate::error::Result;
-use crate::host::file_name;
-use crate::pipeline::plan::{METHOD, work_name};
-use crate::recipe::Lock;
-use crate::source;
-use crate::store::{Area, Build, State, Store};
-use crate::types::{GitId, Pins};
+use crate::base::error::Result;
+use crate::base::host::file_name;
+use crate::base::store::{Area, Build, State, Store};
+use crate::base::types::{GitId, Pins};
+use crate::build::pipeline::plan::{METHOD, work_name};
+use crate::build::recipe::Lock;
+use crate::build::source;
 
 /// The logs that so many of the last nights name are kept.
 const NIGHTS_WITH_LOGS: usize = 60;

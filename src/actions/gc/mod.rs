@@ -19,9 +19,9 @@ pub use room::{how_to_make_room, is_for_lack_of_room, with_room};
 use sweeper::Sweeper;
 
 use super::forget::forget;
-use crate::context::{Context, KeptDownload};
-use crate::error::Result;
-use crate::store::{Area, State, Store};
+use crate::base::context::{Context, KeptDownload};
+use crate::base::error::Result;
+use crate::base::store::{Area, State, Store};
 
 #[derive(Serialize)]
 pub struct Removal {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use crate::host::{entries, file_name};
+use crate::base::host::{entries, file_name};
 
 /// A running program cannot be opened for writing. That shows other users' processes too, whose maps cannot be read.
 pub fn is_running(build: &Path) -> bool {

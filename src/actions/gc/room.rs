@@ -5,9 +5,9 @@ use indicatif::HumanBytes;
 use super::live::Live;
 use super::sweeper::Sweeper;
 use super::{Removal, Sweep, total};
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::store::{Area, StoreError};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::store::{Area, StoreError};
 
 /// Does `work`. If that stops for lack of room, and packing the ROCms that no stable path needs would make enough,
 /// this packs them and tries once more.

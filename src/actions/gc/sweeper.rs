@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{Removal, processes};
-use crate::error::Result;
-use crate::host::Host;
-use crate::source::Snapshots;
-use crate::store::{Area, Scratch, Store, disk_usage};
-use crate::types::GitId;
+use crate::base::error::Result;
+use crate::base::host::Host;
+use crate::base::store::{Area, Scratch, Store, disk_usage};
+use crate::base::types::GitId;
+use crate::build::source::Snapshots;
 
 pub struct Sweeper<'a> {
     store: &'a Store,

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use toml_edit::{Array, InlineTable, Value};
 
 use super::render::Setting;
-use crate::context::Context;
-use crate::error::Result;
-use crate::recipe::{self, Lock, Variant, builtin};
-use crate::types::{
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::types::{
     Invalid, Patch, PatchBody, RecipeRef, SourceRequest, ToolchainChoice, ToolchainRequest,
 };
+use crate::build::recipe::{self, Lock, Variant, builtin};
 
 pub struct Export {
     pub settings: Vec<Setting>,

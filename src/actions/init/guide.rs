@@ -7,13 +7,13 @@ use toml_edit::{Array, Value};
 
 use super::render::Setting;
 use super::script::{self, Command};
-use crate::error::{Blame, Problem, Result};
-use crate::host::file_name;
-use crate::pipeline::plan::{advice_on_dead, is_run_time_variable, reserved};
-use crate::recipe::{Flags, cmake_option};
-use crate::source::rocwmma;
-use crate::toolchain::elf::numbers_of;
-use crate::types::{Backend, GfxTarget, GitRef, SourceRequest, redact};
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::host::file_name;
+use crate::base::types::{Backend, GfxTarget, GitRef, SourceRequest, redact};
+use crate::build::pipeline::plan::{advice_on_dead, is_run_time_variable, reserved};
+use crate::build::recipe::{Flags, cmake_option};
+use crate::build::source::rocwmma;
+use crate::build::toolchain::elf::numbers_of;
 
 const DONE_BY_ROCBAKE: &str = "rocbake sees to that itself";
 const NOT_FROM_THE_SHELL: &str =

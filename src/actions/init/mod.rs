@@ -12,10 +12,10 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 
 pub use guide::Dropped;
 
-use crate::context::Context;
-use crate::error::Result;
-use crate::recipe::{RecipeError, VariantRequest};
-use crate::types::GfxTarget;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::types::GfxTarget;
+use crate::build::recipe::{RecipeError, VariantRequest};
 use export::Export;
 use render::{Setting, render};
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::error::{Blame, Problem};
+use crate::base::error::{Blame, Problem};
 
 /// This stands for whatever only running a command could tell.
 const SUBSTITUTION: &str = "$(...)";

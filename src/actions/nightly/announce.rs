@@ -4,11 +4,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{Night, NightOutcome};
-use crate::context::Context;
-use crate::gates::Hooks;
-use crate::process::Job;
-use crate::store::{State, VariantState};
-use crate::types::{Check, Name, RecipeRef};
+use crate::base::context::Context;
+use crate::base::process::Job;
+use crate::base::store::{State, VariantState};
+use crate::base::types::{Check, Name, RecipeRef};
+use crate::judge::gates::Hooks;
 
 pub struct Announcer<'a> {
     pub cx: &'a Context,

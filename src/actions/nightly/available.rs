@@ -3,12 +3,12 @@
 use super::bans::Bans;
 use super::{Nightly, versions};
 use crate::actions::{diff, follow, setup};
-use crate::context::Context;
-use crate::error::Result;
-use crate::pipeline::{BuildRequest, Download};
-use crate::recipe::Variant;
-use crate::store::{Entry, Rejected};
-use crate::types::{Pins, Publisher, Recipe};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::{Entry, Rejected};
+use crate::base::types::{Pins, Publisher, Recipe};
+use crate::build::pipeline::{BuildRequest, Download};
+use crate::build::recipe::Variant;
 
 pub struct AvailableUpgrade {
     /// The versions of the variant's newest build, if it has one.

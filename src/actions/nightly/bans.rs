@@ -1,13 +1,13 @@
 //! The pairs of a ROCm and a source that a variant's nights do not try again.
 
-use crate::context::Context;
-use crate::error::Result;
-use crate::host::Tools;
-use crate::measure::CheckSetup;
-use crate::recipe::Variant;
-use crate::runtime;
-use crate::store::Rejected;
-use crate::types::{Pins, Sha256};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::host::Tools;
+use crate::base::store::Rejected;
+use crate::base::types::{Pins, Sha256};
+use crate::build::recipe::Variant;
+use crate::build::runtime;
+use crate::judge::measure::CheckSetup;
 
 /// Why a pair is banned.
 #[derive(Clone, Copy)]

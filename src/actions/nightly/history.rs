@@ -4,9 +4,9 @@ use std::io::Write;
 use std::os::unix::fs::FileExt;
 
 use super::{Night, NightOutcome};
-use crate::error::Result;
-use crate::store::Store;
-use crate::types::BuildId;
+use crate::base::error::Result;
+use crate::base::store::Store;
+use crate::base::types::BuildId;
 
 pub fn append(store: &Store, night: &Night) -> Result<()> {
     let mut line = serde_json::to_string(night)? + "\n";

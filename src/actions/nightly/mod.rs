@@ -17,15 +17,15 @@ pub use record::{Night, NightOutcome};
 
 use super::gc::{Sweep, is_for_lack_of_room, with_room};
 use super::{publish, setup};
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::{Blame, Error, Problem, Result};
+use crate::base::store::{remove, write_atomically};
+use crate::base::types::{Check, Pins};
+use crate::build::pipeline::{Built, Refresh};
+use crate::build::recipe::Variant;
 use crate::deploy::Policy;
-use crate::error::{Blame, Error, Problem, Result};
-use crate::measure::CheckSetup;
-use crate::models::ModelError;
-use crate::pipeline::{Built, Refresh};
-use crate::recipe::Variant;
-use crate::store::{remove, write_atomically};
-use crate::types::{Check, Pins};
+use crate::judge::measure::CheckSetup;
+use crate::server::models::ModelError;
 use announce::Announcer;
 use upgrade_run::UpgradeRun;
 

@@ -3,14 +3,14 @@
 use super::NightOutcome;
 use super::upgrade_run::{Attempt, UpgradeRun};
 use crate::actions::gate_run::GateRun;
+use crate::base::error::{Blame, Result};
+use crate::base::store::{Build, PauseReason};
+use crate::base::types::text;
+use crate::build::pipeline::Built;
 use crate::deploy::{
     Busy, Restored, ServiceError, Snapshot, Switch, SwitchResult, Transaction, Undone,
 };
-use crate::error::{Blame, Result};
-use crate::gates::{GateFault, GateResult, GateRunner, RecordedStatus};
-use crate::pipeline::Built;
-use crate::store::{Build, PauseReason};
-use crate::types::text;
+use crate::judge::gates::{GateFault, GateResult, GateRunner, RecordedStatus};
 
 const OVERTAKEN: &str = "you moved this variant to another build while the night was running";
 const GPU_IS_BUSY: &str =

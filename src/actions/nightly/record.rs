@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Error;
-use crate::gates::GateRecord;
-use crate::types::{BuildId, Pins};
+use crate::base::error::Error;
+use crate::base::types::{BuildId, Pins};
+use crate::judge::gates::GateRecord;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

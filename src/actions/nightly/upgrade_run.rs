@@ -3,17 +3,17 @@
 use super::bans::{Bans, Rejection};
 use super::{Night, NightOutcome, Nightly, history, versions, with_room_made};
 use crate::actions::{diff, follow, gc};
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::{Blame, Error, Result};
+use crate::base::store::{Build, Entry, Rejected};
+use crate::base::types::{Pins, Publisher};
+use crate::build::pipeline::{BuildRequest, Built, Refresh};
+use crate::build::recipe::Variant;
+use crate::build::runtime;
 use crate::deploy::{Snapshot, Transaction};
-use crate::error::{Blame, Error, Result};
-use crate::gates::{GateResult, Hooked, Hooks};
-use crate::measure::CheckSetup;
-use crate::models::refuse_unusable_model;
-use crate::pipeline::{BuildRequest, Built, Refresh};
-use crate::recipe::Variant;
-use crate::runtime;
-use crate::store::{Build, Entry, Rejected};
-use crate::types::{Pins, Publisher};
+use crate::judge::gates::{GateResult, Hooked, Hooks};
+use crate::judge::measure::CheckSetup;
+use crate::server::models::refuse_unusable_model;
 
 const LOST_PAGE: &str = "this llama-server has no web page, and the one before had; the next \
                          night looks again, and `ui = false` under [build] does without";

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use crate::context::Context;
-use crate::error::{Blame, Result};
-use crate::pipeline::BuildRequest;
-use crate::source::Repository;
-use crate::types::{Pins, SourcePin, SourceRequest, ToolchainChoice, ToolchainPin};
+use crate::base::context::Context;
+use crate::base::error::{Blame, Result};
+use crate::base::types::{Pins, SourcePin, SourceRequest, ToolchainChoice, ToolchainPin};
+use crate::build::pipeline::BuildRequest;
+use crate::build::source::Repository;
 
 const PAUSE: Duration = Duration::from_secs(5);
 

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use crate::actions::{nightly, setup};
-use crate::context::Context;
-use crate::error::Result;
-use crate::models::refuse_unusable_model;
-use crate::recipe::Variant;
-use crate::types::text::quote_sh;
-use crate::types::{Check, ModelChoice, RecipeRef};
-use crate::workload::ServerArgs;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::types::text::quote_sh;
+use crate::base::types::{Check, ModelChoice, RecipeRef};
+use crate::build::recipe::Variant;
+use crate::server::models::refuse_unusable_model;
+use crate::server::workload::ServerArgs;
 
 pub struct ScheduledVariant {
     pub variant: Variant,

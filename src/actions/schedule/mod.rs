@@ -8,14 +8,14 @@ use jiff::civil::Time;
 
 pub use command::{NightlyCommand, ScheduledVariant, is_of_format_1};
 
-use crate::context::Context;
-use crate::error::{Blame, Problem, Result};
-use crate::host::Host;
-use crate::models::CACHE_VARIABLES;
-use crate::store::remove;
-use crate::systemd::{self, Launch, SystemctlError, Unit, systemctl};
-use crate::types::Invalid;
-use crate::types::text::quote_sh;
+use crate::base::context::Context;
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::host::Host;
+use crate::base::store::remove;
+use crate::base::types::Invalid;
+use crate::base::types::text::quote_sh;
+use crate::deploy::systemd::{self, Launch, SystemctlError, Unit, systemctl};
+use crate::server::models::CACHE_VARIABLES;
 
 const SERVICE: &str = "rocbake-nightly.service";
 const TIMER: &str = "rocbake-nightly.timer";

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::types::Service;
-use crate::workload::Workload;
+use crate::base::types::Service;
+use crate::server::workload::Workload;
 
 /// `None` stands for nothing.
 #[derive(Serialize)]

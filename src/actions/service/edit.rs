@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::types::{Name, Service};
 use crate::deploy::{DEFAULT_NAME, ServiceError};
-use crate::error::Result;
-use crate::models::ModelFiles;
-use crate::types::{Name, Service};
-use crate::workload::{ROUTER_FLAGS, ServerArgs, flags};
+use crate::server::models::ModelFiles;
+use crate::server::workload::{ROUTER_FLAGS, ServerArgs, flags};
 
 #[derive(Default)]
 pub struct ServiceEdit {
@@ -124,7 +124,7 @@ impl ServiceEdit {
             None => {}
         }
         for flag in &self.unset {
-            line += &format!(" --unset {}", crate::types::text::quote_sh(flag));
+            line += &format!(" --unset {}", crate::base::types::text::quote_sh(flag));
         }
         if !self.args.without_secrets().is_empty() {
             line += &format!(" -- {}", self.args);

@@ -7,16 +7,16 @@ mod model;
 pub use changes::ServiceChange;
 pub use edit::{Follow, ServiceEdit};
 
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::Build;
+use crate::base::types::text::{self, quote_sh};
+use crate::base::types::{Check, ModelChoice, Name, Service};
+use crate::build::runtime::Runtime;
+use crate::deploy::systemd::{self, systemctl};
 use crate::deploy::{self, Draft, PROGRAM, Policy, Server, ServiceError, ServiceStatus};
-use crate::error::Result;
-use crate::measure::help::Help;
-use crate::runtime::Runtime;
-use crate::store::Build;
-use crate::systemd::{self, systemctl};
-use crate::types::text::{self, quote_sh};
-use crate::types::{Check, ModelChoice, Name, Service};
-use crate::workload::{ServerArgs, flags};
+use crate::judge::measure::help::Help;
+use crate::server::workload::{ServerArgs, flags};
 
 /// What a command did to a service.
 pub struct Changed {

@@ -4,16 +4,16 @@ use serde::{Deserialize, Serialize};
 
 use super::contest::mean;
 use crate::actions::compare::Side;
-use crate::context::Context;
-use crate::error::Result;
-use crate::measure::MeasureError;
-use crate::measure::bench::Speeds;
-use crate::measure::private_server::PROGRAM;
-use crate::recipe;
-use crate::runtime::{self, Devices, Runtime};
-use crate::store::Build;
-use crate::types::Check;
-use crate::workload::{ServerArgs, Workload};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::Build;
+use crate::base::types::Check;
+use crate::build::recipe;
+use crate::build::runtime::{self, Devices, Runtime};
+use crate::judge::measure::MeasureError;
+use crate::judge::measure::bench::Speeds;
+use crate::judge::measure::private_server::PROGRAM;
+use crate::server::workload::{ServerArgs, Workload};
 
 /// Speeds are weighed by the time that a usual exchange would take: so many tokens read, and so many written.
 const READ: f64 = 2000.0;

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::measure::race::Race;
-use crate::measure::statistics::{LARGE_CHANGE, Lead};
+use crate::judge::measure::race::Race;
+use crate::judge::measure::statistics::{LARGE_CHANGE, Lead};
 
 /// The place of the one that wins unless another is clearly faster.
 pub const BASELINE: usize = 0;

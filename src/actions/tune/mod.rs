@@ -14,15 +14,15 @@ use std::time::Duration;
 pub use candidate::{Candidate, CandidateFault, Run};
 
 use super::{routed, setup};
-use crate::context::Context;
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::store::{Build, PauseReason};
+use crate::base::types::{Advice, Backend, Check, ModelChoice};
 use crate::deploy::{Policy, Server, Transaction};
-use crate::error::Result;
-use crate::gates::Hooks;
-use crate::measure::CheckSetup;
-use crate::models::{ModelError, refuse_unusable_model};
-use crate::store::{Build, PauseReason};
-use crate::types::{Advice, Backend, Check, ModelChoice};
-use crate::workload::ServerArgs;
+use crate::judge::gates::Hooks;
+use crate::judge::measure::CheckSetup;
+use crate::server::models::{ModelError, refuse_unusable_model};
+use crate::server::workload::ServerArgs;
 use recent::Findings;
 
 pub struct Tuned {

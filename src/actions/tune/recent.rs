@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::candidate::{Candidate, CandidateRecord};
 use super::contest::Winner;
-use crate::context::Context;
-use crate::store::write_privately;
-use crate::types::{Check, Sha256};
+use crate::base::context::Context;
+use crate::base::store::write_privately;
+use crate::base::types::{Check, Sha256};
 
 /// After a day the driver, or whatever else runs on the GPU, may well have changed.
 const SECONDS_TO_KEEP: i64 = 24 * 60 * 60;

@@ -7,13 +7,13 @@ use super::knobs::{Knob, Load};
 use super::recent::Findings;
 use super::tuner::{TrustedOutput, Tuner};
 use super::{Candidate, CandidateFault};
-use crate::context::Context;
-use crate::error::{Blame, Problem, Result};
-use crate::measure::help::Help;
-use crate::measure::private_server::PROGRAM;
-use crate::models::{Memory, gguf};
-use crate::types::Check;
-use crate::workload::Purpose;
+use crate::base::context::Context;
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::types::Check;
+use crate::judge::measure::help::Help;
+use crate::judge::measure::private_server::PROGRAM;
+use crate::server::models::{Memory, gguf};
+use crate::server::workload::Purpose;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("no build could be measured with this model{reasons}")]

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use super::candidate::{Candidate, CandidateFault, Run};
 use super::contest::{self, BASELINE, Track, Winner};
-use crate::context::Context;
-use crate::gates::{GateRunner, Transcript};
-use crate::measure::{CheckSetup, Measured, Runner, Tool};
-use crate::types::{Check, Step};
-use crate::workload::Purpose;
+use crate::base::context::Context;
+use crate::base::types::{Check, Step};
+use crate::judge::gates::{GateRunner, Transcript};
+use crate::judge::measure::{CheckSetup, Measured, Runner, Tool};
+use crate::server::workload::Purpose;
 
 /// A run that takes this many times as long as the slowest good one, and a little more, is taken to hang.
 const HANG_FACTOR: u32 = 4;

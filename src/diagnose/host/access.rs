@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use rustix::io::Errno;
 
 use super::{Finding, Level, ok};
-use crate::host::Host;
+use crate::base::host::Host;
 
 const PASS_DEVICES: &str = "Start the container with `--device /dev/kfd --device /dev/dri`.";
 /// A container shows a group of the host's that it has no number for as this one.

@@ -3,8 +3,8 @@
 use indicatif::HumanBytes;
 
 use super::{Finding, Level};
-use crate::host::{Gpu, Host};
-use crate::types::{Advice, Backend};
+use crate::base::host::{Gpu, Host};
+use crate::base::types::{Advice, Backend};
 
 const PAGES_PER_GIBIBYTE: u64 = 262_144;
 

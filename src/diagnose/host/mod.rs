@@ -12,9 +12,9 @@ pub use shell::{UNIFIED_MEMORY, is_rocm_folder};
 pub use strix_halo::{Kernel, kernel};
 
 use super::{Finding, Level};
-use crate::host::{Distro, Host};
-use crate::store::Store;
-use crate::types::Backend;
+use crate::base::host::{Distro, Host};
+use crate::base::store::Store;
+use crate::base::types::Backend;
 
 fn ok(id: &str, cause: impl Into<String>) -> Finding {
     Finding::new(id, Level::Ok, cause, "")

@@ -5,9 +5,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::{Finding, Level, ok};
-use crate::host::{Host, entries, file_name};
-use crate::store::Store;
-use crate::types::text::join;
+use crate::base::host::{Host, entries, file_name};
+use crate::base::store::Store;
+use crate::base::types::text::join;
 
 const ROCM_LIBRARIES: [&str; 5] = [
     "libamdhip64",

@@ -1,7 +1,7 @@
 //! The kernels and the firmware with which a Strix Halo hangs or faults.
 
 use super::{Finding, Level, ok};
-use crate::host::{Distro, Gpu, Host};
+use crate::base::host::{Distro, Gpu, Host};
 
 /// Whether a Strix Halo's kernel has the fix for its hangs.
 #[derive(Clone, Copy, PartialEq, serde::Deserialize)]

@@ -3,9 +3,9 @@
 use indicatif::HumanBytes;
 
 use super::{Finding, Level, ok};
-use crate::host::{Distro, Host, MEMORY_PER_JOB, Need, Tools, Upkeep};
-use crate::store::Store;
-use crate::types::Backend;
+use crate::base::host::{Distro, Host, MEMORY_PER_JOB, Need, Tools, Upkeep};
+use crate::base::store::Store;
+use crate::base::types::Backend;
 
 /// A tarball, its unpacked tree, the source and a build.
 const ROOM_FOR_A_BUILD: u64 = 12 << 30;

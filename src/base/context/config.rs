@@ -1,0 +1,155 @@
+//! config.toml: what belongs to the machine, and never changes what is built.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::base::document::{Document, OneOrMany};
+use crate::base::error::Result;
+use crate::base::fetch::DownloadConfig;
+use crate::base::host::Host;
+use crate::base::types::{Invalid, Location, SourceRequest, checked_string};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub jobs: Option<NonZeroUsize>,
+    /// Whether to unpack even the parts of ROCm that llama.cpp never needs.
+    pub whole_rocm: bool,
+    pub mirrors: Mirrors,
+    pub cache: Cache,
+    pub download: DownloadConfig,
+    pub service: ServiceConfig,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServiceConfig {
+    /// For how many seconds a stop waits for the answers in flight.
+    wait_for_answers: u32,
+}
+
+impl ServiceConfig {
+    pub fn wait_for_answers(&self) -> Duration {
+        Duration::from_secs(self.wait_for_answers.into())
+    }
+}
+
+impl Default for ServiceConfig {
+    fn default() -> Self {
+        Self {
+            wait_for_answers: 120,
+        }
+    }
+}
+
+/// Each one that is set is used in place of the default host, which is then never contacted.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mirrors {
+    pub rocm: OneOrMany<Location>,
+    pub source: Option<Location>,
+    pub rocwmma: Option<Location>,
+    pub ui: Option<Location>,
+    pub vulkan: Option<Location>,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cache {
+    pub enabled: bool,
+    pub dir: Option<PathBuf>,
+    /// This is in the syntax of ccache's `remote_storage`.
+    pub remote: Option<String>,
+    pub max_size: CacheSize,
+}
+
+checked_string!(
+    /// ccache fails every compile over a size that it cannot read.
+    CacheSize,
+    "a size such as \"5G\" or \"500M\"",
+    |text| {
+        let size = regex::Regex::new(r"^(\d+\.?\d*|\.\d+) *([kKMGT]i?B?)?$");
+        size.expect("the pattern is valid").is_match(text)
+    }
+);
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            dir: None,
+            remote: None,
+            max_size: CacheSize("5G".into()),
+        }
+    }
+}
+
+impl Config {
+    pub fn folder(host: &Host) -> PathBuf {
+        host.config_home().join("rocbake")
+    }
+
+    pub fn load(host: &Host) -> Result<Self> {
+        let folder = Self::folder(host);
+        let path = folder.join("config.toml");
+        let mut config: Self = if path.exists() {
+            Document::read(&path)?.parse()?
+        } else {
+            Self::default()
+        };
+        config.mirrors.anchor(&folder, host);
+        config.cache.dir = config.cache.dir.map(|dir| host.anchor(&folder, &dir));
+        if let Some(remote) = &config.cache.remote {
+            require_storage_address(remote)?;
+        }
+        Ok(config)
+    }
+}
+
+/// ccache takes a server that is down in its stride, but fails every compile over an address it cannot read.
+fn require_storage_address(remote: &str) -> Result<(), Invalid> {
+    const SCHEMES: [&str; 5] = ["redis:", "redis+unix:", "http:", "https:", "file:"];
+    if SCHEMES.iter().any(|scheme| remote.starts_with(scheme)) {
+        return Ok(());
+    }
+    // What follows a bar are attributes, which may hold a token.
+    let address = remote.split('|').next().unwrap_or_default();
+    Err(Invalid::new(
+        address,
+        "a `cache.remote` such as \"redis://nas:6379\"",
+    ))
+}
+
+impl Mirrors {
+    /// Makes each relative path start from `folder`.
+    fn anchor(&mut self, folder: &Path, host: &Host) {
+        let Self {
+            rocm,
+            source,
+            rocwmma,
+            ui,
+            vulkan,
+        } = self;
+        let others = [source, rocwmma, ui, vulkan].into_iter().flatten();
+        for mirror in rocm.0.iter_mut().chain(others) {
+            *mirror = host.anchor_location(folder, mirror.clone());
+        }
+    }
+
+    /// Where to fetch `repo` from.
+    pub fn for_repo<'a>(&'a self, repo: &'a Location) -> &'a Location {
+        let address = repo.reveal().trim_end_matches(".git");
+        let is = |default: &str| address == default.trim_end_matches(".git");
+        let mirror = if is(SourceRequest::LLAMA_CPP) {
+            self.source.as_ref()
+        } else if is(SourceRequest::ROCWMMA) {
+            self.rocwmma.as_ref()
+        } else {
+            None
+        };
+        mirror.unwrap_or(repo)
+    }
+}

@@ -1,0 +1,108 @@
+//! One try at one URL, and whether and when to try again.
+
+use std::time::Duration;
+
+use reqwest::{Client, Method, Response, header};
+
+use super::FetchError;
+use crate::base::types::{Location, redact};
+
+/// Why one try failed.
+pub enum Failure {
+    /// This is worth another try, no sooner than the server asks.
+    Transient {
+        reason: String,
+        wait: Duration,
+    },
+    Final(String),
+    Missing,
+    Unauthorized,
+    /// S3 answers so for a file that it does not have, and a firewall for one that it blocks.
+    Forbidden,
+}
+
+impl Failure {
+    pub fn transient(reason: &str) -> Self {
+        Self::Transient {
+            reason: reason.to_owned(),
+            wait: Duration::ZERO,
+        }
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        if error.is_timeout() {
+            return Self::transient("the server stopped answering");
+        }
+        let mut root: &dyn std::error::Error = &error;
+        while let Some(cause) = root.source() {
+            root = cause;
+        }
+        let reason = redact(&root.to_string()).into_owned();
+        if error.is_builder() || error.is_redirect() {
+            Self::Final(reason)
+        } else {
+            Self::transient(&reason)
+        }
+    }
+}
+
+/// The means to ask for one URL. It is cheap to clone into a task.
+#[derive(Clone)]
+pub struct Connection {
+    pub client: Client,
+    pub url: Location,
+    pub retries: u32,
+    /// reqwest leaves this out once it is redirected to another host.
+    pub token: Option<String>,
+}
+
+impl Connection {
+    pub async fn send(&self, method: Method, range: Option<&str>) -> Result<Response, Failure> {
+        let mut request = self.client.request(method, self.url.reveal());
+        if let Some(range) = range {
+            request = request.header(header::RANGE, format!("bytes={range}"));
+        }
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        let response = request.send().await?;
+        let reason = format!("the server answered {}", response.status());
+        match response.status().as_u16() {
+            200 | 206 => Ok(response),
+            401 => Err(Failure::Unauthorized),
+            403 => Err(Failure::Forbidden),
+            404 | 410 => Err(Failure::Missing),
+            408 | 429 | 500 | 502..=504 => Err(Failure::Transient {
+                reason,
+                wait: asked_wait(&response),
+            }),
+            _ => Err(Failure::Final(reason)),
+        }
+    }
+
+    /// Waits before the next try, or gives up. `failures` counts those before this one.
+    pub async fn back_off(&self, failure: Failure, failures: u32) -> Result<(), FetchError> {
+        match failure {
+            Failure::Transient { wait, .. } if failures < self.retries => {
+                let doubling = Duration::from_millis(250 << failures.min(6));
+                tokio::time::sleep(wait.max(doubling)).await;
+                Ok(())
+            }
+            Failure::Transient { reason, .. } | Failure::Final(reason) => Err(FetchError::Failed {
+                url: self.url.clone(),
+                reason,
+            }),
+            Failure::Unauthorized => Err(FetchError::Unauthorized(self.url.clone())),
+            Failure::Missing | Failure::Forbidden => Err(FetchError::Missing(self.url.clone())),
+        }
+    }
+}
+
+/// How long the server asks to be left alone, up to a minute.
+fn asked_wait(response: &Response) -> Duration {
+    let asked = response.headers().get(header::RETRY_AFTER);
+    let seconds = asked.and_then(|wait| wait.to_str().ok()?.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(0).min(60))
+}

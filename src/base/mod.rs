@@ -1,0 +1,10 @@
+//! What all the rest stands on: shared types, errors, the store, the machine, downloads and processes.
+
+pub mod context;
+pub mod document;
+pub mod error;
+pub mod fetch;
+pub mod host;
+pub mod process;
+pub mod store;
+pub mod types;

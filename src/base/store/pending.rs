@@ -1,0 +1,81 @@
+//! The record of a change to the servers that is under way. It is enough to put all back after a kill.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Activation, VariantState};
+use crate::base::types::{BuildId, FinishedPins, Name, Service};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pending {
+    pub since: Timestamp,
+    pub reason: PauseReason,
+    /// The services that were up, and have been stopped.
+    pub paused: BTreeSet<Name>,
+    /// Those of them that were failing before a pause. That they fail after it says nothing.
+    pub were_failing: BTreeSet<Name>,
+    /// It is absent while nothing but the pause has happened.
+    pub undo: Option<Undo>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PauseReason {
+    Change,
+    Upgrade,
+    Check,
+    Compare,
+    Bisect,
+    Tune,
+}
+
+/// What a change has replaced. `None` stands for something that was not there.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Undo {
+    pub current: Option<Activation>,
+    pub previous: Vec<Activation>,
+    pub services: BTreeMap<Name, Service>,
+    pub variants: BTreeMap<Name, Option<VariantState>>,
+    pub locks: Vec<LockEntry>,
+    /// The units, and the files of their secrets.
+    pub files: BTreeMap<PathBuf, Option<String>>,
+    /// The services that those files belong to.
+    pub changed: BTreeSet<Name>,
+    /// The services that are started on what is new.
+    pub started: BTreeSet<Name>,
+}
+
+impl Undo {
+    /// The builds that the stable paths would lead to again.
+    pub fn builds(&self) -> impl Iterator<Item = &BuildId> {
+        let variants = self.variants.values().flatten();
+        let heads = variants.filter_map(|variant| Some(&variant.head()?.id));
+        heads.chain(self.current.as_ref().map(|current| &current.id))
+    }
+}
+
+/// What one lock holds for one variant.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LockEntry {
+    pub path: PathBuf,
+    pub variant: Name,
+    pub pins: Option<FinishedPins>,
+}
+
+/// These words follow "while".
+impl fmt::Display for PauseReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Change => "it is being changed",
+            Self::Upgrade => "an upgrade is checked",
+            Self::Check => "a build is checked",
+            Self::Compare => "two builds are compared",
+            Self::Bisect => "a version is tested for `bisect`",
+            Self::Tune => "`tune` looks for the fastest settings",
+        })
+    }
+}

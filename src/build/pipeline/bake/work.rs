@@ -1,0 +1,158 @@
+//! The work folder: `src`, `build`, the kept objects, links to ROCm and Vulkan's SDK, and rocbake's helpers.
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::SystemTime;
+
+use walkdir::WalkDir;
+
+use super::compile_cache;
+use super::launcher::{self, objects, precompiled, scans};
+use crate::base::error::Result;
+use crate::base::host::Tools;
+use crate::base::store::{remove, replace_link, write_atomically};
+use crate::build::pipeline::Compilers;
+use crate::build::pipeline::plan::LAUNCHER;
+use crate::build::source::{Kind, Tree};
+
+/// Makes `folder` equal to `tree`, and writes only the files that are not right already.
+///
+/// Contents are compared, not times or sizes, so nothing that an earlier run left half done can survive.
+pub fn sync(tree: &Tree, folder: &Path) -> Result<()> {
+    fs_err::create_dir_all(folder)?;
+    for entry in WalkDir::new(folder).min_depth(1).contents_first(true) {
+        let entry = entry?;
+        let name = entry
+            .path()
+            .strip_prefix(folder)
+            .ok()
+            .and_then(Path::to_str)
+            .unwrap_or_default();
+        if entry.file_type().is_dir() {
+            let _only_if_empty = std::fs::remove_dir(entry.path());
+        } else if entry.file_type().is_symlink()
+            || tree.kind(name).is_none_or(|kind| kind == Kind::Link)
+        {
+            fs_err::remove_file(entry.path())?;
+        }
+    }
+    let mut links = Vec::new();
+    tree.each(
+        |_| true,
+        |name, kind, content| {
+            let path = folder.join(name);
+            fs_err::create_dir_all(path.parent().unwrap_or(folder))?;
+            if kind == Kind::Link {
+                links.push((path, std::ffi::OsStr::from_bytes(content).to_owned()));
+                return Ok(());
+            }
+            if !is_right(&path, content) {
+                fs_err::write(&path, content)?;
+            }
+            Ok(set_mode(&path, kind == Kind::Program)?)
+        },
+    )?;
+    // Links come last, so that no file is written through a link.
+    for (path, target) in links {
+        fs_err::os::unix::fs::symlink(target, path)?;
+    }
+    Ok(())
+}
+
+/// A file from the future is written again, or ninja would run CMake on it over and over.
+fn is_right(path: &Path, content: &[u8]) -> bool {
+    let modified = path.metadata().and_then(|file| file.modified());
+    modified.is_ok_and(|time| time <= SystemTime::now())
+        && std::fs::read(path).is_ok_and(|old| old == content)
+}
+
+fn set_mode(path: &Path, is_program: bool) -> std::io::Result<()> {
+    let wanted = if is_program { 0o755 } else { 0o644 };
+    if fs_err::metadata(path)?.permissions().mode() & 0o7777 != wanted {
+        fs_err::set_permissions(path, PermissionsExt::from_mode(wanted))?;
+    }
+    Ok(())
+}
+
+/// Puts in all but the sources. Nothing that CMake or ninja left is kept, so their time stamps decide nothing.
+pub fn prepare(work: &Path, compilers: &Compilers, exe: &Path, tools: &Tools) -> Result<()> {
+    for stale in [
+        "build",
+        "tools",
+        "tmp",
+        "rocm",
+        "vulkan",
+        precompiled::FOLDER,
+        objects::REUSED,
+        scans::SHARED,
+        compile_cache::LOG,
+    ] {
+        remove(&work.join(stale))?;
+    }
+    fs_err::create_dir_all(work.join("tmp"))?;
+    write_atomically(&work.join("project.cmake"), include_str!("project.cmake"))?;
+    if let Some(rocm) = &compilers.rocm {
+        // The second link is where the linker looks when it follows a library's RPATH from build/bin.
+        for link in ["rocm", "build/rocm"] {
+            replace_link(&work.join(link), &rocm.root)?;
+        }
+    }
+    if let Some(sdk) = &compilers.vulkan_sdk {
+        replace_link(&work.join("vulkan"), &sdk.root)?;
+    }
+    // The build's PATH is the system's, so a ninja that was found elsewhere needs a link.
+    let mut helpers = vec![
+        (LAUNCHER, exe),
+        (precompiled::ROLE, exe),
+        ("ninja", &tools.ninja),
+    ];
+    if tools.glslc.is_some() || compilers.vulkan_sdk.is_some() {
+        helpers.push((launcher::SHADER_ROLE, exe));
+    }
+    if let Some(loader) = &tools.vulkan_loader {
+        helpers.push(("libvulkan.so", loader));
+    }
+    for (name, target) in helpers {
+        replace_link(&work.join("tools").join(name), target)?;
+    }
+    Ok(())
+}
+
+/// Ninja says "Building" of every object that it asks for. The log that is kept tells which were only reused.
+pub fn copy_log(work: &Path, log: &Path, to: &Path) -> Result<()> {
+    let reused = objects::reused(work);
+    let mut copy = String::new();
+    for line in String::from_utf8_lossy(&fs_err::read(log)?).split_inclusive('\n') {
+        match line.trim_end().split_once(" object ") {
+            Some((_, object)) if reused.contains(object) => {
+                copy += &line.replacen("Building", "Reusing", 1)
+            }
+            _ => copy += line,
+        }
+    }
+    Ok(fs_err::write(to, copy)?)
+}
+
+/// Copies with links kept, and with modes that do not depend on the umask.
+pub fn copy_programs(from: &Path, to: &Path) -> Result<()> {
+    fs_err::create_dir_all(from)?;
+    for entry in WalkDir::new(from) {
+        let entry = entry?;
+        let copy = to.join(entry.path().strip_prefix(from).unwrap_or(entry.path()));
+        if entry.file_type().is_symlink() {
+            fs_err::os::unix::fs::symlink(fs_err::read_link(entry.path())?, copy)?;
+            continue;
+        }
+        if entry.file_type().is_dir() {
+            fs_err::create_dir_all(&copy)?;
+        } else {
+            fs_err::copy(entry.path(), &copy)?;
+        }
+        set_mode(
+            &copy,
+            fs_err::metadata(entry.path())?.permissions().mode() & 0o100 != 0,
+        )?;
+    }
+    Ok(())
+}

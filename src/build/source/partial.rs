@@ -1,0 +1,125 @@
+//! Keeps a repository small: it has every commit, but only the files of the trees that were asked for.
+
+use std::path::{Path, PathBuf};
+
+use super::Repository;
+use super::git::Git;
+use super::repository::BRANCHES_AND_TAGS;
+use crate::base::error::{Blame, Result};
+use crate::base::host::{entries, file_name};
+use crate::base::store::{Area, write_atomically};
+use crate::base::types::{Location, SourceRequest};
+
+pub const REMOTE: &str = "rocbake";
+/// This tells git that files may be missing. Only the commands that need to know get it, since any other would then
+/// go to the network by itself.
+pub const PARTIAL: &str = "remote.rocbake.promisor=true";
+pub const WITHOUT_FILES: &str = "--filter=blob:none";
+const ALTERNATES: &str = "objects/info/alternates";
+/// Each fetch adds one pack.
+const MOST_PACKS: usize = 20;
+/// A command line can take this many ids.
+const FILES_AT_ONCE: usize = 10_000;
+
+impl Git {
+    /// Runs a command that walks through all the objects.
+    pub fn run_partial(&self, arguments: &[&str]) -> Result<String> {
+        self.run(&[&["-c", PARTIAL], arguments].concat())
+    }
+}
+
+impl Repository<'_> {
+    pub(super) fn fetch_branches_and_tags(&self) -> Result<()> {
+        self.borrow_if_new()?;
+        self.fetch(&BRANCHES_AND_TAGS)
+    }
+
+    /// Fetches the files that `git rev-list` reaches with these arguments, and that are not here.
+    pub(super) fn fetch_files(&self, arguments: &[&str]) -> Result<()> {
+        let listing = self
+            .git
+            .run(&[&["rev-list", "--objects", "--missing=print"], arguments].concat())?;
+        let missing: Vec<_> = listing
+            .lines()
+            .filter_map(|line| line.strip_prefix('?'))
+            .collect();
+        for files in missing.chunks(FILES_AT_ONCE) {
+            // Told of the commits that are here, the server would take their files to be here too.
+            match self.fetch_with(
+                &["fetch.negotiationAlgorithm=noop"],
+                &[WITHOUT_FILES],
+                files,
+            ) {
+                Err(error)
+                    if error.blame() == Blame::Network
+                        && error.to_string().contains("unadvertised") =>
+                {
+                    // This server gives no single files, so it has to give them all.
+                    return self.fetch_with(&[], &["--refetch", "--no-filter"], &BRANCHES_AND_TAGS);
+                }
+                fetched => fetched?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Thousands of tags and a pack for each night would take more room than the source. A failure loses nothing.
+    pub(super) fn pack(&self) {
+        let _ = self.git.run(&["pack-refs"]);
+        let packs = entries(&self.git.dir.join("objects/pack"));
+        if packs
+            .iter()
+            .filter(|path| file_name(path).ends_with(".pack"))
+            .count()
+            > MOST_PACKS
+        {
+            // Another repository may borrow an object that nothing here leads to any more.
+            let _ = self.git.run_partial(&[
+                "repack",
+                "-a",
+                "-d",
+                "-l",
+                "-n",
+                "-q",
+                "--keep-unreachable",
+            ]);
+        }
+    }
+
+    /// Lets a new repository use another one's objects, so that a fork fetches only what is its own.
+    fn borrow_if_new(&self) -> Result<()> {
+        let store = &self.cx.store;
+        let upstream = store.repository_path(&Location::fixed(SourceRequest::LLAMA_CPP));
+        let rocwmma = store.repository_path(&Location::fixed(SourceRequest::ROCWMMA));
+        if self.git.dir == rocwmma || has_packs(&self.git.dir) || lender_of(&self.git.dir).is_some()
+        {
+            return Ok(());
+        }
+        let can_lend = |path: &PathBuf| {
+            *path != rocwmma
+                && has_packs(path)
+                && lender_of(path).is_none()
+                && !path.join("shallow").exists()
+        };
+        let mut candidates = std::iter::once(upstream).chain(store.contents(Area::Repositories));
+        if let Some(lender) = candidates.find(can_lend)
+            && store.lease(&lender)
+        {
+            write_atomically(
+                &self.git.dir.join(ALTERNATES),
+                format!("../../{}/objects\n", file_name(&lender)),
+            )?;
+        }
+        Ok(())
+    }
+}
+
+pub fn has_packs(repository: &Path) -> bool {
+    !entries(&repository.join("objects/pack")).is_empty()
+}
+
+/// The repository whose objects this one uses.
+pub fn lender_of(repository: &Path) -> Option<PathBuf> {
+    let objects = std::fs::read_to_string(repository.join(ALTERNATES)).ok()?;
+    Some(repository.with_file_name(Path::new(objects.trim()).parent()?.file_name()?))
+}

@@ -1,0 +1,79 @@
+//! The user's own systemd: its units, and `systemctl`.
+
+mod launch;
+mod unit;
+
+use std::process::{Command, Stdio};
+
+pub use launch::Launch;
+pub use unit::{Unit, folder};
+
+use crate::base::context::Context;
+use crate::base::host::Host;
+
+/// Each command adds its own advice to this.
+#[derive(Debug, thiserror::Error)]
+#[error("`systemctl --user {arguments}` failed: {reason}")]
+pub struct SystemctlError {
+    arguments: String,
+    reason: String,
+}
+
+/// Runs `systemctl --user`, and returns what it printed.
+pub fn systemctl(host: &Host, arguments: &[&str]) -> Result<String, SystemctlError> {
+    systemctl_with(host, Stdio::null(), arguments)
+}
+
+pub fn systemctl_with(
+    host: &Host,
+    stdin: Stdio,
+    arguments: &[&str],
+) -> Result<String, SystemctlError> {
+    let failed = |reason: &str| SystemctlError {
+        arguments: arguments.join(" "),
+        reason: reason.trim().to_owned(),
+    };
+    let mut command = Command::new("systemctl");
+    command.arg("--user").args(arguments).stdin(stdin);
+    // cron and `su` do not set this, and without it a running server would look like none.
+    if host.var("XDG_RUNTIME_DIR").is_none() {
+        let user = rustix::process::getuid().as_raw();
+        command.env("XDG_RUNTIME_DIR", host.system(format!("/run/user/{user}")));
+    }
+    let output = command
+        .output()
+        .map_err(|error| failed(&error.to_string()))?;
+    if !output.status.success() {
+        return Err(failed(&String::from_utf8_lossy(&output.stderr)));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+/// One of a unit's properties, such as `ActiveState`. It is empty where systemd does not answer.
+pub fn property(host: &Host, unit: &str, name: &str) -> String {
+    let property = format!("--property={name}");
+    systemctl(host, &["show", "--value", &property, unit]).unwrap_or_default()
+}
+
+/// Without lingering, a user's units run only while that user is logged in.
+pub fn needs_lingering(host: &Host) -> bool {
+    let Some(user) = host.var("USER").or(host.var("LOGNAME")) else {
+        return true;
+    };
+    !host.system("/var/lib/systemd/linger").join(user).exists()
+}
+
+/// Most distributions let a user turn lingering on for themselves.
+pub fn see_to_lingering(cx: &Context) {
+    if !needs_lingering(&cx.host) {
+        return;
+    }
+    let asked = Command::new("loginctl")
+        .args(["--no-ask-password", "enable-linger"])
+        .output();
+    if !asked.is_ok_and(|output| output.status.success()) {
+        cx.progress.warn(
+            "this runs only while you are logged in; to change that, run: sudo loginctl enable-linger $USER",
+        );
+    }
+}

@@ -1,0 +1,123 @@
+//! A unit's files, and how words are quoted in them.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::systemctl;
+use crate::base::host::Host;
+use crate::base::store::{remove, write_privately};
+
+pub struct Unit {
+    pub name: String,
+    pub text: String,
+    /// What the unit runs inside a distrobox.
+    pub script: Option<String>,
+}
+
+/// A distrobox may have a home of its own, and systemd reads the host's.
+pub fn folder(host: &Host) -> PathBuf {
+    match host.path_var("DISTROBOX_HOST_HOME") {
+        Some(home) => home.join(".config/systemd/user"),
+        None => host.config_home().join("systemd/user"),
+    }
+}
+
+impl Unit {
+    pub fn read(host: &Host, name: &str) -> Option<Self> {
+        Some(Self {
+            name: name.to_owned(),
+            text: std::fs::read_to_string(folder(host).join(name)).ok()?,
+            script: std::fs::read_to_string(Self::script_path(host, name)).ok(),
+        })
+    }
+
+    pub fn script_path(host: &Host, name: &str) -> PathBuf {
+        folder(host).join(format!("{name}.sh"))
+    }
+
+    /// Where a unit's script notes its process, which systemd cannot see inside a distrobox.
+    pub fn pid_path(host: &Host, name: &str) -> PathBuf {
+        folder(host).join(format!("{name}.pid"))
+    }
+
+    /// The link by which `target` starts a unit.
+    pub fn wanted_path(host: &Host, name: &str, target: &str) -> PathBuf {
+        folder(host).join(format!("{target}.wants/{name}"))
+    }
+
+    /// Each file with its text, or with `None` if it must not be there.
+    pub fn files(&self, host: &Host) -> [(PathBuf, Option<String>); 2] {
+        [
+            (Self::script_path(host, &self.name), self.script.clone()),
+            (folder(host).join(&self.name), Some(self.text.clone())),
+        ]
+    }
+
+    /// A unit may hold a proxy's password.
+    pub fn write(&self, host: &Host) -> io::Result<()> {
+        for (path, text) in self.files(host) {
+            match text {
+                Some(text) => write_privately(&path, text)?,
+                None => remove(&path)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether it works in this store, or runs a build from it.
+    pub fn belongs_to(&self, store: &Path) -> bool {
+        let home = environment_line("ROCBAKE_HOME", &store.to_string_lossy());
+        let env_file = path_line("EnvironmentFile=", &store.join(""));
+        self.text.contains(&home) || self.text.contains(env_file.trim_end())
+    }
+
+    /// Stops a unit and takes its files away.
+    pub fn remove(host: &Host, name: &str, target: &str) -> io::Result<()> {
+        // Where systemd does not answer, it runs nothing either.
+        let _ = systemctl(host, &["disable", "--now", name]);
+        Self::remove_files(host, name, target)?;
+        let _ = systemctl(host, &["daemon-reload"]);
+        let _ = systemctl(host, &["reset-failed", name]);
+        Ok(())
+    }
+
+    pub fn remove_files(host: &Host, name: &str, target: &str) -> io::Result<()> {
+        remove(&Self::wanted_path(host, name, target))?;
+        remove(&folder(host).join(name))?;
+        remove(&Self::script_path(host, name))?;
+        remove(&Self::pid_path(host, name))
+    }
+}
+
+/// A setting whose value is one path, which systemd takes without quotes.
+pub(super) fn path_line(setting: &str, path: &Path) -> String {
+    let path = path.to_string_lossy().replace('%', "%%");
+    format!("{setting}{}\n", path.replace(char::is_control, "?"))
+}
+
+pub(super) fn environment_line(name: &str, value: &str) -> String {
+    format!("Environment={}\n", quote(&format!("{name}={value}")))
+}
+
+pub(super) fn command_line(setting: &str, command: &[String]) -> String {
+    let mut words = Vec::new();
+    for word in command {
+        // systemd expands `$` in the arguments, and not in the program.
+        if words.is_empty() {
+            words.push(quote(word));
+        } else {
+            words.push(quote(&word.replace('$', "$$")));
+        }
+    }
+    format!("{setting}{}\n", words.join(" "))
+}
+
+fn quote(text: &str) -> String {
+    let escaped = text
+        .replace('\\', r"\\")
+        .replace('"', "\\\"")
+        .replace('\n', r"\n")
+        .replace('\r', r"\r")
+        .replace('%', "%%");
+    format!("\"{escaped}\"")
+}

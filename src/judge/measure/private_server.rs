@@ -1,0 +1,159 @@
+//! Starts a build's llama-server with the user's own flags, at an address and with a key that only rocbake knows.
+
+use std::net::TcpListener;
+use std::time::{Duration, Instant};
+
+use super::FailedRun;
+use super::client::ServerClient;
+use super::placement::{LoadLog, Placement};
+use super::router::{self, RoutedModel};
+use crate::base::error::Result;
+use crate::base::fetch::LocalServer;
+use crate::base::process::{Failure, Started};
+use crate::base::store::Build;
+use crate::build::runtime::Runtime;
+use crate::server::workload::{ServerArgs, Workload, flags, random_key};
+
+pub const PROGRAM: &str = "llama-server";
+
+/// These say who may reach the server, and how it logs. They have no bearing on its answers or its speed.
+const ACCESS_AND_LOG: [&str; 13] = [
+    "--host",
+    "--port",
+    "--api-prefix",
+    "--api-key-file",
+    "--ssl-key-file",
+    "--ssl-cert-file",
+    "--sleep-idle-seconds",
+    "--log-file",
+    "--log-disable",
+    "--log-jsonl",
+    "--log-prompts-dir",
+    "--verbose",
+    "--verbosity",
+];
+
+/// Dropping it ends the process.
+pub struct PrivateServer {
+    process: Started,
+    pub client: ServerClient,
+}
+
+impl PrivateServer {
+    /// `limit` holds for the load, and then for each request.
+    pub fn launch(
+        build: &Build,
+        runtime: &Runtime,
+        workload: &Workload,
+        limit: Duration,
+    ) -> Result<Self> {
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let key = random_key()?;
+        let variables: Vec<_> = ACCESS_AND_LOG
+            .into_iter()
+            .filter_map(flags::variable)
+            .collect();
+        let process = runtime
+            .job(&build.bin().join(PROGRAM), limit)
+            .without_env(&variables)
+            .env("LLAMA_API_KEY", &key)
+            .args(arguments(workload).words())
+            .args(["--host", "127.0.0.1", "--port", &port.to_string()])
+            // Only at this level does it log where the model lies.
+            .args(["-lv", "4"])
+            .start()?;
+        let api = LocalServer::at(format!("http://127.0.0.1:{port}"), None, Some(key))?;
+        Ok(Self {
+            process,
+            client: ServerClient::new(api, workload, limit),
+        })
+    }
+
+    /// Lets no request last beyond the time limit, counted from the launch.
+    pub fn within_its_limit(mut self) -> Self {
+        self.client.deadline = Some(Instant::now() + self.process.time_left());
+        self
+    }
+
+    /// Waits until the model is loaded, and says whether it is.
+    pub fn load(&mut self) -> Result<bool> {
+        while self.process.goes_on()? {
+            if self.client.is_ready() {
+                let ServerClient { api, model, .. } = &self.client;
+                let time_left = self.process.time_left();
+                return Ok(model
+                    .as_ref()
+                    .is_none_or(|name| router::load(api, name, time_left)));
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn placement(&self) -> Result<Option<Placement>> {
+        let ServerClient { api, model, .. } = &self.client;
+        let mut port = None;
+        if let Some(name) = model {
+            let models = RoutedModel::all(api).unwrap_or_default();
+            port = models
+                .iter()
+                .find(|model| model.name == *name)
+                .and_then(RoutedModel::port);
+        }
+        let mut log = LoadLog::default();
+        self.process
+            .first_output()?
+            .lines()
+            .for_each(|line| log.read(line));
+        Ok(log.placement(port))
+    }
+
+    /// Waits until the process is gone, so that its memory is free.
+    pub fn end(self) -> Result<()> {
+        self.process.end()?;
+        Ok(())
+    }
+
+    /// Ends a server that did not load its model.
+    pub fn failure_to_load(self) -> Result<FailedRun> {
+        let ServerClient { api, model, .. } = &self.client;
+        if let Some(name) = model.clone().filter(|_| api.is_healthy()) {
+            return self.failure_to_answer(&format!("the router did not load {name}"));
+        }
+        let finished = self.process.end()?;
+        let failure = finished.success().err();
+        Ok(FailedRun {
+            failure: failure.unwrap_or_else(|| Failure::own("it ended before it was ready")),
+            log: finished.output(),
+        })
+    }
+
+    /// Ends a server that did not answer. A crash tells more than the request that it cut short.
+    pub fn failure_to_answer(mut self, complaint: &str) -> Result<FailedRun> {
+        std::thread::sleep(Duration::from_millis(200));
+        self.process.goes_on()?;
+        let finished = self.process.end()?;
+        let failure = match finished.success() {
+            Err(crash) if finished.status.is_some() => crash,
+            _ => Failure::own(complaint),
+        };
+        Ok(FailedRun {
+            failure,
+            log: finished.output(),
+        })
+    }
+}
+
+fn arguments(workload: &Workload) -> ServerArgs {
+    let mut arguments = workload.command_args();
+    for flag in ACCESS_AND_LOG {
+        arguments.remove(flag);
+    }
+    // `args` may also hold what only llama-perplexity or llama-bench takes. The server has no `-p`.
+    arguments.remove("--chunks");
+    if arguments.has("-p") {
+        for flag in ["-p", "-n", "-r", "-d"] {
+            arguments.remove(flag);
+        }
+    }
+    arguments
+}

@@ -1,0 +1,188 @@
+//! Hugging Face's common cache, in the layout that llama-server and the hub's own clients read.
+
+use std::path::{Path, PathBuf};
+
+use super::hub::Hub;
+use super::offer::{Offer, RepoFile};
+use super::{ModelError, ModelFinder};
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::host::{entries, file_name, files_below};
+use crate::base::store::{disk_usage, remove, replace_link, write_atomically};
+use crate::base::types::{HubName, Step};
+
+/// These decide where the cache is, and where it is filled from.
+pub const CACHE_VARIABLES: [&str; 7] = [
+    "LLAMA_CACHE",
+    "HF_HUB_CACHE",
+    "HUGGINGFACE_HUB_CACHE",
+    "HF_HOME",
+    "XDG_CACHE_HOME",
+    "HF_ENDPOINT",
+    "MODEL_ENDPOINT",
+];
+
+impl ModelFinder<'_> {
+    /// This follows llama.cpp's order.
+    pub(super) fn cache_folder(&self) -> PathBuf {
+        let named = CACHE_VARIABLES[..3]
+            .iter()
+            .find_map(|name| self.path_variable(name));
+        named.unwrap_or_else(|| self.hub_home().join("hub"))
+    }
+
+    pub(super) fn hub_home(&self) -> PathBuf {
+        let caches = self
+            .path_variable("XDG_CACHE_HOME")
+            .unwrap_or_else(|| self.cx.host.home.join(".cache"));
+        self.path_variable("HF_HOME")
+            .unwrap_or_else(|| caches.join("huggingface"))
+    }
+
+    fn path_variable(&self, name: &str) -> Option<PathBuf> {
+        Some(
+            self.cx
+                .host
+                .anchor(&self.workload.folder, self.variable(name)?.as_ref()),
+        )
+    }
+}
+
+/// One repository's folder in the cache.
+pub struct RepoCache(PathBuf);
+
+impl RepoCache {
+    /// The hub ignores the case of a name, so a model that was typed in another is found too.
+    pub fn new(cache: &Path, repo: &str) -> Self {
+        let name = format!("models--{}", repo.replace('/', "--"));
+        let mut known = entries(cache).into_iter();
+        let existing = known.find(|folder| file_name(folder).eq_ignore_ascii_case(&name));
+        Self(existing.unwrap_or_else(|| cache.join(name)))
+    }
+
+    pub fn snapshot(&self, commit: &str) -> PathBuf {
+        self.0.join("snapshots").join(commit)
+    }
+
+    fn blob(&self, file: &RepoFile) -> PathBuf {
+        self.0.join("blobs").join(&file.blob)
+    }
+
+    fn unfinished(&self, file: &RepoFile) -> PathBuf {
+        self.0.join(".rocbake").join(&file.blob)
+    }
+
+    /// The commit that has the model, and its files there. The one that the revision last stood for is tried first.
+    pub fn find(&self, name: &HubName) -> Option<(String, Offer)> {
+        let noted = std::fs::read_to_string(self.0.join("refs").join(&name.revision));
+        let noted = noted.unwrap_or_else(|_| name.revision.clone());
+        let mut snapshots = entries(&self.0.join("snapshots"));
+        snapshots.retain(|snapshot| name.revision == "main" || file_name(snapshot) == noted.trim());
+        snapshots.sort_by_key(|snapshot| file_name(snapshot) != noted.trim());
+        snapshots.iter().find_map(|snapshot| {
+            let offers = Offer::all_among(&files_in(snapshot));
+            let offer =
+                Offer::named(&offers, &name.file).or_else(|| self.chosen_before(name, &offers))?;
+            Some((file_name(snapshot).to_owned(), offer.clone()))
+        })
+    }
+
+    /// Which file a name means can depend on the rest of the repository, so the answer is kept.
+    fn choice_path(&self, name: &HubName) -> PathBuf {
+        let key = crate::base::types::Sha256::of(name.to_string().to_lowercase());
+        self.0
+            .join(".rocbake")
+            .join(format!("{}.choice", key.prefix()))
+    }
+
+    fn chosen_before<'a>(&self, name: &HubName, offers: &'a [Offer]) -> Option<&'a Offer> {
+        let path = std::fs::read_to_string(self.choice_path(name)).ok()?;
+        offers.iter().find(|offer| offer.parts[0].path == path)
+    }
+
+    pub fn note(&self, name: &HubName, commit: &str, offer: &Offer) -> Result<()> {
+        if name.revision != commit {
+            write_atomically(&self.0.join("refs").join(&name.revision), commit)?;
+        }
+        if Offer::named(std::slice::from_ref(offer), &name.file).is_none() {
+            write_atomically(&self.choice_path(name), &offer.parts[0].path)?;
+        }
+        Ok(())
+    }
+
+    pub fn has(&self, commit: &str, file: &RepoFile) -> bool {
+        is_whole(&self.blob(file), file) || is_whole(&self.snapshot(commit).join(&file.path), file)
+    }
+
+    pub fn require_room_for(&self, commit: &str, files: &[&RepoFile]) -> Result<()> {
+        let mut needed: u64 = 0;
+        for file in files.iter().filter(|file| !self.has(commit, file)) {
+            let received = disk_usage(&self.unfinished(file));
+            needed = needed.saturating_add(file.size.saturating_sub(received));
+        }
+        let disk = self
+            .0
+            .ancestors()
+            .find_map(|folder| rustix::fs::statvfs(folder).ok());
+        let free = disk.map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        if free < needed {
+            let folder = self.0.parent().unwrap_or(&self.0).to_owned();
+            return Err(ModelError::NoRoom {
+                folder,
+                needed,
+                free,
+            }
+            .into());
+        }
+        Ok(())
+    }
+
+    pub fn add(&self, cx: &Context, hub: &Hub<'_>, commit: &str, file: &RepoFile) -> Result<()> {
+        let link = self.snapshot(commit).join(&file.path);
+        if is_whole(&link, file) {
+            return Ok(());
+        }
+        let _lock = self.lock(cx, file)?;
+        if !is_whole(&self.blob(file), file) {
+            let unfinished = self.unfinished(file);
+            fs_err::create_dir_all(&unfinished)?;
+            fs_err::create_dir_all(self.0.join("blobs"))?;
+            hub.download(cx, commit, file, &unfinished, &self.blob(file))?;
+            remove(&unfinished)?;
+        }
+        let up = "../".repeat(file.path.split('/').count() + 1);
+        Ok(replace_link(
+            &link,
+            format!("{up}blobs/{}", file.blob).as_ref(),
+        )?)
+    }
+
+    /// The hub's own clients take the same lock.
+    fn lock(&self, cx: &Context, file: &RepoFile) -> Result<std::fs::File> {
+        let folder = self.0.with_file_name(".locks").join(file_name(&self.0));
+        fs_err::create_dir_all(&folder)?;
+        let lock = fs_err::File::create(folder.join(format!("{}.lock", file.blob)))?.into_file();
+        if lock.try_lock().is_err() {
+            let _step = cx
+                .progress
+                .start(Step::Wait, format!("for another download of {}", file.path));
+            lock.lock()?;
+        }
+        Ok(lock)
+    }
+}
+
+fn is_whole(path: &Path, file: &RepoFile) -> bool {
+    path.metadata().is_ok_and(|found| found.len() == file.size)
+}
+
+fn files_in(snapshot: &Path) -> Vec<RepoFile> {
+    let describe = |path: PathBuf| {
+        Some(RepoFile {
+            path: path.strip_prefix(snapshot).ok()?.to_str()?.to_owned(),
+            size: path.metadata().ok()?.len(),
+            blob: String::new(),
+        })
+    };
+    files_below(snapshot).filter_map(describe).collect()
+}

@@ -1,0 +1,127 @@
+//! Why there is no model to run.
+
+use std::path::PathBuf;
+
+use indicatif::HumanBytes;
+
+use crate::base::error::{Blame, Problem};
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum ModelError {
+    #[error("the model {} does not exist", .0.display())]
+    #[diagnostic(help(
+        "give a GGUF file, a folder of them, or a name from huggingface.co as OWNER/REPO:QUANT"
+    ))]
+    NoSuchModel(PathBuf),
+
+    #[error("{what} needs a model, and none is set")]
+    #[diagnostic(help("add `--model FILE_OR_NAME`{otherwise}"))]
+    NoModel { what: String, otherwise: String },
+
+    #[error("{} {problem}", path.display())]
+    #[diagnostic(help("{cure}"))]
+    Unusable {
+        path: PathBuf,
+        problem: &'static str,
+        cure: &'static str,
+    },
+
+    #[error("{first} and {second} each say what to serve, and llama-server would ignore one")]
+    #[diagnostic(help("leave one of them out"))]
+    TwoSources {
+        first: &'static str,
+        second: &'static str,
+    },
+
+    #[error("{} holds no GGUF file", .0.display())]
+    #[diagnostic(help(
+        "each model must lie in that folder, or in a folder of its own directly inside it"
+    ))]
+    EmptyFolder(PathBuf),
+
+    #[error("none of the server's models is on this machine and sound")]
+    #[diagnostic(help("check the paths in its preset, or the files in its folder"))]
+    NoneUsable,
+
+    #[error("Hugging Face has no model named {0}")]
+    #[diagnostic(help(
+        "check the spelling against the model's page; for a private one, set HF_TOKEN. If you meant a folder, there is none of that name here"
+    ))]
+    NoSuchRepo(String),
+
+    #[error("{0} is only for those who have accepted its terms")]
+    #[diagnostic(help(
+        "accept them at https://huggingface.co/{0}, make a token at https://huggingface.co/settings/tokens, and put HF_TOKEN=YOUR_TOKEN before this command"
+    ))]
+    Gated(String),
+
+    #[error("{0} has no GGUF file, and llama.cpp runs no other kind")]
+    #[diagnostic(help(
+        "on that model's page, \"Quantizations\" lists those that have; their names mostly end in -GGUF"
+    ))]
+    NoGguf(String),
+
+    #[error("{problem}")]
+    #[diagnostic(help("name one of these as {repo}:QUANT\n{list}"))]
+    NotOnOffer {
+        problem: String,
+        repo: String,
+        list: String,
+    },
+
+    #[error("the hub's answer about {repo} cannot be used: {reason}")]
+    #[diagnostic(help("check HF_ENDPOINT, and whether the network wants you to log in"))]
+    BadAnswer { repo: String, reason: String },
+
+    #[error("{0} arrived damaged, so it was thrown away")]
+    #[diagnostic(help("run this again"))]
+    Damaged(String),
+
+    #[error("{0} is not on this machine, and rocbake was told to stay offline")]
+    #[diagnostic(help("run this once without --offline and HF_HUB_OFFLINE"))]
+    Offline(String),
+
+    #[error("the model needs {} on the disk, and {} has {} free", HumanBytes(*needed), folder.display(), HumanBytes(*free))]
+    #[diagnostic(help("free some space, or set HF_HUB_CACHE to a folder on a larger disk"))]
+    NoRoom {
+        folder: PathBuf,
+        needed: u64,
+        free: u64,
+    },
+
+    #[error("the model needs {}, and this machine has {} of memory in all", HumanBytes(*needed), HumanBytes(*total))]
+    #[diagnostic(help("{cures}\n`rocbake service install --force` tries it all the same."))]
+    TooLarge {
+        needed: u64,
+        total: u64,
+        cures: String,
+    },
+}
+
+impl ModelError {
+    pub fn none_set(what: impl Into<String>, or_else: &str) -> Self {
+        Self::NoModel {
+            what: what.into(),
+            otherwise: format!(", or set `model` under [check] in the recipe{or_else}"),
+        }
+    }
+}
+
+impl Problem for ModelError {
+    fn blame(&self) -> Blame {
+        match self {
+            Self::NoSuchModel(_)
+            | Self::NoModel { .. }
+            | Self::Unusable { .. }
+            | Self::TwoSources { .. }
+            | Self::EmptyFolder(_)
+            | Self::NoneUsable
+            | Self::NoSuchRepo(_)
+            | Self::Gated(_)
+            | Self::NoGguf(_)
+            | Self::NotOnOffer { .. } => Blame::Usage,
+            Self::BadAnswer { .. } | Self::Damaged(_) | Self::Offline(_) => Blame::Network,
+            Self::NoRoom { .. } | Self::TooLarge { .. } => Blame::Machine,
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Asks Hugging Face what a repository holds, and downloads from it.
+
+use std::path::Path;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::offer::RepoFile;
+use super::{ModelError, ModelFinder};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::fetch::{Answer, Download, FetchError, Http};
+use crate::base::types::{GitId, HubName, Location};
+
+const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
+const PAGE_LIMIT: u64 = 16 << 20;
+/// The hub lists a thousand files on a page.
+const MOST_PAGES: usize = 100;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'.')
+    .remove(b'-')
+    .remove(b'_');
+
+pub struct Hub<'a> {
+    http: Http,
+    endpoint: Location,
+    name: &'a HubName,
+}
+
+#[derive(Deserialize)]
+struct Revision {
+    sha: GitId,
+}
+
+#[derive(Deserialize)]
+struct TreeEntry {
+    #[serde(rename = "type")]
+    kind: String,
+    path: String,
+    #[serde(default)]
+    size: u64,
+    oid: String,
+    lfs: Option<LargeFile>,
+}
+
+#[derive(Deserialize)]
+struct LargeFile {
+    oid: String,
+}
+
+impl<'a> Hub<'a> {
+    pub fn new(finder: &ModelFinder<'_>, name: &'a HubName) -> Result<Self> {
+        let endpoint = finder
+            .variable("MODEL_ENDPOINT")
+            .or(finder.variable("HF_ENDPOINT"));
+        let stored_token = || std::fs::read_to_string(finder.hub_home().join("token")).ok();
+        let token = finder
+            .variable("HF_TOKEN")
+            .map(str::to_owned)
+            .or_else(stored_token);
+        Ok(Self {
+            http: finder.cx.http.with_token(token.as_deref().map(str::trim)),
+            endpoint: endpoint.unwrap_or(DEFAULT_ENDPOINT).parse()?,
+            name,
+        })
+    }
+
+    pub fn commit(&self) -> Result<String> {
+        let HubName { repo, revision, .. } = self.name;
+        let url = self
+            .endpoint
+            .join(&format!("api/models/{repo}/revision/{revision}"));
+        let (revision, _) = self.page::<Revision>(&url)?;
+        Ok(revision.sha.to_string())
+    }
+
+    pub fn files(&self, commit: &str) -> Result<Vec<RepoFile>> {
+        let tree = self
+            .endpoint
+            .join(&format!("api/models/{}/tree/{commit}", self.name.repo));
+        let mut url = tree.with_query(&[("recursive", "true")]);
+        let mut files = Vec::new();
+        for _ in 0..MOST_PAGES {
+            let (entries, next) = self.page::<Vec<TreeEntry>>(&url)?;
+            for entry in entries.into_iter().filter(|entry| entry.kind == "file") {
+                files.push(self.checked(entry)?);
+            }
+            // The link may name another host, which must not get the token. Only its query counts.
+            let Some(next) = next.and_then(|next| url::Url::parse(&next).ok()) else {
+                return Ok(files);
+            };
+            let pairs: Vec<_> = next.query_pairs().collect();
+            let pairs: Vec<_> = pairs
+                .iter()
+                .map(|(key, value)| (&**key, &**value))
+                .collect();
+            url = tree.with_query(&pairs);
+        }
+        Err(self.bad_answer(format!(
+            "its list of files has more than {MOST_PAGES} pages"
+        )))
+    }
+
+    /// The path and the hash both become paths in the cache.
+    fn checked(&self, entry: TreeEntry) -> Result<RepoFile> {
+        let blob = entry.lfs.map_or(entry.oid, |large| large.oid);
+        // The hub hides the hashes from those who may not have the files.
+        if blob.starts_with('*') {
+            return Err(ModelError::Gated(self.name.repo.clone()).into());
+        }
+        if !stays_inside(&entry.path) || !blob.parse::<GitId>().is_ok_and(|id| *id == blob) {
+            return Err(self.bad_answer(format!(
+                "the file {:?} would lie outside the cache",
+                entry.path
+            )));
+        }
+        Ok(RepoFile {
+            path: entry.path,
+            size: entry.size,
+            blob,
+        })
+    }
+
+    fn page<T: DeserializeOwned>(&self, url: &Location) -> Result<(T, Option<String>)> {
+        // The hub does not tell a repository that is missing from one that is private.
+        let missing = || Error::from(ModelError::NoSuchRepo(self.name.to_string()));
+        let page = match self.http.page(url, PAGE_LIMIT) {
+            Err(error) if is_unauthorized(&error) => return Err(missing()),
+            answer => answer?.for_certain(url)?.ok_or_else(missing)?,
+        };
+        let parsed = serde_json::from_slice(&page.body)
+            .map_err(|error| self.bad_answer(error.to_string()))?;
+        Ok((parsed, page.next))
+    }
+
+    /// Downloads a file to `destination`, by way of `unfinished`, where a later run goes on.
+    pub fn download(
+        &self,
+        cx: &Context,
+        commit: &str,
+        file: &RepoFile,
+        unfinished: &Path,
+        destination: &Path,
+    ) -> Result<()> {
+        let repo = &self.name.repo;
+        let path = utf8_percent_encode(&file.path, ESCAPED);
+        let url = self
+            .endpoint
+            .join(&format!("{repo}/resolve/{commit}/{path}"));
+        let gated = || Error::from(ModelError::Gated(repo.clone()));
+        let remote = match self.http.probe(&url) {
+            Err(error) if is_unauthorized(&error) => return Err(gated()),
+            Ok(Answer::Forbidden) => return Err(gated()),
+            answer => answer?.found().ok_or_else(|| {
+                self.bad_answer(format!("{} is listed, but not served", file.path))
+            })?,
+        };
+        let download = Download {
+            http: &self.http,
+            url: &url,
+            label: &file.path,
+            expected: file.sha256(),
+            folder: unfinished,
+            progress: &*cx.progress,
+        };
+        let damaged = || Error::from(ModelError::Damaged(file.path.clone()));
+        let done = match download.run(remote, &mut |_| Ok(())) {
+            Err(error) if matches!(error.downcast(), Some(FetchError::Mismatch { .. })) => {
+                return Err(damaged());
+            }
+            done => done?,
+        };
+        let content = fs_err::File::open(&done.file)?;
+        if content.metadata()?.len() != file.size {
+            return Err(damaged());
+        }
+        content.sync_all()?;
+        Ok(fs_err::rename(&done.file, destination)?)
+    }
+
+    fn bad_answer(&self, reason: String) -> Error {
+        ModelError::BadAnswer {
+            repo: self.name.repo.clone(),
+            reason,
+        }
+        .into()
+    }
+}
+
+fn is_unauthorized(error: &Error) -> bool {
+    matches!(error.downcast(), Some(FetchError::Unauthorized(_)))
+}
+
+fn stays_inside(path: &str) -> bool {
+    let is_a_name = |part: &str| !matches!(part, "" | "." | "..");
+    path.split('/').all(is_a_name) && !path.contains(char::is_control)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Component;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_path_that_is_let_through_leaves_its_folder(path in r"(\.\.|\.|/|a|\\|\x00){0,8}") {
+            let goes_down = Path::new(&path).components().all(|part| matches!(part, Component::Normal(_)));
+            prop_assert!(!stays_inside(&path) || (goes_down && !path.is_empty()));
+        }
+    }
+}

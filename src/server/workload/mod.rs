@@ -1,0 +1,219 @@
+//! What a server runs, read once and as llama-server reads it.
+
+mod address;
+mod args;
+pub mod flags;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub use address::Address;
+pub use args::{Argument, ServerArgs};
+
+use crate::base::host::stamp;
+use crate::base::store::DEVICE_VARIABLES;
+use crate::base::types::{Service, Sha256};
+
+type Variables = BTreeMap<String, String>;
+
+/// It is serialised only to be hashed. A new key, or a command typed in another folder, leaves that hash as it is.
+#[derive(Clone, PartialEq, serde::Serialize)]
+pub struct Workload {
+    pub model: Option<PathBuf>,
+    /// These hold neither the model nor a secret, so they may be shown.
+    pub args: ServerArgs,
+    /// The recipe's `[env]`.
+    pub env: Variables,
+    /// The secrets among the flags, as the variables that stand for them.
+    #[serde(skip)]
+    pub secrets: Variables,
+    /// Relative paths start here.
+    #[serde(skip)]
+    pub folder: PathBuf,
+    /// A service gets no variable from the user's shell, and so neither does a server that stands in for it.
+    #[serde(skip)]
+    pub is_a_service: bool,
+    /// This is set for one of a router's models. The model and the flags above are then what the router starts it with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<Route>,
+}
+
+/// The way to a model through llama-server's router.
+#[derive(Clone, PartialEq, serde::Serialize)]
+pub struct Route {
+    /// What clients call the model.
+    pub name: String,
+    pub router_args: ServerArgs,
+}
+
+/// With one of these, and no model, llama-server is a router.
+pub const ROUTER_FLAGS: [&str; 2] = ["--models-dir", "--models-preset"];
+
+/// What a server is there for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Chat,
+    Embeddings,
+    Ranking,
+}
+
+impl Workload {
+    pub fn new(model: Option<&Path>, args: &ServerArgs, env: &Variables, folder: &Path) -> Self {
+        // The flags come after rocbake's own `-m`, and the server takes the last.
+        let model = args.value("--model").map(Path::new).or(model);
+        let from_env = env.get("LLAMA_ARG_MODEL").filter(|path| !path.is_empty());
+        let model = model.or(from_env.map(Path::new));
+        let mut public = args.without_secrets();
+        public.remove("--model");
+        Self {
+            model: model.map(|path| folder.join(path)),
+            args: public,
+            env: env.clone(),
+            secrets: args.secrets(env),
+            folder: folder.to_owned(),
+            is_a_service: false,
+            route: None,
+        }
+    }
+
+    pub fn of_service(service: &Service, env: &Variables) -> Self {
+        let mut words = service.args.clone();
+        if let Some(key) = &service.made_key {
+            words.extend(["--api-key".to_owned(), key.clone()]);
+        }
+        let args = ServerArgs::parse(&words);
+        let mut workload = Self::new(service.model.as_deref(), &args, env, &service.folder);
+        workload.is_a_service = true;
+        workload.add_projector(service.projector.as_deref());
+        workload
+    }
+
+    /// Whether the flags leave it to rocbake which projector the model gets.
+    pub fn wants_a_projector(&self) -> bool {
+        let is_declined = self.args.has("--no-mmproj") || self.args.has("--no-mmproj-auto");
+        !is_declined && self.value("--mmproj").is_none()
+    }
+
+    pub fn add_projector(&mut self, projector: Option<&Path>) {
+        if let Some(path) = projector.filter(|_| self.wants_a_projector()) {
+            self.args.set("--mmproj", &path.to_string_lossy());
+        }
+    }
+
+    pub fn is_a_router(&self) -> bool {
+        self.model.is_none() && ROUTER_FLAGS.iter().any(|flag| self.value(flag).is_some())
+    }
+
+    pub fn has_a_model(&self) -> bool {
+        self.model.is_some() || self.is_a_router()
+    }
+
+    /// The flags that start it: the model and its flags, or the router's.
+    pub fn command_args(&self) -> ServerArgs {
+        if let Some(route) = &self.route {
+            return route.router_args.clone();
+        }
+        let mut args = ServerArgs::default();
+        if let Some(model) = &self.model {
+            args.set("-m", &model.to_string_lossy());
+        }
+        args.merge(&self.args);
+        args
+    }
+
+    /// A router's model in a server of its own, whose flags can be changed.
+    pub fn without_its_router(&self) -> Self {
+        Self {
+            route: None,
+            ..self.clone()
+        }
+    }
+
+    /// Whether a server that runs this also serves `other`.
+    pub fn serves(&self, other: &Self) -> bool {
+        match &other.route {
+            Some(route) => self.is_a_router() && self.args.mean_the_same_as(&route.router_args),
+            None => self.model == other.model && self.args.mean_the_same_as(&other.args),
+        }
+    }
+
+    /// The same model and flags under another variant's `[env]`.
+    pub fn with_env(&self, env: &Variables) -> Self {
+        Self {
+            env: env.clone(),
+            ..self.clone()
+        }
+    }
+
+    /// A flag's value, or else that of the variable which stands for it.
+    pub fn value(&self, flag: &str) -> Option<&str> {
+        self.args.value(flag).or_else(|| self.variable_for(flag))
+    }
+
+    fn variable_for(&self, flag: &str) -> Option<&str> {
+        self.variable(flags::variable(flag)?)
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        let value = self.secrets.get(name).or(self.env.get(name))?;
+        Some(value.as_str()).filter(|value| !value.is_empty())
+    }
+
+    pub fn purpose(&self) -> Purpose {
+        if self.is_on("--rerank") || self.value("--pooling") == Some("rank") {
+            Purpose::Ranking
+        } else if self.is_on("--embedding") {
+            Purpose::Embeddings
+        } else {
+            Purpose::Chat
+        }
+    }
+
+    /// Whether a flag is given, or its variable says yes.
+    pub fn is_on(&self, flag: &str) -> bool {
+        self.args.has(flag)
+            || matches!(
+                self.variable_for(flag),
+                Some("1" | "true" | "on" | "enabled")
+            )
+    }
+
+    /// This changes with the flags, the variables and the model's file.
+    pub fn fingerprint(&self) -> Sha256 {
+        Sha256::of_value(&(self, self.model.as_deref().map(stamp)))
+    }
+
+    pub fn asks_for_the_cpu(&self) -> bool {
+        let hides_every_gpu = |name: &&str| {
+            let devices = self.env.get(*name).map(String::as_str);
+            matches!(devices, Some("" | "-1"))
+        };
+        let device = self.value("--device").unwrap_or_default();
+        device.eq_ignore_ascii_case("none")
+            || self.value("--gpu-layers") == Some("0")
+            || DEVICE_VARIABLES.iter().any(hides_every_gpu)
+    }
+
+    /// One of the keys that the server accepts, if it asks for any.
+    pub fn key(&self) -> Option<String> {
+        let listed = self.value("--api-key").unwrap_or_default();
+        if let Some(key) = listed.split(',').find(|key| !key.is_empty()) {
+            return Some(key.to_owned());
+        }
+        let file = self.folder.join(self.value("--api-key-file")?);
+        let text = std::fs::read_to_string(file).ok()?;
+        let is_key = |line: &&str| !line.is_empty() && !line.starts_with('#');
+        text.lines().find(is_key).map(str::to_owned)
+    }
+
+    /// Whether other machines can use the server without a key.
+    pub fn is_open_to_all(&self) -> bool {
+        Address::of(self).is_public() && self.key().is_none()
+    }
+}
+
+pub fn random_key() -> std::io::Result<String> {
+    let mut bytes = [0; 20];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(hex::encode(bytes))
+}
