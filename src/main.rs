@@ -6,6 +6,7 @@ mod build;
 mod cli;
 mod deploy;
 mod diagnose;
+mod history;
 mod judge;
 mod server;
 

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use super::follow;
 use super::gc::with_room;
-use super::objection::Objection;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::host::{Distro, Tools};
@@ -13,6 +12,7 @@ use crate::base::types::{Advice, BuildId, FinishedPins, Recipe, Warning};
 use crate::build::pipeline::{BuildRequest, Built, Materials, Preview, Refresh};
 use crate::build::recipe::{Lock, Variant};
 use crate::deploy::{self, Policy, Snapshot, Switch, SwitchResult};
+use crate::history::objection::Objection;
 
 /// A variant, and how far its versions may move.
 pub struct BuildCommand<'a> {

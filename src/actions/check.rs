@@ -1,14 +1,14 @@
 //! `check`: puts a build that is in the store through the gates.
 
-use super::gate_run::GateRun;
-use super::setup;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::{Build, PauseReason, Store};
 use crate::base::types::Check;
 use crate::build::runtime::Runtime;
 use crate::deploy::{Policy, Transaction};
+use crate::judge::gate_run::GateRun;
 use crate::judge::gates::{GateResult, Hooks};
+use crate::judge::setup;
 
 /// Without `against`, the baseline is the variant's build before this one.
 pub fn run(

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{diff, routed, setup};
+use super::diff;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::{Build, PauseReason};
@@ -15,6 +15,7 @@ use crate::judge::measure::bench::Speeds;
 use crate::judge::measure::race::{self, Race};
 use crate::judge::measure::statistics::Comparison;
 use crate::judge::measure::{CheckSetup, MeasureError, Measured, Runner, Tool};
+use crate::judge::{routed, setup};
 use crate::server::models::ModelError;
 
 /// Which build wins can change with the depth, so one depth would mislead.

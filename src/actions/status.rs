@@ -3,7 +3,6 @@
 use jiff::Timestamp;
 
 use super::follow;
-use super::nightly::{Night, history};
 use super::schedule::TimerState;
 use super::usage::Usage;
 use crate::base::context::Context;
@@ -11,6 +10,7 @@ use crate::base::error::Result;
 use crate::base::store::Build;
 use crate::base::types::Name;
 use crate::deploy::{Server, ServiceStatus};
+use crate::history::{Night, nights};
 
 pub struct MachineStatus {
     pub current: Option<Build>,
@@ -38,7 +38,7 @@ impl MachineStatus {
             current,
             services,
             timer: TimerState::of(&cx.host),
-            last_night: history::read(store, &[]).pop(),
+            last_night: nights::read(store, &[]).pop(),
             silent: follow::silent(&store.state()?),
             disk: Usage::of(store, &[]),
         })

@@ -1,11 +1,11 @@
 //! `use` and `rollback`.
 
-use super::nightly::history;
-use super::objection::Objection;
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
 use crate::base::store::Build;
 use crate::deploy::{self, Draft, Policy};
+use crate::history::nights;
+use crate::history::objection::Objection;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("another rocbake switched builds meanwhile, so nothing was changed")]
@@ -20,7 +20,7 @@ impl Problem for Overtaken {
 
 pub fn make_current(cx: &Context, policy: Policy, build: &Build) -> Result<()> {
     deploy::require_fit(cx, build)?;
-    if let Some(night) = history::night_that_held(&cx.store, build.id()) {
+    if let Some(night) = nights::night_that_held(&cx.store, build.id()) {
         let objection = Objection::FailedItsGates(Box::new(night));
         cx.progress.warn(format!(
             "this build {objection}\nTo go back from it, run: rocbake rollback"

@@ -4,6 +4,7 @@ pub mod context;
 pub mod document;
 pub mod error;
 pub mod fetch;
+pub mod flags;
 pub mod host;
 pub mod process;
 pub mod store;

@@ -11,7 +11,8 @@ use crate::actions::check;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::types::{BuildId, Check, Gate, ModelChoice, Name, ShellLine};
-use crate::judge::gates::{GateRecord, GateResult, RecordedStatus};
+use crate::history::{GateRecord, RecordedStatus};
+use crate::judge::gates::GateResult;
 
 /// Test that a build starts, sees the GPU and computes right
 #[derive(clap::Args)]

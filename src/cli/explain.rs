@@ -11,11 +11,11 @@ use serde::Serialize;
 
 use super::nightly::print_night;
 use super::{App, print};
-use crate::actions::nightly::{Night, history};
 use crate::base::error::{Blame, Problem, Result};
 use crate::base::host::Distro;
 use crate::base::types::text::join;
 use crate::diagnose::{self, Diagnosis, Finding};
+use crate::history::{Night, nights};
 
 /// Read a log, and name the cause and the fix
 #[derive(clap::Args)]
@@ -115,7 +115,7 @@ fn last_failure(app: &App) -> Result<Subject> {
         .as_deref()
         .and_then(|log| log.metadata().ok())
         .map(|it| it.mtime());
-    if let Some(night) = history::read(store, &[]).pop()
+    if let Some(night) = nights::read(store, &[]).pop()
         && !night.outcome.is_good()
         && night.logs.is_empty()
         && written < Some(night.time.as_second() + 1)

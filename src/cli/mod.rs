@@ -53,12 +53,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::base::error::Result;
+use crate::base::flags;
 use crate::base::host::Host;
 use crate::base::process::tether;
 use crate::base::types::redact;
 use crate::deploy;
 use crate::judge::gates;
-use crate::server::workload::flags;
 use app::{App, Exit, Network, Resources, typed_model};
 use terminal::{Terminal, Verbosity};
 

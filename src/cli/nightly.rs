@@ -10,13 +10,14 @@ use super::recipe_args::{Only, RecipeFlags, refresh};
 use super::switch::Restart;
 use super::{App, Exit, print};
 use crate::actions::gc::Sweep;
-use crate::actions::nightly::{Night, NightOutcome, Nightly, history};
+use crate::actions::nightly::Nightly;
 use crate::actions::schedule;
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::base::types::ShellLine;
 use crate::build::pipeline::Refresh;
 use crate::deploy::Policy;
+use crate::history::{Night, NightOutcome, nights};
 
 /// Upgrade with nobody watching, as the timer does
 #[derive(clap::Args)]
@@ -142,7 +143,7 @@ impl Args {
                 Err(_) => variants.push(recipe.clone()),
             }
         }
-        let nights = history::read(&app.cx.store, &variants);
+        let nights = nights::read(&app.cx.store, &variants);
         app.report(&nights, || print_history(&nights))
     }
 }

@@ -6,12 +6,12 @@ use std::process::Command;
 
 use super::{App, secret_args};
 use crate::base::error::Result;
+use crate::base::flags::ServerArgs;
 use crate::base::host::file_name;
 use crate::base::store::Build;
 use crate::base::types::text;
 use crate::build::runtime::{Runtime, RuntimeError};
 use crate::build::toolchain::{self, Extent, LeftOut};
-use crate::server::workload::ServerArgs;
 
 /// Run one of llama.cpp's programs, such as llama-server
 #[derive(clap::Args)]

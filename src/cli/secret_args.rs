@@ -8,7 +8,7 @@ use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-use crate::server::workload::flags::takes_a_secret;
+use crate::base::flags::takes_a_secret;
 
 pub const VARIABLE: &str = "ROCBAKE_SECRET_ARGS";
 

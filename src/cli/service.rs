@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::{App, Network, print, service_status, typed_model};
 use crate::actions::service::{self, Changed, Follow, ModelRequest, ServiceChange, ServiceEdit};
 use crate::base::error::Result;
+use crate::base::flags::ServerArgs;
 use crate::base::types::{ModelChoice, Name, Service};
 use crate::deploy::{Activity, DEFAULT_NAME, ServiceStatus};
-use crate::server::workload::ServerArgs;
 
 /// Keep a server running, also after the machine restarts
 #[derive(clap::Args)]

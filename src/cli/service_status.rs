@@ -3,9 +3,9 @@
 use super::{App, print};
 use crate::actions::service;
 use crate::base::error::Result;
+use crate::base::flags::ServerArgs;
 use crate::base::types::text::join;
 use crate::deploy::{Activity, DEFAULT_NAME, Server, ServiceStatus};
-use crate::server::workload::ServerArgs;
 
 pub fn run(app: &App, name: Option<&str>) -> Result<()> {
     let cx = &app.cx;

@@ -6,7 +6,6 @@ use serde::Serialize;
 use super::schedule::TimerJson;
 use super::show::ShowJson;
 use super::{App, print};
-use crate::actions::nightly::Night;
 use crate::actions::schedule::TimerState;
 use crate::actions::status::MachineStatus;
 use crate::actions::usage::Usage;
@@ -15,6 +14,7 @@ use crate::base::store::Build;
 use crate::base::types::Name;
 use crate::base::types::text::join;
 use crate::deploy::ServiceStatus;
+use crate::history::Night;
 
 #[derive(Serialize)]
 struct Json<'a> {

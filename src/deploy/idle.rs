@@ -8,10 +8,10 @@ use serde::Deserialize;
 use super::Server;
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::fetch::{LocalServer, RequestError};
 use crate::base::process::family::ticks_used;
 use crate::base::types::Step;
-use crate::judge::measure::router::{LoadState, RoutedModel, page_of};
+use crate::server::connection::{LocalServer, RequestError};
+use crate::server::router::{LoadState, RoutedModel, page_of};
 
 const POLL: Duration = Duration::from_millis(200);
 /// The server answers between two batches, so a longer silence means that it is at work.

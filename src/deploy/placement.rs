@@ -10,9 +10,9 @@ use super::Server;
 use crate::base::context::Context;
 use crate::base::process::family;
 use crate::base::store::write_atomically;
-use crate::judge::measure::placement::{LoadLog, Placement};
-use crate::judge::measure::router::{LoadState, RoutedModel};
 use crate::server::models::gguf;
+use crate::server::placement::{LoadLog, Placement};
+use crate::server::router::{LoadState, RoutedModel};
 
 /// A unit logs this before each start, so that the lines of an earlier server are not taken for this one's.
 pub(super) const START_MARK: &str = "rocbake starts the server";

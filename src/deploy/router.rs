@@ -6,8 +6,8 @@ use super::Server;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::types::Step;
-use crate::judge::measure::client::ServerClient;
-use crate::judge::measure::router::{self, LoadState, RoutedModel};
+use crate::server::client::ServerClient;
+use crate::server::router::{self, LoadState, RoutedModel};
 
 impl Server {
     /// The models of a router that is up. Any other server has none.

@@ -5,12 +5,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::ServiceError;
+use super::systemd::{self, Unit};
 use crate::base::error::Result;
-use crate::base::fetch::LocalServer;
 use crate::base::host::Host;
 use crate::base::store::{Build, State, Store};
 use crate::base::types::{Name, Service, Settings, text};
-use crate::deploy::systemd::{self, Unit};
+use crate::server::connection::LocalServer;
 use crate::server::workload::{Address, Workload};
 
 pub const PROGRAM: &str = "llama-server";

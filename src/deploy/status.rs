@@ -14,7 +14,7 @@ use crate::base::error::{Error, Result};
 use crate::base::host::file_name;
 use crate::base::store::PauseReason;
 use crate::base::types::{BuildId, Name};
-use crate::judge::measure::placement::Placement;
+use crate::server::placement::Placement;
 
 /// Its keys are stable, and none holds a secret.
 #[derive(Serialize)]

@@ -6,10 +6,10 @@ use regex::bytes::{Captures, Regex, RegexBuilder};
 use serde::Deserialize;
 
 use super::{Finding, Level, Shortage};
+use crate::base::flags::{self, RemovedFlag};
 use crate::base::host::{Distro, Need};
 use crate::base::types::Advice;
 use crate::base::types::text::join;
-use crate::server::workload::flags::{self, RemovedFlag};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -1,7 +1,6 @@
 //! Turns what was typed for the good and the bad end into pins.
 
 use super::{BisectError, Bisection};
-use crate::actions::setup;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::Build;
@@ -12,6 +11,7 @@ use crate::base::types::{
 use crate::build::pipeline::{BuildRequest, Refresh, Versions};
 use crate::build::recipe::RecipeError;
 use crate::deploy::Policy;
+use crate::judge::setup;
 
 impl<'a> Bisection<'a> {
     /// Each end is a build, a ROCm version or a ref of llama.cpp.

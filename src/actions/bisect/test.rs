@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{BisectError, Bisection, Version, ends};
 use crate::actions::check;
-use crate::actions::gate_run::GateRun;
 use crate::base::error::{Blame, Error, Result};
 use crate::base::store::{Build, PauseReason};
 use crate::base::types::{Gate, Pins, Recipe, Settings};
 use crate::build::pipeline::{BuildRequest, Refresh};
+use crate::judge::gate_run::GateRun;
 use crate::judge::gates::{GateFault, GateResult, GateStatus};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -1,13 +1,13 @@
 //! Tells how the last night went.
 
-use crate::actions::nightly::history;
 use crate::base::context::Context;
 use crate::diagnose::{Finding, Level};
+use crate::history::nights;
 
 const ID: &str = "last-night";
 
 pub fn finding(cx: &Context) -> Option<Finding> {
-    let night = history::read(&cx.store, &[]).pop()?;
+    let night = nights::read(&cx.store, &[]).pop()?;
     let day = night.time.strftime("%F");
     if night.outcome.is_good() {
         let cause = format!("The last look for an upgrade, on {day}, went well.");

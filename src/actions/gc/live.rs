@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::{age, processes};
-use crate::actions::nightly::history;
 use crate::base::error::Result;
 use crate::base::host::file_name;
 use crate::base::store::{Area, Build, State, Store};
@@ -12,6 +11,7 @@ use crate::base::types::{GitId, Pins};
 use crate::build::pipeline::plan::{METHOD, work_name};
 use crate::build::recipe::Lock;
 use crate::build::source;
+use crate::history::nights;
 
 /// The logs that so many of the last nights name are kept.
 const NIGHTS_WITH_LOGS: usize = 60;
@@ -47,11 +47,11 @@ impl Live {
         builds.extend(store.linked_builds());
         let locked = locked_pins(store, state)?;
 
-        let nights = history::read(store, &[]);
+        let nights = nights::read(store, &[]);
         let deferred = state
             .variants
             .keys()
-            .filter_map(|name| history::deferred_build(&nights, name));
+            .filter_map(|name| nights::deferred_build(&nights, name));
         let previous = state.previous.last().map(|earlier| &earlier.id);
         let mut next_in_line: BTreeSet<_> = deferred.map(|id| store.build_path(id)).collect();
         builds.extend(next_in_line.iter().cloned());
@@ -82,7 +82,7 @@ impl Live {
     pub fn needs(&self, store: &Store, kept_builds: &[PathBuf]) -> Needs {
         let mut needs = Needs::default();
         needs.paths.extend(store.last_failure());
-        let nights = history::read(store, &[]);
+        let nights = nights::read(store, &[]);
         let recent = &nights[nights.len().saturating_sub(NIGHTS_WITH_LOGS)..];
         // Only the file's name counts, since the store may have been moved.
         let logs = recent.iter().flat_map(|night| &night.logs);

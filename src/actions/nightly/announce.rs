@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::{Night, NightOutcome};
 use crate::base::context::Context;
 use crate::base::process::Job;
 use crate::base::store::{State, VariantState};
 use crate::base::types::{Check, Name, RecipeRef};
+use crate::history::{Night, NightOutcome};
 use crate::judge::gates::Hooks;
 
 pub struct Announcer<'a> {

@@ -2,13 +2,14 @@
 
 use super::bans::Bans;
 use super::{Nightly, versions};
-use crate::actions::{diff, follow, setup};
+use crate::actions::{diff, follow};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::{Entry, Rejected};
 use crate::base::types::{Pins, Publisher, Recipe};
 use crate::build::pipeline::{BuildRequest, Download};
 use crate::build::recipe::Variant;
+use crate::judge::setup;
 
 pub struct AvailableUpgrade {
     /// The versions of the variant's newest build, if it has one.

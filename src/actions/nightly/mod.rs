@@ -3,9 +3,7 @@
 mod announce;
 mod available;
 mod bans;
-pub mod history;
 mod promotion;
-mod record;
 mod upgrade_run;
 mod versions;
 
@@ -13,10 +11,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use available::AvailableUpgrade;
-pub use record::{Night, NightOutcome};
 
 use super::gc::{Sweep, is_for_lack_of_room, with_room};
-use super::{publish, setup};
+use super::publish;
 use crate::base::context::Context;
 use crate::base::error::{Blame, Error, Problem, Result};
 use crate::base::store::{remove, write_atomically};
@@ -24,7 +21,9 @@ use crate::base::types::{Check, Pins};
 use crate::build::pipeline::{Built, Refresh};
 use crate::build::recipe::Variant;
 use crate::deploy::Policy;
+use crate::history::{Night, NightOutcome, nights};
 use crate::judge::measure::CheckSetup;
+use crate::judge::setup;
 use crate::server::models::ModelError;
 use announce::Announcer;
 use upgrade_run::UpgradeRun;
@@ -157,7 +156,7 @@ impl Nightly {
         let has_promoted_it = |night: &Night| {
             night.outcome == NightOutcome::Promoted && night.id.as_ref() == Some(build.id())
         };
-        if history::read(&cx.store, &[]).iter().any(has_promoted_it) {
+        if nights::read(&cx.store, &[]).iter().any(has_promoted_it) {
             publish::publish(cx, folder, &build, Some(self.keep))?;
             cx.progress.note(format!(
                 "{} is published in {}",
@@ -186,7 +185,7 @@ impl Nightly {
 
     /// The user hears of it even if the disk is too full for the record.
     fn make_known(&self, cx: &Context, check: &Check, night: &Night) -> Result<()> {
-        let recorded = history::append(&cx.store, night);
+        let recorded = nights::append(&cx.store, night);
         let announcer = Announcer {
             cx,
             check,

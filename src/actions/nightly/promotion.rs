@@ -1,8 +1,6 @@
 //! Puts a night's build through the gates, and switches to it if none fails.
 
-use super::NightOutcome;
 use super::upgrade_run::{Attempt, UpgradeRun};
-use crate::actions::gate_run::GateRun;
 use crate::base::error::{Blame, Result};
 use crate::base::store::{Build, PauseReason};
 use crate::base::types::text;
@@ -10,7 +8,9 @@ use crate::build::pipeline::Built;
 use crate::deploy::{
     Busy, Restored, ServiceError, Snapshot, Switch, SwitchResult, Transaction, Undone,
 };
-use crate::judge::gates::{GateFault, GateResult, GateRunner, RecordedStatus};
+use crate::history::{NightOutcome, RecordedStatus};
+use crate::judge::gate_run::GateRun;
+use crate::judge::gates::{GateFault, GateResult, GateRunner};
 
 const OVERTAKEN: &str = "you moved this variant to another build while the night was running";
 const GPU_IS_BUSY: &str =

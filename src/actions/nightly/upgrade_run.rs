@@ -1,7 +1,7 @@
 //! One variant's night: resolve afresh, build, judge, and only then move anything.
 
 use super::bans::{Bans, Rejection};
-use super::{Night, NightOutcome, Nightly, history, versions, with_room_made};
+use super::{Nightly, versions, with_room_made};
 use crate::actions::{diff, follow, gc};
 use crate::base::context::Context;
 use crate::base::error::{Blame, Error, Result};
@@ -11,6 +11,7 @@ use crate::build::pipeline::{BuildRequest, Built, Refresh};
 use crate::build::recipe::Variant;
 use crate::build::runtime;
 use crate::deploy::{Snapshot, Transaction};
+use crate::history::{Night, NightOutcome, nights};
 use crate::judge::gates::{GateResult, Hooked, Hooks};
 use crate::judge::measure::CheckSetup;
 use crate::server::models::refuse_unusable_model;
@@ -297,7 +298,7 @@ impl UpgradeRun<'_> {
     /// A new driver changes the speed of every build, so the record says when one has come.
     fn change_of_mesa(&self) -> Option<String> {
         let now = self.mesa()?;
-        let nights = history::read(&self.cx.store, &[self.variant.name.to_string()]);
+        let nights = nights::read(&self.cx.store, &[self.variant.name.to_string()]);
         let before = nights.into_iter().rev().find_map(|night| night.mesa)?;
         (before != now).then(|| format!("Mesa: {before} -> {now}"))
     }

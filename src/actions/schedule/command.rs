@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
-use crate::actions::{nightly, setup};
+use crate::actions::nightly;
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::base::flags::ServerArgs;
 use crate::base::types::text::quote_sh;
 use crate::base::types::{Check, ModelChoice, RecipeRef};
 use crate::build::recipe::Variant;
+use crate::judge::setup;
 use crate::server::models::refuse_unusable_model;
-use crate::server::workload::ServerArgs;
 
 pub struct ScheduledVariant {
     pub variant: Variant,

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::base::flags::{self, ServerArgs};
 use crate::base::types::{Name, Service};
 use crate::deploy::{DEFAULT_NAME, ServiceError};
 use crate::server::models::ModelFiles;
-use crate::server::workload::{ROUTER_FLAGS, ServerArgs, flags};
+use crate::server::workload::ROUTER_FLAGS;
 
 #[derive(Default)]
 pub struct ServiceEdit {

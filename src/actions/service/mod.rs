@@ -9,14 +9,13 @@ pub use edit::{Follow, ServiceEdit};
 
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::base::flags::{self, ServerArgs};
 use crate::base::store::Build;
 use crate::base::types::text::{self, quote_sh};
 use crate::base::types::{Check, ModelChoice, Name, Service};
-use crate::build::runtime::Runtime;
 use crate::deploy::systemd::{self, systemctl};
 use crate::deploy::{self, Draft, PROGRAM, Policy, Server, ServiceError, ServiceStatus};
-use crate::judge::measure::help::Help;
-use crate::server::workload::{ServerArgs, flags};
+use crate::server::help::Help;
 
 /// What a command did to a service.
 pub struct Changed {
@@ -110,7 +109,7 @@ fn refuse_removed_flags(cx: &Context, server: &Server, build: &Build) -> Result<
         else {
             continue;
         };
-        let runtime = Runtime::for_workload(cx, build, &server.workload)?;
+        let runtime = server.workload.runtime(cx, build)?;
         if !Help::of(
             &build.bin().join(PROGRAM),
             &runtime,

@@ -4,11 +4,12 @@ use std::path::Path;
 
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::base::flags::ServerArgs;
 use crate::base::host::{entries, file_name};
 use crate::base::types::ModelChoice;
 use crate::deploy::Server;
 use crate::server::models::{Found, ModelError, ModelFiles, ModelFinder};
-use crate::server::workload::{ROUTER_FLAGS, ServerArgs};
+use crate::server::workload::ROUTER_FLAGS;
 
 /// The model that is named by `--model` or by `-hf`. The latter is taken out of `args`.
 pub fn named(option: Option<ModelChoice>, args: &mut ServerArgs) -> Result<Option<ModelChoice>> {

@@ -4,10 +4,10 @@ use super::{Candidate, Tuned};
 use crate::actions::service::{Follow, ServiceEdit};
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
+use crate::base::flags;
 use crate::base::types::Name;
 use crate::base::types::text::quote_sh;
 use crate::deploy::{self, Draft, Server, Transaction};
-use crate::server::workload::flags;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("the service {0} got another model meanwhile, so nothing was changed")]

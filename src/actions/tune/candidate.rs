@@ -6,14 +6,15 @@ use super::contest::mean;
 use crate::actions::compare::Side;
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::base::flags::ServerArgs;
 use crate::base::store::Build;
 use crate::base::types::Check;
 use crate::build::recipe;
 use crate::build::runtime::{self, Devices, Runtime};
 use crate::judge::measure::MeasureError;
 use crate::judge::measure::bench::Speeds;
-use crate::judge::measure::private_server::PROGRAM;
-use crate::server::workload::{ServerArgs, Workload};
+use crate::server::private::PROGRAM;
+use crate::server::workload::Workload;
 
 /// Speeds are weighed by the time that a usual exchange would take: so many tokens read, and so many written.
 const READ: f64 = 2000.0;
@@ -94,7 +95,7 @@ impl Candidate {
             .is_some_and(|head| head.id == *build.id());
         let workload = workload.with_env(&settings.env);
         Ok(Self {
-            runtime: Runtime::for_workload(cx, &build, &workload)?,
+            runtime: workload.runtime(cx, &build)?,
             build_name: if is_newest {
                 build.variant.to_string()
             } else {

@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 
-use crate::judge::measure::help::Help;
+use crate::base::flags::ServerArgs;
+use crate::server::help::Help;
 use crate::server::models::gguf::Shape;
-use crate::server::workload::ServerArgs;
 
 /// The rest of a GPU's memory goes to the context and to working space.
 const SHARE_FOR_WEIGHTS: f64 = 0.85;

@@ -13,16 +13,16 @@ use std::time::Duration;
 
 pub use candidate::{Candidate, CandidateFault, Run};
 
-use super::{routed, setup};
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::base::flags::ServerArgs;
 use crate::base::store::{Build, PauseReason};
 use crate::base::types::{Advice, Backend, Check, ModelChoice};
 use crate::deploy::{Policy, Server, Transaction};
 use crate::judge::gates::Hooks;
 use crate::judge::measure::CheckSetup;
+use crate::judge::{routed, setup};
 use crate::server::models::{ModelError, refuse_unusable_model};
-use crate::server::workload::ServerArgs;
 use recent::Findings;
 
 pub struct Tuned {

@@ -10,9 +10,9 @@ use super::{Candidate, CandidateFault};
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
 use crate::base::types::Check;
-use crate::judge::measure::help::Help;
-use crate::judge::measure::private_server::PROGRAM;
+use crate::server::help::Help;
 use crate::server::models::{Memory, gguf};
+use crate::server::private::PROGRAM;
 use crate::server::workload::Purpose;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]

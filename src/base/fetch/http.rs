@@ -120,7 +120,7 @@ struct Engine {
     deprecated,
     reason = "ring has no post-quantum key exchange, but compiles far faster than aws-lc"
 )]
-pub(super) fn install_crypto() {
+pub fn install_crypto() {
     // This fails only if it has been done already.
     let _ = rustls::crypto::ring::default_provider().install_default();
 }

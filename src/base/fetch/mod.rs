@@ -6,16 +6,14 @@ mod fill;
 mod http;
 mod inflate;
 mod links;
-mod local;
 mod partial;
 mod unpack;
 
 use std::num::{NonZeroU8, NonZeroU32};
 
 pub use download::{ConsumeError, Consumer, Download};
-pub use http::{Answer, Http, Remote};
+pub use http::{Answer, Http, Remote, install_crypto};
 pub use inflate::Packing;
-pub use local::{LocalServer, RequestError};
 pub use unpack::{ArchiveError, unpack};
 
 use crate::base::error::{Blame, Problem};

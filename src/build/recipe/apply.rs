@@ -4,11 +4,11 @@ use super::layer::Layer;
 use super::{RecipeError, cmake_option, patches, schema};
 use crate::base::document::Short;
 use crate::base::error::{Error, Result};
+use crate::base::flags::ServerArgs;
 use crate::base::host::Host;
 use crate::base::types::{
     Invalid, Location, Recipe, Settings, SourceRequest, ToolchainChoice, ToolchainRequest,
 };
-use crate::server::workload::ServerArgs;
 
 impl Layer {
     pub fn apply(&self, recipe: &mut Recipe, settings: &mut Settings, host: &Host) -> Result<()> {

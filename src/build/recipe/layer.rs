@@ -7,8 +7,8 @@ use super::trial::{TrialFlag, flags_of};
 use super::values::Value;
 use crate::base::document::{Document, Short};
 use crate::base::error::{Error, Place, Result};
+use crate::base::flags;
 use crate::base::types::{GitRef, Location, ToolchainChoice, Trial, redact, redact_urls};
-use crate::server::workload::flags;
 
 /// The name of the layer that flags make.
 pub const COMMAND_LINE: &str = "command line";

@@ -19,8 +19,6 @@ use crate::base::store::{Build, BuildVariables, recipe_picks_devices};
 use crate::base::types::{Backend, GfxTarget, Recipe, text};
 use crate::build::toolchain::{self, Layout};
 
-use crate::server::workload::Workload;
-
 type Variables = BTreeMap<String, String>;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -54,7 +52,8 @@ pub struct Runtime {
     pub changes: BTreeMap<String, Option<String>>,
     /// What was overruled, in words.
     pub notes: Vec<String>,
-    folder: Option<PathBuf>,
+    /// The working folder of each job.
+    pub folder: Option<PathBuf>,
     exe: PathBuf,
 }
 
@@ -130,22 +129,8 @@ impl Runtime {
         }
     }
 
-    /// The same for a model that is to run: with its secrets, and in its folder.
-    pub fn for_workload(cx: &Context, build: &Build, workload: &Workload) -> Result<Self> {
-        let mut runtime = Self::new(cx, build, &workload.env)?;
-        if workload.is_a_service {
-            runtime.leave_out_the_shells_settings(&cx.host, build, &workload.env);
-        }
-        for (name, value) in &workload.secrets {
-            runtime.changes.insert(name.clone(), Some(value.clone()));
-        }
-        if workload.folder.is_dir() {
-            runtime.folder = Some(workload.folder.clone());
-        }
-        Ok(runtime)
-    }
-
-    fn leave_out_the_shells_settings(
+    /// A service gets no variable from the shell, and a program that stands in for one must not either.
+    pub fn leave_out_the_shells_settings(
         &mut self,
         host: &Host,
         build: &Build,

@@ -7,7 +7,7 @@ use crate::base::host::stamp;
 use crate::base::store::{Build, write_atomically};
 use crate::base::types::Sha256;
 use crate::build::runtime;
-use crate::judge::measure::placement::Placement;
+use crate::server::placement::Placement;
 
 const MOST_ENTRIES: usize = 100;
 

@@ -18,5 +18,5 @@ mod survey;
 pub use answers::Transcript;
 pub use hooks::{Hooked, Hooks};
 pub use pending_hooks::run_pending_hooks;
-pub use result::{GateFault, GateRecord, GateResult, GateStatus, RecordedStatus};
+pub use result::{GateFault, GateResult, GateStatus};
 pub use runner::{GateRunner, ServiceAccess};

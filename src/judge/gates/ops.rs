@@ -165,7 +165,7 @@ impl Tester<'_> {
         if build.id() == self.build.id() || build.program(PROGRAM).is_none() {
             return Ok(None);
         }
-        let Ok(runtime) = Runtime::for_workload(gates.cx, build, &gates.setup.workload) else {
+        let Ok(runtime) = gates.setup.workload.runtime(gates.cx, build) else {
             return Ok(None);
         };
         let Ok(devices) = Devices::of(build, &runtime, gates.limit)? else {

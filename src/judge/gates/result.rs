@@ -1,10 +1,9 @@
 //! What a gate found, and whose fault a failure was.
 
-use serde::{Deserialize, Serialize};
-
 use super::error::ON_BOTH_BUILDS;
 use crate::base::error::Blame;
 use crate::base::types::Gate;
+use crate::history::{GateRecord, RecordedStatus};
 
 pub struct GateResult {
     pub name: Gate,
@@ -83,20 +82,4 @@ impl GateResult {
             detail: self.detail.clone(),
         }
     }
-}
-
-/// A result as it is printed and stored. It does not say whose fault a failure was.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct GateRecord {
-    pub name: Gate,
-    pub status: RecordedStatus,
-    pub detail: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum RecordedStatus {
-    Passed,
-    Failed,
-    Skipped,
 }

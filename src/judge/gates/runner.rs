@@ -18,8 +18,9 @@ use crate::base::store::Build;
 use crate::base::types::{Gate, Step};
 use crate::build::runtime::{Devices, Runtime};
 use crate::diagnose::Shortage;
-use crate::judge::measure::client::ServerClient;
-use crate::judge::measure::{CheckSetup, FailedRun};
+use crate::judge::measure::CheckSetup;
+use crate::server::FailedRun;
+use crate::server::client::ServerClient;
 
 pub struct GateRunner<'a> {
     pub(super) cx: &'a Context,
@@ -53,7 +54,7 @@ impl<'a> GateRunner<'a> {
         setup: &'a CheckSetup,
         baseline: Option<&'a Build>,
     ) -> Result<Self> {
-        let runtime = Runtime::for_workload(cx, build, &setup.workload)?;
+        let runtime = setup.workload.runtime(cx, build)?;
         let limit = setup.check.time_limit();
         let devices = Devices::of(build, &runtime, limit)?;
         Ok(Self {

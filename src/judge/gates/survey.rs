@@ -6,13 +6,13 @@ use super::{GateRunner, speed};
 use crate::base::error::Result;
 use crate::base::store::Build;
 use crate::base::types::{Gate, Step};
-use crate::build::runtime::{Devices, Runtime};
-use crate::judge::measure::FailedRun;
+use crate::build::runtime::Devices;
 use crate::judge::measure::bench::Speeds;
-use crate::judge::measure::client::ServerClient;
-use crate::judge::measure::placement::Placement;
-use crate::judge::measure::private_server::{PROGRAM, PrivateServer};
 use crate::judge::measure::speedometer::{SpeedError, Speedometer};
+use crate::server::FailedRun;
+use crate::server::client::ServerClient;
+use crate::server::placement::Placement;
+use crate::server::private::{PROGRAM, PrivateServer};
 
 /// What a gate that is not wanted would need is left empty.
 #[derive(Clone)]
@@ -108,7 +108,7 @@ impl GateRunner<'_> {
     }
 
     fn lists_a_gpu(&self, build: &Build) -> Result<bool> {
-        let runtime = Runtime::for_workload(self.cx, build, &self.setup.workload)?;
+        let runtime = self.setup.workload.runtime(self.cx, build)?;
         Ok(Devices::of(build, &runtime, self.limit)?.is_ok())
     }
 
@@ -178,7 +178,7 @@ impl GateRunner<'_> {
 
     fn survey(&self, build: &Build, name: &str, role: Role<'_>) -> Result<Survey> {
         let workload = &self.setup.workload;
-        let runtime = Runtime::for_workload(self.cx, build, workload)?;
+        let runtime = workload.runtime(self.cx, build)?;
         let loading = self
             .cx
             .progress

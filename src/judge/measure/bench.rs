@@ -7,12 +7,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::fit::{PLACEMENT, fit};
-use super::help::Help;
-use super::{CheckSetup, FailedRun, Measured};
+use super::{CheckSetup, Measured};
+use crate::base::flags::ServerArgs;
 use crate::base::process::{Failure, Finished};
 use crate::base::types::{Check, text};
 use crate::build::runtime::Runtime;
-use crate::server::workload::ServerArgs;
+use crate::server::FailedRun;
+use crate::server::help::Help;
 
 pub const PROGRAM: &str = "llama-bench";
 

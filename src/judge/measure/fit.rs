@@ -2,8 +2,8 @@
 //!
 //! Those take fewer, spell some differently, and change with each release, so each is asked for its `--help`.
 
-use super::help::Help;
-use crate::server::workload::{Argument, ServerArgs, flags};
+use crate::base::flags::{self, Argument, ServerArgs};
+use crate::server::help::Help;
 
 /// These say by hand which weights go where. llama-server then does not fit the model by itself.
 pub const PLACEMENT: [&str; 6] = [

@@ -1,18 +1,13 @@
 //! Runs llama.cpp's measuring programs with a user's model, and compares speeds.
 
 pub mod bench;
-pub mod client;
 pub mod fit;
-pub mod help;
-pub mod placement;
-pub mod private_server;
 pub mod race;
-pub mod router;
 mod runner;
 pub mod speedometer;
 pub mod statistics;
 
-pub use runner::{FailedRun, MeasureError, Measured, Runner, Tool};
+pub use runner::{MeasureError, Measured, Runner, Tool};
 
 use crate::base::types::Check;
 use crate::server::workload::Workload;

@@ -2,20 +2,18 @@
 
 use std::time::Duration;
 
-use super::CheckSetup;
 use super::bench::{self, Bench, Speeds};
-use super::help::Help;
-use super::private_server::{self, PrivateServer};
-use super::race;
 use super::speedometer::{SpeedError, Speedometer};
+use super::{CheckSetup, race};
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
-use crate::base::host::{Distro, Host};
 use crate::base::process::Failure;
 use crate::base::store::Build;
 use crate::base::types::Name;
 use crate::build::runtime::Runtime;
-use crate::diagnose::{self, Diagnosis};
+use crate::server::FailedRun;
+use crate::server::help::Help;
+use crate::server::private::{self, PrivateServer};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum MeasureError {
@@ -44,19 +42,6 @@ impl Problem for MeasureError {
     }
 }
 
-/// Why a run gave no result.
-#[derive(Clone)]
-pub struct FailedRun {
-    pub failure: Failure,
-    pub log: String,
-}
-
-impl FailedRun {
-    pub fn diagnosis(&self, host: &Host) -> Diagnosis {
-        diagnose::explain(self.log.as_bytes(), &Distro::of(host)).unwrap_or_default()
-    }
-}
-
 pub enum Measured {
     Speeds(Speeds),
     Failed(FailedRun),
@@ -71,7 +56,7 @@ pub enum Tool {
 impl Tool {
     pub fn program(self) -> &'static str {
         match self {
-            Self::Server => private_server::PROGRAM,
+            Self::Server => private::PROGRAM,
             Self::Bench => bench::PROGRAM,
         }
     }
@@ -106,7 +91,7 @@ impl Runner {
         Ok(Self {
             tool,
             build: build.clone(),
-            runtime: Runtime::for_workload(cx, build, &setup.workload)?,
+            runtime: setup.workload.runtime(cx, build)?,
             setup,
             repetitions: 1,
         })

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::PROSE;
 use super::bench::{Speeds, Test};
-use super::client::ServerClient;
-use crate::base::fetch::RequestError;
+use crate::server::client::ServerClient;
+use crate::server::connection::RequestError;
 use crate::server::workload::Purpose;
 
 const PROMPT: usize = 2048;

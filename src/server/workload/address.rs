@@ -139,7 +139,7 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
-    use crate::server::workload::args::tests::typed;
+    use crate::base::flags::args::tests::typed;
 
     fn address(flags: &str) -> Address {
         let env = BTreeMap::from([("LLAMA_ARG_PORT".to_owned(), "9000".to_owned())]);

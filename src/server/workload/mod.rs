@@ -1,18 +1,19 @@
 //! What a server runs, read once and as llama-server reads it.
 
 mod address;
-mod args;
-pub mod flags;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use address::Address;
-pub use args::{Argument, ServerArgs};
 
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::flags::{self, ServerArgs};
 use crate::base::host::stamp;
-use crate::base::store::DEVICE_VARIABLES;
+use crate::base::store::{Build, DEVICE_VARIABLES};
 use crate::base::types::{Service, Sha256};
+use crate::build::runtime::Runtime;
 
 type Variables = BTreeMap<String, String>;
 
@@ -86,6 +87,21 @@ impl Workload {
         workload.is_a_service = true;
         workload.add_projector(service.projector.as_deref());
         workload
+    }
+
+    /// The environment in which a build runs this: with its secrets, and in its folder.
+    pub fn runtime(&self, cx: &Context, build: &Build) -> Result<Runtime> {
+        let mut runtime = Runtime::new(cx, build, &self.env)?;
+        if self.is_a_service {
+            runtime.leave_out_the_shells_settings(&cx.host, build, &self.env);
+        }
+        for (name, value) in &self.secrets {
+            runtime.changes.insert(name.clone(), Some(value.clone()));
+        }
+        if self.folder.is_dir() {
+            runtime.folder = Some(self.folder.clone());
+        }
+        Ok(runtime)
     }
 
     /// Whether the flags leave it to rocbake which projector the model gets.

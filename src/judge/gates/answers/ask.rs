@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::chat::{self, Reply};
 use super::questions::{Kind, PASSAGES, Prompt, Question};
-use crate::base::fetch::RequestError;
 use crate::judge::measure::PROSE;
-use crate::judge::measure::client::{ServerClient, part_of};
+use crate::server::client::{ServerClient, part_of};
+use crate::server::connection::RequestError;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grade {

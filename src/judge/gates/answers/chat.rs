@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::questions::Prompt;
-use crate::base::fetch::RequestError;
-use crate::judge::measure::client::ServerClient;
+use crate::server::client::ServerClient;
+use crate::server::connection::RequestError;
 
 const PATH: &str = "/v1/chat/completions";
 const TOKENS_TO_ANSWER: usize = 48;

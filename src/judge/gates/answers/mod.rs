@@ -11,7 +11,7 @@ pub use transcript::{Transcript, Unanswered};
 use super::GateRunner;
 use super::error::{GateError, GateOutcome};
 use super::survey::Survey;
-use crate::judge::measure::placement::Placement;
+use crate::server::placement::Placement;
 
 /// The server fits a model to the memory that is free just now, so a little less means nothing.
 const LEAST_SHARE_ON_GPU: f64 = 0.95;

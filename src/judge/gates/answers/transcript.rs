@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::ask::{Answer, Grade, ask};
 use super::questions::{Kind, Question, WAYS};
-use crate::base::fetch::RequestError;
 use crate::base::types::Running;
 use crate::base::types::text::join;
-use crate::judge::measure::client::ServerClient;
+use crate::server::client::ServerClient;
+use crate::server::connection::RequestError;
 
 /// A server that takes this many times as long as the other did, and a minute more, is taken to hang.
 const HANG_FACTOR: u32 = 10;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::base::flags::{self, Argument, ServerArgs};
 use crate::base::process::{Finished, Job};
 use crate::base::store::{Build, Scratch};
 use crate::build::runtime::Runtime;
@@ -9,8 +10,7 @@ use crate::judge::gates::GateRunner;
 use crate::judge::gates::error::GateError;
 use crate::judge::measure::PROSE;
 use crate::judge::measure::fit::{PLACEMENT, fit};
-use crate::judge::measure::help::Help;
-use crate::server::workload::{Argument, ServerArgs, flags};
+use crate::server::help::Help;
 
 pub const PROGRAM: &str = "llama-perplexity";
 const NO_FIGURE: &str = "no figure; is the text 2048 tokens long?";
@@ -64,7 +64,7 @@ pub struct Meter<'a> {
 impl<'a> Meter<'a> {
     pub fn new(gates: &'a GateRunner<'a>, build: &Build) -> Result<Self, GateError> {
         let program = build.bin().join(PROGRAM);
-        let runtime = Runtime::for_workload(gates.cx, build, &gates.setup.workload)?;
+        let runtime = gates.setup.workload.runtime(gates.cx, build)?;
         let help = Help::of(&program, &runtime, gates.limit)?;
         let scratch = gates.cx.store.scratch()?;
         let text = text_file(gates, scratch.path())?;

@@ -7,10 +7,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::client::ServerClient;
+use super::connection::{LocalServer, RequestError};
+use super::models::{ModelFinder, gguf};
+use super::workload::{Purpose, Route, Workload};
 use crate::base::context::Context;
-use crate::base::fetch::{LocalServer, RequestError};
-use crate::server::models::{ModelFinder, gguf};
-use crate::server::workload::{Purpose, Route, ServerArgs, Workload};
+use crate::base::flags::ServerArgs;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(100);

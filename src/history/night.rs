@@ -6,8 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::Error;
-use crate::base::types::{BuildId, Pins};
-use crate::judge::gates::GateRecord;
+use crate::base::types::{BuildId, Gate, Pins};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -69,8 +68,24 @@ pub struct Skipped {
     pub reason: String,
 }
 
+/// A result as it is printed and stored. It does not say whose fault a failure was.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GateRecord {
+    pub name: Gate,
+    pub status: RecordedStatus,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RecordedStatus {
+    Passed,
+    Failed,
+    Skipped,
+}
+
 impl Night {
-    pub(super) fn new(variant: &str, outcome: NightOutcome, detail: String) -> Self {
+    pub fn new(variant: &str, outcome: NightOutcome, detail: String) -> Self {
         Self {
             time: Timestamp::now(),
             variant: variant.to_owned(),
@@ -86,7 +101,7 @@ impl Night {
         }
     }
 
-    pub(super) fn failed(variant: &str, error: &Error) -> Self {
+    pub fn failed(variant: &str, error: &Error) -> Self {
         Self {
             logs: error.log().into_iter().map(PathBuf::from).collect(),
             ..Self::new(variant, NightOutcome::Failed, error.with_hint())
@@ -107,7 +122,7 @@ impl Night {
         }
     }
 
-    pub(super) fn skipping(variant: &str, pins: &Pins, reason: String) -> Self {
+    pub fn skipping(variant: &str, pins: &Pins, reason: String) -> Self {
         let detail = format!("skipped the newer {pins}: not tried again, since {reason}");
         Self {
             skipped: vec![Skipped {
@@ -118,7 +133,7 @@ impl Night {
         }
     }
 
-    pub(super) fn mentioning(mut self, other: Self) -> Self {
+    pub fn mentioning(mut self, other: Self) -> Self {
         let also = if other.skipped.is_empty() {
             "also tried"
         } else {

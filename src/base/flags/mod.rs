@@ -1,8 +1,12 @@
-//! Looks a flag up by any of its spellings. flags.toml has the list.
+//! llama.cpp's flags. Each is found by any of its spellings, and flags.toml has the list.
+
+pub mod args;
 
 use std::sync::LazyLock;
 
 use serde::Deserialize;
+
+pub use args::{Argument, ServerArgs};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

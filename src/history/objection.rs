@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::nightly::{Night, history};
+use super::{Night, nights};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::Build;
@@ -25,7 +25,7 @@ impl Objection {
         in_use: Option<&Build>,
         settings: &Settings,
     ) -> Result<Option<Self>> {
-        if let Some(night) = history::night_that_held(&cx.store, new.id()) {
+        if let Some(night) = nights::night_that_held(&cx.store, new.id()) {
             return Ok(Some(Self::FailedItsGates(Box::new(night))));
         }
         if !runtime::can_run_here(&cx.host, new, &settings.env) {

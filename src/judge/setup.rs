@@ -2,16 +2,17 @@
 
 use std::path::Path;
 
+use super::measure::CheckSetup;
 use super::routed;
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::base::flags::ServerArgs;
 use crate::base::host::file_name;
 use crate::base::types::{Check, ModelChoice, Name, Settings};
 use crate::build::recipe;
 use crate::deploy::Server;
-use crate::judge::measure::CheckSetup;
 use crate::server::models::{Found, ModelFinder, refuse_unusable_model};
-use crate::server::workload::{ROUTER_FLAGS, ServerArgs, Workload};
+use crate::server::workload::{ROUTER_FLAGS, Workload};
 
 /// `flags` are the keys of `[check]` that the command line sets.
 pub fn for_stored_variant(cx: &Context, variant: &Name, flags: Check) -> Result<CheckSetup> {

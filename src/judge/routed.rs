@@ -1,15 +1,14 @@
 //! Finds the models behind a router, so that they can be judged and measured one at a time.
 
+use super::measure::{CheckSetup, MeasureError};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::Build;
 use crate::base::types::Check;
-use crate::build::runtime::Runtime;
 use crate::deploy::Server;
-use crate::judge::measure::private_server::PrivateServer;
-use crate::judge::measure::router::{self, RoutedModel, UsableModel};
-use crate::judge::measure::{CheckSetup, MeasureError};
 use crate::server::models::ModelError;
+use crate::server::private::PrivateServer;
+use crate::server::router::{self, RoutedModel, UsableModel};
 use crate::server::workload::Workload;
 
 /// There is at least one. Where no service runs this router, `build` is started as one for a moment.
@@ -35,7 +34,7 @@ fn listed_by_a_private_router(
     workload: &Workload,
     build: &Build,
 ) -> Result<Vec<RoutedModel>> {
-    let runtime = Runtime::for_workload(cx, build, workload)?;
+    let runtime = workload.runtime(cx, build)?;
     let mut server =
         PrivateServer::launch(build, &runtime, workload, Check::default().time_limit())?;
     if !server.load()? {

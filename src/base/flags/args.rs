@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use super::flags;
+use crate::base::flags;
 use crate::base::types::text::{join, quote_sh};
 use crate::base::types::{FileChoice, HubName, Invalid};
 

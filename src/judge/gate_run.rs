@@ -1,15 +1,15 @@
 //! Runs the gates beside the services, which are paused no longer than they must be.
 
+use super::gates::{GateResult, GateRunner, GateStatus, ServiceAccess};
+use super::measure::CheckSetup;
 use super::routed;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::{Build, PauseReason};
 use crate::base::types::{Check, Gate};
 use crate::deploy::{Server, ServiceStatus, Transaction};
-use crate::judge::gates::{GateResult, GateRunner, GateStatus, ServiceAccess};
-use crate::judge::measure::CheckSetup;
-use crate::judge::measure::client::ServerClient;
-use crate::judge::measure::router::{LoadState, UsableModel};
+use crate::server::client::ServerClient;
+use crate::server::router::{LoadState, UsableModel};
 use crate::server::workload::Workload;
 
 const MODEL_GATES: [Gate; 3] = [Gate::Answers, Gate::Perplexity, Gate::Speed];

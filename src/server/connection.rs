@@ -34,7 +34,7 @@ pub enum RequestError {
 impl LocalServer {
     /// With a `socket`, the host in `url` is not used.
     pub fn at(url: String, socket: Option<&Path>, key: Option<String>) -> io::Result<Self> {
-        super::http::install_crypto();
+        crate::base::fetch::install_crypto();
         // The server is the user's own, so no proxy knows it and nobody has signed its certificate.
         let mut builder = Client::builder()
             .no_proxy()

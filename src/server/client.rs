@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::connection::{LocalServer, RequestError};
 use super::router;
-use crate::base::fetch::{LocalServer, RequestError};
-use crate::server::workload::{Purpose, Workload};
+use super::workload::{Purpose, Workload};
 
 pub struct ServerClient {
     pub api: LocalServer,

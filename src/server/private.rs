@@ -5,14 +5,15 @@ use std::time::{Duration, Instant};
 
 use super::FailedRun;
 use super::client::ServerClient;
+use super::connection::LocalServer;
 use super::placement::{LoadLog, Placement};
 use super::router::{self, RoutedModel};
+use super::workload::{Workload, random_key};
 use crate::base::error::Result;
-use crate::base::fetch::LocalServer;
+use crate::base::flags::{self, ServerArgs};
 use crate::base::process::{Failure, Started};
 use crate::base::store::Build;
 use crate::build::runtime::Runtime;
-use crate::server::workload::{ServerArgs, Workload, flags, random_key};
 
 pub const PROGRAM: &str = "llama-server";
 
