@@ -49,7 +49,7 @@ impl ServiceEdit {
     pub fn between(old: &ServerArgs, new: &ServerArgs, folder: PathBuf) -> Self {
         let mut unset = Vec::new();
         for argument in old.iter() {
-            if !new.has(&argument.flag) && !unset.contains(&argument.flag) {
+            if !new.sets(&argument.flag) && !unset.contains(&argument.flag) {
                 unset.push(argument.flag.clone());
             }
         }
@@ -70,14 +70,15 @@ impl ServiceEdit {
 
     pub fn applied_to(&self, old: &Service) -> Result<Service> {
         let mut service = old.clone();
-        let mut args = ServerArgs::parse(&old.args);
+        let old_args = ServerArgs::parse(&old.args);
+        let mut args = old_args.clone();
         for flag in &self.unset {
             let is_the_made_key = flags::main_name(flag) == "--api-key" && old.made_key.is_some();
             if is_the_made_key {
                 service.made_key = None;
             } else if flags::main_name(flag) == "--mmproj" && old.projector.is_some() {
                 service.projector = None;
-            } else if !args.has(flag) {
+            } else if !old_args.sets(flag) {
                 return Err(ServiceError::NoSuchFlag { flag: flag.clone() }.into());
             }
             args.remove(flag);

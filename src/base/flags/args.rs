@@ -24,6 +24,11 @@ impl Argument {
         flags::main_name(&self.flag) == flags::main_name(flag)
     }
 
+    /// Whether it is this flag or its opposite.
+    fn sets(&self, flag: &str) -> bool {
+        flags::setting(&self.flag) == flags::setting(flag)
+    }
+
     pub fn is_secret(&self) -> bool {
         flags::takes_a_secret(&self.flag)
     }
@@ -78,14 +83,20 @@ impl ServerArgs {
         self.0.iter().any(|argument| argument.is(flag))
     }
 
+    /// Whether it has this flag or its opposite.
+    pub fn sets(&self, flag: &str) -> bool {
+        self.0.iter().any(|argument| argument.sets(flag))
+    }
+
     /// Of a flag that is given twice, the server takes the last.
     pub fn value(&self, flag: &str) -> Option<&str> {
         let argument = self.0.iter().rfind(|argument| argument.is(flag))?;
         argument.values.first().map(String::as_str)
     }
 
+    /// Takes out a flag and its opposite.
     pub fn remove(&mut self, flag: &str) {
-        self.0.retain(|argument| !argument.is(flag));
+        self.0.retain(|argument| !argument.sets(flag));
     }
 
     /// Takes out `-hf` and `--hf-file`, and gives the model that they name.
@@ -121,15 +132,14 @@ impl ServerArgs {
     /// Gives each flag of `changes` its new values, and keeps the others.
     pub fn merge(&mut self, changes: &Self) {
         let changes = changes.not_in(self);
-        self.0.retain(|argument| !changes.has(&argument.flag));
+        self.0.retain(|argument| !changes.sets(&argument.flag));
         self.0.extend(changes.0);
     }
 
-    /// The flags that `other` lacks, or has with other values.
+    /// The flags that `other` lacks, has with other values, or has the opposite of.
     pub fn not_in(&self, other: &Self) -> Self {
-        let differs = |argument: &&Argument| {
-            self.values_of(&argument.flag) != other.values_of(&argument.flag)
-        };
+        let differs =
+            |argument: &&Argument| self.uses_of(&argument.flag) != other.uses_of(&argument.flag);
         self.iter().filter(differs).cloned().collect()
     }
 
@@ -137,10 +147,12 @@ impl ServerArgs {
         self.not_in(other).is_empty() && other.not_in(self).is_empty()
     }
 
-    /// The values of each time that a flag is given.
-    fn values_of(&self, flag: &str) -> Vec<&[String]> {
-        let given = self.iter().filter(|argument| argument.is(flag));
-        given.map(|argument| argument.values.as_slice()).collect()
+    /// The main name and the values, for each time that a flag or its opposite is given.
+    fn uses_of(&self, flag: &str) -> Vec<(String, &[String])> {
+        let given = self.iter().filter(|argument| argument.sets(flag));
+        given
+            .map(|it| (flags::main_name(&it.flag), it.values.as_slice()))
+            .collect()
     }
 
     /// Makes the relative paths start at `folder`, so that they mean the same from anywhere.
@@ -252,6 +264,31 @@ pub mod tests {
     }
 
     #[test]
+    fn a_switch_takes_the_place_of_its_opposite_in_any_spelling() {
+        for (old, new) in [
+            ("--no-jinja", "--jinja"),
+            ("--jinja --no-jinja", "--jinja"),
+            ("-nkvo", "--kv_offload"),
+            ("--webui", "--no-ui"),
+            ("--no-mmproj", "--mmproj-auto"),
+        ] {
+            let mut args = typed(old);
+            args.merge(&typed(new));
+            assert_eq!(args.to_string(), new);
+        }
+    }
+
+    #[test]
+    fn flags_that_only_look_like_opposites_both_stay() {
+        let mut args = typed("--host ::1 --mmproj a");
+        args.merge(&typed("--no-host --no-mmproj"));
+        assert_eq!(
+            args.to_string(),
+            "--host ::1 --mmproj a --no-host --no-mmproj"
+        );
+    }
+
+    #[test]
     fn only_paths_are_anchored() {
         let args = typed("--lora a,/b --host ::1,s.sock --alias a").anchored("/srv".as_ref());
         assert_eq!(
@@ -268,7 +305,8 @@ pub mod tests {
         assert_eq!(secrets["HF_TOKEN"], "e");
     }
 
-    const FLAGS: &str = "((-c|--ctx-size|--port|-ot|--new) [0-9] |--jinja ){0,6}";
+    const FLAGS: &str =
+        "((-c|--ctx-size|--port|-ot|--new) [0-9] |(--jinja|--no-jinja|-kvo|-nkvo) ){0,6}";
 
     proptest! {
         #![proptest_config(crate::seeded())]
@@ -286,12 +324,20 @@ pub mod tests {
         }
 
         #[test]
+        fn a_merged_switch_is_there_without_its_opposite(old in FLAGS) {
+            let mut merged = typed(&old);
+            merged.merge(&typed("--jinja --no-kv-offload"));
+            prop_assert!(merged.has("--jinja") && !merged.has("--no-jinja"));
+            prop_assert!(merged.has("-nkvo") && !merged.has("-kvo"));
+        }
+
+        #[test]
         fn after_a_merge_nothing_is_left_to_change(old in FLAGS, changes in FLAGS) {
             let changes = typed(&changes);
             let mut merged = typed(&old);
             merged.merge(&changes);
             prop_assert!(changes.not_in(&merged).is_empty());
-            prop_assert!(typed(&old).not_in(&merged).iter().all(|lost| changes.has(&lost.flag)));
+            prop_assert!(typed(&old).not_in(&merged).iter().all(|lost| changes.sets(&lost.flag)));
         }
     }
 }

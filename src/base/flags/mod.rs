@@ -32,6 +32,7 @@ pub struct RemovedFlag {
 
 #[derive(Deserialize)]
 struct Table {
+    without_an_opposite: Vec<String>,
     flag: Vec<KnownFlag>,
     removed: Vec<RemovedFlag>,
 }
@@ -66,6 +67,15 @@ pub fn main_name(spelling: &str) -> String {
     match find(spelling) {
         Some(flag) => flag.names[0].clone(),
         None => with_hyphens(spelling),
+    }
+}
+
+/// The one name that a flag shares with its opposite: `--jinja` for both `--jinja` and `--no-jinja`.
+fn setting(spelling: &str) -> String {
+    let name = main_name(spelling);
+    match name.strip_prefix("--no-") {
+        Some(rest) if !TABLE.without_an_opposite.contains(&name) => main_name(&format!("--{rest}")),
+        _ => name,
     }
 }
 
