@@ -32,7 +32,7 @@ impl MachineStatus {
         }
         let mut services = Vec::new();
         for server in Server::all(store, &store.state()?) {
-            services.push(ServiceStatus::of(cx, &server)?);
+            services.push(ServiceStatus::as_far_as_known(cx, &server)?);
         }
         Ok(Self {
             current,

@@ -92,7 +92,7 @@ impl<'a> TimerJson<'a> {
     pub fn new(timer: &'a TimerState) -> Self {
         Self {
             installed: timer.units.is_some(),
-            next: timer.next_run.as_deref(),
+            next: timer.next_run.as_ref().ok().and_then(Option::as_deref),
             needs_lingering: timer.needs_lingering,
         }
     }
@@ -242,7 +242,7 @@ impl Args {
                 print_units(units);
                 out!("The timer is in {}", app.short(&systemd::folder(host)));
             }
-            if let Some(next) = &timer.next_run {
+            if let Ok(Some(next)) = &timer.next_run {
                 out!("The next run is {next}");
             }
             out!("`rocbake nightly --history` shows how the nights went.");

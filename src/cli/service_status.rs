@@ -15,7 +15,7 @@ pub fn run(app: &App, name: Option<&str>) -> Result<()> {
     };
     let mut statuses = Vec::new();
     for server in &servers {
-        statuses.push(ServiceStatus::of(cx, server)?);
+        statuses.push(ServiceStatus::as_far_as_known(cx, server)?);
     }
     app.report(&statuses, || {
         if statuses.is_empty() {
@@ -90,10 +90,13 @@ pub fn in_words(status: &ServiceStatus) -> String {
             pause.reason
         );
     }
-    if let Some(fault) = &status.fault {
-        return format!("failing: {fault}");
-    }
+    let fault = status.fault.as_deref().unwrap_or_default();
     match status.state {
+        Activity::Unknown if status.healthy => {
+            format!("answering at {}, but {fault}", status.address)
+        }
+        Activity::Unknown => format!("not answering, and {fault}"),
+        _ if !fault.is_empty() => format!("failing: {fault}"),
         Activity::Stopped | Activity::Paused => {
             format!("stopped; `rocbake service start{option}` starts it")
         }

@@ -106,8 +106,9 @@ fn timer(timer: &TimerState) -> String {
         return "none; `rocbake schedule` upgrades every night".into();
     }
     let mut text = match &timer.next_run {
-        Some(time) => format!("next run {time}"),
-        None => "installed, but systemd names no next run".into(),
+        Ok(Some(time)) => format!("next run {time}"),
+        Ok(None) => "installed, but systemd names no next run".into(),
+        Err(_) => "installed, but systemd does not answer".into(),
     };
     if timer.needs_lingering {
         text += "\nIt runs only while you are logged in; to change that, run: sudo loginctl enable-linger $USER";

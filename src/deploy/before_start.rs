@@ -13,7 +13,7 @@ use super::{DEFAULT_NAME, PROGRAM};
 use crate::base::error::{Blame, Problem, Result};
 use crate::base::host::Host;
 use crate::base::process::Job;
-use crate::base::store::{Build, Store, remove, write_atomically};
+use crate::base::store::{Build, Store, read_note, remove, write_atomically};
 use crate::base::types::{Backend, Name};
 use crate::build::runtime::{self, Devices};
 use crate::diagnose::{self, Level};
@@ -38,7 +38,7 @@ impl Problem for NoGpu {
 
 impl NoGpu {
     pub(super) fn noted_for(store: &Store, service: &Name) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(store.start_fault_path(service)).ok()?).ok()
+        read_note(&store.start_fault_path(service))
     }
 
     fn explain(host: &Host, service: &Name, reason: String) -> Self {

@@ -1,18 +1,19 @@
 //! Gives systemd its orders. Only the rocbake that holds the store's one [`Control`] can.
 
+use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use super::before_start::NoGpu;
-use super::server::unit_name;
+use super::server::{state_of_unit, unit_name};
 use super::unit::{Files, SECONDS_TO_STOP};
-use super::{Activity, Server, ServiceError};
+use super::{Server, ServiceError};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::host::Distro;
 use crate::base::store::{Reservation, remove, write_privately};
 use crate::base::types::{Name, Step};
-use crate::deploy::systemd::{self, Unit};
+use crate::deploy::systemd::{self, ActiveState, Unit};
 use crate::diagnose;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -58,62 +59,62 @@ impl<'a> Control<'a> {
         Ok(any_differed)
     }
 
-    /// Makes a unit start with the machine, or no longer, in a way that lasts through a power cut.
-    pub fn start_at_boot(&self, unit: &str, is_wanted: bool) -> Result<()> {
+    /// Makes a unit start with the machine.
+    pub fn enable(&self, unit: &str) -> Result<()> {
         let link = Unit::wanted_path(&self.cx.host, unit, BOOT);
-        if link.is_symlink() == is_wanted {
+        if link.is_symlink() {
             return Ok(());
         }
-        if is_wanted {
-            self.order(&["enable", unit])?;
-        } else {
-            // `systemctl disable` refuses a unit whose file is gone.
-            remove(&link)?;
+        self.order(&["enable", unit])?;
+        sync_folders_of(&link)
+    }
+
+    /// `systemctl disable` refuses a unit whose file is gone, so this removes the link itself.
+    pub fn disable(&self, unit: &str) -> Result<()> {
+        let link = Unit::wanted_path(&self.cx.host, unit, BOOT);
+        if !link.is_symlink() {
+            return Ok(());
         }
-        for folder in link.ancestors().skip(1).take(2) {
-            if let Ok(folder) = std::fs::File::open(folder) {
-                folder.sync_all()?;
-            }
-        }
-        Ok(())
+        remove(&link)?;
+        sync_folders_of(&link)
     }
 
     /// Returns once the process is gone. One that does not end by itself is killed.
     pub fn stop(&self, service: &Name) -> Result<()> {
         let unit = unit_name(service);
-        if self.is_gone(&unit) {
+        if self.is_gone(service)? {
             return Ok(());
         }
         self.order(&["stop", "--no-block", &unit])?;
-        if self.wait_until_gone(&unit) {
+        if self.wait_until_gone(service)? {
             return Ok(());
         }
         // This fails if the process has ended just now.
         let _ = self.order(&["kill", "--signal=KILL", &unit]);
-        if self.wait_until_gone(&unit) {
+        if self.wait_until_gone(service)? {
             return Ok(());
         }
         Err(ServiceError::WillNotStop.into())
     }
 
-    fn is_gone(&self, unit: &str) -> bool {
-        let state = systemd::property(&self.cx.host, unit, "ActiveState");
-        if state == "failed" {
+    fn is_gone(&self, service: &Name) -> Result<bool> {
+        let state = state_of_unit(&self.cx.host, service)?.active;
+        if state == ActiveState::Failed {
             // systemd calls a unit failed if it had to kill it, and that would pass for a crash later.
-            let _ = self.order(&["reset-failed", unit]);
+            let _ = self.order(&["reset-failed", &unit_name(service)]);
         }
-        !matches!(&*state, "active" | "activating" | "deactivating")
+        Ok(matches!(state, ActiveState::Inactive | ActiveState::Failed))
     }
 
-    fn wait_until_gone(&self, unit: &str) -> bool {
+    fn wait_until_gone(&self, service: &Name) -> Result<bool> {
         let start = Instant::now();
-        while !self.is_gone(unit) {
+        while !self.is_gone(service)? {
             if start.elapsed() > TIME_TO_STOP {
-                return false;
+                return Ok(false);
             }
             std::thread::sleep(POLL);
         }
-        true
+        Ok(true)
     }
 
     /// Starts a server that is stopped, and waits until it has loaded its model.
@@ -133,7 +134,7 @@ impl<'a> Control<'a> {
             return Err(self.failure(server, since, &format!("could not start: {error}")));
         }
         while !client.is_healthy() {
-            if Activity::of(&cx.host, &server.name) != Activity::Running {
+            if !server.is_running(&cx.host)? {
                 return Err(self.failure(server, since, "stopped before it was ready"));
             }
             if start.elapsed() > server.timeout {
@@ -168,4 +169,14 @@ impl<'a> Control<'a> {
         }
         .into()
     }
+}
+
+/// Makes a change to a unit's link last through a power cut.
+fn sync_folders_of(link: &Path) -> Result<()> {
+    for folder in link.ancestors().skip(1).take(2) {
+        if let Ok(folder) = std::fs::File::open(folder) {
+            folder.sync_all()?;
+        }
+    }
+    Ok(())
 }

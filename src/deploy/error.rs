@@ -39,6 +39,12 @@ pub enum ServiceError {
     #[diagnostic(help("to start the server yourself, run: {command}"))]
     NoSystemd { reason: String, command: String },
 
+    #[error("systemd does not answer, so rocbake cannot tell whether the server runs\n{0}")]
+    #[diagnostic(help(
+        "log in as the user who installed the service, without `su` or `sudo`, and try again"
+    ))]
+    StateUnknown(SystemctlError),
+
     #[error(transparent)]
     #[diagnostic(help("`systemctl --user status` may say more"))]
     Systemctl(#[from] SystemctlError),
@@ -79,6 +85,7 @@ impl Problem for ServiceError {
             | Self::NoServer(_)
             | Self::AddressTaken(_)
             | Self::NoSystemd { .. }
+            | Self::StateUnknown(_)
             | Self::Systemctl(_)
             | Self::WillNotStop
             | Self::Unhealthy { .. } => Blame::Machine,
@@ -118,7 +125,10 @@ pub enum Restored {
     NothingToDo,
     NoServerRan,
     Back,
+    /// All is as it was, but the old server does not start.
     NotBack(Error),
+    /// The undo stopped halfway. Its record stays, so that a later rocbake finishes it.
+    NotUndone(Error),
 }
 
 impl Restored {
@@ -126,6 +136,7 @@ impl Restored {
     pub(super) fn into_result(self) -> Result<()> {
         match self {
             Self::NotBack(reason) => Err(NotBack(reason).into()),
+            Self::NotUndone(reason) => Err(reason),
             Self::NothingToDo | Self::NoServerRan | Self::Back => Ok(()),
         }
     }
@@ -142,7 +153,7 @@ impl Problem for NotBack {
     }
 }
 
-/// A change that failed, and was taken back.
+/// A change that failed, and how far it could be taken back.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{failure}\n{}", self.sequel())]
 #[diagnostic(help("{}", failure.hint().unwrap_or_default()))]
@@ -159,6 +170,12 @@ impl Undone {
         }
     }
 
+    /// Whether the stable paths lead to the old build again, and no server runs the new one.
+    #[expect(dead_code, reason = "a night does not ask yet")]
+    pub fn is_old_build_in_place(&self) -> bool {
+        !matches!(self.restored, Restored::NotUndone(_))
+    }
+
     fn sequel(&self) -> String {
         match &self.restored {
             Restored::NothingToDo | Restored::NoServerRan => "Nothing was changed.".into(),
@@ -166,6 +183,10 @@ impl Undone {
             Restored::NotBack(reason) => {
                 format!("The change was undone, but the old server is not back: {reason}")
             }
+            Restored::NotUndone(reason) => format!(
+                "The change could not be undone, so what is new may still be in use: {reason}\n\
+                 Once that is mended, run: rocbake recover"
+            ),
         }
     }
 }

@@ -88,9 +88,9 @@ impl Server {
             Ok(slots) => slots.iter().any(|slot| slot.is_processing),
             Err(RequestError::TimedOut(_)) => true,
             // `--no-slots` turns that page off.
-            Err(_) => self
-                .process(&cx.host)
-                .is_some_and(|process| is_computing(&process)),
+            Err(_) => self.unit_state(&cx.host).map_or(true, |unit| {
+                unit.process.is_some_and(|it| is_computing(&it))
+            }),
         }
     }
 }

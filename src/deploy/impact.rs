@@ -16,6 +16,8 @@ pub struct Impact {
     pub changed: BTreeSet<Name>,
     pub to_stop: BTreeSet<Name>,
     pub to_start: BTreeSet<Name>,
+    /// The services that the command itself starts, stops, edits or removes. The others only follow a build.
+    pub named: BTreeSet<Name>,
 }
 
 /// All that decides what a server's process does.
@@ -55,8 +57,14 @@ impl Impact {
         let mut impact = Self {
             changed: &draft.touched | &draft.started,
             to_start: paused | &draft.started,
+            named: draft.started.clone(),
             ..Self::default()
         };
+        for name in before.services.keys() {
+            if before.services.get(name) != after.services.get(name) {
+                impact.named.insert(name.clone());
+            }
+        }
         for name in after.services.keys() {
             if Deployment::of(before, name) != Deployment::of(after, name) {
                 impact.changed.insert(name.clone());
@@ -64,7 +72,7 @@ impl Impact {
         }
 
         for name in &impact.changed {
-            if Activity::of(&cx.host, name) == Activity::Stopped {
+            if Activity::of(&cx.host, name)? == Activity::Stopped {
                 continue;
             }
             let is_ending = match after.services.get(name) {

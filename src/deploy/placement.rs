@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::Stdio;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Server;
 use crate::base::context::Context;
 use crate::base::process::family;
-use crate::base::store::write_atomically;
+use crate::base::store::{read_note, write_atomically};
 use crate::server::models::gguf;
 use crate::server::placement::{LoadLog, Placement};
 use crate::server::router::{LoadState, RoutedModel};
@@ -30,7 +31,12 @@ struct Note {
 
 impl Server {
     /// It leaves out a model of which the log says nothing.
-    pub(super) fn placements(&self, cx: &Context, routed: &[RoutedModel]) -> Placements {
+    pub(super) fn placements(
+        &self,
+        cx: &Context,
+        process: &Path,
+        routed: &[RoutedModel],
+    ) -> Placements {
         let mut loaded = Vec::new();
         if let Some(model) = &self.workload.model {
             loaded.push((String::new(), None, model.clone()));
@@ -42,15 +48,14 @@ impl Server {
             let path = model.workload(cx, &self.workload).model.unwrap_or_default();
             loaded.push((model.name.clone(), model.port(), path));
         }
-        let Some(process) = self.process(&cx.host).filter(|_| !loaded.is_empty()) else {
+        if loaded.is_empty() {
             return Placements::new();
-        };
-        let run = format!("{process:?} {:?} {loaded:?}", family::start_time(&process));
+        }
+        let run = format!("{process:?} {:?} {loaded:?}", family::start_time(process));
         let path = cx.store.placement_path(&self.name);
-        let note = std::fs::read(&path)
-            .ok()
-            .and_then(|json| serde_json::from_slice::<Note>(&json).ok());
-        if let Some(note) = note.filter(|note| note.run == run) {
+        if let Some(note) = read_note::<Note>(&path)
+            && note.run == run
+        {
             return note.placements;
         }
 

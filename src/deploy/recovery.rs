@@ -52,11 +52,10 @@ impl<'a> Control<'a> {
             cx.progress
                 .note("an earlier rocbake was interrupted, so the server is first put back");
             // The command that is to follow may be the very cure for a server that does not start.
-            if let Err(error) = control.undo().into_result() {
-                if cx.store.state()?.pending.is_some() {
-                    return Err(error);
-                }
-                cx.progress.warn(error.to_string());
+            match control.undo().into_result() {
+                Ok(()) => control.close_record()?,
+                Err(error) if cx.store.state()?.pending.is_some() => return Err(error),
+                Err(error) => cx.progress.warn(error.to_string()),
             }
         }
         Ok(control)
@@ -69,7 +68,7 @@ impl<'a> Control<'a> {
             if self.write(&unit.files(&cx.host).into())? {
                 self.order(&["daemon-reload"])?;
             }
-            self.start_at_boot(&unit.name, true)?;
+            self.enable(&unit.name)?;
             // One that still runs for an earlier change may be about to end.
             self.order(&["restart", &unit.name])
         };
@@ -83,17 +82,21 @@ impl<'a> Control<'a> {
         started
     }
 
-    /// The unit goes with the last service. The change stands by now, so a failure here is of no consequence.
-    pub(super) fn end_recovery_unit(&self, is_running: bool, changed: &BTreeSet<Name>) {
-        let cx = self.cx;
-        let name = unit_name(cx);
-        if is_running && cx.host.var(INSIDE).is_none() {
+    /// The change stands by now, so a failure here is of no consequence.
+    pub(super) fn stop_recovery_unit(&self) {
+        let name = unit_name(self.cx);
+        if self.cx.host.var(INSIDE).is_none() {
             let _ = self.order(&["stop", &name]);
             // A rocbake that is told to end does not exit with 0.
             let _ = self.order(&["reset-failed", &name]);
         }
+    }
+
+    /// The unit goes with the last service.
+    pub(super) fn remove_unneeded_recovery_unit(&self, changed: &BTreeSet<Name>) {
+        let cx = self.cx;
         if !changed.is_empty() && installed_names(cx).is_empty() {
-            let _ = Unit::remove_files(&cx.host, &name, BOOT);
+            let _ = Unit::remove_files(&cx.host, &unit_name(cx), BOOT);
             let _ = self.order(&["daemon-reload"]);
         }
     }

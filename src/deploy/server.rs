@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::ServiceError;
-use super::systemd::{self, Unit};
+use super::systemd::{self, ActiveState, Unit, UnitState};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::store::{Build, State, Store};
@@ -94,8 +94,8 @@ impl Server {
         store.find_build(self.service.variant.as_deref())
     }
 
-    pub fn is_running(&self, host: &Host) -> bool {
-        Activity::of(host, &self.name) == Activity::Running
+    pub fn is_running(&self, host: &Host) -> Result<bool> {
+        Ok(Activity::of(host, &self.name)? == Activity::Running)
     }
 
     pub fn client(&self) -> std::io::Result<LocalServer> {
@@ -115,22 +115,22 @@ impl Server {
         command
     }
 
-    /// The folder in /proc of its process.
-    pub(super) fn process(&self, host: &Host) -> Option<PathBuf> {
+    /// Inside a distrobox systemd cannot see the server's process, so that comes from the unit's note.
+    pub(super) fn unit_state(&self, host: &Host) -> Result<UnitState> {
         let unit = unit_name(&self.name);
-        let pid = match std::fs::read_to_string(Unit::pid_path(host, &unit)) {
-            Ok(note) if Unit::script_path(host, &unit).exists() => note,
-            _ => systemd::property(host, &unit, "MainPID"),
-        };
-        let pid: u32 = pid.split_whitespace().next()?.parse().ok()?;
-        Some(format!("/proc/{pid}").into())
+        let mut state = state_of_unit(host, &self.name)?;
+        if Unit::script_path(host, &unit).exists()
+            && let Ok(note) = std::fs::read_to_string(Unit::pid_path(host, &unit))
+        {
+            let pid = note.split_whitespace().next();
+            state.process = pid.map(|pid| format!("/proc/{pid}").into());
+        }
+        Ok(state)
     }
+}
 
-    /// The folder of the build that the running process was started from.
-    pub(super) fn running_from(&self, host: &Host) -> Option<PathBuf> {
-        let program = self.process(host)?.join("exe").read_link().ok()?;
-        Some(program.parent()?.parent()?.to_owned())
-    }
+pub(super) fn state_of_unit(host: &Host, service: &str) -> Result<UnitState> {
+    Ok(systemd::unit_state(host, &unit_name(service)).map_err(ServiceError::StateUnknown)?)
 }
 
 pub(super) fn unit_name(service: &str) -> String {
@@ -146,14 +146,22 @@ pub enum Activity {
     Stopped,
     /// rocbake has stopped it for a while, and will start it again. systemd does not know the difference.
     Paused,
+    /// systemd does not answer. Only a status that is shown to the user has this.
+    Unknown,
 }
 
 impl Activity {
-    pub(super) fn of(host: &Host, service: &str) -> Self {
-        match systemd::property(host, &unit_name(service), "ActiveState").as_str() {
-            "active" => Self::Running,
-            "activating" | "failed" => Self::Failing,
-            _ => Self::Stopped,
+    pub(super) fn of(host: &Host, service: &str) -> Result<Self> {
+        Ok(state_of_unit(host, service)?.active.into())
+    }
+}
+
+impl From<ActiveState> for Activity {
+    fn from(state: ActiveState) -> Self {
+        match state {
+            ActiveState::Active => Self::Running,
+            ActiveState::Activating | ActiveState::Failed => Self::Failing,
+            ActiveState::Deactivating | ActiveState::Inactive => Self::Stopped,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What `service status` and `status` say of a service.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -15,6 +15,7 @@ use crate::base::host::file_name;
 use crate::base::store::PauseReason;
 use crate::base::types::{BuildId, Name};
 use crate::server::placement::Placement;
+use crate::server::router::LoadState;
 
 /// Its keys are stable, and none holds a secret.
 #[derive(Serialize)]
@@ -54,30 +55,50 @@ pub struct Pause {
 }
 
 impl ServiceStatus {
+    /// This fails where systemd does not answer.
     pub fn of(cx: &Context, server: &Server) -> Result<Self> {
-        let host = &cx.host;
-        let mut state = Activity::of(host, &server.name);
-        let mut paused = None;
-        if state == Activity::Stopped
-            && let Some(pending) = cx.store.state()?.pending
-            && pending.paused.contains(&server.name)
-        {
-            state = Activity::Paused;
-            paused = Some(Pause {
-                since: pending.since,
-                reason: pending.reason,
-            });
+        let unit = server.unit_state(&cx.host)?;
+        Self::given(cx, server, unit.active.into(), unit.process.as_deref())
+    }
+
+    /// This is for showing to the user. Where systemd does not answer, it tells what the server itself says.
+    pub fn as_far_as_known(cx: &Context, server: &Server) -> Result<Self> {
+        match server.unit_state(&cx.host) {
+            Ok(unit) => Self::given(cx, server, unit.active.into(), unit.process.as_deref()),
+            Err(error) => Ok(Self {
+                fault: Some(error.with_hint()),
+                ..Self::given(cx, server, Activity::Unknown, None)?
+            }),
         }
-        let mut fault = None;
-        if state == Activity::Failing {
-            fault = NoGpu::noted_for(&cx.store, &server.name).map(|it| Error::from(it).with_hint());
-        }
-        let mut healthy = state == Activity::Running && server.client()?.is_healthy();
+    }
+
+    fn given(
+        cx: &Context,
+        server: &Server,
+        activity: Activity,
+        process: Option<&Path>,
+    ) -> Result<Self> {
+        let paused = match activity {
+            Activity::Stopped => Pause::of(cx, &server.name)?,
+            _ => None,
+        };
+        let state = match paused {
+            Some(_) => Activity::Paused,
+            None => activity,
+        };
+        let mut fault = match NoGpu::noted_for(&cx.store, &server.name) {
+            Some(no_gpu) if state == Activity::Failing => Some(Error::from(no_gpu).with_hint()),
+            _ => None,
+        };
+        let may_answer = matches!(state, Activity::Running | Activity::Unknown);
+        let mut healthy = may_answer && server.client()?.is_healthy();
         let mut routed = Vec::new();
         let mut placements = Placements::new();
         if healthy {
             routed = server.routed_models()?;
-            placements = server.placements(cx, &routed);
+        }
+        if healthy && let Some(process) = process {
+            placements = server.placements(cx, process, &routed);
         }
         if let Some(model) = router::only_failure(&routed) {
             healthy = false;
@@ -89,16 +110,10 @@ impl ServiceStatus {
         let devices: BTreeSet<_> = placements.values().flat_map(Placement::devices).collect();
         let mut devices = Vec::from_iter(devices);
         devices.sort_by_key(|name| name == "CPU");
-        let running: Option<BuildId> = server
-            .running_from(host)
-            .and_then(|build| file_name(&build).parse().ok());
+        let running = process.and_then(build_run_by);
         let linked = server.link.canonicalize().unwrap_or_default();
 
         let address = &server.address;
-        let mut api_address = None;
-        if address.only_socket().is_none() {
-            api_address = Some(format!("{}/v1", address.local_url()));
-        }
         Ok(Self {
             name: server.name.clone(),
             state,
@@ -106,8 +121,8 @@ impl ServiceStatus {
             fault,
             healthy,
             address: address.to_string(),
-            network_address: address.public_url(|| host.address_on_the_network()),
-            api_address,
+            network_address: address.public_url(|| cx.host.address_on_the_network()),
+            api_address: address.api_url(),
             has_key: server.workload.key().is_some(),
             model: server.workload.model.clone(),
             models: routed.into_iter().map(|model| model.name).collect(),
@@ -118,5 +133,44 @@ impl ServiceStatus {
             up_to_date: running.as_ref().map(|id| **id == *file_name(&linked)),
             running,
         })
+    }
+}
+
+impl Pause {
+    fn of(cx: &Context, service: &Name) -> Result<Option<Self>> {
+        Ok(match cx.store.state()?.pending {
+            Some(pending) if pending.paused.contains(service) => Some(Self {
+                since: pending.since,
+                reason: pending.reason,
+            }),
+            _ => None,
+        })
+    }
+}
+
+fn build_run_by(process: &Path) -> Option<BuildId> {
+    let program = process.join("exe").read_link().ok()?;
+    file_name(program.parent()?.parent()?).parse().ok()
+}
+
+impl Server {
+    /// Whether it is meant to run and cannot serve. One that is loading for the first time is not failing.
+    pub(super) fn is_failing(&self, cx: &Context) -> Result<bool> {
+        let unit = self.unit_state(&cx.host)?;
+        let activity = Activity::from(unit.active);
+        if activity != Activity::Running {
+            return Ok(activity == Activity::Failing);
+        }
+        // A server that crashes again and again counts as active during each load.
+        if unit.restarts > 0 && !self.client()?.is_healthy() {
+            return Ok(true);
+        }
+        if !self.workload.is_a_router() || !self.client()?.is_healthy() {
+            return Ok(false);
+        }
+        // A router is healthy even if none of its models can load, so it is tried if it has loaded none.
+        let models = self.routed_models()?;
+        let has_loaded_none = models.iter().all(|it| it.state() == LoadState::Unloaded);
+        Ok(has_loaded_none && !self.has_a_model_that_answers(cx, self.timeout)?)
     }
 }

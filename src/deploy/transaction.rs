@@ -91,7 +91,8 @@ impl<'a> Transaction<'a> {
             return Ok(());
         }
         self.control()?.start_recovery_unit()?;
-        self.stop(&up, reason)
+        let failing = self.failing_among(&up)?;
+        self.stop(&up, failing, reason)
     }
 
     pub fn would_pause_any(&self) -> Result<bool> {
@@ -99,9 +100,24 @@ impl<'a> Transaction<'a> {
     }
 
     fn services_that_are_up(&self) -> Result<BTreeSet<Name>> {
-        let mut names: BTreeSet<_> = self.cx.store.state()?.services.into_keys().collect();
-        names.retain(|name| Activity::of(&self.cx.host, name) != Activity::Stopped);
+        let mut names = BTreeSet::new();
+        for name in self.cx.store.state()?.services.into_keys() {
+            if Activity::of(&self.cx.host, &name)? != Activity::Stopped {
+                names.insert(name);
+            }
+        }
         Ok(names)
+    }
+
+    fn failing_among(&self, names: &BTreeSet<Name>) -> Result<BTreeSet<Name>> {
+        let cx = self.cx;
+        let mut failing = BTreeSet::new();
+        for server in Server::all(&cx.store, &cx.store.state()?) {
+            if names.contains(&server.name) && server.is_failing(cx)? {
+                failing.insert(server.name);
+            }
+        }
+        Ok(failing)
     }
 
     /// For how long a server has been away, from its stop until it was ready again.
@@ -146,7 +162,8 @@ impl<'a> Transaction<'a> {
             self.control()?.start_recovery_unit()?;
         }
         if !impact.changed.is_empty() {
-            self.stop(&impact.to_stop, PauseReason::Change)?;
+            let failing = self.failing_among(&(&impact.to_stop - &impact.named))?;
+            self.stop(&impact.to_stop, failing, PauseReason::Change)?;
         }
 
         let control = self.control()?;
@@ -168,26 +185,27 @@ impl<'a> Transaction<'a> {
     }
 
     /// The record is written before anything is stopped, so that a kill at any point is made up for.
-    fn stop(&mut self, names: &BTreeSet<Name>, reason: PauseReason) -> Result<()> {
+    fn stop(
+        &mut self,
+        names: &BTreeSet<Name>,
+        failing: BTreeSet<Name>,
+        reason: PauseReason,
+    ) -> Result<()> {
         let cx = self.cx;
         self.wait_for_answers(names)?;
-        let mut failing = BTreeSet::new();
-        for name in names {
-            if reason != PauseReason::Change && Activity::of(&cx.host, name) == Activity::Failing {
-                failing.insert(name.clone());
-            }
-        }
         cx.store.update(|state| {
             let pending = state.pending.get_or_insert(Pending {
                 since: jiff::Timestamp::now(),
                 reason,
                 paused: BTreeSet::new(),
-                were_failing: failing,
+                were_failing: BTreeSet::new(),
                 undo: None,
             });
             pending.paused.extend(names.iter().cloned());
+            pending.were_failing.extend(failing);
             Ok(())
         })?;
+        cx.store.set_room_aside();
         self.paused.extend(names.iter().cloned());
         for name in names {
             self.away_since.get_or_insert_with(Instant::now);

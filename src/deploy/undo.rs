@@ -39,26 +39,43 @@ impl<'a> Control<'a> {
         }
         self.install(&after, &impact.changed, &impact.new_files(self.cx, &after))?;
 
-        for name in &impact.to_start {
-            let Some(server) = Server::named(store, &after, name) else {
-                continue;
-            };
-            if after
-                .pending
-                .as_ref()
-                .is_some_and(|it| it.were_failing.contains(name))
-            {
-                self.leave_to_systemd(name);
-            } else {
-                self.start(&server)?;
-            }
-        }
+        let ready = self.start_all(&after, impact)?;
         if after.pending.is_some() {
             self.close_record()?;
+            self.stop_recovery_unit();
         }
-        self.mention_results(&before, &after, impact);
-        self.end_recovery_unit(after.pending.is_some(), &impact.changed);
+        self.mention_results(&before, &after, &ready);
+        self.remove_unneeded_recovery_unit(&impact.changed);
         Ok(product)
+    }
+
+    /// Gives the services that are ready. One that was failing already comes last, and may go on failing.
+    fn start_all(&self, state: &State, impact: &Impact) -> Result<BTreeSet<Name>> {
+        let were_failing = match &state.pending {
+            Some(pending) => &pending.were_failing - &impact.named,
+            None => BTreeSet::new(),
+        };
+        let mut servers = Server::all(&self.cx.store, state);
+        servers.retain(|server| impact.to_start.contains(&server.name));
+        servers.sort_by_key(|server| were_failing.contains(&server.name));
+        let mut ready = BTreeSet::new();
+        for server in servers {
+            let name = &server.name;
+            match self.start(&server) {
+                Ok(()) => {
+                    ready.insert(server.name);
+                }
+                Err(error) if were_failing.contains(name) => {
+                    self.leave_to_systemd(name);
+                    self.cx.progress.warn(format!(
+                        "the service {name} was failing before this change, and still is: {}",
+                        error.with_hint()
+                    ));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(ready)
     }
 
     fn record_of(&self, before: &State, draft: &Draft<'_>, impact: &Impact) -> Result<Undo> {
@@ -95,7 +112,7 @@ impl<'a> Control<'a> {
     pub(super) fn undo(&self) -> Restored {
         let pending = match self.cx.store.state() {
             Ok(state) => state.pending,
-            Err(error) => return Restored::NotBack(error),
+            Err(error) => return Restored::NotUndone(error),
         };
         let Some(pending) = pending else {
             return Restored::NothingToDo;
@@ -106,12 +123,20 @@ impl<'a> Control<'a> {
         };
         // Even on a full disk, a server on whatever is there is better than none.
         let restarted = self.restart_paused(&pending);
-        let closed = restored.and_then(|()| self.close_record());
-        if closed.is_ok() {
-            let changed = pending.undo.map(|undo| undo.changed).unwrap_or_default();
-            self.end_recovery_unit(true, &changed);
+        if let Err(error) = restored {
+            return Restored::NotUndone(error);
         }
-        match closed.and(restarted) {
+        match self.close_record() {
+            Ok(()) => {
+                let changed = pending.undo.map(|undo| undo.changed).unwrap_or_default();
+                self.stop_recovery_unit();
+                self.remove_unneeded_recovery_unit(&changed);
+            }
+            Err(error) => self.cx.progress.warn(format!(
+                "the end of the pause could not be noted, so the server may be restarted once more: {error}"
+            )),
+        }
+        match restarted {
             Err(error) => Restored::NotBack(error),
             Ok(()) if pending.paused == pending.were_failing => Restored::NoServerRan,
             Ok(()) => Restored::Back,
@@ -123,9 +148,9 @@ impl<'a> Control<'a> {
         self.cx
             .progress
             .note("the change did not go through, so all is put back as it was");
-        for name in &undo.started {
-            self.stop(name)?;
-        }
+        // The links go back even if a server cannot be stopped.
+        let stopped = undo.started.iter().try_for_each(|name| self.stop(name));
+        store.free_the_spare_room();
         store.update(|state| {
             state.current.clone_from(&undo.current);
             state.previous.clone_from(&undo.previous);
@@ -139,9 +164,13 @@ impl<'a> Control<'a> {
                     store.remove_link(name)?;
                 }
             }
-            write_locks(&undo.locks)
+            Ok(())
         })?;
-        self.install(&store.state()?, &undo.changed, &undo.files)
+        self.install(&store.state()?, &undo.changed, &undo.files)?;
+        // A lock may lie on another disk, which is why the servers' own files come first.
+        store.hold(|_| write_locks(&undo.locks))?;
+        store.set_room_aside();
+        stopped
     }
 
     /// One that fails does not keep the others from their turn, and systemd goes on trying it.
@@ -187,23 +216,27 @@ impl<'a> Control<'a> {
                 remove(&cx.store.start_fault_path(name))?;
                 remove(&cx.store.placement_path(name))?;
             }
-            self.start_at_boot(&unit, exists && !is_stopped)?;
+            if exists && !is_stopped {
+                self.enable(&unit)?;
+            } else {
+                self.disable(&unit)?;
+            }
         }
         if is_stale && !names.is_empty() {
-            // Where systemd does not answer, it reads the files when it next starts.
-            let _ = self.order(&["daemon-reload"]);
+            self.order(&["daemon-reload"])?;
         }
         Ok(())
     }
 
-    fn close_record(&self) -> Result<()> {
+    pub(super) fn close_record(&self) -> Result<()> {
+        self.cx.store.free_the_spare_room();
         self.cx.store.update(|state| {
             state.pending = None;
             Ok(())
         })
     }
 
-    fn mention_results(&self, before: &State, after: &State, impact: &Impact) {
+    fn mention_results(&self, before: &State, after: &State, ready: &BTreeSet<Name>) {
         let cx = self.cx;
         for server in Server::all(&cx.store, after) {
             let Some(old) = before.services.get(&server.name) else {
@@ -212,7 +245,7 @@ impl<'a> Control<'a> {
             let name = &server.name;
             if let Some(id) = after.build_of(&server.service)
                 && before.build_of(old) != Some(id)
-                && impact.to_start.contains(name)
+                && ready.contains(name)
             {
                 let address = &server.address;
                 cx.progress.note(format!(

@@ -15,7 +15,7 @@ use crate::server::workload::Workload;
 pub fn models(cx: &Context, workload: &Workload, build: &Build) -> Result<Vec<UsableModel>> {
     let mut listed = Vec::new();
     for server in Server::all(&cx.store, &cx.store.state()?) {
-        if listed.is_empty() && server.workload.serves(workload) && server.is_running(&cx.host) {
+        if listed.is_empty() && server.workload.serves(workload) && server.is_running(&cx.host)? {
             listed = server.routed_models()?;
         }
     }

@@ -9,7 +9,7 @@ use crate::base::store::{Build, State};
 use crate::base::types::Advice;
 use crate::base::types::text::join;
 use crate::build::runtime::{self, Runtime};
-use crate::deploy::{Server, ServiceStatus};
+use crate::deploy::{Activity, Server, ServiceStatus};
 use crate::diagnose::{self, Finding, Level};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -85,9 +85,18 @@ fn unseen_gpu(cx: &Context, state: &State, build: &Build) -> Result<Option<Findi
 }
 
 fn trouble_of(cx: &Context, server: &Server) -> Result<Option<Finding>> {
-    let Some(fault) = ServiceStatus::of(cx, server)?.fault else {
+    let status = ServiceStatus::as_far_as_known(cx, server)?;
+    let Some(fault) = status.fault else {
         return Ok(None);
     };
+    if status.state == Activity::Unknown {
+        let cause = format!(
+            "systemd does not answer, so the service {} cannot be looked at or changed.",
+            server.name
+        );
+        let fix = "Log in as the user who installed the service, without `su` or `sudo`.";
+        return Ok(Some(Finding::new("service", Level::Warning, cause, fix)));
+    }
     let cause = format!(
         "The service {} is failing: {}",
         server.name,

@@ -155,16 +155,15 @@ fn quote_for_cron(word: &str) -> Result<String, Invalid> {
 /// The timer as it is on this machine.
 pub struct TimerState {
     pub units: Option<[Unit; 2]>,
-    pub next_run: Option<String>,
+    pub next_run: Result<Option<String>, SystemctlError>,
     pub needs_lingering: bool,
 }
 
 impl TimerState {
     pub fn of(host: &Host) -> Self {
-        let next_run = systemd::property(host, TIMER, "NextElapseUSecRealtime");
         Self {
             units: installed(host),
-            next_run: Some(next_run).filter(|time| !time.is_empty()),
+            next_run: systemd::next_run(host, TIMER),
             needs_lingering: systemd::needs_lingering(host),
         }
     }
@@ -177,8 +176,7 @@ fn installed(host: &Host) -> Option<[Unit; 2]> {
 /// Returns whether there was a timer.
 pub fn uninstall(host: &Host) -> Result<bool> {
     let was_installed = installed(host).is_some();
-    Unit::remove(host, TIMER, "timers.target")?;
-    Unit::remove(host, SERVICE, "timers.target")?;
+    Unit::remove(host, &[TIMER, SERVICE], "timers.target")?;
     // systemd notes here when the timer last fired.
     remove(
         &host

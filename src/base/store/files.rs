@@ -68,6 +68,11 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path, format: Format) -> Resul
     Ok(Some(format.parse(&bytes).map_err(damaged)?))
 }
 
+/// Reads a JSON note. One that is missing or damaged counts as none.
+pub fn read_note<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
+}
+
 /// Replaces a file by rename. One that already has this content is not touched.
 pub fn write_atomically(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     replace(path, content.as_ref(), 0o666)

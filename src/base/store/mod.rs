@@ -18,7 +18,8 @@ use std::sync::Mutex;
 pub use build::{Build, hash_files, read_manifest};
 pub use error::StoreError;
 pub use files::{
-    Format, disk_usage, read_versioned, remove, replace_link, write_atomically, write_privately,
+    Format, disk_usage, read_note, read_versioned, remove, replace_link, write_atomically,
+    write_privately,
 };
 pub use paths::Area;
 pub use pending::{LockEntry, PauseReason, Pending, Undo};

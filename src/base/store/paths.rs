@@ -111,6 +111,10 @@ impl Store {
         self.root.join("state.json")
     }
 
+    pub(super) fn spare_room_path(&self) -> PathBuf {
+        self.root.join(".room-for-undo")
+    }
+
     pub fn current_path(&self) -> PathBuf {
         self.root.join("current")
     }
@@ -253,6 +257,7 @@ impl Store {
         }
         paths.extend([
             self.state_path(),
+            self.spare_room_path(),
             self.nights_path(),
             self.compile_cache_path(),
             self.figures_path(),

@@ -5,9 +5,10 @@ use std::fmt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use rustix::fs::{FallocateFlags, fallocate};
 use serde::{Deserialize, Serialize};
 
-use super::{Activation, VariantState};
+use super::{Activation, Store, VariantState, remove};
 use crate::base::types::{BuildId, FinishedPins, Name, Service};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -16,7 +17,7 @@ pub struct Pending {
     pub reason: PauseReason,
     /// The services that were up, and have been stopped.
     pub paused: BTreeSet<Name>,
-    /// Those of them that were failing before a pause. That they fail after it says nothing.
+    /// Those of them that were failing before. That they fail afterwards says nothing.
     pub were_failing: BTreeSet<Name>,
     /// It is absent while nothing but the pause has happened.
     pub undo: Option<Undo>,
@@ -55,6 +56,25 @@ impl Undo {
         let variants = self.variants.values().flatten();
         let heads = variants.filter_map(|variant| Some(&variant.head()?.id));
         heads.chain(self.current.as_ref().map(|current| &current.id))
+    }
+}
+
+impl Store {
+    /// Takes up room on the disk, so that an undo can write even if the disk has filled by then.
+    ///
+    /// A disk that has no room for this must not keep a server from being stopped, so a failure is no error.
+    pub fn set_room_aside(&self) {
+        const MARGIN: u64 = 256 << 10;
+        let state_size = self.state_path().metadata().map_or(0, |it| it.len());
+        if let Ok(file) = std::fs::File::create(self.spare_room_path())
+            && fallocate(file, FallocateFlags::empty(), 0, 4 * state_size + MARGIN).is_err()
+        {
+            self.free_the_spare_room();
+        }
+    }
+
+    pub fn free_the_spare_room(&self) {
+        let _ = remove(&self.spare_room_path());
     }
 }
 

@@ -1,11 +1,13 @@
 //! The user's own systemd: its units, and `systemctl`.
 
 mod launch;
+mod state;
 mod unit;
 
 use std::process::{Command, Stdio};
 
 pub use launch::Launch;
+pub use state::{ActiveState, UnitState, next_run, unit_state};
 pub use unit::{Unit, folder};
 
 use crate::base::context::Context;
@@ -47,12 +49,6 @@ pub fn systemctl_with(
         return Err(failed(&String::from_utf8_lossy(&output.stderr)));
     }
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
-}
-
-/// One of a unit's properties, such as `ActiveState`. It is empty where systemd does not answer.
-pub fn property(host: &Host, unit: &str, name: &str) -> String {
-    let property = format!("--property={name}");
-    systemctl(host, &["show", "--value", &property, unit]).unwrap_or_default()
 }
 
 /// Without lingering, a user's units run only while that user is logged in.

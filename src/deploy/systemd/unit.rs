@@ -4,8 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::systemctl;
+use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::store::{remove, write_privately};
+use crate::deploy::ServiceError;
 
 pub struct Unit {
     pub name: String,
@@ -71,14 +73,25 @@ impl Unit {
         self.text.contains(&home) || self.text.contains(env_file.trim_end())
     }
 
-    /// Stops a unit and takes its files away.
-    pub fn remove(host: &Host, name: &str, target: &str) -> io::Result<()> {
-        // Where systemd does not answer, it runs nothing either.
-        let _ = systemctl(host, &["disable", "--now", name]);
-        Self::remove_files(host, name, target)?;
-        let _ = systemctl(host, &["daemon-reload"]);
-        let _ = systemctl(host, &["reset-failed", name]);
-        Ok(())
+    /// Stops units and takes their files away. Where systemd has never enabled one of them, this needs no systemd.
+    pub fn remove(host: &Host, names: &[&str], target: &str) -> Result<()> {
+        let is_enabled = |name: &&str| Self::wanted_path(host, name, target).exists();
+        let needs_systemd = names.iter().any(is_enabled);
+        let order = |arguments: &[&str]| match systemctl(host, arguments) {
+            Err(error) if needs_systemd => Err(ServiceError::from(error)),
+            _ => Ok(()),
+        };
+        for name in names {
+            if folder(host).join(name).exists() {
+                order(&["disable", "--now", name])?;
+            }
+            // This fails for a unit that has not failed.
+            let _ = systemctl(host, &["reset-failed", name]);
+        }
+        for name in names {
+            Self::remove_files(host, name, target)?;
+        }
+        Ok(order(&["daemon-reload"])?)
     }
 
     pub fn remove_files(host: &Host, name: &str, target: &str) -> io::Result<()> {

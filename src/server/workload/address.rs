@@ -105,6 +105,14 @@ impl Address {
         self.url(self.local_host().unwrap_or(LOOPBACK))
     }
 
+    /// The base address of OpenAI's API. A server on a socket alone has none.
+    pub fn api_url(&self) -> Option<String> {
+        match self.only_socket() {
+            Some(_) => None,
+            None => Some(format!("{}/v1", self.local_url())),
+        }
+    }
+
     /// The address for other machines. `own_host` gives the name or the number that they know this one by.
     pub fn public_url(&self, own_host: impl Fn() -> String) -> Option<String> {
         let host = self.listeners().find_map(|listener| match listener {

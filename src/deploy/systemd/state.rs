@@ -1,0 +1,79 @@
+//! What systemd says of a unit. No answer is an error, and never means "stopped".
+
+use std::path::PathBuf;
+
+use super::{SystemctlError, systemctl};
+use crate::base::host::{Host, field};
+
+pub struct UnitState {
+    pub active: ActiveState,
+    /// The folder in /proc of its main process.
+    pub process: Option<PathBuf>,
+    /// How often systemd has started it again after a failure.
+    pub restarts: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ActiveState {
+    Active,
+    Activating,
+    Deactivating,
+    Inactive,
+    Failed,
+}
+
+pub fn unit_state(host: &Host, unit: &str) -> Result<UnitState, SystemctlError> {
+    let arguments = ["show", "--property=ActiveState,MainPID,NRestarts", unit];
+    let answer = systemctl(host, &arguments)?;
+    UnitState::parse(&answer).ok_or_else(|| SystemctlError {
+        arguments: arguments.join(" "),
+        reason: format!("its answer names no state that rocbake knows: {answer:?}"),
+    })
+}
+
+/// When a timer fires next, in systemd's words.
+pub fn next_run(host: &Host, timer: &str) -> Result<Option<String>, SystemctlError> {
+    let property = "--property=NextElapseUSecRealtime";
+    let time = systemctl(host, &["show", "--value", property, timer])?;
+    Ok((!time.is_empty()).then_some(time))
+}
+
+impl UnitState {
+    fn parse(answer: &str) -> Option<Self> {
+        let number = |name| field(answer, name, '=')?.parse::<u32>().ok();
+        let active = match field(answer, "ActiveState", '=')? {
+            "active" | "reloading" | "refreshing" => ActiveState::Active,
+            "activating" => ActiveState::Activating,
+            "deactivating" => ActiveState::Deactivating,
+            "inactive" | "maintenance" => ActiveState::Inactive,
+            "failed" => ActiveState::Failed,
+            _ => return None,
+        };
+        let pid = number("MainPID").filter(|pid| *pid != 0);
+        Some(Self {
+            active,
+            process: pid.map(|pid| format!("/proc/{pid}").into()),
+            restarts: number("NRestarts").unwrap_or(0),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_properties_are_read_in_any_order() {
+        let state = UnitState::parse("MainPID=7\nNRestarts=2\nActiveState=active").expect("valid");
+        assert_eq!(state.active, ActiveState::Active);
+        assert_eq!(state.process, Some("/proc/7".into()));
+        assert_eq!(state.restarts, 2);
+    }
+
+    #[test]
+    fn an_answer_without_a_known_state_is_refused() {
+        for answer in ["", "MainPID=0", "ActiveState=", "ActiveState=new"] {
+            assert!(UnitState::parse(answer).is_none(), "{answer}");
+        }
+    }
+}
