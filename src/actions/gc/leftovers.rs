@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::Sweep;
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::store::{Area, Store, remove, write_atomically};
+use crate::base::store::{Area, Store, read_note, remove, write_atomically};
 
 pub struct Leftovers {
     note: PathBuf,
@@ -16,8 +16,7 @@ pub struct Leftovers {
 impl Leftovers {
     /// What is in the store now is written to `note`. Work that is taken up again goes by the note of its first run.
     pub fn watch(store: &Store, note: PathBuf) -> Result<Self> {
-        let noted = std::fs::read(&note).unwrap_or_default();
-        if let Ok(there_before) = serde_json::from_slice(&noted) {
+        if let Some(there_before) = read_note(&note) {
             return Ok(Self { note, there_before });
         }
         let entries = Area::ALL.into_iter().flat_map(|area| store.contents(area));

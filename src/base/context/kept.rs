@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::fetch::{Answer, ConsumeError, Consumer, Download, FetchError, Remote};
-use crate::base::store::{Reservation, disk_usage, write_atomically};
+use crate::base::store::{Reservation, disk_usage, read_note, write_atomically};
 use crate::base::types::{FilePin, Hashing, Location, Sha256};
 
 /// What a URL gave last time. It lets a recipe that has no pin yet share another's download.
@@ -81,8 +81,7 @@ impl<'a> KeptDownload<'a> {
     }
 
     fn receipt(folder: &Path) -> Option<Receipt> {
-        let json = std::fs::read(folder.join(Self::RECEIPT)).ok()?;
-        serde_json::from_slice(&json).ok()
+        read_note(&folder.join(Self::RECEIPT))
     }
 
     /// The hash of what the download in `folder` gave, once it is finished.

@@ -12,6 +12,7 @@ use fs_err::os::unix::fs::FileExt;
 use serde::{Deserialize, Serialize};
 
 use super::Remote;
+use crate::base::store::read_note;
 
 const SMALLEST_PIECE: u64 = 8 << 20;
 const MOST_PIECES: u64 = 128;
@@ -59,11 +60,6 @@ impl Record {
         }
     }
 
-    fn read(path: &Path) -> Option<Self> {
-        let json = std::fs::read(path).ok()?;
-        serde_json::from_slice(&json).ok()
-    }
-
     fn size(&self) -> u64 {
         self.missing.last().map_or(0, |piece| piece.end)
     }
@@ -91,7 +87,7 @@ impl Partial {
     pub fn open(folder: &Path, remote: &Remote) -> io::Result<Self> {
         let data = folder.join(Self::DATA);
         let record_path = folder.join(Self::RECORD);
-        let record = Record::read(&record_path);
+        let record = read_note::<Record>(&record_path);
         let record = record.filter(|record| record.remote.may_be(remote) && data.exists());
         let file = fs_err::OpenOptions::new()
             .read(true)

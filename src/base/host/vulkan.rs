@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::probe::{LIBRARY_FOLDERS, bare};
 use super::{Host, Need, entries, file_name};
+use crate::base::store::read_note;
 
 const LISTS_OF_DRIVERS: [&str; 2] = ["/etc/vulkan/icd.d", "/usr/share/vulkan/icd.d"];
 /// How the files start that describe Mesa's driver for AMD, and its software device.
@@ -54,8 +55,7 @@ impl Host {
     }
 
     fn read_driver(&self, description: &Path) -> Option<Vec<u8>> {
-        let json: serde_json::Value =
-            serde_json::from_slice(&std::fs::read(description).ok()?).ok()?;
+        let json: serde_json::Value = read_note(description)?;
         // Joining gives an absolute path as it is.
         let library = json["ICD"]["library_path"].as_str()?;
         let mut places = LIBRARY_FOLDERS

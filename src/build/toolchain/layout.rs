@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::elf;
 use crate::base::host::{entries, file_name};
+use crate::base::store::read_note;
 use crate::base::types::RocmVersion;
 
 const HOSTS_OPENMP: &str = "libgomp.so.1";
@@ -201,8 +202,7 @@ fn find_bitcode(root: &Path, llvm: &Path) -> Option<PathBuf> {
 
 /// Only TheRock's trees have this file, and only it names a nightly in full.
 fn version_in_manifest(root: &Path) -> Option<RocmVersion> {
-    let text = std::fs::read(root.join("share/therock/therock_manifest.json")).ok()?;
-    let manifest: serde_json::Value = serde_json::from_slice(&text).ok()?;
+    let manifest: serde_json::Value = read_note(&root.join("share/therock/therock_manifest.json"))?;
     manifest.get("rocm_package_version")?.as_str()?.parse().ok()
 }
 

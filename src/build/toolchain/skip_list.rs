@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::elf;
 use crate::base::error::Result;
 use crate::base::host::file_name;
-use crate::base::store::remove;
+use crate::base::store::{read_note, remove};
 
 /// A lean tree has this file, and a whole one does not.
 const RECORD: &str = ".rocbake-left-out";
@@ -26,7 +26,7 @@ pub struct LeftOut {
 
 impl LeftOut {
     pub fn of(root: &Path) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(root.join(RECORD)).ok()?).ok()
+        read_note(&root.join(RECORD))
     }
 
     pub fn has_any_of(&self, names: &Names) -> bool {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::store::read_note;
 use crate::base::types::Sha256;
 
 pub const FOLDER: &str = "objects";
@@ -81,8 +82,7 @@ impl<'a> KeptObject<'a> {
     }
 
     fn is_right(&self) -> bool {
-        let json = std::fs::read(&self.receipt).unwrap_or_default();
-        let Ok(receipt) = serde_json::from_slice::<Receipt>(&json) else {
+        let Some(receipt) = read_note::<Receipt>(&self.receipt) else {
             return false;
         };
         receipt.key == self.keys.given(&receipt.others)

@@ -8,6 +8,7 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::directives;
+use crate::base::store::read_note;
 use crate::base::types::Sha256;
 
 /// The launchers of one build share this file of the work folder. The next build starts without it.
@@ -43,10 +44,9 @@ impl Scans {
         if self.may_be_generated(path) {
             return self.read(path);
         }
-        let shared = self.shared.get_or_init(|| {
-            let json = std::fs::read(self.work.join(SHARED)).unwrap_or_default();
-            serde_json::from_slice(&json).unwrap_or_default()
-        });
+        let shared = self
+            .shared
+            .get_or_init(|| read_note(&self.work.join(SHARED)).unwrap_or_default());
         if let Some(scan) = shared.get(path) {
             return scan.clone();
         }
