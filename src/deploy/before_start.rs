@@ -5,7 +5,6 @@
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,9 +16,6 @@ use crate::base::store::{Build, Store, read_note, remove, write_atomically};
 use crate::base::types::{Backend, Name};
 use crate::build::runtime::{self, Devices};
 use crate::diagnose::{self, Level};
-
-/// systemd allows 90 s for all that comes before a start.
-const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// It is noted in the store, so that the rocbake which waits for the server, and `status`, can give the cure.
 #[derive(Debug, Serialize, Deserialize, thiserror::Error, miette::Diagnostic)]
@@ -107,7 +103,12 @@ fn why_no_gpu_is_seen(host: &Host, link: &Path) -> Result<Option<String>> {
     let Some(backend) = build.manifest.recipe.main_backend() else {
         return Ok(None);
     };
-    let job = Job::new(&host.exe, &build.bin().join(PROGRAM), TIME_LIMIT, |_| {});
+    let job = Job::new(
+        &host.exe,
+        &build.bin().join(PROGRAM),
+        Devices::TIME_LIMIT,
+        |_| {},
+    );
     Ok(match Devices::listed_by(job)? {
         Err(failure) => Some(failure.to_string()),
         Ok(devices) if backend == Backend::Vulkan && !devices.has_amd_gpu_through(backend) => {

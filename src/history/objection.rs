@@ -7,7 +7,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::Build;
 use crate::base::types::{GfxTarget, Settings};
-use crate::build::runtime::{self, Runtime};
+use crate::build::runtime::{self, GpuSearch};
 use crate::build::toolchain::Kernels;
 
 pub enum Objection {
@@ -43,8 +43,10 @@ impl Objection {
             return Ok(Some(Self::NoBlasKernels(target.clone())));
         }
         // Where the old build does not list it either, the machine is at fault.
-        let lists_the_gpu = |build| Runtime::new(cx, build, &settings.env)?.lists_the_gpu(build);
-        if !lists_the_gpu(new)? && in_use.is_some_and(|old| lists_the_gpu(old).unwrap_or(false)) {
+        let search = |build| GpuSearch::of(cx, build, &settings.env);
+        if search(new)? != GpuSearch::Found
+            && in_use.is_some_and(|old| matches!(search(old), Ok(GpuSearch::Found)))
+        {
             return Ok(Some(Self::DoesNotListTheGpu));
         }
         Ok(None)

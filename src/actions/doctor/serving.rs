@@ -1,18 +1,14 @@
 //! Whether the builds find the GPU, and whether the services run on it.
 
-use std::time::Duration;
-
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::host::Distro;
 use crate::base::store::{Build, State};
 use crate::base::types::Advice;
 use crate::base::types::text::join;
-use crate::build::runtime::{self, Runtime};
+use crate::build::runtime::{self, GpuSearch};
 use crate::deploy::{Activity, Server, ServiceStatus};
 use crate::diagnose::{self, Finding, Level};
-
-const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// What cannot be looked at is damaged, and has a finding of its own.
 pub fn findings(cx: &Context) -> Vec<Finding> {
@@ -57,22 +53,12 @@ fn unseen_gpu(cx: &Context, state: &State, build: &Build) -> Result<Option<Findi
             "To build for this machine's GPU, run: rocbake build auto".into(),
         );
     }
-    let is_unpacked = build.rocm().is_none_or(|rocm| rocm.exists());
-    if !is_unpacked || !runtime::is_for_a_gpu_here(&cx.host, recipe) {
+    if build.rocm().is_some_and(|rocm| !rocm.exists()) {
         return Ok(None);
     }
-    let runtime = Runtime::new(cx, build, &env)?;
-    let lister = ["llama-cli", "llama-server"]
-        .iter()
-        .find_map(|name| build.program(name));
-    let (Some(lister), false) = (lister, runtime.lists_the_gpu(build)?) else {
+    let GpuSearch::Missed(log) = GpuSearch::of(cx, build, &env)? else {
         return Ok(None);
     };
-    let log = runtime
-        .job(&lister, TIME_LIMIT)
-        .arg("--list-devices")
-        .run()?
-        .output();
     let diagnosis = diagnose::explain(log.as_bytes(), &Distro::of(&cx.host))?;
     let said = diagnosis
         .culprit()

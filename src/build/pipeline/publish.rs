@@ -1,11 +1,11 @@
 //! Gives what was baked its manifest, and its place in the store.
 
 use super::BuildRequest;
-use super::bake::{self, Baked, CacheUse, Caching, Task};
+use super::bake::{Baked, CacheUse, Caching, Task};
 use crate::base::error::Result;
 use crate::base::store::{self, Build, StoreError};
 use crate::base::types::{FORMAT, FinishedPins, Manifest, Recipe};
-use crate::build::runtime::Runtime;
+use crate::build::runtime::GpuSearch;
 
 pub struct Built {
     pub build: Build,
@@ -59,11 +59,9 @@ pub fn reuse_or_bake(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Buil
     };
     let json = serde_json::to_string_pretty(&build.manifest)?;
     fs_err::write(build.path.join(Build::MANIFEST), json + "\n")?;
-    bake::look_for_the_gpu(
-        cx,
-        &build,
-        &Runtime::new(cx, &build, &request.settings.env)?,
-    )?;
+    if let GpuSearch::Missed(_) = GpuSearch::of(cx, &build, &request.settings.env)? {
+        cx.progress.warn("this build does not list the GPU, so it would run on the CPU; `rocbake doctor` says why");
+    }
 
     store.publish_over(baked.folder, &path)?;
     build.path = path;

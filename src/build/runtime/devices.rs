@@ -1,12 +1,16 @@
 //! The GPUs that a build offers, by llama.cpp's names for them.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use super::Runtime;
+use super::{Runtime, Variables, is_for_a_gpu_here};
+use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::process::{Failure, Job};
+use crate::base::process::{Failure, Finished, Job};
 use crate::base::store::Build;
 use crate::base::types::Backend;
+
+const LIST: &str = "--list-devices";
 
 /// There is at least one.
 #[derive(Clone)]
@@ -17,40 +21,72 @@ pub struct Devices {
     has_amd_through_vulkan: bool,
 }
 
+/// Whether a build sees the GPU of this machine that it was made for.
+#[derive(PartialEq)]
+pub enum GpuSearch {
+    /// The build is for the CPU, or for another machine's GPU.
+    NotExpected,
+    Found,
+    /// This holds what the build printed.
+    Missed(String),
+}
+
+impl GpuSearch {
+    pub fn of(cx: &Context, build: &Build, recipe_env: &Variables) -> Result<Self> {
+        let recipe = &build.manifest.recipe;
+        let backend = match recipe.main_backend() {
+            Some(backend) if is_for_a_gpu_here(&cx.host, recipe) => backend,
+            _ => return Ok(Self::NotExpected),
+        };
+        let Some(program) = lister(build) else {
+            return Ok(Self::Missed(String::new()));
+        };
+        let job = Runtime::new(cx, build, recipe_env)?.job(&program, Devices::TIME_LIMIT);
+        let listing = job.arg(LIST).run()?;
+        Ok(match Devices::read(&listing) {
+            Ok(devices) if devices.has_amd_gpu_through(backend) => Self::Found,
+            _ => Self::Missed(listing.output()),
+        })
+    }
+}
+
 impl Devices {
+    /// systemd allows 90 s for all that comes before a server's start.
+    pub const TIME_LIMIT: Duration = Duration::from_secs(60);
+
     /// Asks the build. The inner error says why it offers none.
     pub fn of(build: &Build, runtime: &Runtime, limit: Duration) -> Result<Result<Self, Failure>> {
-        let listers = ["llama-cli", "llama-server", "llama-bench"];
-        let Some(program) = listers.iter().find_map(|name| build.program(name)) else {
-            return Ok(Err(Failure::own(
+        match lister(build) {
+            Some(program) => Self::listed_by(runtime.job(&program, limit)),
+            None => Ok(Err(Failure::own(
                 "the build has no program that lists devices",
-            )));
-        };
-        Self::listed_by(runtime.job(&program, limit))
+            ))),
+        }
     }
 
     pub fn listed_by(job: Job) -> Result<Result<Self, Failure>> {
-        let listing = job.arg("--list-devices").run()?;
-        if let Err(reason) = listing.success() {
-            return Ok(Err(reason));
-        }
+        Ok(Self::read(&job.arg(LIST).run()?))
+    }
+
+    fn read(listing: &Finished) -> Result<Self, Failure> {
+        listing.success()?;
         let lines = listing.stdout.lines();
         let described = lines.filter_map(|line| line.trim().split_once(':'));
         let gpus: Vec<_> = described.filter(|(name, _)| is_gpu(name)).collect();
         if gpus.is_empty() {
-            return Ok(Err(Failure::own("the build lists no GPU")));
+            return Err(Failure::own("the build lists no GPU"));
         }
         let is_amds = |text: &str| {
             ["AMD", "Radeon", "RADV"]
                 .iter()
                 .any(|word| text.contains(word))
         };
-        Ok(Ok(Self {
+        Ok(Self {
             has_amd_through_vulkan: gpus
                 .iter()
                 .any(|(name, description)| back_end(name) == "Vulkan" && is_amds(description)),
             names: gpus.into_iter().map(|(name, _)| name.to_owned()).collect(),
-        }))
+        })
     }
 
     pub fn names(&self) -> &[String] {
@@ -72,6 +108,11 @@ impl Devices {
     pub fn by_back_end(&self) -> impl Iterator<Item = &[String]> {
         self.names.chunk_by(|a, b| back_end(a) == back_end(b))
     }
+}
+
+fn lister(build: &Build) -> Option<PathBuf> {
+    let listers = ["llama-cli", "llama-server", "llama-bench"];
+    listers.iter().find_map(|name| build.program(name))
 }
 
 fn back_end(name: &str) -> &str {

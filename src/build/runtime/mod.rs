@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-pub use devices::Devices;
+pub use devices::{Devices, GpuSearch};
 
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
@@ -143,15 +143,6 @@ impl Runtime {
             let devices = host.visible_devices(&build.manifest.recipe.targets);
             self.changes.insert("ROCR_VISIBLE_DEVICES".into(), devices);
         }
-    }
-
-    /// Whether the build offers an AMD GPU through its main back end when it runs like this.
-    pub fn lists_the_gpu(&self, build: &Build) -> Result<bool> {
-        let Some(backend) = build.manifest.recipe.main_backend() else {
-            return Ok(false);
-        };
-        let devices = Devices::of(build, self, Duration::from_secs(60))?;
-        Ok(devices.is_ok_and(|devices| devices.has_amd_gpu_through(backend)))
     }
 
     pub fn apply(&self, command: &mut Command) {

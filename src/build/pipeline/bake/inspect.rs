@@ -11,9 +11,8 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::host::{Tools, entries, file_name};
 use crate::base::process::Job;
-use crate::base::store::Build;
 use crate::base::types::{GfxTarget, Recipe};
-use crate::build::runtime::{self, Runtime, starts};
+use crate::build::runtime::starts;
 use crate::build::toolchain::{Toolchain, elf};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -155,17 +154,6 @@ fn require_own_libraries(cx: &Context, binary: &Path, rocm: Option<&Toolchain>) 
             place,
         }
         .into());
-    }
-    Ok(())
-}
-
-/// Warns if this machine has a GPU that the build was made for, and the build does not list it.
-pub fn look_for_the_gpu(cx: &Context, build: &Build, runtime: &Runtime) -> Result<()> {
-    if !runtime::is_for_a_gpu_here(&cx.host, &build.manifest.recipe) {
-        return Ok(());
-    }
-    if !runtime.lists_the_gpu(build)? {
-        cx.progress.warn("this build does not list the GPU, so it would run on the CPU; `rocbake doctor` says why");
     }
     Ok(())
 }

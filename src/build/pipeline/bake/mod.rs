@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 
 pub use compile_cache::CacheUse;
 pub use error::BakeError;
-pub use inspect::look_for_the_gpu;
 
 use super::Materials;
 use super::plan::{Invocation, Plan};
