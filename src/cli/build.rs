@@ -11,6 +11,7 @@ use super::switch::Restart;
 use super::{App, print, show};
 use crate::actions::build::{self, Activated, Use};
 use crate::base::error::Result;
+use crate::base::store::Origin;
 use crate::base::types::text::{join, quote_sh};
 use crate::base::types::{Recipe, SourceRequest, Step};
 use crate::build::pipeline::Built;
@@ -111,7 +112,7 @@ pub fn report(app: &App, recipe: &Recipe, activated: &Activated) -> Result<()> {
     app.report(&json, || {
         summarise(app, built, *result);
         say_what_is_next(built, *result, has_service);
-        if recipe.rocwmma && !built.build.is_from_a_publisher() {
+        if recipe.rocwmma && built.build.origin == Origin::CompiledHere {
             propose_a_fair_comparison(built);
         }
     })
@@ -122,7 +123,7 @@ fn summarise(app: &App, built: &Built, result: SwitchResult) {
     let name = &build.variant;
     let verb = if built.reused {
         "Reused"
-    } else if build.is_from_a_publisher() {
+    } else if build.origin == Origin::Publisher {
         "Downloaded"
     } else {
         "Built"

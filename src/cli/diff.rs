@@ -6,7 +6,7 @@ use super::json::BuildJson;
 use super::{App, print};
 use crate::actions::diff;
 use crate::base::error::Result;
-use crate::base::store::Build;
+use crate::base::store::{Build, Origin};
 use crate::base::types::text::counted;
 use crate::build::source::Commit;
 
@@ -75,7 +75,7 @@ impl Args {
 /// A folder that is no repository has no commits to show, and the rest is still worth seeing.
 fn commits(app: &App, old: &Build, new: &Build) -> Vec<Commit> {
     // Its history would have to be fetched with git, which a follower need not have.
-    if old.is_from_a_publisher() || new.is_from_a_publisher() {
+    if old.origin == Origin::Publisher || new.origin == Origin::Publisher {
         return Vec::new();
     }
     diff::commits(&app.cx, &old.manifest.pins, &new.manifest.pins).unwrap_or_else(|_| {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::host::{entries, file_name, files_below};
-use crate::base::store::Build;
+use crate::base::store::{Build, Origin};
 use crate::base::types::{GfxTarget, Manifest, SourcePin};
 use crate::build::source::Tree;
 use crate::build::toolchain::{Kernels, Layout, elf};
@@ -87,7 +87,7 @@ impl Members {
     }
 
     pub fn add_source_licences(&mut self, cx: &Context, build: &Build) -> Result<()> {
-        if build.is_from_a_publisher() {
+        if build.origin == Origin::Publisher {
             for path in files_below(&build.path.join(Build::LICENCES)) {
                 self.add(
                     path.strip_prefix(&build.path).unwrap_or(&path).to_owned(),

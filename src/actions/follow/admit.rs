@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use crate::base::context::{Context, KeptDownload};
 use crate::base::error::{Error, Result};
 use crate::base::fetch::{ConsumeError, FetchError, Packing, unpack};
-use crate::base::store::{Area, Build, Scratch, hash_files, read_manifest, remove, replace_link};
+use crate::base::store::{
+    Area, Build, Origin, Scratch, hash_files, read_manifest, remove, replace_link,
+};
 use crate::base::types::{BuildId, Location, Manifest, Name, Step};
 use crate::build::pipeline::Built;
 use crate::build::published::{ARCHIVE_LIMIT, Archive, Publication, PublicationError};
@@ -51,6 +53,7 @@ pub fn build(
         path: scratch.path().to_owned(),
         variant: name.clone(),
         manifest,
+        origin: Origin::Publisher,
     };
     // The archive could have put links in these places.
     for own in ["rocm", Build::MANIFEST] {

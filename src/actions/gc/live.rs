@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{age, processes};
 use crate::base::error::Result;
 use crate::base::host::file_name;
-use crate::base::store::{Area, Build, State, Store};
+use crate::base::store::{Area, Build, Origin, State, Store};
 use crate::base::types::{GitId, Pins};
 use crate::build::pipeline::plan::{METHOD, work_name};
 use crate::build::recipe::Lock;
@@ -152,7 +152,9 @@ impl Needs {
 
     fn add_build(&mut self, store: &Store, path: &Path, is_ready: bool) {
         let build = Build::open(path).ok().flatten();
-        let is_from_a_publisher = build.as_ref().is_some_and(Build::is_from_a_publisher);
+        let is_from_a_publisher = build
+            .as_ref()
+            .is_some_and(|it| it.origin == Origin::Publisher);
         let manifest = build.map(|build| build.manifest);
         let tarball = manifest
             .as_ref()

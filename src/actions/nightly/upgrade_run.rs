@@ -5,7 +5,7 @@ use super::{Nightly, versions, with_room_made};
 use crate::actions::{diff, follow, gc};
 use crate::base::context::Context;
 use crate::base::error::{Blame, Error, Result};
-use crate::base::store::{Build, Entry, Rejected};
+use crate::base::store::{Build, Entry, Origin, Rejected};
 use crate::base::types::{Pins, Publisher};
 use crate::build::pipeline::{BuildRequest, Built, Refresh};
 use crate::build::recipe::Variant;
@@ -255,7 +255,7 @@ impl UpgradeRun<'_> {
         };
         if let Some(old) = &baseline {
             attempt.night.changes = diff::inputs(old, build);
-            if !build.is_from_a_publisher() {
+            if build.origin == Origin::CompiledHere {
                 let commits = diff::commits_in_short(self.cx, &old.manifest.pins, &built.pins);
                 attempt.night.changes.extend(commits);
             }

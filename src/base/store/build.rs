@@ -15,11 +15,19 @@ pub struct Build {
     /// The variant through which it was reached. Several can share one build.
     pub variant: Name,
     pub manifest: Manifest,
+    pub origin: Origin,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Origin {
+    CompiledHere,
+    /// Another machine compiled it. Its ROCm can only run programs, and its source is not here.
+    Publisher,
 }
 
 impl Build {
     pub const MANIFEST: &str = "manifest.json";
-    /// A build that came from a publisher has this folder, since the store lacks its source.
+    /// This folder marks a build from a publisher, which needs it since the store lacks its source.
     pub const LICENCES: &str = "licenses";
 
     pub fn open(path: &Path) -> Result<Option<Self>> {
@@ -31,20 +39,21 @@ impl Build {
             let reason = format!("it is the manifest of another build, {}", manifest.id);
             return Err(StoreError::Damaged { path: file, reason }.into());
         }
+        let origin = if path.join(Self::LICENCES).exists() {
+            Origin::Publisher
+        } else {
+            Origin::CompiledHere
+        };
         Ok(Some(Self {
             path: path.to_owned(),
             variant: manifest.variant.clone(),
             manifest,
+            origin,
         }))
     }
 
     pub fn id(&self) -> &BuildId {
         &self.manifest.id
-    }
-
-    /// Whether another machine compiled it. Its ROCm can then only run programs, and its source is not here.
-    pub fn is_from_a_publisher(&self) -> bool {
-        self.path.join(Self::LICENCES).exists()
     }
 
     pub fn bin(&self) -> PathBuf {

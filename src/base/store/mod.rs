@@ -15,7 +15,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-pub use build::{Build, hash_files, read_manifest};
+pub use build::{Build, Origin, hash_files, read_manifest};
 pub use error::StoreError;
 pub use files::{
     Format, disk_usage, read_note, read_versioned, remove, replace_link, write_atomically,

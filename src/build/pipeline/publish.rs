@@ -3,7 +3,7 @@
 use super::BuildRequest;
 use super::bake::{Baked, CacheUse, Caching, Task};
 use crate::base::error::Result;
-use crate::base::store::{self, Build, StoreError};
+use crate::base::store::{self, Build, Origin, StoreError};
 use crate::base::types::{FORMAT, FinishedPins, Manifest, Recipe};
 use crate::build::runtime::GpuSearch;
 
@@ -56,6 +56,7 @@ pub fn reuse_or_bake(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Buil
         path: baked.folder.path().to_owned(),
         variant: request.name.clone(),
         manifest: manifest(task, request, &baked)?,
+        origin: Origin::CompiledHere,
     };
     let json = serde_json::to_string_pretty(&build.manifest)?;
     fs_err::write(build.path.join(Build::MANIFEST), json + "\n")?;

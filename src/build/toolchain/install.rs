@@ -8,7 +8,7 @@ use super::{Catalog, Layout, ToolchainError, inventory};
 use crate::base::context::{Context, KeptDownload};
 use crate::base::error::Result;
 use crate::base::fetch::{FetchError, Packing, unpack};
-use crate::base::store::{Area, Build, Scratch};
+use crate::base::store::{Area, Build, Origin, Scratch};
 use crate::base::types::{FilePin, Location, Sha256, Step, ToolchainChoice, ToolchainPin};
 
 /// TheRock's tarballs unpack to between four and five times their size, and what llama.cpp needs to less than twice.
@@ -136,7 +136,7 @@ pub fn restore(cx: &Context, build: &Build, extent: &Extent) -> Result<()> {
     let Some(pin) = &build.manifest.pins.toolchain else {
         return Ok(());
     };
-    if build.is_from_a_publisher() {
+    if build.origin == Origin::Publisher {
         return match build.rocm().and_then(|rocm| inventory::damage(&rocm)) {
             Some(damage) => Err(ToolchainError::DamagedRuntime {
                 variant: build.variant.clone(),

@@ -4,7 +4,7 @@ use indicatif::HumanBytes;
 
 use super::{Finding, Level, ok};
 use crate::base::host::{Distro, Host, MEMORY_PER_JOB, Need, Tools, Upkeep};
-use crate::base::store::Store;
+use crate::base::store::{Origin, Store};
 use crate::base::types::Backend;
 
 /// A tarball, its unpacked tree, the source and a build.
@@ -74,7 +74,7 @@ pub fn vulkan_driver(host: &Host) -> Finding {
 pub fn readiness(host: &Host, store: &Store) -> Finding {
     if store
         .find_build(None)
-        .is_ok_and(|build| build.is_from_a_publisher())
+        .is_ok_and(|build| build.origin == Origin::Publisher)
     {
         return ok(
             "tools",
