@@ -6,6 +6,7 @@ pub mod error;
 pub mod fetch;
 pub mod flags;
 pub mod host;
+pub mod migrations;
 pub mod process;
 pub mod store;
 pub mod types;

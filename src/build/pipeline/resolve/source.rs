@@ -2,6 +2,7 @@
 
 use super::Resolver;
 use crate::base::error::Result;
+use crate::base::migrations;
 use crate::base::types::{GitRef, PagePin, SourcePin, SourceRequest};
 use crate::build::source::rocwmma::{self, RocwmmaError};
 use crate::build::source::{self, Fetch, Options, SourceError, page};
@@ -33,17 +34,13 @@ impl Resolver<'_> {
         })
     }
 
-    /// rocbake 0.1.0 pinned the newest release of a fork with no ref. Such a pin holds until the source is updated.
+    /// An old pin of a fork's release holds until the source is updated.
     fn pinned_release(&self) -> Option<SourceRequest> {
         if !self.versions.accepts_pinned_release || self.versions.refresh.source {
             return None;
         }
-        let release = SourceRequest::Git {
-            repo: self.recipe.source.location(),
-            reference: GitRef::fixed("release"),
-        };
         let pinned = &self.versions.known.first()?.source;
-        (pinned.asked == release).then_some(release)
+        migrations::release_request_of_version_0_1(&self.recipe.source, pinned)
     }
 
     /// The last source that has rocWMMA, for a recipe that follows a channel which has dropped it.
