@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::follow;
+use super::follow::{self, FollowCommand};
 use super::gc::with_room;
 use crate::base::context::Context;
 use crate::base::error::Result;
@@ -40,6 +40,21 @@ pub struct Fetched {
     pub lock: PathBuf,
     /// What the lock held before.
     pub before: Option<FinishedPins>,
+}
+
+/// Starts to follow a publisher. Its newest build is then activated like one that was compiled here.
+pub fn start_following(
+    cx: &Context,
+    command: FollowCommand<'_>,
+    wanted: Use,
+    policy: Policy,
+) -> Result<Activated> {
+    let (variant, built, time) = command.take_newest(cx)?;
+    let snapshot = Snapshot::of(&cx.store, &variant)?;
+    let activated =
+        BuildCommand::new(cx, &variant, false).activate(cx, built, &snapshot, wanted, policy)?;
+    follow::note_time(cx, &variant.name, time)?;
+    Ok(activated)
 }
 
 impl<'a> BuildCommand<'a> {

@@ -1,6 +1,7 @@
 //! `env`.
 
-use super::{App, run};
+use super::App;
+use crate::actions::run;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::types::text::{quote_fish, quote_sh};
@@ -25,8 +26,8 @@ enum Shell {
 
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
-        let (build, runtime) = run::runtime(app, self.build.as_deref())?;
-        run::complete_rocm(app, &build);
+        let (build, runtime) = run::runtime(&app.cx, self.build.as_deref())?;
+        run::complete_rocm(&app.cx, &build);
         let shell = self.shell.unwrap_or_else(|| Shell::of(&app.cx.host));
         app.report(&runtime.changes, || {
             for (name, value) in &runtime.changes {

@@ -1,21 +1,16 @@
 //! `explain`.
 
-use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use console::style;
-use encoding_rs_io::DecodeReaderBytes;
-use rustix::fs::FileType;
 use serde::Serialize;
 
 use super::nightly::print_night;
 use super::{App, print};
-use crate::base::error::{Blame, Problem, Result};
-use crate::base::host::Distro;
-use crate::base::types::text::join;
-use crate::diagnose::{self, Diagnosis, Finding};
-use crate::history::{Night, nights};
+use crate::actions::explain::Subject;
+use crate::base::error::Result;
+use crate::diagnose::{Diagnosis, Finding};
+use crate::history::Night;
 
 /// Read a log, and name the cause and the fix
 #[derive(clap::Args)]
@@ -29,17 +24,6 @@ pub struct Args {
     log: Option<PathBuf>,
 }
 
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("{0}")]
-#[diagnostic(help("give a log file, or pipe one into `rocbake explain -`"))]
-struct NoLog(String);
-
-impl Problem for NoLog {
-    fn blame(&self) -> Blame {
-        Blame::Usage
-    }
-}
-
 #[derive(Serialize)]
 struct Json<'a> {
     #[serde(flatten)]
@@ -48,28 +32,16 @@ struct Json<'a> {
     night: Option<&'a Night>,
 }
 
-/// What is to be explained.
-enum Subject {
-    StandardInput,
-    File(PathBuf),
-    /// A night that went wrong with no build's log to show for it.
-    Night(Box<Night>),
-}
-
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
-        let subject = match self.log {
-            Some(path) if path == Path::new("-") => Subject::StandardInput,
-            Some(path) => Subject::File(path),
-            None if stdin_has_log()? => Subject::StandardInput,
-            None => last_failure(app)?,
-        };
-        let text = DecodeReaderBytes::new(subject.open()?);
-        let log = BufReader::with_capacity(1 << 18, text);
-        let diagnosis = diagnose::explain(log, &Distro::of(&app.cx.host))?;
+        let subject = Subject::choose(&app.cx, self.log)?;
+        if let Subject::LastLog(log) = &subject {
+            app.cx.progress.note(format!("reading {}", app.short(log)));
+        }
+        let diagnosis = subject.explain(&app.cx)?;
         let night = match &subject {
             Subject::Night(night) => Some(&**night),
-            Subject::StandardInput | Subject::File(_) => None,
+            _ => None,
         };
         let json = Json {
             diagnosis: &diagnosis,
@@ -80,53 +52,6 @@ impl Args {
             None => in_words(&diagnosis),
         })
     }
-}
-
-impl Subject {
-    fn open(&self) -> Result<Box<dyn Read>> {
-        Ok(match self {
-            Self::StandardInput => Box::new(io::stdin()),
-            Self::File(path) => {
-                Box::new(fs_err::File::open(path).map_err(|error| NoLog(error.to_string()))?)
-            }
-            Self::Night(night) => {
-                let mut details = vec![&night.detail];
-                details.extend(night.gates.iter().map(|gate| &gate.detail));
-                Box::new(io::Cursor::new(join(details, "\n")))
-            }
-        })
-    }
-}
-
-/// Whether standard input is a pipe or a file with something in it.
-fn stdin_has_log() -> Result<bool> {
-    let mode = rustix::fs::fstat(io::stdin())?.st_mode;
-    match FileType::from_raw_mode(mode) {
-        FileType::Fifo | FileType::RegularFile => Ok(!io::stdin().lock().fill_buf()?.is_empty()),
-        _ => Ok(false),
-    }
-}
-
-/// The last night if it went wrong, or the last build that failed, whichever came later.
-fn last_failure(app: &App) -> Result<Subject> {
-    let store = &app.cx.store;
-    let log = store.last_failure();
-    let written = log
-        .as_deref()
-        .and_then(|log| log.metadata().ok())
-        .map(|it| it.mtime());
-    if let Some(night) = nights::read(store, &[]).pop()
-        && !night.outcome.is_good()
-        && night.logs.is_empty()
-        && written < Some(night.time.as_second() + 1)
-    {
-        return Ok(Subject::Night(Box::new(night)));
-    }
-    let Some(log) = log else {
-        return Err(NoLog("no build has failed in this store".into()).into());
-    };
-    app.cx.progress.note(format!("reading {}", app.short(&log)));
-    Ok(Subject::File(log))
 }
 
 fn night_in_words(night: &Night, diagnosis: &Diagnosis) {

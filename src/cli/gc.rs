@@ -4,7 +4,7 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 
 use super::{App, print};
-use crate::actions::gc::{Removal, Sweep, total};
+use crate::actions::gc::{MoreToFree, Removal, Sweep, total};
 use crate::actions::usage::Usage;
 use crate::base::error::Result;
 
@@ -48,7 +48,7 @@ impl Args {
             kept: Usage::of(&app.cx.store, &paths),
             removed,
         };
-        let ways = ways_to_free_more(app, &outcome)?;
+        let ways = ways_to_free(&MoreToFree::after(&app.cx, &outcome.removed)?);
         app.report(&outcome, || {
             print_removed(app, &outcome);
             print_kept(&outcome.kept);
@@ -61,34 +61,18 @@ impl Args {
 }
 
 /// Each is a command, and what it would do.
-fn ways_to_free_more(app: &App, outcome: &Json) -> Result<Vec<[String; 2]>> {
+fn ways_to_free(more: &MoreToFree) -> Vec<[String; 2]> {
     let mut ways = Vec::new();
-    let mut strictest = Sweep {
-        keep: 0,
-        dry_run: true,
-        spares_unfinished: false,
-    }
-    .run(&app.cx)?;
-    strictest.retain(|more| {
-        outcome
-            .removed
-            .iter()
-            .all(|removal| removal.path != more.path)
-    });
-    if !strictest.is_empty() {
-        let effect = format!("{}, and no way to roll back", HumanBytes(total(&strictest)));
+    if !more.earlier_builds.is_empty() {
+        let size = HumanBytes(total(&more.earlier_builds));
+        let effect = format!("{size}, and no way to roll back");
         ways.push(["  rocbake gc --keep 0".into(), effect]);
     }
-    let state = app.cx.store.state()?;
-    for name in state.variants.keys() {
-        if !state.is_in_use(name) {
-            ways.push([
-                format!("  rocbake gc --forget {name}"),
-                "a variant that is not in use".into(),
-            ]);
-        }
+    for name in &more.unused_variants {
+        let command = format!("  rocbake gc --forget {name}");
+        ways.push([command, "a variant that is not in use".into()]);
     }
-    Ok(ways)
+    ways
 }
 
 fn print_removed(app: &App, outcome: &Json) {

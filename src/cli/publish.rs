@@ -7,6 +7,7 @@ use indicatif::HumanBytes;
 use super::App;
 use super::build::{UseFlags, report};
 use super::switch::Restart;
+use crate::actions::build::start_following;
 use crate::actions::follow::FollowCommand;
 use crate::actions::publish;
 use crate::base::error::Result;
@@ -86,7 +87,7 @@ impl Follow {
             key: self.key,
             variant: self.variant.as_deref(),
         };
-        let activated = command.run(cx, self.wanted.to_use(), self.restart.policy())?;
+        let activated = start_following(cx, command, self.wanted.to_use(), self.restart.policy())?;
         report(app, &activated.built.build.manifest.recipe, &activated)
     }
 }

@@ -2,6 +2,8 @@
 
 use std::os::unix::process::CommandExt;
 
+use clap::ArgAction;
+use clap::builder::{BoolValueParser, TypedValueParser};
 use console::style;
 use serde::Serialize;
 
@@ -10,7 +12,7 @@ use crate::actions::service::{self, Changed, Follow, ModelRequest, ServiceChange
 use crate::base::error::Result;
 use crate::base::flags::ServerArgs;
 use crate::base::types::{ModelChoice, Name, Service};
-use crate::deploy::{Activity, DEFAULT_NAME, ServiceStatus};
+use crate::deploy::{Activity, DEFAULT_NAME, MissingKey, ServiceStatus};
 
 /// Keep a server running, also after the machine restarts
 #[derive(clap::Args)]
@@ -35,14 +37,7 @@ enum Command {
     /// Show whether the server runs, where, and with what
     Status,
     /// Print the server's log
-    Logs {
-        /// Go on printing what it adds
-        #[arg(short, long)]
-        follow: bool,
-        /// How many of the last lines to print
-        #[arg(short = 'n', long, value_name = "N", default_value_t = 200)]
-        lines: u32,
-    },
+    Logs(Logs),
     /// Stop the server until you start it, also through reboots
     Stop,
     /// Start a server that is stopped, and wait until it is ready
@@ -51,6 +46,16 @@ enum Command {
     Restart,
     /// Stop the server, and forget its model and flags
     Remove,
+}
+
+#[derive(clap::Args)]
+struct Logs {
+    /// Go on printing what it adds
+    #[arg(short, long)]
+    follow: bool,
+    /// How many of the last lines to print
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 200)]
+    lines: u32,
 }
 
 /// Start a server, or replace the model and all flags of one
@@ -70,8 +75,8 @@ struct Install {
     #[arg(long, value_name = "VARIANT")]
     build: Option<String>,
     /// Let other machines use the server without a key
-    #[arg(long)]
-    no_key: bool,
+    #[arg(long, action = ArgAction::SetTrue, value_parser = missing_key())]
+    no_key: MissingKey,
     /// Print the systemd unit, and install nothing
     #[arg(long)]
     print: bool,
@@ -107,8 +112,8 @@ struct Set {
     )]
     unset: Vec<String>,
     /// Let other machines use the server without a key
-    #[arg(long, group = "change")]
-    no_key: bool,
+    #[arg(long, group = "change", action = ArgAction::SetTrue, value_parser = missing_key())]
+    no_key: MissingKey,
     /// Flags for llama-server, to add or to give new values
     #[arg(last = true, value_name = "SERVER ARGS", group = "change")]
     args: Vec<String>,
@@ -131,6 +136,16 @@ impl ModelFinding {
             is_forced: self.force,
         }
     }
+}
+
+fn missing_key() -> impl TypedValueParser<Value = MissingKey> {
+    BoolValueParser::new().map(|no_key| {
+        if no_key {
+            MissingKey::Allow
+        } else {
+            MissingKey::Make
+        }
+    })
 }
 
 #[derive(Serialize)]
@@ -160,7 +175,7 @@ impl Args {
             Command::Install(install) => install.run(app, name.unwrap_or(DEFAULT_NAME)),
             Command::Set(set) => set.run(app, name),
             Command::Status => service_status::run(app, name),
-            Command::Logs { follow, lines } => print_log(app, name, follow, lines),
+            Command::Logs(logs) => print_log(app, name, &logs),
             Command::Stop => report(app, &service::stop(cx, name)?),
             Command::Start => report(app, &service::start(cx, name)?),
             Command::Restart => report(app, &service::restart(cx, name)?),
@@ -177,10 +192,10 @@ impl Args {
     }
 }
 
-fn print_log(app: &App, name: Option<&str>, follows: bool, lines: u32) -> Result<()> {
+fn print_log(app: &App, name: Option<&str>, logs: &Logs) -> Result<()> {
     let mut journal = service::find(&app.cx, name)?.journal();
-    journal.arg(format!("--lines={lines}"));
-    if follows {
+    journal.arg(format!("--lines={}", logs.lines));
+    if logs.follow {
         journal.arg("--follow");
     }
     // This returns only if the program could not be started.
@@ -202,16 +217,11 @@ impl Install {
             made_key: None,
             is_stopped: false,
         };
-        let mut server = service::prepare(cx, name, &wanted, request)?;
+        let server = service::prepare(cx, name, &wanted, request)?;
         if !self.print {
             return report(app, &service::install(cx, &server, self.no_key)?);
         }
-        // The unit then names the file that the key would be in, and cannot start without it.
-        if server.workload.is_open_to_all() && !self.no_key {
-            let secrets = &mut server.workload.secrets;
-            secrets.insert("LLAMA_API_KEY".into(), String::new());
-        }
-        let unit = server.unit(cx);
+        let unit = service::unit_of(cx, server, self.no_key);
         let json = UnitJson {
             unit: unit.name,
             text: unit.text,
@@ -229,17 +239,13 @@ impl Set {
     fn run(self, app: &mut App, name: Option<&str>) -> Result<()> {
         let request = self.finding.request(app, &self.model);
         let cx = &app.cx;
-        let host = &cx.host;
-        let mut follow = None;
-        if let Some(typed) = &self.build {
-            follow = Some(Follow::parse(cx, typed)?);
-        }
+        let follow = self.build.map(|typed| Follow::parse(cx, &typed));
         let edit = ServiceEdit {
             model: None,
-            follow,
+            follow: follow.transpose()?,
             unset: self.unset,
             args: ServerArgs::parse(&self.args),
-            folder: host.cwd.clone(),
+            folder: cx.host.cwd.clone(),
         };
         report(app, &service::set(cx, name, edit, request, self.no_key)?)
     }

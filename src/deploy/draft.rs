@@ -10,6 +10,13 @@ use crate::base::types::{FinishedPins, Name, Service};
 use crate::build::recipe::Lock;
 use crate::server::workload::random_key;
 
+/// What becomes of a server that other machines reach, and that has no key.
+#[derive(Clone, Copy, PartialEq)]
+pub enum MissingKey {
+    Make,
+    Allow,
+}
+
 pub struct Draft<'a> {
     pub(super) cx: &'a Context,
     pub(super) state: State,
@@ -63,19 +70,17 @@ impl<'a> Draft<'a> {
     }
 
     pub fn start(&mut self, name: &Name) {
-        self.set_stopped(name, false);
+        if let Some(service) = self.state.services.get_mut(name) {
+            service.is_stopped = false;
+        }
         self.started.insert(name.clone());
     }
 
     pub fn stop(&mut self, name: &Name) {
-        self.set_stopped(name, true);
-        self.touched.insert(name.clone());
-    }
-
-    fn set_stopped(&mut self, name: &Name, is_stopped: bool) {
         if let Some(service) = self.state.services.get_mut(name) {
-            service.is_stopped = is_stopped;
+            service.is_stopped = true;
         }
+        self.touched.insert(name.clone());
     }
 
     /// This also removes a unit that the state does not know.
@@ -85,12 +90,11 @@ impl<'a> Draft<'a> {
     }
 
     /// Says whether other machines may use a service without a key. Unless this is said, it stays as it was.
-    pub fn allow_no_key(&mut self, name: &Name, is_allowed: bool) {
-        if is_allowed {
-            self.open.insert(name.clone());
-        } else {
-            self.open.remove(name);
-        }
+    pub fn on_missing_key(&mut self, name: &Name, choice: MissingKey) {
+        match choice {
+            MissingKey::Allow => self.open.insert(name.clone()),
+            MissingKey::Make => self.open.remove(name),
+        };
     }
 
     /// Any change can open a server to the network, since its address and its key may come from a recipe's `[env]`.

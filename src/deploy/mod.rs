@@ -22,7 +22,7 @@ mod undo;
 mod unit;
 
 pub use advance::{Snapshot, Switch, SwitchResult};
-pub use draft::Draft;
+pub use draft::{Draft, MissingKey};
 pub use error::{Busy, Restored, ServiceError, Undone};
 pub use fitness::{failure_to_start, require_fit};
 pub use recovery::recover;

@@ -4,7 +4,6 @@ mod admit;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::build::{Activated, BuildCommand, Use};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::State;
@@ -13,7 +12,6 @@ use crate::base::types::{Location, Name, PublicKey, Publisher};
 use crate::build::pipeline::Built;
 use crate::build::published::{Index, Publication, PublicationError};
 use crate::build::recipe::Variant;
-use crate::deploy::{Policy, Snapshot};
 
 /// After this long without a new index, `status` says so.
 const SILENCE: SignedDuration = SignedDuration::from_hours(21 * 24);
@@ -28,7 +26,8 @@ pub struct FollowCommand<'a> {
 }
 
 impl FollowCommand<'_> {
-    pub fn run(self, cx: &Context, wanted: Use, policy: Policy) -> Result<Activated> {
+    /// Takes the newest build, and gives it with its variant and the time of the index. It does not become current.
+    pub fn take_newest(self, cx: &Context) -> Result<(Variant, Built, Timestamp)> {
         cx.store.require_usable_path()?;
         let (publisher, built, time) = again_if_pruned(|| {
             let index = read_index(cx, &self.folder, &self.key)?;
@@ -47,11 +46,7 @@ impl FollowCommand<'_> {
             publisher,
             build.manifest.recipe.clone(),
         );
-        let snapshot = Snapshot::of(&cx.store, &variant)?;
-        let activated = BuildCommand::new(cx, &variant, false)
-            .activate(cx, built, &snapshot, wanted, policy)?;
-        note_time(cx, &variant.name, time)?;
-        Ok(activated)
+        Ok((variant, built, time))
     }
 
     fn choose(&self, cx: &Context, index: &Index) -> Result<Name> {

@@ -22,6 +22,7 @@ use super::forget::forget;
 use crate::base::context::{Context, KeptDownload};
 use crate::base::error::Result;
 use crate::base::store::{Area, State, Store};
+use crate::base::types::Name;
 
 #[derive(Serialize)]
 pub struct Removal {
@@ -31,6 +32,25 @@ pub struct Removal {
 
 pub fn total(removals: &[Removal]) -> u64 {
     removals.iter().map(|removal| removal.size).sum()
+}
+
+/// What a sweep has kept, and the user could give up.
+pub struct MoreToFree {
+    pub earlier_builds: Vec<Removal>,
+    pub unused_variants: Vec<Name>,
+}
+
+impl MoreToFree {
+    pub fn after(cx: &Context, removed: &[Removal]) -> Result<Self> {
+        let mut earlier_builds = Sweep::STRICTEST_DRY_RUN.run(cx)?;
+        earlier_builds.retain(|more| removed.iter().all(|it| it.path != more.path));
+        let state = cx.store.state()?;
+        let unused = state.variants.keys().filter(|name| !state.is_in_use(name));
+        Ok(Self {
+            earlier_builds,
+            unused_variants: unused.cloned().collect(),
+        })
+    }
 }
 
 pub struct Sweep {
@@ -45,6 +65,11 @@ impl Sweep {
     pub const DEFAULT_KEEP: usize = 2;
     /// This keeps every build that `rollback` could reach.
     pub const KEEP_ALL: usize = usize::MAX;
+    const STRICTEST_DRY_RUN: Self = Self {
+        keep: 0,
+        dry_run: true,
+        spares_unfinished: false,
+    };
 
     /// Gives up these variants or builds too.
     pub fn forgetting(&self, cx: &Context, names: &[String]) -> Result<Vec<Removal>> {
@@ -70,9 +95,14 @@ impl Sweep {
         if !store.root().exists() {
             return Ok(Vec::new());
         }
-        let sweeper = Sweeper::new(store, self.dry_run).sparing(spared);
+        let sweeper = if self.dry_run {
+            Sweeper::dry(store)
+        } else {
+            Sweeper::new(store)
+        };
         // The state is held, so that nothing is activated or pinned between the look and the removal.
-        let sweeper = store.hold(|state| self.mark_and_sweep(cx, state, sweeper))?;
+        let sweeper =
+            store.hold(|state| self.mark_and_sweep(cx, state, sweeper.sparing(spared)))?;
         // Deleting the files takes long, so it waits until others can work again.
         let removals = sweeper.empty_bins();
         // On a full disk, the state can be written only now.

@@ -17,8 +17,8 @@ pub fn with_room<T>(cx: &Context, work: impl Fn() -> Result<T>) -> Result<T> {
         done => return done,
     };
     match shortfall(&error) {
-        Some(lacking) if total(&remove_unpacked(cx, true)?) >= lacking => {
-            remove_unpacked(cx, false)?;
+        Some(lacking) if size_of_unneeded_toolchains(cx)? >= lacking => {
+            sweep_unneeded_toolchains(cx, Sweeper::new(&cx.store))?;
             cx.progress.note(
                 "the disk is nearly full, so older ROCms are now kept only as their downloads",
             );
@@ -31,12 +31,7 @@ pub fn with_room<T>(cx: &Context, work: impl Fn() -> Result<T>) -> Result<T> {
 /// What would free enough, if the error is for lack of room.
 pub fn how_to_make_room(cx: &Context, error: &Error) -> Option<String> {
     let lacking = shortfall(error)?;
-    let strictest = Sweep {
-        keep: 0,
-        dry_run: true,
-        spares_unfinished: false,
-    };
-    let to_be_had = total(&strictest.run(cx).unwrap_or_default());
+    let to_be_had = total(&Sweep::STRICTEST_DRY_RUN.run(cx).unwrap_or_default());
     let advice = format!("free {} more", HumanBytes(lacking));
     if to_be_had < lacking {
         return Some(format!(
@@ -61,15 +56,19 @@ fn shortfall(error: &Error) -> Option<u64> {
     }
 }
 
-fn remove_unpacked(cx: &Context, dry_run: bool) -> Result<Vec<Removal>> {
+fn size_of_unneeded_toolchains(cx: &Context) -> Result<u64> {
+    let removals = sweep_unneeded_toolchains(cx, Sweeper::dry(&cx.store))?;
+    Ok(total(&removals))
+}
+
+fn sweep_unneeded_toolchains(cx: &Context, mut sweeper: Sweeper<'_>) -> Result<Vec<Removal>> {
     let store = &cx.store;
-    let sweeper = store.hold(|state| {
+    store.hold(|state| {
         let live = Live::mark(store, state, 0)?.with_only_the_links_ready();
         let needs = live.needs(store, &store.contents(Area::Builds));
-        let mut sweeper = Sweeper::new(store, dry_run);
         sweeper.sweep(Area::Toolchains, |path| needs.has(path))?;
         sweeper.sweep(Area::Work, |path| needs.has(path))?;
-        Ok(sweeper)
+        Ok(())
     })?;
     Ok(sweeper.empty_bins())
 }

@@ -21,14 +21,22 @@ pub struct Sweeper<'a> {
 }
 
 impl<'a> Sweeper<'a> {
-    pub fn new(store: &'a Store, dry_run: bool) -> Self {
+    pub fn new(store: &'a Store) -> Self {
         Self {
             store,
-            dry_run,
+            dry_run: false,
             in_use: processes::paths_in_use(store.root()),
             spared: BTreeSet::new(),
             removals: Vec::new(),
             bins: Vec::new(),
+        }
+    }
+
+    /// This one only says what it would take out.
+    pub fn dry(store: &'a Store) -> Self {
+        Self {
+            dry_run: true,
+            ..Self::new(store)
         }
     }
 

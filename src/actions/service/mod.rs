@@ -6,6 +6,7 @@ mod model;
 
 pub use changes::ServiceChange;
 pub use edit::{Follow, ServiceEdit};
+pub use model::ModelRequest;
 
 use crate::base::context::Context;
 use crate::base::error::Result;
@@ -13,8 +14,10 @@ use crate::base::flags::{self, ServerArgs};
 use crate::base::store::Build;
 use crate::base::types::text::{self, quote_sh};
 use crate::base::types::{Check, ModelChoice, Name, Service};
-use crate::deploy::systemd::{self, systemctl};
-use crate::deploy::{self, Draft, PROGRAM, Policy, Server, ServiceError, ServiceStatus};
+use crate::deploy::systemd::{self, Unit, systemctl};
+use crate::deploy::{
+    self, Draft, MissingKey, PROGRAM, Policy, Server, ServiceError, ServiceStatus,
+};
 use crate::server::help::Help;
 
 /// What a command did to a service.
@@ -26,15 +29,15 @@ pub struct Changed {
     pub was_left_alone: bool,
 }
 
-pub fn find(cx: &Context, name: Option<&str>) -> Result<Server> {
-    Server::find(&cx.store, &cx.store.state()?, name)
+/// Whether a command had anything to do to a service.
+#[derive(PartialEq)]
+enum Outcome {
+    Changed,
+    AlreadyInPlace,
 }
 
-/// What the command line says of the model.
-pub struct ModelRequest {
-    pub choice: Option<ModelChoice>,
-    /// Whether to take even a model that is too large for this machine.
-    pub is_forced: bool,
+pub fn find(cx: &Context, name: Option<&str>) -> Result<Server> {
+    Server::find(&cx.store, &cx.store.state()?, name)
 }
 
 /// The server that `wanted` would be with that model, once it is known that it could run. No service is changed.
@@ -50,16 +53,12 @@ pub fn prepare(
     require_a_fitting_build(cx, &server)?;
 
     let mut args = ServerArgs::parse(&wanted.args);
-    let mut choice = model::named(request.choice, &mut args)?;
+    let mut choice = model::named(request.choice.clone(), &mut args)?;
     if choice.is_none() && !server.workload.has_a_model() {
         choice = cx.host.path_var("LLAMA_ARG_MODEL").map(ModelChoice::Path);
     }
     if let Some(choice) = choice {
-        let files = model::find(
-            &model::finder(cx, &server, request.is_forced)?,
-            &choice,
-            &mut args,
-        )?;
+        let files = model::find(&request.finder(cx, &server)?, &choice, &mut args)?;
         let service = Service {
             projector: files.as_ref().and_then(|files| files.projector.clone()),
             model: files.map(|files| files.model),
@@ -68,7 +67,7 @@ pub fn prepare(
         };
         server = Server::new(&cx.store, &state, &name, &service);
     }
-    model::require_usable(&model::finder(cx, &server, request.is_forced)?)?;
+    model::require_usable(&request.finder(cx, &server)?)?;
     mention_the_shells_settings(cx, &server);
     Ok(server)
 }
@@ -128,7 +127,7 @@ fn refuse_removed_flags(cx: &Context, server: &Server, build: &Build) -> Result<
 }
 
 /// Replaces any service of the same name, and returns once the server is ready.
-pub fn install(cx: &Context, wanted: &Server, allows_no_key: bool) -> Result<Changed> {
+pub fn install(cx: &Context, wanted: &Server, missing_key: MissingKey) -> Result<Changed> {
     if let Err(error) = systemctl(&cx.host, &["daemon-reload"]) {
         return Err(ServiceError::NoSystemd {
             reason: error.to_string(),
@@ -143,20 +142,31 @@ pub fn install(cx: &Context, wanted: &Server, allows_no_key: bool) -> Result<Cha
         let mut is_in_place = false;
         if let Some(old) = &old {
             keep_what_was_not_chosen(&mut service, &old.service);
-            if wanted.workload.is_open_to_all() && !allows_no_key {
+            if wanted.workload.is_open_to_all() && missing_key == MissingKey::Make {
                 service.made_key.clone_from(&old.service.made_key);
             }
             is_in_place = service == old.service && runs_as_it_should(cx, old)?;
         }
         draft.serve(name, service);
-        draft.allow_no_key(name, allows_no_key);
-        if !is_in_place {
-            draft.start(name);
+        draft.on_missing_key(name, missing_key);
+        if is_in_place {
+            return Ok(Outcome::AlreadyInPlace);
         }
-        Ok(is_in_place)
+        draft.start(name);
+        Ok(Outcome::Changed)
     })?;
     systemd::see_to_lingering(cx);
     Ok(changed)
+}
+
+/// The unit that `install` would write.
+pub fn unit_of(cx: &Context, mut server: Server, missing_key: MissingKey) -> Unit {
+    // The unit then names the file that the key would be in, and cannot start without it.
+    if server.workload.is_open_to_all() && missing_key == MissingKey::Make {
+        let secrets = &mut server.workload.secrets;
+        secrets.insert("LLAMA_API_KEY".into(), String::new());
+    }
+    server.unit(cx)
 }
 
 /// The same command from another folder, or with its flags in another order, is no change.
@@ -182,7 +192,7 @@ pub fn set(
     name: Option<&str>,
     mut edit: ServiceEdit,
     request: ModelRequest,
-    allows_no_key: bool,
+    missing_key: MissingKey,
 ) -> Result<Changed> {
     let old = find(cx, name)?;
     let name = old.name.clone();
@@ -194,30 +204,28 @@ pub fn set(
             &edit.applied_to(&old.service)?,
         ))
     };
-    if let Some(choice) = model::named(request.choice, &mut edit.args)? {
+    if let Some(choice) = model::named(request.choice.clone(), &mut edit.args)? {
         let mut server = edited(&edit)?;
         if old.service.projector.is_some() && !edit.args.has("--mmproj") {
             server.workload.args.remove("--mmproj");
         }
-        edit.model = model::find(
-            &model::finder(cx, &server, request.is_forced)?,
-            &choice,
-            &mut edit.args,
-        )?;
+        edit.model = model::find(&request.finder(cx, &server)?, &choice, &mut edit.args)?;
     }
     let server = edited(&edit)?;
     require_a_fitting_build(cx, &server)?;
-    model::require_usable(&model::finder(cx, &server, request.is_forced)?)?;
+    model::require_usable(&request.finder(cx, &server)?)?;
     change(cx, &name, |draft| {
         let old = draft.server(Some(&name))?.service;
         let mut service = edit.applied_to(&old)?;
-        if allows_no_key {
+        if missing_key == MissingKey::Allow {
             service.made_key = None;
-            draft.allow_no_key(&name, true);
+            draft.on_missing_key(&name, missing_key);
         }
-        let is_in_place = service == old;
+        if service == old {
+            return Ok(Outcome::AlreadyInPlace);
+        }
         draft.serve(&name, service);
-        Ok(is_in_place)
+        Ok(Outcome::Changed)
     })
 }
 
@@ -226,11 +234,11 @@ pub fn start(cx: &Context, name: Option<&str>) -> Result<Changed> {
     let name = find(cx, name)?.name;
     change(cx, &name, |draft| {
         let server = draft.server(Some(&name))?;
-        let is_in_place = !server.service.is_stopped && ServiceStatus::of(cx, &server)?.healthy;
-        if !is_in_place {
-            draft.start(&name);
+        if !server.service.is_stopped && ServiceStatus::of(cx, &server)?.healthy {
+            return Ok(Outcome::AlreadyInPlace);
         }
-        Ok(is_in_place)
+        draft.start(&name);
+        Ok(Outcome::Changed)
     })
 }
 
@@ -238,7 +246,7 @@ pub fn restart(cx: &Context, name: Option<&str>) -> Result<Changed> {
     let name = find(cx, name)?.name;
     change(cx, &name, |draft| {
         draft.start(&name);
-        Ok(false)
+        Ok(Outcome::Changed)
     })
 }
 
@@ -246,7 +254,7 @@ pub fn stop(cx: &Context, name: Option<&str>) -> Result<Changed> {
     let name = find(cx, name)?.name;
     change(cx, &name, |draft| {
         draft.stop(&name);
-        Ok(false)
+        Ok(Outcome::Changed)
     })
 }
 
@@ -269,15 +277,14 @@ pub fn remove(cx: &Context, typed: Option<&str>) -> Result<Option<Name>> {
     Ok(Some(name))
 }
 
-/// `alter` says whether all was as it should be already.
 fn change(
     cx: &Context,
     name: &Name,
-    alter: impl Fn(&mut Draft<'_>) -> Result<bool>,
+    alter: impl Fn(&mut Draft<'_>) -> Result<Outcome>,
 ) -> Result<Changed> {
     deploy::change(cx, Policy::Restart, |draft| {
         let old = draft.state().services.get(name).cloned();
-        let is_in_place = alter(draft)?;
+        let outcome = alter(draft)?;
         draft.make_missing_keys()?;
         let server = draft.server(Some(name))?;
         let old_key = old.as_ref().and_then(|old| old.made_key.as_ref());
@@ -288,7 +295,7 @@ fn change(
         };
         Ok(Changed {
             new_key: new_key.filter(|key| Some(key) != old_key),
-            was_left_alone: is_in_place && changes.is_empty(),
+            was_left_alone: outcome == Outcome::AlreadyInPlace && changes.is_empty(),
             changes,
             server,
         })

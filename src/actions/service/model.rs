@@ -52,12 +52,25 @@ pub fn find(
     }
 }
 
-pub fn finder<'a>(cx: &'a Context, server: &'a Server, is_forced: bool) -> Result<ModelFinder<'a>> {
-    Ok(ModelFinder {
-        backend: server.build(&cx.store)?.manifest.recipe.main_backend(),
-        is_forced,
-        ..ModelFinder::new(cx, &server.workload)
-    })
+/// What the command line says of the model.
+pub struct ModelRequest {
+    pub choice: Option<ModelChoice>,
+    /// Whether to take even a model that is too large for this machine.
+    pub is_forced: bool,
+}
+
+impl ModelRequest {
+    pub(super) fn finder<'a>(
+        &self,
+        cx: &'a Context,
+        server: &'a Server,
+    ) -> Result<ModelFinder<'a>> {
+        Ok(ModelFinder {
+            backend: server.build(&cx.store)?.manifest.recipe.main_backend(),
+            is_forced: self.is_forced,
+            ..ModelFinder::new(cx, &server.workload)
+        })
+    }
 }
 
 /// Refuses a server that has nothing to serve, or a model that is damaged or too large.
