@@ -5,10 +5,9 @@ use crate::base::error::Result;
 use crate::base::store::{Build, PauseReason, Store};
 use crate::base::types::Check;
 use crate::build::runtime::Runtime;
-use crate::deploy::{Policy, Transaction};
-use crate::judge::gate_run::GateRun;
-use crate::judge::gates::{GateResult, Hooks};
-use crate::judge::setup;
+use crate::deploy::Policy;
+use crate::judge::choice::Choice;
+use crate::judge::{GateResult, GateRun, GpuRequest, Occasion, with_the_gpu};
 
 /// Without `against`, the baseline is the variant's build before this one.
 pub fn run(
@@ -18,7 +17,7 @@ pub fn run(
     flags: Check,
     policy: Policy,
 ) -> Result<Vec<GateResult>> {
-    let setup = setup::for_stored_variant(cx, &build.variant, flags)?;
+    let setup = Choice::for_stored_variant(cx, &build.variant, flags)?.resolve();
     for note in &Runtime::new(cx, build, &setup.workload.env)?.notes {
         cx.progress.note(note);
     }
@@ -27,28 +26,18 @@ pub fn run(
         None => last_good(&cx.store, build)?,
     };
     let gate_run = GateRun {
+        cx,
         build,
-        setup: &setup,
         baseline: baseline.as_ref(),
+        setup: &setup,
+        occasion: Occasion::Inquiry,
+    };
+    let request = GpuRequest {
+        hooks: &setup.hooks,
+        policy,
         reason: PauseReason::Check,
     };
-    judge(cx, &gate_run, policy)
-}
-
-/// Runs the gates between the user's hooks.
-pub(super) fn judge(
-    cx: &Context,
-    gate_run: &GateRun<'_>,
-    policy: Policy,
-) -> Result<Vec<GateResult>> {
-    let hooks = Hooks {
-        cx,
-        check: &gate_run.setup.check,
-        variant: &gate_run.build.variant,
-    };
-    hooks
-        .around(|| Transaction::run(cx, policy, |transaction| gate_run.run(cx, transaction)))?
-        .done()
+    with_the_gpu(cx, &request, |gpu| gate_run.run(gpu))
 }
 
 /// The newest of the variant's builds before this one that is still in the store.

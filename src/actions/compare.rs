@@ -4,22 +4,36 @@ use std::path::PathBuf;
 
 use super::diff;
 use crate::base::context::Context;
-use crate::base::error::Result;
+use crate::base::error::{Blame, Problem, Result};
 use crate::base::store::{Build, PauseReason};
-use crate::base::types::{Check, Settings, Step};
+use crate::base::types::{Check, Settings};
 use crate::build::recipe;
 use crate::build::runtime::mesa_under;
-use crate::deploy::{self, Policy};
-use crate::judge::gates::Hooks;
-use crate::judge::measure::bench::Speeds;
-use crate::judge::measure::race::{self, Race};
-use crate::judge::measure::statistics::Comparison;
-use crate::judge::measure::{CheckSetup, MeasureError, Measured, Runner, Tool};
-use crate::judge::{routed, setup};
+use crate::deploy::Policy;
+use crate::judge::choice::Choice;
+use crate::judge::statistics::{Comparison, compare};
+use crate::judge::{GpuRequest, Lap, Pair, Setup, Subject, routed, with_the_gpu};
 use crate::server::models::ModelError;
+use crate::server::workload::Workload;
 
 /// Which build wins can change with the depth, so one depth would mislead.
 const DEFAULT_DEPTHS: [u32; 3] = [0, 4096, 16384];
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("{side} could not be measured: {reason}")]
+#[diagnostic(help(
+    "try fewer or smaller depths, a longer --timeout, or the model's arguments after `--`"
+))]
+struct NotMeasured {
+    side: String,
+    reason: String,
+}
+
+impl Problem for NotMeasured {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
 
 pub struct Side<'a> {
     /// This is `BUILD` or `BUILD:DEVICE`, as it was typed.
@@ -44,51 +58,74 @@ pub fn run(
     flags: Check,
     policy: Policy,
 ) -> Result<Compared> {
-    // Both sides are measured one way, each in its own environment.
-    let names_a_model = flags.model.is_some();
-    let setup = setup::for_stored_variant(cx, &a.build.variant, flags)?;
-    let mut setup = routed::narrowed(cx, setup, &a.build)?;
-    // llama-bench cannot take all of a service's flags.
-    let is_the_service = setup.workload.is_a_service && !names_a_model;
-    let mut tool = Tool::Server;
-    if !setup.check.server.unwrap_or(is_the_service) {
-        tool = Tool::Bench;
-        // A server's context may be too small for these, so that finds a depth by itself.
-        setup.check.depths.get_or_insert(DEFAULT_DEPTHS.into());
-    }
-    let model = setup
-        .workload
+    let Setup {
+        workload,
+        settings,
+        hooks,
+    } = setup(cx, &a.build, flags)?;
+    let workload = routed::one_model(cx, workload, &a.build)?;
+    let model = workload
         .model
         .clone()
         .ok_or(ModelError::none_set("compare", ""))?;
-    let contestants = [a.enter(cx, tool, &setup)?, b.enter(cx, tool, &setup)?];
+    for side in [a, b] {
+        settings.speed.tool.require_in(&side.build)?;
+    }
 
-    let hooks = Hooks {
-        cx,
-        check: &setup.check,
-        variant: &a.build.variant,
+    let request = GpuRequest {
+        hooks: &hooks,
+        policy,
+        reason: PauseReason::Compare,
     };
-    let rounds = race::rounds(&setup.check);
-    let mut race = Race::new(&contestants);
-    let measure = || {
-        race.run(rounds, |contestant| contestant.measure(cx))?;
-        if race.compare().iter().any(|result| result.could_not_tell) {
-            race.run(rounds, |contestant| contestant.measure(cx))?;
+    let results = with_the_gpu(cx, &request, |gpu| {
+        gpu.free()?;
+        let mut pair = Pair::new(
+            cx,
+            &settings,
+            b.subject(&workload),
+            Some(a.subject(&workload)),
+        );
+        let rounds = settings.speed.rounds;
+        let results = race(&mut pair, [a, b], rounds)?;
+        if results.iter().any(|result| result.could_not_tell) {
+            return race(&mut pair, [a, b], rounds.saturating_mul(2));
         }
-        Ok(())
-    };
-    hooks
-        .around(|| deploy::while_paused(cx, policy, PauseReason::Compare, measure))?
-        .done()?;
+        Ok(results)
+    })?;
 
     Ok(Compared {
         model,
-        results: race.compare(),
+        results,
         differences: a.differences(b),
         mesa: [a, b]
             .iter()
             .find_map(|side| mesa_under(&cx.host, &side.build.manifest.recipe)),
     })
+}
+
+/// Both sides are measured in one way. A service's model goes through the server, since llama-bench lacks some of its flags.
+fn setup(cx: &Context, build: &Build, flags: Check) -> Result<Setup> {
+    let mut choice = Choice::for_stored_variant(cx, &build.variant, flags)?;
+    let uses_the_server = *choice.check.server.get_or_insert(choice.service.is_some());
+    if !uses_the_server {
+        // A server's context may be too small for these, so the server finds a depth by itself.
+        choice.check.depths.get_or_insert(DEFAULT_DEPTHS.into());
+    }
+    Ok(choice.resolve())
+}
+
+fn race(pair: &mut Pair<'_>, sides: [&Side<'_>; 2], rounds: usize) -> Result<Vec<Comparison>> {
+    let laps = pair.race(&Lap::SHORT, rounds)?;
+    for (side, laps) in sides.iter().zip(laps) {
+        if let Some(breakdown) = &laps.breakdown {
+            return Err(NotMeasured {
+                side: side.name.to_owned(),
+                reason: breakdown.detail.clone(),
+            }
+            .into());
+        }
+    }
+    Ok(compare(&laps[0].runs, &laps[1].runs))
 }
 
 impl<'a> Side<'a> {
@@ -107,15 +144,17 @@ impl<'a> Side<'a> {
         })
     }
 
-    fn enter(&self, cx: &Context, tool: Tool, setup: &CheckSetup) -> Result<Contestant<'a>> {
-        let setup = CheckSetup {
-            workload: setup.workload.with_env(&self.settings.env),
-            check: setup.check.clone(),
-        };
-        Ok(Contestant {
-            name: self.name,
-            runner: Runner::new(cx, tool, &self.build, &setup, self.device)?,
-        })
+    /// Each side runs in its own environment.
+    fn subject(&self, workload: &Workload) -> Subject {
+        let mut workload = workload.with_env(&self.settings.env);
+        if let Some(device) = self.device {
+            workload.args.set("--device", device);
+        }
+        Subject {
+            name: self.name.to_owned(),
+            build: self.build.clone(),
+            workload,
+        }
     }
 
     fn differences(&self, other: &Self) -> Vec<String> {
@@ -126,26 +165,5 @@ impl<'a> Side<'a> {
         }
         differences.extend(diff::variables(&self.settings, &other.settings));
         differences
-    }
-}
-
-struct Contestant<'a> {
-    name: &'a str,
-    runner: Runner,
-}
-
-impl Contestant<'_> {
-    fn measure(&self, cx: &Context) -> Result<Speeds> {
-        let what = format!("the speed of {}", self.name);
-        let _step = cx.progress.start(Step::Measure, what);
-        match self.runner.run()? {
-            Measured::Speeds(speeds) => Ok(speeds),
-            Measured::Failed(run) => Err(MeasureError::Failed {
-                program: self.runner.tool.program(),
-                side: self.name.to_owned(),
-                reason: run.failure,
-            }
-            .into()),
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! Reads what earlier releases of rocbake wrote, where that meant something else than it would today.
 
+use std::path::PathBuf;
+
 use crate::base::types::{GitRef, SourcePin, SourceRequest};
 
 /// rocbake 0.1.0 pinned the newest release of a fork with no ref. This gives the request that such a pin answers.
@@ -12,4 +14,19 @@ pub fn release_request_of_version_0_1(
         reference: GitRef::fixed("release"),
     };
     (pinned.asked == release).then_some(release)
+}
+
+/// rocbake 0.1.0 named a night's logs only in its detail.
+pub fn logs_named_by_version_0_1(detail: &str) -> Vec<PathBuf> {
+    let named = detail
+        .lines()
+        .filter_map(|line| line.split_once("the whole log is "));
+    named.map(|(_, log)| log.into()).collect()
+}
+
+/// Whether a timer's command is one of rocbake 0.1.0's, which left `--no-model` out. No later timer has this order.
+pub fn is_timer_of_version_0_1(words: &[String]) -> bool {
+    let is_the_old_order =
+        |four: &[String]| four[0] == "--rocm-every" && four[2..] == ["--wait-for-network", "600"];
+    words.windows(4).any(is_the_old_order)
 }

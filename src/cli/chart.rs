@@ -2,7 +2,7 @@
 
 use super::print::speed_change;
 use crate::actions::tune::Run;
-use crate::judge::measure::statistics::{Comparison, Spread};
+use crate::judge::statistics::{Comparison, Spread};
 
 const COLOURS: [&str; 2] = ["#0072b2", "#e69f00"];
 const MARGIN: f64 = 16.0;

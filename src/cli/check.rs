@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::types::{BuildId, Check, Gate, ModelChoice, Name, ShellLine};
 use crate::history::{GateRecord, RecordedStatus};
-use crate::judge::gates::GateResult;
+use crate::judge::GateResult;
 
 /// Test that a build starts, sees the GPU and computes right
 #[derive(clap::Args)]

@@ -14,7 +14,7 @@ use crate::base::host::file_name;
 use crate::base::store::write_atomically;
 use crate::base::types::text::join;
 use crate::base::types::{BuildId, Name};
-use crate::judge::measure::statistics::{Comparison, Spread, TOO_NOISY};
+use crate::judge::statistics::{Comparison, Spread, TOO_NOISY};
 
 const BAR_WIDTH: f64 = 16.0;
 

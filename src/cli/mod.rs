@@ -23,6 +23,7 @@ mod init;
 mod interrupts;
 mod json;
 mod list;
+mod night_flags;
 mod nightly;
 mod plan;
 mod publish;
@@ -58,7 +59,7 @@ use crate::base::host::Host;
 use crate::base::process::tether;
 use crate::base::types::redact;
 use crate::deploy;
-use crate::judge::gates;
+use crate::judge;
 use app::{App, Exit, Network, Resources, typed_model};
 use terminal::{Terminal, Verbosity};
 
@@ -228,7 +229,7 @@ fn run(cli: Cli, interrupted: Arc<AtomicBool>) -> Result<Exit> {
         return Err(error);
     }
     if !cli.command.promises_no_effect() {
-        gates::run_pending_hooks(&app.cx);
+        judge::run_pending_hooks(&app.cx);
     }
     dispatch(cli.command, &mut app)
 }

@@ -1,22 +1,17 @@
 //! `rocbake nightly`, and its history.
 
-use std::path::PathBuf;
-use std::time::Duration;
-
 use console::style;
 
-use super::check::{GateFlags, print_gates};
-use super::recipe_args::{Only, RecipeFlags, refresh};
-use super::switch::Restart;
+use super::check::print_gates;
+use super::night_flags::{Retry, UnattendedFlags};
+use super::recipe_args::RecipeFlags;
 use super::{App, Exit, print};
-use crate::actions::gc::Sweep;
 use crate::actions::nightly::Nightly;
 use crate::actions::schedule;
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
-use crate::base::types::ShellLine;
+use crate::base::migrations;
 use crate::build::pipeline::Refresh;
-use crate::deploy::Policy;
 use crate::history::{Night, NightOutcome, nights};
 
 /// Upgrade with nobody watching, as the timer does
@@ -33,63 +28,12 @@ pub struct Args {
     /// Show the past nights
     #[arg(long)]
     history: bool,
-    /// Leave the ROCm alone until it was chosen this many days ago, unless a new llama.cpp fails on it
-    #[arg(long, value_name = "DAYS", default_value_t = 0)]
-    rocm_every: u16,
-    /// If the network is down, go on trying for this long
-    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
-    wait_for_network: u32,
-    /// Run this shell line when a night does not go well
-    #[arg(long, value_name = "LINE")]
-    on_failure: Option<String>,
     #[command(flatten)]
-    night: NightFlags,
+    retry: Retry,
+    #[command(flatten)]
+    night: UnattendedFlags,
     #[command(flatten)]
     flags: RecipeFlags,
-}
-
-/// The flags that `nightly` and `upgrade` share.
-#[derive(clap::Args)]
-pub struct NightFlags {
-    /// Update only this one
-    #[arg(long)]
-    only: Option<Only>,
-    /// Try versions again that were found bad, or rolled back from
-    #[arg(long)]
-    retry: bool,
-    /// Do without a model, although wrong output and lost speed then go unseen
-    #[arg(long, conflicts_with = "model")]
-    no_model: bool,
-    /// Keep N earlier builds to roll back to
-    #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT_KEEP)]
-    keep: usize,
-    /// Publish each build that passes in this folder
-    #[arg(long, value_name = "FOLDER")]
-    publish: Option<PathBuf>,
-    #[command(flatten)]
-    restart: Restart,
-    #[command(flatten)]
-    gates: GateFlags,
-}
-
-impl NightFlags {
-    pub fn to_nightly(&self, host: &Host) -> Nightly {
-        Nightly {
-            flags: self.gates.to_check(host),
-            refresh: refresh(self.only),
-            rocm_every: 0,
-            retries: self.retry,
-            keep: self.keep,
-            timeout: Duration::ZERO,
-            policy: self.restart.policy(),
-            does_without_a_model: self.no_model,
-            is_unattended: false,
-            publishes_in: self
-                .publish
-                .as_ref()
-                .map(|path| host.anchor(&host.cwd, path)),
-        }
-    }
 }
 
 impl Args {
@@ -118,19 +62,17 @@ impl Args {
 
     fn nightly(&self, host: &Host) -> Nightly {
         let mut nightly = self.night.to_nightly(host);
-        nightly.timeout = Duration::from_secs(self.wait_for_network.into());
-        nightly.rocm_every = self.rocm_every;
-        nightly.flags.on_failure = self.on_failure.as_ref().map(ShellLine::new);
-        nightly.is_unattended = true;
-        // Nobody is there to decide that an answer may be cut.
-        if nightly.policy == Policy::Restart {
-            nightly.policy = Policy::RestartIfIdle;
-        }
+        nightly.retries = self.retry.retry;
         if self.flags.locked {
             nightly.refresh = Refresh::default();
         }
-        let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-        nightly.does_without_a_model |= schedule::is_of_format_1(&Vec::from_iter(words));
+        let words = std::env::args_os().skip(1);
+        let words = Vec::from_iter(words.map(|word| word.to_string_lossy().into_owned()));
+        if migrations::is_timer_of_version_0_1(&words)
+            && schedule::is_run_by_the_timer(host, &words)
+        {
+            nightly.does_without_a_model = true;
+        }
         nightly
     }
 

@@ -8,7 +8,7 @@ use console::{Alignment, measure_text_width, pad_str, style};
 
 use super::wrap;
 use crate::base::error::{Error, Place};
-use crate::judge::measure::statistics::Comparison;
+use crate::judge::statistics::Comparison;
 
 /// The room between two columns.
 const GAP: usize = 2;

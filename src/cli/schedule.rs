@@ -1,18 +1,17 @@
 //! `rocbake schedule`.
 
-use clap::ValueEnum;
+use std::collections::BTreeMap;
+
 use jiff::civil::Time;
 use serde::Serialize;
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use super::App;
-use super::recipe_args::{Only, RecipeFlags};
+use super::night_flags::TimerFlags;
+use super::recipe_args::RecipeFlags;
 use crate::actions::nightly::or_default;
 use crate::actions::schedule::{self, NightlyCommand, Schedule, ScheduledVariant, TimerState};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::types::ModelChoice;
 use crate::base::types::{Invalid, RecipeRef, redact_flags};
 use crate::deploy::systemd::{self, Unit};
 
@@ -31,27 +30,6 @@ pub struct Args {
     /// The local time
     #[arg(long, value_name = "HH:MM", default_value = "03:00", value_parser = time_of_day)]
     at: Time,
-    /// The model to check with, where neither the recipe nor a service names one
-    #[arg(short, long, value_name = "FILE|NAME")]
-    model: Option<ModelChoice>,
-    /// Do without a model, although wrong output and lost speed then go unseen
-    #[arg(long, conflicts_with = "model")]
-    no_model: bool,
-    /// Update only this one
-    #[arg(long)]
-    only: Option<Only>,
-    /// Keep N earlier builds to roll back to [default: 2]
-    #[arg(long, value_name = "N")]
-    keep: Option<usize>,
-    /// Publish each build that passes in this folder
-    #[arg(long, value_name = "FOLDER")]
-    publish: Option<PathBuf>,
-    /// Take a new ROCm, which is a large download and a full compile, only every so many days
-    #[arg(long, value_name = "DAYS", default_value_t = 7)]
-    rocm_every: u16,
-    /// Run this shell line when a night does not go well [default: the recipe's, else a notification]
-    #[arg(long, value_name = "LINE")]
-    on_failure: Option<String>,
     /// Print the units, and install nothing
     #[arg(long)]
     print: bool,
@@ -64,9 +42,8 @@ pub struct Args {
     /// Remove the timer
     #[arg(long, conflicts_with_all = ["print", "cron"])]
     remove: bool,
-    /// Arguments that the model needs
-    #[arg(last = true, value_name = "MODEL ARGS")]
-    args: Vec<String>,
+    #[command(flatten)]
+    night: TimerFlags,
     #[command(flatten)]
     flags: RecipeFlags,
 }
@@ -112,22 +89,22 @@ impl Args {
             return self.report_state(app);
         }
         let schedule = self.schedule(&app.cx)?;
-        if self.rocm_every > 1 && self.only != Some(Only::Source) {
+        let nightly = self.night.to_nightly(&app.cx.host);
+        if nightly.rocm_every > 1 && nightly.refresh.rocm {
             app.cx.progress.note(format!(
                 "ROCm is updated every {} days; `--rocm-every 1` takes each new one",
-                self.rocm_every
+                nightly.rocm_every
             ));
         }
         if self.cron || self.print {
             return self.preview(app, &schedule);
         }
         let host = &app.cx.host;
-        if let Some(path) = &self.publish {
-            let folder = host.anchor(&host.cwd, path);
-            let key = crate::actions::publish::key_for(&app.cx, &folder)?;
+        if let Some(folder) = &nightly.publishes_in {
+            let key = crate::actions::publish::key_for(&app.cx, folder)?;
             app.cx
                 .progress
-                .note(super::publish::how_to_follow(&folder, &key.public));
+                .note(super::publish::how_to_follow(folder, &key.public));
         }
         schedule.install(host)?;
         systemd::see_to_lingering(&app.cx);
@@ -169,21 +146,15 @@ impl Args {
         for recipe in or_default(&self.recipes) {
             variants.push(self.variant(cx, recipe)?);
         }
-        let only = self.only.as_ref().and_then(Only::to_possible_value);
+        let mut flags = Vec::new();
+        if let Some(jobs) = self.flags.resources.jobs {
+            flags.extend(["--jobs".to_owned(), jobs.to_string()]);
+        }
+        flags.extend(self.night.words(host));
         let command = NightlyCommand {
             variants: &variants,
-            model: super::typed_model(host, &self.model),
-            needs_model: !self.no_model,
-            only: only.map(|only| only.get_name().to_owned()),
-            jobs: self.flags.resources.jobs.map(usize::from),
-            keep: self.keep,
-            publishes_in: self
-                .publish
-                .as_ref()
-                .map(|path| host.anchor(&host.cwd, path)),
-            rocm_every: self.rocm_every,
-            on_failure: self.on_failure.as_deref(),
-            model_args: &self.args,
+            nightly: self.night.to_nightly(host),
+            flags,
         };
         Schedule::new(cx, self.at, &command)
     }

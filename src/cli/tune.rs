@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::base::host::file_name;
 use crate::base::store::write_atomically;
 use crate::base::types::{BuildId, Check, Invalid, ModelChoice, Name};
-use crate::judge::measure::statistics::TOO_NOISY;
+use crate::judge::statistics::TOO_NOISY;
 
 /// Find the fastest build and settings for your model
 #[derive(clap::Args)]
@@ -157,6 +157,10 @@ impl Args {
             if let Some(lines) = &preset {
                 say!("\nFor those flags, put this into the file that --models-preset names:");
                 out!("  {}", lines.replace('\n', "\n  "));
+            }
+            if let Some(command) = tuned.command_for_the_typed_flags() {
+                say!("\nThe flags that you typed are not faster. To set them all the same, run:");
+                out!("  {command}");
             }
             if !tuned.undo.is_empty() {
                 let what = if preset.is_some() {

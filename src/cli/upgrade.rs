@@ -4,8 +4,8 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 
 use super::json::VersionsJson;
-use super::nightly::{self, NightFlags};
-use super::{App, Exit, Resources, print};
+use super::night_flags::{NightFlags, Retry};
+use super::{App, Exit, Resources, nightly, print};
 use crate::actions::nightly::{AvailableUpgrade, Nightly};
 use crate::base::context::Context;
 use crate::base::error::Result;
@@ -31,6 +31,8 @@ pub struct Args {
     #[command(flatten)]
     resources: Resources,
     #[command(flatten)]
+    retry: Retry,
+    #[command(flatten)]
     night: NightFlags,
 }
 
@@ -49,7 +51,10 @@ impl Args {
         self.resources.apply(&mut app.cx);
         let cx = &app.cx;
         let names = self.names(cx)?;
-        let nightly = self.night.to_nightly(&cx.host);
+        let nightly = Nightly {
+            retries: self.retry.retry,
+            ..self.night.to_nightly(&cx.host)
+        };
         if self.check {
             check(app, &nightly, &names)?;
             return Ok(Exit::Done);

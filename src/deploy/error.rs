@@ -171,7 +171,7 @@ impl Undone {
     }
 
     /// Whether the stable paths lead to the old build again, and no server runs the new one.
-    #[expect(dead_code, reason = "a night does not ask yet")]
+
     pub fn is_old_build_in_place(&self) -> bool {
         !matches!(self.restored, Restored::NotUndone(_))
     }

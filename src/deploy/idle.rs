@@ -3,30 +3,14 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use serde::Deserialize;
-
 use super::Server;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::process::family::ticks_used;
 use crate::base::types::Step;
-use crate::server::connection::{LocalServer, RequestError};
-use crate::server::router::{LoadState, RoutedModel, page_of};
+use crate::server::client::{Health, ServerClient};
 
 const POLL: Duration = Duration::from_millis(200);
-/// The server answers between two batches, so a longer silence means that it is at work.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
-
-#[derive(Deserialize)]
-struct Properties {
-    #[serde(default)]
-    is_sleeping: bool,
-}
-
-#[derive(Deserialize)]
-struct Slot {
-    is_processing: bool,
-}
 
 impl Server {
     /// Says whether it fell idle in the time that config.toml allows.
@@ -58,45 +42,17 @@ impl Server {
         }
     }
 
-    fn is_busy(&self, cx: &Context, client: &LocalServer) -> bool {
-        if !self.workload.is_a_router() {
-            return self.is_model_busy(cx, client, str::to_owned);
-        }
-        let models = RoutedModel::all(client).unwrap_or_default();
-        models.iter().any(|model| match model.state() {
-            // Somebody's request is waiting for it.
-            LoadState::Loading => true,
-            LoadState::Loaded => self.is_model_busy(cx, client, |path| page_of(&model.name, path)),
-            LoadState::Sleeping | LoadState::Unloaded => false,
-        })
-    }
-
-    fn is_model_busy(
-        &self,
-        cx: &Context,
-        client: &LocalServer,
-        page: impl Fn(&str) -> String,
-    ) -> bool {
-        // Asking for the slots would wake a server that sleeps.
-        match client.ask::<Properties>(&page("/props"), None, ANSWER_TIMEOUT) {
-            Ok(properties) if properties.is_sleeping => return false,
-            Err(RequestError::NoAnswer(_)) => return false,
-            Err(RequestError::Refused(_, status, _)) if status == LOADING => return false,
-            _ => {}
-        }
-        match client.ask::<Vec<Slot>>(&page("/slots"), None, ANSWER_TIMEOUT) {
-            Ok(slots) => slots.iter().any(|slot| slot.is_processing),
-            Err(RequestError::TimedOut(_)) => true,
-            // `--no-slots` turns that page off.
-            Err(_) => self.unit_state(&cx.host).map_or(true, |unit| {
-                unit.process.is_some_and(|it| is_computing(&it))
-            }),
+    fn is_busy(&self, cx: &Context, client: &ServerClient) -> bool {
+        match client.health() {
+            Health::Busy | Health::Unresponsive => true,
+            Health::Down | Health::Loading | Health::Asleep | Health::Idle => false,
+            Health::Unknown => match self.unit_state(&cx.host) {
+                Ok(unit) => unit.process.is_some_and(|process| is_computing(&process)),
+                Err(_) => true,
+            },
         }
     }
 }
-
-/// The status with which a server answers while it loads its model.
-const LOADING: u16 = 503;
 
 /// A server that writes an answer keeps a core busy even with a GPU, and an idle one uses next to nothing.
 fn is_computing(process: &Path) -> bool {

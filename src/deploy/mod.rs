@@ -28,5 +28,5 @@ pub use fitness::{failure_to_start, require_fit};
 pub use recovery::recover;
 pub use server::{Activity, DEFAULT_NAME, PROGRAM, Server};
 pub use status::ServiceStatus;
-pub use transaction::{Policy, Transaction, change, while_paused};
+pub use transaction::{Policy, Transaction, change};
 pub use unit::installed_names;

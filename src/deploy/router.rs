@@ -6,16 +6,12 @@ use super::Server;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::types::Step;
-use crate::server::client::ServerClient;
 use crate::server::router::{self, LoadState, RoutedModel};
 
 impl Server {
-    /// The models of a router that is up. Any other server has none.
+    /// The models of a router that is up. The list is empty for a server with one model.
     pub fn routed_models(&self) -> Result<Vec<RoutedModel>> {
-        if !self.workload.is_a_router() {
-            return Ok(Vec::new());
-        }
-        Ok(RoutedModel::all(&self.client()?).unwrap_or_default())
+        Ok(self.client()?.routed_models())
     }
 
     /// Tries the router's models in turn, and says whether one has answered.
@@ -34,10 +30,10 @@ impl Server {
         let start = Instant::now();
         for workload in workloads {
             let time_left = limit.saturating_sub(start.elapsed());
-            let client = ServerClient::new(self.client()?, &workload, time_left);
+            let client = self.client()?.for_workload(&workload, time_left);
             let name = client.model.clone().unwrap_or_default();
             let _step = cx.progress.start(Step::Load, format!("the model {name}"));
-            if router::load(&client.api, &name, time_left) && client.answers_at_all() {
+            if client.load_model(time_left) && client.answers_at_all() {
                 return Ok(true);
             }
         }

@@ -10,10 +10,10 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::store::{Build, State, Store};
 use crate::base::types::{Name, Service, Settings, text};
-use crate::server::connection::LocalServer;
+use crate::server::client::ServerClient;
 use crate::server::workload::{Address, Workload};
 
-pub const PROGRAM: &str = "llama-server";
+pub use crate::server::PROGRAM;
 pub const DEFAULT_NAME: &str = "llama";
 
 pub struct Server {
@@ -98,13 +98,11 @@ impl Server {
         Ok(Activity::of(host, &self.name)? == Activity::Running)
     }
 
-    pub fn client(&self) -> std::io::Result<LocalServer> {
+    pub fn client(&self) -> std::io::Result<ServerClient> {
         let socket = self.address.only_socket();
-        LocalServer::at(
-            self.address.local_url(),
-            socket.as_deref(),
-            self.workload.key(),
-        )
+        let url = self.address.local_url();
+        let client = ServerClient::new(url, socket.as_deref(), self.workload.key())?;
+        Ok(client.for_workload(&self.workload, self.timeout))
     }
 
     /// The command that prints the server's log.

@@ -40,19 +40,6 @@ pub fn change<T>(
     Transaction::run(cx, policy, |transaction| transaction.commit(change))
 }
 
-/// Frees the GPU for `work`.
-pub fn while_paused<T>(
-    cx: &Context,
-    policy: Policy,
-    reason: PauseReason,
-    work: impl FnOnce() -> Result<T>,
-) -> Result<T> {
-    Transaction::run(cx, policy, |transaction| {
-        transaction.pause(reason)?;
-        work()
-    })
-}
-
 impl<'a> Transaction<'a> {
     /// Whatever `work` leaves paused is started again, also if it fails.
     pub fn run<T>(

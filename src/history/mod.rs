@@ -1,5 +1,6 @@
 //! What has happened before: the nights, and what they found against a build.
 
+pub mod bans;
 mod night;
 pub mod nights;
 pub mod objection;

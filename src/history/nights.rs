@@ -5,6 +5,7 @@ use std::os::unix::fs::FileExt;
 
 use super::{Night, NightOutcome};
 use crate::base::error::Result;
+use crate::base::migrations;
 use crate::base::store::Store;
 use crate::base::types::BuildId;
 
@@ -34,7 +35,7 @@ pub fn read(store: &Store, variants: &[String]) -> Vec<Night> {
     let mut nights: Vec<Night> = text
         .split(|byte| *byte == b'\n')
         .filter_map(|line| serde_json::from_slice(line).ok())
-        .map(with_logs_of_version_0_1)
+        .map(with_its_logs)
         .collect();
     if !variants.is_empty() {
         nights.retain(|night| variants.contains(&night.variant));
@@ -43,13 +44,9 @@ pub fn read(store: &Store, variants: &[String]) -> Vec<Night> {
 }
 
 /// rocbake 0.1.0 wrote no `logs`, and named a log only at the end of a line of the detail.
-fn with_logs_of_version_0_1(mut night: Night) -> Night {
+fn with_its_logs(mut night: Night) -> Night {
     if night.logs.is_empty() {
-        for line in night.detail.lines() {
-            if let Some((_, log)) = line.split_once("the whole log is ") {
-                night.logs.push(log.into());
-            }
-        }
+        night.logs = migrations::logs_named_by_version_0_1(&night.detail);
     }
     night
 }

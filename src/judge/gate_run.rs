@@ -1,208 +1,225 @@
-//! Runs the gates beside the services, which are paused no longer than they must be.
+//! Carries out the plan beside the services, which are paused no longer than they must be.
 
-use super::gates::{GateResult, GateRunner, GateStatus, ServiceAccess};
-use super::measure::CheckSetup;
-use super::routed;
+use super::plan::{self, Served, Stage, WITH_A_MODEL};
+use super::verdict::any_failed;
+use super::{Fault, GateResult, GateSettings, GateStatus, Gpu, Pair, Setup, Subject, routed};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::store::{Build, PauseReason};
-use crate::base::types::{Check, Gate};
-use crate::deploy::{Server, ServiceStatus, Transaction};
+use crate::base::store::Build;
+use crate::base::types::{Gate, Step};
+use crate::deploy::{Server, ServiceStatus};
 use crate::server::client::ServerClient;
-use crate::server::router::{LoadState, UsableModel};
+use crate::server::router::{self, LoadState, UsableModel};
 use crate::server::workload::Workload;
 
-const MODEL_GATES: [Gate; 3] = [Gate::Answers, Gate::Perplexity, Gate::Speed];
+const SPARED: &str = "another gate failed, so the server was not kept waiting for this";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    /// Somebody wants to see every gate's result.
+    Inquiry,
+    /// The build is to go into service. Each service that it would move is asked, and one failure settles the matter.
+    Upgrade,
+}
 
 pub struct GateRun<'a> {
+    pub cx: &'a Context,
     pub build: &'a Build,
-    pub setup: &'a CheckSetup,
     /// The last good build, which this one is to be no worse than.
     pub baseline: Option<&'a Build>,
-    pub reason: PauseReason,
+    pub setup: &'a Setup,
+    pub occasion: Occasion,
+}
+
+/// What the gates made of one model.
+struct Judged {
+    results: Vec<GateResult>,
+    fails_on_both_builds: bool,
 }
 
 impl GateRun<'_> {
     /// The services stay paused when this returns, so that the transaction can start them on either build.
-    pub fn run(&self, cx: &Context, transaction: &mut Transaction<'_>) -> Result<Vec<GateResult>> {
+    pub fn run(&self, gpu: &mut Gpu<'_, '_>) -> Result<Vec<GateResult>> {
         // A router tells which of its models are in use only until it is paused.
-        let models = self.routed_models(cx, &self.setup.workload)?;
-        let mut others = Vec::new();
-        for server in self.other_services(cx)? {
-            others.push((self.routed_models(cx, &server.workload)?, server));
-        }
-        let mut results = self.run_gates(cx, transaction, models)?;
-        for (models, server) in others {
-            if any_failed(&results) {
-                break;
-            }
-            for mut result in self.ask(cx, transaction, &server, models)? {
-                result.detail = format!("the service {}: {}", server.name, result.detail);
-                results.push(result);
-            }
-        }
-        Ok(results)
-    }
-
-    /// Any other server than a router has none.
-    fn routed_models(&self, cx: &Context, workload: &Workload) -> Result<Vec<UsableModel>> {
-        if !workload.is_a_router() || !MODEL_GATES.iter().any(|gate| self.setup.check.wants(*gate))
-        {
-            return Ok(Vec::new());
-        }
-        routed::models(cx, workload, self.baseline.unwrap_or(self.build))
-    }
-
-    fn run_gates(
-        &self,
-        cx: &Context,
-        transaction: &mut Transaction<'_>,
-        models: Vec<UsableModel>,
-    ) -> Result<Vec<GateResult>> {
-        let runner = GateRunner::new(cx, self.build, self.setup, self.baseline)?;
-        if models.is_empty() {
-            return runner.run(&mut self.services(cx, transaction));
-        }
-        let first = [Gate::Starts, Gate::Device, Gate::Ops];
-        let mut results = runner.run_among(&first, &mut self.services(cx, transaction))?;
-        if !any_failed(&results) {
-            results.extend(self.judge_in_turn(cx, transaction, models)?);
-        }
-        if !any_failed(&results) {
-            results
-                .extend(runner.run_among(&[Gate::Command], &mut self.services(cx, transaction))?);
-        }
-        Ok(results)
-    }
-
-    /// Judges each model in use. If none is, or none of those runs on the old build, the smallest that does is judged.
-    fn judge_in_turn(
-        &self,
-        cx: &Context,
-        transaction: &mut Transaction<'_>,
-        models: Vec<UsableModel>,
-    ) -> Result<Vec<GateResult>> {
+        let stages = plan::plan(&self.settings(), &self.main()?, &self.other_services()?);
         let mut results = Vec::new();
-        let mut broken_on_both = Vec::new();
-        for UsableModel {
-            mut workload,
-            is_in_use,
-        } in models
-        {
-            if any_failed(&results) || (!is_in_use && !results.is_empty()) {
-                break;
-            }
-            workload.env.clone_from(&self.setup.workload.env);
-            let name = workload
-                .route
-                .as_ref()
-                .map(|route| route.name.clone())
-                .unwrap_or_default();
-            let setup = CheckSetup {
-                check: self.setup.check.clone(),
-                workload,
-            };
-            let gate_run = GateRun {
-                setup: &setup,
-                ..*self
-            };
-            let runner = GateRunner::new(cx, self.build, &setup, self.baseline)?;
-            let mut verdicts =
-                runner.run_among(&MODEL_GATES, &mut gate_run.services(cx, transaction))?;
-            for verdict in &mut verdicts {
-                verdict.detail = format!("{name}: {}", verdict.detail);
-            }
-            if any_failed(&verdicts) && runner.has_seen_the_baseline_fail() {
-                broken_on_both.extend(
-                    verdicts
-                        .into_iter()
-                        .find(|verdict| verdict.fault().is_some()),
-                );
-            } else {
-                results.extend(verdicts);
+        for stage in &stages {
+            if !any_failed(&results) {
+                results.extend(self.run_stage(gpu, stage)?);
             }
         }
-        // Such a model holds nothing, unless no other has shown that the build works.
-        if !results.is_empty() {
-            for verdict in &mut broken_on_both {
-                verdict.status = GateStatus::Skipped;
-            }
-        }
-        results.extend(broken_on_both);
         Ok(results)
     }
 
-    fn services<'a, 'b>(
-        &'a self,
-        cx: &'a Context,
-        transaction: &'a mut Transaction<'b>,
-    ) -> Services<'a, 'b> {
-        Services {
-            cx,
-            gate_run: self,
-            transaction,
+    /// A build that does not find the GPU would quietly run on the CPU, so there is no doing without `device`.
+    fn settings(&self) -> GateSettings {
+        let mut settings = self.setup.settings.clone();
+        if self.build.manifest.recipe.main_backend().is_some() && self.cx.host.has_amd_gpu() {
+            settings.require(Gate::Device);
         }
+        settings
+    }
+
+    fn main(&self) -> Result<Served> {
+        let Setup {
+            workload, settings, ..
+        } = self.setup;
+        let mut routed = Vec::new();
+        if workload.is_a_router() && WITH_A_MODEL.iter().any(|gate| settings.wants(*gate)) {
+            routed = routed::models(self.cx, workload, self.baseline.unwrap_or(self.build))?;
+        }
+        Ok(Served {
+            service: None,
+            workload: workload.clone(),
+            routed,
+        })
     }
 
     /// The healthy services that an upgrade would move, and whose model or flags the gates do not use.
-    fn other_services(&self, cx: &Context) -> Result<Vec<Server>> {
+    fn other_services(&self) -> Result<Vec<Served>> {
+        let cx = self.cx;
         let mut others = Vec::new();
-        if self.reason != PauseReason::Upgrade || !self.setup.check.wants(Gate::Answers) {
+        if self.occasion != Occasion::Upgrade {
             return Ok(others);
         }
         let state = cx.store.state()?;
         for server in Server::all(&cx.store, &state) {
-            if state.followed_by(&server.service) == Some(&self.build.variant)
-                && !server.workload.serves(&self.setup.workload)
-                && ServiceStatus::of(cx, &server)?.healthy
+            if state.followed_by(&server.service) != Some(&self.build.variant)
+                || server.workload.serves(&self.setup.workload)
+                || !ServiceStatus::of(cx, &server)?.healthy
             {
-                others.push(server);
+                continue;
             }
+            let workload = server.workload.with_env(&self.setup.workload.env);
+            others.push(Served {
+                routed: router::usable_models(cx, &workload, &server.routed_models()?),
+                service: Some(server.name),
+                workload,
+            });
         }
         Ok(others)
     }
 
-    /// Runs the `answers` gate alone, with that service's model and flags.
-    fn ask(
-        &self,
-        cx: &Context,
-        transaction: &mut Transaction<'_>,
-        server: &Server,
-        models: Vec<UsableModel>,
-    ) -> Result<Vec<GateResult>> {
-        let setup = CheckSetup {
-            check: Check {
-                gates: Some(vec![Gate::Answers]),
-                timeout: self.setup.check.timeout,
-                ..Check::default()
-            },
-            workload: server.workload.with_env(&self.setup.workload.env),
-        };
-        let gate_run = GateRun {
-            setup: &setup,
-            ..*self
-        };
-        let mut results = gate_run.run_gates(cx, transaction, models)?;
-        results.retain(|result| result.name == Gate::Answers);
+    fn run_stage(&self, gpu: &mut Gpu<'_, '_>, stage: &Stage) -> Result<Vec<GateResult>> {
+        let mut results = Vec::new();
+        let mut broken_on_both = Vec::new();
+        for UsableModel {
+            workload,
+            is_in_use,
+        } in &stage.models
+        {
+            if any_failed(&results) || (!is_in_use && !results.is_empty()) {
+                break;
+            }
+            let mut judged = self.run_gates(gpu, stage, workload)?;
+            for result in &mut judged.results {
+                result.detail = format!("{}{}", label(stage, workload), result.detail);
+            }
+            if judged.fails_on_both_builds {
+                broken_on_both.push(judged.results);
+            } else {
+                results.extend(judged.results);
+            }
+        }
+        // Such a model holds nothing, unless no other has shown that the build works.
+        if results.is_empty() {
+            return Ok(broken_on_both.into_iter().flatten().collect());
+        }
+        for model in broken_on_both {
+            if let Some(mut failed) = model.into_iter().find(|it| it.fault().is_some()) {
+                failed.status = GateStatus::Skipped;
+                results.push(failed);
+            }
+        }
         Ok(results)
     }
-}
 
-fn any_failed(results: &[GateResult]) -> bool {
-    results.iter().any(|result| result.fault().is_some())
-}
+    fn run_gates(
+        &self,
+        gpu: &mut Gpu<'_, '_>,
+        stage: &Stage,
+        workload: &Workload,
+    ) -> Result<Judged> {
+        let settings = &stage.settings;
+        let mut pair = self.pair(settings, workload);
+        let spares_the_pause =
+            self.occasion == Occasion::Upgrade && gpu.transaction.would_pause_any()?;
+        let mut is_gpu_free = false;
+        let mut results = Vec::new();
+        let gates = stage.gates();
+        for (index, &gate) in gates.iter().enumerate() {
+            let needs_the_gpu = match gate {
+                Gate::Command => settings.command.is_some(),
+                _ => {
+                    WITH_A_MODEL.contains(&gate)
+                        && workload.model.as_ref().is_some_and(|it| it.is_file())
+                }
+            };
+            if needs_the_gpu && spares_the_pause && any_failed(&results) {
+                results.push(GateResult {
+                    name: gate,
+                    status: GateStatus::Skipped,
+                    detail: SPARED.into(),
+                });
+                continue;
+            }
+            if needs_the_gpu && !is_gpu_free {
+                self.free_the_gpu(gpu, &mut pair, settings, workload)?;
+                is_gpu_free = true;
+            }
+            let name = format!("{gate} ({} of {})", index + 1, gates.len());
+            let _step = self.cx.progress.start(Step::Check, name);
+            let mut result = pair.judge(gate)?;
+            if result.fault() == Some(Fault::OutOfMemory) && !is_gpu_free {
+                pair.start_over();
+                self.free_the_gpu(gpu, &mut pair, settings, workload)?;
+                is_gpu_free = true;
+                result = pair.judge(gate)?;
+            }
+            results.push(result);
+        }
+        results.sort_by_key(|result| result.name);
+        Ok(Judged {
+            fails_on_both_builds: any_failed(&results) && pair.has_seen_the_old_build_fail(),
+            results,
+        })
+    }
 
-struct Services<'a, 'b> {
-    cx: &'a Context,
-    gate_run: &'a GateRun<'a>,
-    transaction: &'a mut Transaction<'b>,
-}
+    fn pair<'a>(&'a self, settings: &'a GateSettings, workload: &Workload) -> Pair<'a> {
+        let subject = |name: &str, build: &Build| Subject {
+            name: name.to_owned(),
+            build: build.clone(),
+            workload: workload.clone(),
+        };
+        let old = self.baseline.map(|build| subject("the old build", build));
+        let name = if old.is_some() {
+            "the new build"
+        } else {
+            "the build"
+        };
+        Pair::new(self.cx, settings, subject(name, self.build), old)
+    }
 
-impl ServiceAccess for Services<'_, '_> {
-    fn running_baseline(&self) -> Result<Option<ServerClient>> {
+    /// The service is asked first, which spares the old build a load while everybody waits.
+    fn free_the_gpu(
+        &self,
+        gpu: &mut Gpu<'_, '_>,
+        pair: &mut Pair<'_>,
+        settings: &GateSettings,
+        workload: &Workload,
+    ) -> Result<()> {
+        if (settings.wants(Gate::Answers) || settings.measures_the_server())
+            && let Some(client) = self.idle_service(gpu, workload)?
+        {
+            pair.ask_the_service(client)?;
+        }
+        gpu.free()
+    }
+
+    /// The service that runs the last good build with this model and these flags, if it is idle.
+    fn idle_service(&self, gpu: &Gpu<'_, '_>, workload: &Workload) -> Result<Option<ServerClient>> {
         let cx = self.cx;
-        let CheckSetup { check, workload } = self.gate_run.setup;
-        let Some(baseline) = self.gate_run.baseline else {
+        let Some(baseline) = self.baseline else {
             return Ok(None);
         };
         let state = cx.store.state()?;
@@ -213,31 +230,33 @@ impl ServiceAccess for Services<'_, '_> {
                 continue;
             }
             let status = ServiceStatus::of(cx, &server)?;
+            if !status.healthy || status.up_to_date == Some(false) {
+                continue;
+            }
+            let client = server
+                .client()?
+                .for_workload(workload, self.setup.settings.time_limit);
             // Asking a router for a model that is not loaded could push out one that somebody uses.
-            let is_loaded = match &workload.route {
-                Some(route) => server
-                    .routed_models()?
-                    .iter()
-                    .any(|it| it.name == route.name && it.state() == LoadState::Loaded),
-                None => true,
-            };
-            if status.healthy
-                && is_loaded
-                && status.up_to_date != Some(false)
-                && self.transaction.is_idle_soon(&server)?
-            {
-                let client = ServerClient::new(server.client()?, workload, check.time_limit());
+            let is_loaded = workload.route.is_none()
+                || client
+                    .routed_model()
+                    .is_some_and(|model| model.state() == LoadState::Loaded);
+            if is_loaded && gpu.transaction.is_idle_soon(&server)? {
                 return Ok(Some(client));
             }
         }
         Ok(None)
     }
+}
 
-    fn is_a_pause_worth_sparing(&self) -> Result<bool> {
-        Ok(self.gate_run.reason == PauseReason::Upgrade && self.transaction.would_pause_any()?)
+/// The words that say which service and which of a router's models a result is about.
+fn label(stage: &Stage, workload: &Workload) -> String {
+    let mut label = String::new();
+    if let Some(service) = &stage.service {
+        label += &format!("the service {service}: ");
     }
-
-    fn free_the_gpu(&mut self) -> Result<()> {
-        self.transaction.pause(self.gate_run.reason)
+    if let Some(route) = &workload.route {
+        label += &format!("{}: ", route.name);
     }
+    label
 }

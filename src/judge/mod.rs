@@ -1,7 +1,30 @@
-//! Observes a build at work, and judges what was seen.
+//! Observes builds at work, and judges what was seen.
+//!
+//! `observe/` has all the effects. The rules in `gates/` are pure, and say what they still need to see.
 
-pub mod gate_run;
-pub mod gates;
-pub mod measure;
+pub mod choice;
+mod figures;
+mod gate_run;
+mod gates;
+mod gpu;
+mod hooks;
+mod observe;
+mod pair;
+mod pending_hooks;
+mod plan;
+pub mod race;
 pub mod routed;
-pub mod setup;
+mod settings;
+pub mod speeds;
+pub mod statistics;
+mod verdict;
+
+pub use figures::Figures;
+pub use gate_run::{GateRun, Occasion};
+pub use gpu::{Gpu, GpuRequest, with_the_gpu};
+pub use hooks::{HookError, Hooks};
+pub use observe::{Lap, Subject};
+pub use pair::Pair;
+pub use pending_hooks::run_pending_hooks;
+pub use settings::{GateSettings, Setup, Tool};
+pub use verdict::{Fault, GateResult, GateStatus};

@@ -1,8 +1,8 @@
 //! Finds the models behind a router, so that they can be judged and measured one at a time.
 
-use super::measure::{CheckSetup, MeasureError};
 use crate::base::context::Context;
-use crate::base::error::Result;
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::process::Failure;
 use crate::base::store::Build;
 use crate::base::types::Check;
 use crate::deploy::Server;
@@ -11,8 +11,19 @@ use crate::server::private::PrivateServer;
 use crate::server::router::{self, RoutedModel, UsableModel};
 use crate::server::workload::Workload;
 
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("llama-server did not start as a router: {0}")]
+#[diagnostic(help("check its folder of models, or its preset"))]
+struct NoRouter(Failure);
+
+impl Problem for NoRouter {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
+
 /// There is at least one. Where no service runs this router, `build` is started as one for a moment.
-pub fn models(cx: &Context, workload: &Workload, build: &Build) -> Result<Vec<UsableModel>> {
+pub(super) fn models(cx: &Context, workload: &Workload, build: &Build) -> Result<Vec<UsableModel>> {
     let mut listed = Vec::new();
     for server in Server::all(&cx.store, &cx.store.state()?) {
         if listed.is_empty() && server.workload.serves(workload) && server.is_running(&cx.host)? {
@@ -38,18 +49,31 @@ fn listed_by_a_private_router(
     let mut server =
         PrivateServer::launch(build, &runtime, workload, Check::default().time_limit())?;
     if !server.load()? {
-        let reason = server.failure_to_load()?.failure;
-        return Err(MeasureError::NoRouter(reason).into());
+        return Err(NoRouter(server.failure_to_load()?.failure).into());
     }
-    let listed = RoutedModel::all(&server.client.api).unwrap_or_default();
+    let listed = server.client.routed_models();
     server.end()?;
     Ok(listed)
 }
 
 /// For work on one model: of a router's, that is the one in use, or else the smallest.
-pub fn narrowed(cx: &Context, mut setup: CheckSetup, build: &Build) -> Result<CheckSetup> {
-    if setup.workload.is_a_router() {
-        setup.workload = models(cx, &setup.workload, build)?.remove(0).workload;
+pub fn one_model(cx: &Context, workload: Workload, build: &Build) -> Result<Workload> {
+    if !workload.is_a_router() {
+        return Ok(workload);
     }
-    Ok(setup)
+    Ok(models(cx, &workload, build)?.remove(0).workload)
+}
+
+/// What a router runs for the model that clients call by this name.
+pub fn named_model(cx: &Context, router: &Workload, build: &Build, name: &str) -> Result<Workload> {
+    let mut workloads = models(cx, router, build)?
+        .into_iter()
+        .map(|model| model.workload);
+    let found = workloads.find(|workload| {
+        workload
+            .route
+            .as_ref()
+            .is_some_and(|route| route.name == name)
+    });
+    Ok(found.ok_or(ModelError::NoneUsable)?)
 }

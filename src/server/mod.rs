@@ -1,8 +1,6 @@
 //! What a server runs, its models, and the only code that talks to llama-server.
 
 pub mod client;
-pub mod connection;
-mod failed_run;
 pub mod help;
 pub mod models;
 pub mod placement;
@@ -10,4 +8,4 @@ pub mod private;
 pub mod router;
 pub mod workload;
 
-pub use failed_run::FailedRun;
+pub const PROGRAM: &str = "llama-server";

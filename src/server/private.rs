@@ -3,19 +3,16 @@
 use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
-use super::FailedRun;
+use super::PROGRAM;
 use super::client::ServerClient;
-use super::connection::LocalServer;
 use super::placement::{LoadLog, Placement};
-use super::router::{self, RoutedModel};
+use super::router::RoutedModel;
 use super::workload::{Workload, random_key};
 use crate::base::error::Result;
 use crate::base::flags::{self, ServerArgs};
-use crate::base::process::{Failure, Started};
+use crate::base::process::{FailedRun, Failure, Started};
 use crate::base::store::Build;
 use crate::build::runtime::Runtime;
-
-pub const PROGRAM: &str = "llama-server";
 
 /// These say who may reach the server, and how it logs. They have no bearing on its answers or its speed.
 const ACCESS_AND_LOG: [&str; 13] = [
@@ -63,48 +60,36 @@ impl PrivateServer {
             // Only at this level does it log where the model lies.
             .args(["-lv", "4"])
             .start()?;
-        let api = LocalServer::at(format!("http://127.0.0.1:{port}"), None, Some(key))?;
-        Ok(Self {
-            process,
-            client: ServerClient::new(api, workload, limit),
-        })
+        let url = format!("http://127.0.0.1:{port}");
+        let client = ServerClient::new(url, None, Some(key))?.for_workload(workload, limit);
+        Ok(Self { process, client })
     }
 
     /// Lets no request last beyond the time limit, counted from the launch.
-    pub fn within_its_limit(mut self) -> Self {
+    pub fn keep_within_its_limit(&mut self) {
         self.client.deadline = Some(Instant::now() + self.process.time_left());
-        self
     }
 
     /// Waits until the model is loaded, and says whether it is.
     pub fn load(&mut self) -> Result<bool> {
         while self.process.goes_on()? {
-            if self.client.is_ready() {
-                let ServerClient { api, model, .. } = &self.client;
-                let time_left = self.process.time_left();
-                return Ok(model
-                    .as_ref()
-                    .is_none_or(|name| router::load(api, name, time_left)));
+            if self.client.is_healthy() {
+                return Ok(self.client.load_model(self.process.time_left()));
             }
         }
         Ok(false)
     }
 
     pub fn placement(&self) -> Result<Option<Placement>> {
-        let ServerClient { api, model, .. } = &self.client;
-        let mut port = None;
-        if let Some(name) = model {
-            let models = RoutedModel::all(api).unwrap_or_default();
-            port = models
-                .iter()
-                .find(|model| model.name == *name)
-                .and_then(RoutedModel::port);
-        }
+        let port = self
+            .client
+            .routed_model()
+            .as_ref()
+            .and_then(RoutedModel::port);
         let mut log = LoadLog::default();
-        self.process
-            .first_output()?
-            .lines()
-            .for_each(|line| log.read(line));
+        for line in self.process.first_output()?.lines() {
+            log.read(line);
+        }
         Ok(log.placement(port))
     }
 
@@ -116,8 +101,9 @@ impl PrivateServer {
 
     /// Ends a server that did not load its model.
     pub fn failure_to_load(self) -> Result<FailedRun> {
-        let ServerClient { api, model, .. } = &self.client;
-        if let Some(name) = model.clone().filter(|_| api.is_healthy()) {
+        if let Some(name) = self.client.model.clone()
+            && self.client.is_healthy()
+        {
             return self.failure_to_answer(&format!("the router did not load {name}"));
         }
         let finished = self.process.end()?;

@@ -1,20 +1,13 @@
 //! The models behind llama-server's router, as the router itself lists them.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::client::ServerClient;
-use super::connection::{LocalServer, RequestError};
 use super::models::{ModelFinder, gguf};
-use super::workload::{Purpose, Route, Workload};
+use super::workload::{Route, Workload};
 use crate::base::context::Context;
 use crate::base::flags::ServerArgs;
-
-const TIMEOUT: Duration = Duration::from_secs(10);
-const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize)]
 pub struct RoutedModel {
@@ -46,18 +39,13 @@ pub enum LoadState {
 }
 
 /// A router's model that is on this machine, and sound.
+#[derive(Clone)]
 pub struct UsableModel {
     pub workload: Workload,
     pub is_in_use: bool,
 }
 
 impl RoutedModel {
-    /// Asking for this list loads and wakes nothing.
-    pub fn all(api: &LocalServer) -> Result<Vec<Self>, RequestError> {
-        let listing: Value = api.ask("/models", None, TIMEOUT)?;
-        super::client::part_of(&listing, "/models", "/data")
-    }
-
     pub fn state(&self) -> LoadState {
         self.status.value
     }
@@ -120,45 +108,4 @@ pub fn usable_models(cx: &Context, router: &Workload, models: &[RoutedModel]) ->
     }
     ranked.sort_by_key(|(rank, _)| *rank);
     ranked.into_iter().map(|(_, model)| model).collect()
-}
-
-/// Has the router load a model, also where it would not by itself. Says whether that came about in time.
-pub fn load(api: &LocalServer, name: &str, limit: Duration) -> bool {
-    let start = Instant::now();
-    // This is refused for a model that is loaded already.
-    let _ = api.text("/models/load", Some(&json!({ "model": name })), limit);
-    while start.elapsed() < limit {
-        let models = RoutedModel::all(api).unwrap_or_default();
-        match models
-            .iter()
-            .find(|model| model.name == name)
-            .map(RoutedModel::state)
-        {
-            Some(LoadState::Loading) => std::thread::sleep(POLL),
-            Some(LoadState::Loaded | LoadState::Sleeping) => return true,
-            Some(LoadState::Unloaded) | None => return false,
-        }
-    }
-    false
-}
-
-impl ServerClient {
-    /// Whether the model answers the smallest request of its kind.
-    pub fn answers_at_all(&self) -> bool {
-        let (path, body) = match self.purpose {
-            Purpose::Chat => ("/completion", json!({ "prompt": "Hello", "n_predict": 1 })),
-            Purpose::Embeddings => ("/v1/embeddings", json!({ "input": ["Hello"] })),
-            Purpose::Ranking => (
-                "/v1/rerank",
-                json!({ "query": "Hello", "documents": ["Hello"] }),
-            ),
-        };
-        self.post_within(self.limit, path, &body).is_ok()
-    }
-}
-
-/// A page of one model, which is not loaded for the asking.
-pub fn page_of(name: &str, path: &str) -> String {
-    let name = percent_encoding::utf8_percent_encode(name, percent_encoding::NON_ALPHANUMERIC);
-    format!("{path}?model={name}&autoload=false")
 }

@@ -239,7 +239,7 @@ fn a_night_records_mesa_and_a_new_one_ends_a_ban() {
 
 #[test]
 fn tune_names_the_command_that_builds_the_other_back_end_and_then_races_both() {
-    let world = WithSystemd::with_a_build("");
+    let world = WithSystemd::with_a_compiled_build("");
     world
         .source_with_vulkan()
         .offer_the_sdk("sdk")

@@ -178,3 +178,18 @@ fn the_next_run_makes_up_for_an_after_check_that_a_kill_prevented() {
 
     assert_eq!(read(world.path("box/started")), "\n");
 }
+
+#[test]
+fn upgrade_does_not_pause_the_server_for_what_a_timer_with_a_hook_has_held() {
+    let world = WithSystemd::serving("", "");
+    world.release("v1.1.0", "garbage");
+    world
+        .run("nightly --on-failure true")
+        .exits(1)
+        .says("Kept the old build");
+    world.orders();
+
+    world.run("upgrade").ok().says("not tried again");
+
+    assert_eq!(world.orders(), [""; 0]);
+}

@@ -45,10 +45,20 @@ fn a_timer_without_a_model_keeps_working_and_one_that_loses_its_model_stops() {
 
     fire(&with).exits(2);
     fire(&without).ok();
-    // This is the line of a timer of format 1 that was installed with --no-model.
-    world
-        .run("nightly box --rocm-every 7 --wait-for-network 600")
-        .ok();
+}
+
+#[test]
+fn only_an_installed_timer_of_the_first_release_does_without_a_model_unasked() {
+    let world = World::new();
+    world.build("");
+    let line = "nightly box --rocm-every 7 --wait-for-network 600";
+
+    world.run(line).exits(2).says("needs a model");
+
+    let words = format!("\"/usr/bin/rocbake\" \"{}\"", line.replace(' ', "\" \""));
+    let unit = world.path(".config/systemd/user/rocbake-nightly.service");
+    write(unit, format!("[Service]\nExecStart={words}\n"));
+    world.run(line).ok();
 }
 
 #[test]

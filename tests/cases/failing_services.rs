@@ -48,3 +48,21 @@ fn a_sound_service_and_one_that_is_named_still_undo_a_change() {
 
     world.run("service restart --name second").exits(1);
 }
+
+#[test]
+fn a_router_that_is_broken_does_not_fail_the_check_of_another_model() {
+    let world = WithSystemd::serving("", "");
+    let path = world.store.join("state.json");
+    let mut state: Value = serde_json::from_str(&read(&path)).unwrap();
+    let mut router = state["services"]["llama"].clone();
+    router["model"] = Value::Null;
+    router["args"] = json!(["--models-preset", "gone.ini", "--host", "router.sock"]);
+    state["services"]["router"] = router;
+    write(path, state.to_string());
+    write(world.path("box/other.gguf"), GGUF);
+
+    world
+        .run("check --gate answers --model other.gguf")
+        .ok()
+        .says("right in a chat");
+}

@@ -16,8 +16,9 @@ struct Pair {
 
 impl Pair {
     fn new() -> Self {
-        let publisher =
-            WithSystemd::with_a_build("env.SECRET = 'hunter2'\ncheck.on_promote = 'echo hunter2'");
+        let publisher = WithSystemd::with_a_compiled_build(
+            "env.SECRET = 'hunter2'\ncheck.on_promote = 'echo hunter2'",
+        );
         let follower = WithSystemd::new(World::without_toolchain());
         std::fs::remove_file(follower.path("box/rocbake.toml")).unwrap();
         write(follower.path("box/my model.gguf"), GGUF);
@@ -449,7 +450,7 @@ fn no_kill_and_no_second_publisher_shows_a_reader_half_of_anything() {
         let mut child = command.start();
         std::thread::sleep(whole.mul_f64(fraction));
         child.kill().unwrap();
-        child.wait().unwrap();
+        usize::from(child.wait().unwrap().code().is_none())
     };
     let timed = |mut command: Command| {
         let start = std::time::Instant::now();
@@ -459,10 +460,11 @@ fn no_kill_and_no_second_publisher_shows_a_reader_half_of_anything() {
     let publish = |id: &str| publisher.command(&format!("publish ../www {id} --keep 0"));
     let (to_publish, to_follow) = (timed(publish(&ids[1])), timed(pair.follow("")));
 
+    let mut landed = [0, 0];
     for round in 0..12 {
         let (id, fraction) = (&ids[round % 2], round as f64 / 10.0);
         follower.run("gc --keep 0").ok();
-        kill_after(publish(id), fraction, to_publish);
+        landed[0] += kill_after(publish(id), fraction, to_publish);
         let racers = [
             publish(&ids[0]).start(),
             pair.follow("").start(),
@@ -473,9 +475,10 @@ fn no_kill_and_no_second_publisher_shows_a_reader_half_of_anything() {
         }
         publish(id).run().ok();
         follower.run("gc --keep 0").ok();
-        kill_after(pair.follow(""), fraction, to_follow);
+        landed[1] += kill_after(pair.follow(""), fraction, to_follow);
         assert!(ids.contains(&follower.link("current")));
         follower.run("run llama-cli --version").ok();
     }
+    assert!(landed.iter().all(|kills| *kills >= 2), "{landed:?}");
     assert_eq!(names_in(pair.folder.join("files")).len(), 4);
 }

@@ -1,22 +1,28 @@
-//! Kills the commands that change a server at random points, and races pairs of them.
+//! Kills each command that changes a server at each of its orders to systemd, and races pairs of them.
 //!
-//! `KILLS=100 tests/run kills -- --nocapture` is the long form.
+//! CI takes a share of the kills, by the commit. `KILLS=all tests/run kills -- --nocapture` takes every one.
 
 use std::os::unix::process::CommandExt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
+use super::silent_systemd::with_systemctl;
 use super::undoing::with_a_faster_build;
 use crate::support::*;
 
 const COMMANDS: usize = 10;
 
-fn rounds() -> usize {
-    std::env::var("KILLS").map_or(COMMANDS, |count| count.parse().unwrap())
-}
+/// The ways in which rocbake ends: alone or with its children, by Ctrl-C, or with the power.
+const KILLS: [&str; 4] = [
+    "-KILL $PPID",
+    "-KILL -$PPID",
+    "-INT -$PPID",
+    "-KILL -$PPID # and reboot",
+];
+/// Of this many kills, one is made, unless all are asked for.
+const SHARE: usize = 5;
 
 /// One of the commands, such that it changes or pauses the server as that is now. `round` makes it unlike the last.
 fn command(world: &WithSystemd, kind: usize, round: usize) -> String {
@@ -50,12 +56,10 @@ fn state(world: &World) -> Value {
 
 /// Runs no rocbake until the server is back, so that nothing but the recovery can have brought it back.
 #[track_caller]
-fn assert_comes_back_right(world: &WithSystemd, story: &str) -> Duration {
-    let start = Instant::now();
+fn assert_comes_back_right(world: &WithSystemd, story: &str) {
     wait_until(&format!("the server is back after {story}"), || {
         state(world)["pending"].is_null() && !world.server().is_null()
     });
-    let away = start.elapsed();
 
     let server = world.server();
     let status = world.json("status");
@@ -82,62 +86,54 @@ fn assert_comes_back_right(world: &WithSystemd, story: &str) -> Duration {
             .contains(text(&head["pins"]["source"]["commit"])),
         "{story}"
     );
-    away
+}
+
+/// Runs a command, and kills it just before its order with this number. Says whether it got as far.
+fn kill_at(world: &WithSystemd, line: &str, order: usize, how: &str) -> bool {
+    let (count, landed) = (world.path("orders"), world.path("landed"));
+    write(&count, "");
+    write(&landed, "");
+    // The recovery unit's rocbake finds the same `systemctl`, and is left alone.
+    let kill = format!(
+        "if [ $2 != show ] && [ -z \"$ROCBAKE_RECOVERING\" ] && echo >> {count:?} && [ $(wc -l < {count:?}) = {order} ]
+        then echo yes > {landed:?}; kill {how}
+        exit 1; fi"
+    );
+    with_systemctl(world, &kill, line).process_group(0).run();
+    !read(landed).is_empty()
 }
 
 #[test]
-fn after_a_kill_at_any_point_the_server_comes_back_right_by_itself() {
+fn after_a_kill_at_any_order_the_server_comes_back_right_by_itself() {
     let world = with_a_faster_build("--api-key key");
-    let mut chance = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
-    let (mut kills, mut in_the_middle, mut longest) = (0, 0, Duration::ZERO);
-    let mut round = 0;
+    let step = if std::env::var("KILLS").is_ok() {
+        1
+    } else {
+        SHARE
+    };
+    let (mut kills, mut round) = (0, 0);
 
-    while kills < rounds() {
-        round += 1;
-        let line = command(&world, kills % COMMANDS, round);
-        world.orders();
-        let mut rocbake = world.command(&line).process_group(0).start();
-        // The kill comes a little after one of its orders to systemd, so that compiling takes none of the chances.
-        let orders = chance.random_range(1..8);
-        let calls = world.path("systemd/calls");
-        while rocbake.try_wait().unwrap().is_none()
-            && read(&calls)
-                .lines()
-                .filter(|call| !call.starts_with("show"))
-                .count()
-                < orders
-        {
-            std::thread::sleep(Duration::from_millis(2));
+    for kind in 0..COMMANDS {
+        for order in (1 + (kind + commit_number()) % step..).step_by(step) {
+            round += 1;
+            let how = KILLS[round % KILLS.len()];
+            let line = command(&world, kind, round);
+            let has_landed = kill_at(&world, &line, order, how);
+            if has_landed && how.ends_with("reboot") {
+                world.reboot();
+            }
+            assert_comes_back_right(
+                &world,
+                &format!("`{line}`, with `kill {how}` at order {order}"),
+            );
+            if !has_landed {
+                break;
+            }
+            kills += 1;
         }
-        std::thread::sleep(Duration::from_millis(chance.random_range(0..500)));
-        let way = chance.random_range(0..4);
-        if rocbake.try_wait().unwrap().is_some() {
-            assert_comes_back_right(&world, &line);
-            // A rollback that had nothing to go back to gets something.
-            world.run(&command(&world, 0, round)).ok();
-            continue;
-        }
-
-        let pid = Pid::from_child(&rocbake);
-        in_the_middle += usize::from(!state(&world)["pending"].is_null());
-        match way {
-            0 => kill_process(pid, Signal::KILL),
-            1 => kill_process_group(pid, Signal::INT),
-            _ => kill_process_group(pid, Signal::KILL),
-        }
-        .unwrap();
-        rocbake.wait().unwrap();
-        if way == 3 {
-            world.reboot();
-        }
-        kills += 1;
-        let story = format!("`{line}`, ended in way {way} in round {round}");
-        longest = longest.max(assert_comes_back_right(&world, &story));
     }
-    println!(
-        "{kills} kills, {in_the_middle} with the server stopped; it was back within {longest:.1?}"
-    );
-    assert!(in_the_middle > 0);
+    println!("{kills} kills");
+    assert!(kills * step >= 3 * COMMANDS);
 }
 
 #[test]
@@ -145,15 +141,19 @@ fn two_changes_at_once_leave_the_server_right() {
     let world = with_a_faster_build("--api-key key");
     let mut chance = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
 
-    for round in 0..rounds() / 3 {
+    for round in 0..3 {
         let lines =
             [0, 1].map(|side| command(&world, chance.random_range(0..COMMANDS), round * 2 + side));
         let first = world.command(&lines[0]).start();
         std::thread::sleep(Duration::from_millis(chance.random_range(0..300)));
         let second = world.command(&lines[1]).start();
 
-        for run in [first, second].map(Run::from) {
-            run.never_says("not back").never_says("panicked");
+        for (run, line) in [first, second].map(Run::from).into_iter().zip(&lines) {
+            let run = run.never_says("not back");
+            // A tuning is too short here to be sure of a result, and the other command may take away what to go back to.
+            if !line.starts_with("tune") && line != "rollback" {
+                run.exits(line.contains("--typo").into());
+            }
         }
         assert!(!world.server().is_null(), "{lines:?}");
         assert_comes_back_right(&world, &format!("{lines:?}"));

@@ -124,12 +124,18 @@ fn llama_bench_takes_what_people_give_the_server() {
 #[ignore = "needs the testbed: run tests/testbed/test"]
 fn a_real_slowdown_is_held_and_compare_shows_it() {
     let world = started("", "-t 1 -p 512");
-    let same = world.run("check --json --gate speed --against box").json();
-    let gate = &same["gates"][0];
-    assert!(
-        gate["status"] == "passed" || text(&gate["detail"]).starts_with("could not tell"),
-        "{same}"
-    );
+    // Noise may put a check off, but not three times in a row, and it never blames the build.
+    let passes = |_| {
+        let same = world.run("check --json --gate speed --against box").json();
+        let gate = &same["gates"][0];
+        let has_passed = gate["status"] == "passed";
+        assert!(
+            has_passed || text(&gate["detail"]).starts_with("could not tell"),
+            "{same}"
+        );
+        has_passed
+    };
+    assert!((0..3).any(passes));
     release(&world, "v1.1.0", &[("llama-bench", STEALS_THE_CPU)]);
 
     let night = &world.run("nightly --json --gate speed").exits(1).json()[0];

@@ -132,3 +132,24 @@ fn an_argument_in_a_cron_line_stays_one_word() {
     assert_eq!(echoed.stdout, argument);
     cron("two\n* * * * * lines").exits(2).says("one line");
 }
+
+#[test]
+fn a_timer_takes_the_gates_flags_and_runs_the_command_where_it_was_typed() {
+    let world = WithSystemd::with_a_build("");
+    script(world.path("box/refuse"), "echo not tonight; exit 1");
+    let flags = "--gate starts,command --require speed --depth 0,64 --command ./refuse";
+    world
+        .run(&format!("schedule -m 'my model.gguf' {flags} -- -c 1024"))
+        .ok();
+    world.release("v1.1.0", "");
+
+    world.systemctl("start rocbake-nightly.service").ok();
+
+    wait_until("the night is over", || {
+        world.store.join("nightly.jsonl").exists()
+    });
+    let gates = &world.json("nightly --history")[0]["gates"];
+    assert_eq!(each(gates, "name"), ["starts", "speed", "command"]);
+    assert!(text(&gates[1]["detail"]).contains("at depth 64"));
+    assert!(text(&gates[2]["detail"]).contains("not tonight"));
+}

@@ -1,9 +1,11 @@
 //! A systemd that does not answer is never taken to say that nothing runs.
 
+use std::process::Command;
+
 use crate::support::*;
 
-/// Runs rocbake with a `systemctl` that runs the shell's `lines` before it hands over to the stand-in.
-pub fn run_with_systemctl(world: &WithSystemd, lines: &str, command: &str) -> Run {
+/// A rocbake with a `systemctl` that runs the shell's `lines` before it hands over to the stand-in.
+pub fn with_systemctl(world: &WithSystemd, lines: &str, line: &str) -> Command {
     let stand_ins = fixture("systemd");
     let wrapper = world.path("wrapper");
     let hand_over = format!("exec {:?} \"$@\"", stand_ins.join("systemctl"));
@@ -14,7 +16,13 @@ pub fn run_with_systemctl(world: &WithSystemd, lines: &str, command: &str) -> Ru
         stand_ins.display(),
         world.path_with_own_bin()
     );
-    world.command(command).env("PATH", path).run()
+    let mut command = world.command(line);
+    command.env("PATH", path);
+    command
+}
+
+pub fn run_with_systemctl(world: &WithSystemd, lines: &str, line: &str) -> Run {
+    with_systemctl(world, lines, line).run()
 }
 
 fn without_an_answer(world: &WithSystemd, command: &str) -> Run {

@@ -24,11 +24,16 @@ fn an_undo_that_could_not_move_the_links_does_not_call_the_change_undone() {
     let world = with_a_trial_that_does_not_start();
     let variables = world.store.join("current.env");
 
-    switch_with(&world, &format!("rm {variables:?}; mkdir {variables:?}"))
-        .exits(1)
-        .never_says("The change was undone")
-        .says("could not be undone")
-        .says("run: rocbake recover");
+    let only_once = format!("mkdir {:?} 2>/dev/null", world.path("done"));
+
+    switch_with(
+        &world,
+        &format!("{only_once} && rm {variables:?} && mkdir {variables:?}"),
+    )
+    .exits(1)
+    .never_says("The change was undone")
+    .says("could not be undone")
+    .says("run: rocbake recover");
 
     std::fs::remove_dir(variables).unwrap();
     world.run("recover").ok();

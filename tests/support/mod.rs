@@ -99,3 +99,14 @@ pub fn is_running(pid: &str) -> bool {
     std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()))
         .is_ok_and(|stat| !stat.contains(") Z"))
 }
+
+/// A number that changes with each commit, so that runs of CI take turns at what is too long for one.
+pub fn commit_number() -> usize {
+    let mut git = std::process::Command::new("git");
+    let hash = git
+        .args(["rev-parse", "HEAD"])
+        .current_dir(fixture(""))
+        .run()
+        .stdout;
+    usize::from_str_radix(hash.get(..6).unwrap_or("0"), 16).unwrap()
+}

@@ -36,9 +36,25 @@ impl WithSystemd {
         }
     }
 
-    /// Has built `v1.0.0` of a source with the stand-in server, and has a model for it.
+    /// Has built `v1.0.0` of a source with the stand-in server, and has a model for it. That source compiles nothing.
     pub fn with_a_build(recipe: &str) -> Self {
-        let world = Self::new(World::new());
+        let world = World::new();
+        world
+            .repo
+            .write("CMakeLists.txt", &read(fixture("server/ready.cmake")));
+        let cli =
+            r#"echo 'Available devices:'; [ "${STANDIN_GPUS:-0}" = 0 ] || echo '  ROCm0: AMD GPU'"#;
+        world.repo.program("llama-cli", cli);
+        Self::with_the_server(world, recipe)
+    }
+
+    /// The same, with the slim source's HIP library.
+    pub fn with_a_compiled_build(recipe: &str) -> Self {
+        Self::with_the_server(World::new(), recipe)
+    }
+
+    fn with_the_server(world: World, recipe: &str) -> Self {
+        let world = Self::new(world);
         write(world.path("box/my model.gguf"), GGUF);
         let server = fixture("server/llama-server");
         world.repo.append(

@@ -11,7 +11,7 @@ use crate::base::types::{
 use crate::build::pipeline::{BuildRequest, Refresh, Versions};
 use crate::build::recipe::RecipeError;
 use crate::deploy::Policy;
-use crate::judge::setup;
+use crate::judge::choice::Choice;
 
 impl<'a> Bisection<'a> {
     /// Each end is a build, a ROCm version or a ref of llama.cpp.
@@ -41,7 +41,7 @@ impl<'a> Bisection<'a> {
         }
         Ok(Self {
             cx,
-            setup: setup::for_stored_variant(cx, &template.variant, flags)?,
+            setup: Choice::for_stored_variant(cx, &template.variant, flags)?.resolve(),
             policy,
             good: pins_of(cx, &template, good, good_build)?,
             bad: pins_of(cx, &template, bad, bad_build)?,

@@ -18,7 +18,7 @@ use crate::base::store::Build;
 use crate::base::types::text::counted;
 use crate::base::types::{Pins, Recipe};
 use crate::deploy::Policy;
-use crate::judge::measure::CheckSetup;
+use crate::judge::Setup;
 use notes::Notes;
 use test::BisectVerdict;
 
@@ -71,7 +71,7 @@ pub struct Bisection<'a> {
     cx: &'a Context,
     /// Every version is built with this build's recipe.
     template: Build,
-    setup: CheckSetup,
+    setup: Setup,
     policy: Policy,
     good: Pins,
     bad: Pins,

@@ -1,11 +1,11 @@
 //! Keeps each verdict on the disk, so that an interrupted bisection goes on where it stopped.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{BisectVerdict, Bisection, Test, Version};
 use crate::base::error::Result;
-use crate::base::store::{Rejected, remove, write_atomically};
+use crate::base::store::{Rejected, read_note, remove, write_atomically};
 use crate::base::types::Sha256;
 
 pub struct Notes {
@@ -20,10 +20,11 @@ impl Notes {
             Rejected::pair(&bisection.good),
             Rejected::pair(&bisection.bad),
             bisection.recipe(),
-            &bisection.setup,
+            &bisection.setup.settings,
+            &bisection.setup.workload,
         ));
         let path = cx.store.bisection_path(&key);
-        let tests = read(&path).unwrap_or_default();
+        let tests: BTreeMap<_, _> = read_note(&path).unwrap_or_default();
         if !tests.is_empty() {
             cx.progress
                 .note(format!("going on from {} earlier tests", tests.len()));
@@ -51,8 +52,4 @@ impl Notes {
         remove(&self.path)?;
         Ok(self.tests)
     }
-}
-
-fn read(path: &Path) -> Option<BTreeMap<String, Test>> {
-    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
 }

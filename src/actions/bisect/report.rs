@@ -77,7 +77,7 @@ impl Bisection<'_> {
     }
 
     fn command(&self) -> Option<String> {
-        let line = self.setup.check.command.as_ref()?;
+        let line = self.setup.settings.command.as_ref()?;
         Some(format!("`{}`", redact(&line.text)))
     }
 

@@ -3,13 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::{BisectError, Bisection, Version, ends};
-use crate::actions::check;
 use crate::base::error::{Blame, Error, Result};
 use crate::base::store::{Build, PauseReason};
 use crate::base::types::{Gate, Pins, Recipe, Settings};
 use crate::build::pipeline::{BuildRequest, Refresh};
-use crate::judge::gate_run::GateRun;
-use crate::judge::gates::{GateFault, GateResult, GateStatus};
+use crate::judge::{Fault, GateResult, GateRun, GateStatus, GpuRequest, Occasion, with_the_gpu};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -56,12 +54,18 @@ impl Bisection<'_> {
             baseline = Some(self.build(self.good.clone())?);
         }
         let gate_run = GateRun {
+            cx: self.cx,
             build: &build,
-            setup: &self.setup,
             baseline: baseline.as_ref(),
+            setup: &self.setup,
+            occasion: Occasion::Inquiry,
+        };
+        let request = GpuRequest {
+            hooks: &self.setup.hooks,
+            policy: self.policy,
             reason: PauseReason::Bisect,
         };
-        let gates = check::judge(self.cx, &gate_run, self.policy)?;
+        let gates = with_the_gpu(self.cx, &request, |gpu| gate_run.run(gpu))?;
         self.weigh(&gates)
     }
 
@@ -99,18 +103,18 @@ impl Bisection<'_> {
                 return Ok(BisectVerdict::Bad.because(words(gate)));
             }
         }
-        let has_command = self.setup.check.command.is_some();
+        let has_command = self.setup.settings.command.is_some();
         for gate in gates {
             match gate.status {
                 GateStatus::Passed => {}
-                GateStatus::Skipped if !self.names(gate.name) => {}
-                GateStatus::Failed(GateFault::OutOfMemory) => {
+                GateStatus::Skipped if !self.setup.settings.named.contains(&gate.name) => {}
+                GateStatus::Failed(Fault::OutOfMemory) => {
                     return Err(BisectError::OutOfMemory(words(gate)).into());
                 }
-                GateStatus::Failed(GateFault::Disturbed) => {
+                GateStatus::Failed(Fault::Disturbed) => {
                     return Err(BisectError::Disturbed(words(gate)).into());
                 }
-                GateStatus::Failed(GateFault::Unclear) => {
+                GateStatus::Failed(Fault::Unclear) => {
                     return Ok(BisectVerdict::Skipped.because(words(gate)));
                 }
                 // The user's command could not tell for this version, and may for the next.
@@ -124,13 +128,7 @@ impl Bisection<'_> {
     }
 
     fn runs(&self, gate: Gate) -> bool {
-        self.setup.check.gates.is_none() || self.names(gate)
-    }
-
-    /// Whether the user asked for this gate by name.
-    fn names(&self, gate: Gate) -> bool {
-        let named = self.setup.check.gates.as_deref();
-        named.unwrap_or_default().contains(&gate)
+        self.setup.settings.wants(gate)
     }
 }
 

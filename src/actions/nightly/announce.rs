@@ -8,11 +8,11 @@ use crate::base::process::Job;
 use crate::base::store::{State, VariantState};
 use crate::base::types::{Check, Name, RecipeRef};
 use crate::history::{Night, NightOutcome};
-use crate::judge::gates::Hooks;
+use crate::judge::Hooks;
 
 pub struct Announcer<'a> {
     pub cx: &'a Context,
-    pub check: &'a Check,
+    pub hooks: Hooks,
     /// Whether nobody reads what this run prints.
     pub is_unattended: bool,
 }
@@ -21,9 +21,9 @@ impl Announcer<'_> {
     pub fn announce(&self, night: &Night) {
         let (name, line) = match night.outcome {
             NightOutcome::Unchanged => return,
-            NightOutcome::Promoted => ("on_promote", &self.check.on_promote),
+            NightOutcome::Promoted => ("on_promote", &self.hooks.on_promote),
             NightOutcome::Held | NightOutcome::Deferred | NightOutcome::Failed => {
-                ("on_failure", &self.check.on_failure)
+                ("on_failure", &self.hooks.on_failure)
             }
         };
         if line.is_none() && self.is_unattended && !night.outcome.is_good() {
@@ -38,12 +38,7 @@ impl Announcer<'_> {
             ("ROCBAKE_DETAIL", &night.detail),
             ("ROCBAKE_BUILD", &build),
         ];
-        let hooks = Hooks {
-            cx: self.cx,
-            check: self.check,
-            variant: &night.variant,
-        };
-        hooks.notify(name, line.as_ref(), &variables);
+        self.hooks.notify(self.cx, name, line.as_ref(), &variables);
     }
 
     fn notify_the_desktop(&self, night: &Night) {

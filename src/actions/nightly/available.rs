@@ -1,6 +1,5 @@
 //! What a night would find, told without a download and without a change.
 
-use super::bans::Bans;
 use super::{Nightly, versions};
 use crate::actions::{diff, follow};
 use crate::base::context::Context;
@@ -9,7 +8,8 @@ use crate::base::store::{Entry, Rejected};
 use crate::base::types::{Pins, Publisher, Recipe};
 use crate::build::pipeline::{BuildRequest, Download};
 use crate::build::recipe::Variant;
-use crate::judge::setup;
+use crate::history::bans::Bans;
+use crate::judge::choice::Choice;
 
 pub struct AvailableUpgrade {
     /// The versions of the variant's newest build, if it has one.
@@ -37,8 +37,9 @@ impl Nightly {
             Some(publisher) => published_upgrade(cx, publisher, head)?,
             None => self.upgrade_to_compile(cx, variant, head.map(|head| head.pins.into()))?,
         };
-        let setup = setup::without_a_download(cx, &variant.name, variant.settings.clone())?;
-        upgrade.ban = Bans::new(cx, variant, &setup)
+        let choice =
+            Choice::without_a_download(cx, &variant.name, &variant.settings, self.flags.clone())?;
+        upgrade.ban = Bans::new(cx, variant, &choice.check, &choice.workload)
             .find(&upgrade.to)?
             .map(|ban| ban.reason);
         Ok(upgrade)

@@ -2,7 +2,6 @@
 
 mod announce;
 mod available;
-mod bans;
 mod promotion;
 mod upgrade_run;
 mod versions;
@@ -21,9 +20,10 @@ use crate::base::types::{Check, Pins};
 use crate::build::pipeline::{Built, Refresh};
 use crate::build::recipe::Variant;
 use crate::deploy::Policy;
+use crate::history::bans::Bans;
 use crate::history::{Night, NightOutcome, nights};
-use crate::judge::measure::CheckSetup;
-use crate::judge::setup;
+use crate::judge::Hooks;
+use crate::judge::choice::Choice;
 use crate::server::models::ModelError;
 use announce::Announcer;
 use upgrade_run::UpgradeRun;
@@ -133,12 +133,17 @@ impl Nightly {
     }
 
     fn night_of(&self, cx: &Context, variant: &Variant) -> Result<Night> {
-        let run = self.upgrade_run(cx, variant)?;
-        if !self.does_without_a_model {
-            require_a_model(&run.setup, &variant.name)?;
-        }
+        let choice = self.choose(cx, variant)?;
+        self.require_a_model(&choice, variant)?;
+        let run = UpgradeRun {
+            cx,
+            variant,
+            nightly: self,
+            bans: Bans::new(cx, variant, &choice.check, &choice.workload),
+            model: choice.workload.model.as_deref(),
+        };
         let night = run.run();
-        self.make_known(cx, &run.setup.check, &night)?;
+        self.make_known(cx, &choice.check, &night)?;
         self.publish(cx, variant, &night)?;
         Ok(night)
     }
@@ -188,22 +193,31 @@ impl Nightly {
         let recorded = nights::append(&cx.store, night);
         let announcer = Announcer {
             cx,
-            check,
+            hooks: Hooks::of(check, &night.variant),
             is_unattended: self.is_unattended,
         };
         announcer.announce(night);
         recorded
     }
 
-    fn upgrade_run<'a>(&'a self, cx: &'a Context, variant: &'a Variant) -> Result<UpgradeRun<'a>> {
-        let settings = variant.settings.clone();
-        let setup = setup::for_variant(cx, &variant.name, settings, self.flags.clone())?;
-        Ok(UpgradeRun {
-            cx,
-            variant,
-            setup,
-            nightly: self,
-        })
+    pub fn choose(&self, cx: &Context, variant: &Variant) -> Result<Choice> {
+        Choice::for_variant(cx, &variant.name, &variant.settings, self.flags.clone())
+    }
+
+    /// Without a model anything would be promoted, unless the user judges it in a way of their own.
+    pub fn require_a_model(&self, choice: &Choice, variant: &Variant) -> Result<(), ModelError> {
+        let has_its_own_way = choice.check.command.is_some() || choice.check.gates.is_some();
+        if choice.workload.has_a_model() || has_its_own_way || self.does_without_a_model {
+            return Ok(());
+        }
+        let what = format!(
+            "to catch wrong output and lost speed, an upgrade of {}",
+            variant.name
+        );
+        Err(ModelError::none_set(
+            what,
+            "; or add --no-model to do without",
+        ))
     }
 
     /// What to look up anew, for a variant that has these pins.
@@ -216,19 +230,6 @@ impl Nightly {
             ..self.refresh
         }
     }
-}
-
-/// Without a model anything would be promoted, unless the user judges it in a way of their own.
-pub fn require_a_model(setup: &CheckSetup, variant: &str) -> Result<(), ModelError> {
-    let CheckSetup { check, workload } = setup;
-    if workload.has_a_model() || check.command.is_some() || check.gates.is_some() {
-        return Ok(());
-    }
-    let what = format!("to catch wrong output and lost speed, an upgrade of {variant}");
-    Err(ModelError::none_set(
-        what,
-        "; or add --no-model to do without",
-    ))
 }
 
 /// What earlier nights have left is removed if the disk is too full. No build that `rollback` could reach is.

@@ -1,6 +1,7 @@
 //! One variant's night: resolve afresh, build, judge, and only then move anything.
 
-use super::bans::{Bans, Rejection};
+use std::path::Path;
+
 use super::{Nightly, versions, with_room_made};
 use crate::actions::{diff, follow, gc};
 use crate::base::context::Context;
@@ -10,10 +11,10 @@ use crate::base::types::{Pins, Publisher};
 use crate::build::pipeline::{BuildRequest, Built, Refresh};
 use crate::build::recipe::Variant;
 use crate::build::runtime;
-use crate::deploy::{Snapshot, Transaction};
+use crate::deploy::Snapshot;
+use crate::history::bans::{Bans, Rejection};
 use crate::history::{Night, NightOutcome, nights};
-use crate::judge::gates::{GateResult, Hooked, Hooks};
-use crate::judge::measure::CheckSetup;
+use crate::judge::GateResult;
 use crate::server::models::refuse_unusable_model;
 
 const LOST_PAGE: &str = "this llama-server has no web page, and the one before had; the next \
@@ -22,8 +23,9 @@ const LOST_PAGE: &str = "this llama-server has no web page, and the one before h
 pub struct UpgradeRun<'a> {
     pub cx: &'a Context,
     pub variant: &'a Variant,
-    pub setup: CheckSetup,
     pub nightly: &'a Nightly,
+    pub bans: Bans<'a>,
+    pub model: Option<&'a Path>,
 }
 
 /// How one pair of versions fared.
@@ -55,7 +57,7 @@ impl UpgradeRun<'_> {
 
     fn decide(&self) -> Result<Night> {
         // The gates that need the model would be skipped, and wrong output would be promoted.
-        if let Err(missing) = refuse_unusable_model(self.setup.workload.model.as_deref()) {
+        if let Err(missing) = refuse_unusable_model(self.model) {
             return Ok(self.night(NightOutcome::Deferred, missing.to_string()));
         }
         if let Some(publisher) = self.variant.selection.publisher() {
@@ -152,14 +154,9 @@ impl UpgradeRun<'_> {
         if matches!(night.outcome, NightOutcome::Held | NightOutcome::Failed) {
             return Ok(true);
         }
-        let Some(ban) = self.bans().find(pins)? else {
-            return Ok(false);
-        };
-        Ok(match ban.rejection {
-            Rejection::Failed { .. } => true,
-            // The user chose to go back, and may have disliked the new source.
-            Rejection::RolledBack => false,
-        })
+        // A user who chose to go back may have disliked the new source.
+        let ban = self.bans.find(pins)?;
+        Ok(ban.is_some_and(|ban| ban.rejection == Rejection::Failed))
     }
 
     fn try_pins(
@@ -184,7 +181,7 @@ impl UpgradeRun<'_> {
         head: Option<&Entry>,
         obtain: impl FnOnce() -> Result<Built>,
     ) -> Result<Night> {
-        let bans = self.bans();
+        let bans = &self.bans;
         // A ban on the versions that are in use is out of date, since the user has chosen them since.
         let is_in_use = head.is_some_and(|head| Rejected::pair(&head.pins) == Rejected::pair(pins));
         if let Some(ban) = bans.find(pins)?
@@ -239,20 +236,7 @@ impl UpgradeRun<'_> {
             return Ok(self.attempt(build, NightOutcome::Deferred, LOST_PAGE, &[]));
         }
 
-        // The service may have got another model or other flags while the compiler ran.
-        let now = self.nightly.upgrade_run(self.cx, self.variant)?;
-        let judge = |transaction: &mut Transaction<'_>| {
-            Ok(now.judge_and_resume(transaction, &built, baseline.as_ref(), &snapshot))
-        };
-        let judged = self
-            .hooks()
-            .around(|| Transaction::run(self.cx, self.nightly.policy, judge));
-        let mut attempt = match judged? {
-            Hooked::Done(attempt) => attempt,
-            Hooked::Prevented(error) => {
-                self.attempt(build, NightOutcome::Deferred, &error.to_string(), &[])
-            }
-        };
+        let mut attempt = self.judge_and_switch(&built, baseline.as_ref(), &snapshot)?;
         if let Some(old) = &baseline {
             attempt.night.changes = diff::inputs(old, build);
             if build.origin == Origin::CompiledHere {
@@ -301,17 +285,5 @@ impl UpgradeRun<'_> {
         let nights = nights::read(&self.cx.store, &[self.variant.name.to_string()]);
         let before = nights.into_iter().rev().find_map(|night| night.mesa)?;
         (before != now).then(|| format!("Mesa: {before} -> {now}"))
-    }
-
-    fn bans(&self) -> Bans<'_> {
-        Bans::new(self.cx, self.variant, &self.setup)
-    }
-
-    fn hooks(&self) -> Hooks<'_> {
-        Hooks {
-            cx: self.cx,
-            check: &self.setup.check,
-            variant: &self.variant.name,
-        }
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use jiff::civil::Time;
 
-pub use command::{NightlyCommand, ScheduledVariant, is_of_format_1};
+pub use command::{NightlyCommand, ScheduledVariant};
 
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
@@ -189,4 +189,9 @@ pub fn uninstall(host: &Host) -> Result<bool> {
 /// Whether a timer is installed, and runs its nights in this store.
 pub fn is_installed_for(cx: &Context) -> bool {
     Unit::read(&cx.host, SERVICE).is_some_and(|unit| unit.belongs_to(cx.store.root()))
+}
+
+/// Whether the installed timer gives rocbake exactly these words.
+pub fn is_run_by_the_timer(host: &Host, words: &[String]) -> bool {
+    Unit::read(host, SERVICE).is_some_and(|unit| unit.has_command_ending_in(words))
 }

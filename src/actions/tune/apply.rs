@@ -1,10 +1,12 @@
 //! Puts a tuning's winner to use, and spells out the commands that run it and that undo it.
 
+use super::candidate::{is_newest, name_of_build};
 use super::{Candidate, Tuned};
 use crate::actions::service::{Follow, ServiceEdit};
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
 use crate::base::flags;
+use crate::base::store::State;
 use crate::base::types::Name;
 use crate::base::types::text::quote_sh;
 use crate::deploy::{self, Draft, Server, Transaction};
@@ -27,6 +29,22 @@ impl Tuned {
 
     pub fn is_a_change(&self) -> bool {
         self.winner != 0
+    }
+
+    /// The command that gives the service the typed flags, where the winner does without them.
+    pub fn command_for_the_typed_flags(&self) -> Option<String> {
+        let server = self.service.as_ref().filter(|_| self.routed_as.is_none())?;
+        let best = self.best();
+        let left_out = self.typed.not_in(&best.workload.args);
+        let edit = ServiceEdit {
+            args: left_out
+                .iter()
+                .filter(|it| !best.tuned_flags.sets(&it.flag))
+                .cloned()
+                .collect(),
+            ..ServiceEdit::default()
+        };
+        (!edit.is_empty()).then(|| edit.command(&server.name))
     }
 
     /// The address is left out, since the service has that and its key is not shown.
@@ -73,24 +91,39 @@ impl Tuned {
         }
         transaction.commit(|draft| {
             let mut undo = Vec::new();
-            let own_variant = self
-                .service
-                .as_ref()
-                .and_then(|it| it.service.variant.as_ref());
-            if is_another_build && own_variant.is_none() {
+            let follow = self.what_to_follow(draft.state());
+            if is_another_build && matches!(follow, Follow::Current) {
+                undo.extend(command_to_go_back(draft.state()));
                 draft.make_current(&best.build);
-                undo.push(format!("rocbake use {}", baseline.build_name));
             }
             if let Some(tuned) = &self.service {
                 // The flags go back first, since the old build may not take the new ones.
-                undo.splice(0..0, self.edit_service(draft, tuned)?);
+                undo.splice(0..0, self.edit_service(draft, tuned, follow)?);
             }
             Ok(undo)
         })
     }
 
+    /// A variant leads only to its newest build, so any other winner is reached by making it the current one.
+    fn what_to_follow(&self, state: &State) -> Follow {
+        let best = &self.best().build;
+        let follows_a_variant = self
+            .service
+            .as_ref()
+            .is_some_and(|it| it.service.variant.is_some());
+        if follows_a_variant && is_newest(state, &best.variant, best.id()) {
+            return Follow::Variant(best.variant.clone());
+        }
+        Follow::Current
+    }
+
     /// Only what the tuning has changed goes into the service as it is now, which may have a new key or address.
-    fn edit_service(&self, draft: &mut Draft<'_>, tuned: &Server) -> Result<Option<String>> {
+    fn edit_service(
+        &self,
+        draft: &mut Draft<'_>,
+        tuned: &Server,
+        follow: Follow,
+    ) -> Result<Option<String>> {
         let best = self.best();
         let name = &tuned.name;
         let now = draft.server(Some(name))?;
@@ -105,8 +138,8 @@ impl Tuned {
         let mut edit = ServiceEdit::between(&tuned.workload.args, new_args, folder.clone());
         edit.unset.retain(|flag| now.workload.args.has(flag));
         let own_variant = now.service.variant.as_ref();
-        if own_variant.is_some_and(|variant| *variant != best.build.variant) {
-            edit.follow = Some(Follow::Variant(best.build.variant.clone()));
+        if own_variant.is_some() && follow.clone().into_variant().as_ref() != own_variant {
+            edit.follow = Some(follow);
         }
         draft.serve(name, edit.applied_to(&now.service)?);
 
@@ -117,4 +150,12 @@ impl Tuned {
         }
         Ok((!back.is_empty()).then(|| back.command(name)))
     }
+}
+
+fn command_to_go_back(state: &State) -> Option<String> {
+    let current = state.current.as_ref()?;
+    Some(format!(
+        "rocbake use {}",
+        name_of_build(state, &current.variant, &current.id)
+    ))
 }

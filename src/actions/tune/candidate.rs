@@ -7,13 +7,13 @@ use crate::actions::compare::Side;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::flags::ServerArgs;
-use crate::base::store::Build;
-use crate::base::types::Check;
+use crate::base::store::{Build, State};
+use crate::base::types::{BuildId, Check, Name};
 use crate::build::recipe;
 use crate::build::runtime::{self, Devices, Runtime};
-use crate::judge::measure::MeasureError;
-use crate::judge::measure::bench::Speeds;
-use crate::server::private::PROGRAM;
+use crate::judge::speeds::Speeds;
+use crate::judge::{Subject, Tool};
+use crate::server::PROGRAM;
 use crate::server::workload::Workload;
 
 /// Speeds are weighed by the time that a usual exchange would take: so many tokens read, and so many written.
@@ -30,7 +30,7 @@ pub struct Candidate {
     /// The devices that it was put on, where the build offers a choice.
     devices: Option<String>,
     /// The flags that the tuning has set.
-    tuned_flags: ServerArgs,
+    pub tuned_flags: ServerArgs,
     pub runs: Vec<Run>,
     pub fault: Option<CandidateFault>,
 }
@@ -85,22 +85,13 @@ impl Run {
 
 impl Candidate {
     pub fn new(cx: &Context, build: Build, workload: &Workload) -> Result<Self> {
-        if build.program(PROGRAM).is_none() {
-            return Err(MeasureError::NoProgram(build.variant, PROGRAM).into());
-        }
+        Tool::Server.require_in(&build)?;
         let state = cx.store.state()?;
         let settings = recipe::settings_of(&build.variant, &cx.host, &state)?;
-        let is_newest = state
-            .head_of(&build.variant)
-            .is_some_and(|head| head.id == *build.id());
         let workload = workload.with_env(&settings.env);
         Ok(Self {
             runtime: workload.runtime(cx, &build)?,
-            build_name: if is_newest {
-                build.variant.to_string()
-            } else {
-                format!("{:.8}", build.id())
-            },
+            build_name: name_of_build(&state, &build.variant, build.id()),
             workload,
             devices: None,
             tuned_flags: ServerArgs::default(),
@@ -111,13 +102,22 @@ impl Candidate {
     }
 
     /// The baseline first, and then the builds that were named or else each variant's newest, once for each back end.
+    ///
+    /// The baseline keeps the flags that it has. All the others get the `typed` flags on top of those.
     pub fn all(
         cx: &Context,
         baseline: Build,
         named: &[String],
         workload: &Workload,
+        typed: &ServerArgs,
     ) -> Result<Vec<Self>> {
-        let mut all = vec![Self::new(cx, baseline, workload)?];
+        let mut arguments = workload.args.clone();
+        arguments.merge(typed);
+        let baseline = Self::new(cx, baseline, workload)?;
+        let mut all = vec![baseline.clone()];
+        if !arguments.mean_the_same_as(&workload.args) {
+            all.push(baseline.with(arguments.clone()));
+        }
         let names = if named.is_empty() {
             &runnable_variants(cx)?
         } else {
@@ -125,7 +125,7 @@ impl Candidate {
         };
         for name in names {
             let Side { build, device, .. } = Side::find(cx, name)?;
-            let plain = Self::new(cx, build, workload)?;
+            let plain = Self::new(cx, build, workload)?.with(arguments.clone());
             let each = match device {
                 Some(device) => vec![plain.on(device)],
                 None => plain.on_each_back_end()?,
@@ -198,6 +198,26 @@ impl Candidate {
         label
     }
 
+    pub fn subject(&self) -> Subject {
+        Subject {
+            name: self.label(),
+            build: self.build.clone(),
+            workload: self.workload.clone(),
+        }
+    }
+
+    /// The context of one chat, where the flags set it.
+    pub fn context(&self) -> Option<usize> {
+        let number = |flag| {
+            self.workload
+                .value(flag)?
+                .parse::<usize>()
+                .ok()
+                .filter(|number| *number > 0)
+        };
+        Some(number("--ctx-size")? / number("--parallel").unwrap_or(1))
+    }
+
     pub fn record(&self) -> CandidateRecord {
         CandidateRecord {
             build_name: self.build_name.clone(),
@@ -222,7 +242,10 @@ impl Candidate {
     }
 
     fn is_the_same_as(&self, other: &Self) -> bool {
-        self.build.id() == other.build.id() && self.workload == other.workload
+        let (own, others) = (&self.workload, &other.workload);
+        self.build.id() == other.build.id()
+            && own.env == others.env
+            && own.args.mean_the_same_as(&others.args)
     }
 
     pub fn mean(&self) -> Option<Run> {
@@ -233,6 +256,17 @@ impl Candidate {
             generation: (!generations.is_empty()).then(|| mean(&generations)),
         })
     }
+}
+
+pub fn is_newest(state: &State, variant: &Name, id: &BuildId) -> bool {
+    state.head_of(variant).is_some_and(|head| head.id == *id)
+}
+
+pub fn name_of_build(state: &State, variant: &Name, id: &BuildId) -> String {
+    if is_newest(state, variant, id) {
+        return variant.to_string();
+    }
+    format!("{id:.8}")
 }
 
 fn runnable_variants(cx: &Context) -> Result<Vec<String>> {

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::judge::measure::race::Race;
-use crate::judge::measure::statistics::{LARGE_CHANGE, Lead};
+use crate::judge::race;
+use crate::judge::statistics::{LARGE_CHANGE, Lead};
 
 /// The place of the one that wins unless another is clearly faster.
 pub const BASELINE: usize = 0;
@@ -108,16 +108,38 @@ pub fn winner(count: usize, track: &mut impl Track) -> Option<Winner> {
 }
 
 /// The contestants that are still in, each with its scores.
-type Scores = Race<usize, f64>;
+struct Scores {
+    entries: Vec<Entry>,
+    rounds_begun: usize,
+}
+
+struct Entry {
+    contestant: usize,
+    results: Vec<f64>,
+}
 
 impl Scores {
+    fn new(contestants: impl IntoIterator<Item = usize>) -> Self {
+        let enter = |contestant| Entry {
+            contestant,
+            results: Vec::new(),
+        };
+        Self {
+            entries: contestants.into_iter().map(enter).collect(),
+            rounds_begun: 0,
+        }
+    }
+
     /// It ends early once the share `until` of the time is gone.
     fn round(&mut self, track: &mut impl Track, until: f64) {
         let mut failed = Vec::new();
-        for entry in self.next_round() {
+        let order = race::order(self.rounds_begun, self.entries.len());
+        self.rounds_begun += 1;
+        for place in order {
             if track.time_used() >= until {
                 break;
             }
+            let entry = &mut self.entries[place];
             match track.run(entry.contestant) {
                 Some(score) => entry.results.push(score),
                 // A run that the end of the time has cut short is no failure.

@@ -17,11 +17,10 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::flags::ServerArgs;
 use crate::base::store::{Build, PauseReason};
-use crate::base::types::{Advice, Backend, Check, ModelChoice};
+use crate::base::types::{Advice, Backend, Check, Gate, ModelChoice};
 use crate::deploy::{Policy, Server, Transaction};
-use crate::judge::gates::Hooks;
-use crate::judge::measure::CheckSetup;
-use crate::judge::{routed, setup};
+use crate::judge::choice::Choice;
+use crate::judge::{GateSettings, GpuRequest, Setup, Tool, routed, with_the_gpu};
 use crate::server::models::{ModelError, refuse_unusable_model};
 use recent::Findings;
 
@@ -38,6 +37,8 @@ pub struct Tuned {
     pub service: Option<Server>,
     /// The router's name for the model, whose flags are then in the user's own preset.
     pub routed_as: Option<String>,
+    /// The flags that were typed, on top of the service's.
+    pub typed: ServerArgs,
     /// The commands that take back what was applied.
     pub undo: Vec<String>,
 }
@@ -51,10 +52,29 @@ pub struct TuneCommand<'a> {
     pub applies: bool,
 }
 
+/// What the user has.
+struct Start {
+    build: Build,
+    choice: Choice,
+    /// The flags that were typed, where a service has its own to race them against.
+    typed: ServerArgs,
+}
+
 impl TuneCommand<'_> {
     /// `show` gets the results before they are applied, so that half an hour's work is seen even if that fails.
     pub fn run(&self, cx: &Context, show: impl FnOnce(&Tuned) -> Result<()>) -> Result<Tuned> {
-        let (service, baseline, CheckSetup { check, workload }) = self.subject(cx)?;
+        let Start {
+            build,
+            mut choice,
+            typed,
+        } = self.start(cx)?;
+        let service = choice.service.take();
+        let Setup {
+            workload,
+            settings,
+            hooks,
+        } = choice.resolve();
+        let workload = routed::one_model(cx, workload, &build)?;
         refuse_unusable_model(workload.model.as_deref())?;
         let model = workload
             .model
@@ -62,12 +82,12 @@ impl TuneCommand<'_> {
             .ok_or(ModelError::none_set("tune", ""))?;
         let routed_as = workload.route.as_ref().map(|route| route.name.clone());
         let workload = workload.without_its_router();
-        let variant = baseline.variant.clone();
-        let entrants = Candidate::all(cx, baseline, self.builds, &workload)?;
+        let entrants = Candidate::all(cx, build, self.builds, &workload, &typed)?;
+        let settings = for_a_contest(settings, &entrants);
         if self.builds.is_empty() {
             mention_the_missing_backend(cx, &entrants);
         }
-        let key = recent::key(cx, &check, &entrants);
+        let key = recent::key(cx, &settings, &entrants);
         let conclude = |findings: Findings, transaction: &mut Transaction<'_>| {
             let mut tuned = Tuned {
                 model: model.clone(),
@@ -77,6 +97,7 @@ impl TuneCommand<'_> {
                 ran_out_of_time: findings.ran_out_of_time,
                 service,
                 routed_as,
+                typed,
                 undo: Vec::new(),
             };
             show(&tuned)?;
@@ -87,7 +108,7 @@ impl TuneCommand<'_> {
         };
 
         if self.applies
-            && let Some(findings) = recent::load(cx, key, &entrants)
+            && let Some(findings) = recent::load(cx, key, &entrants, self.time)
         {
             cx.progress
                 .note("nothing has changed since the last tuning, so its result is applied");
@@ -95,70 +116,73 @@ impl TuneCommand<'_> {
                 conclude(findings, transaction)
             });
         }
-        let tune = |transaction: &mut Transaction<'_>| {
-            transaction.pause(PauseReason::Tune)?;
-            let findings = search::run(cx, &check, &model, entrants, self.time)?;
+        let request = GpuRequest {
+            hooks: &hooks,
+            policy: Policy::Restart,
+            reason: PauseReason::Tune,
+        };
+        with_the_gpu(cx, &request, |gpu| {
+            gpu.free()?;
+            let findings = search::run(cx, &settings, &model, entrants, self.time)?;
             recent::save(cx, key, &findings);
-            conclude(findings, transaction)
-        };
-        let hooks = Hooks {
-            cx,
-            check: &check,
-            variant: &variant,
-        };
-        hooks
-            .around(|| Transaction::run(cx, Policy::Restart, tune))?
-            .done()
+            conclude(findings, gpu.transaction)
+        })
     }
 
-    /// The service that runs the model which was named, or else the first; its build; and what it runs.
-    fn subject(&self, cx: &Context) -> Result<(Option<Server>, Build, CheckSetup)> {
-        let mut servers = Server::all(&cx.store, &cx.store.state()?).into_iter();
+    /// The service that runs the model which was named, or else the first, is what the user has.
+    fn start(&self, cx: &Context) -> Result<Start> {
         let mut typed = ServerArgs::parse(self.flags.args.as_deref().unwrap_or_default());
         let mut flags = self.flags.clone();
         flags.model = typed.take_hub_name()?.map(ModelChoice::Hub).or(flags.model);
-        let setup_with = |build: &Build, flags| {
-            routed::narrowed(
-                cx,
-                setup::for_stored_variant(cx, &build.variant, flags)?,
-                build,
-            )
-        };
+        let choose = |build: &Build| Choice::for_stored_variant(cx, &build.variant, flags.clone());
 
-        let current = cx.store.find_build(None);
-        let mut chosen = None;
+        let mut routed_model = None;
         let service = if flags.model.is_some() {
-            let named = chosen.insert(setup_with(&cx.store.find_build(None)?, flags.clone())?);
-            servers.find(|server| match named.workload.route {
-                Some(_) => {
-                    server.workload.is_a_router() && server.workload.folder == named.workload.folder
-                }
-                None => server.workload.model == named.workload.model,
-            })
+            let named = choose(&cx.store.find_build(None)?)?;
+            routed_model = named.workload.route.map(|route| route.name);
+            named.service
         } else {
-            servers.next()
+            Server::all(&cx.store, &cx.store.state()?)
+                .into_iter()
+                .next()
         };
         let Some(server) = service else {
-            let current = current?;
-            let setup = setup_with(&current, flags)?;
-            return Ok((None, current, setup));
+            let build = cx.store.find_build(None)?;
+            return Ok(Start {
+                choice: choose(&build)?,
+                build,
+                typed: ServerArgs::default(),
+            });
         };
 
-        // The flags on the command line are merged into the service's, so that what is measured can be applied.
         let build = server.build(&cx.store)?;
-        let mut setup = setup::for_stored_variant(cx, &build.variant, flags)?;
-        let workload = match chosen {
-            Some(named) if named.workload.route.is_some() => named.workload,
-            _ => server.workload.clone(),
-        };
-        setup.workload = workload.with_env(&setup.workload.env);
-        let mut setup = routed::narrowed(cx, setup, &build)?;
+        let mut choice = choose(&build)?;
+        choice.workload = server.workload.with_env(&choice.workload.env);
+        if let Some(name) = routed_model {
+            choice.workload = routed::named_model(cx, &choice.workload, &build, &name)?;
+        }
         if server.service.folder != cx.host.cwd {
             typed = typed.anchored(&cx.host.cwd);
         }
-        setup.workload.args.merge(&typed.without_secrets());
-        Ok((Some(server), build, setup))
+        choice.service = Some(server);
+        Ok(Start {
+            build,
+            choice,
+            typed: typed.without_secrets(),
+        })
     }
+}
+
+/// All the entrants get the same test, through the server, and must give the same output.
+fn for_a_contest(mut settings: GateSettings, entrants: &[Candidate]) -> GateSettings {
+    settings.gates = [Gate::Answers, Gate::Perplexity].into();
+    settings.required.clear();
+    settings.allows_a_better_perplexity = false;
+    settings.speed.tool = Tool::Server;
+    if let Some(smallest) = entrants.iter().filter_map(Candidate::context).min() {
+        settings.speed.largest_context = smallest;
+    }
+    settings
 }
 
 /// Which back end is faster depends on the GPU and on the model, so a race without one of them says so first.

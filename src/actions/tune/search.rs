@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use super::knobs::{Knob, Load};
 use super::recent::Findings;
-use super::tuner::{TrustedOutput, Tuner};
+use super::tuner::Tuner;
 use super::{Candidate, CandidateFault};
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
-use crate::base::types::Check;
+use crate::judge::GateSettings;
+use crate::server::PROGRAM;
 use crate::server::help::Help;
 use crate::server::models::{Memory, gguf};
-use crate::server::private::PROGRAM;
 use crate::server::workload::Purpose;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -32,7 +32,7 @@ impl Problem for NothingMeasured {
 /// The first of the `entrants` is what the user has.
 pub fn run(
     cx: &Context,
-    check: &Check,
+    settings: &GateSettings,
     model: &Path,
     entrants: Vec<Candidate>,
     time: Duration,
@@ -57,13 +57,13 @@ pub fn run(
     };
     let mut tuner = Tuner {
         cx,
-        check,
+        settings,
         candidates: entrants,
         slowest_run: None,
-        trusted: TrustedOutput::NotMeasured,
+        trusted: None,
     };
 
-    tuner.examine_the_baseline((time / 4).min(check.time_limit()));
+    tuner.examine_the_baseline(time / 4)?;
     let builds: Vec<_> = (0..tuner.candidates.len()).collect();
     let winner = clock.share(|time| tuner.hold_contest(&builds, time));
     let Some(mut winner) = winner.filter(|it| !tuner.candidates[it.place].runs.is_empty()) else {
@@ -76,7 +76,7 @@ pub fn run(
         return Err(NothingMeasured { reasons, hint }.into());
     };
     let Candidate { build, runtime, .. } = &tuner.candidates[winner.place];
-    let help = Help::of(&build.bin().join(PROGRAM), runtime, check.time_limit())?;
+    let help = Help::of(&build.bin().join(PROGRAM), runtime, settings.time_limit)?;
     for knob in knobs {
         let best = tuner.candidates[winner.place].clone();
         let mut entrants = vec![winner.place];
@@ -98,6 +98,7 @@ pub fn run(
         candidates: tuner.candidates,
         winner,
         ran_out_of_time: clock.ran_out,
+        time,
     })
 }
 

@@ -1,14 +1,13 @@
 //! Runs real servers for the contests, each within its share of the time.
 
-use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 use super::candidate::{Candidate, CandidateFault, Run};
 use super::contest::{self, BASELINE, Track, Winner};
 use crate::base::context::Context;
-use crate::base::types::{Check, Step};
-use crate::judge::gates::{GateRunner, Transcript};
-use crate::judge::measure::{CheckSetup, Measured, Runner, Tool};
+use crate::base::error::{Blame, Result};
+use crate::base::types::{Gate, Step};
+use crate::judge::{Figures, GateResult, GateSettings, GateStatus, Lap, Pair};
 use crate::server::workload::Purpose;
 
 /// A run that takes this many times as long as the slowest good one, and a little more, is taken to hang.
@@ -18,34 +17,26 @@ const HANG_SLACK: Duration = Duration::from_secs(20);
 /// What lasts from one contest to the next.
 pub struct Tuner<'a> {
     pub cx: &'a Context,
-    pub check: &'a Check,
+    pub settings: &'a GateSettings,
     /// The first is what the user has.
     pub candidates: Vec<Candidate>,
     pub slowest_run: Option<Duration>,
-    pub trusted: TrustedOutput,
-}
-
-/// The output of what the user has, which the others' is held against.
-pub enum TrustedOutput {
-    NotMeasured,
-    Unusable,
-    Perplexity(f64),
-    /// A server that writes no text has no perplexity.
-    Answers(Transcript),
+    /// The figures of what the user has, which the others' are held against. Wrong output is no measure, and gives none.
+    pub trusted: Option<Figures>,
 }
 
 impl Tuner<'_> {
-    /// What the user has must not win by giving wrong output, nor be the measure of right output then.
-    pub fn examine_the_baseline(&mut self, time: Duration) {
+    /// What the user has must not win by giving wrong output.
+    pub fn examine_the_baseline(&mut self, time: Duration) -> Result<()> {
         let start = Instant::now();
-        let verdict = self.judge(BASELINE, time, |gates| gates.look_for_wrong_output());
+        let (result, figures) = self.judge_output(BASELINE, Gate::Perplexity, time)?;
         // A check that the end of the time has cut short shows nothing.
-        if let Err(reason) = verdict
-            && start.elapsed().as_secs() < time.as_secs()
-        {
-            self.candidates[BASELINE].fault = Some(CandidateFault::Refused(reason));
-            self.trusted = TrustedOutput::Unusable;
+        if result.blame() == Some(Blame::Versions) && start.elapsed() < time {
+            self.candidates[BASELINE].fault = Some(refusal(&result));
+        } else {
+            self.trusted = Some(figures);
         }
+        Ok(())
     }
 
     /// Gives the winner among these candidates, of which the first is the one to beat.
@@ -63,50 +54,37 @@ impl Tuner<'_> {
         })
     }
 
-    fn measure_trusted_output(&self, limit: Duration) -> TrustedOutput {
-        let measured = self.judge(BASELINE, limit, |gates| {
-            if self.candidates[BASELINE].workload.purpose() == Purpose::Chat {
-                return gates.perplexity().map(TrustedOutput::Perplexity);
-            }
-            gates.whole_transcript().map(TrustedOutput::Answers)
-        });
-        measured.unwrap_or(TrustedOutput::Unusable)
-    }
-
-    fn check_output(&self, index: usize, limit: Duration) -> Result<(), String> {
-        self.judge(index, limit, |gates| match &self.trusted {
-            TrustedOutput::Perplexity(figure) => gates.check_output(Some(*figure)),
-            TrustedOutput::Answers(trusted) => {
-                match gates.whole_transcript()?.loss_against(trusted) {
-                    Some(loss) => Err(loss),
-                    None => Ok(()),
-                }
-            }
-            TrustedOutput::NotMeasured | TrustedOutput::Unusable => gates.check_output(None),
-        })
-    }
-
-    fn judge<T>(
+    fn judge_output(
         &self,
         index: usize,
+        gate: Gate,
         limit: Duration,
-        ask: impl FnOnce(&GateRunner<'_>) -> Result<T, String>,
-    ) -> Result<T, String> {
+    ) -> Result<(GateResult, Figures)> {
         let candidate = &self.candidates[index];
         let _step = self
             .cx
             .progress
             .start(Step::Check, format!("the output of {}", candidate.label()));
-        let setup = CheckSetup {
-            check: Check {
-                timeout: NonZeroU32::new(limit.as_secs().clamp(1, u32::MAX.into()) as u32),
-                ..self.check.clone()
-            },
-            workload: candidate.workload.clone(),
-        };
-        ask(&GateRunner::new(self.cx, &candidate.build, &setup, None)
-            .map_err(|error| error.to_string())?)
+        let settings = self.settings_within(limit).limited_to(&[gate]);
+        let baseline = self
+            .trusted
+            .as_ref()
+            .map(|_| self.candidates[BASELINE].subject());
+        let mut pair = Pair::new(self.cx, &settings, candidate.subject(), baseline);
+        pair.trust(self.trusted.clone().unwrap_or_default());
+        Ok((pair.judge(gate)?, pair.new_figures()))
     }
+
+    fn settings_within(&self, limit: Duration) -> GateSettings {
+        GateSettings {
+            time_limit: limit.min(self.settings.time_limit),
+            ..self.settings.clone()
+        }
+    }
+}
+
+fn refusal(result: &GateResult) -> CandidateFault {
+    CandidateFault::Refused(format!("{}: {}", result.name, result.detail))
 }
 
 struct Contest<'a, 'b> {
@@ -118,34 +96,22 @@ struct Contest<'a, 'b> {
 
 impl Contest<'_, '_> {
     fn time_left(&self) -> Duration {
-        self.time
-            .saturating_sub(self.start.elapsed())
-            .min(self.tuner.check.time_limit())
+        self.time.saturating_sub(self.start.elapsed())
     }
 
     fn measure(&self, candidate: &Candidate) -> Result<Run, String> {
-        let Tuner {
-            cx,
-            check,
-            slowest_run,
-            ..
-        } = &*self.tuner;
-        let what = format!("the speed of {}", candidate.label());
-        let _step = cx.progress.start(Step::Measure, what);
-        let timeout =
-            slowest_run.map_or(Duration::MAX, |slowest| slowest * HANG_FACTOR + HANG_SLACK);
-        let setup = CheckSetup {
-            check: (*check).clone(),
-            workload: candidate.workload.clone(),
-        };
-        let measured = Runner::new(cx, Tool::Server, &candidate.build, &setup, None)
-            .and_then(|runner| runner.run_within(self.time_left().min(timeout)));
-        match measured.map_err(|error| error.to_string())? {
-            Measured::Speeds(speeds) => Ok(Run::of(&speeds)),
-            Measured::Failed(failed_run) => match failed_run.diagnosis(&cx.host).findings.first() {
-                Some(finding) => Err(format!("{} [{}]", finding.cause, finding.id)),
-                None => Err(failed_run.failure.to_string()),
-            },
+        let tuner = &*self.tuner;
+        let until_it_hangs = tuner
+            .slowest_run
+            .map_or(Duration::MAX, |slowest| slowest * HANG_FACTOR + HANG_SLACK);
+        let settings = tuner.settings_within(self.time_left().min(until_it_hangs));
+        let mut alone = Pair::new(tuner.cx, &settings, candidate.subject(), None);
+        let [_, laps] = alone
+            .race(&Lap::SHORT, 1)
+            .map_err(|error| error.to_string())?;
+        match laps.breakdown.clone() {
+            Some(breakdown) => Err(breakdown.cause.unwrap_or(breakdown.detail)),
+            None => Ok(Run::of(&laps.runs.concat())),
         }
     }
 }
@@ -176,15 +142,18 @@ impl Track for Contest<'_, '_> {
         if self.time_used() >= 1.0 {
             return false;
         }
-        if let TrustedOutput::NotMeasured = self.tuner.trusted {
-            self.tuner.trusted = self.tuner.measure_trusted_output(self.time_left());
-        }
         let index = self.entrants[contestant];
-        let verdict = self.tuner.check_output(index, self.time_left());
-        if let Err(reason) = &verdict {
-            self.tuner.candidates[index].fault = Some(CandidateFault::Refused(reason.clone()));
-        }
-        verdict.is_ok()
+        let gate = match self.tuner.candidates[index].workload.purpose() {
+            Purpose::Chat => Gate::Perplexity,
+            Purpose::Embeddings | Purpose::Ranking => Gate::Answers,
+        };
+        let fault = match self.tuner.judge_output(index, gate, self.time_left()) {
+            Ok((result, _)) if result.status == GateStatus::Passed => return true,
+            Ok((result, _)) => refusal(&result),
+            Err(error) => CandidateFault::Refused(error.to_string()),
+        };
+        self.tuner.candidates[index].fault = Some(fault);
+        false
     }
 
     fn time_used(&self) -> f64 {

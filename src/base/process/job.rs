@@ -39,6 +39,12 @@ pub struct Failure {
     pub is_disturbance: bool,
 }
 
+/// A program's failure, with the log that may explain it.
+pub struct FailedRun {
+    pub failure: Failure,
+    pub log: String,
+}
+
 impl Failure {
     pub fn own(reason: impl Into<String>) -> Self {
         Self {

@@ -120,19 +120,15 @@ impl Check {
         Duration::from_secs(seconds.into())
     }
 
-    /// Whether the gate is among those chosen or required. By default all are chosen.
-    pub fn wants(&self, gate: Gate) -> bool {
-        self.gates
-            .as_ref()
-            .is_none_or(|chosen| chosen.contains(&gate))
-            || self.requires(gate)
-    }
-
-    pub fn requires(&self, gate: Gate) -> bool {
-        self.require
-            .iter()
-            .flatten()
-            .any(|required| *required == gate)
+    /// Hooks have no bearing on a verdict.
+    pub fn without_hooks(&self) -> Self {
+        Self {
+            before_check: None,
+            after_check: None,
+            on_promote: None,
+            on_failure: None,
+            ..self.clone()
+        }
     }
 
     pub fn shell_lines(&mut self) -> impl Iterator<Item = &mut ShellLine> {

@@ -89,10 +89,6 @@ impl Devices {
         })
     }
 
-    pub fn names(&self) -> &[String] {
-        &self.names
-    }
-
     pub fn has_amd_gpu_through(&self, backend: Backend) -> bool {
         match backend {
             Backend::Hip => self.names.iter().any(|name| Self::is_rocm(name)),

@@ -73,6 +73,10 @@ impl Unit {
         self.text.contains(&home) || self.text.contains(env_file.trim_end())
     }
 
+    pub fn has_command_ending_in(&self, words: &[String]) -> bool {
+        self.text.contains(&command_line(" ", words))
+    }
+
     /// Stops units and takes their files away. Where systemd has never enabled one of them, this needs no systemd.
     pub fn remove(host: &Host, names: &[&str], target: &str) -> Result<()> {
         let is_enabled = |name: &&str| Self::wanted_path(host, name, target).exists();

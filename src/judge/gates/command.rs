@@ -1,30 +1,21 @@
 //! Lets a shell line of the user's judge the build.
 
-use super::GateRunner;
-use super::error::{GateError, GateOutcome};
-use crate::base::process::Job;
+use super::ruling::{Halt, Ruling};
+use crate::judge::GateSettings;
+use crate::judge::observe::{CANNOT_TELL, CommandSaid, Observation, Probe};
 
-/// This exit code means the same to `git bisect run`.
-const CANNOT_TELL: i32 = 125;
-
-pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
-    let check = &gates.setup.check;
-    let Some(line) = &check.command else {
-        return Err(GateError::cannot_run("no command is set"));
-    };
-    let workload = &gates.setup.workload;
-    let job = Job::shell(&gates.cx.host.exe, line, gates.limit, |command| {
-        gates.runtime.apply(command)
-    });
-    let finished = job
-        .args(workload.args.clone().anchored(&workload.folder).words())
-        .env("ROCBAKE_BUILD", &gates.build.path)
-        .env("ROCBAKE_MODEL", workload.model.clone().unwrap_or_default())
-        .run()?;
-    if finished.code() == Some(CANNOT_TELL) {
-        let reason = format!("the command could not tell (exit code {CANNOT_TELL})");
-        return Err(GateError::CannotRun(reason));
+pub fn rule(new: &Observation, settings: &GateSettings) -> Ruling {
+    if settings.command.is_none() {
+        return Err(Halt::skipped("no command is set"));
     }
-    gates.require_success("the command", &finished)?;
-    Ok("exit code 0".into())
+    let seen = new
+        .command
+        .as_ref()
+        .ok_or_else(|| new.needs(Probe::Command))?;
+    match seen.as_ref()? {
+        CommandSaid::Good => Ok("exit code 0".into()),
+        CommandSaid::CannotTell => Err(Halt::Skipped(format!(
+            "the command could not tell (exit code {CANNOT_TELL})"
+        ))),
+    }
 }

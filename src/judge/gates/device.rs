@@ -1,41 +1,48 @@
 //! Catches a build that does not see the GPU, and would quietly run on the CPU.
 
-use super::GateRunner;
-use super::error::{GateError, GateOutcome};
-use crate::base::host::Host;
+use super::ruling::{Halt, Ruling};
 use crate::base::types::Backend;
-use crate::diagnose::{self, Level};
+use crate::judge::observe::{Listing, MachineGpu, Observation};
 
-pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
-    let host = &gates.cx.host;
-    let Some(backend) = gates.build.manifest.recipe.main_backend() else {
-        return Err(GateError::cannot_run("the build is for the CPU alone"));
+pub fn rule(new: &Observation) -> Ruling {
+    let wanted = match new.facts.backend {
+        Some(Backend::Hip) => "ROCm device",
+        Some(Backend::Vulkan) => "AMD GPU",
+        None => return Err(Halt::skipped("the build is for the CPU alone")),
     };
-    let wanted = match backend {
-        Backend::Hip => "ROCm device",
-        Backend::Vulkan => "AMD GPU",
-    };
-    match &gates.devices {
-        Ok(devices) if devices.has_amd_gpu_through(backend) || !host.has_amd_gpu() => {
-            Ok(devices.names().join(", "))
+    let Listing { gpus, machine } = new.listing()?;
+    match (gpus, machine) {
+        (Ok(gpus), _) if gpus.has_amds || *machine == MachineGpu::Absent => {
+            Ok(gpus.names().join(", "))
         }
-        Err(_) if !host.has_amd_gpu() => Err(GateError::cannot_run("this machine has no AMD GPU")),
-        _ if !can_open_gpu(host) => Err(GateError::cannot_run(
-            "the GPU cannot be opened; see `rocbake doctor`",
-        )),
-        _ if backend == Backend::Vulkan && !host.missing_to_run_vulkan().is_empty() => Err(
-            GateError::cannot_run("Vulkan's driver is not installed; see `rocbake doctor`"),
-        ),
+        (_, MachineGpu::Absent) => Err(Halt::skipped("this machine has no AMD GPU")),
+        (_, MachineGpu::Unusable(reason)) => Err(Halt::skipped(*reason)),
         // A back end that is loaded at run time fails in silence, and another would hide that.
-        Ok(devices) => Err(GateError::bad_build(format!(
-            "the build lists {}, but no {wanted}",
-            devices.names().join(", ")
-        ))),
-        Err(reason) => Err(GateError::after(reason, reason.to_string())),
+        (Ok(gpus), MachineGpu::Usable) => {
+            let names = gpus.names().join(", ");
+            Err(Halt::broken(format!(
+                "the build lists {names}, but no {wanted}"
+            )))
+        }
+        (Err(breakdown), MachineGpu::Usable) => Err(breakdown.into()),
     }
 }
 
-fn can_open_gpu(host: &Host) -> bool {
-    let is_listed = host.is_wsl() || !host.gpus().is_empty();
-    is_listed && diagnose::host::access(host).is_some_and(|finding| finding.level == Level::Ok)
+#[cfg(test)]
+mod tests {
+    use crate::base::types::Gate;
+    use crate::judge::gates::fake::{Fake, Trial};
+
+    #[test]
+    fn another_back_end_does_not_stand_in_for_the_main_one() {
+        let without_hip = Fake {
+            gpu: "Vulkan0",
+            ..Fake::GOOD
+        };
+        let trial = Trial::of(Gate::Device, without_hip, Some(Fake::GOOD));
+        assert_eq!(
+            trial.result.detail,
+            "the build lists Vulkan0, but no ROCm device"
+        );
+    }
 }

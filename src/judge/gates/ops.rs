@@ -1,39 +1,32 @@
 //! Catches a GPU kernel that computes something else than the CPU does.
 
-use super::error::{GateError, GateOutcome};
-use super::{GateFault, GateRunner};
-use crate::base::process::Finished;
-use crate::base::store::Build;
-use crate::build::runtime::{Devices, Runtime};
+use super::ruling::{Halt, Ruling, require_gpus, require_program, unless_broken};
+use crate::judge::GateSettings;
+use crate::judge::observe::{OPS_PROGRAM, Observation, OpsReport, OpsRun};
 
-const PROGRAM: &str = "test-backend-ops";
-const FLASH_ATTENTION: &str = "FLASH_ATTN_EXT";
-/// Dense models spend their time in the first, and mixtures of experts in the second.
-const DEFAULT_OPERATIONS: [&str; 3] = ["MUL_MAT", "MUL_MAT_ID", FLASH_ATTENTION];
-/// With rocWMMA, other head sizes reach a kernel that aborts the whole run.
-const ROCWMMA_HEAD_SIZES: &str = "hsk=(64|128|256),";
 /// A broken kernel fails hundreds of cases, and a few are enough to name it.
 const MOST_NAMED: usize = 5;
 
-pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
-    gates.program(PROGRAM)?;
-    let devices = gates.gpus()?.names();
-    let operations = match &gates.setup.check.ops {
-        Some(operations) if !operations.is_empty() => {
-            operations.iter().map(String::as_str).collect()
-        }
-        _ => DEFAULT_OPERATIONS.to_vec(),
-    };
+#[derive(Default)]
+struct Tally {
+    passed: u32,
+    unsteady: Vec<String>,
+    inherited: Vec<String>,
+}
+
+pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSettings) -> Ruling {
+    require_program(new, OPS_PROGRAM)?;
+    let devices = require_gpus(new)?.names();
+    let old = old.filter(|old| old.has(OPS_PROGRAM) && old.facts.id != new.facts.id);
     let mut tally = Tally::default();
-    for device in devices {
-        let new = Tester {
-            gates,
-            build: gates.build,
-            runtime: gates.runtime.clone(),
-            device,
-        };
-        for operation in &operations {
-            test_operation(&new, operation, &mut tally)?;
+    for device in &devices {
+        for operation in &settings.operations {
+            let run = OpsRun {
+                device: device.clone(),
+                tests: operation.clone(),
+                attempt: 0,
+            };
+            test_operation(new, old, &run, &mut tally)?;
         }
     }
 
@@ -50,43 +43,38 @@ pub fn run(gates: &GateRunner<'_>) -> GateOutcome {
     Ok(detail)
 }
 
-#[derive(Default)]
-struct Tally {
-    passed: u32,
-    unsteady: Vec<String>,
-    inherited: Vec<String>,
-}
-
 /// The test data is random, so a good build fails a case now and then. Only a case that fails again is held against it.
-fn test_operation(new: &Tester<'_>, operation: &str, tally: &mut Tally) -> Result<(), GateError> {
-    let what = format!("{operation} on {}", new.device);
-    let (passed, all, mut cases) = match new.run(operation)? {
-        Report::Passed(count) => {
-            tally.passed += count;
-            return Ok(());
-        }
-        Report::Failed { passed, all, cases } => (passed, all, cases),
-        Report::Crashed(reason) => return Err(no_result(new, operation, reason)?),
-        Report::NothingRan => {
-            return Err(no_result(new, operation, format!("{what}: no test ran"))?);
-        }
-    };
+fn test_operation(
+    new: &Observation,
+    old: Option<&Observation>,
+    run: &OpsRun,
+    tally: &mut Tally,
+) -> Result<(), Halt> {
+    let what = format!("{} on {}", run.tests, run.device);
+    let OpsReport {
+        passed,
+        failed,
+        failing_cases,
+    } = new.ops(run.clone())?.as_ref()?;
+    if *passed == 0 && *failed == 0 {
+        return Err(Halt::broken(format!("{what}: no test ran")));
+    }
     tally.passed += passed;
-    // An older program does not list them, so the whole operation is run again.
-    if cases.is_empty() {
-        cases.push(operation.to_owned());
+    let mut cases = failing_cases.clone();
+    if *failed > 0 && cases.is_empty() {
+        cases.push(run.tests.clone());
     }
 
-    let old = new.of_last_good_build()?;
     let mut broken = Vec::new();
     for case in cases {
-        match new.run(&case)? {
-            Report::Passed(_) => tally.unsteady.push(case),
-            Report::Failed { passed, all, .. }
-                if is_inherited(old.as_ref(), &case, all - passed)? =>
-            {
-                tally.inherited.push(case)
-            }
+        let again = OpsRun {
+            tests: case.clone(),
+            attempt: 1,
+            ..run.clone()
+        };
+        match unless_broken(new.ops(again.clone())?.as_ref())? {
+            Some(report) if report.failed == 0 && report.passed > 0 => tally.unsteady.push(case),
+            Some(report) if is_inherited(old, &again, report.failed)? => tally.inherited.push(case),
             _ => broken.push(case),
         }
         if broken.len() == MOST_NAMED {
@@ -96,32 +84,26 @@ fn test_operation(new: &Tester<'_>, operation: &str, tally: &mut Tally) -> Resul
     if broken.is_empty() {
         return Ok(());
     }
-    let mut detail = format!("{what}: only {passed} of {all} tests passed");
-    if broken != [operation] {
+    let mut detail = format!("{what}: only {passed} of {} tests passed", passed + failed);
+    if broken != [run.tests.as_str()] {
         detail += &format!("; these failed twice: {}", named(&broken));
     }
-    Err(GateError::bad_build(detail))
-}
-
-/// The error for a run that crashed or tested nothing. It blames the build only if the last good one does better.
-fn no_result(new: &Tester<'_>, operation: &str, reason: String) -> Result<GateError, GateError> {
-    let error = GateError::bad_build(reason);
-    let Some(old) = new.of_last_good_build()? else {
-        return Ok(error);
-    };
-    Ok(match old.run(operation)? {
-        Report::Crashed(_) | Report::NothingRan => error.on_both_builds(),
-        Report::Passed(_) | Report::Failed { .. } => error,
-    })
+    Err(Halt::worse(detail))
 }
 
 /// Whether the last good build runs the case and fails as much of it, twice. A case that it lacks excuses nothing.
-fn is_inherited(old: Option<&Tester<'_>>, case: &str, failures: u32) -> Result<bool, GateError> {
-    let Some(old) = old else { return Ok(false) };
-    for _ in 0..2 {
-        match old.run(case)? {
-            Report::Failed { passed, all, .. } if all - passed >= failures => {}
-            _ => return Ok(false),
+fn is_inherited(old: Option<&Observation>, case: &OpsRun, failures: u32) -> Result<bool, Halt> {
+    let Some(old) = old else {
+        return Ok(false);
+    };
+    for attempt in [1, 2] {
+        let run = OpsRun {
+            attempt,
+            ..case.clone()
+        };
+        let report = unless_broken(old.ops(run)?.as_ref())?;
+        if report.is_none_or(|report| report.failed < failures.max(1)) {
+            return Ok(false);
         }
     }
     Ok(true)
@@ -135,100 +117,31 @@ fn named(cases: &[String]) -> String {
     }
 }
 
-/// One build's test-backend-ops on one device.
-struct Tester<'a> {
-    gates: &'a GateRunner<'a>,
-    build: &'a Build,
-    runtime: Runtime,
-    device: &'a str,
-}
+#[cfg(test)]
+mod tests {
+    use crate::base::types::Gate;
+    use crate::judge::Fault;
+    use crate::judge::gates::fake::{Fake, Trial};
 
-enum Report {
-    Passed(u32),
-    Failed {
-        passed: u32,
-        all: u32,
-        cases: Vec<String>,
-    },
-    Crashed(String),
-    /// With no GPU, or an unknown operation, the program tests nothing, says OK and exits 0.
-    NothingRan,
-}
-
-impl Tester<'_> {
-    /// There is none where no other build can run the tests on this device.
-    fn of_last_good_build(&self) -> Result<Option<Self>, GateError> {
-        let gates = self.gates;
-        let Some(build) = gates.baseline else {
-            return Ok(None);
-        };
-        if build.id() == self.build.id() || build.program(PROGRAM).is_none() {
-            return Ok(None);
+    fn failing(fails_a_case: fn(usize) -> bool) -> Fake {
+        Fake {
+            fails_a_case,
+            ..Fake::GOOD
         }
-        let Ok(runtime) = gates.setup.workload.runtime(gates.cx, build) else {
-            return Ok(None);
-        };
-        let Ok(devices) = Devices::of(build, &runtime, gates.limit)? else {
-            return Ok(None);
-        };
-        if !devices.names().iter().any(|name| name == self.device) {
-            return Ok(None);
-        }
-        Ok(Some(Self {
-            build,
-            runtime,
-            ..*self
-        }))
     }
 
-    /// `tests` is an operation, or one case as the program prints it.
-    fn run(&self, tests: &str) -> Result<Report, GateError> {
-        let program = self.build.bin().join(PROGRAM);
-        let job = self.runtime.job(&program, self.gates.limit);
-        let mut job = job.args(["-b", self.device, "-o", tests]);
-        let uses_rocwmma = self.build.manifest.recipe.rocwmma && Devices::is_rocm(self.device);
-        if tests == FLASH_ATTENTION && uses_rocwmma {
-            job = job.args(["-p", ROCWMMA_HEAD_SIZES]);
-        }
-        let finished = job.run()?;
-        let what = format!("{tests} on {}", self.device);
-        let failure = match self.gates.require_success(&what, &finished) {
-            Ok(()) => None,
-            Err(GateError::Failed(GateFault::Build, reason)) => Some(reason),
-            Err(error) => return Err(error),
-        };
-        let (passed, all) = count(&finished).unwrap_or_default();
-        if passed < all {
-            let cases = failing_cases(&finished);
-            return Ok(Report::Failed { passed, all, cases });
-        }
-        if let Some(reason) = failure {
-            return Ok(Report::Crashed(reason));
-        }
-        if passed == 0 {
-            return Ok(Report::NothingRan);
-        }
-        Ok(Report::Passed(passed))
+    #[test]
+    fn a_case_counts_only_if_it_fails_twice_and_the_old_build_passes_it() {
+        let once = failing(|attempt| attempt == 0);
+        let always = failing(|_| true);
+        let fault = |new, old| Trial::of(Gate::Ops, new, Some(old)).fault();
+
+        assert_eq!(fault(once, Fake::GOOD), None);
+        assert_eq!(fault(always, always), None);
+        assert_eq!(fault(always, Fake::GOOD), Some(Fault::Worse));
+        assert_eq!(
+            fault(always, failing(|attempt| attempt == 1)),
+            Some(Fault::Worse)
+        );
     }
-}
-
-/// The two numbers of the line `11/12 tests passed`.
-fn count(finished: &Finished) -> Option<(u32, u32)> {
-    finished.output().lines().find_map(|line| {
-        let (passed, all) = line.trim().strip_suffix(" tests passed")?.split_once('/')?;
-        Some((passed.parse().ok()?, all.parse().ok()?))
-    })
-}
-
-fn failing_cases(finished: &Finished) -> Vec<String> {
-    let output = finished.output();
-    let listed = output
-        .lines()
-        .map(str::trim)
-        .skip_while(|line| *line != "Failing tests:")
-        .skip(1);
-    listed
-        .take_while(|line| line.ends_with(')'))
-        .map(str::to_owned)
-        .collect()
 }

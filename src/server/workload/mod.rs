@@ -51,8 +51,9 @@ pub struct Route {
 pub const ROUTER_FLAGS: [&str; 2] = ["--models-dir", "--models-preset"];
 
 /// What a server is there for.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Purpose {
+    #[default]
     Chat,
     Embeddings,
     Ranking,

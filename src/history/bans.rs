@@ -1,0 +1,108 @@
+//! The pairs of a ROCm and a source that a variant's nights do not try again.
+
+use crate::base::context::Context;
+use crate::base::error::Result;
+use crate::base::host::Tools;
+use crate::base::store::Rejected;
+use crate::base::types::{Check, Pins, Sha256};
+use crate::build::recipe::Variant;
+use crate::build::runtime;
+use crate::server::workload::Workload;
+
+/// Why a pair is banned.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rejection {
+    /// The user went back from it. That holds whatever the recipe says.
+    RolledBack,
+    /// It failed under today's conditions. Other conditions earn it another try.
+    Failed,
+}
+
+pub struct Ban {
+    pub rejection: Rejection,
+    pub reason: String,
+}
+
+pub struct Bans<'a> {
+    cx: &'a Context,
+    variant: &'a Variant,
+    /// What a verdict depends on besides the versions: the recipe, the gates, the tools, the kernel and Mesa.
+    conditions: Sha256,
+    /// Format 1 counted the hooks among the conditions.
+    conditions_of_format_1: Sha256,
+}
+
+#[derive(serde::Serialize)]
+struct Trial<'a> {
+    check: &'a Check,
+    workload: &'a Workload,
+}
+
+impl<'a> Bans<'a> {
+    pub fn new(cx: &'a Context, variant: &'a Variant, check: &Check, workload: &Workload) -> Self {
+        let mut versions = None;
+        if variant.selection.publisher().is_none() {
+            let tools = Tools::find(&cx.host, &variant.recipe.backends());
+            versions = tools.ok().map(|tools| tools.versions());
+        }
+        if let Some(mesa) = runtime::mesa_under(&cx.host, &variant.recipe) {
+            versions.get_or_insert_default().insert("mesa".into(), mesa);
+        }
+        let machine = (versions, cx.host.kernel());
+        let hash = |check: &Check| {
+            Sha256::of_value(&(&variant.recipe, Trial { check, workload }, &machine))
+        };
+        Self {
+            cx,
+            variant,
+            conditions: hash(&check.without_hooks()),
+            conditions_of_format_1: hash(check),
+        }
+    }
+
+    /// The newest ban on these versions that still holds.
+    pub fn find(&self, pins: &Pins) -> Result<Option<Ban>> {
+        let state = self.cx.store.state()?;
+        let Some(known) = state.variants.get(&self.variant.name) else {
+            return Ok(None);
+        };
+        let pair = Rejected::pair(pins);
+        for stored in known.rejected.iter().rev() {
+            let rejection = match stored.under {
+                None => Rejection::RolledBack,
+                Some(under) if [self.conditions, self.conditions_of_format_1].contains(&under) => {
+                    Rejection::Failed
+                }
+                Some(_) => continue,
+            };
+            if stored.pair == pair {
+                let reason = stored.reason.clone();
+                return Ok(Some(Ban { rejection, reason }));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn impose(&self, pins: &Pins, failure: &str) -> Result<()> {
+        let pair = Rejected::pair(pins);
+        self.cx.store.update(|state| {
+            let known = self.variant.register(self.cx, state);
+            known.rejected.retain(|old| old.pair != pair);
+            known.reject(Rejected {
+                pair,
+                under: Some(self.conditions),
+                reason: format!("on {} {failure}", self.cx.host.today),
+            });
+            Ok(())
+        })
+    }
+
+    pub fn lift(&self, pins: &Pins) -> Result<()> {
+        let pair = Rejected::pair(pins);
+        self.cx.store.update(|state| {
+            let known = self.variant.register(self.cx, state);
+            known.rejected.retain(|old| old.pair != pair);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,47 @@
+//! What the last good build's server does. All of it is learnt before the new one is loaded, so that each loads once.
+
+use super::speed;
+use crate::base::types::Gate;
+use crate::judge::GateSettings;
+use crate::judge::observe::{Kind, Need, Observation, Probe, Visit};
+
+/// The running service stands for the build, where it has been asked.
+pub(super) fn of<'a>(old: &'a Observation, settings: &GateSettings) -> Result<&'a Visit, Need> {
+    if let Some(visit) = &old.service {
+        return Ok(visit);
+    }
+    gather(old, settings)?;
+    Ok(&old.server)
+}
+
+/// Asks for every answer, and for runs until they give a mean that is exact enough.
+pub fn gather(old: &Observation, settings: &GateSettings) -> Result<(), Need> {
+    let visit = &old.server;
+    if visit.breakdown.is_some() {
+        return Ok(());
+    }
+    if settings.wants(Gate::Answers) {
+        let kinds = Kind::all_for(old.facts.purpose).iter();
+        let mut questions = kinds.flat_map(|kind| kind.ways());
+        if let Some(question) = questions.find(|question| visit.answers.get(*question).is_none()) {
+            return Err(old.needs(Probe::Answer(question, None)));
+        }
+    }
+    let has_runs_left =
+        visit.runs.len() + visit.spoilt_runs < speed::most_runs_in_one_load(&settings.speed);
+    if settings.measures_the_server()
+        && has_runs_left
+        && !speed::is_steady(&visit.runs, &settings.speed)
+    {
+        return Err(old.needs(Probe::Run));
+    }
+    Ok(())
+}
+
+/// Only a private start shows where the model lies. Where that is still to be learnt, that start can answer too.
+pub fn can_come_from_the_service(old: &Observation, settings: &GateSettings) -> Result<bool, Need> {
+    if old.remembered.placement.is_some() || !settings.wants(Gate::Answers) {
+        return Ok(true);
+    }
+    Ok(old.listing()?.gpus.is_err())
+}

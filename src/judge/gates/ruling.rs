@@ -1,0 +1,125 @@
+//! How a rule stops short of passing, and the conditions that several rules share.
+
+use crate::judge::Fault;
+use crate::judge::observe::{Breakdown, Gpus, ModelFile, Need, Observation};
+
+/// What a gate that passed found, in words.
+pub type Ruling = Result<String, Halt>;
+
+pub enum Halt {
+    /// The rule is applied again once this has been observed.
+    Needs(Need),
+    Skipped(String),
+    Failed(Fault, String),
+}
+
+impl Halt {
+    pub fn skipped(reason: impl Into<String>) -> Self {
+        Self::Skipped(reason.into())
+    }
+
+    pub fn broken(detail: impl Into<String>) -> Self {
+        Self::Failed(Fault::Broken, detail.into())
+    }
+
+    pub fn worse(detail: String) -> Self {
+        Self::Failed(Fault::Worse, detail)
+    }
+
+    pub fn could_not_tell(reason: impl AsRef<str>) -> Self {
+        Self::Failed(
+            Fault::Unclear,
+            format!("could not tell: {}", reason.as_ref()),
+        )
+    }
+}
+
+impl From<Need> for Halt {
+    fn from(need: Need) -> Self {
+        Self::Needs(need)
+    }
+}
+
+impl From<&Breakdown> for Halt {
+    fn from(breakdown: &Breakdown) -> Self {
+        Self::Failed(breakdown.fault, breakdown.detail.clone())
+    }
+}
+
+/// A build's own breakdown is left for the rule to weigh. One of the machine's ends the gate.
+pub fn unless_broken<T>(seen: Result<T, &Breakdown>) -> Result<Option<T>, Halt> {
+    match seen {
+        Ok(value) => Ok(Some(value)),
+        Err(breakdown) if breakdown.fault == Fault::Broken => Ok(None),
+        Err(breakdown) => Err(breakdown.into()),
+    }
+}
+
+pub fn require_program(build: &Observation, name: &str) -> Result<(), Halt> {
+    if !build.has(name) {
+        return Err(Halt::Skipped(format!("the build has no {name}")));
+    }
+    Ok(())
+}
+
+pub fn require_model(build: &Observation) -> Result<(), Halt> {
+    match &build.facts.model {
+        ModelFile::Present => Ok(()),
+        ModelFile::NotSet => Err(Halt::skipped("no model is set")),
+        ModelFile::Missing(path) => Err(Halt::could_not_tell(format!(
+            "the model {} does not exist",
+            path.display()
+        ))),
+    }
+}
+
+pub fn require_gpus(build: &Observation) -> Result<&Gpus, Halt> {
+    match &build.listing()?.gpus {
+        Ok(gpus) => Ok(gpus),
+        Err(Breakdown {
+            fault: Fault::Broken,
+            detail,
+            ..
+        }) => Err(Halt::skipped(detail)),
+        // Skipping would let a build through that nothing has looked at.
+        Err(Breakdown { fault, detail, .. }) => Err(Halt::Failed(
+            *fault,
+            format!("the listing of the devices {detail}"),
+        )),
+    }
+}
+
+/// Applies a rule once for each back end, given its devices with commas between them.
+///
+/// Where there is only one back end, or the user has chosen the devices, the rule is applied once and gets none.
+pub fn on_each_back_end(build: &Observation, rule: impl Fn(Option<String>) -> Ruling) -> Ruling {
+    let back_ends = match &build.listing()?.gpus {
+        Ok(gpus) if gpus.by_back_end.len() > 1 && !build.facts.has_chosen_devices => {
+            &gpus.by_back_end
+        }
+        _ => return rule(None),
+    };
+    let mut details = Vec::new();
+    let mut any_passed = false;
+    for devices in back_ends {
+        let devices = devices.join(",");
+        match rule(Some(devices.clone())) {
+            Ok(detail) => {
+                any_passed = true;
+                details.push(format!("{devices}: {detail}"));
+            }
+            Err(Halt::Skipped(reason)) => {
+                details.push(format!("{devices}: skipped, since {reason}"))
+            }
+            Err(Halt::Failed(fault, reason)) => {
+                return Err(Halt::Failed(fault, format!("{devices}: {reason}")));
+            }
+            Err(need) => return Err(need),
+        }
+    }
+    let details = details.join("\n");
+    if !any_passed {
+        return Err(Halt::Skipped(details));
+    }
+    Ok(details)
+}

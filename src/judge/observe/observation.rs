@@ -1,0 +1,252 @@
+//! What has been seen of one build with one workload. It is plain data, so a test can write one by hand.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::ops::OpsReport;
+use super::{Answer, Breakdown, Question, Transcript};
+use crate::base::types::Backend;
+use crate::judge::Figures;
+use crate::judge::speeds::Speeds;
+use crate::server::placement::Placement;
+use crate::server::workload::Purpose;
+
+/// A crash or a hang is something that was seen too.
+pub type Seen<T> = Result<T, Breakdown>;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Side {
+    /// The build that is judged.
+    #[default]
+    New,
+    /// The build that it is held against.
+    Old,
+}
+
+/// What a rule has to see before it can go on.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Need {
+    pub side: Side,
+    pub probe: Probe,
+}
+
+/// One thing that can be found out.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Probe {
+    Starts,
+    Devices,
+    Ops(OpsRun),
+    /// Without a limit, the usual one holds.
+    Answer(Question, Option<Duration>),
+    /// One more measurement, in the load that gives the answers.
+    Run,
+    Lap(Lap),
+    Perplexity(ComputedOn),
+    Command,
+}
+
+/// One run of test-backend-ops.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct OpsRun {
+    pub device: String,
+    /// An operation, or one case as the program prints it.
+    pub tests: String,
+    /// The same tests are run more than once, since their data is random.
+    pub attempt: usize,
+}
+
+/// A measurement in a load of its own.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lap {
+    /// A list with commas. Without one, the flags choose.
+    pub devices: Option<String>,
+    /// The server is measured this often, and the median counts. llama-bench repeats itself.
+    pub repetitions: usize,
+}
+
+impl Lap {
+    pub const SHORT: Self = Self {
+        devices: None,
+        repetitions: 1,
+    };
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ComputedOn {
+    WhatTheFlagsChoose,
+    /// A list with commas.
+    Devices(String),
+    Cpu,
+}
+
+#[derive(Default)]
+pub struct Observation {
+    pub side: Side,
+    pub facts: Facts,
+    /// What an earlier check found of this build.
+    pub remembered: Figures,
+    /// The programs that started.
+    pub starts: Option<Seen<Vec<&'static str>>>,
+    pub devices: Option<Listing>,
+    pub ops: BTreeMap<OpsRun, Seen<OpsReport>>,
+    /// What its server did when it was started in private.
+    pub server: Visit,
+    /// What it did as the running service, if it was asked there.
+    pub service: Option<Visit>,
+    pub laps: BTreeMap<Lap, Laps>,
+    /// Each figure is finite.
+    pub perplexity: BTreeMap<ComputedOn, Seen<f64>>,
+    pub command: Option<Seen<CommandSaid>>,
+}
+
+/// What is known without starting anything.
+#[derive(Clone, Default)]
+pub struct Facts {
+    pub id: String,
+    pub programs: BTreeSet<String>,
+    /// A build for the CPU alone has none.
+    pub backend: Option<Backend>,
+    pub model: ModelFile,
+    pub purpose: Purpose,
+    pub has_chosen_devices: bool,
+}
+
+#[derive(Clone, Default)]
+pub enum ModelFile {
+    #[default]
+    NotSet,
+    Missing(PathBuf),
+    Present,
+}
+
+/// The GPUs that a build lists, beside what the machine has.
+pub struct Listing {
+    pub gpus: Seen<Gpus>,
+    pub machine: MachineGpu,
+}
+
+pub struct Gpus {
+    /// There is at least one.
+    pub by_back_end: Vec<Vec<String>>,
+    /// Whether the build's main back end offers an AMD GPU.
+    pub has_amds: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum MachineGpu {
+    Absent,
+    /// No build could use it, for this reason.
+    Unusable(&'static str),
+    Usable,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CommandSaid {
+    Good,
+    CannotTell,
+}
+
+/// What a server did, up to its first breakdown.
+#[derive(Default)]
+pub struct Visit {
+    pub placement: Option<Placement>,
+    pub answers: Transcript,
+    pub runs: Vec<Speeds>,
+    /// Runs that somebody else's request fell into. They would make the server look slow.
+    pub spoilt_runs: usize,
+    pub breakdown: Option<Breakdown>,
+}
+
+/// The laps up to the first breakdown.
+#[derive(Default)]
+pub struct Laps {
+    pub runs: Vec<Speeds>,
+    pub time: Duration,
+    pub breakdown: Option<Breakdown>,
+}
+
+static NO_LAPS: Laps = Laps {
+    runs: Vec::new(),
+    time: Duration::ZERO,
+    breakdown: None,
+};
+
+impl Observation {
+    pub fn has(&self, program: &str) -> bool {
+        self.facts.programs.contains(program)
+    }
+
+    pub fn needs(&self, probe: Probe) -> Need {
+        Need {
+            side: self.side,
+            probe,
+        }
+    }
+
+    pub fn needs_a_lap(&self, lap: &Lap) -> Need {
+        self.needs(Probe::Lap(lap.clone()))
+    }
+
+    pub fn laps(&self, lap: &Lap) -> &Laps {
+        self.laps.get(lap).unwrap_or(&NO_LAPS)
+    }
+
+    pub fn listing(&self) -> Result<&Listing, Need> {
+        self.devices
+            .as_ref()
+            .ok_or_else(|| self.needs(Probe::Devices))
+    }
+
+    pub fn ops(&self, run: OpsRun) -> Result<&Seen<OpsReport>, Need> {
+        self.ops
+            .get(&run)
+            .ok_or_else(|| self.needs(Probe::Ops(run)))
+    }
+
+    pub fn perplexity(&self, on: ComputedOn) -> Result<&Seen<f64>, Need> {
+        self.perplexity
+            .get(&on)
+            .ok_or_else(|| self.needs(Probe::Perplexity(on)))
+    }
+
+    pub fn answer(
+        &self,
+        question: Question,
+        limit: Option<Duration>,
+    ) -> Result<Result<&Answer, &Breakdown>, Need> {
+        match (self.server.answers.get(question), &self.server.breakdown) {
+            (Some(answer), _) => Ok(Ok(answer)),
+            (None, Some(breakdown)) => Ok(Err(breakdown)),
+            (None, None) => Err(self.needs(Probe::Answer(question, limit))),
+        }
+    }
+
+    pub fn figures(&self) -> Figures {
+        let perplexity = self.perplexity.get(&ComputedOn::WhatTheFlagsChoose);
+        Figures {
+            perplexity: perplexity.and_then(|seen| seen.as_ref().ok()).copied(),
+            placement: self.server.placement.clone(),
+        }
+    }
+}
+
+impl Visit {
+    pub fn whole(&self) -> Result<&Self, &Breakdown> {
+        match &self.breakdown {
+            Some(breakdown) => Err(breakdown),
+            None => Ok(self),
+        }
+    }
+
+    /// Whether the server broke down, or refused every question.
+    pub fn is_of_no_use(&self) -> bool {
+        self.breakdown.is_some() || self.answers.refusal().is_some()
+    }
+}
+
+impl Gpus {
+    pub fn names(&self) -> Vec<String> {
+        self.by_back_end.concat()
+    }
+}

@@ -1,0 +1,202 @@
+//! The probes of a running llama-server. One load serves any number of them.
+
+use std::time::Duration;
+
+use super::speedometer::{SpeedError, Speedometer};
+use super::{Breakdown, Observer, Question, Seen, ask};
+use crate::base::error::Result;
+use crate::base::types::Step;
+use crate::judge::Fault;
+use crate::judge::speeds::{Speeds, medians};
+use crate::server::PROGRAM;
+use crate::server::client::{Health, ServerClient};
+use crate::server::private::PrivateServer;
+use crate::server::workload::Workload;
+
+const DID_NOT_START: &str = "the server did not start";
+
+pub struct Loaded {
+    server: Server,
+    speedometer: Speedometer,
+}
+
+enum Server {
+    Private(Box<PrivateServer>),
+    Service(Box<ServerClient>),
+}
+
+impl Loaded {
+    fn new(server: Server) -> Self {
+        Self {
+            server,
+            speedometer: Speedometer::default(),
+        }
+    }
+
+    fn client(&self) -> &ServerClient {
+        self.server.client()
+    }
+}
+
+impl Server {
+    fn client(&self) -> &ServerClient {
+        match self {
+            Self::Private(server) => &server.client,
+            Self::Service(client) => client,
+        }
+    }
+}
+
+impl Observer<'_> {
+    /// Puts the next questions and runs to the service, in place of a private server.
+    pub fn attach(&mut self, service: ServerClient) {
+        self.loaded = Some(Loaded::new(Server::Service(service.into())));
+    }
+
+    /// Sets aside what the service did. A service that broke down has shown nothing, since it runs under other limits.
+    pub fn detach(&mut self) {
+        self.loaded = None;
+        let mut visit = std::mem::take(&mut self.seen.server);
+        if visit.breakdown.is_none() {
+            // Only a private start shows where the model lies.
+            visit.placement.clone_from(&self.seen.remembered.placement);
+            self.seen.service = Some(visit);
+        }
+    }
+
+    /// Waits until a private server is gone, so that its memory is free.
+    pub fn unload(&mut self) -> Result<()> {
+        self.rest();
+        match self.loaded.take().map(|loaded| loaded.server) {
+            Some(Server::Private(server)) => server.end(),
+            Some(Server::Service(_)) | None => Ok(()),
+        }
+    }
+
+    pub(super) fn ask(&mut self, question: Question, limit: Option<Duration>) -> Result<()> {
+        let Some(loaded) = self.take_loaded()? else {
+            return Ok(());
+        };
+        self.show(Step::Ask, self.name_of(&loaded));
+        let client = loaded.client();
+        match ask::ask(client, question, limit.unwrap_or(client.limit)) {
+            Ok(answer) => {
+                self.seen.server.answers.insert(question, answer);
+                self.keep(loaded)
+            }
+            Err(error) => {
+                let what = format!(
+                    "the server failed at {} (\"{}\")",
+                    question.kind,
+                    question.text()
+                );
+                self.note_breakdown(loaded, &what, &error.to_string())
+            }
+        }
+    }
+
+    pub(super) fn measure_once_more(&mut self) -> Result<()> {
+        let Some(mut loaded) = self.take_loaded()? else {
+            return Ok(());
+        };
+        self.show(
+            Step::Measure,
+            format!("the speed of {}", self.name_of(&loaded)),
+        );
+        let client = loaded.server.client();
+        match loaded.speedometer.run(client, &self.settings.speed) {
+            Ok(run) => {
+                let is_shared = matches!(loaded.server, Server::Service(_));
+                if is_shared && client.health() >= Health::Busy {
+                    self.seen.server.spoilt_runs += 1;
+                } else {
+                    self.seen.server.runs.push(run);
+                }
+                self.keep(loaded)
+            }
+            Err(error) => self.note_breakdown(loaded, PROGRAM, &error.to_string()),
+        }
+    }
+
+    pub(super) fn lap_of_the_server(
+        &self,
+        workload: &Workload,
+        repetitions: usize,
+    ) -> Result<Seen<Speeds>> {
+        let mut server = match self.load(workload)? {
+            Ok(server) => server,
+            Err(breakdown) => return Ok(Err(breakdown)),
+        };
+        server.keep_within_its_limit();
+        let mut speedometer = Speedometer::default();
+        let runs = (0..repetitions).map(|_| speedometer.run(&server.client, &self.settings.speed));
+        match runs.collect::<Result<Vec<_>, SpeedError>>() {
+            Ok(runs) => {
+                server.end()?;
+                Ok(Ok(medians(&runs)))
+            }
+            Err(error) => {
+                let run = server.failure_to_answer(&error.to_string())?;
+                Ok(Err(Breakdown::of(&self.cx.host, PROGRAM, &run)))
+            }
+        }
+    }
+
+    fn load(&self, workload: &Workload) -> Result<Seen<PrivateServer>> {
+        let limit = self.settings.time_limit;
+        let mut server =
+            PrivateServer::launch(&self.subject.build, &self.runtime()?, workload, limit)?;
+        if server.load()? {
+            return Ok(Ok(server));
+        }
+        Ok(Err(Breakdown::of(
+            &self.cx.host,
+            DID_NOT_START,
+            &server.failure_to_load()?,
+        )))
+    }
+
+    /// Loads the model unless that is done. If it does not load, the breakdown is noted.
+    fn take_loaded(&mut self) -> Result<Option<Loaded>> {
+        if self.loaded.is_some() {
+            return Ok(self.loaded.take());
+        }
+        self.show(Step::Load, format!("the model with {}", self.subject.name));
+        match self.load(&self.subject.workload)? {
+            Ok(server) => Ok(Some(Loaded::new(Server::Private(server.into())))),
+            Err(breakdown) => {
+                self.seen.server.breakdown = Some(breakdown);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Once a server has answered, its log says all of where the model lies.
+    fn keep(&mut self, loaded: Loaded) -> Result<()> {
+        if let Server::Private(server) = &loaded.server
+            && self.seen.server.placement.is_none()
+        {
+            self.seen.server.placement = server.placement()?;
+        }
+        self.loaded = Some(loaded);
+        Ok(())
+    }
+
+    fn note_breakdown(&mut self, loaded: Loaded, what: &str, complaint: &str) -> Result<()> {
+        let breakdown = match loaded.server {
+            Server::Private(server) => {
+                Breakdown::of(&self.cx.host, what, &server.failure_to_answer(complaint)?)
+            }
+            Server::Service(_) => Breakdown::new(Fault::Unclear, complaint),
+        };
+        self.seen.server.breakdown = Some(breakdown);
+        Ok(())
+    }
+
+    fn name_of(&self, loaded: &Loaded) -> String {
+        match loaded.server {
+            Server::Private(_) => self.subject.name.clone(),
+            Server::Service(_) => "the running server".to_owned(),
+        }
+    }
+}

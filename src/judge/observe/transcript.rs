@@ -1,0 +1,123 @@
+//! One server's answers, and how they hold up against another's.
+
+use std::collections::BTreeMap;
+
+use super::questions::WAYS;
+use super::{Answer, Grade, Kind, Question};
+use crate::base::types::text::join;
+
+#[derive(Clone, Default)]
+pub struct Transcript(BTreeMap<Question, Answer>);
+
+impl Transcript {
+    pub fn get(&self, question: Question) -> Option<&Answer> {
+        self.0.get(&question)
+    }
+
+    pub fn insert(&mut self, question: Question, answer: Answer) {
+        self.0.insert(question, answer);
+    }
+
+    pub fn grade(&self, question: Question) -> Option<Grade> {
+        Some(self.get(question)?.grade)
+    }
+
+    /// Quotes the first question of a kind that this server has lost against the `old` one.
+    ///
+    /// Harmless changes flip an answer that a model is unsure of, so it takes two of the kind's three ways.
+    pub fn loss_against(&self, old: &Self, kind: Kind) -> Option<String> {
+        let mut asked = Vec::new();
+        for question in kind.ways() {
+            if let (Some(new), Some(old)) = (self.get(question), old.get(question)) {
+                asked.push((question, new, old));
+            }
+        }
+        let lost = |least: Grade| {
+            let before = asked
+                .iter()
+                .filter(|(_, _, old)| old.grade >= least)
+                .count();
+            let now = asked
+                .iter()
+                .filter(|(_, new, _)| new.grade >= least)
+                .count();
+            before.saturating_sub(now)
+        };
+        if lost(Grade::Right) < 2 && lost(Grade::Wrong) < WAYS {
+            return None;
+        }
+        let (question, new, old) = asked.iter().find(|(_, new, old)| new.grade < old.grade)?;
+        Some(format!(
+            "{kind} went wrong\nquestion:  {}\nold build: {}\nnew build: {}",
+            question.text(),
+            in_one_line(&old.text),
+            in_one_line(&new.text)
+        ))
+    }
+
+    /// The kinds of question that it got right at least once, in words. It is empty if there are none.
+    pub fn strengths(&self) -> String {
+        let mut kinds = Vec::new();
+        for (question, answer) in &self.0 {
+            if answer.grade == Grade::Right && !kinds.contains(&question.kind) {
+                kinds.push(question.kind);
+            }
+        }
+        join(kinds, ", ")
+    }
+
+    /// Why it is of no use at all, if it gave no usable answer to any question.
+    pub fn refusal(&self) -> Option<&str> {
+        let mut answers = self.0.values();
+        let first = self.0.values().next()?;
+        answers
+            .all(|answer| answer.grade == Grade::Unusable)
+            .then_some(&first.text)
+    }
+}
+
+/// A model's words may hold anything, such as a terminal's control codes.
+fn in_one_line(text: &str) -> String {
+    let text = text.replace(char::is_control, " ");
+    format!("\"{:.160}\"", join(text.split_whitespace(), " "))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn transcript(grades: &[Grade]) -> Transcript {
+        let answer = |grade: &Grade| Answer {
+            grade: *grade,
+            text: String::new(),
+            time: Duration::ZERO,
+        };
+        Transcript(Kind::Chat.ways().zip(grades.iter().map(answer)).collect())
+    }
+
+    fn grade() -> impl Strategy<Value = Grade> {
+        prop::sample::select(vec![Grade::Unusable, Grade::Wrong, Grade::Right])
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn one_changed_answer_is_no_loss(old in [grade(), grade(), grade()], way in 0..WAYS, changed in grade()) {
+            let mut new = old;
+            new[way] = changed;
+            prop_assert_eq!(transcript(&new).loss_against(&transcript(&old), Kind::Chat), None);
+        }
+
+        #[test]
+        fn losing_all_that_the_model_knew_is_a_loss(way in 0..WAYS, other in grade()) {
+            let mut old = [Grade::Right; WAYS];
+            old[way] = other;
+            prop_assert!(transcript(&[Grade::Wrong; WAYS]).loss_against(&transcript(&old), Kind::Chat).is_some());
+        }
+    }
+}

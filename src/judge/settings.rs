@@ -1,0 +1,155 @@
+//! `[check]`, resolved once to what it means.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+use super::Hooks;
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::store::Build;
+use crate::base::types::{Check, Gate, Name, ShellLine};
+use crate::server::workload::Workload;
+
+/// Dense models spend their time in the first, and mixtures of experts in the second.
+const DEFAULT_OPERATIONS: [&str; 3] = ["MUL_MAT", "MUL_MAT_ID", "FLASH_ATTN_EXT"];
+const DEFAULT_ROUNDS: usize = 3;
+/// One round would show no noise at all.
+const FEWEST_ROUNDS: usize = 2;
+const DEFAULT_THRESHOLD_PERCENT: f64 = 10.0;
+
+/// What to run, how to judge it, and what the user does around that.
+pub struct Setup {
+    pub workload: Workload,
+    pub settings: GateSettings,
+    pub hooks: Hooks,
+}
+
+#[derive(Clone, Serialize)]
+pub struct GateSettings {
+    /// The gates to run. The required ones are among them.
+    pub gates: BTreeSet<Gate>,
+    /// The gates that fail if they cannot run.
+    pub required: BTreeSet<Gate>,
+    /// The gates that the user has chosen by name.
+    pub named: BTreeSet<Gate>,
+    /// How long one program, one load or one request may take.
+    pub time_limit: Duration,
+    pub operations: Vec<String>,
+    /// The text for perplexity, where that is not the built-in one.
+    pub text: Option<PathBuf>,
+    /// In per cent. Without one, it depends on the model's figure.
+    pub perplexity_tolerance: Option<f64>,
+    /// An upgrade may mend a fault, and so lower the perplexity a lot. Other flags or another back end may not.
+    pub allows_a_better_perplexity: bool,
+    pub speed: SpeedSettings,
+    pub command: Option<ShellLine>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct SpeedSettings {
+    pub tool: Tool,
+    /// Without any, the depth follows from the size of the context.
+    pub depths: Vec<u32>,
+    /// No more of the context than this is used, so that servers with different contexts get the same test.
+    pub largest_context: usize,
+    pub rounds: usize,
+    /// The loss that fails, as a fraction.
+    pub threshold: f64,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub enum Tool {
+    Server,
+    Bench,
+}
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("{0} has no {1}")]
+#[diagnostic(help("build it again without the options that turn llama.cpp's tools off"))]
+struct NoProgram(Name, &'static str);
+
+impl Problem for NoProgram {
+    fn blame(&self) -> Blame {
+        Blame::Machine
+    }
+}
+
+impl Tool {
+    pub fn require_in(self, build: &Build) -> Result<()> {
+        if build.program(self.program()).is_none() {
+            return Err(NoProgram(build.variant.clone(), self.program()).into());
+        }
+        Ok(())
+    }
+
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Server => crate::server::PROGRAM,
+            Self::Bench => "llama-bench",
+        }
+    }
+}
+
+impl GateSettings {
+    pub fn of(check: &Check) -> Self {
+        let required = BTreeSet::from_iter(check.require.iter().flatten().copied());
+        let chosen = check.gates.as_deref().unwrap_or(Gate::value_variants());
+        let operations = match &check.ops {
+            Some(operations) if !operations.is_empty() => operations.clone(),
+            _ => DEFAULT_OPERATIONS.map(str::to_owned).into(),
+        };
+        Self {
+            gates: chosen.iter().chain(&required).copied().collect(),
+            required,
+            named: check.gates.iter().flatten().copied().collect(),
+            time_limit: check.time_limit(),
+            operations,
+            text: check.text.clone(),
+            perplexity_tolerance: check.perplexity_tolerance,
+            allows_a_better_perplexity: true,
+            speed: SpeedSettings::of(check),
+            command: check.command.clone(),
+        }
+    }
+
+    pub fn wants(&self, gate: Gate) -> bool {
+        self.gates.contains(&gate)
+    }
+
+    pub fn require(&mut self, gate: Gate) {
+        self.gates.insert(gate);
+        self.required.insert(gate);
+    }
+
+    /// The same settings for those of the gates that are `among` these.
+    pub fn limited_to(&self, among: &[Gate]) -> Self {
+        let mut settings = self.clone();
+        settings.gates.retain(|gate| among.contains(gate));
+        settings
+    }
+
+    pub fn measures_the_server(&self) -> bool {
+        self.wants(Gate::Speed) && self.speed.tool == Tool::Server
+    }
+}
+
+impl SpeedSettings {
+    fn of(check: &Check) -> Self {
+        let rounds = check
+            .rounds
+            .map_or(DEFAULT_ROUNDS, |rounds| rounds.get() as usize);
+        Self {
+            tool: match check.server {
+                Some(false) => Tool::Bench,
+                Some(true) | None => Tool::Server,
+            },
+            depths: check.depths.clone().unwrap_or_default(),
+            largest_context: usize::MAX,
+            rounds: rounds.max(FEWEST_ROUNDS),
+            threshold: check.speed_threshold.unwrap_or(DEFAULT_THRESHOLD_PERCENT) / 100.0,
+        }
+    }
+}

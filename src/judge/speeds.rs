@@ -1,0 +1,52 @@
+//! What one run measures.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// One thing that is measured, in llama-bench's keys.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Test {
+    pub n_gen: u32,
+    #[serde(default)]
+    pub n_depth: u32,
+    pub n_prompt: u32,
+}
+
+/// Tokens a second.
+pub type Speeds = Vec<(Test, f64)>;
+
+impl Test {
+    pub fn kind(&self) -> &'static str {
+        if self.n_gen == 0 {
+            "prompt"
+        } else {
+            "generation"
+        }
+    }
+}
+
+impl fmt::Display for Test {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at depth {}", self.kind(), self.n_depth)
+    }
+}
+
+/// One speed for each test, which a single disturbed run does not move.
+pub fn medians(runs: &[Speeds]) -> Speeds {
+    let mut medians = Speeds::new();
+    for (test, mut speeds) in by_test(runs) {
+        speeds.sort_by(f64::total_cmp);
+        medians.push((test, speeds[speeds.len() / 2]));
+    }
+    medians
+}
+
+pub fn by_test(runs: &[Speeds]) -> BTreeMap<Test, Vec<f64>> {
+    let mut samples = BTreeMap::<_, Vec<_>>::new();
+    for (test, speed) in runs.iter().flatten() {
+        samples.entry(*test).or_default().push(*speed);
+    }
+    samples
+}

@@ -1,0 +1,92 @@
+//! One exchange with a chat model, in one piece or streamed.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{RequestError, ServerClient};
+
+const PATH: &str = "/v1/chat/completions";
+
+#[derive(Default)]
+pub struct Reply {
+    pub content: String,
+    pub thoughts: String,
+    /// The first tool call's name and arguments.
+    pub call: Option<(String, String)>,
+    pub was_cut: bool,
+}
+
+impl ServerClient {
+    pub fn chat(&self, request: &Value, limit: Duration) -> Result<Reply, RequestError> {
+        let text = self.post_text(PATH, request, limit)?;
+        let reply = if request["stream"] == true {
+            Reply::from_stream(&text)
+        } else {
+            Reply::from_document(&text)
+        };
+        let reply = reply.map_err(|reason| RequestError::Unreadable(PATH.into(), reason))?;
+        Ok(reply.with_thoughts_apart())
+    }
+}
+
+impl Reply {
+    fn from_document(text: &str) -> Result<Self, String> {
+        let mut reply = Self::default();
+        if !reply.add(text, "message")? {
+            return Err(format!("it has no message: {text:.200}"));
+        }
+        Ok(reply)
+    }
+
+    fn from_stream(text: &str) -> Result<Self, String> {
+        let mut reply = Self::default();
+        let mut has_any = false;
+        for event in text.lines().filter_map(|line| line.strip_prefix("data:")) {
+            if event.trim() == "[DONE]" && has_any {
+                return Ok(reply);
+            }
+            has_any |= reply.add(event, "delta")?;
+        }
+        Err("the stream broke off before its end".into())
+    }
+
+    /// Says whether the document held a part of the reply, which is under `key`.
+    fn add(&mut self, document: &str, key: &str) -> Result<bool, String> {
+        let document: Value = serde_json::from_str(document).map_err(|error| error.to_string())?;
+        let choice = &document["choices"][0];
+        let part = &choice[key];
+        self.content += part["content"].as_str().unwrap_or_default();
+        self.thoughts += part["reasoning_content"].as_str().unwrap_or_default();
+        self.was_cut |= choice["finish_reason"] == "length";
+        let function = &part["tool_calls"][0]["function"];
+        if let Some(name) = function["name"].as_str() {
+            // Some versions give the arguments as an object, and not as its text.
+            let arguments = match &function["arguments"] {
+                Value::String(text) => text.clone(),
+                object => object.to_string(),
+            };
+            self.call = Some((name.to_owned(), arguments));
+        }
+        Ok(part.is_object())
+    }
+
+    /// With `--reasoning-format none`, the thoughts come at the start of the content.
+    fn with_thoughts_apart(mut self) -> Self {
+        if let Some((thoughts, answer)) = self.content.split_once("</think>") {
+            self.thoughts += thoughts;
+            self.content = answer.trim().to_owned();
+        } else if self.content.trim_start().starts_with("<think>") {
+            self.thoughts += &std::mem::take(&mut self.content);
+        }
+        self
+    }
+
+    /// What it said. Of a model that never came to an end of its thinking, that is its thoughts.
+    pub fn words(&self) -> &str {
+        if self.was_cut && self.content.trim().is_empty() {
+            return &self.thoughts;
+        }
+        &self.content
+    }
+}
