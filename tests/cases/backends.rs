@@ -83,7 +83,8 @@ fn every_command_works_on_a_build_without_hip_and_nothing_of_rocm_is_touched() {
 
 #[test]
 fn a_service_runs_a_build_for_the_cpu_even_beside_a_gpu() {
-    let world = WithSystemd::serving("", "");
+    let world = WithSystemd::with_a_compiled_build("");
+    world.install("", "").ok();
     world.source_with_vulkan().gpu(STRIX_HALO);
     world.release("v1.1.0", "");
     world.run("update -p cpu-only").ok();

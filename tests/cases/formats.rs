@@ -121,10 +121,11 @@ fn verify_says_what_to_run_for_a_build_of_an_older_method() {
 }
 
 /// The sample's store, service and timer, moved into a world whose own build lends them its programs.
-fn serving_in_format_1() -> WithSystemd {
+fn serving_in_format_1(sample: &str) -> WithSystemd {
+    let sample = fixture("formats").join(sample);
     let world = WithSystemd::with_a_build("");
     let own_build = world.store.join("current").canonicalize().unwrap();
-    let build = "builds/37a182f4282a34ce";
+    let build = &format!("builds/{}", names_in(sample.join("store/builds"))[0]);
     let mut copy = world.program("cp");
     copy.arg("-aT")
         .arg(own_build)
@@ -137,13 +138,16 @@ fn serving_in_format_1() -> WithSystemd {
     }
     for (from, to) in [
         ("store", "my store"),
-        (&format!("store/{build}"), &format!("my store/{build}")),
         ("recipe", "box"),
         ("units", ".config/systemd/user"),
     ] {
-        let folder = fixture("formats/1-serving").join(from);
-        for name in names_in(&folder).iter().filter(|name| *name != "builds") {
-            let moved = read(folder.join(name))
+        let folder = sample.join(from);
+        let entries = walkdir::WalkDir::new(&folder)
+            .into_iter()
+            .map(Result::unwrap);
+        for file in entries.filter(|entry| entry.file_type().is_file()) {
+            let name = file.path().strip_prefix(&folder).unwrap();
+            let moved = read(file.path())
                 .replace("/home/me/", &world.path("").to_string_lossy())
                 .replace("/usr/bin/rocbake", env!("CARGO_BIN_EXE_rocbake"))
                 .replace(
@@ -153,11 +157,18 @@ fn serving_in_format_1() -> WithSystemd {
                 .replace("http://127.0.0.1:46603/", &world.mirror.url)
                 .replace("\"8080\"", &format!("\"{}\"", world.port))
                 // The pins are to be old enough for the timer to look for a new ROCm.
-                .replace("2026-12-30", "2020-01-01");
+                .replace("2026-12-30", "2020-01-01")
+                .replace("2027-01-01", "2020-01-01");
             write(world.path(to).join(name), moved);
         }
     }
-    world.systemctl("enable rocbake-llama.service").ok();
+    write(world.path("box/embed.gguf"), GGUF);
+    for unit in names_in(sample.join("units"))
+        .iter()
+        .filter(|name| !name.contains("nightly"))
+    {
+        world.systemctl(&format!("enable {unit}")).ok();
+    }
     world.reboot();
     wait_until("the server answers", || !world.server().is_null());
     world
@@ -165,7 +176,7 @@ fn serving_in_format_1() -> WithSystemd {
 
 #[test]
 fn a_service_of_format_1_works_untouched_and_takes_the_new_unit_at_its_next_change() {
-    let world = serving_in_format_1();
+    let world = serving_in_format_1("1-serving");
     let old_unit = read(world.path(UNIT));
 
     world
@@ -187,7 +198,7 @@ fn a_service_of_format_1_works_untouched_and_takes_the_new_unit_at_its_next_chan
 
 #[test]
 fn a_timer_of_format_1_upgrades_its_service() {
-    let world = serving_in_format_1();
+    let world = serving_in_format_1("1-serving");
     world.offer("10.3.0");
     world.release("v1.1.0", "");
 
@@ -212,4 +223,27 @@ fn a_published_folder_of_format_1_can_be_followed() {
     assert_eq!(followed["variant"], "sample");
     assert_eq!(followed["toolchain"]["version"], "10.2.0");
     assert_eq!(world.features(), "the sample");
+}
+
+#[test]
+fn two_services_their_nights_and_their_timer_of_format_1_work_untouched() {
+    let world = serving_in_format_1("1-nights");
+    let outcomes = || each(&world.json("nightly --history"), "outcome").join(" ");
+    wait_until("both are ready", || {
+        world.json("service status")[1]["healthy"] == true
+    });
+    assert_eq!(
+        each(&world.json("service status"), "name"),
+        ["llama", "embed"]
+    );
+    assert_eq!(outcomes(), "promoted held");
+    world.release("v1.3.0", "");
+
+    world.systemctl("start rocbake-nightly.service").ok();
+
+    wait_until("the night is over", || outcomes() != "promoted held");
+    assert_eq!(outcomes(), "promoted held promoted");
+    assert_eq!(world.server()["tag"], "v1.3.0");
+    assert_eq!(world.server()["keys"], json!(["sample-key"]));
+    assert!(read(world.store.join("state.json")).contains("you rolled back from it"));
 }
