@@ -11,8 +11,9 @@ use crate::base::store::State;
 use crate::base::types::{Advice, BuildId, FinishedPins, Recipe, Warning};
 use crate::build::pipeline::{BuildRequest, Built, Materials, Preview, Refresh};
 use crate::build::recipe::{Lock, Variant};
-use crate::deploy::{self, Policy, Snapshot, Switch, SwitchResult};
+use crate::deploy::{self, Draft, Policy, Snapshot, Switch, SwitchResult};
 use crate::history::objection::Objection;
+use crate::judge::door;
 
 /// A variant, and how far its versions may move.
 pub struct BuildCommand<'a> {
@@ -110,9 +111,16 @@ impl<'a> BuildCommand<'a> {
             }
             switch = Switch::Never;
         }
-        let advanced = deploy::change(cx, policy, |draft| {
-            draft.advance(self.variant, &built, switch, snapshot)
-        })?;
+        let advance = |draft: &mut Draft<'_>| draft.advance(self.variant, &built, switch, snapshot);
+        let advanced = match wanted {
+            Use::Yes => deploy::change(cx, policy, advance)?,
+            Use::No | Use::Unsaid => door::change(
+                cx,
+                policy,
+                "to switch all the same, add --use to the command",
+                advance,
+            )?,
+        };
         advanced.mention_what_was_left(&*cx.progress, &self.variant.name);
         Ok(Activated {
             built,

@@ -10,9 +10,9 @@ use super::{App, Exit, Network, print, typed_model};
 use crate::actions::check;
 use crate::base::error::Result;
 use crate::base::host::Host;
-use crate::base::types::{BuildId, Check, Gate, ModelChoice, Name, ShellLine};
-use crate::history::{GateRecord, RecordedStatus};
-use crate::judge::GateResult;
+use crate::base::types::{BuildId, Check, Gate, ModelChoice, Name, ShellLine, text};
+use crate::history::{GateRecord, RecordedStatus, Speed};
+use crate::judge::{self, GateResult};
 
 /// Test that a build starts, sees the GPU and computes right
 #[derive(clap::Args)]
@@ -106,6 +106,8 @@ struct Json<'a> {
     id: &'a BuildId,
     variant: &'a Name,
     gates: &'a [GateRecord],
+    speed: Option<Speed>,
+    verdict: String,
 }
 
 impl Args {
@@ -126,14 +128,16 @@ impl Args {
             id: build.id(),
             variant: &build.variant,
             gates: &gates,
+            speed: judge::measured_speed(&results),
+            verdict: judge::verdict(&results),
         };
         app.report(&json, || {
             say!("{} ({}): {}", json.variant, json.id, build.manifest.pins);
             print_gates(&gates);
+            print_speed(json.speed);
+            say!("{}", json.verdict);
         })?;
-        let any_failed = gates
-            .iter()
-            .any(|gate| gate.status == RecordedStatus::Failed);
+        let any_failed = results.iter().any(|result| result.fault().is_some());
         Ok(Exit::of(!any_failed))
     }
 }
@@ -143,9 +147,29 @@ pub fn print_gates(gates: &[GateRecord]) {
         let status = match gate.status {
             RecordedStatus::Passed => style("passed ").green(),
             RecordedStatus::Failed => style("failed ").red().bold(),
+            RecordedStatus::Unclear => style("unclear").yellow().bold(),
             RecordedStatus::Skipped => style("skipped").yellow(),
         };
         let label = format!("  {status} {:11}", gate.name.to_string());
         out!("{}", print::labelled(label, &gate.detail));
     }
+}
+
+pub fn print_speed(speed: Option<Speed>) {
+    let Some(Speed {
+        depth,
+        prompt,
+        generation,
+    }) = speed
+    else {
+        return;
+    };
+    let rates = [("reads", prompt), ("writes", generation)];
+    let rates = rates
+        .into_iter()
+        .filter_map(|(verb, rate)| Some(format!("{verb} {:.0}", rate?)));
+    say!(
+        "It {} tokens a second, at a depth of {depth}.",
+        text::join(rates, " and ")
+    );
 }

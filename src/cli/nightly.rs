@@ -2,7 +2,7 @@
 
 use console::style;
 
-use super::check::print_gates;
+use super::check::{print_gates, print_speed};
 use super::night_flags::{Retry, UnattendedFlags};
 use super::recipe_args::RecipeFlags;
 use super::{App, Exit, print};
@@ -112,6 +112,7 @@ pub fn print_night(night: &Night) {
     out!("{heading}\n{}", print::labelled(" ", &night.detail));
     print_changes(&night.changes);
     print_gates(&night.gates);
+    print_speed(night.speed);
     if night.downtime > 0.0 {
         out!(
             "The server was away for {}.",

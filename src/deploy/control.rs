@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::before_start::NoGpu;
 use super::server::{state_of_unit, unit_name};
 use super::unit::{Files, SECONDS_TO_STOP};
-use super::{Server, ServiceError};
+use super::{Server, ServiceError, StartFailure};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::host::Distro;
@@ -131,25 +131,28 @@ impl<'a> Control<'a> {
         let since = jiff::Timestamp::now();
         let start = Instant::now();
         if let Err(error) = self.order(&["start", &unit_name(&server.name)]) {
-            return Err(self.failure(server, since, &format!("could not start: {error}")));
+            return Err(self.failure(server, since, StartFailure::Refused(error)));
         }
         while !client.is_healthy() {
             if !server.is_running(&cx.host)? {
-                return Err(self.failure(server, since, "stopped before it was ready"));
+                return Err(self.failure(server, since, StartFailure::Ended));
             }
             if start.elapsed() > server.timeout {
-                let what = format!("was not ready after {} s", server.timeout.as_secs());
-                return Err(self.failure(server, since, &what));
+                let what = StartFailure::TimedOut(server.timeout.as_secs());
+                return Err(self.failure(server, since, what));
             }
             std::thread::sleep(POLL);
         }
+        if server.workload.key().is_some() && client.refuses_strangers() != Some(true) {
+            return Err(ServiceError::IgnoresItsKey.into());
+        }
         if server.workload.is_a_router() && !server.has_a_model_that_answers(cx, server.timeout)? {
-            return Err(self.failure(server, since, "is up, but none of its models answers"));
+            return Err(self.failure(server, since, StartFailure::NoModelAnswers));
         }
         Ok(())
     }
 
-    fn failure(&self, server: &Server, since: jiff::Timestamp, what: &str) -> Error {
+    fn failure(&self, server: &Server, since: jiff::Timestamp, what: StartFailure) -> Error {
         if let Some(no_gpu) = NoGpu::noted_for(&self.cx.store, &server.name) {
             return no_gpu.into();
         }
@@ -164,7 +167,7 @@ impl<'a> Control<'a> {
         let diagnosis = diagnose::explain(log.as_slice(), &Distro::of(&self.cx.host));
         ServiceError::Unhealthy {
             unit: unit_name(&server.name),
-            what: what.to_owned(),
+            what,
             diagnosis: diagnosis.unwrap_or_default(),
         }
         .into()

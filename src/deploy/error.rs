@@ -53,6 +53,10 @@ pub enum ServiceError {
     #[diagnostic(help("it is most likely stuck in the GPU's driver; restart the machine"))]
     WillNotStop,
 
+    #[error("the server has a key, and does not refuse a request without it")]
+    #[diagnostic(help("this build is not safe to serve; `rocbake list` shows the others"))]
+    IgnoresItsKey,
+
     #[error("this llama.cpp no longer takes {flag}")]
     #[diagnostic(help("use `{instead}` in its place"))]
     RemovedFlag {
@@ -68,9 +72,21 @@ pub enum ServiceError {
     #[diagnostic(help("{}to read its log, run: journalctl --user-unit {unit} -e", diagnosis.advice()))]
     Unhealthy {
         unit: String,
-        what: String,
+        what: StartFailure,
         diagnosis: Diagnosis,
     },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartFailure {
+    #[error("could not start: {0}")]
+    Refused(Error),
+    #[error("stopped before it was ready")]
+    Ended,
+    #[error("was not ready after {0} s")]
+    TimedOut(u64),
+    #[error("is up, but none of its models answers")]
+    NoModelAnswers,
 }
 
 impl Problem for ServiceError {
@@ -88,6 +104,7 @@ impl Problem for ServiceError {
             | Self::StateUnknown(_)
             | Self::Systemctl(_)
             | Self::WillNotStop
+            | Self::IgnoresItsKey
             | Self::Unhealthy { .. } => Blame::Machine,
         }
     }
@@ -171,7 +188,6 @@ impl Undone {
     }
 
     /// Whether the stable paths lead to the old build again, and no server runs the new one.
-
     pub fn is_old_build_in_place(&self) -> bool {
         !matches!(self.restored, Restored::NotUndone(_))
     }

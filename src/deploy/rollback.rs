@@ -105,7 +105,11 @@ impl Draft<'_> {
 
     /// A build that a night held is in no history, and only its manifest has its versions.
     fn pair_of(&self, name: &Name, id: &BuildId) -> Option<Sha256> {
-        let history = &self.state.variants.get(name)?.history;
+        let variant = self.state.variants.get(name)?;
+        if variant.selection.publisher().is_some() {
+            return Some(Rejected::published(id));
+        }
+        let history = &variant.history;
         if let Some(entry) = history.iter().find(|entry| entry.id == *id) {
             return Some(Rejected::pair(&entry.pins));
         }

@@ -11,7 +11,7 @@ use super::placement::Placements;
 use super::{Activity, Server, router};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
-use crate::base::host::file_name;
+use crate::base::host::{Host, file_name};
 use crate::base::store::PauseReason;
 use crate::base::types::{BuildId, Name};
 use crate::server::placement::Placement;
@@ -107,6 +107,10 @@ impl ServiceStatus {
                 model.name
             ));
         }
+        let ignores_its_key = healthy && server.ignores_its_key()?;
+        if ignores_its_key {
+            fault = Some("it takes requests without its key; to go back to the build before, run: rocbake rollback".into());
+        }
         let devices: BTreeSet<_> = placements.values().flat_map(Placement::devices).collect();
         let mut devices = Vec::from_iter(devices);
         devices.sort_by_key(|name| name == "CPU");
@@ -123,7 +127,7 @@ impl ServiceStatus {
             address: address.to_string(),
             network_address: address.public_url(|| cx.host.address_on_the_network()),
             api_address: address.api_url(),
-            has_key: server.workload.key().is_some(),
+            has_key: server.workload.key().is_some() && !ignores_its_key,
             model: server.workload.model.clone(),
             models: routed.into_iter().map(|model| model.name).collect(),
             devices,
@@ -154,6 +158,19 @@ fn build_run_by(process: &Path) -> Option<BuildId> {
 }
 
 impl Server {
+    pub(super) fn running_build(&self, host: &Host) -> Result<Option<BuildId>> {
+        Ok(self
+            .unit_state(host)?
+            .process
+            .as_deref()
+            .and_then(build_run_by))
+    }
+
+    /// Whether it has a key, and takes requests without it.
+    pub(super) fn ignores_its_key(&self) -> Result<bool> {
+        Ok(self.workload.key().is_some() && self.client()?.refuses_strangers() == Some(false))
+    }
+
     /// Whether it is meant to run and cannot serve. One that is loading for the first time is not failing.
     pub(super) fn is_failing(&self, cx: &Context) -> Result<bool> {
         let unit = self.unit_state(&cx.host)?;

@@ -10,6 +10,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::{PauseReason, Pending, State};
 use crate::base::types::Name;
+use crate::history::proven;
 
 /// What a transaction may do to a running server.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,8 +78,9 @@ impl<'a> Transaction<'a> {
         if up.is_empty() {
             return Ok(());
         }
-        self.control()?.start_recovery_unit()?;
         let failing = self.failing_among(&up)?;
+        self.require_restartable(&cx.store.state()?, &(&up - &failing))?;
+        self.control()?.start_recovery_unit()?;
         self.stop(&up, failing, reason)
     }
 
@@ -105,6 +107,19 @@ impl<'a> Transaction<'a> {
             }
         }
         Ok(failing)
+    }
+
+    fn require_restartable(&self, state: &State, names: &BTreeSet<Name>) -> Result<()> {
+        let cx = self.cx;
+        for server in Server::all(&cx.store, state) {
+            if names.contains(&server.name)
+                && let Some(id) = state.build_of(&server.service)
+                && let Some(variant) = state.followed_by(&server.service)
+            {
+                server.require_restartable(cx, &cx.store.require_build(id, variant)?)?;
+            }
+        }
+        Ok(())
     }
 
     /// For how long a server has been away, from its stop until it was ready again.
@@ -145,12 +160,20 @@ impl<'a> Transaction<'a> {
         let (rehearsal, _) = draft_from(&before)?;
         let may_restart = self.policy != Policy::LeaveRunning;
         let impact = Impact::of(&before, &rehearsal, &self.paused, may_restart)?;
+        let failing = self.failing_among(&impact.to_stop)?;
+        self.require_restartable(
+            rehearsal.state(),
+            &(&(&impact.to_stop & &impact.to_start) - &failing),
+        )?;
         if !impact.to_stop.is_empty() || !impact.to_start.is_empty() {
             self.control()?.start_recovery_unit()?;
         }
         if !impact.changed.is_empty() {
-            let failing = self.failing_among(&(&impact.to_stop - &impact.named))?;
-            self.stop(&impact.to_stop, failing, PauseReason::Change)?;
+            self.stop(
+                &impact.to_stop,
+                &failing - &impact.named,
+                PauseReason::Change,
+            )?;
         }
 
         let control = self.control()?;
@@ -180,6 +203,7 @@ impl<'a> Transaction<'a> {
     ) -> Result<()> {
         let cx = self.cx;
         self.wait_for_answers(names)?;
+        self.note_what_has_served(&(names - &failing))?;
         cx.store.update(|state| {
             let pending = state.pending.get_or_insert(Pending {
                 since: jiff::Timestamp::now(),
@@ -197,6 +221,23 @@ impl<'a> Transaction<'a> {
         for name in names {
             self.away_since.get_or_insert_with(Instant::now);
             self.control()?.stop(name)?;
+        }
+        Ok(())
+    }
+
+    fn note_what_has_served(&self, names: &BTreeSet<Name>) -> Result<()> {
+        let cx = self.cx;
+        let state = cx.store.state()?;
+        for server in Server::all(&cx.store, &state) {
+            if names.contains(&server.name)
+                && let Some(id) = server
+                    .running_build(&cx.host)?
+                    .as_ref()
+                    .or(state.build_of(&server.service))
+                && server.client()?.is_healthy()
+            {
+                proven::note(&cx.store, id, &server.workload);
+            }
         }
         Ok(())
     }

@@ -75,8 +75,9 @@ impl Server {
              StartLimitIntervalSec=0\n\n[Service]\n",
             self.name
         );
+        // By default systemd ends a whole router when the kernel kills one of its models.
         let tail = format!(
-            "Restart=on-failure\nRestartSec=10\nTimeoutStopSec={SECONDS_TO_STOP}\n\n\
+            "OOMPolicy=continue\nRestart=on-failure\nRestartSec=10\nTimeoutStopSec={SECONDS_TO_STOP}\n\n\
              [Install]\nWantedBy=default.target\n"
         );
         launch.to_unit(&cx.host, unit_name(&self.name), &head, &tail)

@@ -27,6 +27,8 @@ pub struct Diagnosis {
     pub first_error: Option<String>,
     #[serde(skip)]
     shortages: Vec<Shortage>,
+    #[serde(skip)]
+    has_an_outside_cause: bool,
 }
 
 /// What the machine ran out of.
@@ -68,7 +70,7 @@ impl Diagnosis {
 
     /// Whose fault the log of a build shows it to be.
     pub fn blame(&self) -> Blame {
-        if !self.shortages.is_empty() {
+        if !self.shortages.is_empty() || self.has_an_outside_cause {
             return Blame::Machine;
         }
         // Most of the known failures can come from the host's packages.
@@ -232,6 +234,7 @@ impl<'a> Reader<'a> {
         let cause = cause.and_then(|found| Some((found.line_number, found.finding.line.clone()?)));
         Diagnosis {
             first_error: self.errors.first(cause, !matches.is_empty()),
+            has_an_outside_cause: matches.iter().any(|found| rule(found).outside),
             shortages: matches
                 .iter()
                 .filter_map(|found| rule(found).shortage)

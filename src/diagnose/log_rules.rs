@@ -35,6 +35,8 @@ pub struct Rule {
     #[serde(default)]
     harmless: bool,
     pub shortage: Option<Shortage>,
+    #[serde(default)]
+    pub outside: bool,
     #[cfg_attr(
         not(test),
         expect(dead_code, reason = "the test of the rules reads them")

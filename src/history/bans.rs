@@ -3,8 +3,8 @@
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::host::Tools;
-use crate::base::store::Rejected;
-use crate::base::types::{Check, Pins, Sha256};
+use crate::base::store::{Entry, Rejected};
+use crate::base::types::{BuildId, Check, Pins, Sha256};
 use crate::build::recipe::Variant;
 use crate::build::runtime;
 use crate::server::workload::Workload;
@@ -16,6 +16,35 @@ pub enum Rejection {
     RolledBack,
     /// It failed under today's conditions. Other conditions earn it another try.
     Failed,
+}
+
+/// What a night could take next.
+#[derive(Clone, Copy)]
+pub struct Offer<'a> {
+    pub pins: &'a Pins,
+    /// The build, where it comes finished from a publisher.
+    pub published: Option<&'a BuildId>,
+}
+
+impl<'a> Offer<'a> {
+    pub fn to_compile(pins: &'a Pins) -> Self {
+        Self {
+            pins,
+            published: None,
+        }
+    }
+
+    pub fn is(self, entry: &Entry) -> bool {
+        match self.published {
+            Some(id) => *id == entry.id,
+            None => Rejected::pair(self.pins) == Rejected::pair(&entry.pins),
+        }
+    }
+
+    fn key(self) -> Sha256 {
+        self.published
+            .map_or_else(|| Rejected::pair(self.pins), Rejected::published)
+    }
 }
 
 pub struct Ban {
@@ -61,12 +90,13 @@ impl<'a> Bans<'a> {
     }
 
     /// The newest ban on these versions that still holds.
-    pub fn find(&self, pins: &Pins) -> Result<Option<Ban>> {
+    pub fn find(&self, offer: Offer<'_>) -> Result<Option<Ban>> {
         let state = self.cx.store.state()?;
         let Some(known) = state.variants.get(&self.variant.name) else {
             return Ok(None);
         };
-        let pair = Rejected::pair(pins);
+        // Format 1 banned a publisher's build by its versions.
+        let keys = [offer.key(), Rejected::pair(offer.pins)];
         for stored in known.rejected.iter().rev() {
             let rejection = match stored.under {
                 None => Rejection::RolledBack,
@@ -75,7 +105,7 @@ impl<'a> Bans<'a> {
                 }
                 Some(_) => continue,
             };
-            if stored.pair == pair {
+            if keys.contains(&stored.pair) {
                 let reason = stored.reason.clone();
                 return Ok(Some(Ban { rejection, reason }));
             }
@@ -83,8 +113,8 @@ impl<'a> Bans<'a> {
         Ok(None)
     }
 
-    pub fn impose(&self, pins: &Pins, failure: &str) -> Result<()> {
-        let pair = Rejected::pair(pins);
+    pub fn impose(&self, offer: Offer<'_>, failure: &str) -> Result<()> {
+        let pair = offer.key();
         self.cx.store.update(|state| {
             let known = self.variant.register(self.cx, state);
             known.rejected.retain(|old| old.pair != pair);
@@ -97,8 +127,8 @@ impl<'a> Bans<'a> {
         })
     }
 
-    pub fn lift(&self, pins: &Pins) -> Result<()> {
-        let pair = Rejected::pair(pins);
+    pub fn lift(&self, offer: Offer<'_>) -> Result<()> {
+        let pair = offer.key();
         self.cx.store.update(|state| {
             let known = self.variant.register(self.cx, state);
             known.rejected.retain(|old| old.pair != pair);

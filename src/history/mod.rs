@@ -4,5 +4,6 @@ pub mod bans;
 mod night;
 pub mod nights;
 pub mod objection;
+pub mod proven;
 
-pub use night::{GateRecord, Night, NightOutcome, RecordedStatus};
+pub use night::{GateRecord, Night, NightOutcome, RecordedStatus, Speed};

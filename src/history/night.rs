@@ -54,6 +54,9 @@ pub struct Night {
     /// For how many seconds a server was away.
     #[serde(default)]
     pub downtime: f64,
+    /// The speed of the build that was judged, if that was measured.
+    #[serde(default)]
+    pub speed: Option<Speed>,
     /// The version of the host's Vulkan driver, for a variant that has Vulkan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mesa: Option<String>,
@@ -81,7 +84,18 @@ pub struct GateRecord {
 pub enum RecordedStatus {
     Passed,
     Failed,
+    /// The gate ran, and could not tell.
+    Unclear,
     Skipped,
+}
+
+/// Tokens a second, with `depth` tokens in the context.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Speed {
+    pub depth: u32,
+    pub prompt: Option<f64>,
+    /// A server for embeddings or ranking writes nothing.
+    pub generation: Option<f64>,
 }
 
 impl Night {
@@ -96,6 +110,7 @@ impl Night {
             skipped: Vec::new(),
             changes: Vec::new(),
             downtime: 0.0,
+            speed: None,
             mesa: None,
             logs: Vec::new(),
         }

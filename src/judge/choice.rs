@@ -73,7 +73,7 @@ impl Choice {
         let mut servers = servers_by_relevance(cx, variant)?;
         let mut place = servers
             .iter()
-            .position(|server| !is_chosen || has_the_same_models(&server.workload, &workload));
+            .position(|server| !is_chosen || server.workload.sources() == workload.sources());
         if let Some(server) = place.map(|place| &servers[place]) {
             if !has_own_flags {
                 workload = server.workload.with_env(&settings.env);
@@ -156,13 +156,6 @@ fn servers_by_relevance(cx: &Context, variant: &Name) -> Result<Vec<Server>> {
         (follows_another, server.service.is_stopped)
     });
     Ok(servers)
-}
-
-fn has_the_same_models(one: &Workload, other: &Workload) -> bool {
-    let sources = |workload: &Workload| {
-        ROUTER_FLAGS.map(|flag| Some(workload.folder.join(workload.value(flag)?)))
-    };
-    one.model == other.model && (one.model.is_some() || sources(one) == sources(other))
 }
 
 /// Gives the router's place among the servers, and what it runs for the model.

@@ -9,6 +9,7 @@ use crate::base::store::Build;
 use crate::base::types::{Gate, Step};
 use crate::deploy::{Server, ServiceStatus};
 use crate::server::client::ServerClient;
+use crate::server::models::gguf;
 use crate::server::router::{self, LoadState, UsableModel};
 use crate::server::workload::Workload;
 
@@ -41,7 +42,9 @@ impl GateRun<'_> {
     /// The services stay paused when this returns, so that the transaction can start them on either build.
     pub fn run(&self, gpu: &mut Gpu<'_, '_>) -> Result<Vec<GateResult>> {
         // A router tells which of its models are in use only until it is paused.
-        let stages = plan::plan(&self.settings(), &self.main()?, &self.other_services()?);
+        let main = self.main()?;
+        let others = self.other_services()?;
+        let stages = plan::plan(&self.settings(&main, &others), &main, &others);
         let mut results = Vec::new();
         for stage in &stages {
             if !any_failed(&results) {
@@ -52,10 +55,20 @@ impl GateRun<'_> {
     }
 
     /// A build that does not find the GPU would quietly run on the CPU, so there is no doing without `device`.
-    fn settings(&self) -> GateSettings {
+    fn settings(&self, main: &Served, others: &[Served]) -> GateSettings {
         let mut settings = self.setup.settings.clone();
         if self.build.manifest.recipe.main_backend().is_some() && self.cx.host.has_amd_gpu() {
             settings.require(Gate::Device);
+        }
+        if !settings.has_chosen_operations {
+            let served = others.iter().chain([main]);
+            let models = served
+                .flat_map(Served::models)
+                .filter_map(|model| gguf::examine(model).ok());
+            settings.operations_of_the_models = models
+                .flat_map(|shape| shape.operations)
+                .map(str::to_owned)
+                .collect();
         }
         settings
     }
@@ -160,6 +173,7 @@ impl GateRun<'_> {
                     name: gate,
                     status: GateStatus::Skipped,
                     detail: SPARED.into(),
+                    speed: None,
                 });
                 continue;
             }

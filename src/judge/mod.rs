@@ -3,6 +3,8 @@
 //! `observe/` has all the effects. The rules in `gates/` are pure, and say what they still need to see.
 
 pub mod choice;
+pub mod door;
+mod drift;
 mod figures;
 mod gate_run;
 mod gates;
@@ -26,5 +28,6 @@ pub use hooks::{HookError, Hooks};
 pub use observe::{Lap, Subject};
 pub use pair::Pair;
 pub use pending_hooks::run_pending_hooks;
+pub use plan::WITH_A_MODEL;
 pub use settings::{GateSettings, Setup, Tool};
-pub use verdict::{Fault, GateResult, GateStatus};
+pub use verdict::{Fault, GateResult, GateStatus, gates_that, measured_speed, verdict};

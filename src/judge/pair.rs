@@ -2,14 +2,16 @@
 
 use super::gates::reference;
 use super::observe::{Lap, Laps, Need, Observation, Observer, Probe, Side};
-use super::{Figures, GateResult, GateSettings, Subject, gates, race};
+use super::{Fault, Figures, GateResult, GateSettings, GateStatus, Subject, gates, race};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::types::Gate;
+use crate::history::proven;
 use crate::server::client::ServerClient;
 
 /// Dropping it ends any server that it has started.
 pub struct Pair<'a> {
+    cx: &'a Context,
     settings: &'a GateSettings,
     new: Observer<'a>,
     old: Option<Observer<'a>>,
@@ -23,6 +25,7 @@ impl<'a> Pair<'a> {
         old: Option<Subject>,
     ) -> Self {
         Self {
+            cx,
             settings,
             new: Observer::new(cx, settings, Side::New, new),
             old: old.map(|old| Observer::new(cx, settings, Side::Old, old)),
@@ -32,12 +35,26 @@ impl<'a> Pair<'a> {
     pub fn judge(&mut self, gate: Gate) -> Result<GateResult> {
         let settings = self.settings;
         let result = self.settle(|new, old| gates::judge(gate, new, old, settings))?;
+        let old = self.old.as_ref().map(|old| &old.seen);
         if result.fault().is_none() {
-            self.new.remember(gate);
+            self.new
+                .remember(|figures| figures.learn(gate, &self.new.seen, old, settings.now));
         }
-        if let Some(old) = &mut self.old {
+        if let Some(old) = &self.old {
             // The old build has passed `answers` before, so where its model lies needs no verdict.
-            old.remember(Gate::Answers);
+            old.remember(|figures| figures.learn(Gate::Answers, &old.seen, None, settings.now));
+        }
+        let Subject {
+            build, workload, ..
+        } = &self.new.subject;
+        match (gate, result.status) {
+            (Gate::Answers, GateStatus::Passed) => {
+                proven::note(&self.cx.store, build.id(), workload)
+            }
+            (Gate::Answers, GateStatus::Failed(Fault::Broken | Fault::Worse)) => {
+                proven::withdraw(&self.cx.store, build.id(), workload);
+            }
+            _ => {}
         }
         Ok(result)
     }

@@ -1,5 +1,7 @@
 //! The one order of the gates: for a server with one model, for a router, and for further services.
 
+use std::path::PathBuf;
+
 use super::GateSettings;
 use crate::base::types::{Gate, Name};
 use crate::server::router::UsableModel;
@@ -36,6 +38,13 @@ impl Stage {
 }
 
 impl Served {
+    pub fn models(&self) -> impl Iterator<Item = &PathBuf> {
+        let routed = self.routed.iter().map(|model| &model.workload);
+        routed
+            .chain([&self.workload])
+            .flat_map(|workload| &workload.model)
+    }
+
     fn as_a_whole(&self, settings: GateSettings) -> Stage {
         let whole = UsableModel {
             workload: self.workload.clone(),

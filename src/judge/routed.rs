@@ -4,11 +4,10 @@ use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
 use crate::base::process::Failure;
 use crate::base::store::Build;
-use crate::base::types::Check;
 use crate::deploy::Server;
 use crate::server::models::ModelError;
-use crate::server::private::PrivateServer;
-use crate::server::router::{self, RoutedModel, UsableModel};
+use crate::server::private;
+use crate::server::router::{self, UsableModel};
 use crate::server::workload::Workload;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -31,29 +30,14 @@ pub(super) fn models(cx: &Context, workload: &Workload, build: &Build) -> Result
         }
     }
     if listed.is_empty() {
-        listed = listed_by_a_private_router(cx, workload, build)?;
+        listed = private::list_models(build, &workload.runtime(cx, build)?, workload)?
+            .map_err(NoRouter)?;
     }
     let usable = router::usable_models(cx, workload, &listed);
     if usable.is_empty() {
         return Err(ModelError::NoneUsable.into());
     }
     Ok(usable)
-}
-
-fn listed_by_a_private_router(
-    cx: &Context,
-    workload: &Workload,
-    build: &Build,
-) -> Result<Vec<RoutedModel>> {
-    let runtime = workload.runtime(cx, build)?;
-    let mut server =
-        PrivateServer::launch(build, &runtime, workload, Check::default().time_limit())?;
-    if !server.load()? {
-        return Err(NoRouter(server.failure_to_load()?.failure).into());
-    }
-    let listed = server.client.routed_models();
-    server.end()?;
-    Ok(listed)
 }
 
 /// For work on one model: of a router's, that is the one in use, or else the smallest.

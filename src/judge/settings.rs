@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Hooks;
@@ -38,6 +39,9 @@ pub struct GateSettings {
     /// How long one program, one load or one request may take.
     pub time_limit: Duration,
     pub operations: Vec<String>,
+    /// What the models use besides. A build may lack these, or leave them to the CPU.
+    pub operations_of_the_models: BTreeSet<String>,
+    pub has_chosen_operations: bool,
     /// The text for perplexity, where that is not the built-in one.
     pub text: Option<PathBuf>,
     /// In per cent. Without one, it depends on the model's figure.
@@ -46,6 +50,9 @@ pub struct GateSettings {
     pub allows_a_better_perplexity: bool,
     pub speed: SpeedSettings,
     pub command: Option<ShellLine>,
+    /// The rules read no clock, so this tells them which figures are recent.
+    #[serde(skip)]
+    pub now: Timestamp,
 }
 
 #[derive(Clone, Serialize)]
@@ -107,11 +114,14 @@ impl GateSettings {
             named: check.gates.iter().flatten().copied().collect(),
             time_limit: check.time_limit(),
             operations,
+            operations_of_the_models: BTreeSet::new(),
+            has_chosen_operations: check.ops.iter().any(|ops| !ops.is_empty()),
             text: check.text.clone(),
             perplexity_tolerance: check.perplexity_tolerance,
             allows_a_better_perplexity: true,
             speed: SpeedSettings::of(check),
             command: check.command.clone(),
+            now: Timestamp::now(),
         }
     }
 

@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::history::Speed;
+
 /// One thing that is measured, in llama-bench's keys.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Test {
@@ -49,4 +51,20 @@ pub fn by_test(runs: &[Speeds]) -> BTreeMap<Test, Vec<f64>> {
         samples.entry(*test).or_default().push(*speed);
     }
     samples
+}
+
+pub fn at_the_greatest_depth(runs: &[Speeds]) -> Option<Speed> {
+    let speeds = medians(runs);
+    let depth = speeds.iter().map(|(test, _)| test.n_depth).max()?;
+    let speed_of = |kind| {
+        let mut tests = speeds.iter();
+        tests
+            .find(|(test, _)| test.n_depth == depth && test.kind() == kind)
+            .map(|(_, speed)| *speed)
+    };
+    Some(Speed {
+        depth,
+        prompt: speed_of("prompt"),
+        generation: speed_of("generation"),
+    })
 }

@@ -10,6 +10,7 @@ use super::speeds::{Speeds, Test, by_test};
 pub const LARGE_CHANGE: f64 = 0.1;
 /// These words follow "could not tell".
 pub const TOO_NOISY: &str = "the runs varied too much";
+pub const USUAL_RISK: f64 = 0.05;
 /// Runs can agree better than their clock is worth.
 const LEAST_NOISE: f64 = 0.005;
 
@@ -57,8 +58,9 @@ pub struct Lead {
     pub size: f64,
     /// What chance alone exceeds, either way, once in a hundred times.
     pub margin: f64,
-    /// What chance alone exceeds, one way, once in twenty times.
-    doubt: f64,
+    /// The standard error of `size`.
+    error: f64,
+    student: StudentsT,
 }
 
 impl Lead {
@@ -74,17 +76,23 @@ impl Lead {
         Some(Self {
             size: b.mean - a.mean,
             margin: (student.inverse_cdf(0.995) * variance.sqrt()).max(LEAST_NOISE),
-            doubt: student.inverse_cdf(0.95) * variance.sqrt(),
+            error: variance.sqrt(),
+            student,
         })
     }
 
     /// Whether a gain of this fraction is not ruled out.
     pub fn may_gain(self, fraction: f64) -> bool {
-        self.size + self.doubt > fraction.ln_1p()
+        self.size + self.doubt(USUAL_RISK) > fraction.ln_1p()
     }
 
-    fn may_lose(self, fraction: f64) -> bool {
-        self.size - self.doubt < (-fraction).ln_1p()
+    fn may_lose(self, fraction: f64, risk: f64) -> bool {
+        self.size - self.doubt(risk) < (-fraction).ln_1p()
+    }
+
+    /// What chance alone exceeds, one way, with this probability.
+    fn doubt(self, risk: f64) -> f64 {
+        self.student.inverse_cdf(1.0 - risk) * self.error
     }
 }
 
@@ -101,7 +109,8 @@ impl Comparison {
             change: b.mean / a.mean - 1.0,
             noise: lead.margin.exp_m1(),
             is_tie,
-            could_not_tell: is_tie && (lead.may_gain(LARGE_CHANGE) || lead.may_lose(LARGE_CHANGE)),
+            could_not_tell: is_tie
+                && (lead.may_gain(LARGE_CHANGE) || lead.may_lose(LARGE_CHANGE, USUAL_RISK)),
             lead,
         })
     }
@@ -111,9 +120,9 @@ impl Comparison {
         !self.is_tie && !self.lead.may_gain(-fraction)
     }
 
-    /// Whether a loss of this fraction is not ruled out.
-    pub fn may_lose(&self, fraction: f64) -> bool {
-        self.lead.may_lose(fraction)
+    /// Whether a loss of this fraction is not ruled out. `risk` is the chance of ruling out a real one.
+    pub fn may_lose(&self, fraction: f64, risk: f64) -> bool {
+        self.lead.may_lose(fraction, risk)
     }
 }
 
@@ -152,8 +161,8 @@ mod tests {
         let quiet = compare(&[99.0, 100.0, 101.0], &[79.0, 80.0, 81.0]);
         let noisy = compare(&[80.0, 100.0, 120.0], &[60.0, 80.0, 100.0]);
         assert!(!quiet.is_tie);
-        assert!(noisy.is_tie && noisy.could_not_tell && noisy.may_lose(0.1));
-        assert!(!compare(&[99.0, 100.0, 101.0], &[98.0, 99.0, 100.0]).may_lose(0.1));
+        assert!(noisy.is_tie && noisy.could_not_tell && noisy.may_lose(0.1, USUAL_RISK));
+        assert!(!compare(&[99.0, 100.0, 101.0], &[98.0, 99.0, 100.0]).may_lose(0.1, USUAL_RISK));
         assert!((quiet.change + 0.2).abs() < 1e-9);
         assert!((noisy.change + 0.2).abs() < 1e-9);
     }

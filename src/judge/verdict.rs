@@ -1,14 +1,18 @@
 //! What a gate found, and whose fault a failure was.
 
+use std::collections::BTreeSet;
+
 use crate::base::error::Blame;
-use crate::base::types::Gate;
-use crate::history::{GateRecord, RecordedStatus};
+use crate::base::types::{Gate, text};
+use crate::history::{GateRecord, RecordedStatus, Speed};
 
 #[derive(Debug)]
 pub struct GateResult {
     pub name: Gate,
     pub status: GateStatus,
     pub detail: String,
+    /// What the `speed` gate has measured.
+    pub speed: Option<Speed>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -62,6 +66,7 @@ impl GateResult {
         match self.status {
             GateStatus::Passed => RecordedStatus::Passed,
             GateStatus::Skipped => RecordedStatus::Skipped,
+            GateStatus::Failed(Fault::Unclear) => RecordedStatus::Unclear,
             GateStatus::Failed(_) => RecordedStatus::Failed,
         }
     }
@@ -77,4 +82,46 @@ impl GateResult {
 
 pub fn any_failed(results: &[GateResult]) -> bool {
     results.iter().any(|result| result.fault().is_some())
+}
+
+/// The gates with this status. Each is named once, however many models it has run with.
+pub fn gates_that(results: &[GateResult], status: RecordedStatus) -> String {
+    let matching = results.iter().filter(|result| result.status() == status);
+    text::join(
+        BTreeSet::from_iter(matching.map(|result| result.name)),
+        ", ",
+    )
+}
+
+/// What all the results come to, in a sentence or two.
+pub fn verdict(results: &[GateResult]) -> String {
+    let [passed, failed, unclear] = [
+        RecordedStatus::Passed,
+        RecordedStatus::Failed,
+        RecordedStatus::Unclear,
+    ]
+    .map(|status| gates_that(results, status));
+    let reads_the_output = |result: &GateResult| {
+        result.status == GateStatus::Passed
+            && matches!(
+                result.name,
+                Gate::Answers | Gate::Perplexity | Gate::Command
+            )
+    };
+    if !failed.is_empty() {
+        format!("The build failed: {failed}.")
+    } else if !unclear.is_empty() {
+        format!("rocbake could not tell whether the build passes: {unclear}.")
+    } else if passed.is_empty() {
+        "No gate could run, so no output was checked.".to_owned()
+    } else if results.iter().any(reads_the_output) {
+        format!("The build passed: {passed}.")
+    } else {
+        format!("The build passed: {passed}. No output of a model was checked.")
+    }
+}
+
+/// Where several models were measured, this is the first one's.
+pub fn measured_speed(results: &[GateResult]) -> Option<Speed> {
+    results.iter().find_map(|result| result.speed)
 }

@@ -12,6 +12,7 @@ use crate::base::error::Result;
 use crate::base::flags::{self, ServerArgs};
 use crate::base::process::{FailedRun, Failure, Started};
 use crate::base::store::Build;
+use crate::base::types::Check;
 use crate::build::runtime::Runtime;
 
 /// These say who may reach the server, and how it logs. They have no bearing on its answers or its speed.
@@ -30,6 +31,8 @@ const ACCESS_AND_LOG: [&str; 13] = [
     "--verbose",
     "--verbosity",
 ];
+
+const TIME_TO_READ_FLAGS: Duration = Duration::from_secs(60);
 
 /// Dropping it ends the process.
 pub struct PrivateServer {
@@ -57,8 +60,9 @@ impl PrivateServer {
             .env("LLAMA_API_KEY", &key)
             .args(arguments(workload).words())
             .args(["--host", "127.0.0.1", "--port", &port.to_string()])
-            // Only at this level does it log where the model lies.
-            .args(["-lv", "4"])
+            // Only at this level does it log where the model lies. A variable that it does not know does no harm.
+            .env("LLAMA_ARG_LOG_VERBOSITY", "4")
+            .env("LLAMA_LOG_VERBOSITY", "4")
             .start()?;
         let url = format!("http://127.0.0.1:{port}");
         let client = ServerClient::new(url, None, Some(key))?.for_workload(workload, limit);
@@ -128,6 +132,44 @@ impl PrivateServer {
             log: finished.output(),
         })
     }
+}
+
+/// Starts a router for a moment, which loads no model, and gives its list of them.
+pub fn list_models(
+    build: &Build,
+    runtime: &Runtime,
+    router: &Workload,
+) -> Result<Result<Vec<RoutedModel>, Failure>> {
+    let mut server = PrivateServer::launch(build, runtime, router, Check::default().time_limit())?;
+    if !server.load()? {
+        return Ok(Err(server.failure_to_load()?.failure));
+    }
+    let listed = server.client.routed_models();
+    server.end()?;
+    Ok(Ok(listed))
+}
+
+/// Has the server read its flags, and end before it loads or opens anything.
+pub fn read_flags(
+    build: &Build,
+    runtime: &Runtime,
+    workload: &Workload,
+) -> Result<Result<(), Failure>> {
+    let mut arguments = arguments(workload);
+    // A machine that `--rpc` names serves one client at a time, and the service is that client.
+    let left_out = ["--model", "--rpc", "--device", "--override-tensor"];
+    for flag in left_out {
+        arguments.remove(flag);
+    }
+    let variables = Vec::from_iter(
+        ACCESS_AND_LOG
+            .into_iter()
+            .chain(left_out)
+            .filter_map(flags::variable),
+    );
+    let job = runtime.job(&build.bin().join(PROGRAM), TIME_TO_READ_FLAGS);
+    let job = job.without_env(&variables).args(arguments.words());
+    Ok(job.arg("--version").run()?.success())
 }
 
 fn arguments(workload: &Workload) -> ServerArgs {

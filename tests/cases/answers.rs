@@ -4,14 +4,14 @@ use crate::support::*;
 
 /// Runs a night on a new release with these faults, and gives its record.
 #[track_caller]
-fn night_with(world: &WithSystemd, tag: &str, faults: &str, outcome: &str) -> Value {
+pub fn night_with(world: &WithSystemd, tag: &str, faults: &str, outcome: &str) -> Value {
     world.release(tag, faults);
     let night = world.run("nightly --json").json()[0].take();
     assert_eq!(night["outcome"], outcome, "{faults}: {night:#}");
     night
 }
 
-fn detail<'a>(night: &'a Value, name: &str) -> &'a str {
+pub fn detail<'a>(night: &'a Value, name: &str) -> &'a str {
     let gates = night["gates"].as_array().unwrap();
     text(&gates.iter().find(|gate| gate["name"] == name).unwrap()["detail"])
 }

@@ -482,3 +482,24 @@ fn no_kill_and_no_second_publisher_shows_a_reader_half_of_anything() {
     assert!(landed.iter().all(|kills| *kills >= 2), "{landed:?}");
     assert_eq!(names_in(pair.folder.join("files")).len(), 4);
 }
+
+#[test]
+fn a_follower_asks_a_new_build_first_and_tries_a_fix_on_the_same_commit() {
+    let pair = Pair::following();
+    let (publisher, follower) = (&pair.publisher, &pair.follower);
+    follower.install("", "").ok();
+    publisher.repo.append(
+        "CMakeLists.txt",
+        "if (CMAKE_MENDED)\nfile(WRITE ${CMAKE_BINARY_DIR}/bin/version mended)\nendif()",
+    );
+    pair.publish_the_next("v1.1.0", "garbage");
+
+    pair.follow("").run().exits(1).says("a chat went wrong");
+    follower.run("nightly").exits(1).says("Kept the old build");
+    assert_eq!(follower.server()["tag"], "v1.0.0");
+
+    publisher.recipe("cmake.CMAKE_MENDED = true").build("");
+    publisher.run("publish ../www").ok();
+    follower.run("nightly").ok();
+    assert_eq!(follower.server()["tag"], "mended");
+}

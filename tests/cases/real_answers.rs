@@ -85,6 +85,7 @@ fn wrong_positions_and_a_crash_are_held_and_a_harmless_change_is_not() {
         &[
             (adding("--rope-freq-base 100"), "went wrong"),
             (spoiling("crash"), "failed at a chat"),
+            (spoiling("second-turn"), "a conversation went wrong"),
         ],
     );
 
@@ -144,6 +145,34 @@ fn long_form_of_planted_faults() {
             .contains("it failed: perplexity"),
         "{night:#}"
     );
+}
+
+#[test]
+#[ignore = "takes minutes: run tests/testbed/test long_form"]
+fn long_form_of_faults_that_only_a_client_meets() {
+    let world = serving("", MODEL, &format!("{FLAGS} -t 1"));
+    assert_held(
+        &world,
+        &[
+            (spoiling("never-stop"), "does not end as it should"),
+            (
+                spoiling("crash-on-a-system-message"),
+                "failed at a conversation",
+            ),
+            (spoiling("bad-sampler"), "a sampled answer went wrong"),
+            (spoiling("reread"), "it read the first turn again"),
+            (adding("--special"), "the chat template's own tokens"),
+            (spoiling("no-usage"), "its count of tokens"),
+            (spoiling("no-messages"), "/v1/messages went wrong"),
+            (spoiling("ignore-the-key"), "without that key"),
+            (spoiling("garbled-runs"), "is garbage"),
+            (spoiling("slow-by-the-clock"), "generation at depth"),
+        ],
+    );
+
+    let night = night(&world, 20, &spoiling("renamed-keys"), &["llama-server"]);
+
+    assert_ne!(night["outcome"], "held", "{night:#}");
 }
 
 fn assert_ten_harmless_nights_hold_nothing(model: &str) {

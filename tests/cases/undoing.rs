@@ -51,12 +51,12 @@ fn a_switch_whose_server_does_not_start_is_undone() {
 }
 
 #[test]
-fn a_recipe_whose_variables_break_the_server_is_undone() {
+fn a_recipe_whose_variables_break_the_server_changes_nothing() {
     let world = WithSystemd::serving("", "");
     let before = everything(&world);
     world.recipe("env.LLAMA_ARG_CHAT_TEMPLATE_FILE = 'gone'");
 
-    world.run("build").exits(1).says(BACK);
+    world.run("build").exits(1).says("gone does not exist");
 
     assert_eq!(everything(&world), before);
 }

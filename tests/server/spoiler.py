@@ -5,6 +5,7 @@ usage: spoiler.py FAULT ARGUMENTS...
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -32,6 +33,17 @@ def spoil(request: dict[str, Any]) -> None:
         SERVER.send_signal(signal.SIGSTOP)
     if FAULT == "forget":
         message["content"] = message["content"][-300:]
+    if FAULT == "crash-on-a-system-message" and message["role"] == "system":
+        SERVER.kill()
+        os.abort()
+    if FAULT == "second-turn" and len(request["messages"]) > 2:
+        request |= {"temperature": 100, "top_k": 0, "top_p": 1, "min_p": 0}
+    if FAULT == "bad-sampler" and request["temperature"] > 0:
+        request |= {"temperature": 100, "top_k": 0, "top_p": 1, "min_p": 0}
+    if FAULT == "never-stop":
+        request["ignore_eos"] = True
+    if FAULT == "reread":
+        request["cache_prompt"] = False
     if FAULT == "ignore-the-schema":
         request.pop("response_format", None)
     if FAULT == "mix-up":
@@ -40,23 +52,38 @@ def spoil(request: dict[str, Any]) -> None:
         message["content"] = QUESTIONS_IN_FLIGHT[0]
 
 
+def spoil_the_answer(path: str, answer: bytes) -> bytes:
+    if FAULT == "cut-the-stream" and answer.startswith(b"data:"):
+        return b"\n\n".join(answer.split(b"\n\n")[:3])
+    if FAULT == "no-usage":
+        return re.sub(rb'"completion_tokens":\d+', b'"completion_tokens":0', answer)
+    if FAULT == "garbled-runs" and path == "/completion":
+        return json.dumps(json.loads(answer) | {"content": "G" * 64}).encode()
+    if FAULT == "renamed-keys":
+        return answer.replace(b'"timings"', b'"stats"').replace(b'"default_generation_settings"', b'"defaults"')
+    return answer
+
+
 class Proxy(BaseHTTPRequestHandler):
     def forward(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if self.path == "/v1/chat/completions":
+        if self.path == "/v1/chat/completions" and b"messages" in body:
             request = json.loads(body)
             spoil(request)
             body = json.dumps(request).encode()
+        path = "/gone" if FAULT == "no-messages" and self.path == "/v1/messages" else self.path
+        key = f"Bearer {os.environ['LLAMA_API_KEY']}" if FAULT == "ignore-the-key" else self.headers["Authorization"]
+        start = time.monotonic()
         inner = HTTPConnection("127.0.0.1", INNER_PORT)
         try:
-            inner.request(self.command, self.path, body, {"Authorization": self.headers.get("Authorization", "")})
+            inner.request(self.command, path, body, {"Authorization": key or ""})
         except ConnectionRefusedError:
             return
         response = inner.getresponse()
-        answer = response.read()
+        answer = spoil_the_answer(path, response.read())
         QUESTIONS_IN_FLIGHT.clear()
-        if FAULT == "cut-the-stream" and answer.startswith(b"data:"):
-            answer = b"\n\n".join(answer.split(b"\n\n")[:3])
+        if FAULT == "slow-by-the-clock" and path == "/completion":
+            time.sleep(2 * (time.monotonic() - start))
         self.send_response(response.status)
         self.end_headers()
         self.wfile.write(answer)

@@ -9,6 +9,17 @@ const ID: &str = "last-night";
 pub fn finding(cx: &Context) -> Option<Finding> {
     let night = nights::read(&cx.store, &[]).pop()?;
     let day = night.time.strftime("%F");
+    if let Some(skipped) = night.skipped.first().filter(|_| night.outcome.is_good()) {
+        let cause = format!(
+            "{} stays behind {}, since {}.",
+            night.variant, skipped.versions, skipped.reason
+        );
+        let fix = format!(
+            "To try those versions again, run: rocbake upgrade {} --retry",
+            night.variant
+        );
+        return Some(Finding::new(ID, Level::Warning, cause, fix));
+    }
     if night.outcome.is_good() {
         let cause = format!("The last look for an upgrade, on {day}, went well.");
         return Some(Finding::new(ID, Level::Ok, cause, ""));

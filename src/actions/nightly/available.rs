@@ -5,16 +5,17 @@ use crate::actions::{diff, follow};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::{Entry, Rejected};
-use crate::base::types::{Pins, Publisher, Recipe};
+use crate::base::types::{BuildId, Pins, Publisher, Recipe};
 use crate::build::pipeline::{BuildRequest, Download};
 use crate::build::recipe::Variant;
-use crate::history::bans::Bans;
+use crate::history::bans::{Bans, Offer};
 use crate::judge::choice::Choice;
 
 pub struct AvailableUpgrade {
     /// The versions of the variant's newest build, if it has one.
     pub from: Option<Pins>,
     pub to: Pins,
+    published: Option<BuildId>,
     /// Why a night would pass over the new versions.
     pub ban: Option<String>,
     /// The size of the new ROCm and Vulkan SDK, unless the store has them.
@@ -40,7 +41,10 @@ impl Nightly {
         let choice =
             Choice::without_a_download(cx, &variant.name, &variant.settings, self.flags.clone())?;
         upgrade.ban = Bans::new(cx, variant, &choice.check, &choice.workload)
-            .find(&upgrade.to)?
+            .find(Offer {
+                pins: &upgrade.to,
+                published: upgrade.published.as_ref(),
+            })?
             .map(|ban| ban.reason);
         Ok(upgrade)
     }
@@ -79,6 +83,7 @@ impl Nightly {
             commits: commits.unwrap_or_default(),
             from,
             to,
+            published: None,
             ban: None,
             download,
         })
@@ -96,6 +101,7 @@ fn published_upgrade(
         download: is_newer.then(|| follow::download_size(cx, &publication)),
         from: head.map(|head| head.pins.into()),
         to: publication.pins.into(),
+        published: Some(publication.id),
         ban: None,
         commits: Vec::new(),
         is_newer,

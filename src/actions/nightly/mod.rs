@@ -22,8 +22,8 @@ use crate::build::recipe::Variant;
 use crate::deploy::Policy;
 use crate::history::bans::Bans;
 use crate::history::{Night, NightOutcome, nights};
-use crate::judge::Hooks;
 use crate::judge::choice::Choice;
+use crate::judge::{Hooks, WITH_A_MODEL};
 use crate::server::models::ModelError;
 use announce::Announcer;
 use upgrade_run::UpgradeRun;
@@ -206,7 +206,13 @@ impl Nightly {
 
     /// Without a model anything would be promoted, unless the user judges it in a way of their own.
     pub fn require_a_model(&self, choice: &Choice, variant: &Variant) -> Result<(), ModelError> {
-        let has_its_own_way = choice.check.command.is_some() || choice.check.gates.is_some();
+        let named = choice.check.gates.as_deref();
+        let names_a_gate_with_a_model = named
+            .unwrap_or_default()
+            .iter()
+            .any(|gate| WITH_A_MODEL.contains(gate));
+        let has_its_own_way =
+            (choice.check.command.is_some() || named.is_some()) && !names_a_gate_with_a_model;
         if choice.workload.has_a_model() || has_its_own_way || self.does_without_a_model {
             return Ok(());
         }

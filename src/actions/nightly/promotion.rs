@@ -1,18 +1,16 @@
 //! Puts a night's build through the gates, and switches to it if none fails.
 
-use std::collections::BTreeSet;
-
 use super::upgrade_run::{Attempt, UpgradeRun};
 use crate::base::error::{Blame, Error, Result};
 use crate::base::store::{Build, PauseReason};
-use crate::base::types::text;
 use crate::build::pipeline::Built;
 use crate::deploy::{
-    Busy, Restored, ServiceError, Snapshot, Switch, SwitchResult, Transaction, Undone,
+    Busy, NotRestartable, Restored, ServiceError, Snapshot, StartFailure, Switch, SwitchResult,
+    Transaction, Undone,
 };
 use crate::history::{Night, NightOutcome, RecordedStatus};
 use crate::judge::{
-    Fault, GateResult, GateRun, Gpu, GpuRequest, HookError, Occasion, with_the_gpu,
+    Fault, GateResult, GateRun, Gpu, GpuRequest, HookError, Occasion, gates_that, with_the_gpu,
 };
 
 const OVERTAKEN: &str = "you moved this variant to another build while the night was running";
@@ -54,10 +52,13 @@ impl UpgradeRun<'_> {
         }
     }
 
-    /// A server that is busy, or a hook that refuses, puts the night off.
+    /// A server that is busy or could not start again, or a hook that refuses, puts the night off.
     fn stopped_by(&self, error: &Error, build: &Build) -> Attempt {
         if error.downcast::<Busy>().is_some() || error.downcast::<HookError>().is_some() {
             return self.attempt(build, NightOutcome::Deferred, &error.to_string(), &[]);
+        }
+        if error.downcast::<NotRestartable>().is_some() {
+            return self.attempt(build, NightOutcome::Deferred, &error.with_hint(), &[]);
         }
         Attempt::failed(&self.variant.name, error)
     }
@@ -71,21 +72,10 @@ impl UpgradeRun<'_> {
     ) -> Result<Attempt> {
         let build = &built.build;
         let gates = gate_run.run(gpu)?;
-        let faults: Vec<_> = gates.iter().filter_map(GateResult::fault).collect();
-        if faults.is_empty() {
-            return self.promote(gpu.transaction, built, &gates, snapshot);
+        match objection(&gates, gate_run.baseline.is_some()) {
+            Some((outcome, detail)) => Ok(self.attempt(build, outcome, &detail, &gates)),
+            None => self.promote(gpu.transaction, built, &gates, snapshot),
         }
-        let failed = named(&gates, RecordedStatus::Failed);
-        let may_pass_later = |fault: &Fault| matches!(fault, Fault::OutOfMemory | Fault::Unclear);
-        let (outcome, detail) = if !faults.iter().all(may_pass_later) {
-            (NightOutcome::Held, format!("it failed: {failed}"))
-        } else if faults.contains(&Fault::OutOfMemory) {
-            (NightOutcome::Deferred, GPU_IS_BUSY.to_owned())
-        } else {
-            let detail = format!("could not tell whether it passes: {failed}");
-            (NightOutcome::Deferred, detail)
-        };
-        Ok(self.attempt(build, outcome, &detail, &gates))
     }
 
     /// Switches to the build, and back again if a service does not get healthy on it.
@@ -97,16 +87,26 @@ impl UpgradeRun<'_> {
         snapshot: &Snapshot,
     ) -> Result<Attempt> {
         let build = &built.build;
-        let advanced = transaction.commit(|draft| {
-            draft.advance(self.variant, built, Switch::IfVariantIsCurrent, snapshot)
-        });
+        let mut switch = || {
+            transaction.commit(|draft| {
+                draft.advance(self.variant, built, Switch::IfVariantIsCurrent, snapshot)
+            })
+        };
+        let mut advanced = switch();
+        // The build has just served this model in private. One failure to start may be a kill that left no trace.
+        if advanced.as_ref().is_err_and(may_have_been_killed) {
+            self.cx
+                .progress
+                .note("the server did not start on the new build, so that is tried once more");
+            advanced = switch();
+        }
         let error = match advanced {
             Ok(advanced) => {
                 advanced.mention_what_was_left(&*self.cx.progress, &self.variant.name);
                 if advanced.result == SwitchResult::SetAside {
                     return Ok(self.attempt(build, NightOutcome::Deferred, OVERTAKEN, gates));
                 }
-                let passed = named(gates, RecordedStatus::Passed);
+                let passed = gates_that(gates, RecordedStatus::Passed);
                 let detail = format!("no gate failed; passed: {passed}");
                 return Ok(self.attempt(build, NightOutcome::Promoted, &detail, gates));
             }
@@ -118,14 +118,67 @@ impl UpgradeRun<'_> {
         if !undone.is_old_build_in_place() {
             return Ok(self.attempt(build, NightOutcome::Failed, &error.with_hint(), gates));
         }
-        let mut attempt = self.attempt(build, NightOutcome::Held, &error.with_hint(), gates);
-        // The versions are at fault only if the server does get healthy on the old ones.
-        if let Some(ServiceError::Unhealthy { .. }) = undone.failure.downcast()
-            && let Restored::Back = undone.restored
-        {
-            attempt.blames.push(Blame::Versions);
-        }
+        let blame = blame_for_the_start(&error);
+        let outcome = if blame == Blame::Machine {
+            NightOutcome::Deferred
+        } else {
+            NightOutcome::Held
+        };
+        let mut attempt = self.attempt(build, outcome, &error.with_hint(), gates);
+        attempt.blames.push(blame);
         Ok(attempt)
+    }
+}
+
+/// Why the gates do not let a build replace the one before.
+fn objection(gates: &[GateResult], has_a_baseline: bool) -> Option<(NightOutcome, String)> {
+    let faults: Vec<_> = gates.iter().filter_map(GateResult::fault).collect();
+    let may_pass_later = |fault: &Fault| matches!(fault, Fault::OutOfMemory | Fault::Unclear);
+    if !faults.iter().all(may_pass_later) {
+        let failed = gates_that(gates, RecordedStatus::Failed);
+        return Some((NightOutcome::Held, format!("it failed: {failed}")));
+    }
+    let detail = if faults.contains(&Fault::OutOfMemory) {
+        GPU_IS_BUSY.to_owned()
+    } else if faults.contains(&Fault::Unclear) {
+        format!(
+            "could not tell whether it passes: {}",
+            gates_that(gates, RecordedStatus::Unclear)
+        )
+    } else if has_a_baseline && gates_that(gates, RecordedStatus::Passed).is_empty() {
+        "no gate could run, so nothing was judged".to_owned()
+    } else {
+        return None;
+    };
+    Some((NightOutcome::Deferred, detail))
+}
+
+fn may_have_been_killed(error: &Error) -> bool {
+    let failure = error
+        .downcast::<Undone>()
+        .and_then(|undone| undone.failure.downcast());
+    let has_ended = match failure {
+        Some(ServiceError::Unhealthy { what, .. }) => !matches!(what, StartFailure::TimedOut(_)),
+        _ => false,
+    };
+    has_ended && blame_for_the_start(error) == Blame::Versions
+}
+
+/// The versions are at fault only if the server does get healthy on the old ones, and its log blames nothing else.
+fn blame_for_the_start(error: &Error) -> Blame {
+    let Some(Undone {
+        failure,
+        restored: Restored::Back,
+    }) = error.downcast()
+    else {
+        return Blame::Unclear;
+    };
+    match failure.downcast() {
+        Some(ServiceError::Unhealthy { diagnosis, .. }) if diagnosis.blame() == Blame::Machine => {
+            Blame::Machine
+        }
+        Some(ServiceError::Unhealthy { .. } | ServiceError::IgnoresItsKey) => Blame::Versions,
+        _ => Blame::Unclear,
     }
 }
 
@@ -135,10 +188,4 @@ fn resume(transaction: &mut Transaction<'_>, night: &mut Night) {
         night.detail = format!("{}, and {}", night.detail, not_back.with_hint());
     }
     night.downtime = transaction.downtime().as_secs_f64();
-}
-
-/// Each gate is named once, however many models it has run with.
-fn named(gates: &[GateResult], status: RecordedStatus) -> String {
-    let matching = gates.iter().filter(|gate| gate.status() == status);
-    text::join(BTreeSet::from_iter(matching.map(|gate| gate.name)), ", ")
 }

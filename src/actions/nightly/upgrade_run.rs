@@ -6,15 +6,15 @@ use super::{Nightly, versions, with_room_made};
 use crate::actions::{diff, follow, gc};
 use crate::base::context::Context;
 use crate::base::error::{Blame, Error, Result};
-use crate::base::store::{Build, Entry, Origin, Rejected};
+use crate::base::store::{Build, Entry, Origin};
 use crate::base::types::{Pins, Publisher};
 use crate::build::pipeline::{BuildRequest, Built, Refresh};
 use crate::build::recipe::Variant;
 use crate::build::runtime;
 use crate::deploy::Snapshot;
-use crate::history::bans::{Bans, Rejection};
+use crate::history::bans::{Bans, Offer, Rejection};
 use crate::history::{Night, NightOutcome, nights};
-use crate::judge::GateResult;
+use crate::judge::{GateResult, measured_speed};
 use crate::server::models::refuse_unusable_model;
 
 const LOST_PAGE: &str = "this llama-server has no web page, and the one before had; the next \
@@ -114,9 +114,11 @@ impl UpgradeRun<'_> {
             versions::once_online(cx, self.nightly.timeout, || follow::newest(cx, publisher))?;
         follow::note_time(cx, &self.variant.name, time)?;
         let take = || follow::take(cx, publisher, &publication);
-        self.try_versions(&publication.pins, self.head()?.as_ref(), || {
-            with_room_made(cx, take)
-        })
+        let offer = Offer {
+            pins: &publication.pins,
+            published: Some(&publication.id),
+        };
+        self.try_versions(offer, self.head()?.as_ref(), || with_room_made(cx, take))
     }
 
     fn not_going_back(&self, found: &Pins, head: &Entry) -> Night {
@@ -155,7 +157,7 @@ impl UpgradeRun<'_> {
             return Ok(true);
         }
         // A user who chose to go back may have disliked the new source.
-        let ban = self.bans.find(pins)?;
+        let ban = self.bans.find(Offer::to_compile(pins))?;
         Ok(ban.is_some_and(|ban| ban.rejection == Rejection::Failed))
     }
 
@@ -169,7 +171,7 @@ impl UpgradeRun<'_> {
             pins: Some(pins.clone()),
             ..request.clone()
         };
-        self.try_versions(pins, head, || {
+        self.try_versions(Offer::to_compile(pins), head, || {
             with_room_made(self.cx, || request.build(self.cx))
         })
     }
@@ -177,14 +179,15 @@ impl UpgradeRun<'_> {
     /// Tries versions unless they are banned, and bans them if they would fail again. `obtain` gives their build.
     fn try_versions(
         &self,
-        pins: &Pins,
+        offer: Offer<'_>,
         head: Option<&Entry>,
         obtain: impl FnOnce() -> Result<Built>,
     ) -> Result<Night> {
         let bans = &self.bans;
+        let pins = offer.pins;
         // A ban on the versions that are in use is out of date, since the user has chosen them since.
-        let is_in_use = head.is_some_and(|head| Rejected::pair(&head.pins) == Rejected::pair(pins));
-        if let Some(ban) = bans.find(pins)?
+        let is_in_use = head.is_some_and(|head| offer.is(head));
+        if let Some(ban) = bans.find(offer)?
             && !self.nightly.retries
             && !is_in_use
         {
@@ -196,9 +199,9 @@ impl UpgradeRun<'_> {
         };
         // Only a good build on other versions shows that the recipe and the machine are not at fault.
         if blames.contains(&Blame::Versions) && head.is_some() && !is_in_use {
-            bans.impose(pins, night.summary())?;
+            bans.impose(offer, night.summary())?;
         } else if night.outcome == NightOutcome::Promoted {
-            bans.lift(pins)?;
+            bans.lift(offer)?;
         }
         night.detail = format!("{pins}: {}", night.detail);
         Ok(night)
@@ -262,6 +265,7 @@ impl UpgradeRun<'_> {
             night: Night {
                 id: Some(build.id().clone()),
                 gates: gates.iter().map(GateResult::record).collect(),
+                speed: measured_speed(gates),
                 ..self.night(outcome, detail.to_owned())
             },
             blames: gates.iter().filter_map(GateResult::blame).collect(),

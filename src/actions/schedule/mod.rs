@@ -81,7 +81,9 @@ impl Schedule {
 
     fn service(&self, host: &Host) -> Unit {
         let head = "[Unit]\nDescription=Rebuild and check llama.cpp\n\n[Service]\nType=oneshot\n";
-        self.launch.to_unit(host, SERVICE.into(), head, "")
+        // By default systemd ends the whole night when the kernel kills one compiler.
+        self.launch
+            .to_unit(host, SERVICE.into(), head, "OOMPolicy=continue\n")
     }
 
     fn timer(&self) -> Unit {

@@ -18,6 +18,7 @@ use crate::deploy::systemd::{self, Unit, systemctl};
 use crate::deploy::{
     self, Draft, MissingKey, PROGRAM, Policy, Server, ServiceError, ServiceStatus,
 };
+use crate::judge::door;
 use crate::server::help::Help;
 
 /// What a command did to a service.
@@ -282,7 +283,8 @@ fn change(
     name: &Name,
     alter: impl Fn(&mut Draft<'_>) -> Result<Outcome>,
 ) -> Result<Changed> {
-    deploy::change(cx, Policy::Restart, |draft| {
+    let way_around = "to switch all the same, first run: rocbake service stop";
+    door::change(cx, Policy::Restart, way_around, |draft| {
         let old = draft.state().services.get(name).cloned();
         let outcome = alter(draft)?;
         draft.make_missing_keys()?;

@@ -206,18 +206,6 @@ impl Candidate {
         }
     }
 
-    /// The context of one chat, where the flags set it.
-    pub fn context(&self) -> Option<usize> {
-        let number = |flag| {
-            self.workload
-                .value(flag)?
-                .parse::<usize>()
-                .ok()
-                .filter(|number| *number > 0)
-        };
-        Some(number("--ctx-size")? / number("--parallel").unwrap_or(1))
-    }
-
     pub fn record(&self) -> CandidateRecord {
         CandidateRecord {
             build_name: self.build_name.clone(),

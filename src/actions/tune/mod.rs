@@ -179,7 +179,7 @@ fn for_a_contest(mut settings: GateSettings, entrants: &[Candidate]) -> GateSett
     settings.required.clear();
     settings.allows_a_better_perplexity = false;
     settings.speed.tool = Tool::Server;
-    if let Some(smallest) = entrants.iter().filter_map(Candidate::context).min() {
+    if let Some(smallest) = entrants.iter().filter_map(|it| it.workload.context()).min() {
         settings.speed.largest_context = smallest;
     }
     settings

@@ -7,6 +7,7 @@ use super::contest::{self, BASELINE, Track, Winner};
 use crate::base::context::Context;
 use crate::base::error::{Blame, Result};
 use crate::base::types::{Gate, Step};
+use crate::history::proven;
 use crate::judge::{Figures, GateResult, GateSettings, GateStatus, Lap, Pair};
 use crate::server::workload::Purpose;
 
@@ -52,6 +53,30 @@ impl Tuner<'_> {
             place: entrants[winner.place],
             in_doubt: winner.in_doubt.map(|place| entrants[place]),
         })
+    }
+
+    /// Another build must also answer as the one in use does, since it may go into the service.
+    fn fault_in_the_output(&self, index: usize, limit: Duration) -> Option<CandidateFault> {
+        let candidate = &self.candidates[index];
+        let is_another_build = candidate.build.id() != self.candidates[BASELINE].build.id();
+        let is_proven =
+            proven::is_proven(&self.cx.store, candidate.build.id(), &candidate.workload);
+        let gates: &[Gate] = match candidate.workload.purpose() {
+            Purpose::Chat if is_another_build && !is_proven => &[Gate::Perplexity, Gate::Answers],
+            Purpose::Chat => &[Gate::Perplexity],
+            Purpose::Embeddings | Purpose::Ranking => &[Gate::Answers],
+        };
+        gates
+            .iter()
+            .find_map(|gate| match self.judge_output(index, *gate, limit) {
+                Ok((result, _)) if result.status == GateStatus::Passed => None,
+                // A model that gets no question right is left to its perplexity.
+                Ok((result, _)) if result.status == GateStatus::Skipped && *gate != gates[0] => {
+                    None
+                }
+                Ok((result, _)) => Some(refusal(&result)),
+                Err(error) => Some(CandidateFault::Refused(error.to_string())),
+            })
     }
 
     fn judge_output(
@@ -143,14 +168,8 @@ impl Track for Contest<'_, '_> {
             return false;
         }
         let index = self.entrants[contestant];
-        let gate = match self.tuner.candidates[index].workload.purpose() {
-            Purpose::Chat => Gate::Perplexity,
-            Purpose::Embeddings | Purpose::Ranking => Gate::Answers,
-        };
-        let fault = match self.tuner.judge_output(index, gate, self.time_left()) {
-            Ok((result, _)) if result.status == GateStatus::Passed => return true,
-            Ok((result, _)) => refusal(&result),
-            Err(error) => CandidateFault::Refused(error.to_string()),
+        let Some(fault) = self.tuner.fault_in_the_output(index, self.time_left()) else {
+            return true;
         };
         self.tuner.candidates[index].fault = Some(fault);
         false

@@ -20,6 +20,7 @@ struct KnownFlag {
 #[serde(rename_all = "lowercase")]
 enum ValueKind {
     Path,
+    Input,
     Secret,
 }
 
@@ -84,7 +85,17 @@ pub fn variable(spelling: &str) -> Option<&'static str> {
 }
 
 pub fn takes_a_path(spelling: &str) -> bool {
-    find(spelling).is_some_and(|flag| flag.value == Some(ValueKind::Path))
+    find(spelling)
+        .is_some_and(|flag| matches!(flag.value, Some(ValueKind::Path | ValueKind::Input)))
+}
+
+/// The flags that name files without which the server cannot start.
+pub fn inputs() -> impl Iterator<Item = &'static str> {
+    let inputs = TABLE
+        .flag
+        .iter()
+        .filter(|flag| flag.value == Some(ValueKind::Input));
+    inputs.map(|flag| flag.names[0].as_str())
 }
 
 pub fn takes_a_secret(spelling: &str) -> bool {

@@ -197,6 +197,10 @@ impl Store {
         self.root.join("cache/figures.json")
     }
 
+    pub fn proven_path(&self) -> PathBuf {
+        self.root.join("cache/proven.json")
+    }
+
     /// This exists while a timer's night runs, and after one that was killed.
     pub fn night_under_way_path(&self) -> PathBuf {
         self.root.join("cache/night-under-way")

@@ -66,9 +66,12 @@ impl Store {
     pub fn set_room_aside(&self) {
         const MARGIN: u64 = 256 << 10;
         let state_size = self.state_path().metadata().map_or(0, |it| it.len());
-        if let Ok(file) = std::fs::File::create(self.spare_room_path())
-            && fallocate(file, FallocateFlags::empty(), 0, 4 * state_size + MARGIN).is_err()
-        {
+        let Ok(file) = std::fs::File::create(self.spare_room_path()) else {
+            return;
+        };
+        // An undo that has used some of the room sets aside what is left.
+        let mut sizes = [4 * state_size + MARGIN, 2 * state_size + MARGIN / 4].into_iter();
+        if !sizes.any(|size| fallocate(&file, FallocateFlags::empty(), 0, size).is_ok()) {
             self.free_the_spare_room();
         }
     }

@@ -68,6 +68,11 @@ pub struct Rejected {
 }
 
 impl Rejected {
+    /// A publisher may mend a build without any new version, so a follower's ban goes by the build.
+    pub fn published(id: &BuildId) -> Sha256 {
+        Sha256::of_value(&("published", id))
+    }
+
     pub fn pair(pins: &Pins) -> Sha256 {
         let source = pins.built_source();
         let rocm = pins.toolchain.as_ref();

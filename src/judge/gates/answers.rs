@@ -15,10 +15,11 @@ const HANG_FACTOR: u32 = 10;
 const HANG_SLACK: Duration = Duration::from_secs(60);
 /// The server fits a model to the memory that is free just now, so a little less means nothing.
 const LEAST_SHARE_ON_GPU: f64 = 0.95;
+const LEAST_SHARE_ON_ANOTHER_BACK_END: f64 = 0.1;
 
 pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSettings) -> Ruling {
     require_model(new)?;
-    require_program(new, PROGRAM)?;
+    require_program(new, old, PROGRAM)?;
     let mut has_a_reference = false;
     if let Some(old) = old.filter(|old| old.has(PROGRAM)) {
         let reference = reference::of(old, settings)?;
@@ -26,8 +27,8 @@ pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSetting
         require_answers_as_good(new, old, &reference.answers)?;
         require_as_much_on_the_gpu(new, old, reference)?;
     } else {
-        for kind in Kind::all_for(new.facts.purpose) {
-            ask_as_needed(new, *kind, &Transcript::default())?;
+        for kind in new.kinds().filter(|kind| kind.tests_the_model()) {
+            ask_as_needed(new, kind, &Transcript::default())?;
         }
     }
 
@@ -38,6 +39,19 @@ pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSetting
         return Err(Halt::broken(format!(
             "no question got a usable answer: {refusal}"
         )));
+    }
+    match new.server.refuses_strangers {
+        Some(true) => {}
+        Some(false) => {
+            return Err(Halt::broken(
+                "it has a key, and takes a request without that key",
+            ));
+        }
+        None => {
+            return Err(Halt::could_not_tell(
+                "it gave no answer to a request without the key",
+            ));
+        }
     }
     let strengths = answers.strengths();
     let mut detail = if !strengths.is_empty() {
@@ -65,7 +79,7 @@ fn ask_as_needed(new: &Observation, kind: Kind, known: &Transcript) -> Result<()
             .get(question)
             .map(|answer| answer.time * HANG_FACTOR + HANG_SLACK);
         let answer = new.answer(question, limit)??;
-        if index == 0 && answer.grade >= to_match {
+        if index == 0 && answer.graded.grade >= to_match {
             break;
         }
     }
@@ -77,7 +91,7 @@ fn require_answers_as_good(
     old: &Observation,
     known: &Transcript,
 ) -> Result<(), Halt> {
-    for &kind in Kind::all_for(new.facts.purpose) {
+    for kind in new.kinds() {
         ask_as_needed(new, kind, known)?;
         let answers = &new.server.answers;
         let Some(loss) = answers.loss_against(known, kind) else {
@@ -109,15 +123,23 @@ fn require_as_much_on_the_gpu(
     else {
         return Ok(());
     };
+    if new.facts.backend.is_none() {
+        return Ok(());
+    }
     let Some(placement) = &new.server.placement else {
         return Err(Halt::could_not_tell(format!(
             "its log does not say where the model lies\nTo take this build all the same, run: rocbake use {}",
             new.facts.id
         )));
     };
-    let is_less_than = |old: &Placement| {
-        (placement.bytes_on_gpu as f64) < old.bytes_on_gpu as f64 * LEAST_SHARE_ON_GPU
+    // Another back end lays a model out in its own way.
+    let least = if new.facts.backend == old.facts.backend {
+        LEAST_SHARE_ON_GPU
+    } else {
+        LEAST_SHARE_ON_ANOTHER_BACK_END
     };
+    let is_less_than =
+        |old: &Placement| (placement.bytes_on_gpu as f64) < old.bytes_on_gpu as f64 * least;
     if !is_less_than(known) {
         return Ok(());
     }

@@ -14,8 +14,8 @@ pub fn rule(new: &Observation, settings: &GateSettings) -> Ruling {
         .ok_or_else(|| new.needs(Probe::Command))?;
     match seen.as_ref()? {
         CommandSaid::Good => Ok("exit code 0".into()),
-        CommandSaid::CannotTell => Err(Halt::Skipped(format!(
-            "the command could not tell (exit code {CANNOT_TELL})"
+        CommandSaid::CannotTell => Err(Halt::could_not_tell(format!(
+            "the command said so, with exit code {CANNOT_TELL}"
         ))),
     }
 }

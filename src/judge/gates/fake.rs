@@ -73,6 +73,7 @@ impl Fake {
             Probe::Answer(question, _) => {
                 seen.server.answers.insert(question, self.answer(question));
                 seen.server.placement = Some(self.placement());
+                seen.server.refuses_strangers = Some(true);
             }
             Probe::Run => seen.server.runs.push(self.run(chance)),
             Probe::Lap(lap) => {
@@ -104,8 +105,7 @@ impl Fake {
 
     fn answer(&self, question: Question) -> Answer {
         Answer {
-            grade: (self.grade)(question),
-            text: String::new(),
+            graded: Graded::new((self.grade)(question), ""),
             time: Duration::ZERO,
         }
     }
@@ -146,6 +146,10 @@ impl Trial {
         )
     }
 
+    pub fn by_chance(gate: Gate, new: Fake, old: Fake, chance: &mut TestRng) -> Self {
+        Self::run(gate, new, Some((old, unseen(Side::Old))), chance)
+    }
+
     /// The old build has been running as the `service`, and its figures are remembered from then.
     pub fn beside(service: Fake, gate: Gate, new: Fake, old: Fake) -> Self {
         let mut chance = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
@@ -164,7 +168,7 @@ impl Trial {
         mut old: Option<(Fake, Observation)>,
         chance: &mut TestRng,
     ) -> Self {
-        let settings = Self::settings();
+        let settings = Self::settings().limited_to(&[gate]);
         let mut seen = unseen(Side::New);
         let mut needs = Vec::new();
         loop {

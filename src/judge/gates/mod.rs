@@ -13,7 +13,7 @@ mod speed;
 mod starts;
 
 use super::observe::{Need, Observation};
-use super::{Fault, GateResult, GateSettings, GateStatus};
+use super::{Fault, GateResult, GateSettings, GateStatus, speeds};
 use crate::base::types::Gate;
 use ruling::{Halt, Ruling};
 
@@ -44,6 +44,7 @@ pub fn judge(
         name: gate,
         status,
         detail,
+        speed: speeds::at_the_greatest_depth(new.runs()).filter(|_| gate == Gate::Speed),
     })
 }
 
@@ -70,7 +71,7 @@ fn apply_rule(
     settings: &GateSettings,
 ) -> Ruling {
     match gate {
-        Gate::Starts => starts::rule(new),
+        Gate::Starts => starts::rule(new, old),
         Gate::Device => device::rule(new),
         Gate::Ops => ops::rule(new, old, settings),
         Gate::Answers => answers::rule(new, old, settings),

@@ -15,18 +15,24 @@ struct Tally {
 }
 
 pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSettings) -> Ruling {
-    require_program(new, OPS_PROGRAM)?;
+    require_program(new, old, OPS_PROGRAM)?;
     let devices = require_gpus(new)?.names();
     let old = old.filter(|old| old.has(OPS_PROGRAM) && old.facts.id != new.facts.id);
     let mut tally = Tally::default();
     for device in &devices {
-        for operation in &settings.operations {
+        for operation in settings
+            .operations
+            .iter()
+            .chain(&settings.operations_of_the_models)
+        {
             let run = OpsRun {
                 device: device.clone(),
                 tests: operation.clone(),
                 attempt: 0,
             };
-            test_operation(new, old, &run, &mut tally)?;
+            if settings.operations.contains(operation) || is_offered(new, old, &run)? {
+                test_operation(new, old, &run, &mut tally)?;
+            }
         }
     }
 
@@ -41,6 +47,18 @@ pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSetting
         );
     }
     Ok(detail)
+}
+
+/// Whether either build computes this operation on this device. An older source may not know it at all.
+fn is_offered(new: &Observation, old: Option<&Observation>, run: &OpsRun) -> Result<bool, Halt> {
+    let has_tests = |report: &OpsReport| report.passed + report.failed > 0;
+    if has_tests(new.ops(run.clone())?.as_ref()?) {
+        return Ok(true);
+    }
+    let Some(old) = old else {
+        return Ok(false);
+    };
+    Ok(unless_broken(old.ops(run.clone())?.as_ref())?.is_some_and(has_tests))
 }
 
 /// The test data is random, so a good build fails a case now and then. Only a case that fails again is held against it.

@@ -11,6 +11,8 @@ const DEFAULT_TOLERANCE_PERCENT: f64 = 5.0;
 /// Some chat models score in the hundreds or thousands on plain text, and harmless changes move such a figure a lot.
 const WILD: f64 = 100.0;
 const FACTOR_FOR_A_WILD_FIGURE: f64 = 4.0;
+/// One build's figures differ by less than this share.
+const SAME_FIGURE: f64 = 0.005;
 
 /// How far a figure may lie from one that is trusted.
 struct Allowance {
@@ -50,15 +52,41 @@ impl Allowance {
 
 pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSettings) -> Ruling {
     require_model(new)?;
-    require_program(new, PERPLEXITY_PROGRAM)?;
+    require_program(new, old, PERPLEXITY_PROGRAM)?;
     if new.facts.purpose != Purpose::Chat {
         return Err(Halt::skipped("this server writes no text"));
     }
     let figure = *new.perplexity(ComputedOn::WhatTheFlagsChoose)?.as_ref()?;
     match old.filter(|old| old.has(PERPLEXITY_PROGRAM)) {
-        Some(old) => against_the_old_build(new, old, figure, settings),
+        Some(old) => {
+            let detail = against_the_old_build(new, old, figure, settings)?;
+            require_no_drift(old, figure, settings)?;
+            Ok(detail)
+        }
         None => alone(new, figure, settings),
     }
+}
+
+/// Small changes must not add up. Earlier figures count only while the last good build still gives the one that it gave.
+fn require_no_drift(old: &Observation, figure: f64, settings: &GateSettings) -> Result<(), Halt> {
+    let earlier = old.remembered.recent_perplexities(settings.now);
+    let best = earlier.map(|(_, figure)| figure).fold(figure, f64::min);
+    let allowance = Allowance::around(best, settings);
+    if allowance.admits(figure) {
+        return Ok(());
+    }
+    let fresh = unless_broken(old.perplexity(ComputedOn::WhatTheFlagsChoose)?.as_ref())?;
+    let is_unchanged = |(fresh, known): (&f64, f64)| (fresh / known - 1.0).abs() < SAME_FIGURE;
+    if !fresh
+        .zip(old.remembered.perplexity)
+        .is_some_and(is_unchanged)
+    {
+        return Ok(());
+    }
+    Err(Halt::worse(format!(
+        "{figure:.2}, and {best:.2} on the best build of the last 30 days: {}",
+        allowance.describe(figure)
+    )))
 }
 
 fn alone(new: &Observation, figure: f64, settings: &GateSettings) -> Ruling {

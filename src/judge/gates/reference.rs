@@ -21,8 +21,7 @@ pub fn gather(old: &Observation, settings: &GateSettings) -> Result<(), Need> {
         return Ok(());
     }
     if settings.wants(Gate::Answers) {
-        let kinds = Kind::all_for(old.facts.purpose).iter();
-        let mut questions = kinds.flat_map(|kind| kind.ways());
+        let mut questions = old.kinds().flat_map(Kind::ways);
         if let Some(question) = questions.find(|question| visit.answers.get(*question).is_none()) {
             return Err(old.needs(Probe::Answer(question, None)));
         }

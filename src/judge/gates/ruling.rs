@@ -55,11 +55,21 @@ pub fn unless_broken<T>(seen: Result<T, &Breakdown>) -> Result<Option<T>, Halt> 
     }
 }
 
-pub fn require_program(build: &Observation, name: &str) -> Result<(), Halt> {
-    if !build.has(name) {
-        return Err(Halt::Skipped(format!("the build has no {name}")));
+/// A program that the last good build has, and the new one lacks, is a failure.
+pub fn require_program(
+    new: &Observation,
+    old: Option<&Observation>,
+    name: &str,
+) -> Result<(), Halt> {
+    if new.has(name) {
+        return Ok(());
     }
-    Ok(())
+    if old.is_some_and(|old| old.has(name)) {
+        return Err(Halt::worse(format!(
+            "the build has no {name}, and the last good build has"
+        )));
+    }
+    Err(Halt::Skipped(format!("the build has no {name}")))
 }
 
 pub fn require_model(build: &Observation) -> Result<(), Halt> {

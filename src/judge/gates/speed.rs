@@ -5,15 +5,22 @@ use std::time::Duration;
 use super::reference;
 use super::ruling::{Halt, Ruling, on_each_back_end, require_model, require_program};
 use crate::base::types::text::join;
-use crate::judge::observe::{Breakdown, Lap, Observation, Probe};
+use crate::judge::observe::{Breakdown, Lap, Observation, Probe, Visit};
 use crate::judge::settings::SpeedSettings;
 use crate::judge::speeds::{Speeds, by_test, medians};
 use crate::judge::statistics::{self, Comparison, TOO_NOISY, compare};
 use crate::judge::{Fault, GateSettings, Tool, race};
 
-/// Where the model loads quickly, a doubt is measured further, within both of these limits.
-const MOST_ROUNDS_IN_DOUBT: usize = 40;
+/// The runs are looked at only when there are so many times `rounds` of them.
+const LOOKS_IN_ONE_LOAD: [usize; 3] = [1, 2, 4];
+const LOOKS_IN_A_RACE: [usize; 5] = [1, 2, 4, 8, 14];
+/// Each look is another chance for a real loss to pass, so all of them share the risk of one in twenty.
+const RISK_OF_THE_FIRST_LOOK: f64 = 0.02;
+const RISK_OF_A_LATER_LOOK: f64 = 0.003;
+/// After two looks, a race goes on only while it is shorter than this.
 const LONGEST_RACE_IN_DOUBT: Duration = Duration::from_secs(120);
+/// This share of the threshold is always left, since no measurement can rule out a loss of nothing.
+const LEAST_SHARE_LEFT: f64 = 0.1;
 const RUNS_IN_A_LAP: usize = 3;
 
 const NO_EARLIER_BUILD: &str = "there is no earlier build to compare with";
@@ -32,12 +39,12 @@ pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSetting
     let speed = &settings.speed;
     let program = speed.tool.program();
     require_model(new)?;
-    require_program(new, program)?;
+    require_program(new, old, program)?;
     match (speed.tool, old.filter(|old| old.has(program))) {
         (Tool::Server, Some(old)) => through_the_server(new, old, settings),
         (Tool::Server, None) => alone(NO_EARLIER_BUILD, runs(new, 1)?),
         (Tool::Bench, Some(old)) => {
-            on_each_back_end(new, |devices| race(new, old, &lap_on(devices), speed))
+            on_each_back_end(new, |devices| race(new, old, &lap_on(devices), settings))
         }
         (Tool::Bench, None) => on_each_back_end(new, |devices| {
             alone(NO_EARLIER_BUILD, first_lap(new, &lap_on(devices))?)
@@ -59,30 +66,57 @@ fn through_the_server(new: &Observation, old: &Observation, settings: &GateSetti
     if let Some(breakdown) = &reference.breakdown {
         return without_the_old_build(breakdown, runs(new, 1)?);
     }
-    let own = runs(new, speed.rounds)?;
-    let results = compare(&reference.runs, own);
-    match finding(&results, speed) {
-        Finding::NoLoss => Ok(describe(old, &results)),
-        Finding::Unclear if results.is_empty() && reference.runs.len() > 1 => {
-            Err(Halt::could_not_tell(OTHER_CONTEXT))
+    require_sane_text(new, old, reference, speed)?;
+    for (look, times) in LOOKS_IN_ONE_LOAD.into_iter().enumerate() {
+        let count = speed.rounds.saturating_mul(times);
+        let results = compare(&reference.runs, &runs(new, count)?[..count]);
+        if results.is_empty() && reference.runs.len() > 1 {
+            return Err(Halt::could_not_tell(OTHER_CONTEXT));
         }
-        Finding::Unclear if own.len() < most_runs_in_one_load(speed) => {
-            Err(new.needs(Probe::Run).into())
+        match finding(old, &results, settings, risk_at(look)) {
+            Finding::NoLoss => return Ok(describe(old, &results, settings)),
+            Finding::Unclear if !results.is_empty() => {}
+            Finding::Unclear | Finding::Loss => break,
         }
-        // The two were measured minutes apart, and perhaps at different priorities. Only a race in turns can blame one.
-        Finding::Unclear | Finding::Loss => race(new, old, &lap_on(None), speed),
     }
+    // The two were measured minutes apart, and perhaps at different priorities. Only a race in turns can blame one.
+    race(new, old, &lap_on(None), settings)
+}
+
+/// Some faults show only deep in the context, or only in a long answer.
+fn require_sane_text(
+    new: &Observation,
+    old: &Observation,
+    reference: &Visit,
+    speed: &SpeedSettings,
+) -> Result<(), Halt> {
+    let count = runs(new, speed.rounds)?.len();
+    if new.server.garbled_runs < count || reference.garbled_runs > 0 {
+        return Ok(());
+    }
+    // Only a private start of the old build can blame the new one.
+    if old.server.breakdown.is_none() {
+        runs(old, speed.rounds)?;
+    }
+    let finding = "what it wrote while its speed was measured is garbage";
+    if old.server.garbled_runs > 0 || old.server.breakdown.is_some() {
+        return Err(Halt::could_not_tell(format!(
+            "{finding}, and the old build did no better"
+        )));
+    }
+    Err(Halt::worse(format!(
+        "{finding}, and the old build's text is not"
+    )))
 }
 
 /// Loads the two builds in turns, until the results are enough to judge by.
-fn race(new: &Observation, old: &Observation, lap: &Lap, speed: &SpeedSettings) -> Ruling {
+fn race(new: &Observation, old: &Observation, lap: &Lap, settings: &GateSettings) -> Ruling {
+    let speed = &settings.speed;
     let own = new.laps(lap);
     let other = old.laps(lap);
     if let Some(breakdown) = &own.breakdown {
         return Err(breakdown.into());
     }
-    let results = compare(&other.runs, &own.runs);
-    let finding = finding(&results, speed);
     // What was measured in the first rounds stands, even if the earlier build fails later.
     if let Some(breakdown) = &other.breakdown
         && other.runs.len() < speed.rounds
@@ -96,28 +130,43 @@ fn race(new: &Observation, old: &Observation, lap: &Lap, speed: &SpeedSettings) 
         }
         return without_the_old_build(breakdown, first_lap(new, lap)?);
     }
-    let begun = own.runs.len().max(other.runs.len());
-    let rounds = rounds_needed(finding, speed.rounds, own.time + other.time);
-    race::require_rounds([old, new], lap, rounds.max(begun))?;
 
-    let detail = describe(old, &results);
-    match finding {
-        Finding::NoLoss => Ok(detail),
-        Finding::Loss => Err(Halt::worse(detail)),
-        Finding::Unclear if results.is_empty() => {
-            Err(Halt::could_not_tell("the two builds ran no test in common"))
+    let earlier_looks = if speed.tool == Tool::Server {
+        LOOKS_IN_ONE_LOAD.len()
+    } else {
+        0
+    };
+    let mut detail = String::new();
+    for (look, times) in LOOKS_IN_A_RACE.into_iter().enumerate() {
+        let count = speed.rounds.saturating_mul(times);
+        if look >= 2 && own.runs.len() < count && own.time + other.time >= LONGEST_RACE_IN_DOUBT {
+            break;
         }
-        Finding::Unclear => Err(Halt::could_not_tell(format!("{TOO_NOISY}\n{detail}"))),
+        race::require_rounds([old, new], lap, count)?;
+        let results = compare(first(&other.runs, count), first(&own.runs, count));
+        if results.is_empty() {
+            return Err(Halt::could_not_tell("the two builds ran no test in common"));
+        }
+        detail = describe(old, &results, settings);
+        match finding(old, &results, settings, risk_at(earlier_looks + look)) {
+            Finding::NoLoss => return Ok(detail),
+            // A loss is measured for as many rounds again before it counts.
+            Finding::Loss if look > 0 => return Err(Halt::worse(detail)),
+            Finding::Loss | Finding::Unclear => {}
+        }
     }
+    Err(Halt::could_not_tell(format!("{TOO_NOISY}\n{detail}")))
 }
 
-/// A loss, or a doubt, is measured for at least as many rounds again before it counts.
-fn rounds_needed(so_far: Finding, rounds: usize, elapsed: Duration) -> usize {
-    let twice = rounds.saturating_mul(2);
-    match so_far {
-        Finding::NoLoss => rounds,
-        Finding::Unclear if elapsed < LONGEST_RACE_IN_DOUBT => twice.max(MOST_ROUNDS_IN_DOUBT),
-        Finding::Unclear | Finding::Loss => twice,
+fn first(runs: &[Speeds], count: usize) -> &[Speeds] {
+    &runs[..count.min(runs.len())]
+}
+
+fn risk_at(look: usize) -> f64 {
+    if look == 0 {
+        RISK_OF_THE_FIRST_LOOK
+    } else {
+        RISK_OF_A_LATER_LOOK
     }
 }
 
@@ -158,11 +207,25 @@ fn without_the_old_build(breakdown: &Breakdown, runs: &[Speeds]) -> Ruling {
     )
 }
 
-fn finding(results: &[Comparison], speed: &SpeedSettings) -> Finding {
-    if results.iter().any(|it| it.surely_loses(speed.threshold)) {
+/// What earlier upgrades have lost against the best recent build is no longer there to lose.
+fn finding(
+    old: &Observation,
+    results: &[Comparison],
+    settings: &GateSettings,
+    risk: f64,
+) -> Finding {
+    let threshold = settings.speed.threshold;
+    let allowed_loss = |result: &Comparison| {
+        let share = old
+            .remembered
+            .speeds
+            .share_of_the_best(result.test, settings.now);
+        (1.0 - (1.0 - threshold) / share).max(threshold * LEAST_SHARE_LEFT)
+    };
+    if results.iter().any(|it| it.surely_loses(allowed_loss(it))) {
         return Finding::Loss;
     }
-    if results.is_empty() || results.iter().any(|it| it.may_lose(speed.threshold)) {
+    if results.is_empty() || results.iter().any(|it| it.may_lose(allowed_loss(it), risk)) {
         return Finding::Unclear;
     }
     Finding::NoLoss
@@ -176,20 +239,39 @@ pub(super) fn most_runs_in_one_load(speed: &SpeedSettings) -> usize {
 pub(super) fn is_steady(runs: &[Speeds], speed: &SpeedSettings) -> bool {
     let is_exact =
         |speeds: &Vec<f64>| statistics::error_of_the_mean(speeds) < speed.threshold / 6.0;
-    runs.len() >= speed.rounds && by_test(runs).values().all(is_exact)
+    let is_time_to_look = LOOKS_IN_ONE_LOAD
+        .iter()
+        .any(|times| runs.len() == speed.rounds.saturating_mul(*times));
+    is_time_to_look && by_test(runs).values().all(is_exact)
 }
 
-fn describe(old: &Observation, results: &[Comparison]) -> String {
+fn describe(old: &Observation, results: &[Comparison], settings: &GateSettings) -> String {
     let change = |result: &Comparison| format!("{} {:+.0}%", result.test, result.change * 100.0);
-    format!(
+    let mut detail = format!(
         "against {:.8}: {}",
         old.facts.id,
         join(results.iter().map(change), ", ")
-    )
+    );
+    for result in results {
+        let share = old
+            .remembered
+            .speeds
+            .share_of_the_best(result.test, settings.now);
+        if share < 1.0 {
+            let drift = ((1.0 + result.change) * share - 1.0) * 100.0;
+            detail += &format!(
+                "\nagainst the best build of the last 30 days: {} {drift:+.0}%",
+                result.test
+            );
+        }
+    }
+    detail
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::test_runner::{RngAlgorithm, TestRng};
+
     use super::*;
     use crate::base::types::Gate;
     use crate::judge::gates::fake::{Fake, Trial};
@@ -226,6 +308,33 @@ mod tests {
     fn a_service_that_looked_faster_than_its_build_is_holds_nothing() {
         let trial = Trial::beside(at(150.0, 0.0), Gate::Speed, Fake::GOOD, Fake::GOOD);
         assert_eq!(trial.fault(), None);
+    }
+
+    /// The share of seeded nights on which the gate passes this speed, against an old one of 100.
+    fn share_that_passes(speed: f64, noise: f64) -> f64 {
+        const NIGHTS: usize = 400;
+        let mut chance = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+        let mut night =
+            || Trial::by_chance(Gate::Speed, at(speed, noise), at(100.0, noise), &mut chance);
+        (0..NIGHTS).filter(|_| night().fault().is_none()).count() as f64 / NIGHTS as f64
+    }
+
+    #[test]
+    fn a_loss_at_the_threshold_passes_on_at_most_one_night_in_twenty() {
+        for noise in [0.01, 0.03, 0.1] {
+            let share = share_that_passes(90.0, noise);
+            println!("with a noise of {noise}, a loss of 10% passed on {share} of the nights");
+            assert!(share <= 0.05);
+        }
+    }
+
+    #[test]
+    fn a_build_that_is_as_fast_passes_on_nearly_every_night() {
+        for noise in [0.01, 0.03, 0.06] {
+            let share = share_that_passes(100.0, noise);
+            println!("with a noise of {noise}, no loss passed on {share} of the nights");
+            assert!(share >= 0.97);
+        }
     }
 
     #[test]

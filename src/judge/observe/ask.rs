@@ -5,29 +5,22 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::PROSE;
+use super::grading::{Grade, Graded};
 use super::questions::{Kind, PASSAGES, Prompt, Question};
 use crate::server::client::{Reply, RequestError, ServerClient};
 
 const TOKENS_TO_ANSWER: usize = 48;
+/// A model may write a sentence before it calls a tool.
+const TOKENS_TO_CALL_A_TOOL: usize = 128;
 const TOKENS_TO_THINK: usize = 2048;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Grade {
-    /// The server refused the request, or its answer is not in the form that clients expect.
-    Unusable,
-    Wrong,
-    Right,
-}
+/// Templates that know this option then spare the time for thinking.
+const TEMPLATE_OPTIONS: &str = "chat_template_kwargs";
 
 #[derive(Clone)]
 pub struct Answer {
-    pub grade: Grade,
-    pub text: String,
+    pub graded: Graded,
     pub time: Duration,
 }
-
-/// An answer's text, and whether it is right.
-type Graded = (String, bool);
 
 /// The error is for a server that has died or hangs.
 pub fn ask(
@@ -37,69 +30,91 @@ pub fn ask(
 ) -> Result<Answer, RequestError> {
     let start = Instant::now();
     let graded = match question.kind {
-        Kind::Chat | Kind::Stream | Kind::Json | Kind::ToolCall => {
-            one_chat(client, question.kind, &question.prompt(""), limit)
+        Kind::Chat | Kind::Stream | Kind::Json | Kind::Sampled | Kind::ToolCall | Kind::Picture => {
+            one_chat(client, &question.prompt(""), limit)
         }
-        Kind::Recall => filler(client)
-            .and_then(|filler| one_chat(client, question.kind, &question.prompt(&filler), limit)),
-        Kind::TwoAtOnce => two_chats(client, question, limit),
+        Kind::Recall => {
+            filler(client).and_then(|filler| one_chat(client, &question.prompt(&filler), limit))
+        }
+        Kind::Conversation => two_turns(client, question, limit),
+        Kind::TwoAtOnce | Kind::TwoWithTools => two_chats(client, question, limit),
         Kind::Embedding | Kind::Ranking => client
             .likeness(question.search(), &PASSAGES, limit)
             .map(|likeness| best_passage(question, likeness.scores)),
-    };
-    let (text, grade) = match graded {
-        Ok((text, true)) => (text, Grade::Right),
-        Ok((text, false)) => (text, Grade::Wrong),
-        Err(error @ (RequestError::Refused(..) | RequestError::Unreadable(..))) => {
-            (error.to_string(), Grade::Unusable)
+        Kind::Endpoint(endpoint) => {
+            let (body, key) = endpoint.request();
+            let answered = client.try_endpoint(endpoint.path(), body.as_ref(), key, limit);
+            answered.map(|()| Graded::new(Grade::Right, "it answers"))
         }
-        Err(error) => return Err(error),
+    };
+    let graded = match graded {
+        Err(error @ (RequestError::Refused(..) | RequestError::Unreadable(..))) => {
+            Graded::new(Grade::Unusable, error.to_string())
+        }
+        graded => graded?,
     };
     Ok(Answer {
-        grade,
-        text,
+        graded,
         time: start.elapsed(),
     })
 }
 
-/// A model is asked not to think, since that takes long. One that does all the same gets a second try with room for it.
 fn one_chat(
     client: &ServerClient,
-    kind: Kind,
     prompt: &Prompt,
     limit: Duration,
 ) -> Result<Graded, RequestError> {
-    let mut request = prompt.options.clone();
-    request["messages"] = json!([{ "role": "user", "content": prompt.text }]);
-    request["max_tokens"] = TOKENS_TO_ANSWER.into();
-    request["temperature"] = 0.into();
-    request["cache_prompt"] = false.into();
-    request["chat_template_kwargs"] =
-        json!({ "enable_thinking": false, "reasoning_effort": "low" });
-    let mut reply = client.chat(&request, limit)?;
-    if reply.was_cut && !reply.thoughts.is_empty() {
-        request["max_tokens"] = TOKENS_TO_THINK.into();
-        reply = client.chat(&request, client.limit)?;
-    }
-    Ok(grade(kind, &reply, prompt.expected))
+    Ok(Graded::of(prompt, &reply_to(client, prompt, limit)?))
 }
 
-fn grade(kind: Kind, reply: &Reply, expected: &str) -> Graded {
-    let holds_it = |text: &str| text.to_lowercase().contains(&expected.to_lowercase());
-    let holds_it_under = |key: &str, json: &str| {
-        let object: Value = serde_json::from_str(json).unwrap_or_default();
-        object[key].as_str().is_some_and(holds_it)
-    };
-    let words = reply.words();
-    match (kind, &reply.call) {
-        (Kind::ToolCall, Some((name, arguments))) => {
-            let is_right = name == "get_weather" && holds_it_under("city", arguments);
-            (format!("{name}({arguments})"), is_right)
-        }
-        (Kind::ToolCall, None) => (words.to_owned(), false),
-        (Kind::Json, _) => (words.to_owned(), holds_it_under("capital", words)),
-        _ => (words.to_owned(), holds_it(words)),
+/// A model is asked not to think, since that takes long. One that does all the same gets a second try with room for it.
+fn reply_to(
+    client: &ServerClient,
+    prompt: &Prompt,
+    limit: Duration,
+) -> Result<Reply, RequestError> {
+    let mut request = prompt.options.clone();
+    request["messages"] = prompt.messages().into();
+    request["max_tokens"] = if prompt.offers_a_tool() {
+        TOKENS_TO_CALL_A_TOOL
+    } else {
+        TOKENS_TO_ANSWER
     }
+    .into();
+    request[TEMPLATE_OPTIONS] = json!({ "enable_thinking": false, "reasoning_effort": "low" });
+    let mut reply = client.chat(&request, limit);
+    // Some templates refuse those options, which are rocbake's own.
+    if let (Err(RequestError::Refused(..)), Value::Object(keys)) = (&reply, &mut request) {
+        keys.remove(TEMPLATE_OPTIONS);
+        reply = client.chat(&request, limit);
+    }
+    let reply = reply?;
+    if reply.was_cut() && !reply.thoughts.is_empty() {
+        request["max_tokens"] = TOKENS_TO_THINK.into();
+        return client.chat(&request, client.limit);
+    }
+    Ok(reply)
+}
+
+/// The second turn starts with all that the server has read and written in the first.
+fn two_turns(
+    client: &ServerClient,
+    question: Question,
+    limit: Duration,
+) -> Result<Graded, RequestError> {
+    let first = question.prompt("");
+    let first_reply = reply_to(client, &first, limit)?;
+    let mut second = question.second_prompt();
+    second.earlier = first.messages();
+    second
+        .earlier
+        .push(json!({ "role": "assistant", "content": first_reply.content }));
+    let second_reply = reply_to(client, &second, limit)?;
+
+    let whole_prompt = second_reply.usage.as_ref().map(|usage| usage.prompt_tokens);
+    let has_read_it_all = whole_prompt.is_some() && second_reply.tokens_read >= whole_prompt;
+    let graded = Graded::of(&first, &first_reply).and(Graded::of(&second, &second_reply));
+    Ok(graded.with_flaw(has_read_it_all.then_some("it read the first turn again")))
 }
 
 /// Prose for three micro-batches, as far as the context has room. Some faults show only from the second one on.
@@ -119,18 +134,13 @@ fn two_chats(
     question: Question,
     limit: Duration,
 ) -> Result<Graded, RequestError> {
-    let chat = |prompt: Prompt| one_chat(client, question.kind, &prompt, limit);
+    let chat = |prompt: Prompt| one_chat(client, &prompt, limit);
     let (first, second) = std::thread::scope(|scope| {
         let other = scope.spawn(|| chat(question.second_prompt()));
         (chat(question.prompt("")), other.join())
     });
-    let (first, is_first_right) = first?;
-    let (second, is_second_right) =
-        second.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-    Ok((
-        format!("{first} | {second}"),
-        is_first_right && is_second_right,
-    ))
+    let second = second.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    Ok(first?.and(second?))
 }
 
 fn best_passage(question: Question, mut scores: Vec<(usize, f64)>) -> Graded {
@@ -138,8 +148,13 @@ fn best_passage(question: Question, mut scores: Vec<(usize, f64)>) -> Graded {
     scores.sort_by(|(_, a), (_, b)| b.total_cmp(a));
     match scores[..] {
         [(best, top), (_, next), ..] if top > next => {
-            (PASSAGES[best].to_owned(), best == question.way)
+            let grade = if best == question.way {
+                Grade::Right
+            } else {
+                Grade::Wrong
+            };
+            Graded::new(grade, PASSAGES[best])
         }
-        _ => ("no passage stands out".to_owned(), false),
+        _ => Graded::new(Grade::Wrong, "no passage stands out"),
     }
 }

@@ -22,7 +22,7 @@ impl Observer<'_> {
         let arguments = arguments(workload, &self.settings.speed.depths, &help);
         let finished = runtime.job(&program, limit).args(arguments).run()?;
         let no_result = || Breakdown::new(Fault::Broken, format!("{name}: it printed no result"));
-        let ran = Breakdown::unless_successful(&self.cx.host, name, &finished);
+        let ran = self.require_success(name, &finished);
         Ok(ran.and_then(|()| speeds(&finished.stdout).ok_or_else(no_result)))
     }
 }

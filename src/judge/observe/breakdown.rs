@@ -1,10 +1,42 @@
 //! How a program failed, and whose fault that seems to be.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::Observer;
 use crate::base::error::Blame;
-use crate::base::host::{Distro, Host};
+use crate::base::host::Distro;
 use crate::base::process::{FailedRun, Failure, Finished};
 use crate::diagnose::{self, Shortage};
 use crate::judge::Fault;
+
+/// rocbake passes these to one program or another, whether or not the user does.
+const OWN_FLAGS: [&str; 19] = [
+    "--version",
+    "--list-devices",
+    "--host",
+    "--port",
+    "--device",
+    "--chunks",
+    "--no-repack",
+    "--load-mode",
+    "--verbose",
+    "-c",
+    "-ub",
+    "-f",
+    "-b",
+    "-o",
+    "-p",
+    "-d",
+    "-r",
+    "-dev",
+    "-fitt",
+];
+static REFUSED_FLAG: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?:invalid|unknown) (?:parameter for )?argument: (-[\w-]+)")
+        .expect("the pattern is valid")
+});
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Breakdown {
@@ -23,18 +55,40 @@ impl Breakdown {
         }
     }
 
+    /// llama.cpp has changed something that rocbake relies on, and no client does.
+    pub(super) fn outdated(what: &str) -> Self {
+        Self::new(
+            Fault::Unclear,
+            format!("could not tell: {what}, so a newer rocbake may be needed"),
+        )
+    }
+}
+
+impl Observer<'_> {
     /// For a failure that has no log to explain it.
-    pub(super) fn plain(failure: &Failure, detail: String) -> Self {
+    pub(super) fn plain_breakdown(&self, failure: &Failure, detail: String) -> Breakdown {
         if failure.is_disturbance {
-            return Self::new(Fault::Disturbed, detail);
+            return Breakdown::new(Fault::Disturbed, detail);
         }
-        Self::new(Fault::Broken, detail)
+        self.refusal_of_an_own_flag(&detail)
+            .unwrap_or(Breakdown::new(Fault::Broken, detail))
+    }
+
+    /// A flag that only rocbake passes is nothing that the user would miss.
+    fn refusal_of_an_own_flag(&self, log: &str) -> Option<Breakdown> {
+        let (_, [flag]) = REFUSED_FLAG.captures(log)?.extract();
+        let is_only_rocbakes = OWN_FLAGS.contains(&flag) && !self.subject.workload.args.has(flag);
+        is_only_rocbakes
+            .then(|| Breakdown::outdated(&format!("this llama.cpp does not take {flag}")))
     }
 
     /// Adds the cause, where the log shows a known one.
-    pub(super) fn of(host: &Host, what: &str, run: &FailedRun) -> Self {
+    pub(super) fn breakdown(&self, what: &str, run: &FailedRun) -> Breakdown {
+        if let Some(refusal) = self.refusal_of_an_own_flag(&run.log) {
+            return refusal;
+        }
         let diagnosis =
-            diagnose::explain(run.log.as_bytes(), &Distro::of(host)).unwrap_or_default();
+            diagnose::explain(run.log.as_bytes(), &Distro::of(&self.cx.host)).unwrap_or_default();
         let finding = diagnosis.findings.first();
         let cause = finding.map(|finding| format!("{} [{}]", finding.cause, finding.id));
         let failure = format!("{what}: {}", run.failure);
@@ -44,23 +98,19 @@ impl Breakdown {
         };
         let breakdown = if diagnosis.ran_out_of(Shortage::GpuMemory) {
             let detail = format!("the GPU is out of memory; is a server running? ({failure})");
-            Self::new(Fault::OutOfMemory, detail)
+            Breakdown::new(Fault::OutOfMemory, detail)
         } else if diagnosis.blame() == Blame::Machine {
-            Self::new(Fault::Disturbed, detail)
+            Breakdown::new(Fault::Disturbed, detail)
         } else {
-            Self::plain(&run.failure, detail)
+            self.plain_breakdown(&run.failure, detail)
         };
-        Self { cause, ..breakdown }
+        Breakdown { cause, ..breakdown }
     }
 
-    pub(super) fn unless_successful(
-        host: &Host,
-        what: &str,
-        finished: &Finished,
-    ) -> Result<(), Self> {
+    pub(super) fn require_success(&self, what: &str, finished: &Finished) -> Result<(), Breakdown> {
         finished.success().map_err(|failure| {
             let log = finished.output();
-            Self::of(host, what, &FailedRun { failure, log })
+            self.breakdown(what, &FailedRun { failure, log })
         })
     }
 }

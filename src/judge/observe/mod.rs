@@ -4,6 +4,7 @@ mod ask;
 mod bench;
 mod breakdown;
 mod fit;
+mod grading;
 mod observation;
 mod ops;
 mod perplexity;
@@ -15,8 +16,9 @@ mod transcript;
 
 use std::time::Instant;
 
-pub use ask::{Answer, Grade};
+pub use ask::Answer;
 pub use breakdown::Breakdown;
+pub use grading::{Grade, Graded};
 pub use observation::*;
 pub use ops::{OpsReport, PROGRAM as OPS_PROGRAM};
 pub use perplexity::PROGRAM as PERPLEXITY_PROGRAM;
@@ -28,7 +30,7 @@ use super::{Figures, GateSettings, Tool};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::Build;
-use crate::base::types::{Gate, Running, Step};
+use crate::base::types::{Running, Step};
 use crate::build::runtime::Runtime;
 use crate::server::workload::Workload;
 use server::Loaded;
@@ -47,7 +49,7 @@ pub struct Subject {
 pub struct Observer<'a> {
     cx: &'a Context,
     settings: &'a GateSettings,
-    subject: Subject,
+    pub subject: Subject,
     pub seen: Observation,
     /// A server stays loaded for as long as the probes are for it.
     loaded: Option<Loaded>,
@@ -95,16 +97,14 @@ impl<'a> Observer<'a> {
         Ok(())
     }
 
-    /// Keeps the figure that this gate goes by, for a later check.
-    pub fn remember(&self, gate: Gate) {
-        let seen = self.seen.figures();
-        let mut figures = Figures::recall(self.cx, &self.subject, self.settings);
-        match gate {
-            Gate::Answers if seen.placement.is_some() => figures.placement = seen.placement,
-            Gate::Perplexity if seen.perplexity.is_some() => figures.perplexity = seen.perplexity,
-            _ => return,
+    /// Changes what is kept of this build for a later check.
+    pub fn remember(&self, change: impl FnOnce(&mut Figures)) {
+        let before = Figures::recall(self.cx, &self.subject, self.settings);
+        let mut figures = before.clone();
+        change(&mut figures);
+        if figures != before {
+            figures.remember(self.cx, &self.subject, self.settings);
         }
-        figures.remember(self.cx, &self.subject, self.settings);
     }
 
     pub fn start_over(&mut self) {
@@ -176,6 +176,7 @@ impl Subject {
                 Some(path) => ModelFile::Missing(path.clone()),
             },
             purpose: workload.purpose(),
+            has_a_projector: workload.value("--mmproj").is_some(),
             has_chosen_devices: workload.value("--device").is_some(),
         }
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::ops::OpsReport;
-use super::{Answer, Breakdown, Question, Transcript};
+use super::{Answer, Breakdown, Kind, Question, Transcript};
 use crate::base::types::Backend;
 use crate::judge::Figures;
 use crate::judge::speeds::Speeds;
@@ -109,6 +109,7 @@ pub struct Facts {
     pub backend: Option<Backend>,
     pub model: ModelFile,
     pub purpose: Purpose,
+    pub has_a_projector: bool,
     pub has_chosen_devices: bool,
 }
 
@@ -151,8 +152,12 @@ pub enum CommandSaid {
 #[derive(Default)]
 pub struct Visit {
     pub placement: Option<Placement>,
+    /// Whether it turned away a request without the key. Only a private server is tried.
+    pub refuses_strangers: Option<bool>,
     pub answers: Transcript,
     pub runs: Vec<Speeds>,
+    /// How many of those runs wrote garbage.
+    pub garbled_runs: usize,
     /// Runs that somebody else's request fell into. They would make the server look slow.
     pub spoilt_runs: usize,
     pub breakdown: Option<Breakdown>,
@@ -175,6 +180,20 @@ static NO_LAPS: Laps = Laps {
 impl Observation {
     pub fn has(&self, program: &str) -> bool {
         self.facts.programs.contains(program)
+    }
+
+    /// The kinds of question that this server is there for.
+    pub fn kinds(&self) -> impl Iterator<Item = Kind> {
+        let kinds = Kind::all_for(self.facts.purpose).iter().copied();
+        kinds.filter(|kind| *kind != Kind::Picture || self.facts.has_a_projector)
+    }
+
+    /// The runs that tell its speed best: those of a race, or else those of one load.
+    pub fn runs(&self) -> &[Speeds] {
+        let in_laps = self.laps.values().map(|laps| &laps.runs);
+        let as_the_service = self.service.iter().map(|visit| &visit.runs);
+        let mut all = in_laps.chain(as_the_service).chain([&self.server.runs]);
+        all.find(|runs| !runs.is_empty()).map_or(&[], Vec::as_slice)
     }
 
     pub fn needs(&self, probe: Probe) -> Need {
@@ -227,6 +246,7 @@ impl Observation {
         Figures {
             perplexity: perplexity.and_then(|seen| seen.as_ref().ok()).copied(),
             placement: self.server.placement.clone(),
+            ..Figures::default()
         }
     }
 }

@@ -31,16 +31,20 @@ impl Observer<'_> {
         }
         let finished = job.run()?;
         let report = OpsReport::read(&finished.output());
+        // The program answers a flag that it does not know with its usage alone.
+        if finished.code() == Some(1) && finished.output().contains("Usage: ") {
+            return Ok(Err(Breakdown::outdated(&format!(
+                "{PROGRAM} takes other flags now"
+            ))));
+        }
         let what = format!("{tests} on {device}");
-        Ok(
-            match Breakdown::unless_successful(&self.cx.host, &what, &finished) {
-                // The program's exit code also tells of a test that failed.
-                Err(breakdown) if breakdown.fault != Fault::Broken || report.failed == 0 => {
-                    Err(breakdown)
-                }
-                _ => Ok(report),
-            },
-        )
+        Ok(match self.require_success(&what, &finished) {
+            // The program's exit code also tells of a test that failed.
+            Err(breakdown) if breakdown.fault != Fault::Broken || report.failed == 0 => {
+                Err(breakdown)
+            }
+            _ => Ok(report),
+        })
     }
 }
 

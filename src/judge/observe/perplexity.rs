@@ -18,6 +18,14 @@ const MOST_RUNS: u32 = 6;
 /// With no device, these and the flags for placement can keep the program from starting.
 const FOR_A_GPU: [&str; 6] = ["-sm", "-fit", "-fitt", "-mg", "--moe-cache-mib", "--device"];
 
+const MEMORY_VARIABLES: [&str; 5] = [
+    "LLAMA_ARG_LOAD_MODE",
+    "LLAMA_ARG_MMAP",
+    "LLAMA_ARG_NO_MMAP",
+    "LLAMA_ARG_MLOCK",
+    "LLAMA_ARG_DIO",
+];
+
 impl Observer<'_> {
     pub(super) fn measure_perplexity(&self, on: &ComputedOn) -> Result<Seen<f64>> {
         let scratch = self.cx.store.scratch()?;
@@ -33,11 +41,8 @@ impl Observer<'_> {
         let program = self.subject.build.bin().join(PROGRAM);
         let runtime = self.runtime()?;
         let limit = self.settings.time_limit;
-        let mut arguments = arguments(
-            &self.subject.workload,
-            &Help::of(&program, &runtime, limit)?,
-            text,
-        );
+        let help = Help::of(&program, &runtime, limit)?;
+        let mut arguments = arguments(&self.subject.workload, &help, text);
         let mut unset = vec!["LLAMA_LOG_VERBOSITY", "LLAMA_ARG_LOG_VERBOSITY"];
         match on {
             ComputedOn::WhatTheFlagsChoose => {}
@@ -48,6 +53,8 @@ impl Observer<'_> {
                     unset.extend(flags::variable(flag));
                 }
                 arguments.set("--device", "none");
+                leave_the_weights_on_the_disk(&mut arguments, &help);
+                unset.extend(MEMORY_VARIABLES);
             }
         }
         let finished = until_it_answers(|| {
@@ -61,7 +68,7 @@ impl Observer<'_> {
                 "it was killed or timed out; check with a smaller model, or raise `timeout`";
             return Ok(Err(Breakdown::new(Fault::Disturbed, reason)));
         }
-        let ran = Breakdown::unless_successful(&self.cx.host, PROGRAM, &finished);
+        let ran = self.require_success(PROGRAM, &finished);
         Ok(ran.and_then(|()| match estimate(&finished.output()) {
             Some(figure) if figure.is_finite() => Ok(figure),
             Some(_) => Err(Breakdown::new(Fault::Broken, "its figure is not a number")),
@@ -88,6 +95,26 @@ fn arguments(workload: &Workload, help: &Help, text: &Path) -> ServerArgs {
     }
     arguments.set("-f", &text.to_string_lossy());
     arguments
+}
+
+/// A machine that gives most of its memory to the GPU has no room for a copy of the model in its RAM.
+fn leave_the_weights_on_the_disk(arguments: &mut ServerArgs, help: &Help) {
+    for flag in [
+        "--load-mode",
+        "--no-mmap",
+        "--mlock",
+        "--direct-io",
+        "-dio",
+        "--repack",
+    ] {
+        arguments.remove(flag);
+    }
+    if help.lists("--load-mode") {
+        arguments.set("--load-mode", "mmap");
+    }
+    if help.lists("--no-repack") {
+        arguments.merge(&ServerArgs::parse(&["--no-repack".to_owned()]));
+    }
 }
 
 /// llama.cpp logs from a thread that it does not wait for, so on a busy machine its last lines can be lost.

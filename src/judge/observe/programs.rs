@@ -1,6 +1,6 @@
 //! The probes that load no model: whether the programs start, which GPUs they list, and the user's own command.
 
-use super::{Breakdown, CommandSaid, Gpus, Listing, MachineGpu, Observer, Seen};
+use super::{CommandSaid, Gpus, Listing, MachineGpu, Observer, Seen};
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::process::Job;
@@ -21,10 +21,9 @@ impl Observer<'_> {
                 continue;
             };
             if let Err(failure) = attempt(runtime.job(&program, self.settings.time_limit))? {
-                return Ok(Err(Breakdown::plain(
-                    &failure,
-                    format!("{name}: {failure}"),
-                )));
+                return Ok(Err(
+                    self.plain_breakdown(&failure, format!("{name}: {failure}"))
+                ));
             }
             started.push(name);
         }
@@ -42,7 +41,7 @@ impl Observer<'_> {
                 by_back_end: devices.by_back_end().map(<[String]>::to_vec).collect(),
                 has_amds: backend.is_some_and(|backend| devices.has_amd_gpu_through(backend)),
             }),
-            Err(failure) => Err(Breakdown::plain(&failure, failure.to_string())),
+            Err(failure) => Err(self.plain_breakdown(&failure, failure.to_string())),
         };
         Ok(Listing {
             gpus,
@@ -67,10 +66,9 @@ impl Observer<'_> {
         if finished.code() == Some(CANNOT_TELL) {
             return Ok(Ok(CommandSaid::CannotTell));
         }
-        Ok(
-            Breakdown::unless_successful(host, "the command", &finished)
-                .map(|()| CommandSaid::Good),
-        )
+        Ok(self
+            .require_success("the command", &finished)
+            .map(|()| CommandSaid::Good))
     }
 }
 

@@ -110,11 +110,17 @@ impl Observer<'_> {
                 if is_shared && client.health() >= Health::Busy {
                     self.seen.server.spoilt_runs += 1;
                 } else {
-                    self.seen.server.runs.push(run);
+                    self.seen.server.garbled_runs += usize::from(run.is_garbled);
+                    self.seen.server.runs.push(run.speeds);
                 }
                 self.keep(loaded)
             }
-            Err(error) => self.note_breakdown(loaded, PROGRAM, &error.to_string()),
+            Err(error) => {
+                self.note_breakdown(loaded, PROGRAM, &error.to_string())?;
+                self.seen.server.breakdown =
+                    self.seen.server.breakdown.take().map(|it| error.weigh(it));
+                Ok(())
+            }
         }
     }
 
@@ -129,7 +135,11 @@ impl Observer<'_> {
         };
         server.keep_within_its_limit();
         let mut speedometer = Speedometer::default();
-        let runs = (0..repetitions).map(|_| speedometer.run(&server.client, &self.settings.speed));
+        let runs = (0..repetitions).map(|_| {
+            Ok(speedometer
+                .run(&server.client, &self.settings.speed)?
+                .speeds)
+        });
         match runs.collect::<Result<Vec<_>, SpeedError>>() {
             Ok(runs) => {
                 server.end()?;
@@ -137,7 +147,7 @@ impl Observer<'_> {
             }
             Err(error) => {
                 let run = server.failure_to_answer(&error.to_string())?;
-                Ok(Err(Breakdown::of(&self.cx.host, PROGRAM, &run)))
+                Ok(Err(error.weigh(self.breakdown(PROGRAM, &run))))
             }
         }
     }
@@ -149,11 +159,9 @@ impl Observer<'_> {
         if server.load()? {
             return Ok(Ok(server));
         }
-        Ok(Err(Breakdown::of(
-            &self.cx.host,
-            DID_NOT_START,
-            &server.failure_to_load()?,
-        )))
+        Ok(Err(
+            self.breakdown(DID_NOT_START, &server.failure_to_load()?)
+        ))
     }
 
     /// Loads the model unless that is done. If it does not load, the breakdown is noted.
@@ -173,10 +181,14 @@ impl Observer<'_> {
 
     /// Once a server has answered, its log says all of where the model lies.
     fn keep(&mut self, loaded: Loaded) -> Result<()> {
-        if let Server::Private(server) = &loaded.server
-            && self.seen.server.placement.is_none()
-        {
-            self.seen.server.placement = server.placement()?;
+        if let Server::Private(server) = &loaded.server {
+            let visit = &mut self.seen.server;
+            if visit.placement.is_none() {
+                visit.placement = server.placement()?;
+            }
+            if visit.refuses_strangers.is_none() {
+                visit.refuses_strangers = server.client.refuses_strangers();
+            }
         }
         self.loaded = Some(loaded);
         Ok(())
@@ -184,9 +196,7 @@ impl Observer<'_> {
 
     fn note_breakdown(&mut self, loaded: Loaded, what: &str, complaint: &str) -> Result<()> {
         let breakdown = match loaded.server {
-            Server::Private(server) => {
-                Breakdown::of(&self.cx.host, what, &server.failure_to_answer(complaint)?)
-            }
+            Server::Private(server) => self.breakdown(what, &server.failure_to_answer(complaint)?),
             Server::Service(_) => Breakdown::new(Fault::Unclear, complaint),
         };
         self.seen.server.breakdown = Some(breakdown);

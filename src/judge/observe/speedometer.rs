@@ -2,14 +2,17 @@
 
 use std::time::Instant;
 
-use super::PROSE;
+use super::grading::is_garbage;
+use super::{Breakdown, PROSE};
+use crate::judge::Fault;
 use crate::judge::settings::SpeedSettings;
 use crate::judge::speeds::{Speeds, Test};
-use crate::server::client::{RequestError, ServerClient};
+use crate::server::client::{Completion, RequestError, ServerClient, Timings};
 use crate::server::workload::Purpose;
 
 const PROMPT: usize = 2048;
 const GENERATED: usize = 128;
+const MOST_TRIES: usize = 3;
 /// Unless told otherwise, the prompt comes after half of the context, but after no more tokens than this.
 const DEEPEST: usize = 8192;
 /// A draft gains most on text that only has to be copied, so the prompt ends by asking for something new.
@@ -33,6 +36,26 @@ pub enum SpeedError {
     NoSpeed,
 }
 
+impl SpeedError {
+    /// An answer in a form that rocbake does not know is no fault of a server that has not crashed.
+    pub fn weigh(&self, breakdown: Breakdown) -> Breakdown {
+        let is_another_form = matches!(
+            self,
+            Self::NoSpeed | Self::Request(RequestError::Unreadable(..))
+        );
+        if is_another_form && breakdown.fault == Fault::Broken {
+            return Breakdown::outdated(&self.to_string());
+        }
+        breakdown
+    }
+}
+
+#[derive(Default)]
+pub struct Run {
+    pub speeds: Speeds,
+    pub is_garbled: bool,
+}
+
 /// It serves one load of a server.
 #[derive(Default)]
 pub struct Speedometer {
@@ -50,22 +73,28 @@ impl Speedometer {
         &mut self,
         client: &ServerClient,
         settings: &SpeedSettings,
-    ) -> Result<Speeds, SpeedError> {
+    ) -> Result<Run, SpeedError> {
         let context = match self.context {
             Some(context) => context,
             None => self.warm_up(client, settings)?,
         };
         if client.purpose != Purpose::Chat {
-            return self.read_passages(client);
+            let speeds = self.read_passages(client)?;
+            return Ok(Run {
+                speeds,
+                is_garbled: false,
+            });
         }
         if settings.depths.is_empty() {
             return self.read_and_write(client, context, DEEPEST.min(rounded(context) / 2));
         }
-        let mut speeds = Speeds::new();
+        let mut whole = Run::default();
         for depth in &settings.depths {
-            speeds.extend(self.read_and_write(client, context, *depth as usize)?);
+            let run = self.read_and_write(client, context, *depth as usize)?;
+            whole.speeds.extend(run.speeds);
+            whole.is_garbled |= run.is_garbled;
         }
-        Ok(speeds)
+        Ok(whole)
     }
 
     /// The first request pays for things that no later one does. This gives the size of the context.
@@ -80,7 +109,7 @@ impl Speedometer {
         // The service may still hold the prompts of an earlier night.
         self.place = jiff::Timestamp::now().subsec_microsecond().unsigned_abs() as usize;
         if client.purpose == Purpose::Chat {
-            client.complete(&self.fresh_prose(64.min(context / 4)), 4)?;
+            self.complete(client, &[], 64.min(context / 4), 4)?;
         } else {
             self.read_passages(client)?;
         }
@@ -92,36 +121,66 @@ impl Speedometer {
         client: &ServerClient,
         context: usize,
         depth: usize,
-    ) -> Result<Speeds, SpeedError> {
+    ) -> Result<Run, SpeedError> {
         let generated = GENERATED.min(rounded(context) / 8);
         let length = PROMPT.min(rounded(context) / 4);
         if depth + length + generated >= context {
             return Err(SpeedError::NoRoom { context, depth });
         }
-        let mut prompt: Vec<_> = self.prose.iter().copied().cycle().take(depth).collect();
+        let start: Vec<_> = self.prose.iter().copied().cycle().take(depth).collect();
         if depth > 0 && self.filled != Some(depth) {
-            client.complete(&prompt, 1)?;
+            self.complete(client, &start, 0, 1)?;
         }
         self.filled = Some(depth);
 
-        let topic = TOPICS[self.place % TOPICS.len()];
-        let task = format!("\n\nNow for something else. Write a long story about {topic}.\n\n");
-        let mut task = client.tokenize(&task)?;
-        // In a very small context, half of the prompt must still be new to the server.
-        task.drain(..task.len().saturating_sub(length / 2));
-        prompt.extend(self.fresh_prose(length - task.len()));
-        prompt.extend(task);
-        let timings = client.complete(&prompt, generated)?;
-
+        let completion = self.complete(client, &start, length, generated)?;
+        let seconds = completion.time.as_secs_f64();
+        let [prompt, generation] = match &completion.timings {
+            Some(timings) => held_to_the_clock(timings, length, generated, seconds),
+            None => {
+                let reading = self.complete(client, &start, length, 1)?.time.as_secs_f64();
+                // A run in which reading seems to take all the time still has some speed.
+                let writing = (seconds - reading).max(seconds / 100.0);
+                [length as f64 / reading, generated as f64 / writing]
+            }
+        };
         let test = |n_prompt: usize, n_gen: usize| Test {
             n_prompt: n_prompt as u32,
             n_gen: n_gen as u32,
             n_depth: depth as u32,
         };
-        Ok(vec![
-            (test(length, 0), positive(timings.prompt_per_second)?),
-            (test(0, generated), positive(timings.predicted_per_second)?),
-        ])
+        Ok(Run {
+            speeds: vec![
+                (test(length, 0), positive(prompt)?),
+                (test(0, generated), positive(generation)?),
+            ],
+            is_garbled: is_garbage(&completion.text),
+        })
+    }
+
+    /// Has the server read `length` new tokens after `start`, and write on.
+    ///
+    /// Before b11063, one stray byte in sampled text makes the server refuse to give it. Another try gives other text.
+    fn complete(
+        &mut self,
+        client: &ServerClient,
+        start: &[u32],
+        length: usize,
+        generated: usize,
+    ) -> Result<Completion, RequestError> {
+        let mut tries = 1;
+        loop {
+            let topic = TOPICS[self.place % TOPICS.len()];
+            let task = format!("\n\nNow for something else. Write a long story about {topic}.\n\n");
+            let mut task = client.tokenize(&task)?;
+            // In a very small context, half of the prompt must still be new to the server.
+            task.drain(..task.len().saturating_sub(length / 2));
+            let prompt = [start, &self.fresh_prose(length - task.len()), &task].concat();
+            match client.complete(&prompt, generated) {
+                Err(RequestError::Refused(..)) if tries < MOST_TRIES => tries += 1,
+                completion => return completion,
+            }
+        }
     }
 
     fn fresh_prose(&mut self, length: usize) -> Vec<u32> {
@@ -145,7 +204,7 @@ impl Speedometer {
         let tokens = client
             .likeness(&query, &passages, client.limit)?
             .tokens_read;
-        let speed = positive(Some(tokens / start.elapsed().as_secs_f64()))?;
+        let speed = positive(tokens / start.elapsed().as_secs_f64())?;
         let test = Test {
             n_prompt: passages.len() as u32,
             n_gen: 0,
@@ -160,8 +219,36 @@ fn rounded(context: usize) -> usize {
     1 << context.max(1).ilog2()
 }
 
-fn positive(figure: Option<f64>) -> Result<f64, SpeedError> {
-    figure
-        .filter(|speed| *speed > 0.0)
-        .ok_or(SpeedError::NoSpeed)
+/// The speeds of reading and of writing. Where the clock shows more time than the server owns up to, both are lowered.
+fn held_to_the_clock(timings: &Timings, length: usize, generated: usize, seconds: f64) -> [f64; 2] {
+    let reading = timings.prompt_n.unwrap_or(length as f64) / timings.prompt_per_second;
+    let writing = generated as f64 / timings.predicted_per_second;
+    let share = ((reading + writing) / seconds).min(1.0);
+    [
+        timings.prompt_per_second * share,
+        timings.predicted_per_second * share,
+    ]
+}
+
+fn positive(speed: f64) -> Result<f64, SpeedError> {
+    if speed > 0.0 && speed.is_finite() {
+        return Ok(speed);
+    }
+    Err(SpeedError::NoSpeed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_that_the_server_does_not_report_counts_all_the_same() {
+        let timings = Timings {
+            prompt_n: None,
+            prompt_per_second: 1000.0,
+            predicted_per_second: 100.0,
+        };
+        assert_eq!(held_to_the_clock(&timings, 1000, 100, 2.0), [1000.0, 100.0]);
+        assert_eq!(held_to_the_clock(&timings, 1000, 100, 8.0), [250.0, 25.0]);
+    }
 }

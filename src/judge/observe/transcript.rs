@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::questions::WAYS;
-use super::{Answer, Grade, Kind, Question};
+use super::{Answer, Grade, Graded, Kind, Question};
 use crate::base::types::text::join;
 
 #[derive(Clone, Default)]
@@ -19,7 +19,7 @@ impl Transcript {
     }
 
     pub fn grade(&self, question: Question) -> Option<Grade> {
-        Some(self.get(question)?.grade)
+        Some(self.get(question)?.graded.grade)
     }
 
     /// Quotes the first question of a kind that this server has lost against the `old` one.
@@ -35,31 +35,33 @@ impl Transcript {
         let lost = |least: Grade| {
             let before = asked
                 .iter()
-                .filter(|(_, _, old)| old.grade >= least)
+                .filter(|(_, _, old)| old.graded.grade >= least)
                 .count();
             let now = asked
                 .iter()
-                .filter(|(_, new, _)| new.grade >= least)
+                .filter(|(_, new, _)| new.graded.grade >= least)
                 .count();
             before.saturating_sub(now)
         };
-        if lost(Grade::Right) < 2 && lost(Grade::Wrong) < WAYS {
+        if lost(Grade::Right) < 2 && lost(Grade::Flawed) < 2 && lost(Grade::Wrong) < WAYS {
             return None;
         }
-        let (question, new, old) = asked.iter().find(|(_, new, old)| new.grade < old.grade)?;
+        let (question, new, old) = asked
+            .iter()
+            .find(|(_, new, old)| new.graded.grade < old.graded.grade)?;
         Some(format!(
             "{kind} went wrong\nquestion:  {}\nold build: {}\nnew build: {}",
             question.text(),
-            in_one_line(&old.text),
-            in_one_line(&new.text)
+            in_one_line(&old.graded),
+            in_one_line(&new.graded)
         ))
     }
 
     /// The kinds of question that it got right at least once, in words. It is empty if there are none.
     pub fn strengths(&self) -> String {
         let mut kinds = Vec::new();
-        for (question, answer) in &self.0 {
-            if answer.grade == Grade::Right && !kinds.contains(&question.kind) {
+        for (question, answer) in self.of_the_model() {
+            if answer.graded.grade >= Grade::Flawed && !kinds.contains(&question.kind) {
                 kinds.push(question.kind);
             }
         }
@@ -68,18 +70,30 @@ impl Transcript {
 
     /// Why it is of no use at all, if it gave no usable answer to any question.
     pub fn refusal(&self) -> Option<&str> {
-        let mut answers = self.0.values();
-        let first = self.0.values().next()?;
+        let mut answers = self.of_the_model().map(|(_, answer)| &answer.graded);
+        let first = answers
+            .next()
+            .filter(|first| first.grade == Grade::Unusable)?;
         answers
             .all(|answer| answer.grade == Grade::Unusable)
             .then_some(&first.text)
     }
+
+    fn of_the_model(&self) -> impl Iterator<Item = (&Question, &Answer)> {
+        self.0
+            .iter()
+            .filter(|(question, _)| question.kind.tests_the_model())
+    }
 }
 
 /// A model's words may hold anything, such as a terminal's control codes.
-fn in_one_line(text: &str) -> String {
-    let text = text.replace(char::is_control, " ");
-    format!("\"{:.160}\"", join(text.split_whitespace(), " "))
+fn in_one_line(answer: &Graded) -> String {
+    let text = answer.text.replace(char::is_control, " ");
+    let quoted = format!("\"{:.160}\"", join(text.split_whitespace(), " "));
+    match answer.flaw {
+        Some(flaw) => format!("{quoted} ({flaw})"),
+        None => quoted,
+    }
 }
 
 #[cfg(test)]
@@ -92,15 +106,19 @@ mod tests {
 
     fn transcript(grades: &[Grade]) -> Transcript {
         let answer = |grade: &Grade| Answer {
-            grade: *grade,
-            text: String::new(),
+            graded: Graded::new(*grade, ""),
             time: Duration::ZERO,
         };
         Transcript(Kind::Chat.ways().zip(grades.iter().map(answer)).collect())
     }
 
     fn grade() -> impl Strategy<Value = Grade> {
-        prop::sample::select(vec![Grade::Unusable, Grade::Wrong, Grade::Right])
+        prop::sample::select(vec![
+            Grade::Unusable,
+            Grade::Wrong,
+            Grade::Flawed,
+            Grade::Right,
+        ])
     }
 
     proptest! {

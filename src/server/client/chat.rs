@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{RequestError, ServerClient};
 
-const PATH: &str = "/v1/chat/completions";
+pub(super) const PATH: &str = "/v1/chat/completions";
 
 #[derive(Default)]
 pub struct Reply {
@@ -14,7 +15,17 @@ pub struct Reply {
     pub thoughts: String,
     /// The first tool call's name and arguments.
     pub call: Option<(String, String)>,
-    pub was_cut: bool,
+    /// Why it ended, such as `stop` or `length`.
+    pub ending: String,
+    pub usage: Option<Usage>,
+    /// How many tokens of the prompt it had to read, if it says so.
+    pub tokens_read: Option<u64>,
+}
+
+#[derive(Deserialize)]
+pub struct Usage {
+    pub prompt_tokens: u64,
+    pub completion_tokens: u64,
 }
 
 impl ServerClient {
@@ -58,17 +69,36 @@ impl Reply {
         let part = &choice[key];
         self.content += part["content"].as_str().unwrap_or_default();
         self.thoughts += part["reasoning_content"].as_str().unwrap_or_default();
-        self.was_cut |= choice["finish_reason"] == "length";
-        let function = &part["tool_calls"][0]["function"];
-        if let Some(name) = function["name"].as_str() {
-            // Some versions give the arguments as an object, and not as its text.
-            let arguments = match &function["arguments"] {
-                Value::String(text) => text.clone(),
-                object => object.to_string(),
-            };
-            self.call = Some((name.to_owned(), arguments));
+        if let Some(ending) = choice["finish_reason"].as_str() {
+            ending.clone_into(&mut self.ending);
+        }
+        self.usage = Usage::deserialize(&document["usage"])
+            .ok()
+            .or(self.usage.take());
+        self.tokens_read = document["timings"]["prompt_n"]
+            .as_u64()
+            .or(self.tokens_read);
+        let call = &part["tool_calls"][0];
+        if call.is_object() && call["index"].as_u64().unwrap_or(0) == 0 {
+            self.add_to_the_call(&call["function"]);
         }
         Ok(part.is_object())
+    }
+
+    /// In a stream, a call comes in pieces.
+    fn add_to_the_call(&mut self, function: &Value) {
+        let (name, arguments) = self.call.get_or_insert_default();
+        *name += function["name"].as_str().unwrap_or_default();
+        // Some versions give the arguments as an object, and not as its text.
+        match &function["arguments"] {
+            Value::String(text) => *arguments += text,
+            Value::Null => {}
+            object => *arguments += &object.to_string(),
+        }
+    }
+
+    pub fn was_cut(&self) -> bool {
+        self.ending == "length"
     }
 
     /// With `--reasoning-format none`, the thoughts come at the start of the content.
@@ -84,7 +114,7 @@ impl Reply {
 
     /// What it said. Of a model that never came to an end of its thinking, that is its thoughts.
     pub fn words(&self) -> &str {
-        if self.was_cut && self.content.trim().is_empty() {
+        if self.was_cut() && self.content.trim().is_empty() {
             return &self.thoughts;
         }
         &self.content

@@ -60,6 +60,19 @@ impl Connection {
         self.runtime.block_on(send).is_ok()
     }
 
+    /// Whether a request without the key is turned away. The request is empty, so a server that takes it computes nothing.
+    pub fn refuses_strangers(&self, path: &str, limit: Duration) -> Option<bool> {
+        let request = self.client.post(format!("{}{path}", self.url)).body("{}");
+        let response = self
+            .runtime
+            .block_on(async { request.timeout(limit).send().await })
+            .ok()?;
+        Some(matches!(
+            response.status(),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN
+        ))
+    }
+
     /// Gets `path`, or posts a `body` to it.
     pub fn text(
         &self,

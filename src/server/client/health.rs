@@ -44,6 +44,12 @@ impl ServerClient {
             .is_ok()
     }
 
+    /// Whether it insists on its key. There is no telling if it does not answer.
+    pub fn refuses_strangers(&self) -> Option<bool> {
+        self.connection
+            .refuses_strangers(super::chat::PATH, TIME_TO_BE_HEALTHY)
+    }
+
     pub fn health(&self) -> Health {
         if !self.is_a_router {
             return self.health_of(None);

@@ -14,6 +14,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use chat::Reply;
+#[cfg(test)]
+pub use chat::Usage;
 pub use connection::RequestError;
 pub use health::Health;
 
@@ -21,6 +23,8 @@ use super::workload::{Purpose, Workload};
 use connection::Connection;
 
 const DEFAULT_MICRO_BATCH: usize = 512;
+/// Hardly any server has less, so this serves where nothing tells the size.
+const SMALL_CONTEXT: usize = 2048;
 
 pub struct ServerClient {
     connection: Connection,
@@ -30,17 +34,27 @@ pub struct ServerClient {
     pub purpose: Purpose,
     /// How many tokens of a prompt the server computes at once.
     pub micro_batch: usize,
+    /// The context of one chat, as far as the flags tell.
+    context_by_the_flags: usize,
     /// How long one request may take.
     pub limit: Duration,
     /// No request may last beyond this.
     pub deadline: Option<Instant>,
 }
 
-/// Tokens a second, as the server reports them.
+pub struct Completion {
+    pub text: String,
+    /// How long it took by rocbake's own clock.
+    pub time: Duration,
+    pub timings: Option<Timings>,
+}
+
+/// What the server reports of its own speed.
 #[derive(Deserialize)]
 pub struct Timings {
-    pub prompt_per_second: Option<f64>,
-    pub predicted_per_second: Option<f64>,
+    pub prompt_n: Option<f64>,
+    pub prompt_per_second: f64,
+    pub predicted_per_second: f64,
 }
 
 /// What a server for embeddings or ranking makes of some passages.
@@ -59,6 +73,7 @@ impl ServerClient {
             model: None,
             purpose: Purpose::Chat,
             micro_batch: DEFAULT_MICRO_BATCH,
+            context_by_the_flags: SMALL_CONTEXT,
             limit: Duration::MAX,
             deadline: None,
         })
@@ -72,6 +87,7 @@ impl ServerClient {
             model: workload.route.as_ref().map(|route| route.name.clone()),
             purpose: workload.purpose(),
             micro_batch: micro_batch.unwrap_or(DEFAULT_MICRO_BATCH),
+            context_by_the_flags: workload.context().unwrap_or(SMALL_CONTEXT),
             limit,
             ..self
         }
@@ -80,7 +96,8 @@ impl ServerClient {
     /// How many tokens one conversation may have.
     pub fn context(&self) -> Result<usize, RequestError> {
         let properties = self.get("/props", self.model.as_deref(), self.limit)?;
-        properties.part("/default_generation_settings/n_ctx")
+        let stated = properties.part("/default_generation_settings/n_ctx");
+        Ok(stated.unwrap_or(self.context_by_the_flags))
     }
 
     pub fn tokenize(&self, text: &str) -> Result<Vec<u32>, RequestError> {
@@ -90,7 +107,7 @@ impl ServerClient {
     }
 
     /// Writes exactly `length` tokens. The sampling stays the server's own, since it decides how much of a draft is kept.
-    pub fn complete(&self, prompt: &[u32], length: usize) -> Result<Timings, RequestError> {
+    pub fn complete(&self, prompt: &[u32], length: usize) -> Result<Completion, RequestError> {
         let request = json!({
             "prompt": prompt,
             "n_predict": length,
@@ -98,8 +115,28 @@ impl ServerClient {
             "cache_prompt": true,
             "id_slot": 0,
         });
-        self.post("/completion", &request, self.limit)?
-            .part("/timings")
+        let start = Instant::now();
+        let page = self.post("/completion", &request, self.limit)?;
+        Ok(Completion {
+            time: start.elapsed(),
+            text: page.part("/content").unwrap_or_default(),
+            timings: page.part("/timings").ok(),
+        })
+    }
+
+    /// Asks an endpoint for the least that it can give, and makes sure that the answer has this key.
+    pub fn try_endpoint(
+        &self,
+        path: &str,
+        body: Option<&Value>,
+        key: &str,
+        limit: Duration,
+    ) -> Result<(), RequestError> {
+        let page = match body {
+            Some(body) => self.post(path, body, limit)?,
+            None => self.get(path, None, limit)?,
+        };
+        page.part::<Vec<Value>>(&format!("/{key}")).map(drop)
     }
 
     /// Holds passages against a query, by the means that this server offers.

@@ -1,6 +1,6 @@
 //! Reads a GGUF file's header: whether the file is whole, and the few numbers that decide what it needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::sync::LazyLock;
@@ -26,6 +26,16 @@ const THRIFTY_ATTENTION: [&str; 5] = [
     ".wkv.",
     "shortconv",
 ];
+/// A layer with a tensor of this name spends its time in that operation, and not in plain attention.
+const SPECIAL_OPERATIONS: [(&str, &str); 7] = [
+    ("ssm_beta", "GATED_DELTA_NET"),
+    ("ssm_ba", "GATED_DELTA_NET"),
+    ("ssm_conv1d", "SSM_CONV"),
+    ("shortconv", "SSM_CONV"),
+    ("ssm_d", "SSM_SCAN"),
+    ("time_mix_first", "RWKV_WKV6"),
+    ("time_mix_k_k", "RWKV_WKV7"),
+];
 const DOWNLOAD_AGAIN: &str =
     "download it again; given its name or its address on huggingface.co, rocbake does that";
 
@@ -41,6 +51,8 @@ pub struct Shape {
     pub size_for_a_gpu: u64,
     /// How many numbers the keys of one token of context have, over all layers. It is 0 where that is not plain.
     pub keys_per_token: u64,
+    /// The operations of ggml that it uses besides those of every model.
+    pub operations: BTreeSet<&'static str>,
 }
 
 static PART: LazyLock<Regex> =
@@ -93,6 +105,7 @@ pub fn examine(model: &Path) -> Result<Shape> {
     let mut shape = headers[0].shape();
     for header in &headers {
         shape.size += header.file_size;
+        shape.operations.extend(&header.operations);
         shape.size_for_a_gpu = shape.size_for_a_gpu.saturating_add(header.size_for_a_gpu);
     }
     Ok(shape)
@@ -139,6 +152,7 @@ struct Header {
     /// The whole numbers, by their keys without the architecture's name.
     numbers: BTreeMap<String, u32>,
     has_thrifty_attention: bool,
+    operations: BTreeSet<&'static str>,
     size_for_a_gpu: u64,
     /// Where the last tensor ends.
     end: u64,
@@ -184,6 +198,11 @@ impl Header {
 
     fn read_tensor(&mut self, fields: &mut Fields<impl Read>) -> io::Result<()> {
         let name = fields.text()?;
+        for (tensor, operation) in SPECIAL_OPERATIONS {
+            if name.split('.').any(|part| part == tensor) {
+                self.operations.insert(operation);
+            }
+        }
         let mut count: u64 = 1;
         for _ in 0..fields.u32()? {
             count = count.saturating_mul(fields.u64()?);

@@ -125,6 +125,35 @@ impl Workload {
         self.model.is_some() || self.is_a_router()
     }
 
+    /// What it serves, whatever its other flags are: one file, or a router's folder and preset.
+    pub fn sources(&self) -> Vec<PathBuf> {
+        let of_a_router = |args: &ServerArgs| {
+            let named = ROUTER_FLAGS
+                .iter()
+                .filter_map(|flag| args.value(flag).or(self.variable_for(flag)));
+            named.map(|path| self.folder.join(path)).collect()
+        };
+        match (&self.route, &self.model) {
+            (Some(route), _) => of_a_router(&route.router_args),
+            (None, Some(model)) => vec![model.clone()],
+            (None, None) => of_a_router(&self.args),
+        }
+    }
+
+    /// The files that its flags name, that it cannot start without, and that are not there.
+    pub fn missing_inputs(&self) -> Vec<PathBuf> {
+        let lists = flags::inputs().filter_map(|flag| self.value(flag));
+        let mut paths = Vec::new();
+        for list in lists {
+            // A comma may also be a part of one name.
+            if !self.folder.join(list).exists() {
+                paths.extend(list.split(',').map(|path| self.folder.join(path)));
+            }
+        }
+        paths.retain(|path| !path.exists());
+        paths
+    }
+
     /// The flags that start it: the model and its flags, or the router's.
     pub fn command_args(&self) -> ServerArgs {
         if let Some(route) = &self.route {
@@ -174,6 +203,17 @@ impl Workload {
     pub fn variable(&self, name: &str) -> Option<&str> {
         let value = self.secrets.get(name).or(self.env.get(name))?;
         Some(value.as_str()).filter(|value| !value.is_empty())
+    }
+
+    /// The context of one chat, where the flags set it.
+    pub fn context(&self) -> Option<usize> {
+        let number = |flag| {
+            self.value(flag)?
+                .parse::<usize>()
+                .ok()
+                .filter(|number| *number > 0)
+        };
+        Some(number("--ctx-size")? / number("--parallel").unwrap_or(1))
     }
 
     pub fn purpose(&self) -> Purpose {
