@@ -8,9 +8,18 @@ permissions:
   contents: read
 concurrency: publish
 jobs:
+  # GitHub turns a schedule off after 60 days without activity. Turning it on again counts as activity.
+  stay-scheduled:
+    runs-on: ubuntu-latest
+    permissions:
+      actions: write
+    steps:
+      - run: gh workflow enable publish --repo "$GITHUB_REPOSITORY"
+        env:
+          GH_TOKEN: ${{ github.token }}
   publish:
-    # A build runs on the distribution that made it and on later ones, so this is the oldest that can compile.
-    runs-on: ubuntu-22.04
+    # A build runs on the distribution that made it and on later ones, so this is the oldest runner that stays after April 2027.
+    runs-on: ubuntu-24.04
     strategy:
       fail-fast: false
       matrix:

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::follow::{self, FollowCommand};
+use super::follow::{self, FollowCommand, Taken};
 use super::gc::with_room;
 use crate::base::context::Context;
 use crate::base::error::Result;
@@ -36,6 +36,11 @@ pub struct Activated {
     pub result: SwitchResult,
 }
 
+pub struct Followed {
+    pub activated: Activated,
+    pub has_changed: bool,
+}
+
 pub struct Fetched {
     pub materials: Materials,
     pub lock: PathBuf,
@@ -43,19 +48,34 @@ pub struct Fetched {
     pub before: Option<FinishedPins>,
 }
 
-/// Starts to follow a publisher. Its newest build is then activated like one that was compiled here.
+/// Starts to follow a publisher, whose newest build is then activated like one that was compiled here.
+///
+/// A variant that is followed already stays on its build, since only a night judges what comes next.
 pub fn start_following(
     cx: &Context,
     command: FollowCommand<'_>,
-    wanted: Use,
+    mut wanted: Use,
     policy: Policy,
-) -> Result<Activated> {
-    let (variant, built, time) = command.take_newest(cx)?;
+) -> Result<Followed> {
+    let before = cx.store.state()?;
+    let Taken {
+        variant,
+        built,
+        first_seen,
+    } = command.take(cx)?;
+    if first_seen.is_none() && wanted == Use::Unsaid {
+        wanted = Use::No;
+    }
     let snapshot = Snapshot::of(&cx.store, &variant)?;
     let activated =
         BuildCommand::new(cx, &variant, false).activate(cx, built, &snapshot, wanted, policy)?;
-    follow::note_time(cx, &variant.name, time)?;
-    Ok(activated)
+    if let Some(time) = first_seen {
+        follow::note_time(cx, &variant.name, time)?;
+    }
+    Ok(Followed {
+        has_changed: cx.store.state()? != before || !activated.built.reused,
+        activated,
+    })
 }
 
 impl<'a> BuildCommand<'a> {
@@ -97,7 +117,7 @@ impl<'a> BuildCommand<'a> {
         let state = cx.store.state()?;
         let mut switch = match wanted {
             Use::No => Switch::Never,
-            Use::Unsaid if self.variant.parent.is_some() => Switch::IfNoneIsCurrent,
+            Use::Unsaid if self.variant.parent.is_some() => Switch::IfVariantIsCurrent,
             Use::Unsaid | Use::Yes => Switch::Always,
         };
         if wanted != Use::Yes

@@ -135,7 +135,7 @@ impl<'a> Side<'a> {
             None => (name, None),
         };
         let build = cx.store.find_build(Some(build))?;
-        let settings = recipe::settings_of(&build.variant, &cx.host, &cx.store.state()?)?;
+        let settings = recipe::settings_of(cx, &build.variant, &cx.store.state()?)?;
         Ok(Self {
             name,
             device,

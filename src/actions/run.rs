@@ -1,5 +1,6 @@
 //! `run` and `env`: a program in a build's environment.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -35,7 +36,7 @@ impl Invocation {
         runtime.apply(&mut command);
         match with_secrets(&name, arguments) {
             Some(arguments) => {
-                let mut env = cx.store.state()?.settings(&build.variant).env;
+                let mut env = variables_of(cx, &build)?;
                 if let Some(key) = cx.host.var("LLAMA_API_KEY") {
                     env.entry("LLAMA_API_KEY".into()).or_insert(key.into());
                 }
@@ -70,12 +71,17 @@ impl Invocation {
 /// A build and its environment. The user is told what that overrules.
 pub fn runtime(cx: &Context, build: Option<&str>) -> Result<(Build, Runtime)> {
     let build = cx.store.find_build(build)?;
-    let settings = cx.store.state()?.settings(&build.variant);
-    let runtime = Runtime::new(cx, &build, &settings.env)?;
+    let runtime = Runtime::new(cx, &build, &variables_of(cx, &build)?)?;
     for note in &runtime.notes {
         cx.progress.note(note);
     }
     Ok((build, runtime))
+}
+
+fn variables_of(cx: &Context, build: &Build) -> Result<BTreeMap<String, String>> {
+    let mut state = cx.store.state()?;
+    state.machine.clone_from(&cx.config.settings);
+    Ok(state.settings(&build.variant).env)
 }
 
 /// Unpacks the parts of a build's ROCm that llama.cpp does without. What is there serves even if that fails.

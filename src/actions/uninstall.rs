@@ -71,6 +71,8 @@ impl Uninstall {
         }
         let belongings = cx.store.belongings();
         for path in belongings.iter().chain(&self.program) {
+            cx.store.rescue_files(path)?;
+            cx.store.mention_rescued_files(path, &*cx.progress);
             remove(path)?;
         }
         cx.store.remove_empty_folders();

@@ -24,9 +24,14 @@ pub fn logs_named_by_version_0_1(detail: &str) -> Vec<PathBuf> {
     named.map(|(_, log)| log.into()).collect()
 }
 
-/// Whether a timer's command is one of rocbake 0.1.0's, which left `--no-model` out. No later timer has this order.
-pub fn is_timer_of_version_0_1(words: &[String]) -> bool {
+/// A timer of rocbake 0.1.0's left `--no-model` out. No later timer has these two flags in this order.
+pub fn words_of_a_timer(mut words: Vec<String>) -> Vec<String> {
     let is_the_old_order =
         |four: &[String]| four[0] == "--rocm-every" && four[2..] == ["--wait-for-network", "600"];
-    words.windows(4).any(is_the_old_order)
+    if let Some(place) = words.windows(4).position(is_the_old_order)
+        && !words.iter().any(|word| word == "--model")
+    {
+        words.insert(place, "--no-model".to_owned());
+    }
+    words
 }

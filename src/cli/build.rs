@@ -69,6 +69,9 @@ struct Json<'a> {
     #[serde(flatten)]
     build: BuildJson<'a>,
     reused: bool,
+    /// Only `follow` says this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changed: Option<bool>,
     seconds: BTreeMap<Step, f64>,
     cache: Option<CacheUse>,
     warnings: Vec<String>,
@@ -84,11 +87,16 @@ impl Args {
         let mut command = self.recipe.build_command(cx, &variant);
         command.rebuilds = self.rebuild;
         let activated = command.build(cx, self.wanted.to_use(), self.restart.policy())?;
-        report(app, &variant.recipe, &activated)
+        report(app, &variant.recipe, &activated, None)
     }
 }
 
-pub fn report(app: &App, recipe: &Recipe, activated: &Activated) -> Result<()> {
+pub fn report(
+    app: &App,
+    recipe: &Recipe,
+    activated: &Activated,
+    changed: Option<bool>,
+) -> Result<()> {
     let cx = &app.cx;
     let Activated { built, result } = activated;
     if let Some(errors @ 1..) = built.cache.map(|cache| cache.remote_errors) {
@@ -105,6 +113,7 @@ pub fn report(app: &App, recipe: &Recipe, activated: &Activated) -> Result<()> {
     let json = Json {
         build,
         reused: built.reused,
+        changed,
         seconds: app.terminal.seconds(),
         cache: built.cache,
         warnings: app.terminal.warnings(),

@@ -4,7 +4,8 @@ use super::App;
 use crate::actions::run;
 use crate::base::error::Result;
 use crate::base::host::Host;
-use crate::base::types::text::{quote_fish, quote_sh};
+use crate::base::types::holds_a_secret;
+use crate::base::types::text::{join, quote_fish, quote_sh};
 
 /// Print the variables for using a build's ROCm yourself
 #[derive(clap::Args)]
@@ -26,8 +27,23 @@ enum Shell {
 
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
-        let (build, runtime) = run::runtime(&app.cx, self.build.as_deref())?;
+        let (build, mut runtime) = run::runtime(&app.cx, self.build.as_deref())?;
         run::complete_rocm(&app.cx, &build);
+        let is_secret = |name: &String, value: &mut Option<String>| {
+            value
+                .as_ref()
+                .is_some_and(|value| holds_a_secret(name, value))
+        };
+        let secrets = join(
+            runtime
+                .changes
+                .extract_if(.., is_secret)
+                .map(|(name, _)| name),
+            ", ",
+        );
+        if !secrets.is_empty() {
+            app.cx.progress.note(format!("leaving out {secrets}, since secrets are never printed; `rocbake run` passes them on"));
+        }
         let shell = self.shell.unwrap_or_else(|| Shell::of(&app.cx.host));
         app.report(&runtime.changes, || {
             for (name, value) in &runtime.changes {

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::{App, print};
 use crate::actions::gc::{MoreToFree, Removal, Sweep, total};
+use crate::actions::schedule;
 use crate::actions::usage::Usage;
 use crate::base::error::Result;
 
@@ -14,9 +15,9 @@ use crate::base::error::Result;
     after_help = "Examples:\n  rocbake gc --dry-run\n  rocbake gc --keep 0\n  rocbake gc --forget strix-halo@pr-12345"
 )]
 pub struct Args {
-    /// Keep N earlier builds to roll back to, for each variant and for the current one
-    #[arg(long, value_name = "N", default_value_t = Sweep::DEFAULT_KEEP)]
-    keep: usize,
+    /// Keep N earlier builds to roll back to, for each variant and for the current one [default: the timer's, else 2]
+    #[arg(long, value_name = "N")]
+    keep: Option<usize>,
     /// First give up this variant or build, so that it and its ROCm can go; may be repeated
     #[arg(long, value_name = "VARIANT|ID", conflicts_with = "dry_run")]
     forget: Vec<String>,
@@ -36,9 +37,10 @@ struct Json {
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
         let sweep = Sweep {
-            keep: self.keep,
+            keep: self
+                .keep
+                .unwrap_or_else(|| schedule::builds_to_keep(&app.cx)),
             dry_run: self.dry_run,
-            spares_unfinished: false,
         };
         let removed = sweep.forgetting(&app.cx, &self.forget)?;
         let paths: Vec<_> = removed.iter().map(|removal| removal.path.clone()).collect();

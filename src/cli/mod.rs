@@ -38,6 +38,7 @@ mod show;
 mod status;
 mod switch;
 mod terminal;
+mod timer_words;
 mod toolchains;
 mod tune;
 mod uninstall;

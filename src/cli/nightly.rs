@@ -7,10 +7,9 @@ use super::night_flags::{Retry, UnattendedFlags};
 use super::recipe_args::RecipeFlags;
 use super::{App, Exit, print};
 use crate::actions::nightly::Nightly;
-use crate::actions::schedule;
+use crate::actions::schedule::Installed;
+use crate::base::context::Context;
 use crate::base::error::{Error, Result};
-use crate::base::host::Host;
-use crate::base::migrations;
 use crate::build::pipeline::Refresh;
 use crate::history::{Night, NightOutcome, nights};
 
@@ -24,7 +23,7 @@ Examples:
 pub struct Args {
     /// Recipe files, built-in recipes or variants [default: ./rocbake.toml, else the variant in use, else auto]
     #[arg(value_name = "RECIPE")]
-    recipes: Vec<String>,
+    pub recipes: Vec<String>,
     /// Show the past nights
     #[arg(long)]
     history: bool,
@@ -45,7 +44,7 @@ impl Args {
         self.flags.resources.apply(&mut app.cx);
         let cx = &app.cx;
         let nights = self
-            .nightly(&cx.host)
+            .nightly(cx)
             .run(cx, &self.recipes, |recipe| self.flags.load(cx, recipe))?;
         report(app, &nights)
     }
@@ -54,23 +53,21 @@ impl Args {
     pub fn record_failure(&self, app: &App, error: &Error) -> Result<()> {
         if !self.history {
             let recipe = self.recipes.first().map(String::as_str);
-            self.nightly(&app.cx.host)
+            self.nightly(&app.cx)
                 .record_failure(&app.cx, recipe, error)?;
         }
         Ok(())
     }
 
-    fn nightly(&self, host: &Host) -> Nightly {
-        let mut nightly = self.night.to_nightly(host);
+    pub fn nightly(&self, cx: &Context) -> Nightly {
+        let mut nightly = self.night.to_nightly(cx);
         nightly.retries = self.retry.retry;
         if self.flags.locked {
             nightly.refresh = Refresh::default();
         }
-        let words = std::env::args_os().skip(1);
-        let words = Vec::from_iter(words.map(|word| word.to_string_lossy().into_owned()));
-        if migrations::is_timer_of_version_0_1(&words)
-            && schedule::is_run_by_the_timer(host, &words)
-        {
+        let words =
+            Vec::from_iter(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
+        if Installed::read(cx).is_some_and(|timer| timer.implies_no_model(&words)) {
             nightly.does_without_a_model = true;
         }
         nightly

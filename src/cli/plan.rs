@@ -1,5 +1,6 @@
 //! `rocbake plan`
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use indicatif::HumanBytes;
@@ -10,7 +11,7 @@ use super::recipe_args::RecipeArgs;
 use super::{App, print, show};
 use crate::base::error::Result;
 use crate::base::types::text::{join, quote_sh};
-use crate::base::types::{BuildId, Name, PatchOutcome};
+use crate::base::types::{BuildId, Name, PatchOutcome, redact};
 use crate::build::pipeline::plan::WORK;
 use crate::build::pipeline::{Download, Preview};
 use crate::build::recipe::{Origin, Variant};
@@ -33,7 +34,7 @@ struct Json<'a> {
     patches: &'a [PatchOutcome],
     layers: Vec<Origin>,
     cmake_args: Vec<String>,
-    env: &'a BTreeMap<String, String>,
+    env: BTreeMap<&'a str, Cow<'a, str>>,
     warnings: Vec<String>,
 }
 
@@ -55,7 +56,12 @@ impl Args {
                 .map(Origin::without_secrets)
                 .collect(),
             cmake_args: preview.cmake.arguments(),
-            env: &preview.cmake.env,
+            env: preview
+                .cmake
+                .env
+                .iter()
+                .map(|(name, value)| (name.as_str(), redact(value)))
+                .collect(),
             warnings: app.terminal.warnings(),
         };
         app.report(&json, || {
@@ -127,7 +133,7 @@ fn print_cmake(preview: &Preview) {
     }
     out!("\nIts environment");
     for (name, value) in &preview.cmake.env {
-        out!("  {name}={}", shorten(value));
+        out!("  {name}={}", shorten(&redact(value)));
     }
     if let Some(work) = &work {
         out!("\n{WORK} is {}", quote_sh(work));

@@ -9,7 +9,7 @@ use super::build::{UseFlags, report};
 use super::switch::Restart;
 use crate::actions::build::start_following;
 use crate::actions::follow::FollowCommand;
-use crate::actions::publish;
+use crate::actions::publish::{self, Cpus};
 use crate::base::error::Result;
 use crate::base::types::text::quote_sh;
 use crate::base::types::{Location, PublicKey};
@@ -19,14 +19,14 @@ use crate::build::published::checked_public_key;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  rocbake build -p portable && rocbake publish /srv/www/llama
+  rocbake publish /srv/www/llama
   rocbake schedule --publish /srv/www/llama    The same every night")]
 pub struct Publish {
     /// A folder that a web server or a network share gives out
     folder: PathBuf,
-    /// An id, the start of one, or a variant [default: the current build]
+    /// An id, the start of one, or a variant [default: the current build, made for any CPU]
     build: Option<String>,
-    /// Keep only N earlier builds of the variant there [default: all]
+    /// Keep only N earlier builds of the variant there, from now on [default: all]
     #[arg(long, value_name = "N")]
     keep: Option<usize>,
 }
@@ -58,8 +58,13 @@ impl Publish {
     pub fn run(self, app: &App) -> Result<()> {
         let cx = &app.cx;
         let build = cx.store.find_build(self.build.as_deref())?;
+        let cpus = if self.build.is_some() {
+            Cpus::AsBuilt
+        } else {
+            Cpus::Any
+        };
         let folder = cx.host.anchor(&cx.host.cwd, &self.folder);
-        let published = publish::publish(cx, &folder, &build, self.keep)?;
+        let published = publish::publish(cx, &folder, &build, cpus, self.keep)?;
         app.report(&published, || {
             let added = HumanBytes(published.added);
             say!(
@@ -67,6 +72,9 @@ impl Publish {
                 published.variant,
                 published.id
             );
+            if let Some(newer) = &published.goes_back_from {
+                say!("Its followers will go back to it from {newer}.");
+            }
             say!("\n{}", how_to_follow(&folder, &published.key));
         })
     }
@@ -87,7 +95,17 @@ impl Follow {
             key: self.key,
             variant: self.variant.as_deref(),
         };
-        let activated = start_following(cx, command, self.wanted.to_use(), self.restart.policy())?;
-        report(app, &activated.built.build.manifest.recipe, &activated)
+        let followed = start_following(cx, command, self.wanted.to_use(), self.restart.policy())?;
+        let activated = &followed.activated;
+        if !followed.has_changed {
+            cx.progress
+                .note("this is followed already; to take what is newer, run: rocbake upgrade");
+        }
+        report(
+            app,
+            &activated.built.build.manifest.recipe,
+            activated,
+            Some(followed.has_changed),
+        )
     }
 }

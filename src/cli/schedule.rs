@@ -1,19 +1,26 @@
 //! `rocbake schedule`.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use jiff::civil::Time;
 use serde::Serialize;
 
-use super::App;
-use super::night_flags::TimerFlags;
 use super::recipe_args::RecipeFlags;
+use super::service::print_changes;
+use super::timer_words::{RECIPES, TimerFlags, TimerWords};
+use super::{App, print};
 use crate::actions::nightly::or_default;
-use crate::actions::schedule::{self, NightlyCommand, Schedule, ScheduledVariant, TimerState};
+use crate::actions::publish;
+use crate::actions::schedule::{self, Installed, Schedule, ScheduledVariant, TimerState};
+use crate::actions::service::ServiceChange;
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::types::{Invalid, RecipeRef, redact_flags};
+use crate::base::types::text::counted;
+use crate::base::types::{Invalid, RecipeRef, redact};
 use crate::deploy::systemd::{self, Unit};
+
+const DEFAULT_TIME: Time = Time::constant(3, 0, 0, 0);
 
 /// Upgrade every night, by a timer
 #[derive(clap::Args)]
@@ -21,25 +28,26 @@ use crate::deploy::systemd::{self, Unit};
 Examples:
   rocbake schedule --model my.gguf
   rocbake schedule strix-halo strix-halo+rocwmma --at 04:30 --no-model --print
+  rocbake schedule --at 05:00    Change the time, and keep the rest
   rocbake schedule --show
   rocbake schedule --remove")]
 pub struct Args {
     /// Recipe files, built-in recipes or variants [default: current, which is whatever is in use that night]
     #[arg(value_name = "RECIPE")]
     recipes: Vec<String>,
-    /// The local time
-    #[arg(long, value_name = "HH:MM", default_value = "03:00", value_parser = time_of_day)]
-    at: Time,
+    /// The local time [default: 03:00]
+    #[arg(long, value_name = "HH:MM", value_parser = time_of_day)]
+    at: Option<Time>,
     /// Print the units, and install nothing
     #[arg(long)]
     print: bool,
     /// Print a line for crontab, and install nothing
     #[arg(long)]
     cron: bool,
-    /// Show the installed timer
+    /// Say what the installed timer does
     #[arg(long, conflicts_with_all = ["print", "cron", "remove"])]
     show: bool,
-    /// Remove the timer
+    /// Remove the timer, and forget its settings
     #[arg(long, conflicts_with_all = ["print", "cron"])]
     remove: bool,
     #[command(flatten)]
@@ -54,7 +62,7 @@ fn time_of_day(text: &str) -> Result<Time, Invalid> {
 
 #[derive(Serialize)]
 struct PreviewJson<'a> {
-    units: BTreeMap<&'a str, &'a str>,
+    units: BTreeMap<&'a str, Cow<'a, str>>,
     cron: Option<String>,
 }
 
@@ -76,87 +84,115 @@ impl<'a> TimerJson<'a> {
 }
 
 #[derive(Serialize)]
+struct ChangedJson<'a> {
+    #[serde(flatten)]
+    timer: TimerJson<'a>,
+    changed: bool,
+    changes: &'a [ServiceChange],
+}
+
+#[derive(Serialize)]
 struct RemovedJson {
     installed: bool,
+    changed: bool,
 }
 
 impl Args {
     pub fn run(self, app: &App) -> Result<()> {
+        let cx = &app.cx;
         if self.remove {
             return remove(app);
         }
         if self.show {
-            return self.report_state(app);
+            return show(app);
         }
-        let schedule = self.schedule(&app.cx)?;
-        let nightly = self.night.to_nightly(&app.cx.host);
-        if nightly.rocm_every > 1 && nightly.refresh.rocm {
-            app.cx.progress.note(format!(
-                "ROCm is updated every {} days; `--rocm-every 1` takes each new one",
-                nightly.rocm_every
-            ));
+        self.refuse_what_stops_a_night()?;
+        // A line for crontab stands by itself.
+        let installed = Installed::read(cx).filter(|_| !self.cron);
+        let old = TimerWords::parse(&installed.as_ref().map(Installed::words).unwrap_or_default())?;
+        let words = self.changed(cx, old.clone())?;
+        let old_time = installed.as_ref().and_then(|timer| timer.at);
+        let at = self.at.or(old_time).unwrap_or(DEFAULT_TIME);
+        if self.cron {
+            return preview_cron(app, &Schedule::new(cx, at, words.words(), None));
         }
-        if self.cron || self.print {
-            return self.preview(app, &schedule);
-        }
-        let host = &app.cx.host;
-        if let Some(folder) = &nightly.publishes_in {
-            let key = crate::actions::publish::key_for(&app.cx, folder)?;
-            app.cx
-                .progress
-                .note(super::publish::how_to_follow(folder, &key.public));
-        }
-        schedule.install(host)?;
-        systemd::see_to_lingering(&app.cx);
-        if !app.json {
-            let named = self
-                .recipes
-                .iter()
-                .filter(|recipe| *recipe != "current")
-                .count()
-                > 0;
-            let what = if named {
-                self.recipes.join(" and ")
-            } else {
-                "the build in use".into()
-            };
-            say!(
-                "Every night at {}, rocbake upgrades {what}.",
-                self.at.strftime("%R")
+        if self.print {
+            return preview(
+                app,
+                &Schedule::new(cx, at, words.without_secrets().words(), installed.as_ref()),
             );
         }
-        self.report_state(app)
+
+        if let Some(folder) = &words.to_args()?.nightly(cx).publishes_in {
+            let key = publish::key_for(cx, folder)?;
+            cx.progress
+                .note(super::publish::how_to_follow(folder, &key.public));
+        }
+        let has_changed =
+            Schedule::new(cx, at, words.words(), installed.as_ref()).install(&cx.host)?;
+        systemd::see_to_lingering(cx);
+        let mut changes = Vec::new();
+        if installed.is_some() {
+            changes.extend(
+                words
+                    .changes_from(&old)
+                    .map(|(what, old, new)| ServiceChange { what, old, new }),
+            );
+        }
+        if let Some(old) = old_time.filter(|old| *old != at) {
+            let [old, new] = [old, at].map(|time| Some(time.strftime("%R").to_string()));
+            changes.push(ServiceChange {
+                what: "--at".into(),
+                old,
+                new,
+            });
+        }
+        let timer = TimerState::of(&cx.host);
+        let json = ChangedJson {
+            timer: TimerJson::new(&timer),
+            changed: has_changed,
+            changes: &changes,
+        };
+        app.report(&json, || {
+            if !has_changed {
+                out!("Nothing needed to change.");
+            }
+            print_changes(&changes);
+            describe(cx, at, &words, &timer);
+        })
     }
 
-    fn schedule(&self, cx: &Context) -> Result<Schedule> {
-        let host = &cx.host;
-        for (flag, is_given) in [
-            ("--locked", self.flags.locked),
-            ("--offline", self.flags.resources.network.offline),
-        ] {
-            if is_given {
-                return Err(Invalid::new(
-                    flag,
-                    "for a timer, whose work is to look for new versions; leave it out",
-                )
-                .into());
-            }
+    fn refuse_what_stops_a_night(&self) -> Result<(), Invalid> {
+        let reason = "for a timer, whose work is to look for new versions; leave it out";
+        if self.flags.locked {
+            return Err(Invalid::new("--locked", reason));
         }
-        let mut variants = Vec::new();
-        for recipe in or_default(&self.recipes) {
-            variants.push(self.variant(cx, recipe)?);
+        if self.flags.resources.network.offline {
+            return Err(Invalid::new("--offline", reason));
         }
-        let mut flags = Vec::new();
-        if let Some(jobs) = self.flags.resources.jobs {
-            flags.extend(["--jobs".to_owned(), jobs.to_string()]);
+        Ok(())
+    }
+
+    /// What was not typed stays as it is.
+    fn changed(&self, cx: &Context, mut words: TimerWords) -> Result<TimerWords> {
+        self.night.apply_to(&mut words, &cx.host)?;
+        let old = words.to_args()?;
+        let names_variants = !self.recipes.is_empty() || self.flags.change_the_variant(&cx.host)?;
+        let keeps_its_variants = !old.recipes.is_empty() && !names_variants;
+        let mut names = Vec::new();
+        for recipe in or_default(if keeps_its_variants {
+            &old.recipes
+        } else {
+            &self.recipes
+        }) {
+            let scheduled = self.variant(cx, recipe)?;
+            schedule::require_a_model(cx, &old.nightly(cx), &scheduled.variant)?;
+            names.push(scheduled.word(cx)?);
         }
-        flags.extend(self.night.words(host));
-        let command = NightlyCommand {
-            variants: &variants,
-            nightly: self.night.to_nightly(host),
-            flags,
-        };
-        Schedule::new(cx, self.at, &command)
+        if !keeps_its_variants {
+            words.set(RECIPES, names);
+        }
+        Ok(words)
     }
 
     fn variant(&self, cx: &Context, recipe: Option<&str>) -> Result<ScheduledVariant> {
@@ -175,68 +211,130 @@ impl Args {
             variant,
         })
     }
+}
 
-    fn preview(&self, app: &App, schedule: &Schedule) -> Result<()> {
-        let units = schedule.units(&app.cx.host);
-        let cron = match schedule.cron_line() {
-            Err(invalid) if self.cron => return Err(invalid.into()),
-            line => line.ok(),
-        };
-        let json = PreviewJson {
-            units: units
-                .iter()
-                .map(|unit| (&*unit.name, &*unit.text))
-                .collect(),
+fn preview(app: &App, schedule: &Schedule) -> Result<()> {
+    let units = schedule.units(&app.cx.host);
+    app.report(&PreviewJson::new(&units, schedule.cron_line().ok()), || {
+        print_units(&units)
+    })
+}
+
+fn preview_cron(app: &App, schedule: &Schedule) -> Result<()> {
+    let line = schedule.cron_line()?;
+    for name in schedule.secret_variables() {
+        app.cx.progress.warn(format!(
+            "{name} holds a password, so it is left out; set it at the top of your crontab"
+        ));
+    }
+    let units = schedule.units(&app.cx.host);
+    app.report(&PreviewJson::new(&units, Some(line.clone())), || {
+        out!("{line}")
+    })
+}
+
+impl<'a> PreviewJson<'a> {
+    fn new(units: &'a [Unit], cron: Option<String>) -> Self {
+        let units = units.iter().map(|unit| (&*unit.name, redact(&unit.text)));
+        Self {
+            units: units.collect(),
             cron,
-        };
-        app.report(&json, || match &json.cron {
-            Some(line) if self.cron => out!("{line}"),
-            _ => print_units(&units),
-        })
-    }
-
-    fn report_state(&self, app: &App) -> Result<()> {
-        let host = &app.cx.host;
-        let timer = TimerState::of(host);
-        if self.show && timer.units.is_some() && timer.needs_lingering {
-            app.cx.progress.warn(
-                "the timer runs only while you are logged in; \
-                 to change that, run: loginctl enable-linger",
-            );
         }
-        app.report(&TimerJson::new(&timer), || {
-            let Some(units) = &timer.units else {
-                out!("No timer is installed. `rocbake schedule` installs one.");
-                return;
-            };
-            if self.show {
-                print_units(units);
-                out!("The timer is in {}", app.short(&systemd::folder(host)));
-            }
-            if let Ok(Some(next)) = &timer.next_run {
-                out!("The next run is {next}");
-            }
-            out!("`rocbake nightly --history` shows how the nights went.");
-        })
     }
+}
+
+fn show(app: &App) -> Result<()> {
+    let cx = &app.cx;
+    let timer = TimerState::of(&cx.host);
+    let Some(installed) = Installed::read(cx) else {
+        return app.report(&TimerJson::new(&timer), || {
+            out!("No timer is installed. `rocbake schedule` installs one.")
+        });
+    };
+    if timer.needs_lingering {
+        cx.progress.warn("the timer runs only while you are logged in; to change that, run: loginctl enable-linger");
+    }
+    let words = TimerWords::parse(&installed.words())?;
+    app.report(&TimerJson::new(&timer), || {
+        describe(cx, installed.at.unwrap_or(DEFAULT_TIME), &words, &timer);
+        out!("Its units are in {}", app.short(&systemd::folder(&cx.host)));
+    })
+}
+
+fn describe(cx: &Context, at: Time, words: &TimerWords, timer: &TimerState) {
+    let mut facts = vec![(
+        "keeps".to_owned(),
+        format!(
+            "{} to roll back to",
+            counted(schedule::builds_to_keep(cx), "earlier build")
+        ),
+    )];
+    for (name, value) in words.shown() {
+        let Some(value) = value else {
+            continue;
+        };
+        let (name, value) = match name.as_str() {
+            "upgrades" => {
+                let what = if value == "current" {
+                    "the build in use"
+                } else {
+                    &value
+                };
+                say!(
+                    "Every night at {}, rocbake upgrades {what}.",
+                    at.strftime("%R")
+                );
+                continue;
+            }
+            "--keep" | "--wait-for-network" => continue,
+            "--rocm-every" => (
+                "new ROCm",
+                format!("every {value} days; `--rocm-every 1` takes each new one"),
+            ),
+            "--model" => ("checks with", value),
+            "--no-model" => (
+                "checks with",
+                "no model, so wrong output goes unseen".to_owned(),
+            ),
+            "--on-failure" => ("on failure", format!("runs `{value}`")),
+            "--publish" => ("publishes in", value),
+            flag => (flag, value),
+        };
+        facts.push((name.to_owned(), value));
+    }
+    print::facts(
+        facts
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.clone())),
+    );
+    if let Ok(Some(next)) = &timer.next_run {
+        out!("The next run is {next}");
+    }
+    out!("`rocbake nightly --history` shows how the nights went.");
 }
 
 fn remove(app: &App) -> Result<()> {
     let was_installed = schedule::uninstall(&app.cx.host)?;
-    app.report(&RemovedJson { installed: false }, || {
-        if was_installed {
-            out!("Removed the timer.");
-        } else {
-            out!("No timer is installed.");
-        }
-    })
+    app.report(
+        &RemovedJson {
+            installed: false,
+            changed: was_installed,
+        },
+        || {
+            if was_installed {
+                out!("Removed the timer.");
+            } else {
+                out!("No timer is installed.");
+            }
+        },
+    )
 }
 
 fn print_units(units: &[Unit]) {
     for unit in units {
-        out!("# {}\n{}", unit.name, redact_flags(&unit.text));
+        out!("# {}\n{}", unit.name, redact(&unit.text));
         if let Some(script) = &unit.script {
-            out!("# {}.sh\n{script}", unit.name);
+            out!("# {}.sh\n{}", unit.name, redact(script));
         }
     }
 }

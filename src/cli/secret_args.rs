@@ -50,10 +50,10 @@ fn start_anew_without_secrets(words: &[OsString]) {
     };
     for place in 1..words.len() {
         let word = words[place].to_string_lossy();
-        let follows_its_flag = takes_a_secret(&words[place - 1].to_string_lossy());
+        let follows_its_flag = may_be_followed_by_a_secret(&words[place - 1].to_string_lossy());
         let holds_its_flag = word
             .split_once('=')
-            .is_some_and(|(flag, _)| takes_a_secret(flag));
+            .is_some_and(|(flag, _)| may_be_followed_by_a_secret(flag));
         if follows_its_flag || holds_its_flag {
             hidden.words.push((place, word.into_owned()));
             shown[place].clear();
@@ -67,4 +67,8 @@ fn start_anew_without_secrets(words: &[OsString]) {
         command.arg0(&shown[0]).args(&shown[1..]);
         let _ = command.env(VARIABLE, json).exec();
     }
+}
+
+fn may_be_followed_by_a_secret(flag: &str) -> bool {
+    takes_a_secret(flag) || matches!(flag, "--env" | "--on-failure")
 }

@@ -11,7 +11,7 @@ use super::{App, Network, print, service_status, typed_model};
 use crate::actions::service::{self, Changed, Follow, ModelRequest, ServiceChange, ServiceEdit};
 use crate::base::error::Result;
 use crate::base::flags::ServerArgs;
-use crate::base::types::{ModelChoice, Name, Service};
+use crate::base::types::{Invalid, ModelChoice, Name, Service, VariableName};
 use crate::deploy::{Activity, DEFAULT_NAME, MissingKey, ServiceStatus};
 
 /// Keep a server running, also after the machine restarts
@@ -25,7 +25,7 @@ Examples:
 pub struct Args {
     #[command(subcommand)]
     command: Command,
-    /// Which service, where there are several
+    /// Which service [default: llama, or the only one]
     #[arg(long, global = true)]
     name: Option<String>,
 }
@@ -77,6 +77,9 @@ struct Install {
     /// Let other machines use the server without a key
     #[arg(long, action = ArgAction::SetTrue, value_parser = missing_key())]
     no_key: MissingKey,
+    /// Give the server a variable; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    env: Vec<(String, String)>,
     /// Print the systemd unit, and install nothing
     #[arg(long)]
     print: bool,
@@ -103,10 +106,13 @@ struct Set {
     /// Follow this variant, or `current`
     #[arg(long, value_name = "VARIANT", group = "change")]
     build: Option<String>,
-    /// Take this flag away; may be repeated
+    /// Give the server a variable; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable, group = "change")]
+    env: Vec<(String, String)>,
+    /// Take this flag or variable away; may be repeated
     #[arg(
         long,
-        value_name = "FLAG",
+        value_name = "FLAG|NAME",
         allow_hyphen_values = true,
         group = "change"
     )]
@@ -138,6 +144,13 @@ impl ModelFinding {
     }
 }
 
+fn variable(typed: &str) -> Result<(String, String), Invalid> {
+    let Some((name, value)) = typed.split_once('=') else {
+        return Err(Invalid::new(typed, "NAME=VALUE"));
+    };
+    Ok((name.parse::<VariableName>()?.0, value.to_owned()))
+}
+
 fn missing_key() -> impl TypedValueParser<Value = MissingKey> {
     BoolValueParser::new().map(|no_key| {
         if no_key {
@@ -158,12 +171,14 @@ struct UnitJson {
 struct ChangedJson<'a> {
     #[serde(flatten)]
     status: &'a ServiceStatus,
+    changed: bool,
     changes: &'a [ServiceChange],
     new_key: Option<&'a str>,
 }
 
 #[derive(Serialize)]
 struct RemovedJson {
+    changed: bool,
     removed: Option<Name>,
 }
 
@@ -180,12 +195,17 @@ impl Args {
             Command::Start => report(app, &service::start(cx, name)?),
             Command::Restart => report(app, &service::restart(cx, name)?),
             Command::Remove => {
+                let removed = service::remove(cx, name)?;
                 let json = RemovedJson {
-                    removed: service::remove(cx, name)?,
+                    changed: removed.is_some(),
+                    removed,
                 };
                 app.report(&json, || match &json.removed {
                     Some(name) => out!("Removed the service {name}."),
-                    None => out!("No service is installed."),
+                    None => match name {
+                        Some(name) => out!("There is no service {name}."),
+                        None => out!("No service is installed."),
+                    },
                 })
             }
         }
@@ -210,12 +230,10 @@ impl Install {
         let follow = Follow::parse(cx, self.build.as_deref().unwrap_or("current"))?;
         let wanted = Service {
             variant: follow.into_variant(),
-            model: None,
-            projector: None,
             args: self.args,
+            env: self.env.into_iter().collect(),
             folder: cx.host.cwd.clone(),
-            made_key: None,
-            is_stopped: false,
+            ..Service::default()
         };
         let server = service::prepare(cx, name, &wanted, request)?;
         if !self.print {
@@ -243,6 +261,7 @@ impl Set {
         let edit = ServiceEdit {
             model: None,
             follow: follow.transpose()?,
+            env: self.env.into_iter().collect(),
             unset: self.unset,
             args: ServerArgs::parse(&self.args),
             folder: cx.host.cwd.clone(),
@@ -255,6 +274,7 @@ fn report(app: &App, changed: &Changed) -> Result<()> {
     let status = ServiceStatus::of(&app.cx, &changed.server)?;
     let json = ChangedJson {
         status: &status,
+        changed: !changed.was_left_alone,
         changes: &changed.changes,
         new_key: changed.new_key.as_deref(),
     };
@@ -280,13 +300,18 @@ fn report(app: &App, changed: &Changed) -> Result<()> {
         }
         if let Some(key) = &changed.new_key {
             let file = app.cx.store.secrets_path(&status.name);
-            out!("\nSince others can reach it, it asks for this key:\n  {key}");
+            let reason = if status.network_address.is_some() {
+                "others can reach it"
+            } else {
+                "it offers tools"
+            };
+            out!("\nSince {reason}, it asks for this key:\n  {key}");
             say!("It is kept in {}", app.short(&file));
         }
     })
 }
 
-fn print_changes(changes: &[ServiceChange]) {
+pub fn print_changes(changes: &[ServiceChange]) {
     if changes.is_empty() {
         return;
     }
@@ -298,6 +323,6 @@ fn print_changes(changes: &[ServiceChange]) {
             (None, Some(new)) => format!("added {new}"),
             (None, None) => String::new(),
         };
-        (change.what, text)
+        (change.what.as_str(), text)
     }));
 }

@@ -4,7 +4,7 @@ use super::{App, print};
 use crate::actions::service;
 use crate::base::error::Result;
 use crate::base::flags::ServerArgs;
-use crate::base::types::text::join;
+use crate::base::types::text::{join, quote_sh};
 use crate::deploy::{Activity, DEFAULT_NAME, Server, ServiceStatus};
 
 pub fn run(app: &App, name: Option<&str>) -> Result<()> {
@@ -44,11 +44,19 @@ fn print_status(app: &App, status: &ServiceStatus) {
         ("models", status.models.join(", ")),
         ("runs", where_it_runs(status)),
         ("flags", ServerArgs::parse(&status.args).to_string()),
+        ("variables", join(status.env.iter().map(variable), " ")),
         ("follows", follows.to_owned()),
         ("for apps", status.api_address.clone().unwrap_or_default()),
         ("network", network.unwrap_or("this machine only").to_owned()),
         ("key", key.to_owned()),
     ]);
+}
+
+fn variable((name, value): (&String, &String)) -> String {
+    if value.is_empty() {
+        return name.clone();
+    }
+    format!("{name}={}", quote_sh(value))
 }
 
 fn where_it_runs(status: &ServiceStatus) -> String {

@@ -53,7 +53,7 @@ impl Args {
         let names = self.names(cx)?;
         let nightly = Nightly {
             retries: self.retry.retry,
-            ..self.night.to_nightly(&cx.host)
+            ..self.night.to_nightly(cx)
         };
         if self.check {
             check(app, &nightly, &names)?;
@@ -112,14 +112,18 @@ fn check(app: &App, nightly: &Nightly, names: &[String]) -> Result<()> {
     });
     app.report(&documents.collect::<Vec<_>>(), || {
         for (variant, upgrade) in &upgrades {
-            in_words(&variant.name, upgrade);
+            in_words(variant, upgrade);
         }
     })
 }
 
-fn in_words(name: &Name, upgrade: &AvailableUpgrade) {
+fn in_words(variant: &Variant, upgrade: &AvailableUpgrade) {
+    let name = &variant.name;
     if !upgrade.is_newer {
-        say!("{name} is up to date: {}", upgrade.to);
+        match variant.note_on_being_pinned(&upgrade.to) {
+            Some(note) => say!("{note}"),
+            None => say!("{name} is up to date: {}", upgrade.to),
+        }
         return;
     }
     let change = |describe: fn(&Pins) -> String| {
@@ -130,7 +134,15 @@ fn in_words(name: &Name, upgrade: &AvailableUpgrade) {
             None => new,
         }
     };
-    say!("{name} has newer versions");
+    if upgrade
+        .from
+        .as_ref()
+        .is_some_and(|from| upgrade.to.is_behind(from))
+    {
+        say!("{name} would go back to earlier versions");
+    } else {
+        say!("{name} has newer versions");
+    }
     print::facts([
         ("llama.cpp", change(|pins| pins.built_source().to_string())),
         (

@@ -12,9 +12,7 @@ use crate::build::recipe::{Lock, Variant};
 pub enum Switch {
     Always,
     Never,
-    /// For a trial, which must not disturb a server.
-    IfNoneIsCurrent,
-    /// For a nightly.
+    /// For a night, and for a trial, which must not take another variant's place.
     IfVariantIsCurrent,
 }
 
@@ -23,7 +21,7 @@ impl Switch {
         match self {
             Self::Always => true,
             Self::Never => false,
-            Self::IfNoneIsCurrent => state.current.is_none(),
+
             Self::IfVariantIsCurrent => {
                 state.current.is_none() || state.is_current_variant(variant)
             }

@@ -8,9 +8,10 @@ use crate::base::error::Result;
 use crate::base::store::{Activation, Build, LockEntry, State};
 use crate::base::types::{FinishedPins, Name, Service};
 use crate::build::recipe::Lock;
+use crate::server::workload::access::{self, Cause};
 use crate::server::workload::random_key;
 
-/// What becomes of a server that other machines reach, and that has no key.
+/// What becomes of a server that has no key, although other machines reach it or it offers tools.
 #[derive(Clone, Copy, PartialEq)]
 pub enum MissingKey {
     Make,
@@ -25,14 +26,19 @@ pub struct Draft<'a> {
     pub(super) started: BTreeSet<Name>,
     /// These count as changed, though the state may not show it.
     pub(super) touched: BTreeSet<Name>,
+    /// The command itself has changed or removed these.
+    pub(super) edited: BTreeSet<Name>,
+    before: State,
     /// Other machines may use these without a key.
     open: BTreeSet<Name>,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(cx: &'a Context, state: State) -> Self {
+    pub fn new(cx: &'a Context, before: State) -> Self {
+        let mut state = before.clone();
+        state.machine.clone_from(&cx.config.settings);
         let mut open = BTreeSet::new();
-        for server in Server::all(&cx.store, &state) {
+        for server in Server::all(&cx.store, &before) {
             // A file of keys that is gone or empty is no choice to do without.
             if server.workload.is_open_to_all() && server.workload.value("--api-key-file").is_none()
             {
@@ -45,6 +51,8 @@ impl<'a> Draft<'a> {
             locks: Vec::new(),
             started: BTreeSet::new(),
             touched: BTreeSet::new(),
+            edited: BTreeSet::new(),
+            before,
             open,
         }
     }
@@ -66,6 +74,9 @@ impl<'a> Draft<'a> {
 
     /// Adds a service, or replaces the one of this name. One that is not running stays so.
     pub fn serve(&mut self, name: &Name, service: Service) {
+        if self.state.services.get(name) != Some(&service) {
+            self.edited.insert(name.clone());
+        }
         self.state.services.insert(name.clone(), service);
     }
 
@@ -80,12 +91,14 @@ impl<'a> Draft<'a> {
         if let Some(service) = self.state.services.get_mut(name) {
             service.is_stopped = true;
         }
+        self.edited.insert(name.clone());
         self.touched.insert(name.clone());
     }
 
     /// This also removes a unit that the state does not know.
     pub fn remove(&mut self, name: &Name) {
         self.state.services.remove(name);
+        self.edited.insert(name.clone());
         self.touched.insert(name.clone());
     }
 
@@ -95,20 +108,68 @@ impl<'a> Draft<'a> {
             MissingKey::Allow => self.open.insert(name.clone()),
             MissingKey::Make => self.open.remove(name),
         };
+        let offers_tools = self
+            .server(Some(name))
+            .is_ok_and(|server| server.workload.offers_tools());
+        if let Some(service) = self.state.services.get_mut(name) {
+            service.offers_tools_to_all = offers_tools && choice == MissingKey::Allow;
+        }
     }
 
-    /// Any change can open a server to the network, since its address and its key may come from a recipe's `[env]`.
-    pub fn make_missing_keys(&mut self) -> Result<()> {
+    /// Any change can move a server or open it, since its address and its key may come from a recipe's `[env]`.
+    pub fn settle_access(&mut self) -> Result<()> {
+        self.keep_keys_and_addresses();
         for server in Server::all(&self.cx.store, &self.state) {
-            if server.workload.is_open_to_all() && !self.open.contains(&server.name) {
-                let service = Service {
-                    made_key: Some(random_key()?),
-                    ..server.service
-                };
-                self.serve(&server.name, service);
+            let Server {
+                name,
+                workload,
+                service,
+                ..
+            } = server;
+            let may_be_public = !workload.is_open_to_all() || self.open.contains(&name);
+            let may_offer_tools = !workload.offers_tools() || service.offers_tools_to_all;
+            if workload.lacks_a_key() && !(may_be_public && may_offer_tools) {
+                let made_key = Some(random_key()?);
+                self.state.services.insert(
+                    name,
+                    Service {
+                        made_key,
+                        ..service
+                    },
+                );
             }
         }
         Ok(())
+    }
+
+    fn keep_keys_and_addresses(&mut self) {
+        for (name, old) in &self.before.services {
+            let Some(service) = self.state.services.get(name) else {
+                continue;
+            };
+            let (Some(from), Some(to)) = (
+                self.before.followed_by(old),
+                self.state.followed_by(service),
+            ) else {
+                continue;
+            };
+            let cause = if from == to {
+                Cause::Edit
+            } else {
+                Cause::Switch
+            };
+            let kept = access::to_keep(
+                service,
+                &self.before.settings(from).env,
+                &self.state.settings(to).env,
+                cause,
+            );
+            let service = Service {
+                kept,
+                ..service.clone()
+            };
+            self.state.services.insert(name.clone(), service);
+        }
     }
 
     /// Has a variant's lock hold these pins.

@@ -64,10 +64,6 @@ pub enum ServiceError {
         instead: &'static str,
     },
 
-    #[error("the server has no flag `{flag}` to take away")]
-    #[diagnostic(help("to see its flags, run: rocbake service status"))]
-    NoSuchFlag { flag: String },
-
     #[error("the server {what}{}", diagnosis.culprit().map(|line| format!("\n{line}")).unwrap_or_default())]
     #[diagnostic(help("{}to read its log, run: journalctl --user-unit {unit} -e", diagnosis.advice()))]
     Unhealthy {
@@ -95,8 +91,7 @@ impl Problem for ServiceError {
             Self::Unknown { .. }
             | Self::Several(_)
             | Self::BadName(_)
-            | Self::RemovedFlag { .. }
-            | Self::NoSuchFlag { .. } => Blame::Usage,
+            | Self::RemovedFlag { .. } => Blame::Usage,
             Self::NoneInstalled
             | Self::NoServer(_)
             | Self::AddressTaken(_)

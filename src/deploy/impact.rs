@@ -1,6 +1,6 @@
 //! Works out what a change means for each server.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::unit::{Files, no_files};
 use super::{Activity, Draft, Server};
@@ -25,7 +25,7 @@ pub struct Impact {
 struct Deployment<'a> {
     service: &'a Service,
     build: Option<&'a BuildId>,
-    env: Option<&'a std::collections::BTreeMap<String, String>>,
+    env: Option<BTreeMap<String, String>>,
     visible_devices: Option<&'a str>,
 }
 
@@ -38,7 +38,9 @@ impl<'a> Deployment<'a> {
         Some(Self {
             service,
             build: state.build_of(service),
-            env: variant.map(|variant| &variant.settings.env),
+            env: state
+                .followed_by(service)
+                .map(|variant| state.settings(variant).env),
             visible_devices: variant.and_then(|variant| variant.visible_devices.as_deref()),
         })
     }
@@ -57,14 +59,9 @@ impl Impact {
         let mut impact = Self {
             changed: &draft.touched | &draft.started,
             to_start: paused | &draft.started,
-            named: draft.started.clone(),
+            named: &draft.started | &draft.edited,
             ..Self::default()
         };
-        for name in before.services.keys() {
-            if before.services.get(name) != after.services.get(name) {
-                impact.named.insert(name.clone());
-            }
-        }
         for name in after.services.keys() {
             if Deployment::of(before, name) != Deployment::of(after, name) {
                 impact.changed.insert(name.clone());

@@ -10,7 +10,7 @@ use super::{ServiceError, installed_names};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::types::{Name, Sha256};
-use crate::deploy::systemd::{Launch, Unit};
+use crate::deploy::systemd::{Launch, Unit, own_program};
 
 /// This is set for the recovery unit's own rocbake, which must not stop that unit.
 const INSIDE: &str = "ROCBAKE_RECOVERING";
@@ -33,7 +33,7 @@ fn unit(cx: &Context) -> Unit {
             ("XDG_CONFIG_HOME", host.config_home().display().to_string()),
             (INSIDE, "1".to_owned()),
         ],
-        command: vec![host.program.display().to_string(), "recover".to_owned()],
+        command: [own_program(host), vec!["recover".to_owned()]].concat(),
         ..Launch::default()
     };
     let head = "[Unit]\nDescription=Bring llama-server back if rocbake is interrupted\n\

@@ -70,13 +70,14 @@ impl Server {
         servers
     }
 
-    /// Without a name, the only one that there is.
+    /// Without a name, the one with the default name, or else the only one that there is.
     pub fn find(store: &Store, state: &State, name: Option<&str>) -> Result<Self> {
         let mut servers = Self::all(store, state);
         let names = text::join(state.services.keys(), ", ");
         let index = match (name, servers.len()) {
             (_, 0) => return Err(ServiceError::NoneInstalled.into()),
             (None, 1) => 0,
+            (None, _) if &*servers[0].name == DEFAULT_NAME => 0,
             (None, _) => return Err(ServiceError::Several(names).into()),
             (Some(name), _) => {
                 let found = servers.iter().position(|server| &*server.name == name);

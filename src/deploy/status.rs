@@ -1,6 +1,6 @@
 //! What `service status` and `status` say of a service.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -13,7 +13,7 @@ use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::host::{Host, file_name};
 use crate::base::store::PauseReason;
-use crate::base::types::{BuildId, Name};
+use crate::base::types::{BuildId, Name, holds_a_secret};
 use crate::server::placement::Placement;
 use crate::server::router::LoadState;
 
@@ -40,6 +40,8 @@ pub struct ServiceStatus {
     #[serde(skip)]
     pub placements: Placements,
     pub args: Vec<String>,
+    /// Its own variables. The value of a secret one is empty.
+    pub env: BTreeMap<String, String>,
     /// It is absent for a service that follows the current build.
     pub variant: Option<Name>,
     /// The build that its process runs, where that can be told.
@@ -133,6 +135,7 @@ impl ServiceStatus {
             devices,
             placements,
             args: server.workload.args.words(),
+            env: without_secrets(server.workload.own_env.clone()),
             variant: server.service.variant.clone(),
             up_to_date: running.as_ref().map(|id| **id == *file_name(&linked)),
             running,
@@ -150,6 +153,15 @@ impl Pause {
             _ => None,
         })
     }
+}
+
+fn without_secrets(mut variables: BTreeMap<String, String>) -> BTreeMap<String, String> {
+    for (name, value) in &mut variables {
+        if holds_a_secret(name, value) {
+            value.clear();
+        }
+    }
+    variables
 }
 
 fn build_run_by(process: &Path) -> Option<BuildId> {

@@ -152,7 +152,7 @@ impl<'a> Transaction<'a> {
         let draft_from = |state: &State| {
             let mut draft = Draft::new(cx, state.clone());
             let product = change(&mut draft)?;
-            draft.make_missing_keys()?;
+            draft.settle_access()?;
             Ok((draft, product))
         };
 
@@ -160,6 +160,12 @@ impl<'a> Transaction<'a> {
         let (rehearsal, _) = draft_from(&before)?;
         let may_restart = self.policy != Policy::LeaveRunning;
         let impact = Impact::of(&before, &rehearsal, &self.paused, may_restart)?;
+        for name in &impact.to_start {
+            rehearsal
+                .server(Some(name))?
+                .workload
+                .require_a_plain_key()?;
+        }
         let failing = self.failing_among(&impact.to_stop)?;
         self.require_restartable(
             rehearsal.state(),

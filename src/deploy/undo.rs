@@ -9,7 +9,7 @@ use super::unit::{Files, files_on_disk};
 use super::{Draft, Restored, Server};
 use crate::base::error::Result;
 use crate::base::store::{LockEntry, Pending, State, Undo, remove};
-use crate::base::types::Name;
+use crate::base::types::{Name, text};
 use crate::build::recipe::Lock;
 use crate::deploy::systemd::Unit;
 
@@ -44,7 +44,7 @@ impl<'a> Control<'a> {
             self.close_record()?;
             self.stop_recovery_unit();
         }
-        self.mention_results(&before, &after, &ready);
+        self.mention_results(&before, &after, impact, &ready);
         self.remove_unneeded_recovery_unit(&impact.changed);
         Ok(product)
     }
@@ -100,6 +100,7 @@ impl<'a> Control<'a> {
             current: before.current.clone(),
             previous: before.previous.clone(),
             services: before.services.clone(),
+            machine: before.machine.clone(),
             variants,
             locks,
             files,
@@ -155,6 +156,7 @@ impl<'a> Control<'a> {
             state.current.clone_from(&undo.current);
             state.previous.clone_from(&undo.previous);
             state.services.clone_from(&undo.services);
+            state.machine.clone_from(&undo.machine);
             for (name, variant) in &undo.variants {
                 match variant {
                     Some(variant) => state.variants.insert(name.clone(), variant.clone()),
@@ -236,7 +238,13 @@ impl<'a> Control<'a> {
         })
     }
 
-    fn mention_results(&self, before: &State, after: &State, ready: &BTreeSet<Name>) {
+    fn mention_results(
+        &self,
+        before: &State,
+        after: &State,
+        impact: &Impact,
+        ready: &BTreeSet<Name>,
+    ) {
         let cx = self.cx;
         for server in Server::all(&cx.store, after) {
             let Some(old) = before.services.get(&server.name) else {
@@ -252,10 +260,20 @@ impl<'a> Control<'a> {
                     "the service {name} runs build {id:.8}, at {address}"
                 ));
             }
-            if old.made_key.is_none() && server.service.made_key.is_some() {
+            if let Some(key) = &server.service.made_key
+                && old.made_key.is_none()
+                && !impact.named.contains(name)
+            {
+                let file = cx.store.secrets_path(name);
+                cx.progress.warn(format!(
+                    "the service {name} now asks for a key, which is kept in {}:\n  {key}",
+                    file.display()
+                ));
+            }
+            let overruled = text::join(server.service.kept.keys(), ", ");
+            if old.kept != server.service.kept && !overruled.is_empty() {
                 cx.progress.note(format!(
-                    "other machines reach {name}, so it now asks for a key, which is kept in {}",
-                    cx.store.secrets_path(name).display()
+                    "the service {name} keeps its {overruled} as before; `rocbake service set --env` or `--unset` changes that"
                 ));
             }
         }

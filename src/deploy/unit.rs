@@ -7,9 +7,9 @@ use super::placement::START_MARK;
 use super::server::{PROGRAM, Server, unit_name};
 use crate::base::context::Context;
 use crate::base::host::{entries, file_name};
-use crate::base::store::Store;
+use crate::base::store::{Store, recipe_picks_devices};
 use crate::base::types::{Name, text};
-use crate::deploy::systemd::{self, Launch, Unit};
+use crate::deploy::systemd::{self, FIND_ROCBAKE, Launch, Unit};
 use crate::server::models::gguf;
 
 /// Each file with its text, or with `None` if it must not be there.
@@ -49,7 +49,20 @@ impl Server {
             let name = gguf::name_without_part(file_name(model));
             variables.push(("LLAMA_ARG_ALIAS", name.replace(',', "-")));
         }
+        // By default any web site that the user opens could read the answers of a server without a key.
+        if self.workload.key().is_none() && self.workload.value("--cors-origins").is_none() {
+            variables.push(("LLAMA_ARG_CORS_ORIGINS", "localhost".to_owned()));
+        }
         variables
+    }
+
+    /// rocbake hides the GPUs that a build has no code for. That would shift the numbers of the user's own choice.
+    fn unset_variables(&self) -> Vec<&'static str> {
+        const HIDING: &str = "ROCR_VISIBLE_DEVICES";
+        if recipe_picks_devices(&self.workload.own_env) && !self.workload.env.contains_key(HIDING) {
+            return vec![HIDING];
+        }
+        Vec::new()
     }
 
     pub fn unit(&self, cx: &Context) -> Unit {
@@ -57,13 +70,14 @@ impl Server {
         let mut command = vec![program.display().to_string()];
         command.extend(self.arguments());
         let mut env_files = vec![Store::env_file(&self.link)];
-        if !self.workload.secrets.is_empty() {
+        if !self.workload.own_variables().is_empty() {
             env_files.push(cx.store.secrets_path(&self.name));
         }
         let launch = Launch {
             store: cx.store.root().to_owned(),
             variables: self.default_variables(),
             env_files,
+            unset: self.unset_variables(),
             folder: Some(self.service.folder.clone()),
             before: Some(self.before_start(cx)),
             command,
@@ -85,11 +99,14 @@ impl Server {
 
     /// Units outlive the rocbake that wrote them, so every later one must take this command.
     fn before_start(&self, cx: &Context) -> Vec<String> {
-        // A server must not stay down because rocbake itself has been moved.
+        // A server must not stay down because rocbake itself is gone.
+        let line = format!(
+            r#"echo {START_MARK}; {FIND_ROCBAKE}; [ ! -x "$rocbake" ] || exec "$rocbake" "$@""#
+        );
         let mut words = vec![
             "/bin/sh".to_owned(),
             "-c".to_owned(),
-            format!(r#"echo {START_MARK}; [ ! -x "$0" ] || exec "$0" "$@""#),
+            line,
             cx.host.program.display().to_string(),
             "before-start".to_owned(),
             self.name.to_string(),
@@ -106,8 +123,8 @@ impl Server {
     pub(super) fn files(&self, cx: &Context) -> Files {
         let mut files = Files::from(self.unit(cx).files(&cx.host));
         let mut secrets = None;
-        if !self.workload.secrets.is_empty() {
-            secrets = Some(text::env_file(&self.workload.secrets));
+        if !self.workload.own_variables().is_empty() {
+            secrets = Some(text::env_file(&self.workload.own_variables()));
         }
         files.insert(cx.store.secrets_path(&self.name), secrets);
         files

@@ -26,7 +26,7 @@ impl Choice {
     /// `flags` are the keys of `[check]` that the command line sets.
     pub fn for_stored_variant(cx: &Context, variant: &Name, flags: Check) -> Result<Self> {
         let names_a_model = flags.model.is_some();
-        let settings = recipe::settings_of(variant, &cx.host, &cx.store.state()?)?;
+        let settings = recipe::settings_of(cx, variant, &cx.store.state()?)?;
         let choice = Self::for_variant(cx, variant, &settings, flags)?;
         if names_a_model {
             refuse_unusable_model(choice.workload.model.as_deref())?;
@@ -41,7 +41,7 @@ impl Choice {
         settings: &Settings,
         flags: Check,
     ) -> Result<Self> {
-        let mut settings = settings.clone();
+        let mut settings = settings.clone().over(&cx.config.settings);
         settings.check = flags.over(settings.check);
         let (model, workload) = read(cx, &settings.check, &settings)?;
         if let Some(ModelChoice::Hub(name)) = &model
@@ -50,7 +50,7 @@ impl Choice {
             settings.check.model = None;
             settings.check.args = None;
         }
-        Self::for_variant(cx, variant, &settings, Check::default())
+        Self::under(cx, variant, &settings, Check::default())
     }
 
     pub fn for_variant(
@@ -59,6 +59,16 @@ impl Choice {
         settings: &Settings,
         flags: Check,
     ) -> Result<Self> {
+        Self::under(
+            cx,
+            variant,
+            &settings.clone().over(&cx.config.settings),
+            flags,
+        )
+    }
+
+    /// `settings` hold the machine's own already.
+    fn under(cx: &Context, variant: &Name, settings: &Settings, flags: Check) -> Result<Self> {
         let mut check = flags.over(settings.check.clone());
         let (model, mut workload) = read(cx, &check, settings)?;
         let has_own_flags = check.args.take().is_some();

@@ -5,6 +5,7 @@ use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
 use crate::base::store::{Build, PauseReason};
 use crate::base::types::{BuildId, Gate, Name};
+use crate::build::recipe;
 use crate::deploy::{self, Activity, Draft, Policy, Server, ServiceStatus};
 use crate::history::proven;
 
@@ -72,6 +73,7 @@ fn newcomers<T>(
     let before = store.state()?;
     let mut rehearsal = Draft::new(cx, before.clone());
     change(&mut rehearsal)?;
+    rehearsal.settle_access()?;
     let after = rehearsal.state();
 
     let mut newcomers = Vec::new();
@@ -85,11 +87,13 @@ fn newcomers<T>(
         ) else {
             continue;
         };
-        let check = after.settings(variant).check;
+        if before.build_of(&old.service) == Some(id) {
+            continue;
+        }
+        let check = recipe::settings_of(cx, variant, after)?.check;
         let mut settings = GateSettings::of(&check).limited_to(&[Gate::Answers]);
         settings.required.clear();
-        if before.build_of(&old.service) == Some(id)
-            || !settings.wants(Gate::Answers)
+        if !settings.wants(Gate::Answers)
             || proven::is_proven(store, id, &new.workload)
             || !is_in_use(cx, &old)?
         {

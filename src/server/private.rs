@@ -7,7 +7,7 @@ use super::PROGRAM;
 use super::client::ServerClient;
 use super::placement::{LoadLog, Placement};
 use super::router::RoutedModel;
-use super::workload::{Workload, random_key};
+use super::workload::{TOOL_FLAGS, Workload, random_key};
 use crate::base::error::Result;
 use crate::base::flags::{self, ServerArgs};
 use crate::base::process::{FailedRun, Failure, Started};
@@ -50,10 +50,7 @@ impl PrivateServer {
     ) -> Result<Self> {
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let key = random_key()?;
-        let variables: Vec<_> = ACCESS_AND_LOG
-            .into_iter()
-            .filter_map(flags::variable)
-            .collect();
+        let variables: Vec<_> = left_out().filter_map(flags::variable).collect();
         let process = runtime
             .job(&build.bin().join(PROGRAM), limit)
             .without_env(&variables)
@@ -157,24 +154,24 @@ pub fn read_flags(
 ) -> Result<Result<(), Failure>> {
     let mut arguments = arguments(workload);
     // A machine that `--rpc` names serves one client at a time, and the service is that client.
-    let left_out = ["--model", "--rpc", "--device", "--override-tensor"];
-    for flag in left_out {
+    let unread = ["--model", "--rpc", "--device", "--override-tensor"];
+    for flag in unread {
         arguments.remove(flag);
     }
-    let variables = Vec::from_iter(
-        ACCESS_AND_LOG
-            .into_iter()
-            .chain(left_out)
-            .filter_map(flags::variable),
-    );
+    let variables = Vec::from_iter(left_out().chain(unread).filter_map(flags::variable));
     let job = runtime.job(&build.bin().join(PROGRAM), TIME_TO_READ_FLAGS);
     let job = job.without_env(&variables).args(arguments.words());
     Ok(job.arg("--version").run()?.success())
 }
 
+/// A private server gets no tools either, since a question could make it run them.
+fn left_out() -> impl Iterator<Item = &'static str> {
+    ACCESS_AND_LOG.into_iter().chain(TOOL_FLAGS)
+}
+
 fn arguments(workload: &Workload) -> ServerArgs {
     let mut arguments = workload.command_args();
-    for flag in ACCESS_AND_LOG {
+    for flag in left_out() {
         arguments.remove(flag);
     }
     // `args` may also hold what only llama-perplexity or llama-bench takes. The server has no `-p`.

@@ -72,6 +72,7 @@ impl RoutedModel {
         let hub_name = args.take_hub_name().ok().flatten();
         let mut workload = Workload {
             secrets: router.secrets.clone(),
+            own_env: router.own_env.clone(),
             is_a_service: router.is_a_service,
             route: Some(Route {
                 name: self.name.clone(),

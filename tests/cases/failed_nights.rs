@@ -57,7 +57,13 @@ fn only_an_installed_timer_of_the_first_release_does_without_a_model_unasked() {
 
     let words = format!("\"/usr/bin/rocbake\" \"{}\"", line.replace(' ', "\" \""));
     let unit = world.path(".config/systemd/user/rocbake-nightly.service");
-    write(unit, format!("[Service]\nExecStart={words}\n"));
+    write(
+        unit,
+        format!(
+            "[Service]\nEnvironment=\"ROCBAKE_HOME={}\"\nExecStart={words}\n",
+            world.store.display()
+        ),
+    );
     world.run(line).ok();
 }
 

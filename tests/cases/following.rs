@@ -28,7 +28,7 @@ impl Pair {
                 &format!("touch {:?}; exit 1", follower.path("used a tool")),
             );
         }
-        let key = text(&publisher.json("publish ../www")["key"]).to_owned();
+        let key = text(&publisher.json("publish ../www current")["key"]).to_owned();
         Self {
             folder: publisher.path("www"),
             publisher,
@@ -55,14 +55,20 @@ impl Pair {
         self.publisher.release(tag, faults);
         self.publisher.run("update").ok();
         self.publisher.build("");
-        self.publisher.json("publish ../www")
+        self.publisher.json("publish ../www current")
     }
 
     fn index_path(&self) -> PathBuf {
-        let names = names_in(self.folder.join("files"));
-        self.folder
-            .join("files")
-            .join(names.iter().find(|name| name.ends_with(".json")).unwrap())
+        let signature = read(self.folder.join("index.minisig"));
+        let (_, rest) = signature.split_once("\ntrusted comment: ").unwrap();
+        self.folder.join(format!("files/{}.json", &rest[..64]))
+    }
+
+    fn archives(&self) -> usize {
+        names_in(self.folder.join("files"))
+            .iter()
+            .filter(|name| name.ends_with(".tar.gz"))
+            .count()
     }
 
     fn index(&self) -> Value {
@@ -103,7 +109,6 @@ impl Pair {
             self.follower.link("current"),
             self.follower.stored("builds"),
         );
-        self.follow("").run().exits(1).says(message);
         self.follower
             .run("upgrade --no-model")
             .exits(1)
@@ -223,18 +228,18 @@ fn no_secret_is_published_and_the_key_is_private() {
         .exits(2)
         .says("would lie in that folder");
     let again = publisher
-        .run("publish ../www")
+        .run("publish ../www current")
         .ok()
         .says("added 0 B")
         .says("-p portable");
     again.says(&format!("--key {}", pair.key));
 
-    let mut as_a_runner = publisher.command("publish ../www --json");
+    let mut as_a_runner = publisher.command("publish ../www current --json");
     as_a_runner.env("ROCBAKE_PUBLISH_KEY", read(&key));
     std::fs::remove_file(&key).unwrap();
     assert_eq!(as_a_runner.run().ok().json()["key"], pair.key);
     publisher
-        .run("publish ../www")
+        .run("publish ../www current")
         .exits(1)
         .says("signed with another key");
 }
@@ -349,7 +354,7 @@ fn a_build_that_this_machine_cannot_run_is_refused_with_the_reason() {
 fn of_several_variants_the_one_for_this_gpu_is_taken_or_all_are_listed() {
     let pair = Pair::new();
     pair.publisher.build("strix-halo");
-    pair.publisher.run("publish ../www").ok();
+    pair.publisher.run("publish ../www current").ok();
     pair.follow("")
         .run()
         .exits(2)
@@ -416,7 +421,8 @@ fn a_night_publishes_what_it_promotes_and_prunes() {
         follower,
         ..
     } = &pair;
-    let night = "nightly --model 'my model.gguf' --publish ../www --keep 1";
+    let night = "nightly --model 'my model.gguf' --publish ../www --keep 0";
+    publisher.run("publish ../www current --keep 1").ok();
     publisher
         .run("schedule --no-model --publish ../www --print")
         .says(&format!("{}", pair.folder.display()));
@@ -428,8 +434,8 @@ fn a_night_publishes_what_it_promotes_and_prunes() {
     publisher.release("v1.3.0", "garbage");
     publisher.run(night).exits(1).never_says("is published");
 
-    // These are two builds, their ROCm, the index and the lock.
-    assert_eq!(names_in(pair.folder.join("files")).len(), 5);
+    // These are two builds and their ROCm.
+    assert_eq!(pair.archives(), 3);
     follower.run("upgrade --no-model").ok();
     assert_eq!(follower.link("current"), publisher.link("current"));
 }
@@ -458,7 +464,8 @@ fn no_kill_and_no_second_publisher_shows_a_reader_half_of_anything() {
         start.elapsed()
     };
     let publish = |id: &str| publisher.command(&format!("publish ../www {id} --keep 0"));
-    let (to_publish, to_follow) = (timed(publish(&ids[1])), timed(pair.follow("")));
+    let upgrade = || follower.command("upgrade --no-model");
+    let (to_publish, to_follow) = (timed(publish(&ids[1])), timed(upgrade()));
 
     let mut landed = [0, 0];
     for round in 0..12 {
@@ -467,7 +474,7 @@ fn no_kill_and_no_second_publisher_shows_a_reader_half_of_anything() {
         landed[0] += kill_after(publish(id), fraction, to_publish);
         let racers = [
             publish(&ids[0]).start(),
-            pair.follow("").start(),
+            upgrade().start(),
             publish(&ids[1]).start(),
         ];
         for racer in racers {
@@ -475,16 +482,16 @@ fn no_kill_and_no_second_publisher_shows_a_reader_half_of_anything() {
         }
         publish(id).run().ok();
         follower.run("gc --keep 0").ok();
-        landed[1] += kill_after(pair.follow(""), fraction, to_follow);
+        landed[1] += kill_after(upgrade(), fraction, to_follow);
         assert!(ids.contains(&follower.link("current")));
         follower.run("run llama-cli --version").ok();
     }
     assert!(landed.iter().all(|kills| *kills >= 2), "{landed:?}");
-    assert_eq!(names_in(pair.folder.join("files")).len(), 4);
+    assert_eq!(pair.archives(), 2);
 }
 
 #[test]
-fn a_follower_asks_a_new_build_first_and_tries_a_fix_on_the_same_commit() {
+fn a_second_follow_takes_nothing_and_a_night_tries_a_fix_on_the_same_commit() {
     let pair = Pair::following();
     let (publisher, follower) = (&pair.publisher, &pair.follower);
     follower.install("", "").ok();
@@ -494,12 +501,216 @@ fn a_follower_asks_a_new_build_first_and_tries_a_fix_on_the_same_commit() {
     );
     pair.publish_the_next("v1.1.0", "garbage");
 
-    pair.follow("").run().exits(1).says("a chat went wrong");
+    assert_eq!(pair.follow("--json").run().ok().json()["changed"], false);
     follower.run("nightly").exits(1).says("Kept the old build");
     assert_eq!(follower.server()["tag"], "v1.0.0");
 
     publisher.recipe("cmake.CMAKE_MENDED = true").build("");
-    publisher.run("publish ../www").ok();
+    publisher.run("publish ../www current").ok();
     follower.run("nightly").ok();
     assert_eq!(follower.server()["tag"], "mended");
+}
+
+#[test]
+fn a_script_that_follows_serves_and_schedules_changes_nothing_on_its_second_run() {
+    let pair = Pair::new();
+    let follower = &pair.follower;
+    follower.config("env.GGML_A = 1");
+    let lines = [
+        format!("follow {} --key {}", pair.folder.display(), pair.key),
+        format!(
+            "service install -m 'my model.gguf' --env GGML_B=2 -- --host 0.0.0.0 --port {}",
+            follower.port
+        ),
+        "service set --unset --jinja --env GGML_B=2".to_owned(),
+        "schedule --at 04:00 --keep 3 --on-failure true".to_owned(),
+    ];
+    let run = || {
+        lines
+            .each_ref()
+            .map(|line| follower.json(line)["changed"].take())
+    };
+    assert_eq!(run(), [true, true, false, true]);
+    let (server, state) = (follower.server(), read(follower.store.join("state.json")));
+    pair.publish_the_next("v1.1.0", "garbage");
+
+    assert_eq!(run(), [false; 4]);
+
+    assert_eq!(server["env"]["GGML_A"], "1");
+    assert_eq!(
+        (follower.server(), read(follower.store.join("state.json"))),
+        (server, state)
+    );
+}
+
+#[test]
+fn a_first_follow_does_not_put_garbage_into_a_running_service() {
+    let pair = Pair::new();
+    let follower = WithSystemd::serving("", "");
+    pair.publish_the_next("v1.1.0", "garbage");
+
+    follower
+        .run(&format!(
+            "follow {} --key {}",
+            pair.folder.display(),
+            pair.key
+        ))
+        .exits(1)
+        .says("a chat went wrong");
+
+    assert_eq!(follower.server()["tag"], "v1.0.0");
+}
+
+#[test]
+fn publish_removes_only_what_it_wrote_and_nothing_without_a_signature() {
+    let pair = Pair::new();
+    let foreign = [
+        format!("{}.tar.gz", sha256("theirs")),
+        ".tmp-notes".to_owned(),
+    ];
+    for name in &foreign {
+        write(pair.folder.join("files").join(name), "theirs");
+    }
+    let first = pair.newest_archive("programs");
+    std::fs::remove_file(pair.folder.join("index.minisig")).unwrap();
+
+    pair.publish_the_next("v1.1.0", "");
+    pair.publisher.run("publish ../www current --keep 0").ok();
+
+    assert!(first.exists());
+    assert!(
+        foreign
+            .iter()
+            .all(|name| pair.folder.join("files").join(name).exists())
+    );
+}
+
+#[test]
+fn a_bare_publish_is_for_any_cpu_and_its_index_names_no_local_path() {
+    let pair = Pair::new();
+    let publisher = &pair.publisher;
+    publisher
+        .recipe(&format!("source.repo = {:?}", publisher.repo.0))
+        .build("");
+
+    publisher.run("publish ../www").ok();
+
+    let index = pair.index();
+    assert_eq!(index["variants"]["box"][1]["requires"]["cpu"], Value::Null);
+    assert!(
+        !index
+            .to_string()
+            .contains(&*publisher.path("").to_string_lossy())
+    );
+    pair.follow("").run().ok();
+}
+
+#[test]
+fn a_held_build_is_not_published_and_one_that_was_built_by_hand_is() {
+    let pair = Pair::new();
+    let publisher = &pair.publisher;
+    publisher.release("v1.1.0", "");
+    publisher.run("update").ok();
+    let by_hand = publisher.build("");
+    publisher.release("v1.2.0", "garbage");
+
+    let night = publisher
+        .run("nightly --json -m 'my model.gguf' --publish ../www")
+        .exits(1)
+        .json();
+
+    assert_eq!(pair.index()["variants"]["box"][1]["id"], by_hand);
+    publisher
+        .run(&format!("publish ../www {}", text(&night[0]["id"])))
+        .exits(1)
+        .says("did not pass its checks");
+}
+
+#[test]
+fn going_back_is_told_as_going_back() {
+    let pair = Pair::following();
+    let first = pair.publisher.link("current");
+    pair.publish_the_next("v1.1.0", "");
+    pair.follower.run("upgrade --no-model").ok();
+
+    pair.publisher
+        .run(&format!("publish ../www {first}"))
+        .ok()
+        .says("will go back");
+
+    pair.follower
+        .run("upgrade --check")
+        .ok()
+        .says("go back to earlier")
+        .never_says("newer versions");
+    pair.follower
+        .run("upgrade --no-model")
+        .ok()
+        .says("has gone back");
+}
+
+#[test]
+fn a_followers_night_survives_a_stale_cache_and_a_half_finished_copy() {
+    let pair = Pair::following();
+    let outcome = || pair.follower.run("nightly --no-model --json").json()[0]["outcome"].take();
+    let signature = pair.folder.join("index.minisig");
+    let stale = read(&signature);
+    pair.publish_the_next("v1.1.0", "");
+    let (fresh, archive) = (read(&signature), pair.newest_archive("programs"));
+
+    write(&signature, stale);
+    assert_eq!(outcome(), "unchanged");
+    write(&signature, fresh);
+    std::fs::rename(&archive, pair.folder.join("on its way")).unwrap();
+    assert_eq!(outcome(), "deferred");
+    std::fs::rename(pair.folder.join("on its way"), &archive).unwrap();
+    assert_eq!(outcome(), "promoted");
+}
+
+#[test]
+fn a_follower_recovers_from_a_clock_that_was_wrong_and_may_move_to_another_folder() {
+    let pair = Pair::new();
+    let (publisher, follower) = (&pair.publisher, &pair.follower);
+    publisher.run("publish ../other current").ok();
+    pair.sign(|index| index["time"] = json!("2999-01-01T00:00:00Z"));
+    pair.follow("").run().ok();
+
+    std::fs::remove_dir_all(&pair.folder).unwrap();
+    pair.publish_the_next("v1.1.0", "");
+
+    follower.run("upgrade --no-model").ok().says("Upgraded");
+    follower
+        .run(&format!(
+            "follow {} --key {}",
+            publisher.path("other").display(),
+            pair.key
+        ))
+        .ok();
+}
+
+#[test]
+fn a_publisher_that_has_gone_silent_is_announced() {
+    let pair = Pair::new();
+    pair.sign(|index| index["time"] = json!("2020-01-01T00:00:00Z"));
+    pair.follow("").run().ok();
+
+    pair.follower
+        .run("nightly --no-model --on-failure 'echo $ROCBAKE_DETAIL > told'")
+        .exits(1);
+
+    assert!(read(pair.follower.path("box/told")).contains("silent since 2020-01-01"));
+}
+
+#[test]
+fn a_recipe_does_not_take_a_followed_builds_bytes_for_its_own() {
+    let pair = Pair::following();
+    let (publisher, follower) = (&pair.publisher, &pair.follower);
+    let config = ".config/rocbake/config.toml";
+    write(follower.path(config), read(publisher.path(config)));
+    follower.recipe("name = 'mine'");
+
+    let built = World::json(follower, "build");
+
+    assert_eq!(built["id"], publisher.link("current"));
+    assert_eq!(built["reused"], false);
 }

@@ -246,4 +246,10 @@ fn two_services_their_nights_and_their_timer_of_format_1_work_untouched() {
     assert_eq!(world.server()["tag"], "v1.3.0");
     assert_eq!(world.server()["keys"], json!(["sample-key"]));
     assert!(read(world.store.join("state.json")).contains("you rolled back from it"));
+    world
+        .run("schedule --at 05:00")
+        .ok()
+        .says("04:30 -> 05:00")
+        .says("5 earlier builds")
+        .says("runs `touch ...`");
 }

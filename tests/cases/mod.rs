@@ -59,6 +59,7 @@ mod running;
 mod schedule;
 mod secrets;
 mod service;
+mod settings;
 mod silent_systemd;
 mod sources;
 mod tarballs;

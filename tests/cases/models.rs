@@ -170,6 +170,23 @@ fn a_token_opens_a_gated_model_and_goes_to_the_hub_alone() {
 }
 
 #[test]
+fn the_stored_token_does_not_go_to_another_endpoint() {
+    let user = User::new();
+    user.hub.put("me/M-GGUF/.gated", "");
+    write(user.world.path(".cache/huggingface/token"), "hf_good");
+    let mut install = user.install("--model me/M-GGUF", "");
+
+    install
+        .env("HF_ENDPOINT", &user.world.mirror.url)
+        .env("MODEL_ENDPOINT", &user.hub.url)
+        .run()
+        .exits(1);
+
+    let requests = user.hub.take("requests");
+    assert!(!requests.is_empty() && !requests.concat().contains("hf_good"));
+}
+
+#[test]
 fn a_download_that_is_killed_twice_costs_few_bytes_twice_and_little_memory() {
     const SIZE: u64 = 200 << 20;
     let user = User::new();

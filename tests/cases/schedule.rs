@@ -25,13 +25,14 @@ fn the_timer_is_installed_shown_and_removed() {
 
     assert!(read(world.path("calls")).contains("--user enable --now rocbake-nightly.timer"));
     world.system("var/lib/systemd/linger/me", "");
-    let shown = run("schedule --show")
+    run("schedule --show")
         .ok()
         .never_says("linger")
+        .says("Every night at 04:30");
+    run("schedule --print")
         .says("Persistent=true")
         .says("04:30:00")
-        .says("Nice=19");
-    shown
+        .says("Nice=19")
         .says(&format!(
             "\"{}+rocwmma\"",
             world.path("box/rocbake.toml").display()

@@ -2,6 +2,9 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use proptest::prelude::RngExt;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+
 use super::undoing::with_a_faster_build;
 use crate::support::*;
 
@@ -136,14 +139,150 @@ fn no_key_lasts_through_later_changes() {
 }
 
 #[test]
-fn a_switch_that_loses_the_recipes_key_does_not_open_the_server() {
+fn a_recipe_that_loses_its_key_does_not_open_the_server() {
     let world = WithSystemd::serving("env.LLAMA_API_KEY = 'mine'", "--host 0.0.0.0");
-    assert_eq!(world.server()["keys"], json!(["mine"]));
     world.recipe("");
 
-    let run = world.run("build").ok().says("now asks for a key");
+    world.run("build").ok();
 
-    run.never_says(text(&world.server()["keys"][0]));
+    assert_eq!(world.server()["keys"], json!(["mine"]));
+}
+
+#[test]
+fn a_key_that_is_made_because_a_recipe_opens_the_server_is_shown() {
+    let world = WithSystemd::serving("", "");
+    world.recipe("env.LLAMA_ARG_HOST = '0.0.0.0'");
+
+    let run = world.run("build").ok();
+
+    run.says(text(&world.server()["keys"][0]));
+}
+
+#[test]
+fn a_server_without_a_key_allows_only_local_origins_unless_told_otherwise() {
+    let world = WithSystemd::serving("", "");
+    assert_eq!(world.server()["env"]["LLAMA_ARG_CORS_ORIGINS"], "localhost");
+
+    world.run("service set --env LLAMA_ARG_CORS_ORIGINS=*").ok();
+
+    assert_eq!(world.server()["env"]["LLAMA_ARG_CORS_ORIGINS"], "*");
+}
+
+#[test]
+fn a_server_with_tools_gets_a_key_and_the_gates_server_gets_no_tools() {
+    let world = WithSystemd::with_a_build("");
+    world
+        .install("", "--agent --tools all")
+        .ok()
+        .says("Since it offers tools");
+    assert_ne!(world.server()["keys"], json!([]));
+
+    // This stand-in refuses to start with tools, unless it is the service.
+    world.release("v1.1.0", "no-tools-in-private");
+    world.run("upgrade").ok();
+
+    world.run("service set --no-key").ok();
+    world.run("service set -- -c 512").ok();
+    assert_eq!(world.server()["keys"], json!([]));
+}
+
+#[test]
+fn a_copy_for_a_friend_has_no_variables_and_no_hooks() {
+    let world = WithSystemd::with_a_build("env.MINE = 'SECRET'\ncheck.on_failure = 'tell SECRET'");
+
+    world
+        .run("init friend/ --from box")
+        .ok()
+        .says("`check.on_failure`, `env.MINE`");
+
+    assert!(!read(world.path("box/friend/rocbake.toml")).contains("SECRET"));
+}
+
+/// Each input that can hold a secret, with `@` in its place.
+const IN_FILES: [&str; 8] = [
+    "env.LLAMA_API_KEY = '@'",
+    "env.MY_TOKEN = '@'",
+    "env.AWS_SECRET_ACCESS_KEY = '@'",
+    "env.https_proxy = 'http://me:@@127.0.0.1:9'",
+    "check.args = ['--hf-token', '@']",
+    "check.command = 'true @'",
+    "check.before_check = 'true -H \"Bearer @\"'",
+    "check.on_failure = 'true http://127.0.0.1:9/@'",
+];
+const TYPED: [&str; 6] = [
+    "service set --env MY_PASSWORD=@",
+    "service set -- --api-key @",
+    "service set -- --mcp-servers-json {\"token\":\"@\"}",
+    "service set -- --model-url http://me:@@127.0.0.1:9/a.gguf",
+    "schedule --on-failure 'true @'",
+    "schedule --command 'true @'",
+];
+
+#[test]
+fn a_secret_in_any_input_is_in_no_output_and_in_no_file_that_others_can_read() {
+    let mut chance = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+    let mut plant = |input: &str| {
+        let tail: String = (0..8)
+            .map(|_| char::from(b"abcXYZ019-_.+"[chance.random_range(0..13)]))
+            .collect();
+        input.replacen('@', &format!("PLANTED{tail}"), 1)
+    };
+    let world = WithSystemd::with_a_build("");
+    let [in_the_recipe, in_the_configuration] =
+        [(); 2].map(|()| IN_FILES.map(&mut plant).join("\n"));
+    world.config(&in_the_configuration).recipe(&in_the_recipe);
+    for file in ["box/rocbake.toml", ".config/rocbake/config.toml"] {
+        std::fs::set_permissions(world.path(file), PermissionsExt::from_mode(0o600)).unwrap();
+    }
+    world.build("");
+    world.install("", "").ok();
+    let proxy = plant("http://me:@@127.0.0.1:9");
+    let looks = [
+        "plan -v",
+        "env",
+        "status",
+        "service status",
+        "show",
+        "list",
+        "doctor",
+        "check",
+        "upgrade",
+        "schedule --show",
+        "schedule --print",
+        "schedule --cron",
+        "nightly --history",
+        "publish ../www box",
+    ];
+
+    for line in TYPED
+        .map(&mut plant)
+        .iter()
+        .map(String::as_str)
+        .chain(looks)
+    {
+        for line in [line, &format!("--json {line}")] {
+            let run = world
+                .command(line)
+                .env("https_proxy", &proxy)
+                .run()
+                .never_says("PLANTED");
+            assert!(
+                run.code == Some(0) || line.ends_with("doctor"),
+                "{line}: {}",
+                run.output()
+            );
+        }
+    }
+
+    world
+        .run("init friend/ --from box")
+        .ok()
+        .never_says("PLANTED");
+    let mut find = world.program("find");
+    find.arg(world.path("")).args([
+        "-type", "f", "-perm", "/044", "-exec", "zgrep", "-l", "PLANTED", "{}", "+",
+    ]);
+    assert_eq!(find.run().stdout, "");
 }
 
 #[test]

@@ -106,6 +106,7 @@ fn the_next_night_resumes_a_download_and_reuses_a_deferred_build() {
 
     night(&world, "", "failed");
     world.mirror.site().faults.clear();
+    world.run("gc").ok();
     night(&world, busy, "deferred");
     world.run("gc").ok();
     night(&world, "", "promoted")

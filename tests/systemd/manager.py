@@ -80,7 +80,7 @@ def load(unit: str) -> Settings:
     if not os.path.exists(f"{STATE}/{unit}.loaded"):
         write(f"{STATE}/{unit}.loaded", read(f"{UNITS}/{unit}"))
     settings: Settings = {}
-    for line in read(f"{STATE}/{unit}.loaded").replace("%%", "%").splitlines():
+    for line in read(f"{STATE}/{unit}.loaded").replace("%%", "%").replace("\\\n", " ").splitlines():
         key, _, value = line.partition("=")
         settings.setdefault(key, []).append(value)
     return settings
@@ -109,7 +109,8 @@ class Supervisor:
             with open(path) as file:
                 assignments += shlex.split(file.read())
         own = {name: os.environ[name] for name in MANAGERS_VARIABLES if name in os.environ}
-        return own | dict(assignment.split("=", 1) for assignment in assignments)
+        variables = own | dict(assignment.split("=", 1) for assignment in assignments)
+        return {name: value for name, value in variables.items() if name not in self.settings.get("UnsetEnvironment", [])}
 
     def spawn(self, key: str) -> int:
         if pid := os.fork():

@@ -75,7 +75,7 @@ pub fn for_any_cpu(cx: &Context, build: Build) -> Result<Build> {
     }
     rocm_of(cx, &build)?;
     cx.progress.note(format!(
-        "{} is made for this machine's CPU, so the bundle gets a build of it that runs on any",
+        "{} is made for this machine's CPU, so it is built once more, for any CPU",
         build.variant
     ));
     let recipe = manifest.recipe.for_any_cpu();

@@ -1,10 +1,15 @@
 //! Tells how the last night went.
 
+use jiff::{SignedDuration, Timestamp};
+
+use crate::actions::schedule::Installed;
 use crate::base::context::Context;
 use crate::diagnose::{Finding, Level};
 use crate::history::nights;
 
 const ID: &str = "last-night";
+/// A night comes once a day, and may take hours.
+const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(40);
 
 pub fn finding(cx: &Context) -> Option<Finding> {
     let night = nights::read(&cx.store, &[]).pop()?;
@@ -35,4 +40,20 @@ pub fn finding(cx: &Context) -> Option<Finding> {
         cause,
         "To see why, run: rocbake explain",
     ))
+}
+
+/// A night that never begins leaves no record, so only the clock can tell.
+pub fn overdue(cx: &Context) -> Option<Finding> {
+    let installed = Timestamp::try_from(Installed::read(cx)?.since?).ok()?;
+    let last = nights::read(&cx.store, &[]).pop().map(|night| night.time);
+    let since = last.unwrap_or(installed).max(installed);
+    if Timestamp::now().duration_since(since) < LONGEST_GAP {
+        return None;
+    }
+    let cause = format!(
+        "The timer is overdue: no night has run since {}.",
+        since.strftime("%F")
+    );
+    let fix = "Unless the machine was off all that time, install the timer anew. To do so, run: rocbake schedule";
+    Some(Finding::new("timer", Level::Warning, cause, fix))
 }

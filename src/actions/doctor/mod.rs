@@ -44,7 +44,7 @@ pub fn examine(cx: &Context) -> Examination {
     let mut findings = diagnose::host::all_findings(host, &cx.store, backend);
     findings.extend(store::findings(cx));
     findings.extend(serving::findings(cx));
-    findings.extend(last_night::finding(cx));
+    findings.extend(last_night::overdue(cx).or_else(|| last_night::finding(cx)));
     Examination {
         system: Distro::of(host).name,
         kernel: host.kernel(),

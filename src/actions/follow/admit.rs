@@ -75,6 +75,7 @@ pub fn build(
     }
 
     store.publish_over(scratch, &path)?;
+    store.mention_rescued_files(&path, &*cx.progress);
     build.path = path;
     Ok(Built {
         build,

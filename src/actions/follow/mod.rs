@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::store::State;
+use crate::base::store::{State, VariantState};
 use crate::base::types::text::join;
 use crate::base::types::{Location, Name, PublicKey, Publisher};
 use crate::build::pipeline::Built;
@@ -15,6 +15,8 @@ use crate::build::recipe::Variant;
 
 /// After this long without a new index, `status` says so.
 const SILENCE: SignedDuration = SignedDuration::from_hours(21 * 24);
+/// Two clocks that are both right differ by less than this.
+const CLOCK_SLACK: SignedDuration = SignedDuration::from_hours(1);
 /// A publisher may prune a file between the reading of the index and its download.
 const MOST_READINGS: u32 = 3;
 
@@ -25,31 +27,42 @@ pub struct FollowCommand<'a> {
     pub variant: Option<&'a str>,
 }
 
+pub struct Taken {
+    pub variant: Variant,
+    pub built: Built,
+    /// The time of the index, unless the variant was followed before.
+    pub first_seen: Option<Timestamp>,
+}
+
 impl FollowCommand<'_> {
-    /// Takes the newest build, and gives it with its variant and the time of the index. It does not become current.
-    pub fn take_newest(self, cx: &Context) -> Result<(Variant, Built, Timestamp)> {
+    /// Takes the newest build, or the one that the variant is on already. It does not become current.
+    pub fn take(self, cx: &Context) -> Result<Taken> {
         cx.store.require_usable_path()?;
-        let (publisher, built, time) = again_if_pruned(|| {
+        let state = cx.store.state()?;
+        again_if_pruned(|| {
             let index = read_index(cx, &self.folder, &self.key)?;
             let publisher = Publisher {
                 folder: self.folder.clone(),
                 key: self.key.clone(),
-                variant: self.choose(cx, &index)?,
+                variant: self.choose(cx, &index, &state)?,
             };
-            let built = take(cx, &publisher, &newest_in(cx, &index, &publisher)?)?;
-            Ok((publisher, built, index.time))
-        })?;
-        let Built { build, .. } = &built;
-        let variant = Variant::followed(
-            &cx.host,
-            build.variant.clone(),
-            publisher,
-            build.manifest.recipe.clone(),
-        );
-        Ok((variant, built, time))
+            let name = publisher.name_here(&state)?;
+            let is_known = known(&state, &publisher)?.is_some_and(|known| known.head().is_some());
+            let built = if is_known {
+                take_again(cx, &name, &publisher)?
+            } else {
+                take(cx, &publisher, &newest_in(cx, &index, &publisher)?)?
+            };
+            let recipe = built.build.manifest.recipe.clone();
+            Ok(Taken {
+                variant: Variant::followed(&cx.host, name, publisher, recipe),
+                built,
+                first_seen: (!is_known).then_some(index.time),
+            })
+        })
     }
 
-    fn choose(&self, cx: &Context, index: &Index) -> Result<Name> {
+    fn choose(&self, cx: &Context, index: &Index, state: &State) -> Result<Name> {
         let mut names = index.variants.keys();
         if let Some(typed) = self.variant {
             let others = join(index.variants.keys(), ", ");
@@ -61,6 +74,14 @@ impl FollowCommand<'_> {
                 }
                 .into()
             });
+        }
+        let mut followed = state
+            .variants
+            .values()
+            .filter_map(|variant| variant.selection.publisher());
+        if let Some(publisher) = followed.find(|it| it.key == self.key && it.folder == self.folder)
+        {
+            return Ok(publisher.variant.clone());
         }
         let mut fitting = Vec::new();
         let mut reasons = Vec::new();
@@ -105,15 +126,23 @@ fn unmet(cx: &Context, name: &Name, publication: &Publication) -> Vec<String> {
         .collect()
 }
 
+/// What the state knows of this variant from the same folder and the same key.
+fn known<'a>(state: &'a State, publisher: &Publisher) -> Result<Option<&'a VariantState>> {
+    let known = state.variants.get(&publisher.name_here(state)?);
+    Ok(known.filter(|known| known.selection.publisher() == Some(publisher)))
+}
+
+/// An index from a clock that was far ahead says nothing of one from a clock that has been set right.
+fn is_an_old_copy(offered: Timestamp, seen: Timestamp, now: Timestamp) -> bool {
+    let is_from_the_future = |time: Timestamp| time.duration_since(now) > CLOCK_SLACK;
+    offered < seen && (is_from_the_future(offered) || !is_from_the_future(seen))
+}
+
 /// An index that is older than one seen before could hold a build back, or bring a withdrawn one again.
 fn newest_in(cx: &Context, index: &Index, publisher: &Publisher) -> Result<Publication> {
     let state = cx.store.state()?;
-    if let Some(known) = state.variants.get(&publisher.name_here(&state)?)
-        && known
-            .selection
-            .publisher()
-            .is_some_and(|old| old.key == publisher.key)
-        && let Some(seen) = known.last_published.filter(|seen| index.time < *seen)
+    if let Some(seen) = known(&state, publisher)?.and_then(|known| known.last_published)
+        && is_an_old_copy(index.time, seen, Timestamp::now())
     {
         let folder = publisher.folder.clone();
         return Err(PublicationError::Replayed {
@@ -185,12 +214,16 @@ pub fn download_size(cx: &Context, publication: &Publication) -> u64 {
     lacking.fold(0, |sum, archive| sum.saturating_add(archive.size))
 }
 
+pub fn is_silent_since(time: Timestamp) -> bool {
+    Timestamp::now().duration_since(time) > SILENCE
+}
+
 /// The followed variants of which nothing new has been seen for weeks, each with the time of the last.
 pub fn silent(state: &State) -> Vec<(Name, Timestamp)> {
     let mut silent = Vec::new();
     for (name, variant) in &state.variants {
         if let Some(time) = variant.last_published
-            && Timestamp::now().duration_since(time) > SILENCE
+            && is_silent_since(time)
         {
             silent.push((name.clone(), time));
         }

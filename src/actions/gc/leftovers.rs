@@ -31,7 +31,6 @@ impl Leftovers {
         let sweep = Sweep {
             keep: Sweep::KEEP_ALL,
             dry_run: false,
-            spares_unfinished: true,
         };
         if let Err(error) = sweep.run_sparing(cx, self.there_before) {
             cx.progress.warn(format!(

@@ -57,8 +57,6 @@ pub struct Sweep {
     /// How many builds to keep before each variant's newest, and before the current one.
     pub keep: usize,
     pub dry_run: bool,
-    /// Whether a download that was broken off in the last days stays, to be taken up again.
-    pub spares_unfinished: bool,
 }
 
 impl Sweep {
@@ -68,7 +66,6 @@ impl Sweep {
     const STRICTEST_DRY_RUN: Self = Self {
         keep: 0,
         dry_run: true,
-        spares_unfinished: false,
     };
 
     /// Gives up these variants or builds too.
@@ -105,6 +102,9 @@ impl Sweep {
             store.hold(|state| self.mark_and_sweep(cx, state, sweeper.sparing(spared)))?;
         // Deleting the files takes long, so it waits until others can work again.
         let removals = sweeper.empty_bins();
+        for removal in &removals {
+            store.mention_rescued_files(&removal.path, &*cx.progress);
+        }
         // On a full disk, the state can be written only now.
         if !self.dry_run {
             store.update(|state| {
@@ -141,7 +141,8 @@ impl Sweep {
         sweeper.sweep(Area::Downloads, |download| {
             match KeptDownload::received(download) {
                 Some(hash) => files.contains(&store.file_path(&hash)),
-                None => self.spares_unfinished && age::is_recent_download(download),
+                // One that was broken off in the last days stays, to be taken up again.
+                None => age::is_recent_download(download),
             }
         })?;
 

@@ -1,9 +1,11 @@
 //! Flattens a variant's layers into one recipe, with the files that somebody else needs to build the same.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use toml_edit::{Array, InlineTable, Value};
 
+use super::Dropped;
 use super::render::Setting;
 use crate::base::context::Context;
 use crate::base::error::Result;
@@ -47,17 +49,36 @@ impl Export {
         let has_own_paths = variant
             .origins
             .iter()
-            .any(|it| it.key.starts_with("check.") || it.key.starts_with("rocwmma_headers"));
+            .any(|it| it.key.starts_with("rocwmma_headers"));
         if has_own_paths
             && matches!(&variant.selection.recipe, RecipeRef::File(old) if old.parent() != path.parent())
         {
-            cx.progress.note("relative paths under [check] and in `rocwmma_headers` were copied as they are, and now start from the new file");
+            cx.progress.note("relative paths in `rocwmma_headers` were copied as they are, and now start from the new file");
         }
         if matches!(recipe.source, SourceRequest::Folder { .. }) {
             cx.progress
                 .warn("the source is a folder of this machine's, which the recipe only names");
         }
         Ok(export)
+    }
+
+    /// A copy is for somebody else, and `[env]` and `[check]` hold this machine's keys, hooks and models.
+    pub fn drop_what_is_not_built(&mut self) -> Vec<Dropped> {
+        let is_for_this_machine = |setting: &mut Setting| {
+            setting.key.starts_with("env.") || setting.key.starts_with("check.")
+        };
+        let keys = BTreeSet::from_iter(
+            self.settings
+                .extract_if(.., is_for_this_machine)
+                .map(|setting| setting.key),
+        );
+        let why = "that is no part of the build, and may hold a secret";
+        keys.into_iter()
+            .map(|what| Dropped {
+                what,
+                why: why.into(),
+            })
+            .collect()
     }
 
     fn set(&mut self, key: &str, value: impl Into<Value>) {

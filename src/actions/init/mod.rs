@@ -49,7 +49,12 @@ pub fn from_variant(
         }
         variant => variant?,
     };
-    let export = Export::of(cx, &variant, &path, takes_the_lock)?;
+    let mut export = Export::of(cx, &variant, &path, takes_the_lock)?;
+    let dropped = if takes_the_lock {
+        export.drop_what_is_not_built()
+    } else {
+        Vec::new()
+    };
     for (other, _) in &export.files {
         require_vacant(other)?;
     }
@@ -59,6 +64,7 @@ pub fn from_variant(
     let beside = export.files.into_iter().map(|(other, _)| other).collect();
     Ok(Written {
         beside,
+        dropped,
         ..write(path, export.settings)?
     })
 }

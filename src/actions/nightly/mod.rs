@@ -12,7 +12,7 @@ use std::time::Duration;
 pub use available::AvailableUpgrade;
 
 use super::gc::{Sweep, is_for_lack_of_room, with_room};
-use super::publish;
+use super::publish::{self, Cpus};
 use crate::base::context::Context;
 use crate::base::error::{Blame, Error, Problem, Result};
 use crate::base::store::{remove, write_atomically};
@@ -148,24 +148,23 @@ impl Nightly {
         Ok(night)
     }
 
-    /// A night that finds nothing new publishes its last build again. That makes up for a failure, and shows followers that the publisher lives.
+    /// Every night publishes the variant's newest good build. Where that is nothing new, it shows followers that the publisher lives.
     fn publish(&self, cx: &Context, variant: &Variant, night: &Night) -> Result<()> {
-        let Some(folder) = self
-            .publishes_in
-            .as_ref()
-            .filter(|_| night.outcome.is_good())
+        let state = cx.store.state()?;
+        let (Some(folder), Some(known)) = (&self.publishes_in, state.variants.get(&variant.name))
         else {
             return Ok(());
         };
-        let build = cx.store.find_build(Some(&variant.name))?;
-        let has_promoted_it = |night: &Night| {
-            night.outcome == NightOutcome::Promoted && night.id.as_ref() == Some(build.id())
+        let mut ids = known.history.iter().rev().map(|entry| &entry.id);
+        let Some(id) = ids.find(|id| nights::night_that_held(&cx.store, id).is_none()) else {
+            return Ok(());
         };
-        if nights::read(&cx.store, &[]).iter().any(has_promoted_it) {
-            publish::publish(cx, folder, &build, Some(self.keep))?;
+        let build = cx.store.require_build(id, &variant.name)?;
+        let published = publish::publish(cx, folder, &build, Cpus::AsBefore, None)?;
+        if night.outcome.is_good() || published.added > 0 {
             cx.progress.note(format!(
                 "{} is published in {}",
-                build.id(),
+                published.id,
                 folder.display()
             ));
         }
@@ -184,7 +183,12 @@ impl Nightly {
             None => (recipe.unwrap_or("current").to_owned(), Check::default()),
         };
         let night = Night::failed(&name, error);
-        self.make_known(cx, &self.flags.clone().over(check), &night)?;
+        let check = self
+            .flags
+            .clone()
+            .over(check)
+            .over(cx.config.settings.check.clone());
+        self.make_known(cx, &check, &night)?;
         Ok(night)
     }
 
@@ -254,7 +258,6 @@ fn sweep(cx: &Context, keep: usize) {
     let sweep = Sweep {
         keep,
         dry_run: false,
-        spares_unfinished: true,
     };
     if let Err(error) = sweep.run(cx) {
         cx.progress

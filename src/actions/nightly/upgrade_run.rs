@@ -9,6 +9,7 @@ use crate::base::error::{Blame, Error, Result};
 use crate::base::store::{Build, Entry, Origin};
 use crate::base::types::{Pins, Publisher};
 use crate::build::pipeline::{BuildRequest, Built, Refresh};
+use crate::build::published::PublicationError;
 use crate::build::recipe::Variant;
 use crate::build::runtime;
 use crate::deploy::Snapshot;
@@ -110,15 +111,32 @@ impl UpgradeRun<'_> {
 
     fn take_from(&self, publisher: &Publisher) -> Result<Night> {
         let cx = self.cx;
-        let (publication, time) =
-            versions::once_online(cx, self.nightly.timeout, || follow::newest(cx, publisher))?;
+        let newest =
+            versions::once_online(cx, self.nightly.timeout, || follow::newest(cx, publisher));
+        let (publication, time) = match newest {
+            Ok(newest) => newest,
+            Err(error) => return Ok(self.after_error(&error).night),
+        };
         follow::note_time(cx, &self.variant.name, time)?;
-        let take = || follow::take(cx, publisher, &publication);
+        let head = self.head()?;
         let offer = Offer {
             pins: &publication.pins,
             published: Some(&publication.id),
         };
-        self.try_versions(offer, self.head()?.as_ref(), || with_room_made(cx, take))
+        let take = || follow::take(cx, publisher, &publication);
+        let mut night = self.try_versions(offer, head.as_ref(), || with_room_made(cx, take))?;
+        if night.outcome == NightOutcome::Unchanged && follow::is_silent_since(time) {
+            night.outcome = NightOutcome::Deferred;
+            night.detail = format!(
+                "its publisher has been silent since {}",
+                time.strftime("%F")
+            );
+        } else if night.id.is_some()
+            && head.is_some_and(|head| publication.pins.is_behind(&head.pins))
+        {
+            night.detail = format!("its publisher has gone back to {}", night.detail);
+        }
+        Ok(night)
     }
 
     fn not_going_back(&self, found: &Pins, head: &Entry) -> Night {
@@ -207,13 +225,15 @@ impl UpgradeRun<'_> {
         Ok(night)
     }
 
-    /// A disk that is too full says nothing of the versions, so the night is put off.
+    /// A disk that is too full, or a published folder that is half copied, says nothing of the versions.
     fn after_error(&self, error: &Error) -> Attempt {
-        let Some(advice) = gc::how_to_make_room(self.cx, error) else {
-            return Attempt::failed(&self.variant.name, error);
+        let detail = match gc::how_to_make_room(self.cx, error) {
+            Some(advice) => format!("{error}\n{advice}"),
+            None if error.downcast().is_some_and(PublicationError::may_pass) => error.with_hint(),
+            None => return Attempt::failed(&self.variant.name, error),
         };
         Attempt {
-            night: self.night(NightOutcome::Deferred, format!("{error}\n{advice}")),
+            night: self.night(NightOutcome::Deferred, detail),
             blames: Vec::new(),
         }
     }
@@ -229,7 +249,11 @@ impl UpgradeRun<'_> {
         let mut baseline = None;
         if let Some(head) = head {
             if head.id == *build.id() {
-                return Ok(self.attempt(build, NightOutcome::Unchanged, "nothing is newer", &[]));
+                let detail = self
+                    .variant
+                    .note_on_being_pinned(&built.pins)
+                    .unwrap_or("nothing is newer".into());
+                return Ok(self.attempt(build, NightOutcome::Unchanged, &detail, &[]));
             }
             baseline = self.cx.store.build(&head.id, &self.variant.name)?;
         }

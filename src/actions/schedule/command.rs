@@ -1,4 +1,4 @@
-//! Spells out the `rocbake nightly` that a timer runs, so that it means the same from any folder.
+//! Names the variants of a timer, so that they mean the same from any folder.
 
 use crate::actions::nightly::Nightly;
 use crate::base::context::Context;
@@ -13,35 +13,23 @@ pub struct ScheduledVariant {
     pub follows_current: bool,
 }
 
-pub struct NightlyCommand<'a> {
-    pub variants: &'a [ScheduledVariant],
-    pub nightly: Nightly,
-    /// The flags that give that night from any folder.
-    pub flags: Vec<String>,
+impl ScheduledVariant {
+    pub fn word(&self, cx: &Context) -> Result<String> {
+        if self.follows_current {
+            return Ok("current".to_owned());
+        }
+        word_for(cx, &self.variant)
+    }
 }
 
-impl NightlyCommand<'_> {
-    pub(super) fn arguments(&self, cx: &Context) -> Result<Vec<String>> {
-        let mut words = vec!["nightly".to_owned()];
-        for scheduled in self.variants {
-            if !self.nightly.does_without_a_model {
-                self.require_model(cx, &scheduled.variant)?;
-            }
-            if scheduled.follows_current {
-                words.push("current".to_owned());
-            } else {
-                words.push(word_for(cx, &scheduled.variant)?);
-            }
-        }
-        words.extend_from_slice(&self.flags);
-        Ok(words)
+/// A night that would stop for lack of a model is better stopped now, while the user is there.
+pub fn require_a_model(cx: &Context, nightly: &Nightly, variant: &Variant) -> Result<()> {
+    if nightly.does_without_a_model {
+        return Ok(());
     }
-
-    fn require_model(&self, cx: &Context, variant: &Variant) -> Result<()> {
-        let choice = self.nightly.choose(cx, variant)?;
-        self.nightly.require_a_model(&choice, variant)?;
-        refuse_unusable_model(choice.workload.model.as_deref())
-    }
+    let choice = nightly.choose(cx, variant)?;
+    nightly.require_a_model(&choice, variant)?;
+    refuse_unusable_model(choice.workload.model.as_deref())
 }
 
 /// One word that names the variant from any folder.

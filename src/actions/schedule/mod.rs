@@ -1,23 +1,26 @@
 //! A systemd user timer, or a cron line, that runs `rocbake nightly`.
 
 mod command;
+mod installed;
 
 use std::path::PathBuf;
 
 use jiff::civil::Time;
 
-pub use command::{NightlyCommand, ScheduledVariant};
+pub use command::{ScheduledVariant, require_a_model};
+pub use installed::{Installed, builds_to_keep};
 
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
 use crate::base::host::Host;
 use crate::base::store::remove;
-use crate::base::types::Invalid;
 use crate::base::types::text::quote_sh;
-use crate::deploy::systemd::{self, Launch, SystemctlError, Unit, systemctl};
+use crate::base::types::{Invalid, holds_a_secret};
+use crate::deploy::systemd::{self, Launch, SystemctlError, Unit, own_program, systemctl};
 use crate::server::models::CACHE_VARIABLES;
 
 const SERVICE: &str = "rocbake-nightly.service";
+const VERB: &str = "nightly";
 const TIMER: &str = "rocbake-nightly.timer";
 /// A night needs these to find the tools, and to reach the network as the user's shell does.
 const PASSED_ON: [&str; 11] = [
@@ -55,24 +58,26 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(cx: &Context, at: Time, command: &NightlyCommand<'_>) -> Result<Self> {
+    /// `words` follow `rocbake nightly`. A variable that the shell lacks stays as the `installed` timer has it.
+    pub fn new(cx: &Context, at: Time, words: Vec<String>, installed: Option<&Installed>) -> Self {
         let host = &cx.host;
         let mut env = vec![("XDG_CONFIG_HOME", host.config_home().display().to_string())];
         for name in PASSED_ON.into_iter().chain(CACHE_VARIABLES) {
-            if let Some(value) = host.var(name) {
+            let before = installed
+                .and_then(|timer| timer.variables.get(name))
+                .map(String::as_str);
+            if let Some(value) = host.var(name).or(before) {
                 env.push((name, value.to_owned()));
             }
         }
-        let mut words = vec![host.program.display().to_string()];
-        words.extend(command.arguments(cx)?);
         let launch = Launch {
             store: cx.store.root().to_owned(),
             variables: env,
-            command: words,
+            command: [own_program(host), vec![VERB.to_owned()], words].concat(),
             has_lowest_priority: true,
             ..Launch::default()
         };
-        Ok(Self { at, launch })
+        Self { at, launch }
     }
 
     pub fn units(&self, host: &Host) -> [Unit; 2] {
@@ -94,17 +99,18 @@ impl Schedule {
              [Timer]\nOnCalendar=*-*-* {time}\nPersistent=true\nRandomizedDelaySec=10min\n\n\
              [Install]\nWantedBy=timers.target\n"
         );
-        Unit {
-            name: TIMER.into(),
-            text,
-            script: None,
-        }
+        Unit::new(TIMER.into(), &text)
     }
 
     pub fn cron_line(&self) -> Result<String, Invalid> {
         let store = self.launch.store.to_string_lossy();
         let mut words = vec![format!("ROCBAKE_HOME={}", quote_for_cron(&store)?)];
-        for (name, value) in &self.launch.variables {
+        for (name, value) in self
+            .launch
+            .variables
+            .iter()
+            .filter(|(name, value)| !holds_a_secret(name, value))
+        {
             words.push(format!("{name}={}", quote_for_cron(value)?));
         }
         words.push("nice -n 19".to_owned());
@@ -119,7 +125,21 @@ impl Schedule {
         ))
     }
 
-    pub fn install(&self, host: &Host) -> Result<()> {
+    /// A line for crontab is printed, so it does without these.
+    pub fn secret_variables(&self) -> Vec<&'static str> {
+        let variables = self.launch.variables.iter();
+        variables
+            .filter(|(name, value)| holds_a_secret(name, value))
+            .map(|(name, _)| *name)
+            .collect()
+    }
+
+    /// Says whether that has changed anything.
+    pub fn install(&self, host: &Host) -> Result<bool> {
+        let is_there = |unit: &Unit| {
+            Unit::read(host, &unit.name).is_some_and(|old| old.files(host) == unit.files(host))
+        };
+        let was_in_place = self.units(host).iter().all(is_there);
         for unit in self.units(host) {
             unit.write(host)?;
         }
@@ -129,7 +149,7 @@ impl Schedule {
         };
         systemctl(host, &["daemon-reload"]).map_err(advise)?;
         systemctl(host, &["enable", "--now", TIMER]).map_err(advise)?;
-        Ok(())
+        Ok(!was_in_place)
     }
 }
 
@@ -191,9 +211,4 @@ pub fn uninstall(host: &Host) -> Result<bool> {
 /// Whether a timer is installed, and runs its nights in this store.
 pub fn is_installed_for(cx: &Context) -> bool {
     Unit::read(&cx.host, SERVICE).is_some_and(|unit| unit.belongs_to(cx.store.root()))
-}
-
-/// Whether the installed timer gives rocbake exactly these words.
-pub fn is_run_by_the_timer(host: &Host, words: &[String]) -> bool {
-    Unit::read(host, SERVICE).is_some_and(|unit| unit.has_command_ending_in(words))
 }

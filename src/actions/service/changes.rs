@@ -1,14 +1,16 @@
 //! How one service differs from another, told without a secret.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
-use crate::base::types::Service;
+use crate::base::types::{Service, holds_a_secret};
 use crate::server::workload::Workload;
 
 /// `None` stands for nothing.
 #[derive(Serialize)]
 pub struct ServiceChange {
-    pub what: &'static str,
+    pub what: String,
     pub old: Option<String>,
     pub new: Option<String>,
 }
@@ -19,9 +21,13 @@ impl ServiceChange {
         let before = Workload::of_service(old, &no_env);
         let after = Workload::of_service(new, &no_env);
         let mut changes = Vec::new();
-        let mut compare = |what, old: Option<String>, new: Option<String>| {
+        let mut compare = |what: &str, old: Option<String>, new: Option<String>| {
             if old != new {
-                changes.push(Self { what, old, new });
+                changes.push(Self {
+                    what: what.to_owned(),
+                    old,
+                    new,
+                });
             }
         };
 
@@ -33,12 +39,26 @@ impl ServiceChange {
             flags_only_in(&after, &before),
         );
         compare("folder", Some(folder(old)), Some(folder(new)));
-        for (what, variable) in [("key", "LLAMA_API_KEY"), ("token", "HF_TOKEN")] {
-            let old = before.secrets.get(variable);
-            let new = after.secrets.get(variable);
-            if old != new {
-                let old = old.map(|_| "the old one".to_owned());
-                compare(what, old, new.map(|_| "a new one".to_owned()));
+        let [before, after] = [before, after].map(|workload| workload.own_variables());
+        for name in BTreeSet::from_iter(before.keys().chain(after.keys())) {
+            let (old, new) = (before.get(name), after.get(name));
+            let what = match name.as_str() {
+                "LLAMA_API_KEY" => "key",
+                "HF_TOKEN" => "token",
+                name => name,
+            };
+            if !old
+                .iter()
+                .chain(&new)
+                .any(|value| holds_a_secret(name, value))
+            {
+                compare(what, old.cloned(), new.cloned());
+            } else if old != new {
+                compare(
+                    what,
+                    old.map(|_| "the old one".to_owned()),
+                    new.map(|_| "a new one".to_owned()),
+                );
             }
         }
         changes

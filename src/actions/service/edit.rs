@@ -1,12 +1,13 @@
 //! A change to a service that leaves all else as it is.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::flags::{self, ServerArgs};
 use crate::base::types::{Name, Service};
-use crate::deploy::{DEFAULT_NAME, ServiceError};
+use crate::deploy::DEFAULT_NAME;
 use crate::server::models::ModelFiles;
 use crate::server::workload::ROUTER_FLAGS;
 
@@ -14,7 +15,8 @@ use crate::server::workload::ROUTER_FLAGS;
 pub struct ServiceEdit {
     pub model: Option<ModelFiles>,
     pub follow: Option<Follow>,
-    /// The flags to take away, in any spelling.
+    pub env: BTreeMap<String, String>,
+    /// The flags to take away, in any spelling, and the variables.
     pub unset: Vec<String>,
     pub args: ServerArgs,
     /// Where the relative paths in `args` start.
@@ -64,25 +66,18 @@ impl ServiceEdit {
     pub fn is_empty(&self) -> bool {
         self.model.is_none()
             && self.follow.is_none()
+            && self.env.is_empty()
             && self.unset.is_empty()
             && self.args.is_empty()
     }
 
-    pub fn applied_to(&self, old: &Service) -> Result<Service> {
+    pub fn applied_to(&self, old: &Service) -> Service {
         let mut service = old.clone();
-        let old_args = ServerArgs::parse(&old.args);
-        let mut args = old_args.clone();
-        for flag in &self.unset {
-            let is_the_made_key = flags::main_name(flag) == "--api-key" && old.made_key.is_some();
-            if is_the_made_key {
-                service.made_key = None;
-            } else if flags::main_name(flag) == "--mmproj" && old.projector.is_some() {
-                service.projector = None;
-            } else if !old_args.sets(flag) {
-                return Err(ServiceError::NoSuchFlag { flag: flag.clone() }.into());
-            }
-            args.remove(flag);
+        let mut args = ServerArgs::parse(&old.args);
+        for name in &self.unset {
+            unset(&mut service, &mut args, name);
         }
+        service.env.extend(self.env.clone());
         // One model takes the place of a folder of them, and the other way round.
         let makes_a_router = ROUTER_FLAGS.iter().any(|flag| self.args.has(flag));
         if self.model.is_some() || makes_a_router {
@@ -102,7 +97,12 @@ impl ServiceEdit {
         if let Some(follow) = &self.follow {
             service.variant = follow.clone().into_variant();
         }
-        if self.args.has("--api-key") || self.args.has("--api-key-file") {
+        let sets = |flag| {
+            self.args.has(flag)
+                || flags::variable(flag).is_some_and(|name| self.env.contains_key(name))
+        };
+        if sets("--api-key") || sets("--api-key-file") {
+            service.kept.remove("LLAMA_API_KEY");
             service.made_key = None;
         }
         if self.folder == old.folder {
@@ -111,7 +111,22 @@ impl ServiceEdit {
             args.merge(&self.args.clone().anchored(&self.folder));
         }
         service.args = args.words();
-        Ok(service)
+        service
+    }
+
+    /// The names to take away that the service does not have. That is no error, since a script may run twice.
+    pub fn idle_unsets(&self, service: &Service) -> Vec<&str> {
+        let changes_nothing = |name: &&str| {
+            let mut changed = service.clone();
+            let mut args = ServerArgs::parse(&service.args);
+            unset(&mut changed, &mut args, name);
+            changed == *service && args == ServerArgs::parse(&service.args)
+        };
+        self.unset
+            .iter()
+            .map(String::as_str)
+            .filter(changes_nothing)
+            .collect()
     }
 
     /// The command that makes this edit, apart from its model and its secrets.
@@ -133,4 +148,17 @@ impl ServiceEdit {
         }
         line
     }
+}
+
+/// `name` is a flag's or a variable's.
+fn unset(service: &mut Service, args: &mut ServerArgs, name: &str) {
+    let variable = flags::variable(name).unwrap_or(name);
+    service.env.remove(variable);
+    service.kept.remove(variable);
+    match flags::main_name(name).as_str() {
+        "--api-key" | "LLAMA_API_KEY" => service.made_key = None,
+        "--mmproj" => service.projector = None,
+        _ => {}
+    }
+    args.remove(name);
 }

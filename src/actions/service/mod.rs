@@ -14,9 +14,10 @@ use crate::base::flags::{self, ServerArgs};
 use crate::base::store::Build;
 use crate::base::types::text::{self, quote_sh};
 use crate::base::types::{Check, ModelChoice, Name, Service};
+use crate::build::runtime;
 use crate::deploy::systemd::{self, Unit, systemctl};
 use crate::deploy::{
-    self, Draft, MissingKey, PROGRAM, Policy, Server, ServiceError, ServiceStatus,
+    self, Activity, Draft, MissingKey, PROGRAM, Policy, Server, ServiceError, ServiceStatus,
 };
 use crate::judge::door;
 use crate::server::help::Help;
@@ -74,19 +75,15 @@ pub fn prepare(
 }
 
 fn mention_the_shells_settings(cx: &Context, server: &Server) {
-    let names = cx.host.env.keys().filter_map(|name| name.to_str());
-    let is_lost =
-        |name: &&str| *name != "LLAMA_ARG_MODEL" && !server.workload.env.contains_key(*name);
-    let lost = text::join(
-        names
-            .filter(|name| name.starts_with("LLAMA_ARG_"))
-            .filter(is_lost),
-        ", ",
-    );
-    if !lost.is_empty() {
+    let is_lost = |name: &&str| {
+        *name != "LLAMA_ARG_MODEL" && server.workload.variable(name) != cx.host.var(name)
+    };
+    let lost = Vec::from_iter(runtime::settings_for_llama_cpp(&cx.host).filter(is_lost));
+    if let Some(first) = lost.first() {
         cx.progress.warn(format!(
-            "a service gets no variable from your shell, so it runs without {lost}\n\
-             Give them as flags after `--`, or under [env] in the recipe."
+            "a service gets no variable from your shell, so it runs without your {}\n\
+             To give it one, run: rocbake service set --env {first}=\"${first}\"",
+            lost.join(", ")
         ));
     }
 }
@@ -140,17 +137,18 @@ pub fn install(cx: &Context, wanted: &Server, missing_key: MissingKey) -> Result
     let changed = change(cx, name, |draft| {
         let old = Server::named(&cx.store, draft.state(), name);
         let mut service = wanted.service.clone();
-        let mut is_in_place = false;
         if let Some(old) = &old {
             keep_what_was_not_chosen(&mut service, &old.service);
-            if wanted.workload.is_open_to_all() && missing_key == MissingKey::Make {
+            if wanted.workload.lacks_a_key() && missing_key == MissingKey::Make {
                 service.made_key.clone_from(&old.service.made_key);
             }
-            is_in_place = service == old.service && runs_as_it_should(cx, old)?;
         }
         draft.serve(name, service);
         draft.on_missing_key(name, missing_key);
-        if is_in_place {
+        if let Some(old) = &old
+            && draft.server(Some(name))?.service == old.service
+            && runs_as_it_should(cx, old)?
+        {
             return Ok(Outcome::AlreadyInPlace);
         }
         draft.start(name);
@@ -163,7 +161,7 @@ pub fn install(cx: &Context, wanted: &Server, missing_key: MissingKey) -> Result
 /// The unit that `install` would write.
 pub fn unit_of(cx: &Context, mut server: Server, missing_key: MissingKey) -> Unit {
     // The unit then names the file that the key would be in, and cannot start without it.
-    if server.workload.is_open_to_all() && missing_key == MissingKey::Make {
+    if server.workload.lacks_a_key() && missing_key == MissingKey::Make {
         let secrets = &mut server.workload.secrets;
         secrets.insert("LLAMA_API_KEY".into(), String::new());
     }
@@ -174,6 +172,7 @@ pub fn unit_of(cx: &Context, mut server: Server, missing_key: MissingKey) -> Uni
 fn keep_what_was_not_chosen(service: &mut Service, old: &Service) {
     let args = ServerArgs::parse(&service.args);
     let old_args = ServerArgs::parse(&old.args);
+    service.kept.clone_from(&old.kept);
     if args.mean_the_same_as(&old_args) {
         service.args.clone_from(&old.args);
     }
@@ -202,7 +201,7 @@ pub fn set(
             &cx.store,
             &cx.store.state()?,
             &name,
-            &edit.applied_to(&old.service)?,
+            &edit.applied_to(&old.service),
         ))
     };
     if let Some(choice) = model::named(request.choice.clone(), &mut edit.args)? {
@@ -212,20 +211,26 @@ pub fn set(
         }
         edit.model = model::find(&request.finder(cx, &server)?, &choice, &mut edit.args)?;
     }
+    for name in edit.idle_unsets(&old.service) {
+        cx.progress
+            .warn(format!("the service has no `{name}` to take away"));
+    }
     let server = edited(&edit)?;
     require_a_fitting_build(cx, &server)?;
     model::require_usable(&request.finder(cx, &server)?)?;
     change(cx, &name, |draft| {
         let old = draft.server(Some(&name))?.service;
-        let mut service = edit.applied_to(&old)?;
+        let mut service = edit.applied_to(&old);
         if missing_key == MissingKey::Allow {
             service.made_key = None;
-            draft.on_missing_key(&name, missing_key);
-        }
-        if service == old {
-            return Ok(Outcome::AlreadyInPlace);
         }
         draft.serve(&name, service);
+        if missing_key == MissingKey::Allow {
+            draft.on_missing_key(&name, missing_key);
+        }
+        if draft.server(Some(&name))?.service == old {
+            return Ok(Outcome::AlreadyInPlace);
+        }
         Ok(Outcome::Changed)
     })
 }
@@ -254,6 +259,10 @@ pub fn restart(cx: &Context, name: Option<&str>) -> Result<Changed> {
 pub fn stop(cx: &Context, name: Option<&str>) -> Result<Changed> {
     let name = find(cx, name)?.name;
     change(cx, &name, |draft| {
+        let server = draft.server(Some(&name))?;
+        if server.service.is_stopped && ServiceStatus::of(cx, &server)?.state == Activity::Stopped {
+            return Ok(Outcome::AlreadyInPlace);
+        }
         draft.stop(&name);
         Ok(Outcome::Changed)
     })
@@ -266,7 +275,12 @@ pub fn remove(cx: &Context, typed: Option<&str>) -> Result<Option<Name>> {
     let name = match (find(cx, typed), &units[..]) {
         (Ok(server), _) => server.name,
         (Err(_), [only]) => only.clone(),
-        (Err(error), []) if matches!(error.downcast(), Some(ServiceError::NoneInstalled)) => {
+        (Err(error), [])
+            if matches!(
+                error.downcast(),
+                Some(ServiceError::NoneInstalled | ServiceError::Unknown { .. })
+            ) =>
+        {
             return Ok(None);
         }
         (Err(error), _) => return Err(error),
@@ -287,7 +301,7 @@ fn change(
     door::change(cx, Policy::Restart, way_around, |draft| {
         let old = draft.state().services.get(name).cloned();
         let outcome = alter(draft)?;
-        draft.make_missing_keys()?;
+        draft.settle_access()?;
         let server = draft.server(Some(name))?;
         let old_key = old.as_ref().and_then(|old| old.made_key.as_ref());
         let new_key = server.service.made_key.clone();

@@ -141,7 +141,7 @@ impl Tuned {
         if own_variant.is_some() && follow.clone().into_variant().as_ref() != own_variant {
             edit.follow = Some(follow);
         }
-        draft.serve(name, edit.applied_to(&now.service)?);
+        draft.serve(name, edit.applied_to(&now.service));
 
         let new = draft.server(Some(name))?;
         let mut back = ServiceEdit::between(&new.workload.args, &now.workload.args, folder.clone());

@@ -87,7 +87,7 @@ impl Candidate {
     pub fn new(cx: &Context, build: Build, workload: &Workload) -> Result<Self> {
         Tool::Server.require_in(&build)?;
         let state = cx.store.state()?;
-        let settings = recipe::settings_of(&build.variant, &cx.host, &state)?;
+        let settings = recipe::settings_of(cx, &build.variant, &state)?;
         let workload = workload.with_env(&settings.env);
         Ok(Self {
             runtime: workload.runtime(cx, &build)?,

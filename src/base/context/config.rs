@@ -1,5 +1,6 @@
 //! config.toml: what belongs to the machine, and never changes what is built.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,8 +10,11 @@ use serde::Deserialize;
 use crate::base::document::{Document, OneOrMany};
 use crate::base::error::Result;
 use crate::base::fetch::DownloadConfig;
+use crate::base::flags::ServerArgs;
 use crate::base::host::Host;
-use crate::base::types::{Invalid, Location, SourceRequest, checked_string};
+use crate::base::types::{
+    Check, Invalid, Location, Settings, SourceRequest, Value, VariableName, checked_string,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -22,6 +26,11 @@ pub struct Config {
     pub cache: Cache,
     pub download: DownloadConfig,
     pub service: ServiceConfig,
+    env: BTreeMap<VariableName, Value>,
+    check: Check,
+    /// `[env]` and `[check]`, for every variant. A recipe's keys go on top.
+    #[serde(skip)]
+    pub settings: Settings,
 }
 
 #[derive(Deserialize)]
@@ -100,6 +109,10 @@ impl Config {
         } else {
             Self::default()
         };
+        config.settings.check = anchor_check(config.check.clone(), &folder, host);
+        for (name, value) in &config.env {
+            config.settings.env.insert(name.0.clone(), value.for_env()?);
+        }
         config.mirrors.anchor(&folder, host);
         config.cache.dir = config.cache.dir.map(|dir| host.anchor(&folder, &dir));
         if let Some(remote) = &config.cache.remote {
@@ -107,6 +120,19 @@ impl Config {
         }
         Ok(config)
     }
+}
+
+/// Makes the paths and the shell lines of a `[check]` start at the folder of the file that holds it.
+pub fn anchor_check(mut check: Check, folder: &Path, host: &Host) -> Check {
+    check.model = check.model.map(|model| host.anchor_model(folder, model));
+    check.text = check.text.map(|path| host.anchor(folder, &path));
+    check.args = check
+        .args
+        .map(|words| ServerArgs::parse(&words).anchored(folder).words());
+    for line in check.shell_lines() {
+        line.folder = Some(folder.to_owned());
+    }
+    check
 }
 
 /// ccache takes a server that is down in its stride, but fails every compile over an address it cannot read.

@@ -5,7 +5,7 @@ mod kept;
 
 use std::sync::Arc;
 
-pub use config::Config;
+pub use config::{Config, anchor_check};
 pub use kept::KeptDownload;
 
 use crate::base::fetch::Http;

@@ -102,10 +102,13 @@ pub fn takes_a_secret(spelling: &str) -> bool {
     find(spelling).is_some_and(|flag| flag.value == Some(ValueKind::Secret))
 }
 
-pub fn is_secret_variable(name: &str) -> bool {
-    let mut secrets = TABLE
+/// Every spelling of each flag that takes a secret, and the variables that stand for them.
+pub fn secrets() -> impl Iterator<Item = &'static str> {
+    let secrets = TABLE
         .flag
         .iter()
         .filter(|flag| flag.value == Some(ValueKind::Secret));
-    secrets.any(|flag| flag.variable.as_deref() == Some(name))
+    secrets
+        .flat_map(|flag| flag.names.iter().chain(&flag.variable))
+        .map(String::as_str)
 }

@@ -1,5 +1,6 @@
 //! The stable paths, `current` and `variants/NAME`, and the .env file beside each. They are derived from the state.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -19,14 +20,19 @@ impl Store {
         for (name, variant) in &state.variants {
             if let Some(head) = variant.head() {
                 let link = self.variant_path(name);
-                self.write_env_file(&link, &head.id, variant)?;
+                self.write_env_file(&link, &head.id, variant, &state.settings(name).env)?;
                 replace_link(&link, &Path::new("../builds").join(&*head.id))?;
             }
         }
         if let Some(current) = &state.current {
             let link = self.current_path();
             if let Some(variant) = state.variants.get(&current.variant) {
-                self.write_env_file(&link, &current.id, variant)?;
+                self.write_env_file(
+                    &link,
+                    &current.id,
+                    variant,
+                    &state.settings(&current.variant).env,
+                )?;
             }
             replace_link(&link, &Path::new("builds").join(&*current.id))?;
         }
@@ -39,30 +45,32 @@ impl Store {
         remove(&link)
     }
 
-    fn write_env_file(&self, link: &Path, id: &BuildId, variant: &VariantState) -> io::Result<()> {
+    fn write_env_file(
+        &self,
+        link: &Path,
+        id: &BuildId,
+        variant: &VariantState,
+        env: &BTreeMap<String, String>,
+    ) -> io::Result<()> {
         // A build that is gone or damaged must not stop the others from being linked.
         let build = Build::open(&self.build_path(id)).ok().flatten();
-        let mut variables = variant.settings.env.clone();
+        let mut variables = env.clone();
         if build.as_ref().is_none_or(|build| build.rocm().is_some()) {
             let with_rocm = BuildVariables {
                 rocm: &link.join("rocm"),
                 comgr_cache: build.and_then(|build| self.comgr_cache_path(&build)),
-                visible_devices: devices_to_show(variant),
-                recipe_env: &variant.settings.env,
+                visible_devices: variant
+                    .visible_devices
+                    .as_deref()
+                    .filter(|_| !super::recipe_picks_devices(env)),
+                recipe_env: env,
             };
             variables = with_rocm.into_map();
         }
         let lines = text::env_file(&variables);
-        if variant.settings.env.is_empty() {
+        if env.is_empty() {
             return write_atomically(&Self::env_file(link), lines);
         }
         write_privately(&Self::env_file(link), lines)
     }
-}
-
-fn devices_to_show(variant: &VariantState) -> Option<&str> {
-    if super::recipe_picks_devices(&variant.settings.env) {
-        return None;
-    }
-    variant.visible_devices.as_deref()
 }

@@ -6,6 +6,7 @@ mod files;
 mod links;
 mod paths;
 mod pending;
+mod rescue;
 mod sharing;
 mod state;
 mod variables;

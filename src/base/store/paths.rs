@@ -265,6 +265,7 @@ impl Store {
             self.nights_path(),
             self.compile_cache_path(),
             self.figures_path(),
+            self.proven_path(),
             self.night_under_way_path(),
             self.last_tuning_path(),
         ]);

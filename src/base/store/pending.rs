@@ -9,7 +9,7 @@ use rustix::fs::{FallocateFlags, fallocate};
 use serde::{Deserialize, Serialize};
 
 use super::{Activation, Store, VariantState, remove};
-use crate::base::types::{BuildId, FinishedPins, Name, Service};
+use crate::base::types::{BuildId, FinishedPins, Name, Service, Settings};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Pending {
@@ -41,6 +41,8 @@ pub struct Undo {
     pub previous: Vec<Activation>,
     pub services: BTreeMap<Name, Service>,
     pub variants: BTreeMap<Name, Option<VariantState>>,
+    #[serde(default)]
+    pub machine: Settings,
     pub locks: Vec<LockEntry>,
     /// The units, and the files of their secrets.
     pub files: BTreeMap<PathBuf, Option<String>>,

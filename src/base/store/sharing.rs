@@ -165,6 +165,7 @@ impl Store {
         if !destination.exists() {
             return self.publish(scratch, destination);
         }
+        self.rescue_files(destination)?;
         rustix::fs::syncfs(File::open(scratch.path())?)?;
         let swap = rustix::fs::RenameFlags::EXCHANGE;
         if rustix::fs::renameat_with(CWD, scratch.path(), CWD, destination, swap).is_ok() {
@@ -177,6 +178,7 @@ impl Store {
 
     /// Takes `path` away in one step, so that nobody ever sees half of it. Dropping the result deletes the files.
     pub fn discard(&self, path: &Path) -> io::Result<Option<Scratch>> {
+        self.rescue_files(path)?;
         if let Ok(bin) = self.scratch()
             && fs_err::rename(path, bin.path().join("discarded")).is_ok()
         {

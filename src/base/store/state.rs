@@ -22,6 +22,9 @@ pub struct State {
     pub variants: BTreeMap<Name, VariantState>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub services: BTreeMap<Name, Service>,
+    /// config.toml's `[env]` and `[check]`, as they were at the last change.
+    #[serde(default, skip_serializing_if = "Settings::is_empty")]
+    pub machine: Settings,
     /// The pause of the servers, or the change to them, that is under way.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pending: Option<Pending>,
@@ -118,6 +121,7 @@ impl State {
             previous: Vec::new(),
             variants: BTreeMap::new(),
             services: BTreeMap::new(),
+            machine: Settings::default(),
             pending: None,
         }
     }
@@ -126,12 +130,11 @@ impl State {
     fn may_hold_secrets(&self) -> bool {
         let may_hold_one = |variant: &VariantState| {
             let publisher = variant.selection.publisher();
-            !variant.settings.env.is_empty()
-                || variant.settings.check.args.is_some()
-                || publisher.is_some_and(|it| it.folder.has_credentials())
+            !variant.settings.is_empty() || publisher.is_some_and(|it| it.folder.has_credentials())
         };
         !self.services.is_empty()
             || self.pending.is_some()
+            || !self.machine.is_empty()
             || self.variants.values().any(may_hold_one)
     }
 
@@ -184,11 +187,13 @@ impl State {
         self.variants.get(name)?.head()
     }
 
+    /// A variant's settings at its last build, on top of the machine's.
     pub fn settings(&self, name: &Name) -> Settings {
-        self.variants
+        let own = self
+            .variants
             .get(name)
-            .map(|variant| variant.settings.clone())
-            .unwrap_or_default()
+            .map(|variant| variant.settings.clone());
+        own.unwrap_or_default().over(&self.machine)
     }
 }
 

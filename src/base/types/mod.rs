@@ -12,12 +12,13 @@ mod name;
 mod pins;
 mod progress;
 mod recipe;
-mod redact;
+mod secrets;
 mod service;
 mod settings;
 mod target;
 mod target_table;
 pub mod text;
+mod value;
 mod version;
 
 pub use advice::Advice;
@@ -34,11 +35,12 @@ pub use recipe::{
     Cpu, Patch, PatchBody, PublicKey, Publisher, Recipe, RecipeRef, Selection, SourceRequest,
     ToolchainChoice, ToolchainRequest, Trial,
 };
-pub use redact::{redact, redact_flags, redact_urls};
+pub use secrets::{holds_a_secret, redact, redact_urls, shown_line};
 pub use service::Service;
 pub use settings::{Check, Gate, Settings, ShellLine};
 pub use target::GfxTarget;
 pub use target_table::Rocwmma;
+pub use value::{Value, VariableName};
 pub use version::{Channel, RocmVersion, VersionRequest};
 
 /// The format of the lock, the manifest and the state file.

@@ -6,7 +6,8 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    GitId, Location, RocmVersion, Sha256, SourceRequest, ToolchainRequest, checked_string,
+    GitId, Location, RocmVersion, Sha256, SourceRequest, ToolchainChoice, ToolchainRequest,
+    VersionRequest, checked_string,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -53,6 +54,62 @@ impl Pins {
     /// The version of its ROCm, or else the name of that file.
     pub fn rocm_name(&self) -> Option<String> {
         self.toolchain.as_ref().map(ToolchainPin::version_or_file)
+    }
+
+    /// Whether its llama.cpp or its ROCm is an earlier one than the other's.
+    pub fn is_behind(&self, other: &Self) -> bool {
+        let has_an_older_rocm = self
+            .rocm_version()
+            .zip(other.rocm_version())
+            .is_some_and(|(own, others)| own < others);
+        has_an_older_rocm || self.built_source().build_number < other.built_source().build_number
+    }
+
+    /// What its recipe holds to one version, in words. A branch, a channel and a series of ROCm all move.
+    pub fn fixed_versions(&self) -> Option<String> {
+        let source = &self.source;
+        let mut fixed = Vec::new();
+        if let SourceRequest::Git { reference, .. } = &source.asked {
+            let is_a_release = reference
+                .strip_prefix(['v', 'b'])
+                .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+            if is_a_release || source.commit.starts_with(&**reference) {
+                fixed.push(format!("llama.cpp {reference}"));
+            }
+        }
+        if let Some(rocm) = &self.toolchain
+            && matches!(
+                rocm.asked.choice,
+                ToolchainChoice::Version(VersionRequest::Exact(_))
+            )
+        {
+            fixed.push(rocm.to_string());
+        }
+        (!fixed.is_empty()).then(|| fixed.join(" and "))
+    }
+
+    /// The same, with only the last part of each path of this machine's.
+    pub fn without_local_paths(&self) -> serde_json::Result<FinishedPins> {
+        fn shorten(value: &mut serde_json::Value) {
+            match value {
+                serde_json::Value::String(text)
+                    if text.starts_with('/') || text.starts_with("file:") =>
+                {
+                    *text = text
+                        .trim_end_matches('/')
+                        .rsplit('/')
+                        .next()
+                        .unwrap_or_default()
+                        .to_owned();
+                }
+                serde_json::Value::Array(items) => items.iter_mut().for_each(shorten),
+                serde_json::Value::Object(keys) => keys.values_mut().for_each(shorten),
+                _ => {}
+            }
+        }
+        let mut value = serde_json::to_value(self)?;
+        shorten(&mut value);
+        serde_json::from_value(value)
     }
 
     /// When the source and the ROCm were looked up.

@@ -1,12 +1,13 @@
 //! A llama-server that the user's systemd keeps running.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::Name;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Service {
     /// Without one, it follows whichever build is current.
     pub variant: Option<Name>,
@@ -23,6 +24,15 @@ pub struct Service {
     /// The key that rocbake made, because other machines reach the server and the user gave none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub made_key: Option<String>,
+    /// Its own variables, which go on top of the recipe's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
+    /// Its key and its address, where those came from the variables of a recipe that no longer gives them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub kept: BTreeMap<String, String>,
+    /// Whether the user has said that it needs no key, although it offers tools.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub offers_tools_to_all: bool,
     /// Whether the user has stopped it, so that it does not start with the machine.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_stopped: bool,

@@ -18,6 +18,23 @@ pub struct Settings {
     pub check: Check,
 }
 
+impl Settings {
+    /// These values, and those of `base` where these have none.
+    pub fn over(mut self, base: &Self) -> Self {
+        for (name, value) in &base.env {
+            self.env
+                .entry(name.clone())
+                .or_insert_with(|| value.clone());
+        }
+        self.check = self.check.over(base.check.clone());
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
 )]
@@ -113,6 +130,14 @@ layered! {
 }
 
 impl Check {
+    pub const SHELL_LINES: [&str; 5] = [
+        "command",
+        "before_check",
+        "after_check",
+        "on_promote",
+        "on_failure",
+    ];
+
     /// How long one program may run.
     pub fn time_limit(&self) -> Duration {
         const DEFAULT_SECONDS: u32 = 1200;

@@ -65,6 +65,7 @@ pub fn reuse_or_bake(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Buil
     }
 
     store.publish_over(baked.folder, &path)?;
+    store.mention_rescued_files(&path, &*cx.progress);
     build.path = path;
     Ok(Built {
         build,
@@ -82,6 +83,8 @@ fn sound_build(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Option<Bui
     }
     let damage = match cx.store.build(&plan.id, request.name) {
         Ok(None) => return Ok(None),
+        // A publisher only claims that its bytes come from these inputs.
+        Ok(Some(build)) if build.origin == Origin::Publisher => return Ok(None),
         Ok(Some(build)) => match build.damaged_file() {
             Some(file) => format!("{file} is missing or changed"),
             None => {

@@ -6,7 +6,7 @@ use indicatif::HumanBytes;
 use jiff::Timestamp;
 
 use crate::base::error::{Blame, Problem};
-use crate::base::types::{Location, Name};
+use crate::base::types::{BuildId, Location, Name};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum PublicationError {
@@ -53,6 +53,12 @@ pub enum PublicationError {
     #[diagnostic(help("publish a build for fewer GPUs"))]
     TooLarge(u64),
 
+    #[error("nothing was published, because the build {0} {1}")]
+    #[diagnostic(help(
+        "`rocbake list` shows the other builds, and `rocbake rollback` goes back to the one before"
+    ))]
+    Held(BuildId, String),
+
     #[error("no variant `{name}` is published there")]
     #[diagnostic(help("these are: {others}"))]
     NoSuchVariant { name: String, others: String },
@@ -84,6 +90,16 @@ pub enum PublicationError {
     KeyInTheFolder(PathBuf),
 }
 
+impl PublicationError {
+    /// Whether a cache that is stale, or a copy that is under way, could be the cause.
+    pub fn may_pass(&self) -> bool {
+        matches!(
+            self,
+            Self::Nothing(_) | Self::Damaged { .. } | Self::Gone(_) | Self::Replayed { .. }
+        )
+    }
+}
+
 impl Problem for PublicationError {
     fn blame(&self) -> Blame {
         match self {
@@ -97,6 +113,7 @@ impl Problem for PublicationError {
             | Self::Damaged { .. }
             | Self::Gone(_)
             | Self::Replayed { .. }
+            | Self::Held(..)
             | Self::TooLarge(_) => Blame::Unclear,
             Self::TooNew(_) | Self::Unfit(_) => Blame::Machine,
         }

@@ -37,6 +37,9 @@ pub struct Index {
     pub time: Timestamp,
     /// Each variant's newest build is its last.
     pub variants: BTreeMap<Name, Vec<Publication>>,
+    /// How many earlier builds of each variant stay in this folder. Without a number, all do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep: Option<usize>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -84,6 +87,7 @@ impl Index {
             version: VERSION,
             time: Timestamp::UNIX_EPOCH,
             variants: BTreeMap::new(),
+            keep: None,
         }
     }
 

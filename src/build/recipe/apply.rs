@@ -2,12 +2,12 @@
 
 use super::layer::Layer;
 use super::{RecipeError, cmake_option, patches, schema};
+use crate::base::context::anchor_check;
 use crate::base::document::Short;
 use crate::base::error::{Error, Result};
-use crate::base::flags::ServerArgs;
 use crate::base::host::Host;
 use crate::base::types::{
-    Invalid, Location, Recipe, Settings, SourceRequest, ToolchainChoice, ToolchainRequest,
+    Location, Recipe, Settings, SourceRequest, ToolchainChoice, ToolchainRequest,
 };
 
 impl Layer {
@@ -173,28 +173,16 @@ impl Layer {
 
     fn apply_env(&self, settings: &mut Settings) -> Result<()> {
         for (name, value) in &self.schema.env {
-            let value = value.for_env();
-            if value.contains('\0') {
-                let error = Invalid::new(&value, "a variable's value");
-                return Err(self.locate(error, &format!("env.{}", name.0)));
-            }
+            let value = value
+                .for_env()
+                .map_err(|error| self.locate(error, &format!("env.{}", name.0)))?;
             settings.env.insert(name.0.clone(), value);
         }
         Ok(())
     }
 
     fn apply_check(&self, settings: &mut Settings, host: &Host) {
-        let mut check = self.schema.check.clone();
-        check.model = check
-            .model
-            .map(|model| host.anchor_model(&self.base, model));
-        check.text = check.text.map(|path| host.anchor(&self.base, &path));
-        check.args = check
-            .args
-            .map(|words| ServerArgs::parse(&words).anchored(&self.base).words());
-        for line in check.shell_lines() {
-            line.folder = Some(self.base.clone());
-        }
+        let check = anchor_check(self.schema.check.clone(), &self.base, host);
         settings.check = check.over(std::mem::take(&mut settings.check));
     }
 

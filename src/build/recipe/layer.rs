@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use super::schema::Schema;
 use super::trial::{TrialFlag, flags_of};
-use super::values::Value;
 use crate::base::document::{Document, Short};
 use crate::base::error::{Error, Place, Result};
-use crate::base::flags;
-use crate::base::types::{GitRef, Location, ToolchainChoice, Trial, redact, redact_urls};
+use crate::base::types::{
+    Check, GitRef, Location, ToolchainChoice, Trial, Value, holds_a_secret, redact, redact_urls,
+    shown_line,
+};
 
 /// The name of the layer that flags make.
 pub const COMMAND_LINE: &str = "command line";
@@ -24,13 +25,14 @@ pub struct Origin {
 }
 
 impl Origin {
-    /// The form to show. A copy of a recipe keeps its keys, in a file that only its owner can read.
+    /// The form to show.
     pub fn without_secrets(&self) -> Self {
-        let variable = self.key.strip_prefix("env.");
-        let value = if variable.is_some_and(flags::is_secret_variable) {
-            r#""""#.to_owned()
-        } else {
-            redact(&self.value).into_owned()
+        let value = match self.key.split_once('.') {
+            Some(("env", name)) if holds_a_secret(name, &self.value) => r#""""#.to_owned(),
+            Some(("check", key)) if Check::SHELL_LINES.contains(&key) => {
+                shown_line(self.value.trim_matches(['"', '\'']))
+            }
+            _ => redact(&self.value).into_owned(),
         };
         Self {
             value,

@@ -6,7 +6,7 @@ use super::backends::{self, Hip};
 use super::layer::{COMMAND_LINE, Layer, Origin};
 use super::names::{self, stem};
 use super::{RecipeError, Variant, builtin, defaults, order, select};
-use crate::base::context::Config;
+use crate::base::context::{Config, Context};
 use crate::base::error::Result;
 use crate::base::host::{Host, entries, file_name};
 use crate::base::store::State;
@@ -88,7 +88,13 @@ pub fn load(mut selection: Selection, host: &Host, state: &State) -> Result<Vari
 }
 
 /// A variant's `[env]` and `[check]` as its files say now. If one of those is gone, the settings of its last build hold.
-pub fn settings_of(name: &Name, host: &Host, state: &State) -> Result<Settings> {
+///
+/// They lie on top of the machine's own.
+pub fn settings_of(cx: &Context, name: &Name, state: &State) -> Result<Settings> {
+    Ok(own_settings(name, &cx.host, state)?.over(&cx.config.settings))
+}
+
+fn own_settings(name: &Name, host: &Host, state: &State) -> Result<Settings> {
     let Some(known) = state.variants.get(name) else {
         return Ok(Settings::default());
     };

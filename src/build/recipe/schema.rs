@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::values::{Flags, Targets, Value, VariableName};
+use super::values::{Flags, Targets};
 use crate::base::document::{OneOrMany, Short};
 use crate::base::types::{
-    Backend, Check, Cpu, GitRef, Location, Name, Sha256, VersionRequest, Word,
+    Backend, Check, Cpu, GitRef, Location, Name, Sha256, Value, VariableName, VersionRequest, Word,
 };
 
 #[derive(Default, Deserialize)]

@@ -1,9 +1,8 @@
 //! Values that people write in more than one way.
 
-use serde::Deserialize;
 use serde_with::DeserializeFromStr;
 
-use crate::base::types::text::{join, made_of};
+use crate::base::types::text::made_of;
 use crate::base::types::{GfxTarget, Invalid, Word};
 
 #[derive(DeserializeFromStr)]
@@ -35,44 +34,6 @@ impl std::str::FromStr for Flags {
     }
 }
 
-/// The value of a CMake option or of a variable.
-#[derive(Deserialize)]
-#[serde(
-    untagged,
-    expecting = "expected true, false, a number, a string or a list"
-)]
-pub enum Value {
-    Bool(bool),
-    Integer(i64),
-    Float(f64),
-    Text(String),
-    List(Vec<Value>),
-}
-
-impl Value {
-    pub fn for_cmake(&self) -> String {
-        self.render("OFF", "ON", ";")
-    }
-
-    pub fn for_env(&self) -> String {
-        self.render("0", "1", ":")
-    }
-
-    fn render(&self, off: &str, on: &str, separator: &str) -> String {
-        match self {
-            Self::Bool(false) => off.to_owned(),
-            Self::Bool(true) => on.to_owned(),
-            Self::Integer(number) => number.to_string(),
-            Self::Float(number) => format!("{number:?}"),
-            Self::Text(text) => text.clone(),
-            Self::List(items) => {
-                let items = items.iter().map(|item| item.render(off, on, separator));
-                join(items, separator)
-            }
-        }
-    }
-}
-
 /// Validates a `-D` option, and spells booleans one way so that `true` and `"on"` give the same build.
 pub fn cmake_option(name: &str, value: &str) -> Result<(String, String), Invalid> {
     let name: Word = name.split(':').next().unwrap_or_default().parse()?;
@@ -88,19 +49,4 @@ pub fn cmake_option(name: &str, value: &str) -> Result<(String, String), Invalid
         _ => value.trim(),
     };
     Ok((name.to_string(), value.to_owned()))
-}
-
-#[derive(PartialEq, Eq, PartialOrd, Ord, DeserializeFromStr)]
-pub struct VariableName(pub String);
-
-impl std::str::FromStr for VariableName {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        let is_name = text.starts_with(|c: char| !c.is_ascii_digit()) && made_of(text, "_");
-        if !is_name {
-            return Err(Invalid::new(text, "a variable's name"));
-        }
-        Ok(Self(text.to_owned()))
-    }
 }

@@ -3,10 +3,22 @@
 use super::Variant;
 use super::trial::flags_of;
 use crate::base::store::State;
-use crate::base::types::RecipeRef;
 use crate::base::types::text::{join, quote_sh};
+use crate::base::types::{Pins, RecipeRef};
 
 impl Variant {
+    /// Says that it is pinned and how to move on, if that is why these versions are its newest.
+    pub fn note_on_being_pinned(&self, pins: &Pins) -> Option<String> {
+        let fixed = pins
+            .fixed_versions()
+            .filter(|_| self.selection.publisher().is_none())?;
+        let way_out = match &self.parent {
+            Some(parent) => format!("to follow new versions again, run: rocbake build {parent}"),
+            None => "to follow new versions again, take that version out of its recipe".to_owned(),
+        };
+        Some(format!("{} is pinned to {fixed}; {way_out}", self.name))
+    }
+
     /// Its name where the store knows it, and otherwise its recipe with every flag.
     pub fn words(&self, state: &State) -> String {
         let selection = &self.selection;

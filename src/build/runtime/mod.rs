@@ -10,6 +10,7 @@ use std::process::Command;
 use std::time::Duration;
 
 pub use devices::{Devices, GpuSearch};
+pub use shell::settings_for_llama_cpp;
 
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};

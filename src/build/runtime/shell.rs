@@ -106,8 +106,20 @@ fn search_list(folders: &[PathBuf]) -> String {
 
 /// The names of the shell's variables that change how llama.cpp or ROCm behave.
 pub fn settings_for_llama_cpp(host: &Host) -> impl Iterator<Item = &str> {
-    const STARTS: [&str; 8] = [
-        "LLAMA_", "GGML_", "HIP_", "HSA_", "ROCR_", "ROCBLAS_", "CUDA_", "GPU_",
+    const STARTS: [&str; 13] = [
+        "AMD_",
+        "HIPBLASLT_",
+        "MESA_",
+        "RADV_",
+        "VK_",
+        "LLAMA_",
+        "GGML_",
+        "HIP_",
+        "HSA_",
+        "ROCR_",
+        "ROCBLAS_",
+        "CUDA_",
+        "GPU_",
     ];
     let names = host.env.keys().filter_map(|name| name.to_str());
     names.filter(|name| STARTS.iter().any(|start| name.starts_with(start)))

@@ -2,9 +2,10 @@
 //!
 //! From a distrobox, `systemctl` reaches the host's systemd, and the host lacks the box's libraries and tools.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::unit::{Unit, command_line, environment_line, path_line};
+use super::unit::{Unit, command_line, environment_line, path_line, words_in};
 use crate::base::host::Host;
 use crate::base::types::text::{join, quote_sh};
 
@@ -14,11 +15,27 @@ pub struct Launch {
     pub store: PathBuf,
     pub variables: Vec<(&'static str, String)>,
     pub env_files: Vec<PathBuf>,
+    /// These variables are taken away again, whatever the files say.
+    pub unset: Vec<&'static str>,
     pub folder: Option<PathBuf>,
     /// A command that must succeed first.
     pub before: Option<Vec<String>>,
     pub command: Vec<String>,
     pub has_lowest_priority: bool,
+}
+
+/// Sets `$rocbake` to `$0`. If the program has moved from there, as when a package replaces it, this finds it again.
+pub const FIND_ROCBAKE: &str = r#"rocbake=$0; [ -x "$0" ] || rocbake=$(PATH=$PATH:$HOME/.local/bin:/usr/bin; command -v rocbake)"#;
+
+/// The start of a command that runs rocbake, wherever that is by then.
+pub fn own_program(host: &Host) -> Vec<String> {
+    let line = format!(r#"{FIND_ROCBAKE}; exec "${{rocbake:-$0}}" "$@""#);
+    vec![
+        "/bin/sh".to_owned(),
+        "-c".to_owned(),
+        line,
+        host.program.display().to_string(),
+    ]
 }
 
 /// No signal of systemd's reaches into the box, so the script ends its own process.
@@ -50,10 +67,43 @@ impl Launch {
             None => lines += &self.direct_lines(),
         }
         Unit {
-            name,
-            text: format!("{head}{lines}{tail}"),
             script,
+            ..Unit::new(name, &format!("{head}{lines}{tail}"))
         }
+    }
+
+    /// The command and the variables of a unit that rocbake has written.
+    pub fn read(unit: &Unit) -> (Vec<String>, BTreeMap<String, String>) {
+        let mut command = Vec::new();
+        let mut assignments = Vec::new();
+        if let Some(script) = &unit.script {
+            let (_, rest) = script.split_once("set -a\n").unwrap_or_default();
+            let (variables, rest) = rest.split_once("set +a\n").unwrap_or_default();
+            assignments = shlex::split(variables).unwrap_or_default();
+            command = shlex::split(rest).unwrap_or_default();
+        } else {
+            for line in unit.text.lines() {
+                match line.split_once('=') {
+                    Some(("ExecStart", words)) => {
+                        command = words_in(words)
+                            .iter()
+                            .map(|word| word.replace("$$", "$"))
+                            .collect()
+                    }
+                    Some(("Environment", words)) => assignments.extend(words_in(words)),
+                    _ => {}
+                }
+            }
+        }
+        let pairs = assignments
+            .iter()
+            .filter_map(|assignment| assignment.split_once('='));
+        (
+            command,
+            pairs
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+                .collect(),
+        )
     }
 
     fn direct_lines(&self) -> String {
@@ -63,6 +113,9 @@ impl Launch {
         }
         for file in &self.env_files {
             lines += &path_line("EnvironmentFile=", file);
+        }
+        for name in &self.unset {
+            lines += &format!("UnsetEnvironment={name}\n");
         }
         if let Some(folder) = &self.folder {
             // The hyphen lets the program start even if that folder is gone.
@@ -92,6 +145,9 @@ impl Launch {
             script += &format!(". {}\n", path(file));
         }
         script += "set +a\n";
+        for name in &self.unset {
+            script += &format!("unset {name}\n");
+        }
         if let Some(folder) = &self.folder {
             script += &format!("cd {}\n", path(folder));
         }

@@ -6,7 +6,7 @@ mod unit;
 
 use std::process::{Command, Stdio};
 
-pub use launch::Launch;
+pub use launch::{FIND_ROCBAKE, Launch, own_program};
 pub use state::{ActiveState, UnitState, next_run, unit_state};
 pub use unit::{Unit, folder};
 

@@ -2,11 +2,15 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::systemctl;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::store::{remove, write_privately};
+use crate::base::types::text::join;
 use crate::deploy::ServiceError;
 
 pub struct Unit {
@@ -25,6 +29,18 @@ pub fn folder(host: &Host) -> PathBuf {
 }
 
 impl Unit {
+    pub fn new(name: String, settings: &str) -> Self {
+        let text = format!(
+            "# rocbake has generated this file, and will write over it.\n\
+             # Put changes of your own into {name}.d/override.conf: systemctl --user edit {name}\n{settings}"
+        );
+        Self {
+            name,
+            text,
+            script: None,
+        }
+    }
+
     pub fn read(host: &Host, name: &str) -> Option<Self> {
         Some(Self {
             name: name.to_owned(),
@@ -73,10 +89,6 @@ impl Unit {
         self.text.contains(&home) || self.text.contains(env_file.trim_end())
     }
 
-    pub fn has_command_ending_in(&self, words: &[String]) -> bool {
-        self.text.contains(&command_line(" ", words))
-    }
-
     /// Stops units and takes their files away. Where systemd has never enabled one of them, this needs no systemd.
     pub fn remove(host: &Host, names: &[&str], target: &str) -> Result<()> {
         let is_enabled = |name: &&str| Self::wanted_path(host, name, target).exists();
@@ -108,7 +120,11 @@ impl Unit {
 
 /// A setting whose value is one path, which systemd takes without quotes.
 pub(super) fn path_line(setting: &str, path: &Path) -> String {
-    let path = path.to_string_lossy().replace('%', "%%");
+    let mut path = path.to_string_lossy().replace('%', "%%");
+    // A backslash at the end would join the next line to this one, and a space would be dropped.
+    if path.ends_with(['\\', ' ']) {
+        path.push('/');
+    }
     format!("{setting}{}\n", path.replace(char::is_control, "?"))
 }
 
@@ -137,4 +153,39 @@ fn quote(text: &str) -> String {
         .replace('\r', r"\r")
         .replace('%', "%%");
     format!("\"{escaped}\"")
+}
+
+/// The words of a setting's value, without their quotes.
+pub(super) fn words_in(value: &str) -> Vec<String> {
+    static PIECE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""((?:\\.|[^"\\])*)"|(\S+)"#).expect("the pattern is valid"));
+    PIECE
+        .captures_iter(value)
+        .map(|piece| unquote(piece.extract::<1>().1[0]))
+        .collect()
+}
+
+fn unquote(text: &str) -> String {
+    let parts = text.split(r"\\").map(|part| {
+        part.replace("\\\"", "\"")
+            .replace(r"\n", "\n")
+            .replace(r"\r", "\r")
+    });
+    join(parts, r"\").replace("%%", "%")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_words_are_read_back_from_a_unit(words in prop::collection::vec("[nr\\\\\"% \né]{0,6}", 1..4)) {
+            prop_assert_eq!(words_in(&join(words.iter().map(|word| quote(word)), " ")), words);
+        }
+    }
 }

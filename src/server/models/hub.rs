@@ -60,6 +60,11 @@ impl<'a> Hub<'a> {
             .variable("HF_TOKEN")
             .map(str::to_owned)
             .or_else(stored_token);
+        // The token is for the hub. `MODEL_ENDPOINT` may name any other site.
+        let hub = finder.variable("HF_ENDPOINT").unwrap_or(DEFAULT_ENDPOINT);
+        let is_the_hub = endpoint
+            .is_none_or(|endpoint| endpoint.trim_end_matches('/') == hub.trim_end_matches('/'));
+        let token = token.filter(|_| is_the_hub);
         Ok(Self {
             http: finder.cx.http.with_token(token.as_deref().map(str::trim)),
             endpoint: endpoint.unwrap_or(DEFAULT_ENDPOINT).parse()?,

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::Workload;
 
-const LOOPBACK: &str = "127.0.0.1";
-const DEFAULT_PORT: &str = "8080";
+pub(super) const LOOPBACK: &str = "127.0.0.1";
+pub(super) const DEFAULT_PORT: &str = "8080";
 
 pub struct Address {
     /// The value of `--host`, which may be a list with commas.

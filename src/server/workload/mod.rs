@@ -1,5 +1,6 @@
 //! What a server runs, read once and as llama-server reads it.
 
+pub mod access;
 mod address;
 
 use std::collections::BTreeMap;
@@ -12,7 +13,7 @@ use crate::base::error::Result;
 use crate::base::flags::{self, ServerArgs};
 use crate::base::host::stamp;
 use crate::base::store::{Build, DEVICE_VARIABLES};
-use crate::base::types::{Service, Sha256};
+use crate::base::types::{Invalid, Service, Sha256};
 use crate::build::runtime::Runtime;
 
 type Variables = BTreeMap<String, String>;
@@ -23,8 +24,11 @@ pub struct Workload {
     pub model: Option<PathBuf>,
     /// These hold neither the model nor a secret, so they may be shown.
     pub args: ServerArgs,
-    /// The recipe's `[env]`.
+    /// The recipe's `[env]`, with the service's own variables on top.
     pub env: Variables,
+    /// The service's own variables.
+    #[serde(skip)]
+    pub own_env: Variables,
     /// The secrets among the flags, as the variables that stand for them.
     #[serde(skip)]
     pub secrets: Variables,
@@ -50,6 +54,15 @@ pub struct Route {
 /// With one of these, and no model, llama-server is a router.
 pub const ROUTER_FLAGS: [&str; 2] = ["--models-dir", "--models-preset"];
 
+pub const TOOL_FLAGS: [&str; 6] = [
+    "--agent",
+    "--tools",
+    "--tools-runtime",
+    "--ui-mcp-proxy",
+    "--mcp-servers-config",
+    "--mcp-servers-json",
+];
+
 /// What a server is there for.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Purpose {
@@ -71,6 +84,7 @@ impl Workload {
             model: model.map(|path| folder.join(path)),
             args: public,
             env: env.clone(),
+            own_env: Variables::new(),
             secrets: args.secrets(env),
             folder: folder.to_owned(),
             is_a_service: false,
@@ -84,7 +98,14 @@ impl Workload {
             words.extend(["--api-key".to_owned(), key.clone()]);
         }
         let args = ServerArgs::parse(&words);
-        let mut workload = Self::new(service.model.as_deref(), &args, env, &service.folder);
+        let own_env = on_top(&service.kept, &service.env);
+        let mut workload = Self::new(
+            service.model.as_deref(),
+            &args,
+            &on_top(env, &own_env),
+            &service.folder,
+        );
+        workload.own_env = own_env;
         workload.is_a_service = true;
         workload.add_projector(service.projector.as_deref());
         workload
@@ -103,6 +124,11 @@ impl Workload {
             runtime.folder = Some(self.folder.clone());
         }
         Ok(runtime)
+    }
+
+    /// A service's own variables, and those that stand for its secret flags.
+    pub fn own_variables(&self) -> Variables {
+        on_top(&self.own_env, &self.secrets)
     }
 
     /// Whether the flags leave it to rocbake which projector the model gets.
@@ -186,7 +212,7 @@ impl Workload {
     /// The same model and flags under another variant's `[env]`.
     pub fn with_env(&self, env: &Variables) -> Self {
         Self {
-            env: env.clone(),
+            env: on_top(env, &self.own_env),
             ..self.clone()
         }
     }
@@ -267,6 +293,43 @@ impl Workload {
     pub fn is_open_to_all(&self) -> bool {
         Address::of(self).is_public() && self.key().is_none()
     }
+
+    /// Whether a client can have it run programs, or reach other machines.
+    pub fn offers_tools(&self) -> bool {
+        let is_set = |flag: &&str| {
+            self.value(flag)
+                .is_some_and(|value| !matches!(value, "0" | "false" | "off"))
+        };
+        TOOL_FLAGS
+            .iter()
+            .any(|flag| self.args.has(flag) || is_set(&flag))
+    }
+
+    /// Whether it has no key, and should have one.
+    pub fn lacks_a_key(&self) -> bool {
+        self.is_open_to_all() || (self.offers_tools() && self.key().is_none())
+    }
+
+    /// Clients cannot send other signs in a header.
+    pub fn require_a_plain_key(&self) -> Result<(), Invalid> {
+        let key = self.key().unwrap_or_default();
+        match key
+            .chars()
+            .find(|sign| !sign.is_ascii_graphic() && *sign != ' ')
+        {
+            Some(sign) => Err(Invalid::new(
+                &sign.escape_unicode().to_string(),
+                "a sign that a key can have; use only the letters a to z, digits and punctuation",
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+fn on_top(base: &Variables, top: &Variables) -> Variables {
+    let mut variables = base.clone();
+    variables.extend(top.clone());
+    variables
 }
 
 pub fn random_key() -> std::io::Result<String> {

@@ -1,22 +1,34 @@
 //! `publish`: adds a build to a folder of static files, for other machines to follow.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+mod ledger;
+
+use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::bundle::{Contents, Members, pack};
+use super::bundle::{self, Contents, Members, pack};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::host::{entries, file_name};
-use crate::base::store::{Build, remove, write_atomically};
+use crate::base::store::{Build, Origin, write_atomically};
 use crate::base::types::{Advice, BuildId, Name, PublicKey, Sha256, Step};
 use crate::build::published::{
     ARCHIVE_LIMIT, Archive, FILES, Index, Publication, PublicationError, Requirements, RocmArchive,
     SIGNATURE, SigningKey,
 };
 use crate::deploy;
+use crate::history::nights;
+use crate::history::objection::Objection;
+use ledger::Ledger;
+
+/// Which CPUs the published build is to run on.
+#[derive(Clone, Copy)]
+pub enum Cpus {
+    Any,
+    AsBuilt,
+    /// The followers of a build for any CPU must not be left behind.
+    AsBefore,
+}
 
 #[derive(Serialize)]
 pub struct Published {
@@ -25,6 +37,9 @@ pub struct Published {
     pub key: PublicKey,
     /// The bytes of the archives that the folder did not have.
     pub added: u64,
+    /// The later versions that were the newest there before.
+    #[serde(skip)]
+    pub goes_back_from: Option<String>,
 }
 
 /// Makes sure that builds can be published there, and gives the key that signs them.
@@ -49,20 +64,29 @@ pub fn key_for(cx: &Context, folder: &Path) -> Result<SigningKey> {
     Ok(key)
 }
 
-/// `keep` is how many of the variant's earlier builds stay.
+/// `keep` is how many earlier builds stay. The folder remembers it.
 pub fn publish(
     cx: &Context,
     folder: &Path,
     build: &Build,
+    cpus: Cpus,
     keep: Option<usize>,
 ) -> Result<Published> {
+    if let Some(night) = nights::night_that_held(&cx.store, build.id()) {
+        let objection = Objection::FailedItsGates(Box::new(night));
+        return Err(PublicationError::Held(build.id().clone(), objection.to_string()).into());
+    }
     deploy::require_fit(cx, build)?;
-    let _lock = lock(cx, folder)?;
     let key = key_for(cx, folder)?;
+    let build = &for_these(cx, cpus, build, Index::read_own(cx, folder, &key)?.as_ref())?;
+
+    let _lock = lock(cx, folder)?;
+    let index = Index::read_own(cx, folder, &key)?;
     let mut writer = Writer {
         cx,
         folder,
-        index: Index::read_own(cx, folder, &key)?,
+        ledger: Ledger::open(folder, index.as_ref()),
+        index: index.unwrap_or_else(Index::empty),
         added: 0,
     };
     let publication = writer.add_archives(build)?;
@@ -75,32 +99,63 @@ pub fn publish(
     }
 
     let Writer {
-        mut index, added, ..
+        mut index,
+        mut ledger,
+        added,
+        ..
     } = writer;
+    let before = index
+        .newest(&build.variant)
+        .filter(|newest| publication.pins.is_behind(&newest.pins));
+    let goes_back_from = before.map(|newest| newest.pins.to_string());
+    index.keep = keep.or(index.keep);
     let builds = index.variants.entry(build.variant.clone()).or_default();
     builds.retain(|earlier| earlier.id != publication.id);
-    builds.drain(..builds.len().saturating_sub(keep.unwrap_or(usize::MAX)));
+    builds.drain(
+        ..builds
+            .len()
+            .saturating_sub(index.keep.unwrap_or(usize::MAX)),
+    );
     builds.push(publication);
     // A clock that has been set back must not make a new index look like an old one.
     let just_after = index.time.checked_add(SignedDuration::from_secs(1));
     index.time = Timestamp::now().max(just_after.unwrap_or(Timestamp::MAX));
 
     let json = serde_json::to_vec_pretty(&index)?;
-    let index_path = folder.join(Index::path(&Sha256::of(&json)));
-    write_atomically(&index_path, &json)?;
+    let index_path = Index::path(&Sha256::of(&json));
+    ledger.add(index_path.clone())?;
+    write_atomically(&folder.join(index_path), &json)?;
     write_atomically(&folder.join(SIGNATURE), key.sign(&json)?)?;
-    remove_what_is_not_named(folder, &index, index_path)?;
+    ledger.sweep(&index)?;
     Ok(Published {
         variant: build.variant.clone(),
         id: build.id().clone(),
         key: key.public,
         added,
+        goes_back_from,
+    })
+}
+
+/// A build for any CPU is published under the name of the variant that it stands in for.
+fn for_these(cx: &Context, cpus: Cpus, build: &Build, index: Option<&Index>) -> Result<Build> {
+    let newest = index.and_then(|index| index.newest(&build.variant));
+    let is_for_any = match cpus {
+        Cpus::Any => true,
+        Cpus::AsBuilt => false,
+        Cpus::AsBefore => newest.is_some_and(|newest| newest.requires.cpu.is_none()),
+    };
+    if !is_for_any || build.origin == Origin::Publisher {
+        return Ok(build.clone());
+    }
+    Ok(Build {
+        variant: build.variant.clone(),
+        ..bundle::for_any_cpu(cx, build.clone())?
     })
 }
 
 impl Index {
-    fn read_own(cx: &Context, folder: &Path, key: &SigningKey) -> Result<Self> {
-        Ok(Self::read(cx, &folder.into(), &key.public)?.unwrap_or_else(Self::empty))
+    fn read_own(cx: &Context, folder: &Path, key: &SigningKey) -> Result<Option<Self>> {
+        Self::read(cx, &folder.into(), &key.public)
     }
 }
 
@@ -121,6 +176,7 @@ struct Writer<'a> {
     cx: &'a Context,
     folder: &'a Path,
     index: Index,
+    ledger: Ledger,
     added: u64,
 }
 
@@ -148,7 +204,7 @@ impl Writer<'_> {
         Ok(Publication {
             id: build.id().clone(),
             time: Timestamp::now(),
-            pins: manifest.pins.clone(),
+            pins: manifest.pins.without_local_paths()?,
             requires: Requirements {
                 libraries: host_libraries,
                 cpu: manifest.inputs.host.get("cpu").cloned(),
@@ -176,6 +232,7 @@ impl Writer<'_> {
             return Err(PublicationError::TooLarge(archive.size).into());
         }
         if !self.has(archive) {
+            self.ledger.add(archive.path())?;
             fs_err::rename(file, self.folder.join(archive.path()))?;
             self.added += archive.size;
         }
@@ -188,27 +245,4 @@ fn describe(path: &Path) -> std::io::Result<Archive> {
         sha256: Sha256::of_reader(fs_err::File::open(path)?)?,
         size: fs_err::metadata(path)?.len(),
     })
-}
-
-/// This takes what was pruned, and what a publisher that was killed has left. Other files stay.
-fn remove_what_is_not_named(
-    folder: &Path,
-    index: &Index,
-    index_path: PathBuf,
-) -> std::io::Result<()> {
-    let archives = index.publications().flat_map(Publication::archives);
-    let mut named: BTreeSet<_> = archives
-        .map(|archive| folder.join(archive.path()))
-        .collect();
-    named.insert(index_path);
-    for path in entries(&folder.join(FILES)) {
-        let name = file_name(&path);
-        let hash = name.strip_suffix(".tar.gz").or(name.strip_suffix(".json"));
-        let is_own =
-            hash.is_some_and(|hash| hash.parse::<Sha256>().is_ok()) || name.starts_with(".tmp");
-        if is_own && !named.contains(&path) {
-            remove(&path)?;
-        }
-    }
-    Ok(())
 }

@@ -1,9 +1,46 @@
-//! Takes the secrets out of any text that may hold a URL or a server's flags.
+//! The one rule for what is a secret. No output shows one, and only its owner can read a file that holds one.
+//!
+//! A secret is a URL's login or query, the value of a flag that flags.toml marks, the value of a variable that is named
+//! like a secret, and all of a user's shell line but its first word.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
+
+use super::text::join;
+use crate::base::flags;
+
+/// A variable with one of these among the words of its name holds a secret, unless it names a file.
+const SECRET_WORDS: [&str; 8] = [
+    "KEY",
+    "APIKEY",
+    "TOKEN",
+    "SECRET",
+    "PASSWORD",
+    "PASS",
+    "AUTH",
+    "CREDENTIALS",
+];
+
+pub fn holds_a_secret(variable: &str, value: &str) -> bool {
+    let name = variable.to_uppercase();
+    let sounds_secret =
+        name.split('_').any(|word| SECRET_WORDS.contains(&word)) && !name.ends_with("_FILE");
+    sounds_secret || flags::secrets().any(|known| known == variable) || redact_urls(value) != value
+}
+
+/// Nothing tells which word of a shell line is a token, so only its program is shown.
+pub fn shown_line(line: &str) -> String {
+    let first = line.split_whitespace().next();
+    let program = first
+        .filter(|word| !word.contains(['=', ':']))
+        .unwrap_or_default();
+    if program == line.trim() {
+        return program.to_owned();
+    }
+    format!("{program} ...").trim_start().to_owned()
+}
 
 pub fn redact(text: &str) -> Cow<'_, str> {
     match redact_urls(text) {
@@ -13,12 +50,20 @@ pub fn redact(text: &str) -> Cow<'_, str> {
 }
 
 /// `text` with an empty value for each key or token of llama-server's, in a command, a unit or a recipe.
-pub fn redact_flags(text: &str) -> Cow<'_, str> {
+fn redact_flags(text: &str) -> Cow<'_, str> {
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        let flag = r#"(?:--api[-_]key|--hf[-_]token|-hft)(?:["']\s*,?\s*|\s+|=)"#;
-        let variable = r#"(?:LLAMA_API_KEY|HF_TOKEN)["']?\s*=\s*"#;
+        let (names, variables): (Vec<_>, Vec<_>) =
+            flags::secrets().partition(|name| name.starts_with('-'));
+        let spellings = names
+            .iter()
+            .map(|name| format!("-{}", name[1..].replace('-', "[-_]")));
+        let flag = format!(r#"(?:{})(?:["']\s*,?\s*|\s+|=)"#, join(spellings, "|"));
+        let by_its_name = format!(r"\b(?:[A-Z0-9]+_)*(?:{})", SECRET_WORDS.join("|"));
+        let variable = format!(r#"(?:{}|{by_its_name})["']?\s*=\s*"#, variables.join("|"));
         let value = r#""(?:\\.|[^"\\])*"|'[^']*'|[^\s"'`,\]][^\s"'`]*"#;
-        pattern(&format!("(?<name>{flag}|{variable})(?:{value})"))
+        pattern(&format!(
+            r"(?<name>(?:^|[^\w-]){flag}|{variable})(?:{value})"
+        ))
     });
     SECRET.replace_all(text, r#"${name}"""#)
 }
