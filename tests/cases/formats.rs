@@ -242,7 +242,7 @@ fn two_services_their_nights_and_their_timer_of_format_1_work_untouched() {
     world.systemctl("start rocbake-nightly.service").ok();
 
     wait_until("the night is over", || outcomes() != "promoted held");
-    assert_eq!(outcomes(), "promoted held promoted");
+    assert_eq!(outcomes(), "promoted held promoted", "{}", world.json("status")["last_night"]);
     assert_eq!(world.server()["tag"], "v1.3.0");
     assert_eq!(world.server()["keys"], json!(["sample-key"]));
     assert!(read(world.store.join("state.json")).contains("you rolled back from it"));

@@ -180,7 +180,7 @@ fn the_stored_token_does_not_go_to_another_endpoint() {
         .env("HF_ENDPOINT", &user.world.mirror.url)
         .env("MODEL_ENDPOINT", &user.hub.url)
         .run()
-        .exits(1);
+        .exits(2);
 
     let requests = user.hub.take("requests");
     assert!(!requests.is_empty() && !requests.concat().contains("hf_good"));

@@ -169,7 +169,7 @@ fn what_env_holds_stays_private() {
         .args(["-rl", "hunter2", "copy.toml"])
         .arg(&world.store)
         .run();
-    assert_eq!(holders.stdout.lines().count(), 4, "{}", holders.stdout);
+    assert_eq!(holders.stdout.lines().count(), 3, "{}", holders.stdout);
     for file in holders.stdout.lines() {
         let mode = world
             .path("box")

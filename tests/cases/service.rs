@@ -135,8 +135,8 @@ fn set_changes_only_what_it_names() {
     assert_eq!(server["keys"], json!(["mine"]));
     world
         .run("service set --unset -fa")
-        .exits(2)
-        .says("has no flag `-fa`");
+        .ok()
+        .says("has no `-fa` to take away");
     world.run("service set").exits(2);
 }
 

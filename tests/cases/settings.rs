@@ -22,11 +22,10 @@ fn with_another_variant(recipe: &str, flags: &str) -> WithSystemd {
 fn a_key_and_a_port_from_a_recipe_outlast_a_switch() {
     let world = with_another_variant("", "-- --host llama.sock");
     let port = world.port;
-    world
-        .recipe(&format!(
-            "env = {{ LLAMA_API_KEY = 'mine', LLAMA_ARG_PORT = {port} }}"
-        ))
-        .build("");
+    world.recipe(&format!(
+        "env = {{ LLAMA_API_KEY = 'mine', LLAMA_ARG_PORT = {port} }}"
+    ));
+    world.build("");
     world.run("service set --unset --host").ok();
 
     world

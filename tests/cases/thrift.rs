@@ -40,12 +40,12 @@ fn rocm_waits_until_its_pin_is_old_or_a_night_is_held() {
 
 #[test]
 fn a_new_timer_takes_rocm_weekly_and_says_so() {
-    let world = World::without_toolchain();
+    let world = WithSystemd::new(World::without_toolchain());
+    world.run("schedule --no-model").ok().says("every 7 days");
     world
-        .run("schedule --no-model --print")
+        .run("schedule --print")
         .ok()
-        .says(r#""--rocm-every" "7""#)
-        .says("every 7 days");
+        .says(r#""--rocm-every" "7""#);
 }
 
 #[test]

@@ -114,6 +114,12 @@ impl WithSystemd {
         self.run(&format!("--json {line}")).ok().json()
     }
 
+    /// Builds, and gives the id.
+    #[track_caller]
+    pub fn build(&self, flags: &str) -> String {
+        super::text(&self.json(&format!("build {flags}"))["id"]).to_owned()
+    }
+
     pub fn systemctl(&self, line: &str) -> Run {
         let mut command = self.with_systemd(self.program(fixture("systemd/systemctl")));
         command.arg("--user").args(line.split(' ')).run()
