@@ -1,10 +1,10 @@
 //! `explain`: finds the log that is meant, and reads it.
 
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytes;
+use jiff::Timestamp;
 use rustix::fs::FileType;
 
 use crate::base::context::Context;
@@ -12,7 +12,7 @@ use crate::base::error::{Blame, Problem, Result};
 use crate::base::host::Distro;
 use crate::base::types::text::join;
 use crate::diagnose::{self, Diagnosis};
-use crate::history::{Night, nights};
+use crate::history::{Incident, Night, NightOutcome, ServiceRecord, nights};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("{0}")]
@@ -33,6 +33,7 @@ pub enum Subject {
     LastLog(PathBuf),
     /// A night that went wrong with no build's log to show for it.
     Night(Box<Night>),
+    Incident(Box<Incident>),
 }
 
 impl Subject {
@@ -62,6 +63,7 @@ impl Subject {
                 details.extend(night.gates.iter().map(|gate| &gate.detail));
                 Box::new(io::Cursor::new(join(details, "\n")))
             }
+            Self::Incident(incident) => Box::new(io::Cursor::new(incident.log.join("\n"))),
         })
     }
 }
@@ -75,23 +77,34 @@ fn stdin_has_log() -> Result<bool> {
     }
 }
 
-/// The last night if it went wrong, or the last build that failed, whichever came later.
+/// The newest of the last failed build, the last night if that went wrong, and the last incident.
 fn last_failure(cx: &Context) -> Result<Subject> {
     let store = &cx.store;
-    let log = store.last_failure();
-    let written = log
-        .as_deref()
-        .and_then(|log| log.metadata().ok())
-        .map(|it| it.mtime());
+    let mut failures = Vec::new();
+    if let Some(log) = store.last_failure() {
+        let written = log.metadata()?.modified()?;
+        failures.push((
+            Timestamp::try_from(written).unwrap_or_default(),
+            Subject::LastLog(log),
+        ));
+    }
+    let incident = ServiceRecord::last_incident(store);
+    // A build that was taken back is told as a night, and its last incident has the log.
+    let is_a_take_back =
+        |night: &Night| night.outcome == NightOutcome::Held && night.gates.is_empty();
     if let Some(night) = nights::read(store, &[]).pop()
         && !night.outcome.is_good()
         && night.logs.is_empty()
-        && written < Some(night.time.as_second() + 1)
+        && !(is_a_take_back(&night) && incident.is_some())
     {
-        return Ok(Subject::Night(Box::new(night)));
+        failures.push((night.time, Subject::Night(Box::new(night))));
     }
-    let Some(log) = log else {
-        return Err(NoLog("no build has failed in this store".into()).into());
-    };
-    Ok(Subject::LastLog(log))
+    if let Some(incident) = incident {
+        failures.push((incident.time, Subject::Incident(Box::new(incident))));
+    }
+    let newest = failures.into_iter().max_by_key(|(time, _)| *time);
+    let (_, subject) = newest.ok_or(NoLog(
+        "no build, night or server has failed in this store".into(),
+    ))?;
+    Ok(subject)
 }

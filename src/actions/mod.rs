@@ -1,5 +1,6 @@
 //! What rocbake does, one module for each verb. The command line only parses and prints around these.
 
+mod announce;
 pub mod bisect;
 pub mod build;
 pub mod bundle;
@@ -25,3 +26,4 @@ pub mod tune;
 pub mod uninstall;
 pub mod usage;
 pub mod verify;
+pub mod watch;

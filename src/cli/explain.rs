@@ -10,17 +10,17 @@ use super::{App, print};
 use crate::actions::explain::Subject;
 use crate::base::error::Result;
 use crate::diagnose::{Diagnosis, Finding};
-use crate::history::Night;
+use crate::history::{Incident, Night};
 
 /// Read a log, and name the cause and the fix
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  rocbake explain              The last failed build or night
+  rocbake explain              The last failed build, night or server
   rocbake explain cmake.log
   journalctl --user -u llama | rocbake explain -")]
 pub struct Args {
-    /// A file, or - for standard input [default: the last failed build or night]
+    /// A file, or - for standard input [default: the last failed build, night or server]
     log: Option<PathBuf>,
 }
 
@@ -30,6 +30,8 @@ struct Json<'a> {
     diagnosis: &'a Diagnosis,
     #[serde(skip_serializing_if = "Option::is_none")]
     night: Option<&'a Night>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    incident: Option<&'a Incident>,
 }
 
 impl Args {
@@ -39,18 +41,44 @@ impl Args {
             app.cx.progress.note(format!("reading {}", app.short(log)));
         }
         let diagnosis = subject.explain(&app.cx)?;
-        let night = match &subject {
-            Subject::Night(night) => Some(&**night),
-            _ => None,
+        let (night, incident) = match &subject {
+            Subject::Night(night) => (Some(&**night), None),
+            Subject::Incident(incident) => (None, Some(&**incident)),
+            _ => (None, None),
         };
         let json = Json {
             diagnosis: &diagnosis,
             night,
+            incident,
         };
-        app.report(&json, || match night {
-            Some(night) => night_in_words(night, &diagnosis),
-            None => in_words(&diagnosis),
+        app.report(&json, || match &subject {
+            Subject::Night(night) => night_in_words(night, &diagnosis),
+            Subject::Incident(incident) => incident_in_words(incident, &diagnosis),
+            _ => in_words(&diagnosis),
         })
+    }
+}
+
+fn incident_in_words(incident: &Incident, diagnosis: &Diagnosis) {
+    let time = incident.time.strftime("%F %R UTC");
+    out!(
+        "The last incident, of {time}, was on the build {}:",
+        incident.build
+    );
+    out!("{}", print::labelled(" ", &incident.detail));
+    for finding in &diagnosis.findings {
+        out!();
+        print_finding(finding);
+    }
+    match (
+        &diagnosis.findings[..],
+        &incident.diagnosis,
+        diagnosis.culprit(),
+    ) {
+        ([_, ..], ..) => {}
+        ([], Some(cause), _) => say!("\n{cause}"),
+        ([], None, Some(error)) => out!("\nThe log's first error is:\n  {error}"),
+        ([], None, None) => out!("\nIts log shows no cause that rocbake knows."),
     }
 }
 

@@ -54,6 +54,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
+use crate::actions::watch;
 use crate::base::error::Result;
 use crate::base::flags;
 use crate::base::host::Host;
@@ -144,6 +145,9 @@ enum Command {
     /// Put the servers back if a rocbake was interrupted
     #[command(hide = true)]
     Recover,
+    /// Look after the services by day
+    #[command(hide = true)]
+    Watch,
     /// Print completions for a shell
     #[command(
         after_help = "Example:\n  rocbake completions fish > ~/.config/fish/completions/rocbake.fish"
@@ -223,6 +227,12 @@ fn run(cli: Cli, interrupted: Arc<AtomicBool>) -> Result<Exit> {
     if matches!(cli.command, Command::BeforeStart(_) | Command::Recover) {
         return dispatch(cli.command, &mut app);
     }
+    if matches!(cli.command, Command::Watch) {
+        if let Err(error) = app.read_config() {
+            print::error(&error);
+        }
+        return dispatch(cli.command, &mut app);
+    }
     if let Err(error) = app.read_config() {
         if let Command::Nightly(args) = &cli.command {
             args.record_failure(&app, &error)?;
@@ -258,6 +268,7 @@ fn dispatch(command: Command, app: &mut App) -> Result<Exit> {
         Command::Manual { folder } => done(help::write_man_pages(Cli::command(), &folder)),
         Command::BeforeStart(args) => done(args.run(app)),
         Command::Recover => done(deploy::recover(&app.cx)),
+        Command::Watch => done(watch::run(&mut app.cx)),
         Command::Run(args) => done(args.run(app)),
         Command::Doctor(args) => args.run(app),
         Command::List => done(list::run(app)),

@@ -10,8 +10,9 @@ use crate::actions::nightly::Nightly;
 use crate::actions::schedule::Installed;
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
+use crate::base::types::text::join;
 use crate::build::pipeline::Refresh;
-use crate::history::{Night, NightOutcome, nights};
+use crate::history::{Night, NightOutcome, RecordedStatus, nights};
 
 /// Upgrade with nobody watching, as the timer does
 #[derive(clap::Args)]
@@ -24,7 +25,7 @@ pub struct Args {
     /// Recipe files, built-in recipes or variants [default: ./rocbake.toml, else the variant in use, else auto]
     #[arg(value_name = "RECIPE")]
     pub recipes: Vec<String>,
-    /// Show the past nights
+    /// Show the past nights as a table
     #[arg(long)]
     history: bool,
     #[command(flatten)]
@@ -83,7 +84,11 @@ impl Args {
             }
         }
         let nights = nights::read(&app.cx.store, &variants);
-        app.report(&nights, || print_history(&nights))
+        app.report(&nights, || match &nights[..] {
+            [] => out!("No nightly has run yet. `rocbake schedule` sets one up."),
+            _ if app.verbose => print_history_in_full(&nights),
+            _ => print_history(&nights),
+        })
     }
 }
 
@@ -125,10 +130,35 @@ pub fn print_changes(changes: &[String]) {
 }
 
 fn print_history(nights: &[Night]) {
-    if nights.is_empty() {
-        out!("No nightly has run yet. `rocbake schedule` sets one up.");
-        return;
-    }
+    let heading = [
+        "NIGHT", "VARIANT", "OUTCOME", "BUILD", "READS", "WRITES", "FAILED",
+    ];
+    print::table(&heading, nights.iter().map(row));
+    out!("Speeds are in tokens a second. With -v, each night is told in words.");
+}
+
+fn row(night: &Night) -> [String; 7] {
+    let figure = |speed: Option<f64>| speed.map(|speed| format!("{speed:.1}")).unwrap_or_default();
+    let failed = night
+        .gates
+        .iter()
+        .filter(|gate| gate.status == RecordedStatus::Failed);
+    [
+        night.time.strftime("%F").to_string(),
+        night.variant.clone(),
+        night.outcome.word().to_owned(),
+        night
+            .id
+            .as_ref()
+            .map(|id| format!("{id:.8}"))
+            .unwrap_or_default(),
+        figure(night.speed.and_then(|speed| speed.prompt)),
+        figure(night.speed.and_then(|speed| speed.generation)),
+        join(failed.map(|gate| gate.name), ", "),
+    ]
+}
+
+fn print_history_in_full(nights: &[Night]) {
     for night in nights {
         let time = night.time.strftime("%F %R UTC");
         out!("{time}  {}", coloured_heading(night));

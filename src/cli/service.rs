@@ -12,7 +12,9 @@ use crate::actions::service::{self, Changed, Follow, ModelRequest, ServiceChange
 use crate::base::error::Result;
 use crate::base::flags::ServerArgs;
 use crate::base::types::{Invalid, ModelChoice, Name, Service, VariableName};
-use crate::deploy::{Activity, DEFAULT_NAME, MissingKey, ServiceStatus};
+use crate::deploy::{
+    Activity, DEFAULT_NAME, HOW_TO_READ_THE_LOG, MissingKey, ServiceStatus, UNREADABLE_LOG,
+};
 
 /// Keep a server running, also after the machine restarts
 #[derive(clap::Args)]
@@ -213,7 +215,13 @@ impl Args {
 }
 
 fn print_log(app: &App, name: Option<&str>, logs: &Logs) -> Result<()> {
-    let mut journal = service::find(&app.cx, name)?.journal();
+    let server = service::find(&app.cx, name)?;
+    if !server.has_a_readable_log() {
+        app.cx
+            .progress
+            .warn(format!("{UNREADABLE_LOG}\n{HOW_TO_READ_THE_LOG}"));
+    }
+    let mut journal = server.journal();
     journal.arg(format!("--lines={}", logs.lines));
     if logs.follow {
         journal.arg("--follow");

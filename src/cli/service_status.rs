@@ -1,11 +1,17 @@
 //! `rocbake service status`, and a service's state in words.
 
+use std::time::Duration;
+
+use indicatif::HumanDuration;
+
 use super::{App, print};
 use crate::actions::service;
 use crate::base::error::Result;
 use crate::base::flags::ServerArgs;
-use crate::base::types::text::{join, quote_sh};
-use crate::deploy::{Activity, DEFAULT_NAME, Server, ServiceStatus};
+use crate::base::types::text::{counted, join, quote_sh};
+use crate::deploy::{Activity, Server, ServiceStatus};
+
+const INCIDENTS_TO_LIST: usize = 5;
 
 pub fn run(app: &App, name: Option<&str>) -> Result<()> {
     let cx = &app.cx;
@@ -49,7 +55,65 @@ fn print_status(app: &App, status: &ServiceStatus) {
         ("for apps", status.api_address.clone().unwrap_or_default()),
         ("network", network.unwrap_or("this machine only").to_owned()),
         ("key", key.to_owned()),
+        ("up for", uptime(status)),
+        ("speed", speed(status)),
+        ("probation", probation(status)),
+        ("incidents", incidents(status, INCIDENTS_TO_LIST)),
     ]);
+}
+
+pub fn uptime(status: &ServiceStatus) -> String {
+    let time = status.uptime.map(Duration::from_secs);
+    time.map(|time| HumanDuration(time).to_string())
+        .unwrap_or_default()
+}
+
+pub fn speed(status: &ServiceStatus) -> String {
+    let Some(speed) = status.speed else {
+        return String::new();
+    };
+    let parts = [("reads", speed.prompt), ("writes", speed.generation)];
+    let known = parts
+        .iter()
+        .filter_map(|(verb, speed)| Some(format!("{verb} {:.0}", (*speed)?)));
+    match join(known, " and ") {
+        speeds if speeds.is_empty() => speeds,
+        speeds => format!("{speeds} tokens a second, in recent requests"),
+    }
+}
+
+pub fn probation(status: &ServiceStatus) -> String {
+    let Some(probation) = &status.probation else {
+        return String::new();
+    };
+    let day = probation.until.strftime("%F");
+    match probation.incidents {
+        0 => format!("until {day}, since the build is new"),
+        count => format!(
+            "until {day}, with {} against the build",
+            counted(count as usize, "incident")
+        ),
+    }
+}
+
+/// The newest `most` of them.
+pub fn incidents(status: &ServiceStatus, most: usize) -> String {
+    let all = &status.incidents;
+    if all.is_empty() {
+        return String::new();
+    }
+    let mut lines = vec![format!(
+        "{}; `rocbake explain` tells of the last",
+        all.len()
+    )];
+    for incident in all.iter().rev().take(most) {
+        lines.push(format!(
+            "{}: {}",
+            incident.time.strftime("%F %R UTC"),
+            incident.detail
+        ));
+    }
+    lines.join("\n")
 }
 
 fn variable((name, value): (&String, &String)) -> String {
@@ -85,11 +149,7 @@ pub fn placements(status: &ServiceStatus) -> impl Iterator<Item = String> {
 }
 
 pub fn in_words(status: &ServiceStatus) -> String {
-    let option = if &*status.name == DEFAULT_NAME {
-        String::new()
-    } else {
-        format!(" --name {}", status.name)
-    };
+    let option = Server::option_for(&status.name);
     if let Some(pause) = &status.paused {
         let since = jiff::tz::TimeZone::system().to_datetime(pause.since);
         return format!(
@@ -108,6 +168,7 @@ pub fn in_words(status: &ServiceStatus) -> String {
         Activity::Stopped | Activity::Paused => {
             format!("stopped; `rocbake service start{option}` starts it")
         }
+        Activity::Stuck => format!("stuck; `rocbake service restart{option}` starts it afresh"),
         Activity::Failing => format!("failing; `rocbake service logs{option}` says why"),
         Activity::Running if !status.healthy => "running, and not ready yet".to_owned(),
         Activity::Running if status.up_to_date == Some(false) => format!(

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::schedule::TimerJson;
 use super::show::ShowJson;
-use super::{App, print};
+use super::{App, print, service_status};
 use crate::actions::schedule::TimerState;
 use crate::actions::status::MachineStatus;
 use crate::actions::usage::Usage;
@@ -45,6 +45,16 @@ pub fn run(app: &App) -> Result<()> {
         print::facts([
             ("build", build(status.current.as_ref())),
             ("service", services(&status)),
+            ("up for", of_each_service(&status, service_status::uptime)),
+            ("speed", of_each_service(&status, service_status::speed)),
+            (
+                "probation",
+                of_each_service(&status, service_status::probation),
+            ),
+            (
+                "incidents",
+                of_each_service(&status, |it| service_status::incidents(it, 1)),
+            ),
             ("timer", timer(&status.timer)),
             (
                 "upgrade",
@@ -71,11 +81,7 @@ fn build(current: Option<&Build>) -> String {
 fn services(status: &MachineStatus) -> String {
     let mut lines = Vec::new();
     for service in &status.services {
-        let mut line = format!(
-            "{}: {}",
-            service.name,
-            super::service_status::in_words(service)
-        );
+        let mut line = format!("{}: {}", service.name, service_status::in_words(service));
         if service.up_to_date == Some(true) {
             match &service.variant {
                 Some(variant) => line += &format!(", on {variant}"),
@@ -83,12 +89,25 @@ fn services(status: &MachineStatus) -> String {
             }
         }
         lines.push(line);
-        lines.extend(super::service_status::placements(service));
+        lines.extend(service_status::placements(service));
     }
     if lines.is_empty() {
         return "none; `rocbake service install --model FILE_OR_NAME` starts one".into();
     }
     lines.join("\n")
+}
+
+/// The services are named only where there are several.
+fn of_each_service(status: &MachineStatus, fact: impl Fn(&ServiceStatus) -> String) -> String {
+    if let [only] = &status.services[..] {
+        return fact(only);
+    }
+    let facts = status
+        .services
+        .iter()
+        .map(|service| (&service.name, fact(service)));
+    let known = facts.filter(|(_, fact)| !fact.is_empty());
+    join(known.map(|(name, fact)| format!("{name}: {fact}")), "\n")
 }
 
 fn silence(status: &MachineStatus) -> String {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{DEFAULT_NAME, PROGRAM};
+use super::{PROGRAM, Server};
 use crate::base::error::{Blame, Problem, Result};
 use crate::base::host::Host;
 use crate::base::process::Job;
@@ -47,11 +47,7 @@ impl NoGpu {
             ),
         };
         cure += "\nA service gets your new groups only after a reboot; a new login is not enough.";
-        let option = if &**service == DEFAULT_NAME {
-            String::new()
-        } else {
-            format!(" --name {service}")
-        };
+        let option = Server::option_for(service);
         cure.push_str(&format!(
             "\nTo serve from the CPU on purpose, run: rocbake service set{option} -- --device none"
         ));

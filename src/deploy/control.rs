@@ -89,6 +89,13 @@ impl<'a> Control<'a> {
         if self.wait_until_gone(service)? {
             return Ok(());
         }
+        self.kill(service)
+    }
+
+    /// Returns once the process is gone. A stuck server would not end by itself.
+    pub fn kill(&self, service: &Name) -> Result<()> {
+        let unit = unit_name(service);
+        self.order(&["stop", "--no-block", &unit])?;
         // This fails if the process has ended just now.
         let _ = self.order(&["kill", "--signal=KILL", &unit]);
         if self.wait_until_gone(service)? {
@@ -127,6 +134,7 @@ impl<'a> Control<'a> {
         if client.answers() {
             return Err(ServiceError::AddressTaken(server.address.to_string()).into());
         }
+        fs_err::create_dir_all(cx.store.services_path())?;
         remove(&cx.store.start_fault_path(&server.name))?;
         let since = jiff::Timestamp::now();
         let start = Instant::now();
@@ -146,7 +154,8 @@ impl<'a> Control<'a> {
         if server.workload.key().is_some() && client.refuses_strangers() != Some(true) {
             return Err(ServiceError::IgnoresItsKey.into());
         }
-        if server.workload.is_a_router() && !server.has_a_model_that_answers(cx, server.timeout)? {
+        let try_its_models = || server.has_a_model_that_answers(cx, server.timeout);
+        if server.workload.is_a_router() && !server.with_own_requests(cx, try_its_models)? {
             return Err(self.failure(server, since, StartFailure::NoModelAnswers));
         }
         Ok(())

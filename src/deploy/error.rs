@@ -106,21 +106,27 @@ impl Problem for ServiceError {
 }
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("the server {name} was still answering after {seconds} s")]
-#[diagnostic(help(
-    "`wait_for_answers` under [service] in config.toml sets how long rocbake waits"
-))]
-pub struct Busy {
-    name: Name,
-    seconds: u64,
+pub enum Busy {
+    #[error("the server {0} was still answering after {1} s")]
+    #[diagnostic(help(
+        "`wait_for_answers` under [service] in config.toml sets how long rocbake waits"
+    ))]
+    StillAnswering(Name, u64),
+    #[error("the server {0} was in use all night, and never went {1} s without a request")]
+    #[diagnostic(help("`quiet_for` under [service] in config.toml sets how long that must be"))]
+    NeverQuiet(Name, u64),
 }
 
 impl Busy {
     pub fn new(cx: &Context, server: &Server) -> Self {
-        Self {
-            name: server.name.clone(),
-            seconds: cx.config.service.wait_for_answers().as_secs(),
-        }
+        Self::StillAnswering(
+            server.name.clone(),
+            cx.config.service.wait_for_answers().as_secs(),
+        )
+    }
+
+    pub fn never_quiet(cx: &Context, server: &Server) -> Self {
+        Self::NeverQuiet(server.name.clone(), cx.config.service.quiet_for().as_secs())
     }
 }
 

@@ -1,33 +1,61 @@
-//! Waits until a server has finished its answers, since a stop would cut them.
+//! Waits until a server has finished its answers, since a stop would cut them, or until nobody uses it.
 
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::Server;
+use super::vitals::{Vitals, is_computing, now};
+use super::{Busy, Server};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::process::family::ticks_used;
 use crate::base::types::Step;
 use crate::server::client::{Health, ServerClient};
 
 const POLL: Duration = Duration::from_millis(200);
+const POLL_FOR_QUIET: Duration = Duration::from_secs(1);
+/// Nobody must have asked for this long after the gates' own requests.
+const QUIET_AFTER_THE_GATES: Duration = Duration::from_secs(5);
+
+/// How a wait for a server's answers ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Waited {
+    Idle,
+    StillBusy,
+    /// It is stuck or has lost its device, so there is nothing to wait for.
+    Hopeless,
+}
+
+/// What a wait does about a request that has not moved when the time is up.
+#[derive(Clone, Copy, PartialEq)]
+pub enum StillRequest {
+    GiveUp,
+    /// It waits on, until the request moves or is stuck.
+    FindOut,
+}
 
 impl Server {
-    /// Says whether it fell idle in the time that config.toml allows.
-    pub(super) fn wait_until_idle(&self, cx: &Context) -> Result<bool> {
+    /// Waits for as long as config.toml allows.
+    pub(super) fn wait_until_idle(&self, cx: &Context, still: StillRequest) -> Result<Waited> {
+        let Some(process) = self.process(cx)? else {
+            return Ok(Waited::Idle);
+        };
         let client = self.client()?;
         let limit = cx.config.service.wait_for_answers();
-        let start = Instant::now();
+        let mut first_look = None;
         let mut step = None;
         // A slot is free a moment before its last words are sent, so it must be seen idle twice.
         let mut was_idle = false;
         loop {
-            let is_idle = !self.is_busy(cx, &client);
-            if is_idle && was_idle {
-                return Ok(true);
+            let (is_idle, vitals) = self.look(cx, &client, &process);
+            let start = *first_look.get_or_insert(now());
+            if vitals.is_hopeless(cx, &process) {
+                return Ok(Waited::Hopeless);
             }
-            if !is_idle && start.elapsed() >= limit {
-                return Ok(false);
+            if is_idle && was_idle {
+                return Ok(Waited::Idle);
+            }
+            let may_be_stuck = still == StillRequest::FindOut && vitals.pulse.is_still_since(start);
+            if !is_idle && now() >= start + limit && !may_be_stuck {
+                return Ok(Waited::StillBusy);
             }
             if !is_idle && step.is_none() {
                 let what = format!(
@@ -42,23 +70,69 @@ impl Server {
         }
     }
 
-    fn is_busy(&self, cx: &Context, client: &ServerClient) -> bool {
-        match client.health() {
-            Health::Busy | Health::Unresponsive => true,
-            Health::Down | Health::Loading | Health::Asleep | Health::Idle => false,
-            Health::Unknown => match self.unit_state(&cx.host) {
-                Ok(unit) => unit.process.is_some_and(|process| is_computing(&process)),
-                Err(_) => true,
-            },
+    /// Waits until the server has had no request for `quiet_for`. It is an error if that has not come by the `deadline`.
+    pub(super) fn wait_for_quiet(&self, cx: &Context, deadline: Duration) -> Result<()> {
+        let quiet_for = cx.config.service.quiet_for();
+        let client = self.client()?;
+        let mut step = None;
+        // The watch or the user may restart the server meanwhile.
+        while let Some(process) = self.process(cx)? {
+            let (is_idle, vitals) = self.look(cx, &client, &process);
+            let gates_end = vitals.asked_by_gates_until.filter(|end| *end <= now());
+            let is_soon_after_the_gates =
+                gates_end.is_some_and(|end| now() < end + QUIET_AFTER_THE_GATES);
+            let is_quiet = is_idle && vitals.pulse.is_quiet_for(quiet_for, now());
+            if (is_quiet && !is_soon_after_the_gates) || vitals.is_hopeless(cx, &process) {
+                break;
+            }
+            if !is_quiet && now() >= deadline {
+                return Err(Busy::never_quiet(cx, self).into());
+            }
+            if !is_quiet && step.is_none() {
+                let what = format!(
+                    "until {} has had no request for {} s",
+                    self.name,
+                    quiet_for.as_secs()
+                );
+                step = Some(cx.progress.start(Step::Wait, what));
+            }
+            std::thread::sleep(POLL_FOR_QUIET.max(quiet_for / 60));
         }
+        Ok(())
     }
-}
 
-/// A server that writes an answer keeps a core busy even with a GPU, and an idle one uses next to nothing.
-fn is_computing(process: &Path) -> bool {
-    /// The kernel counts a hundred ticks a second, so this is a tenth of a core.
-    const BUSY_TICKS: u64 = 5;
-    let before = ticks_used(process);
-    std::thread::sleep(Duration::from_millis(500));
-    ticks_used(process) >= before + BUSY_TICKS
+    /// The requests that `ask` makes count neither as use of the server, nor among its real requests.
+    pub fn with_own_requests<T>(&self, cx: &Context, ask: impl FnOnce() -> Result<T>) -> Result<T> {
+        /// The mark must run out even if rocbake is killed.
+        const LONGEST_ASKING: Duration = Duration::from_secs(3600);
+        let Some(process) = self.process(cx)? else {
+            return ask();
+        };
+        self.update_vitals(cx, &process, |vitals| {
+            vitals.asked_by_gates_until = Some(now() + LONGEST_ASKING);
+        });
+        let asked = ask();
+        let looks = self.client()?.looks();
+        self.update_vitals(cx, &process, |vitals| {
+            vitals.pulse.take(&looks, now());
+            vitals.pulse.forget_requests();
+            vitals.asked_by_gates_until = Some(now());
+        });
+        asked
+    }
+
+    fn process(&self, cx: &Context) -> Result<Option<PathBuf>> {
+        Ok(self.unit_state(&cx.host)?.process)
+    }
+
+    /// Says whether it is idle just now.
+    fn look(&self, cx: &Context, client: &ServerClient, process: &Path) -> (bool, Vitals) {
+        let looks = client.looks();
+        let is_idle = match looks.iter().map(|look| look.health).max() {
+            Some(Health::Busy | Health::Unresponsive) => false,
+            Some(Health::Unknown) => !is_computing(process),
+            None | Some(Health::Down | Health::Loading | Health::Asleep | Health::Idle) => true,
+        };
+        (is_idle, self.note_looks(cx, process, &looks))
+    }
 }

@@ -1,22 +1,17 @@
 //! Where a running service has put its models, read from its log.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::Stdio;
 
 use serde::{Deserialize, Serialize};
 
-use super::Server;
+use super::{START_MARK, Server};
 use crate::base::context::Context;
 use crate::base::process::family;
 use crate::base::store::{read_note, write_atomically};
 use crate::server::models::gguf;
 use crate::server::placement::{LoadLog, Placement};
 use crate::server::router::{LoadState, RoutedModel};
-
-/// A unit logs this before each start, so that the lines of an earlier server are not taken for this one's.
-pub(super) const START_MARK: &str = "rocbake starts the server";
 
 /// Each placement by its model's name in the router. A server with one model has an empty name.
 pub type Placements = BTreeMap<String, Placement>;
@@ -78,25 +73,14 @@ impl Server {
     }
 
     fn load_log(&self) -> Option<LoadLog> {
-        let mut journal = self.journal();
-        journal
-            .args(["--boot", "--all"])
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null());
-        let mut child = journal.spawn().ok()?;
         let mut log = None;
-        for line in BufReader::new(child.stdout.take()?)
-            .split(b'\n')
-            .map_while(Result::ok)
-        {
-            let line = String::from_utf8_lossy(&line);
+        self.read_log(&["--boot"], |line| {
             if line == START_MARK {
                 log = Some(LoadLog::default());
             } else if let Some(log) = &mut log {
-                log.read(&line);
+                log.read(line);
             }
-        }
-        child.wait().ok()?;
+        });
         log
     }
 }

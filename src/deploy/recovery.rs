@@ -9,8 +9,8 @@ use super::control::{BOOT, Control};
 use super::{ServiceError, installed_names};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::types::{Name, Sha256};
-use crate::deploy::systemd::{Launch, Unit, own_program};
+use crate::base::types::Name;
+use crate::deploy::systemd::{Launch, Unit, name_of_own_unit, own_program};
 
 /// This is set for the recovery unit's own rocbake, which must not stop that unit.
 const INSIDE: &str = "ROCBAKE_RECOVERING";
@@ -19,10 +19,8 @@ pub fn recover(cx: &Context) -> Result<()> {
     Control::take(cx)?.undo().into_result()
 }
 
-/// No service's name has a dot, and each store has a unit of its own.
 fn unit_name(cx: &Context) -> String {
-    let store = Sha256::of(cx.store.root().as_os_str().as_encoded_bytes());
-    format!("rocbake-recover.{:.8}.service", store.prefix())
+    name_of_own_unit(cx, "recover")
 }
 
 fn unit(cx: &Context) -> Unit {

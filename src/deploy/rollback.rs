@@ -16,9 +16,21 @@ impl Problem for NothingEarlier {
     }
 }
 
+pub struct WayBack {
+    pub left: Activation,
+    pub earlier: Activation,
+    /// The versions that were banned, unless both builds have the same.
+    pub ban: Option<Sha256>,
+}
+
 impl Draft<'_> {
     /// With a `variant`, only that variant's builds count, and `current` follows only if it is on that variant.
     pub fn roll_back(&mut self, variant: Option<&Name>) -> Result<Activation> {
+        Ok(self.go_back(variant, "you rolled back from it")?.earlier)
+    }
+
+    /// `reason` is what a night says of the versions that are left.
+    pub fn go_back(&mut self, variant: Option<&Name>, reason: &str) -> Result<WayBack> {
         let nothing_earlier = || NothingEarlier(variant.map_or("the store", |name| name).into());
         let left = match variant {
             Some(name) if !self.state.is_current_variant(name) => Activation {
@@ -37,15 +49,16 @@ impl Draft<'_> {
             .ok_or_else(nothing_earlier)?;
 
         // Without a ban, the next night would bring back the versions that the user has just left.
+        let mut ban = None;
         if earlier.variant == left.variant && self.has_been_in_use(&left) {
-            self.ban(&left, &earlier.id);
+            ban = self.ban(&left, &earlier.id, reason);
         }
         if self.state.current.as_ref() == Some(&left) {
             self.forget_all_since(&earlier, variant);
             self.state.current = Some(earlier.clone());
         }
         self.take_variant_back_to(&earlier);
-        Ok(earlier)
+        Ok(WayBack { left, earlier, ban })
     }
 
     fn build_before(&self, left: &Activation, variant: Option<&Name>) -> Option<Activation> {
@@ -89,18 +102,20 @@ impl Draft<'_> {
         used.any(|it| it.id == build.id) || self.is_served(&build.variant)
     }
 
-    fn ban(&mut self, left: &Activation, earlier: &BuildId) {
-        let pair = self.pair_of(&left.variant, &left.id);
-        if let Some(pair) = pair
-            && self.pair_of(&left.variant, earlier) != Some(pair)
-            && let Some(variant) = self.state.variants.get_mut(&left.variant)
-        {
-            variant.reject(Rejected {
+    fn ban(&mut self, left: &Activation, earlier: &BuildId, reason: &str) -> Option<Sha256> {
+        let pair = self.pair_of(&left.variant, &left.id)?;
+        if self.pair_of(&left.variant, earlier) == Some(pair) {
+            return None;
+        }
+        self.state
+            .variants
+            .get_mut(&left.variant)?
+            .reject(Rejected {
                 pair,
                 under: None,
-                reason: "you rolled back from it".into(),
+                reason: reason.to_owned(),
             });
-        }
+        Some(pair)
     }
 
     /// A build that a night held is in no history, and only its manifest has its versions.

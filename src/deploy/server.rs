@@ -1,15 +1,17 @@
-//! One service as the state describes it, and what systemd says of it. Nothing here changes anything.
+//! One service as the state describes it, and what systemd says of it. Nothing here changes a server.
 
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::Duration;
 
 use super::ServiceError;
 use super::systemd::{self, ActiveState, Unit, UnitState};
+use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::store::{Build, State, Store};
-use crate::base::types::{Name, Service, Settings, text};
+use crate::base::types::{BuildId, Name, Service, Settings, text};
+use crate::history::ServiceRecord;
+use crate::history::probation::Conditions;
 use crate::server::client::ServerClient;
 use crate::server::workload::{Address, Workload};
 
@@ -106,16 +108,28 @@ impl Server {
         Ok(client.for_workload(&self.workload, self.timeout))
     }
 
-    /// The command that prints the server's log.
-    pub fn journal(&self) -> Command {
-        let mut command = Command::new("journalctl");
-        command.args(["--user-unit", &unit_name(&self.name)]);
-        command.args(["--no-pager", "--quiet", "--output=cat"]);
-        command
+    /// Notes which build it runs. Without the watch no incident is seen, so then nothing is claimed of a build.
+    pub fn note_stint(&self, cx: &Context, build: &BuildId) {
+        if !cx.config.service.watch {
+            return;
+        }
+        let conditions = Conditions::of(&cx.host, &self.workload);
+        // A full disk must not keep a server from being changed.
+        let _ = ServiceRecord::update(&cx.store, &self.name, |record| {
+            record.note_stint(build, conditions, jiff::Timestamp::now());
+        });
+    }
+
+    /// What names it in a command. The default name needs nothing.
+    pub fn option_for(name: &Name) -> String {
+        if &**name == DEFAULT_NAME {
+            return String::new();
+        }
+        format!(" --name {name}")
     }
 
     /// Inside a distrobox systemd cannot see the server's process, so that comes from the unit's note.
-    pub(super) fn unit_state(&self, host: &Host) -> Result<UnitState> {
+    pub fn unit_state(&self, host: &Host) -> Result<UnitState> {
         let unit = unit_name(&self.name);
         let mut state = state_of_unit(host, &self.name)?;
         if Unit::script_path(host, &unit).exists()
@@ -142,6 +156,8 @@ pub enum Activity {
     Running,
     /// It has crashed or cannot start, and systemd tries again.
     Failing,
+    /// It is up, and a request has made no progress for too long, or it gives no answer at all.
+    Stuck,
     Stopped,
     /// rocbake has stopped it for a while, and will start it again. systemd does not know the difference.
     Paused,

@@ -8,12 +8,16 @@ use serde::Serialize;
 
 use super::before_start::NoGpu;
 use super::placement::Placements;
+use super::vitals::{self, Vitals};
 use super::{Activity, Server, router};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::host::{Host, file_name};
+use crate::base::process::family;
 use crate::base::store::PauseReason;
 use crate::base::types::{BuildId, Name, holds_a_secret};
+use crate::history::probation::{Probation, probation};
+use crate::history::{Incident, ServiceRecord, Speed};
 use crate::server::placement::Placement;
 use crate::server::router::LoadState;
 
@@ -48,6 +52,13 @@ pub struct ServiceStatus {
     pub running: Option<BuildId>,
     /// Whether that is the build which its stable path leads to now.
     pub up_to_date: Option<bool>,
+    /// For how many seconds its process has run.
+    pub uptime: Option<u64>,
+    /// The speed of its recent real requests.
+    pub speed: Option<Speed>,
+    pub probation: Option<Probation>,
+    /// The oldest comes first.
+    pub incidents: Vec<Incident>,
 }
 
 #[derive(Serialize)]
@@ -84,7 +95,7 @@ impl ServiceStatus {
             Activity::Stopped => Pause::of(cx, &server.name)?,
             _ => None,
         };
-        let state = match paused {
+        let mut state = match paused {
             Some(_) => Activity::Paused,
             None => activity,
         };
@@ -92,6 +103,15 @@ impl ServiceStatus {
             Some(no_gpu) if state == Activity::Failing => Some(Error::from(no_gpu).with_hint()),
             _ => None,
         };
+        if let Some(process) = process.filter(|_| state == Activity::Running) {
+            let vitals = server.fresh_vitals(cx, process)?;
+            if vitals.has_lost_its_device {
+                state = Activity::Failing;
+                fault = Some("it has lost its GPU, and answers every request with an error".into());
+            } else if vitals.stall(cx, process).is_some() {
+                state = Activity::Stuck;
+            }
+        }
         let may_answer = matches!(state, Activity::Running | Activity::Unknown);
         let mut healthy = may_answer && server.client()?.is_healthy();
         let mut routed = Vec::new();
@@ -119,8 +139,15 @@ impl ServiceStatus {
         let running = process.and_then(build_run_by);
         let linked = server.link.canonicalize().unwrap_or_default();
 
+        let record = ServiceRecord::read(&cx.store, &server.name);
+        let on_probation = probation(&record.stints, Timestamp::now());
+
         let address = &server.address;
         Ok(Self {
+            uptime: process.and_then(family::age).map(|age| age.as_secs()),
+            speed: record.requests.speed(),
+            probation: on_probation.filter(|_| cx.config.service.watch),
+            incidents: record.incidents,
             name: server.name.clone(),
             state,
             paused,
@@ -164,12 +191,21 @@ fn without_secrets(mut variables: BTreeMap<String, String>) -> BTreeMap<String, 
     variables
 }
 
-fn build_run_by(process: &Path) -> Option<BuildId> {
+pub fn build_run_by(process: &Path) -> Option<BuildId> {
     let program = process.join("exe").read_link().ok()?;
     file_name(program.parent()?.parent()?).parse().ok()
 }
 
 impl Server {
+    /// A look at the slots would keep a server from falling asleep, so one that may sleep is looked at only while at work.
+    fn fresh_vitals(&self, cx: &Context, process: &Path) -> Result<Vitals> {
+        let vitals = self.vitals(cx, process);
+        if self.workload.may_sleep() && !vitals.pulse.is_still_since(vitals::now()) {
+            return Ok(vitals);
+        }
+        Ok(self.note_looks(cx, process, &self.client()?.looks()))
+    }
+
     pub(super) fn running_build(&self, host: &Host) -> Result<Option<BuildId>> {
         Ok(self
             .unit_state(host)?

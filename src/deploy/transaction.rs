@@ -4,20 +4,23 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::control::Control;
+use super::idle::{StillRequest, Waited};
 use super::impact::Impact;
-use super::{Activity, Busy, Draft, Restored, Server, Undone};
+use super::{Activity, Busy, Draft, Restored, Server, Undone, vitals};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::{PauseReason, Pending, State};
 use crate::base::types::Name;
 use crate::history::proven;
 
+const LONGEST_WAIT_FOR_QUIET: Duration = Duration::from_hours(3);
+
 /// What a transaction may do to a running server.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Policy {
     /// It waits for the answers in flight, and cuts those that take too long.
     Restart,
-    /// It waits too, and gives up if the server stays busy.
+    /// It waits until nobody uses the server, and gives up if that does not come.
     RestartIfIdle,
     LeaveRunning,
 }
@@ -30,6 +33,8 @@ pub struct Transaction<'a> {
     paused: BTreeSet<Name>,
     away_since: Option<Instant>,
     downtime: Duration,
+    /// It waits for quiet no longer than this, by the clock of [`vitals::now`].
+    pub deadline: Duration,
 }
 
 /// Makes one change. If that fails, it is undone.
@@ -55,6 +60,7 @@ impl<'a> Transaction<'a> {
             paused: BTreeSet::new(),
             away_since: None,
             downtime: Duration::ZERO,
+            deadline: vitals::now() + LONGEST_WAIT_FOR_QUIET,
         };
         let result = work(&mut transaction);
         match (result, transaction.resume()) {
@@ -73,6 +79,7 @@ impl<'a> Transaction<'a> {
         if self.policy == Policy::LeaveRunning || cx.store.state()?.services.is_empty() {
             return Ok(());
         }
+        self.wait_for_quiet()?;
         self.control()?;
         let up = self.services_that_are_up()?;
         if up.is_empty() {
@@ -82,6 +89,27 @@ impl<'a> Transaction<'a> {
         self.require_restartable(&cx.store.state()?, &(&up - &failing))?;
         self.control()?.start_recovery_unit()?;
         self.stop(&up, failing, reason)
+    }
+
+    /// Waits until nobody uses the servers, where the policy says so. The watch and the user can change them meanwhile.
+    pub fn wait_for_quiet(&self) -> Result<()> {
+        let cx = self.cx;
+        let is_wanted =
+            self.policy == Policy::RestartIfIdle && !cx.config.service.quiet_for().is_zero();
+        if !is_wanted || !self.paused.is_empty() {
+            return Ok(());
+        }
+        let servers = Server::all(&cx.store, &cx.store.state()?);
+        // The first may be in use again once the last is quiet, so each gets a second turn.
+        for server in servers.iter().chain(&servers) {
+            server.wait_for_quiet(cx, self.deadline)?;
+        }
+        Ok(())
+    }
+
+    /// Waits until no other rocbake pauses or changes a server, and keeps it so until the next commit.
+    pub fn take_its_turn(&mut self) -> Result<()> {
+        self.control().map(drop)
     }
 
     pub fn would_pause_any(&self) -> Result<bool> {
@@ -148,6 +176,9 @@ impl<'a> Transaction<'a> {
     /// Makes a change, and starts each server once, on what is new. `change` is run twice: first as a rehearsal.
     pub fn commit<T>(&mut self, change: impl Fn(&mut Draft<'_>) -> Result<T>) -> Result<T> {
         let cx = self.cx;
+        if self.control.is_none() {
+            self.wait_for_quiet()?;
+        }
         self.control()?;
         let draft_from = |state: &State| {
             let mut draft = Draft::new(cx, state.clone());
@@ -208,8 +239,8 @@ impl<'a> Transaction<'a> {
         reason: PauseReason,
     ) -> Result<()> {
         let cx = self.cx;
-        self.wait_for_answers(names)?;
-        self.note_what_has_served(&(names - &failing))?;
+        let hopeless = self.wait_for_answers(names)?;
+        self.note_what_has_served(&(&(names - &failing) - &hopeless))?;
         cx.store.update(|state| {
             let pending = state.pending.get_or_insert(Pending {
                 since: jiff::Timestamp::now(),
@@ -226,7 +257,11 @@ impl<'a> Transaction<'a> {
         self.paused.extend(names.iter().cloned());
         for name in names {
             self.away_since.get_or_insert_with(Instant::now);
-            self.control()?.stop(name)?;
+            if hopeless.contains(name) {
+                self.control()?.kill(name)?;
+            } else {
+                self.control()?.stop(name)?;
+            }
         }
         Ok(())
     }
@@ -243,28 +278,45 @@ impl<'a> Transaction<'a> {
                 && server.client()?.is_healthy()
             {
                 proven::note(&cx.store, id, &server.workload);
+                server.note_stint(cx, id);
             }
         }
         Ok(())
     }
 
-    fn wait_for_answers(&self, names: &BTreeSet<Name>) -> Result<()> {
+    /// Gives the servers from which no answer will come any more.
+    fn wait_for_answers(&self, names: &BTreeSet<Name>) -> Result<BTreeSet<Name>> {
         let cx = self.cx;
+        let mut hopeless = BTreeSet::new();
         for server in Server::all(&cx.store, &cx.store.state()?) {
-            if names.contains(&server.name) && !self.is_idle_soon(&server)? {
-                let busy = Busy::new(cx, &server);
-                cx.progress.warn(format!("{busy}, so its answer is cut"));
+            if !names.contains(&server.name) {
+                continue;
+            }
+            match self.wait_until_idle(&server)? {
+                Waited::Idle => {}
+                Waited::StillBusy => {
+                    let busy = Busy::new(cx, &server);
+                    cx.progress.warn(format!("{busy}, so its answer is cut"));
+                }
+                Waited::Hopeless => _ = hopeless.insert(server.name),
             }
         }
-        Ok(())
+        Ok(hopeless)
     }
 
-    /// Waits for the answers in flight. A server that stays busy is an error where the policy says so.
+    /// Waits for the answers in flight, and says whether the server is then free for more.
     pub fn is_idle_soon(&self, server: &Server) -> Result<bool> {
-        let is_idle = server.wait_until_idle(self.cx)?;
-        if !is_idle && self.policy == Policy::RestartIfIdle {
-            return Err(Busy::new(self.cx, server).into());
+        Ok(self.wait_until_idle(server)? == Waited::Idle)
+    }
+
+    /// A server that stays busy is an error where the policy says so.
+    fn wait_until_idle(&self, server: &Server) -> Result<Waited> {
+        if self.policy != Policy::RestartIfIdle {
+            return server.wait_until_idle(self.cx, StillRequest::GiveUp);
         }
-        Ok(is_idle)
+        match server.wait_until_idle(self.cx, StillRequest::FindOut)? {
+            Waited::StillBusy => Err(Busy::new(self.cx, server).into()),
+            waited => Ok(waited),
+        }
     }
 }

@@ -44,7 +44,17 @@ impl<'a> Control<'a> {
             self.close_record()?;
             self.stop_recovery_unit();
         }
+        for server in Server::all(store, &after) {
+            if let Some(id) = after.build_of(&server.service)
+                && ready.contains(&server.name)
+            {
+                server.note_stint(self.cx, id);
+            }
+        }
         self.mention_results(&before, &after, impact, &ready);
+        if !impact.changed.is_empty() {
+            self.see_to_the_watch(&after);
+        }
         self.remove_unneeded_recovery_unit(&impact.changed);
         Ok(product)
     }
@@ -215,8 +225,9 @@ impl<'a> Control<'a> {
             let is_stopped = state.services.get(name).is_some_and(|it| it.is_stopped);
             if !exists {
                 remove(&Unit::pid_path(&cx.host, &unit))?;
-                remove(&cx.store.start_fault_path(name))?;
-                remove(&cx.store.placement_path(name))?;
+                for note in cx.store.notes_of(name) {
+                    remove(&note)?;
+                }
             }
             if exists && !is_stopped {
                 self.enable(&unit)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::placement::START_MARK;
+use super::START_MARK;
 use super::server::{PROGRAM, Server, unit_name};
 use crate::base::context::Context;
 use crate::base::host::{entries, file_name};

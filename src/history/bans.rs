@@ -3,7 +3,7 @@
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::host::Tools;
-use crate::base::store::{Entry, Rejected};
+use crate::base::store::{Entry, Rejected, Store};
 use crate::base::types::{BuildId, Check, Pins, Sha256};
 use crate::build::recipe::Variant;
 use crate::build::runtime;
@@ -12,7 +12,7 @@ use crate::server::workload::Workload;
 /// Why a pair is banned.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rejection {
-    /// The user went back from it. That holds whatever the recipe says.
+    /// The user or the watch went back from it. That holds whatever the recipe says.
     RolledBack,
     /// It failed under today's conditions. Other conditions earn it another try.
     Failed,
@@ -135,4 +135,16 @@ impl<'a> Bans<'a> {
             Ok(())
         })
     }
+}
+
+/// Lifts the ban that going back has put on a pair, whichever variant has it.
+pub fn lift_everywhere(store: &Store, pair: Sha256) -> Result<()> {
+    store.update(|state| {
+        for variant in state.variants.values_mut() {
+            variant
+                .rejected
+                .retain(|old| old.pair != pair || old.under.is_some());
+        }
+        Ok(())
+    })
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::Error;
+use crate::base::host::Drivers;
 use crate::base::types::{BuildId, Gate, Pins};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -60,6 +61,9 @@ pub struct Night {
     /// The version of the host's Vulkan driver, for a variant that has Vulkan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mesa: Option<String>,
+    /// What the build in use is known to work with, after this night.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drivers: Option<Drivers>,
     /// The log of each build that failed. A night can try two.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub logs: Vec<PathBuf>,
@@ -112,6 +116,7 @@ impl Night {
             downtime: 0.0,
             speed: None,
             mesa: None,
+            drivers: None,
             logs: Vec::new(),
         }
     }

@@ -116,7 +116,10 @@ fn newcomers<T>(
 /// A service that is stopped or failing has nothing to lose, and the new build may be its cure.
 fn is_in_use(cx: &Context, server: &Server) -> Result<bool> {
     let status = ServiceStatus::of(cx, server)?;
-    Ok(matches!(status.state, Activity::Running | Activity::Paused) && status.fault.is_none())
+    Ok(matches!(
+        status.state,
+        Activity::Running | Activity::Stuck | Activity::Paused
+    ) && status.fault.is_none())
 }
 
 impl Newcomer {

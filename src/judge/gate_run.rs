@@ -7,7 +7,8 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::Build;
 use crate::base::types::{Gate, Step};
-use crate::deploy::{Server, ServiceStatus};
+use crate::deploy::{Activity, Server, ServiceStatus};
+use crate::history::ServiceRecord;
 use crate::server::client::ServerClient;
 use crate::server::models::gguf;
 use crate::server::router::{self, LoadState, UsableModel};
@@ -88,7 +89,7 @@ impl GateRun<'_> {
         })
     }
 
-    /// The healthy services that an upgrade would move, and whose model or flags the gates do not use.
+    /// The running services that an upgrade would move, and whose model or flags the gates do not use.
     fn other_services(&self) -> Result<Vec<Served>> {
         let cx = self.cx;
         let mut others = Vec::new();
@@ -99,8 +100,11 @@ impl GateRun<'_> {
         for server in Server::all(&cx.store, &state) {
             if state.followed_by(&server.service) != Some(&self.build.variant)
                 || server.workload.serves(&self.setup.workload)
-                || !ServiceStatus::of(cx, &server)?.healthy
             {
+                continue;
+            }
+            let status = ServiceStatus::of(cx, &server)?;
+            if !status.healthy && status.state != Activity::Stuck {
                 continue;
             }
             let workload = server.workload.with_env(&self.setup.workload.env);
@@ -153,7 +157,10 @@ impl GateRun<'_> {
         stage: &Stage,
         workload: &Workload,
     ) -> Result<Judged> {
-        let settings = &stage.settings;
+        let settings = &GateSettings {
+            depth_to_reach: self.depth_to_reach(&stage.settings, workload)?,
+            ..stage.settings.clone()
+        };
         let mut pair = self.pair(settings, workload);
         let spares_the_pause =
             self.occasion == Occasion::Upgrade && gpu.transaction.would_pause_any()?;
@@ -199,6 +206,23 @@ impl GateRun<'_> {
         })
     }
 
+    /// The deepest request to this model in the last month.
+    fn depth_to_reach(&self, settings: &GateSettings, workload: &Workload) -> Result<Option<u32>> {
+        if !settings.goes_as_deep_as_users {
+            return Ok(None);
+        }
+        let cx = self.cx;
+        let model = workload.route.as_ref().map_or("", |route| &route.name);
+        let mut servers = Server::all(&cx.store, &cx.store.state()?);
+        servers.retain(|server| server.workload.sources() == workload.sources());
+        let records = servers
+            .iter()
+            .map(|server| ServiceRecord::read(&cx.store, &server.name));
+        Ok(records
+            .filter_map(|record| record.requests.deepest(model, cx.host.today))
+            .max())
+    }
+
     fn pair<'a>(&'a self, settings: &'a GateSettings, workload: &Workload) -> Pair<'a> {
         let subject = |name: &str, build: &Build| Subject {
             name: name.to_owned(),
@@ -222,16 +246,21 @@ impl GateRun<'_> {
         settings: &GateSettings,
         workload: &Workload,
     ) -> Result<()> {
+        gpu.transaction.wait_for_quiet()?;
         if (settings.wants(Gate::Answers) || settings.measures_the_server())
-            && let Some(client) = self.idle_service(gpu, workload)?
+            && let Some((server, client)) = self.idle_service(gpu, workload)?
         {
-            pair.ask_the_service(client)?;
+            server.with_own_requests(self.cx, || pair.ask_the_service(client))?;
         }
         gpu.free()
     }
 
     /// The service that runs the last good build with this model and these flags, if it is idle.
-    fn idle_service(&self, gpu: &Gpu<'_, '_>, workload: &Workload) -> Result<Option<ServerClient>> {
+    fn idle_service(
+        &self,
+        gpu: &Gpu<'_, '_>,
+        workload: &Workload,
+    ) -> Result<Option<(Server, ServerClient)>> {
         let cx = self.cx;
         let Some(baseline) = self.baseline else {
             return Ok(None);
@@ -256,7 +285,7 @@ impl GateRun<'_> {
                     .routed_model()
                     .is_some_and(|model| model.state() == LoadState::Loaded);
             if is_loaded && gpu.transaction.is_idle_soon(&server)? {
-                return Ok(Some(client));
+                return Ok(Some((server, client)));
             }
         }
         Ok(None)

@@ -33,8 +33,14 @@ pub fn with_the_gpu<T>(
     work: impl FnOnce(&mut Gpu<'_, '_>) -> Result<T>,
 ) -> Result<T> {
     let reason = request.reason;
+    // A hook may stop a server, so it waits for the quiet too. All the waits share one deadline.
+    let deadline = Transaction::run(cx, request.policy, |transaction| {
+        transaction.wait_for_quiet()?;
+        Ok(transaction.deadline)
+    })?;
     request.hooks.around(cx, || {
         Transaction::run(cx, request.policy, |transaction| {
+            transaction.deadline = deadline;
             work(&mut Gpu {
                 transaction,
                 reason,

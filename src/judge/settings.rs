@@ -50,6 +50,12 @@ pub struct GateSettings {
     pub allows_a_better_perplexity: bool,
     pub speed: SpeedSettings,
     pub command: Option<ShellLine>,
+    /// Whether `answers` is to go as deep as the service's real requests have gone.
+    #[serde(skip)]
+    pub goes_as_deep_as_users: bool,
+    /// The number of tokens that `answers` goes to.
+    #[serde(skip)]
+    pub depth_to_reach: Option<u32>,
     /// The rules read no clock, so this tells them which figures are recent.
     #[serde(skip)]
     pub now: Timestamp,
@@ -121,6 +127,8 @@ impl GateSettings {
             allows_a_better_perplexity: true,
             speed: SpeedSettings::of(check),
             command: check.command.clone(),
+            goes_as_deep_as_users: false,
+            depth_to_reach: None,
             now: Timestamp::now(),
         }
     }

@@ -39,9 +39,7 @@ struct Load {
 
 impl LoadLog {
     pub fn read(&mut self, line: &str) {
-        let port = line
-            .strip_prefix('[')
-            .and_then(|rest| rest.split_once(']')?.0.trim().parse().ok());
+        let (port, _) = super::serving_log::split_off_the_port(line);
         let load = self.loads.entry(port).or_default();
         if !load.is_over {
             load.read(line);

@@ -237,12 +237,18 @@ fn two_services_their_nights_and_their_timer_of_format_1_work_untouched() {
         ["llama", "embed"]
     );
     assert_eq!(outcomes(), "promoted held");
+    world.offer("10.3.0");
     world.release("v1.3.0", "");
 
     world.systemctl("start rocbake-nightly.service").ok();
 
     wait_until("the night is over", || outcomes() != "promoted held");
-    assert_eq!(outcomes(), "promoted held promoted", "{}", world.json("status")["last_night"]);
+    assert_eq!(outcomes(), "promoted held promoted");
+    assert!(
+        names_in(world.path(".config/systemd/user"))
+            .concat()
+            .contains("rocbake-watch.")
+    );
     assert_eq!(world.server()["tag"], "v1.3.0");
     assert_eq!(world.server()["keys"], json!(["sample-key"]));
     assert!(read(world.store.join("state.json")).contains("you rolled back from it"));

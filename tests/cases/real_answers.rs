@@ -3,9 +3,9 @@
 use super::programs::{ON_LLVMPIPE, release};
 use crate::support::*;
 
-const MODEL: &str = "/testbed/trained.gguf";
+pub const MODEL: &str = "/testbed/trained.gguf";
 /// A small context and micro-batch keep a night short, and the long prompt still spans three of those.
-const FLAGS: &str = "-c 768 -ub 64";
+pub const FLAGS: &str = "-c 768 -ub 64";
 
 /// Gives a line that adds flags wherever a program is to load the model.
 fn adding(flags: &str) -> String {
@@ -13,12 +13,12 @@ fn adding(flags: &str) -> String {
 }
 
 /// Gives a line that puts tests/server/spoiler.py in front of the real server.
-fn spoiling(fault: &str) -> String {
+pub fn spoiling(fault: &str) -> String {
     let spoiler = fixture("server/spoiler.py");
     format!(r#"case "$*" in *.gguf*) exec python3 {spoiler:?} {fault} "$@";; esac"#)
 }
 
-fn serving(recipe: &str, model: &str, flags: &str) -> WithSystemd {
+pub fn serving(recipe: &str, model: &str, flags: &str) -> WithSystemd {
     let world = WithSystemd::new(World::new());
     release(&world, "v1.0.0", &[]);
     // On llvmpipe the usual operations would take an hour.
@@ -34,7 +34,7 @@ fn serving(recipe: &str, model: &str, flags: &str) -> WithSystemd {
     world
 }
 
-fn night(world: &WithSystemd, number: usize, line: &str, programs: &[&str]) -> Value {
+pub fn night(world: &WithSystemd, number: usize, line: &str, programs: &[&str]) -> Value {
     let planted: Vec<_> = programs.iter().map(|program| (*program, line)).collect();
     release(world, &format!("v1.{}.0", number + 1), &planted);
     let night = world.run("nightly --json").json()[0].take();

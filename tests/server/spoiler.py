@@ -22,6 +22,7 @@ with socket.create_server(("127.0.0.1", 0)) as probe:
     INNER_PORT = probe.getsockname()[1]
 SERVER = subprocess.Popen(["/testbed/programs/bin/llama-server", *ARGUMENTS, "--port", str(INNER_PORT)])
 QUESTIONS_IN_FLIGHT: list[str] = []
+HAS_LOST_ITS_DEVICE = threading.Event()
 
 
 def spoil(request: dict[str, Any]) -> None:
@@ -52,6 +53,15 @@ def spoil(request: dict[str, Any]) -> None:
         message["content"] = QUESTIONS_IN_FLIGHT[0]
 
 
+def fail_in_use(prompt: str) -> None:
+    if "lose the device" in prompt:
+        print("ggml_vulkan: device lost on Vulkan0", flush=True)
+        HAS_LOST_ITS_DEVICE.set()
+    else:
+        SERVER.kill()
+        os.abort()
+
+
 def spoil_the_answer(path: str, answer: bytes) -> bytes:
     if FAULT == "cut-the-stream" and answer.startswith(b"data:"):
         return b"\n\n".join(answer.split(b"\n\n")[:3])
@@ -67,6 +77,13 @@ def spoil_the_answer(path: str, answer: bytes) -> bytes:
 class Proxy(BaseHTTPRequestHandler):
     def forward(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.command == "POST":
+            print("spoiler: a request", flush=True)
+        if FAULT == "fails-in-use" and self.path == "/completion" and b"by day" in body:
+            fail_in_use(json.loads(body)["prompt"])
+        if HAS_LOST_ITS_DEVICE.is_set() and self.command == "POST":
+            self.send_error(500)
+            return
         if self.path == "/v1/chat/completions" and b"messages" in body:
             request = json.loads(body)
             spoil(request)

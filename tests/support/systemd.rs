@@ -157,6 +157,42 @@ impl WithSystemd {
         client
     }
 
+    /// Sends the stand-in server a user's request. `end` may be `crash`, `shortage`, `stall` or `lost-device`.
+    pub fn send(&self, tokens: u32, end: &str) -> bool {
+        let request = format!(r#"{{"tokens": {tokens}, "end": "{end}", "text": "my diary"}}"#);
+        self.ask("/use", &["-d", &request]).is_some()
+    }
+
+    /// The first service's status.
+    pub fn status(&self) -> Value {
+        self.json("service status")[0].take()
+    }
+
+    pub fn pid(&self) -> String {
+        let shown = self.systemctl("show --property=MainPID rocbake-llama.service");
+        shown.stdout.trim().to_owned()
+    }
+
+    /// Breaks the server, and waits until another process is ready in its place. Gives the new incident.
+    pub fn recovers_from(&self, fault: impl FnOnce()) -> Value {
+        let incidents = self.status()["incidents"].as_array().unwrap().len() + 1;
+        let failed = self.pid();
+        fault();
+        wait_until("the server is back", || {
+            std::thread::sleep(std::time::Duration::from_millis(500));
+            let status = self.status();
+            status["incidents"].as_array().unwrap().len() >= incidents
+                && status["healthy"] == true
+                && self.pid() != failed
+        });
+        self.status()["incidents"][incidents - 1].take()
+    }
+
+    pub fn signal(&self, name: &str) {
+        let line = format!("kill -{name} {}", self.pid());
+        self.program("sh").args(["-c", &line]).run().ok();
+    }
+
     /// The stand-in programs that have loaded the model, by their tags, since the last call.
     pub fn loads(&self) -> Vec<String> {
         let path = self.path("box/my model.gguf.loads");

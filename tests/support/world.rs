@@ -75,9 +75,15 @@ impl World {
         let mirrors = format!(
             "mirrors = {{ rocm = {rocm}, ui = '{url}ui', vulkan = '{url}vulkan', source = {source:?}, rocwmma = {rocwmma:?} }}"
         );
+        // A night would wait for ten minutes after each of a test's own requests.
+        let no_wait = if more.contains("quiet_for") {
+            ""
+        } else {
+            "service.quiet_for = 0"
+        };
         write(
             self.path(".config/rocbake/config.toml"),
-            format!("{mirrors}\n{more}"),
+            format!("{mirrors}\n{no_wait}\n{more}"),
         );
         self
     }

@@ -68,7 +68,7 @@ def is_alive(pid: int) -> bool:
 
 def state_of(unit: str) -> tuple[str, int, int]:
     """Gives the unit's ActiveState, its supervisor's process and its own."""
-    state, supervisor, pid, _ = (read(f"{STATE}/{unit}.state") or "inactive 0 0 0").split()
+    state, supervisor, pid, *_ = (read(f"{STATE}/{unit}.state") or "inactive 0 0").split()
     if state != "failed" and not is_alive(int(supervisor)):
         return "inactive", 0, 0
     if os.path.exists(f"{STATE}/{unit}.stopping"):
@@ -91,14 +91,16 @@ class Supervisor:
 
     def __init__(self, unit: str, settings: Settings) -> None:
         self.restarts = 0
+        # These are ExecMainPID, ExecMainCode and ExecMainStatus.
+        self.ending = "0 0 0"
         self.unit = unit
         self.settings = settings
 
     def setting(self, key: str, default: str = "") -> str:
         return self.settings.get(key, [default])[-1]
 
-    def note(self, state: str, pid: int = 0) -> None:
-        write(f"{STATE}/{self.unit}.state", f"{state} {os.getpid()} {pid} {self.restarts}\n")
+    def note(self, state: str, pid: int = 0, sub_state: str = "-") -> None:
+        write(f"{STATE}/{self.unit}.state", f"{state} {os.getpid()} {pid} {self.restarts} {sub_state} {self.ending}\n")
 
     def is_stopping(self) -> bool:
         return os.path.exists(f"{STATE}/{self.unit}.stopping")
@@ -136,7 +138,10 @@ class Supervisor:
             os.kill(pid, signal.SIGTERM)
             wait_until(lambda: not is_alive(pid), float(self.setting("TimeoutStopSec", "90")))
         send(pid, signal.SIGKILL)
-        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        if key == "ExecStart":
+            self.ending = f"{pid} {2 if code < 0 else 1} {abs(code)}"
+        return code
 
     def supervise(self, started: int) -> None:
         """Tells through the pipe `started` whether the first start got as far as the main program."""
@@ -146,13 +151,13 @@ class Supervisor:
                 self.note("active")
                 os.write(started, b"y")
                 code = self.run("ExecStart", "active")
-            if code == 0 or self.is_stopping():
+            if (code == 0 and self.setting("Restart") != "always") or self.is_stopping():
                 return
             is_final = str(code) in self.setting("RestartPreventExitStatus").split()
-            if self.setting("Restart") != "on-failure" or is_final:
+            if not self.setting("Restart") or is_final:
                 self.note("failed")
                 return
-            self.note("activating")
+            self.note("activating", 0, "auto-restart")
             os.write(started, b"n")
             wait_until(self.is_stopping, float(self.setting("RestartSec")))
             self.restarts += 1

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::actions::schedule::Installed;
 use crate::base::context::Context;
 use crate::diagnose::{Finding, Level};
-use crate::history::nights;
+use crate::history::{ServiceRecord, nights};
 
 const ID: &str = "last-night";
 /// A night comes once a day, and may take hours.
@@ -26,6 +26,12 @@ pub fn finding(cx: &Context) -> Option<Finding> {
         return Some(Finding::new(ID, Level::Warning, cause, fix));
     }
     if night.outcome.is_good() {
+        // The service's own finding tells of that.
+        if ServiceRecord::last_incident(&cx.store)
+            .is_some_and(|incident| incident.time > night.time)
+        {
+            return None;
+        }
         let cause = format!("The last look for an upgrade, on {day}, went well.");
         return Some(Finding::new(ID, Level::Ok, cause, ""));
     }

@@ -1,8 +1,9 @@
 //! Examines the machine, and makes the result fit to share.
 
 mod anonymous;
+mod builds;
 mod last_night;
-mod serving;
+mod services;
 mod store;
 
 use serde::Serialize;
@@ -43,7 +44,8 @@ pub fn examine(cx: &Context) -> Examination {
     let backend = backend.unwrap_or_else(|| host.default_backend());
     let mut findings = diagnose::host::all_findings(host, &cx.store, backend);
     findings.extend(store::findings(cx));
-    findings.extend(serving::findings(cx));
+    findings.extend(builds::findings(cx));
+    findings.extend(services::findings(cx));
     findings.extend(last_night::overdue(cx).or_else(|| last_night::finding(cx)));
     Examination {
         system: Distro::of(host).name,

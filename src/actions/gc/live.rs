@@ -11,7 +11,7 @@ use crate::base::types::{GitId, Pins};
 use crate::build::pipeline::plan::{METHOD, work_name};
 use crate::build::recipe::Lock;
 use crate::build::source;
-use crate::history::nights;
+use crate::history::{ServiceRecord, nights, probation};
 
 /// The logs that so many of the last nights name are kept.
 const NIGHTS_WITH_LOGS: usize = 60;
@@ -38,6 +38,13 @@ impl Live {
             for entry in variant.history.iter().rev().take(keep.saturating_add(1)) {
                 builds.insert(store.build_path(&entry.id));
             }
+        }
+        for service in state.services.keys() {
+            let stints = ServiceRecord::read(store, service).stints;
+            let proven = probation::builds_to_keep(&stints).into_iter();
+            // A build that the user has given up is in no history any more.
+            let reachable = proven.filter(|id| state.can_go_back_to(id));
+            builds.extend(reachable.map(|id| store.build_path(id)));
         }
         // A change that is under way may yet go back to these.
         if let Some(undo) = state.pending.as_ref().and_then(|it| it.undo.as_ref()) {

@@ -1,7 +1,7 @@
 //! `nightly`: gives each variant its night, records it, and then removes what is no longer needed.
 
-mod announce;
 mod available;
+mod new_drivers;
 mod promotion;
 mod upgrade_run;
 mod versions;
@@ -11,6 +11,7 @@ use std::time::Duration;
 
 pub use available::AvailableUpgrade;
 
+use super::announce::{self, Announcer};
 use super::gc::{Sweep, is_for_lack_of_room, with_room};
 use super::publish::{self, Cpus};
 use crate::base::context::Context;
@@ -25,7 +26,6 @@ use crate::history::{Night, NightOutcome, nights};
 use crate::judge::choice::Choice;
 use crate::judge::{Hooks, WITH_A_MODEL};
 use crate::server::models::ModelError;
-use announce::Announcer;
 use upgrade_run::UpgradeRun;
 
 /// A night that is killed cannot say so itself, so the next one does.

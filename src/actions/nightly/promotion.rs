@@ -10,7 +10,8 @@ use crate::deploy::{
 };
 use crate::history::{Night, NightOutcome, RecordedStatus};
 use crate::judge::{
-    Fault, GateResult, GateRun, Gpu, GpuRequest, HookError, Occasion, gates_that, with_the_gpu,
+    Fault, GateResult, GateRun, Gpu, GpuRequest, HookError, Occasion, Setup, gates_that,
+    with_the_gpu,
 };
 
 const OVERTAKEN: &str = "you moved this variant to another build while the night was running";
@@ -25,7 +26,7 @@ impl UpgradeRun<'_> {
         snapshot: &Snapshot,
     ) -> Result<Attempt> {
         // The service may have got another model or other flags while the compiler ran.
-        let setup = self.nightly.choose(self.cx, self.variant)?.resolve();
+        let setup = self.setup()?;
         let gate_run = GateRun {
             cx: self.cx,
             build: &built.build,
@@ -33,28 +34,41 @@ impl UpgradeRun<'_> {
             setup: &setup,
             occasion: Occasion::Upgrade,
         };
+        self.attempt_with_the_gpu(&gate_run, |gpu| self.judge(gpu, &gate_run, built, snapshot))
+    }
+
+    pub(super) fn setup(&self) -> Result<Setup> {
+        let mut setup = self.nightly.choose(self.cx, self.variant)?.resolve();
+        setup.settings.goes_as_deep_as_users = self.nightly.is_unattended;
+        Ok(setup)
+    }
+
+    /// The servers start again before this returns.
+    pub(super) fn attempt_with_the_gpu(
+        &self,
+        gate_run: &GateRun<'_>,
+        judge: impl FnOnce(&mut Gpu<'_, '_>) -> Result<Attempt>,
+    ) -> Result<Attempt> {
+        let build = gate_run.build;
         let request = GpuRequest {
-            hooks: &setup.hooks,
+            hooks: &gate_run.setup.hooks,
             policy: self.nightly.policy,
             reason: PauseReason::Upgrade,
         };
         let judged = with_the_gpu(self.cx, &request, |gpu| {
-            let judged = self.judge(gpu, &gate_run, built, snapshot);
-            let mut attempt = judged.unwrap_or_else(|error| self.stopped_by(&error, &built.build));
+            let mut attempt = judge(gpu).unwrap_or_else(|error| self.stopped_by(&error, build));
             resume(gpu.transaction, &mut attempt.night);
             Ok(attempt)
         });
         match judged {
-            Err(error) if error.downcast::<HookError>().is_some() => {
-                Ok(self.stopped_by(&error, &built.build))
-            }
+            Err(error) if puts_the_night_off(&error) => Ok(self.stopped_by(&error, build)),
             judged => judged,
         }
     }
 
     /// A server that is busy or could not start again, or a hook that refuses, puts the night off.
     fn stopped_by(&self, error: &Error, build: &Build) -> Attempt {
-        if error.downcast::<Busy>().is_some() || error.downcast::<HookError>().is_some() {
+        if puts_the_night_off(error) {
             return self.attempt(build, NightOutcome::Deferred, &error.to_string(), &[]);
         }
         if error.downcast::<NotRestartable>().is_some() {
@@ -130,8 +144,15 @@ impl UpgradeRun<'_> {
     }
 }
 
+fn puts_the_night_off(error: &Error) -> bool {
+    error.downcast::<Busy>().is_some() || error.downcast::<HookError>().is_some()
+}
+
 /// Why the gates do not let a build replace the one before.
-fn objection(gates: &[GateResult], has_a_baseline: bool) -> Option<(NightOutcome, String)> {
+pub(super) fn objection(
+    gates: &[GateResult],
+    has_a_baseline: bool,
+) -> Option<(NightOutcome, String)> {
     let faults: Vec<_> = gates.iter().filter_map(GateResult::fault).collect();
     let may_pass_later = |fault: &Fault| matches!(fault, Fault::OutOfMemory | Fault::Unclear);
     if !faults.iter().all(may_pass_later) {

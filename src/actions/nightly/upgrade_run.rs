@@ -47,7 +47,10 @@ impl Attempt {
 
 impl UpgradeRun<'_> {
     pub fn run(&self) -> Night {
-        match self.decide() {
+        match self
+            .decide()
+            .and_then(|night| self.see_to_new_drivers(night))
+        {
             Ok(mut night) => {
                 night.changes.extend(self.change_of_mesa());
                 night
@@ -165,7 +168,7 @@ impl UpgradeRun<'_> {
     }
 
     /// The variant's last good build.
-    fn head(&self) -> Result<Option<Entry>> {
+    pub(super) fn head(&self) -> Result<Option<Entry>> {
         Ok(self.cx.store.state()?.head_of(&self.variant.name).cloned())
     }
 

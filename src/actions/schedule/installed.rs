@@ -53,16 +53,20 @@ impl Installed {
     pub fn implies_no_model(&self, words: &[String]) -> bool {
         words.ends_with(&self.written) && self.words() != self.written
     }
+
+    /// The value that it gives to one of `nightly`'s flags.
+    pub fn value_of(&self, flag: &str) -> Option<String> {
+        let mut words = self.words().into_iter().take_while(|word| word != "--");
+        let word = words.find(|word| word.split('=').next() == Some(flag))?;
+        match word.split_once('=') {
+            Some((_, value)) => Some(value.to_owned()),
+            None => words.next(),
+        }
+    }
 }
 
 /// The timer's `--keep` is the machine's.
 pub fn builds_to_keep(cx: &Context) -> usize {
-    let words = Installed::read(cx)
-        .map(|timer| timer.words())
-        .unwrap_or_default();
-    let own_words = words.iter().take_while(|word| *word != "--");
-    let number = own_words.skip_while(|word| *word != "--keep").nth(1);
-    number
-        .and_then(|number| number.parse().ok())
-        .unwrap_or(Sweep::DEFAULT_KEEP)
+    let number = Installed::read(cx).and_then(|timer| timer.value_of("--keep")?.parse().ok());
+    number.unwrap_or(Sweep::DEFAULT_KEEP)
 }

@@ -1,7 +1,7 @@
 //! config.toml: what belongs to the machine, and never changes what is built.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -38,11 +38,25 @@ pub struct Config {
 pub struct ServiceConfig {
     /// For how many seconds a stop waits for the answers in flight.
     wait_for_answers: u32,
+    /// Whether the services are watched by day.
+    pub watch: bool,
+    /// After how many seconds without progress a server is stuck.
+    stuck_after: NonZeroU32,
+    /// How many seconds without a request a timer's night waits for.
+    quiet_for: u32,
 }
 
 impl ServiceConfig {
     pub fn wait_for_answers(&self) -> Duration {
         Duration::from_secs(self.wait_for_answers.into())
+    }
+
+    pub fn stuck_after(&self) -> Duration {
+        Duration::from_secs(self.stuck_after.get().into())
+    }
+
+    pub fn quiet_for(&self) -> Duration {
+        Duration::from_secs(self.quiet_for.into())
     }
 }
 
@@ -50,6 +64,9 @@ impl Default for ServiceConfig {
     fn default() -> Self {
         Self {
             wait_for_answers: 120,
+            watch: true,
+            stuck_after: const { NonZeroU32::new(300).expect("it is not zero") },
+            quiet_for: 600,
         }
     }
 }
@@ -101,9 +118,13 @@ impl Config {
         host.config_home().join("rocbake")
     }
 
+    pub fn path(host: &Host) -> PathBuf {
+        Self::folder(host).join("config.toml")
+    }
+
     pub fn load(host: &Host) -> Result<Self> {
         let folder = Self::folder(host);
-        let path = folder.join("config.toml");
+        let path = Self::path(host);
         let mut config: Self = if path.exists() {
             Document::read(&path)?.parse()?
         } else {

@@ -3,6 +3,7 @@
 mod boot;
 mod detect;
 mod distro;
+mod drivers;
 mod files;
 mod gpu;
 mod need;
@@ -19,6 +20,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
 pub use distro::{Distro, Upkeep};
+pub use drivers::Drivers;
 pub use files::{entries, field, file_name, files_below, stamp};
 pub use gpu::Gpu;
 pub use need::Need;

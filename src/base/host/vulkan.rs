@@ -36,7 +36,7 @@ impl Host {
 
     /// It is read from the driver's library, so that it needs no tool and does not wake the GPU.
     pub fn mesa_version(&self) -> Option<String> {
-        let version = regex::bytes::Regex::new(r"Mesa ([0-9]+\.[0-9]+\.[0-9]+[!-~]*)");
+        let version = regex::bytes::Regex::new(r"Mesa ([0-9]+\.[0-9]+\.[0-9]+[0-9A-Za-z.+~_-]*)");
         let version = version.expect("the pattern is valid");
         let mut descriptions = self
             .descriptions_of(RADV)

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use procfs::process::{Process, Stat, all_processes};
 use rustix::process::{Pid, Signal, kill_process, test_kill_process_group};
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::base::host::file_name;
 
@@ -40,6 +41,23 @@ fn processes() -> impl Iterator<Item = Stat> {
 pub fn ticks_used(process: &Path) -> u64 {
     let family = file_name(process).parse().map(members).unwrap_or_default();
     family.iter().map(|it| it.utime + it.stime).sum()
+}
+
+/// A server writes nothing but its log, so this number moves when it logs. What it sends to clients does not count.
+pub fn bytes_written(process: &Path) -> Option<u64> {
+    let process = Process::new_with_root(process.to_owned()).ok()?;
+    Some(process.io().ok()?.wchar)
+}
+
+/// For how long the process with this folder in /proc has run.
+pub fn age(process: &Path) -> Option<Duration> {
+    let ticks = Process::new_with_root(process.to_owned())
+        .ok()?
+        .stat()
+        .ok()?
+        .starttime;
+    let since_boot = Duration::try_from(clock_gettime(ClockId::Boottime)).ok()?;
+    Some(since_boot.saturating_sub(Duration::from_secs(ticks / procfs::ticks_per_second())))
 }
 
 /// This tells a process from a later one with the same number.

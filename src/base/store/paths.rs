@@ -11,6 +11,18 @@ const SERVICES: &str = "services";
 const SECRETS: &str = ".secrets.env";
 const START_FAULT: &str = ".fault.json";
 const PLACEMENT: &str = ".placement.json";
+const PULSE: &str = ".pulse.json";
+const LOG_CURSOR: &str = ".cursor";
+const LAST_CRASH: &str = ".crash";
+const RECORD: &str = ".record.json";
+const NOTES: [&str; 6] = [
+    START_FAULT,
+    PLACEMENT,
+    PULSE,
+    LOG_CURSOR,
+    LAST_CRASH,
+    RECORD,
+];
 const LOCKS: &str = "locks";
 const BISECTIONS: &str = "cache/bisect";
 pub(super) const RESERVATIONS: &str = ".busy";
@@ -107,7 +119,7 @@ impl Store {
         self.area(Area::Builds).join(&**id)
     }
 
-    pub(super) fn state_path(&self) -> PathBuf {
+    pub fn state_path(&self) -> PathBuf {
         self.root.join("state.json")
     }
 
@@ -140,6 +152,31 @@ impl Store {
     /// Where it is noted which devices hold a running service's models.
     pub fn placement_path(&self, service: &Name) -> PathBuf {
         self.services_path().join(format!("{service}{PLACEMENT}"))
+    }
+
+    /// What was last seen of a running service's requests.
+    pub fn pulse_path(&self, service: &Name) -> PathBuf {
+        self.services_path().join(format!("{service}{PULSE}"))
+    }
+
+    /// How far the watch has read a service's log.
+    pub fn log_cursor_path(&self, service: &Name) -> PathBuf {
+        self.services_path().join(format!("{service}{LOG_CURSOR}"))
+    }
+
+    /// The number of the last process whose crash the watch has recorded.
+    pub fn last_crash_path(&self, service: &Name) -> PathBuf {
+        self.services_path().join(format!("{service}{LAST_CRASH}"))
+    }
+
+    /// The builds that a service has run, and its incidents.
+    pub fn record_path(&self, service: &Name) -> PathBuf {
+        self.services_path().join(format!("{service}{RECORD}"))
+    }
+
+    /// All that is noted of a service while it runs. It goes when the service is removed.
+    pub fn notes_of(&self, service: &Name) -> [PathBuf; 6] {
+        NOTES.map(|end| self.services_path().join(format!("{service}{end}")))
     }
 
     pub fn toolchain_path(&self, tarball: &Sha256) -> PathBuf {
@@ -272,10 +309,8 @@ impl Store {
         paths.extend([BISECTIONS, RESERVATIONS].map(|name| self.root.join(name)));
         paths.extend(self.own_locks());
         for path in entries(&self.services_path()) {
-            if [SECRETS, START_FAULT, PLACEMENT]
-                .iter()
-                .any(|end| file_name(&path).ends_with(end))
-            {
+            let mut ends = NOTES.iter().chain(&[SECRETS]);
+            if ends.any(|end| file_name(&path).ends_with(end)) {
                 paths.push(path);
             }
         }

@@ -167,6 +167,13 @@ impl State {
             .is_some_and(|current| current.id == *id)
     }
 
+    /// Whether `rollback` would come to this build, if it is typed often enough.
+    pub fn can_go_back_to(&self, id: &BuildId) -> bool {
+        let mut entries = self.variants.values().flat_map(|variant| &variant.history);
+        self.previous.iter().any(|earlier| earlier.id == *id)
+            || entries.any(|entry| entry.id == *id)
+    }
+
     pub fn is_current_variant(&self, name: &Name) -> bool {
         self.current
             .as_ref()

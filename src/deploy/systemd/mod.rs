@@ -7,11 +7,12 @@ mod unit;
 use std::process::{Command, Stdio};
 
 pub use launch::{FIND_ROCBAKE, Launch, own_program};
-pub use state::{ActiveState, UnitState, next_run, unit_state};
+pub use state::{ActiveState, Ending, UnitState, next_run, unit_state};
 pub use unit::{Unit, folder};
 
 use crate::base::context::Context;
 use crate::base::host::Host;
+use crate::base::types::Sha256;
 
 /// Each command adds its own advice to this.
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +50,12 @@ pub fn systemctl_with(
         return Err(failed(&String::from_utf8_lossy(&output.stderr)));
     }
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+/// A unit of this kind for this store. No service's name has a dot.
+pub fn name_of_own_unit(cx: &Context, kind: &str) -> String {
+    let store = Sha256::of(cx.store.root().as_os_str().as_encoded_bytes());
+    format!("rocbake-{kind}.{:.8}.service", store.prefix())
 }
 
 /// Without lingering, a user's units run only while that user is logged in.

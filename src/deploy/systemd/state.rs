@@ -11,6 +11,31 @@ pub struct UnitState {
     pub process: Option<PathBuf>,
     /// How often systemd has started it again after a failure.
     pub restarts: u32,
+    /// How its last process ended, while systemd waits to start the next.
+    pub crash: Option<Crash>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Crash {
+    pub pid: u32,
+    pub ending: Ending,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Ending {
+    Signal(i32),
+    ExitCode(u32),
+}
+
+impl Ending {
+    /// `code` is the kernel's, where 1 is an exit. A shell or a distrobox reports a signal as 128 and its number.
+    fn of(code: u32, status: u32) -> Self {
+        match (code, status) {
+            (1, 129..=192) => Self::Signal(status.cast_signed() - 128),
+            (1, _) => Self::ExitCode(status),
+            _ => Self::Signal(status.cast_signed()),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -23,7 +48,9 @@ pub enum ActiveState {
 }
 
 pub fn unit_state(host: &Host, unit: &str) -> Result<UnitState, SystemctlError> {
-    let arguments = ["show", "--property=ActiveState,MainPID,NRestarts", unit];
+    let properties =
+        "--property=ActiveState,SubState,MainPID,NRestarts,ExecMainPID,ExecMainCode,ExecMainStatus";
+    let arguments = ["show", properties, unit];
     let answer = systemctl(host, &arguments)?;
     UnitState::parse(&answer).ok_or_else(|| SystemctlError {
         arguments: arguments.join(" "),
@@ -50,7 +77,15 @@ impl UnitState {
             _ => return None,
         };
         let pid = number("MainPID").filter(|pid| *pid != 0);
+        let crash = || {
+            Some(Crash {
+                pid: number("ExecMainPID").filter(|pid| *pid != 0)?,
+                ending: Ending::of(number("ExecMainCode")?, number("ExecMainStatus")?),
+            })
+        };
+        let is_waiting = field(answer, "SubState", '=') == Some("auto-restart");
         Some(Self {
+            crash: is_waiting.then(crash).flatten(),
             active,
             process: pid.map(|pid| format!("/proc/{pid}").into()),
             restarts: number("NRestarts").unwrap_or(0),
@@ -68,6 +103,19 @@ mod tests {
         assert_eq!(state.active, ActiveState::Active);
         assert_eq!(state.process, Some("/proc/7".into()));
         assert_eq!(state.restarts, 2);
+    }
+
+    #[test]
+    fn a_crash_shows_only_while_systemd_waits_to_start_the_unit_again() {
+        let crash = |sub_state| {
+            let ended = "ActiveState=activating\nExecMainPID=7\nExecMainCode=3\nExecMainStatus=11";
+            UnitState::parse(&format!("{ended}\nSubState={sub_state}"))
+                .expect("valid")
+                .crash
+        };
+        let ending = Ending::Signal(11);
+        assert_eq!(crash("auto-restart"), Some(Crash { pid: 7, ending }));
+        assert_eq!(crash("start-pre"), None);
     }
 
     #[test]

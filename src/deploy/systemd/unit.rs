@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::systemctl;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::base::store::{remove, write_privately};
 use crate::base::types::text::join;
@@ -94,7 +94,7 @@ impl Unit {
         let is_enabled = |name: &&str| Self::wanted_path(host, name, target).exists();
         let needs_systemd = names.iter().any(is_enabled);
         let order = |arguments: &[&str]| match systemctl(host, arguments) {
-            Err(error) if needs_systemd => Err(ServiceError::from(error)),
+            Err(error) if needs_systemd => Err(Error::from(ServiceError::from(error))),
             _ => Ok(()),
         };
         for name in names {
@@ -107,7 +107,7 @@ impl Unit {
         for name in names {
             Self::remove_files(host, name, target)?;
         }
-        Ok(order(&["daemon-reload"])?)
+        order(&["daemon-reload"])
     }
 
     pub fn remove_files(host: &Host, name: &str, target: &str) -> io::Result<()> {

@@ -3,7 +3,7 @@
 use indicatif::HumanBytes;
 
 use super::{Finding, Level};
-use crate::base::host::{Gpu, Host};
+use crate::base::host::{Gpu, Host, entries};
 use crate::base::types::{Advice, Backend};
 
 const PAGES_PER_GIBIBYTE: u64 = 262_144;
@@ -154,4 +154,36 @@ pub fn hangs_of_the_780m(host: &Host) -> Option<Finding> {
         host.how_to_set(CURE)
     );
     Some(Finding::new("780m-hang", Level::Ok, cause, fix))
+}
+
+/// Linux powers down an idle card that has no screen, and a server that has its model there may hang when it wakes.
+pub fn card_that_powers_down(host: &Host) -> Option<Finding> {
+    let is_forbidden = host
+        .read_system("/sys/module/amdgpu/parameters/runpm")
+        .is_some_and(|it| it == "0");
+    let gpus = host.chosen_gpus().into_iter();
+    let mut cards = gpus.filter(|gpu| !gpu.target.is_integrated());
+    if is_forbidden || !cards.any(|gpu| powers_down(host, gpu)) {
+        return None;
+    }
+    let cause = "The Radeon has no screen, so Linux powers it down when it is idle. The server can then hang or lose the GPU at its next request.";
+    let fix = r#"To keep it on, which takes some watts more, run this, and then restart:
+  echo 'ACTION=="bind", DRIVER=="amdgpu", ATTR{power/control}="on"' | sudo tee /etc/udev/rules.d/90-amdgpu-on.rules"#;
+    Some(Finding::new("power-down", Level::Warning, cause, fix))
+}
+
+fn powers_down(host: &Host, gpu: &Gpu) -> bool {
+    let Some(minor) = gpu.render_minor else {
+        return false;
+    };
+    let device = format!("/sys/class/drm/renderD{minor}/device");
+    let nodes = entries(&host.system(format!("{device}/drm")));
+    let mut connectors = nodes.iter().flat_map(|node| entries(node));
+    let has_a_screen = connectors.any(|connector| {
+        std::fs::read_to_string(connector.join("status")).is_ok_and(|it| it.trim() == "connected")
+    });
+    !has_a_screen
+        && host
+            .read_system(format!("{device}/power/control"))
+            .is_some_and(|it| it == "auto")
 }

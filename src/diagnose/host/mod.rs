@@ -7,7 +7,7 @@ mod strix_halo;
 mod tools;
 
 pub use access::access;
-pub use gpu::how_to_give_the_gpu_more;
+pub use gpu::{card_that_powers_down, how_to_give_the_gpu_more};
 pub use shell::{UNIFIED_MEMORY, is_rocm_folder};
 pub use strix_halo::{Kernel, kernel};
 

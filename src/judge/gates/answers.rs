@@ -1,18 +1,15 @@
 //! Catches a server that dies, hangs, answers wrongly or leaves the GPU, where the last good build did not.
 
 use std::cmp::Reverse;
-use std::time::Duration;
 
 use super::reference;
 use super::ruling::{Halt, Ruling, require_model, require_program, unless_broken};
 use crate::judge::GateSettings;
-use crate::judge::observe::{Grade, Kind, Observation, Question, Transcript, Visit};
+use crate::judge::observe::{Grade, Kind, Observation, Question, Transcript, Visit, time_to_hang};
 use crate::server::PROGRAM;
 use crate::server::placement::Placement;
+use crate::server::workload::Purpose;
 
-/// A server that takes this many times as long as the other did, and a minute more, is taken to hang.
-const HANG_FACTOR: u32 = 10;
-const HANG_SLACK: Duration = Duration::from_secs(60);
 /// The server fits a model to the memory that is free just now, so a little less means nothing.
 const LEAST_SHARE_ON_GPU: f64 = 0.95;
 const LEAST_SHARE_ON_ANOTHER_BACK_END: f64 = 0.1;
@@ -53,6 +50,13 @@ pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSetting
             ));
         }
     }
+    let mut depth_reached = None;
+    if let Some(wanted) = settings
+        .depth_to_reach
+        .filter(|_| new.facts.purpose == Purpose::Chat)
+    {
+        depth_reached = Some(new.depth_reached(wanted)??);
+    }
     let strengths = answers.strengths();
     let mut detail = if !strengths.is_empty() {
         format!("right in {strengths}")
@@ -63,6 +67,9 @@ pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSetting
             "the model got no question right, and no earlier build shows whether it can",
         ));
     };
+    if let Some(depth) = depth_reached {
+        detail += &format!("; a chat went on to {depth} tokens");
+    }
     if let Some(placement) = placement.as_ref().filter(|it| it.bytes_on_gpu > 0) {
         detail += &format!("; {} on the GPU", placement.amount_on_gpu());
     }
@@ -75,9 +82,7 @@ fn ask_as_needed(new: &Observation, kind: Kind, known: &Transcript) -> Result<()
     questions.sort_by_key(|question| Reverse(known.grade(*question)));
     let to_match = known.grade(questions[0]).unwrap_or(Grade::Right);
     for (index, question) in questions.into_iter().enumerate() {
-        let limit = known
-            .get(question)
-            .map(|answer| answer.time * HANG_FACTOR + HANG_SLACK);
+        let limit = known.get(question).map(|answer| time_to_hang(answer.time));
         let answer = new.answer(question, limit)??;
         if index == 0 && answer.graded.grade >= to_match {
             break;

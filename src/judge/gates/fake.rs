@@ -67,7 +67,7 @@ impl Fake {
                 };
                 seen.perplexity.insert(on, ended.map(|()| figure));
             }
-            Probe::Answer(..) | Probe::Run if breakdown.is_some() => {
+            Probe::Answer(..) | Probe::Depth(_) | Probe::Run if breakdown.is_some() => {
                 seen.server.breakdown = breakdown
             }
             Probe::Answer(question, _) => {
@@ -75,6 +75,7 @@ impl Fake {
                 seen.server.placement = Some(self.placement());
                 seen.server.refuses_strangers = Some(true);
             }
+            Probe::Depth(depth) => seen.server.depth_reached = Some(depth),
             Probe::Run => seen.server.runs.push(self.run(chance)),
             Probe::Lap(lap) => {
                 let laps = seen.laps.entry(lap).or_default();

@@ -22,6 +22,11 @@ pub struct Answer {
     pub time: Duration,
 }
 
+/// A request that takes ten times as long as its like did, and a minute more, is taken to hang.
+pub fn time_to_hang(usual: Duration) -> Duration {
+    usual * 10 + Duration::from_secs(60)
+}
+
 /// The error is for a server that has died or hangs.
 pub fn ask(
     client: &ServerClient,
@@ -120,13 +125,18 @@ fn two_turns(
 /// Prose for three micro-batches, as far as the context has room. Some faults show only from the second one on.
 fn filler(client: &ServerClient) -> Result<String, RequestError> {
     let tokens = (3 * client.micro_batch).min(client.context()? / 2);
+    Ok(format!("\n\n{}\n\n", prose(client, tokens)?))
+}
+
+/// About this many tokens of real text.
+pub fn prose(client: &ServerClient, tokens: usize) -> Result<String, RequestError> {
     let all_tokens = client.tokenize(PROSE)?.len().max(1);
     let all_words = PROSE.split_whitespace().count();
     let words = PROSE
         .split_whitespace()
         .cycle()
         .take(all_words * tokens / all_tokens);
-    Ok(format!("\n\n{}\n\n", Vec::from_iter(words).join(" ")))
+    Ok(Vec::from_iter(words).join(" "))
 }
 
 fn two_chats(

@@ -3,6 +3,7 @@
 mod ask;
 mod bench;
 mod breakdown;
+mod depth;
 mod fit;
 mod grading;
 mod observation;
@@ -16,7 +17,7 @@ mod transcript;
 
 use std::time::Instant;
 
-pub use ask::Answer;
+pub use ask::{Answer, time_to_hang};
 pub use breakdown::Breakdown;
 pub use grading::{Grade, Graded};
 pub use observation::*;
@@ -75,7 +76,7 @@ impl<'a> Observer<'a> {
 
     /// Finds out one thing, and adds it to what has been seen. The error is for when rocbake itself cannot go on.
     pub fn observe(&mut self, probe: Probe) -> Result<()> {
-        if !matches!(probe, Probe::Answer(..) | Probe::Run) {
+        if !matches!(probe, Probe::Answer(..) | Probe::Depth(_) | Probe::Run) {
             self.unload()?;
         }
         match probe {
@@ -83,6 +84,7 @@ impl<'a> Observer<'a> {
             Probe::Devices => self.seen.devices = Some(self.list_devices()?),
             Probe::Command => self.seen.command = Some(self.run_the_command()?),
             Probe::Answer(question, limit) => self.ask(question, limit)?,
+            Probe::Depth(depth) => self.go_deep(depth)?,
             Probe::Run => self.measure_once_more()?,
             Probe::Lap(lap) => self.run_a_lap(lap)?,
             Probe::Ops(run) => {

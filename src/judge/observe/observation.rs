@@ -39,6 +39,8 @@ pub enum Probe {
     Ops(OpsRun),
     /// Without a limit, the usual one holds.
     Answer(Question, Option<Duration>),
+    /// One chat that grows until it has this many tokens.
+    Depth(u32),
     /// One more measurement, in the load that gives the answers.
     Run,
     Lap(Lap),
@@ -155,6 +157,8 @@ pub struct Visit {
     /// Whether it turned away a request without the key. Only a private server is tried.
     pub refuses_strangers: Option<bool>,
     pub answers: Transcript,
+    /// How many tokens a growing chat came to, within the context and the time.
+    pub depth_reached: Option<u32>,
     pub runs: Vec<Speeds>,
     /// How many of those runs wrote garbage.
     pub garbled_runs: usize,
@@ -238,6 +242,14 @@ impl Observation {
             (Some(answer), _) => Ok(Ok(answer)),
             (None, Some(breakdown)) => Ok(Err(breakdown)),
             (None, None) => Err(self.needs(Probe::Answer(question, limit))),
+        }
+    }
+
+    pub fn depth_reached(&self, wanted: u32) -> Result<Result<u32, &Breakdown>, Need> {
+        match (self.server.depth_reached, &self.server.breakdown) {
+            (Some(depth), _) => Ok(Ok(depth)),
+            (None, Some(breakdown)) => Ok(Err(breakdown)),
+            (None, None) => Err(self.needs(Probe::Depth(wanted))),
         }
     }
 

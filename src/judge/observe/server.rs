@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::depth::GrowingChat;
 use super::speedometer::{SpeedError, Speedometer};
 use super::{Breakdown, Observer, Question, Seen, ask};
 use crate::base::error::Result;
@@ -89,6 +90,29 @@ impl Observer<'_> {
                     "the server failed at {} (\"{}\")",
                     question.kind,
                     question.text()
+                );
+                self.note_breakdown(loaded, &what, &error.to_string())
+            }
+        }
+    }
+
+    pub(super) fn go_deep(&mut self, wanted: u32) -> Result<()> {
+        let Some(loaded) = self.take_loaded()? else {
+            return Ok(());
+        };
+        self.rest();
+        let what = format!("{} a chat of {wanted} tokens", self.name_of(&loaded));
+        self.show(Step::Ask, what);
+        let mut chat = GrowingChat::default();
+        match chat.grow_to(loaded.client(), wanted) {
+            Ok(()) => {
+                self.seen.server.depth_reached = Some(chat.depth);
+                self.keep(loaded)
+            }
+            Err(error) => {
+                let what = format!(
+                    "the server failed in a long chat, beyond {} tokens",
+                    chat.depth
                 );
                 self.note_breakdown(loaded, &what, &error.to_string())
             }

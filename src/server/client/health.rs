@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{RequestError, ServerClient};
 use crate::server::router::LoadState;
@@ -26,9 +27,48 @@ pub enum Health {
     Unresponsive,
 }
 
-#[derive(Deserialize)]
-struct Slot {
-    is_processing: bool,
+/// What one look at a model showed.
+pub struct Look {
+    /// Its name in a router. It is empty for a server with one model, and for the router itself.
+    pub model: String,
+    pub health: Health,
+    pub slots: Vec<Slot>,
+}
+
+/// A place for one request. Its numbers move once in each batch.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Slot {
+    pub is_busy: bool,
+    /// The number of its present request, or else of its last one.
+    pub task: Option<i64>,
+    /// How many tokens its context holds.
+    pub depth: Option<u64>,
+    pub tokens_read: Option<u64>,
+    pub tokens_written: Option<u64>,
+}
+
+impl Slot {
+    fn read(slot: &Value) -> Option<Self> {
+        // Older servers give this without a list around it.
+        let next = slot["next_token"].get(0).unwrap_or(&slot["next_token"]);
+        Some(Self {
+            is_busy: slot["is_processing"].as_bool()?,
+            task: slot["id_task"].as_i64().filter(|task| *task >= 0),
+            depth: slot["n_prompt_tokens"].as_u64(),
+            tokens_read: slot["n_prompt_tokens_processed"].as_u64(),
+            tokens_written: next["n_decoded"].as_u64(),
+        })
+    }
+}
+
+impl Look {
+    fn without_slots(model: Option<&str>, health: Health) -> Self {
+        Self {
+            model: model.unwrap_or_default().to_owned(),
+            health,
+            slots: Vec::new(),
+        }
+    }
 }
 
 impl ServerClient {
@@ -50,37 +90,72 @@ impl ServerClient {
             .refuses_strangers(super::chat::PATH, TIME_TO_BE_HEALTHY)
     }
 
-    pub fn health(&self) -> Health {
-        if !self.is_a_router {
-            return self.health_of(None);
+    /// What `/health` alone tells, which the server does not log. A server that is ready is `Unknown`.
+    pub fn glance(&self) -> Health {
+        match self.connection.text("/health", None, TIME_TO_ANSWER) {
+            Err(RequestError::NoAnswer(_)) => Health::Down,
+            Err(RequestError::TimedOut(_)) => Health::Unresponsive,
+            Err(RequestError::Refused(_, status, _)) if status == LOADING => Health::Loading,
+            _ => Health::Unknown,
         }
-        let models = self.routed_models();
-        let healths = models.iter().map(|model| match model.state() {
-            // Somebody's request is waiting for it.
-            LoadState::Loading => Health::Busy,
-            LoadState::Loaded => self.health_of(Some(&model.name)),
-            LoadState::Sleeping => Health::Asleep,
-            LoadState::Unloaded => Health::Idle,
-        });
+    }
+
+    pub fn health(&self) -> Health {
+        let healths = self.looks().into_iter().map(|look| look.health);
         healths.max().unwrap_or(Health::Down)
     }
 
-    fn health_of(&self, model: Option<&str>) -> Health {
+    /// One look at each model.
+    pub fn looks(&self) -> Vec<Look> {
+        let glance = self.glance();
+        if glance != Health::Unknown {
+            return vec![Look::without_slots(None, glance)];
+        }
+        if !self.is_a_router {
+            return vec![self.look_at(None)];
+        }
+        let mut looks = Vec::new();
+        for model in self.routed_models() {
+            let name = Some(model.name.as_str());
+            looks.push(match model.state() {
+                // Somebody's request is waiting for it.
+                LoadState::Loading => Look::without_slots(name, Health::Busy),
+                LoadState::Loaded => self.look_at(name),
+                LoadState::Sleeping => Look::without_slots(name, Health::Asleep),
+                LoadState::Unloaded => Look::without_slots(name, Health::Idle),
+            });
+        }
+        looks
+    }
+
+    fn look_at(&self, model: Option<&str>) -> Look {
+        let only = |health| Look::without_slots(model, health);
         // Asking for the slots would wake a server that sleeps.
         match self.get("/props", model, TIME_TO_ANSWER) {
-            Ok(properties) if properties.json["is_sleeping"] == true => return Health::Asleep,
-            Err(RequestError::NoAnswer(_)) => return Health::Down,
-            Err(RequestError::Refused(_, status, _)) if status == LOADING => {
-                return Health::Loading;
+            Ok(properties) if properties.json["is_sleeping"] == true => {
+                return only(Health::Asleep);
             }
+            Err(RequestError::NoAnswer(_)) => return only(Health::Down),
+            Err(RequestError::TimedOut(_)) => return only(Health::Unresponsive),
             _ => {}
         }
         let page = self.get("/slots", model, TIME_TO_ANSWER);
-        match page.and_then(|page| page.part::<Vec<Slot>>("")) {
-            Ok(slots) if slots.iter().any(|slot| slot.is_processing) => Health::Busy,
-            Ok(_) => Health::Idle,
-            Err(RequestError::TimedOut(_)) => Health::Unresponsive,
-            Err(_) => Health::Unknown,
+        let listed = match page.and_then(|page| page.part::<Vec<Value>>("")) {
+            Ok(listed) => listed,
+            Err(RequestError::TimedOut(_)) => return only(Health::Unresponsive),
+            Err(_) => return only(Health::Unknown),
+        };
+        let Some(slots) = listed.iter().map(Slot::read).collect::<Option<Vec<_>>>() else {
+            return only(Health::Unknown);
+        };
+        let health = if slots.iter().any(|slot| slot.is_busy) {
+            Health::Busy
+        } else {
+            Health::Idle
+        };
+        Look {
+            slots,
+            ..only(health)
         }
     }
 }

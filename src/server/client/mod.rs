@@ -17,7 +17,7 @@ pub use chat::Reply;
 #[cfg(test)]
 pub use chat::Usage;
 pub use connection::RequestError;
-pub use health::Health;
+pub use health::{Health, Look, Slot};
 
 use super::workload::{Purpose, Workload};
 use connection::Connection;

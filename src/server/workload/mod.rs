@@ -261,6 +261,26 @@ impl Workload {
             )
     }
 
+    /// How much it logs. From level 3 on it logs each request, and from level 5 on the prompts too.
+    pub fn log_level(&self) -> u32 {
+        const ROCBAKES_OWN: u32 = 4;
+        if self.args.has("--log-disable") {
+            return 0;
+        }
+        if self.args.has("--verbose") {
+            return u32::MAX;
+        }
+        let level = self
+            .value("--verbosity")
+            .and_then(|level| level.parse().ok());
+        level.unwrap_or(ROCBAKES_OWN)
+    }
+
+    /// A router's preset may let any of its models sleep.
+    pub fn may_sleep(&self) -> bool {
+        self.is_a_router() || self.value("--sleep-idle-seconds").is_some()
+    }
+
     /// This changes with the flags, the variables and the model's file.
     pub fn fingerprint(&self) -> Sha256 {
         Sha256::of_value(&(self, self.model.as_deref().map(stamp)))
@@ -302,7 +322,7 @@ impl Workload {
         };
         TOOL_FLAGS
             .iter()
-            .any(|flag| self.args.has(flag) || is_set(&flag))
+            .any(|flag| self.args.has(flag) || is_set(flag))
     }
 
     /// Whether it has no key, and should have one.

@@ -1,4 +1,4 @@
-//! Makes sure that the user hears of a night: through a hook, or else on the desktop.
+//! Makes sure that the user hears of a night or an incident: through a hook, or else on the desktop.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,8 +6,8 @@ use std::time::Duration;
 use crate::base::context::Context;
 use crate::base::process::Job;
 use crate::base::store::{State, VariantState};
-use crate::base::types::{Check, Name, RecipeRef};
-use crate::history::{Night, NightOutcome};
+use crate::base::types::{BuildId, Check, Name, RecipeRef, ShellLine};
+use crate::history::{Incident, Night, NightOutcome};
 use crate::judge::Hooks;
 
 pub struct Announcer<'a> {
@@ -17,49 +17,76 @@ pub struct Announcer<'a> {
     pub is_unattended: bool,
 }
 
+/// What the user is told.
+struct News<'a> {
+    outcome: &'static str,
+    /// The title of a notification.
+    title: &'static str,
+    detail: &'a str,
+    build: Option<&'a BuildId>,
+}
+
 impl Announcer<'_> {
     pub fn announce(&self, night: &Night) {
-        let (name, line) = match night.outcome {
-            NightOutcome::Unchanged => return,
-            NightOutcome::Promoted => ("on_promote", &self.hooks.on_promote),
-            NightOutcome::Held | NightOutcome::Deferred | NightOutcome::Failed => {
-                ("on_failure", &self.hooks.on_failure)
-            }
+        let news = News {
+            outcome: night.outcome.word(),
+            title: "llama.cpp was not upgraded",
+            detail: &night.detail,
+            build: night.id.as_ref(),
         };
-        if line.is_none() && self.is_unattended && !night.outcome.is_good() {
-            return self.notify_the_desktop(night);
+        match night.outcome {
+            NightOutcome::Unchanged => {}
+            NightOutcome::Promoted => self.run_hook("on_promote", &self.hooks.on_promote, &news),
+            NightOutcome::Held | NightOutcome::Deferred | NightOutcome::Failed => {
+                self.announce_failure(&news);
+            }
         }
-        let build = match &night.id {
+    }
+
+    pub fn announce_incident(&self, incident: &Incident) {
+        self.announce_failure(&News {
+            outcome: "incident",
+            title: "llama-server has failed",
+            detail: &incident.detail,
+            build: Some(&incident.build),
+        });
+    }
+
+    fn announce_failure(&self, news: &News<'_>) {
+        if self.hooks.on_failure.is_none() && self.is_unattended {
+            return self.notify_the_desktop(news);
+        }
+        self.run_hook("on_failure", &self.hooks.on_failure, news);
+    }
+
+    fn run_hook(&self, name: &'static str, line: &Option<ShellLine>, news: &News<'_>) {
+        let build = match news.build {
             Some(id) => self.cx.store.build_path(id).display().to_string(),
             None => String::new(),
         };
         let variables = [
-            ("ROCBAKE_OUTCOME", night.outcome.word()),
-            ("ROCBAKE_DETAIL", &night.detail),
+            ("ROCBAKE_OUTCOME", news.outcome),
+            ("ROCBAKE_DETAIL", news.detail),
             ("ROCBAKE_BUILD", &build),
         ];
         self.hooks.notify(self.cx, name, line.as_ref(), &variables);
     }
 
-    fn notify_the_desktop(&self, night: &Night) {
+    fn notify_the_desktop(&self, news: &News<'_>) {
         let host = &self.cx.host;
         let signs = ["DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS"];
         if signs.iter().all(|name| host.var(name).is_none()) {
             return;
         }
         // The body of a notification is markup.
-        let summary = night.summary().replace('&', "&amp;").replace('<', "&lt;");
+        let summary = news.detail.lines().next().unwrap_or_default();
+        let summary = summary.replace('&', "&amp;").replace('<', "&lt;");
         let body = format!("{summary}\nTo see why, run: rocbake explain");
         let limit = Duration::from_secs(10);
         let job = Job::new(&host.exe, Path::new("notify-send"), limit, |_| {});
         // Without a desktop that listens, `status` and `doctor` still tell.
         let _ = job
-            .args([
-                "--app-name=rocbake",
-                "--",
-                "llama.cpp was not upgraded",
-                &body,
-            ])
+            .args(["--app-name=rocbake", "--", news.title, &body])
             .run();
     }
 }

@@ -1,4 +1,4 @@
-//! Whether the builds find the GPU, and whether the services run on it.
+//! Whether the builds find the GPU.
 
 use crate::base::context::Context;
 use crate::base::error::Result;
@@ -7,7 +7,6 @@ use crate::base::store::{Build, State};
 use crate::base::types::Advice;
 use crate::base::types::text::join;
 use crate::build::runtime::{self, GpuSearch};
-use crate::deploy::{Activity, Server, ServiceStatus};
 use crate::diagnose::{self, Finding, Level};
 
 /// What cannot be looked at is damaged, and has a finding of its own.
@@ -23,17 +22,10 @@ pub fn findings(cx: &Context) -> Vec<Finding> {
             .pop()
             .filter(|newest| !state.is_current(newest.id())),
     );
-    let mut findings: Vec<_> = builds
+    builds
         .iter()
         .filter_map(|build| unseen_gpu(cx, &state, build).ok()?)
-        .collect();
-    let servers = Server::all(&cx.store, &state);
-    findings.extend(
-        servers
-            .iter()
-            .filter_map(|server| trouble_of(cx, server).ok()?),
-    );
-    findings
+        .collect()
 }
 
 fn unseen_gpu(cx: &Context, state: &State, build: &Build) -> Result<Option<Finding>> {
@@ -68,26 +60,4 @@ fn unseen_gpu(cx: &Context, state: &State, build: &Build) -> Result<Option<Findi
         format!("{name} does not find the GPU, and would run on the CPU.{said}"),
         Advice::build_with("First mend what else is listed here. If nothing is, this ROCm or this driver does not know the GPU. To try the newest ROCm", "-p hip --rocm nightly --use").about(name),
     )
-}
-
-fn trouble_of(cx: &Context, server: &Server) -> Result<Option<Finding>> {
-    let status = ServiceStatus::as_far_as_known(cx, server)?;
-    let Some(fault) = status.fault else {
-        return Ok(None);
-    };
-    if status.state == Activity::Unknown {
-        let cause = format!(
-            "systemd does not answer, so the service {} cannot be looked at or changed.",
-            server.name
-        );
-        let fix = "Log in as the user who installed the service, without `su` or `sudo`.";
-        return Ok(Some(Finding::new("service", Level::Warning, cause, fix)));
-    }
-    let cause = format!(
-        "The service {} is failing: {}",
-        server.name,
-        fault.lines().next().unwrap_or_default()
-    );
-    let fix = "If all else here is ok, restart the machine: only then does a service get the groups that you have.";
-    Ok(Some(Finding::new("service", Level::Warning, cause, fix)))
 }

@@ -1,0 +1,94 @@
+//! Checks the build in use after a new kernel, firmware or Mesa, on a night with nothing newer.
+
+use super::promotion::objection;
+use super::upgrade_run::UpgradeRun;
+use crate::base::error::Result;
+use crate::base::host::Drivers;
+use crate::base::store::Build;
+use crate::base::types::Gate;
+use crate::history::{Night, NightOutcome, RecordedStatus, ServiceRecord, nights};
+use crate::judge::{GateRun, Occasion, gates_that};
+
+impl UpgradeRun<'_> {
+    /// Only a night after which the build in use is known to work notes the drivers. So a check that fails is repeated.
+    pub(super) fn see_to_new_drivers(&self, mut night: Night) -> Result<Night> {
+        let drivers = Drivers::of(&self.cx.host);
+        let changes = match self.drivers_known_to_work()? {
+            Some(known) => drivers.changes_since(&known),
+            None => Vec::new(),
+        };
+        if night.outcome == NightOutcome::Unchanged
+            && !changes.is_empty()
+            && let Some(build) = self.build_in_use()?
+        {
+            night = Night {
+                skipped: night.skipped,
+                ..self.check_again(&build, &changes.join(" and "))?
+            };
+        }
+        if night.outcome.is_good() || changes.is_empty() {
+            night.drivers = Some(drivers);
+        }
+        Ok(night)
+    }
+
+    /// Before its first night, a variant is known to work with what its service started on.
+    fn drivers_known_to_work(&self) -> Result<Option<Drivers>> {
+        let store = &self.cx.store;
+        let name = &self.variant.name;
+        let nights = nights::read(store, &[name.to_string()]);
+        if let Some(drivers) = nights.into_iter().rev().find_map(|night| night.drivers) {
+            return Ok(Some(drivers));
+        }
+        let Some(head) = self.head()? else {
+            return Ok(None);
+        };
+        let services = store.state()?.services.into_keys();
+        let mut stints = services.flat_map(|service| ServiceRecord::read(store, &service).stints);
+        let first = stints.find(|stint| stint.build == head.id);
+        Ok(first.map(|stint| stint.conditions.drivers))
+    }
+
+    fn build_in_use(&self) -> Result<Option<Build>> {
+        let name = &self.variant.name;
+        match self.head()? {
+            Some(head) if self.cx.store.state()?.is_in_use(name) => {
+                self.cx.store.build(&head.id, name)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn check_again(&self, build: &Build, changes: &str) -> Result<Night> {
+        let mut setup = self.setup()?;
+        // With no other build to hold it against, a model that gets nothing right would only skip this gate.
+        if setup.settings.wants(Gate::Answers) && setup.workload.has_a_model() {
+            setup.settings.require(Gate::Answers);
+        }
+        let gate_run = GateRun {
+            cx: self.cx,
+            build,
+            baseline: None,
+            setup: &setup,
+            occasion: Occasion::Upgrade,
+        };
+        let attempt = self.attempt_with_the_gpu(&gate_run, |gpu| {
+            let gates = gate_run.run(gpu)?;
+            let (outcome, finding) = match objection(&gates, false) {
+                None => {
+                    let passed = gates_that(&gates, RecordedStatus::Passed);
+                    (NightOutcome::Unchanged, format!("it passed: {passed}"))
+                }
+                Some((NightOutcome::Held, finding)) => (NightOutcome::Failed, finding),
+                Some(other) => other,
+            };
+            Ok(self.attempt(build, outcome, &finding, &gates))
+        })?;
+        let mut night = attempt.night;
+        night.detail = format!(
+            "the build in use was checked after a change of {changes}; {}",
+            night.detail
+        );
+        Ok(night)
+    }
+}

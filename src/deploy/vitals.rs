@@ -1,0 +1,105 @@
+//! What is known of a service's running process. Whoever looks at the server adds to it: the watch, a night or `status`.
+
+use std::io::{Read, Seek, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use fs_err::os::unix::fs::OpenOptionsExt;
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+
+use super::Server;
+use crate::base::context::Context;
+use crate::base::process::family;
+use crate::server::client::Look;
+use crate::server::pulse::{Pulse, Stall};
+
+/// Each time is one of [`now`].
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Vitals {
+    /// The process and when it started. All else is forgotten when that changes.
+    process: String,
+    pub pulse: Pulse,
+    pub has_lost_its_device: bool,
+    /// The watch has recorded an incident, and restarts the server at this time.
+    pub restart_at: Option<Duration>,
+    /// Until this time the requests are the gates' own.
+    pub asked_by_gates_until: Option<Duration>,
+}
+
+/// The time since the boot, without the time that the machine was suspended.
+pub fn now() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
+}
+
+impl Vitals {
+    pub fn stall(&self, cx: &Context, process: &Path) -> Option<Stall> {
+        let stuck_after = cx.config.service.stuck_after();
+        self.pulse
+            .stall(now(), stuck_after, || is_computing(process))
+    }
+
+    /// Whether no answer will come from it any more.
+    pub fn is_hopeless(&self, cx: &Context, process: &Path) -> bool {
+        self.has_lost_its_device || self.stall(cx, process).is_some()
+    }
+}
+
+impl Server {
+    pub fn note_looks(&self, cx: &Context, process: &Path, looks: &[Look]) -> Vitals {
+        self.update_vitals(cx, process, |vitals| vitals.pulse.take(looks, now()))
+    }
+
+    pub fn vitals(&self, cx: &Context, process: &Path) -> Vitals {
+        self.update_vitals(cx, process, |_| {})
+    }
+
+    /// The note changes every few seconds and is worth nothing after a reboot, so it is locked and not synced.
+    ///
+    /// Where it cannot be written, each look stands alone, and no server is called stuck.
+    pub fn update_vitals(
+        &self,
+        cx: &Context,
+        process: &Path,
+        change: impl FnOnce(&mut Vitals),
+    ) -> Vitals {
+        let mut options = fs_err::OpenOptions::new();
+        options.read(true).write(true).create(true).mode(0o600);
+        let mut file = options.open(cx.store.pulse_path(&self.name)).ok();
+        let mut json = Vec::new();
+        if let Some(file) = &mut file {
+            let _ = file.lock().and_then(|()| file.read_to_end(&mut json));
+        }
+        let process = format!("{process:?} {:?}", family::start_time(process));
+        let noted = serde_json::from_slice::<Vitals>(&json).ok();
+        let before = noted
+            .filter(|noted| noted.process == process)
+            .unwrap_or(Vitals {
+                process,
+                ..Vitals::default()
+            });
+        let mut vitals = before.clone();
+        change(&mut vitals);
+        if let Some(file) = file.filter(|_| vitals != before) {
+            let _ = write_over(file, &vitals);
+        }
+        vitals
+    }
+}
+
+fn write_over(mut file: fs_err::File, vitals: &Vitals) -> std::io::Result<()> {
+    let json = serde_json::to_vec(vitals)?;
+    file.rewind()?;
+    file.write_all(&json)?;
+    file.set_len(json.len() as u64)
+}
+
+/// A server that writes an answer keeps a core busy even with a GPU, and an idle one uses next to nothing.
+pub(super) fn is_computing(process: &Path) -> bool {
+    /// The kernel counts a hundred ticks a second, so this is a tenth of a core.
+    const BUSY_TICKS: u64 = 5;
+    let before = family::ticks_used(process);
+    std::thread::sleep(Duration::from_millis(500));
+    family::ticks_used(process) >= before + BUSY_TICKS
+}

@@ -1,0 +1,316 @@
+//! Tells from one look after another whether a server makes progress. Nothing here reads a clock or asks a server.
+//!
+//! Each time is counted from the machine's boot, without the time that it was suspended.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::client::{Health, Look, Slot};
+
+/// A stall has lasted at least as long as this many of the server's slowest batches.
+const BATCHES_TO_WAIT: u32 = 4;
+/// However small `stuck_after` is, a batch of a prompt may take this long.
+const LEAST_TIME_FOR_A_BATCH: Duration = Duration::from_secs(45);
+/// Two silences that are further apart than this may have had answers between them.
+const LONGEST_GAP: Duration = Duration::from_secs(120);
+
+/// What has been seen of one process.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pulse {
+    /// By their names in a router. A server with one model has an empty name.
+    models: BTreeMap<String, ModelPulse>,
+    last_request: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct ModelPulse {
+    slots: Vec<Slot>,
+    /// When it last gave no answer, unless it has given one since.
+    silent_at: Option<Duration>,
+    /// When a request's numbers last moved, or the silence began. A model that is idle has none.
+    still_since: Option<Duration>,
+    longest_batch: Option<Duration>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Stall {
+    pub model: String,
+    pub length: Duration,
+    pub is_silent: bool,
+    pub depth: Option<u64>,
+}
+
+impl Pulse {
+    pub fn take(&mut self, looks: &[Look], now: Duration) {
+        let mut before = std::mem::take(&mut self.models);
+        for look in looks {
+            let mut model = before.remove(&look.model).unwrap_or_default();
+            let has_new_tasks = !look.slots.is_empty() && tasks(&look.slots) != tasks(&model.slots);
+            if has_new_tasks || look.health >= Health::Busy {
+                self.last_request = Some(now);
+            }
+            model.take(look, now);
+            self.models.insert(look.model.clone(), model);
+        }
+    }
+
+    /// The log has shown a batch or a request's end. An older server does not answer while it computes.
+    pub fn note_progress(&mut self, model: &str, now: Duration) {
+        if let Some(model) = self.models.get_mut(model)
+            && model.is_blind()
+            && model.still_since.is_some()
+        {
+            model.still_since = Some(now);
+        }
+    }
+
+    /// The log has shown a request. That is the only sign of one where the server does not show its slots.
+    pub fn note_request(&mut self, model: &str, now: Duration) {
+        if self.models.get(model).is_none_or(|it| it.slots.is_empty()) {
+            self.last_request = Some(now);
+        }
+    }
+
+    pub fn forget_requests(&mut self) {
+        self.last_request = None;
+    }
+
+    pub fn is_quiet_for(&self, time: Duration, now: Duration) -> bool {
+        let has_passed = |last| now.saturating_sub(last) >= time;
+        self.last_request.is_none_or(has_passed)
+    }
+
+    /// Whether a request or a silence has been still since `time` or longer.
+    pub fn is_still_since(&self, time: Duration) -> bool {
+        let mut starts = self.models.values().filter_map(|model| model.still_since);
+        starts.any(|start| start <= time)
+    }
+
+    /// `is_computing` takes a while, so it is asked only where it decides the matter.
+    pub fn stall(
+        &self,
+        now: Duration,
+        stuck_after: Duration,
+        is_computing: impl Fn() -> bool,
+    ) -> Option<Stall> {
+        for (name, model) in &self.models {
+            let Some(since) = model.still_since else {
+                continue;
+            };
+            let length = now.saturating_sub(since);
+            if model.is_stuck(length, stuck_after, &is_computing) {
+                return Some(Stall {
+                    model: name.clone(),
+                    length,
+                    is_silent: model.silent_at.is_some(),
+                    depth: model.busy_slots().filter_map(|slot| slot.depth).max(),
+                });
+            }
+        }
+        None
+    }
+}
+
+impl ModelPulse {
+    fn take(&mut self, look: &Look, now: Duration) {
+        if look.health == Health::Unresponsive {
+            let goes_on = self.silent_at.is_some_and(|last| now < last + LONGEST_GAP);
+            if !goes_on {
+                self.still_since = Some(now);
+            }
+            self.silent_at = Some(now);
+            return;
+        }
+        let has_moved = !self
+            .busy_slots()
+            .eq(look.slots.iter().filter(|slot| slot.is_busy));
+        if has_moved
+            && self.has_read_a_batch(&look.slots)
+            && let Some(since) = self.still_since
+        {
+            self.longest_batch = self.longest_batch.max(Some(now.saturating_sub(since)));
+        }
+        self.silent_at = None;
+        self.slots.clone_from(&look.slots);
+        // Without its numbers, a request cannot be seen to stand still.
+        if !self.busy_slots().any(|slot| slot.tokens_written.is_some()) {
+            self.still_since = None;
+        } else if has_moved {
+            self.still_since = Some(now);
+        }
+    }
+
+    /// Whether one prompt was being read at the last look, and still is.
+    fn has_read_a_batch(&self, slots: &[Slot]) -> bool {
+        let mut pairs = self.slots.iter().zip(slots);
+        pairs.any(|(old, new)| {
+            is_reading(old) && is_reading(new) && old.task == new.task && old != new
+        })
+    }
+
+    fn is_stuck(
+        &self,
+        length: Duration,
+        stuck_after: Duration,
+        is_computing: impl Fn() -> bool,
+    ) -> bool {
+        let batch = self.longest_batch.unwrap_or_default();
+        if length < stuck_after.max(BATCHES_TO_WAIT * batch) {
+            return false;
+        }
+        let may_be_reading = self.silent_at.is_some() || self.slots.iter().any(is_reading);
+        if !may_be_reading {
+            return true;
+        }
+        if length < LEAST_TIME_FOR_A_BATCH {
+            return false;
+        }
+        // Nothing tells yet how long its first batch may take.
+        self.longest_batch.is_some() || length >= BATCHES_TO_WAIT * stuck_after || !is_computing()
+    }
+
+    /// Whether its slots do not show how far a prompt has been read.
+    fn is_blind(&self) -> bool {
+        self.silent_at.is_some() || self.busy_slots().all(|slot| slot.tokens_read.is_none())
+    }
+
+    fn busy_slots(&self) -> impl Iterator<Item = &Slot> {
+        self.slots.iter().filter(|slot| slot.is_busy)
+    }
+}
+
+fn is_reading(slot: &Slot) -> bool {
+    slot.is_busy && slot.tokens_written == Some(0)
+}
+
+fn tasks(slots: &[Slot]) -> Vec<i64> {
+    slots.iter().filter_map(|slot| slot.task).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const STUCK_AFTER: Duration = Duration::from_secs(300);
+
+    fn at(seconds: u64) -> Duration {
+        Duration::from_secs(seconds)
+    }
+
+    fn look(health: Health, slots: Vec<Slot>) -> [Look; 1] {
+        [Look {
+            model: String::new(),
+            health,
+            slots,
+        }]
+    }
+
+    fn busy(task: i64, read: u64, written: u64) -> [Look; 1] {
+        let slot = Slot {
+            is_busy: true,
+            task: Some(task),
+            depth: Some(read + written),
+            tokens_read: Some(read),
+            tokens_written: Some(written),
+        };
+        look(Health::Busy, vec![slot])
+    }
+
+    fn idle_after(task: Option<i64>) -> [Look; 1] {
+        let slot = Slot {
+            task,
+            ..Slot::default()
+        };
+        look(Health::Idle, vec![slot])
+    }
+
+    /// When a server that is looked at every five seconds is first called stuck.
+    fn stuck_at(is_computing: bool, looks: impl Fn(u64) -> [Look; 1]) -> Option<u64> {
+        let mut pulse = Pulse::default();
+        (0..20_000).step_by(5).find(|&second| {
+            pulse.take(&looks(second), at(second));
+            pulse
+                .stall(at(second), STUCK_AFTER, || is_computing)
+                .is_some()
+        })
+    }
+
+    #[test]
+    fn an_answer_that_stops_coming_is_stuck_after_the_set_time() {
+        assert_eq!(
+            stuck_at(true, |second| busy(1, 9, 1 + second.min(100))),
+            Some(400)
+        );
+    }
+
+    #[test]
+    fn a_server_that_neither_answers_nor_computes_is_stuck_after_the_set_time() {
+        assert_eq!(
+            stuck_at(false, |_| look(Health::Unresponsive, Vec::new())),
+            Some(300)
+        );
+    }
+
+    #[test]
+    fn a_prompt_that_stalls_is_given_four_of_its_batches() {
+        let stalls_after_five =
+            |length: u64| move |second: u64| busy(1, (second / length).min(5), 0);
+        assert_eq!(stuck_at(true, stalls_after_five(10)), Some(50 + 300));
+        assert_eq!(stuck_at(true, stalls_after_five(200)), Some(1000 + 800));
+    }
+
+    #[test]
+    fn a_server_that_is_idle_or_hides_its_numbers_is_never_stuck() {
+        let without_numbers = Slot {
+            is_busy: true,
+            ..Slot::default()
+        };
+        assert_eq!(stuck_at(false, |_| idle_after(Some(1))), None);
+        assert_eq!(stuck_at(false, |_| look(Health::Loading, Vec::new())), None);
+        assert_eq!(
+            stuck_at(false, |_| look(Health::Busy, vec![without_numbers.clone()])),
+            None
+        );
+    }
+
+    #[test]
+    fn a_batch_in_the_log_ends_the_stall_of_a_server_that_does_not_answer() {
+        let mut pulse = Pulse::default();
+        for second in (0..=400).step_by(5) {
+            pulse.take(&look(Health::Unresponsive, Vec::new()), at(second));
+        }
+        assert!(pulse.stall(at(400), STUCK_AFTER, || false).is_some());
+        pulse.note_progress("", at(400));
+        assert_eq!(pulse.stall(at(400), STUCK_AFTER, || false), None);
+    }
+
+    #[test]
+    fn a_request_between_two_looks_ends_the_quiet() {
+        let mut pulse = Pulse::default();
+        pulse.take(&idle_after(None), at(0));
+        assert!(pulse.is_quiet_for(at(600), at(0)));
+        pulse.take(&idle_after(Some(7)), at(5));
+        pulse.take(&idle_after(Some(7)), at(600));
+        assert!(!pulse.is_quiet_for(at(600), at(600)));
+        assert!(pulse.is_quiet_for(at(600), at(605)));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        /// The first batch takes up to 19 minutes, and each further one up to twice as long as the one before.
+        #[test]
+        fn a_prompt_that_makes_progress_is_never_cut(first in 5..1150_u64, growth in 1.0..2.0_f64) {
+            let mut ends = vec![first];
+            while let Some(&last) = ends.last().filter(|last| **last < 20_000) {
+                ends.push(last + (first as f64 * growth.powi(ends.len() as i32)) as u64);
+            }
+            let batches_done = |second| ends.partition_point(|end| *end <= second) as u64;
+            prop_assert_eq!(stuck_at(true, |second| busy(1, batches_done(second), 0)), None);
+        }
+    }
+}
