@@ -14,13 +14,17 @@ use crate::base::store::Build;
 use crate::base::types::Name;
 use crate::base::types::text::join;
 use crate::deploy::ServiceStatus;
-use crate::history::Night;
+use crate::history::probation::Probation;
+use crate::history::{Incident, Night, Speed};
 
 #[derive(Serialize)]
 struct Json<'a> {
     current: Option<ShowJson<'a>>,
     service: Option<&'a ServiceStatus>,
     services: &'a [ServiceStatus],
+    incidents: &'a [Incident],
+    probation: Option<&'a Probation>,
+    speed: Option<Speed>,
     timer: TimerJson<'a>,
     last_night: Option<&'a Night>,
     silent: Vec<&'a Name>,
@@ -29,12 +33,16 @@ struct Json<'a> {
 
 pub fn run(app: &App) -> Result<()> {
     let status = MachineStatus::of(&app.cx)?;
+    let service = status.services.first();
     let json = Json {
         current: status
             .current
             .as_ref()
             .map(|build| ShowJson::new(build, true)),
-        service: status.services.first(),
+        service,
+        incidents: service.map_or(&[], |service| &service.incidents),
+        probation: service.and_then(|service| service.probation.as_ref()),
+        speed: service.and_then(|service| service.speed),
         services: &status.services,
         timer: TimerJson::new(&status.timer),
         last_night: status.last_night.as_ref(),

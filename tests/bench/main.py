@@ -13,6 +13,7 @@ from follow import follow
 from nights import nights
 from setting import TARBALL, TESTBED, bench, limit, megabytes_in, mirror, padded_tarball, rocbake, row, set_up, words
 from vulkan import vulkan
+from watch import watch
 from week import source, week
 
 MEGABYTES_PER_CONNECTION = 20
@@ -63,6 +64,6 @@ if "--fresh" in words:
     shutil.rmtree(bench.root, ignore_errors=True)
 bench.root.mkdir(exist_ok=True)
 print(f"{f'work, with {bench.jobs} jobs':44} {'by hand':>10} {'rocbake':>10}")
-for part in (download, memory, source, week, nights, follow, vulkan, downtime):
+for part in (download, memory, source, week, nights, follow, vulkan, downtime, watch):
     if part.__name__ in words or set(words) <= {"--fresh"}:
         part()

@@ -73,6 +73,6 @@ def row(work: str, baseline: float, ours: float, goal: float, unit: str = "s") -
 
 def limit(work: str, value: float, goal: float, unit: str) -> None:
     print(
-        f"{work:44} {'':10} {value:8.1f} {unit:12} goal {goal:g} {unit} {'met' if value <= goal else 'MISSED'}",
+        f"{work:44} {'':10} {value:8.3g} {unit:12} goal {goal:g} {unit} {'met' if value <= goal else 'MISSED'}",
         flush=True,
     )

@@ -109,7 +109,7 @@ fn a_night_names_the_newer_version_that_it_skips() {
         .ok()
         .says("skipped the newer llama.cpp b12111");
     world
-        .run("nightly --history")
+        .run("nightly --history -v")
         .ok()
         .says("skipped the newer llama.cpp b12111");
 }

@@ -227,7 +227,7 @@ fn diff_and_a_night_show_the_commits_with_those_of_hip_first() {
         .run(&format!("diff current {old}"))
         .ok()
         .says("2 commits only in the first");
-    world.run("nightly --history").ok().says("hip:wider");
+    world.run("nightly --history -v").ok().says("hip:wider");
 }
 
 #[test]

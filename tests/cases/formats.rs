@@ -207,7 +207,7 @@ fn a_timer_of_format_1_upgrades_its_service() {
     wait_until("the night is over", || {
         world.store.join("nightly.jsonl").exists()
     });
-    world.run("nightly --history").ok().says("Upgraded");
+    world.run("nightly --history -v").ok().says("Upgraded");
     assert_eq!(world.server()["tag"], "v1.1.0");
     assert_eq!(world.server()["keys"], json!(["sample-key"]));
 }

@@ -52,6 +52,7 @@ fn errors_read_as_recorded() {
             "show",
             "rollback",
             "nightly --history",
+            "nightly --history -v",
         ],
     );
     user.record(
