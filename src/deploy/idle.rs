@@ -47,7 +47,7 @@ impl Server {
         loop {
             let (is_idle, vitals) = self.look(cx, &client, &process);
             let start = *first_look.get_or_insert(now());
-            if vitals.is_hopeless(cx, &process) {
+            if self.is_hopeless(cx, &process, &vitals) {
                 return Ok(Waited::Hopeless);
             }
             if is_idle && was_idle {
@@ -82,7 +82,7 @@ impl Server {
             let is_soon_after_the_gates =
                 gates_end.is_some_and(|end| now() < end + QUIET_AFTER_THE_GATES);
             let is_quiet = is_idle && vitals.pulse.is_quiet_for(quiet_for, now());
-            if (is_quiet && !is_soon_after_the_gates) || vitals.is_hopeless(cx, &process) {
+            if (is_quiet && !is_soon_after_the_gates) || self.is_hopeless(cx, &process, &vitals) {
                 break;
             }
             if !is_quiet && now() >= deadline {
@@ -121,7 +121,7 @@ impl Server {
         asked
     }
 
-    fn process(&self, cx: &Context) -> Result<Option<PathBuf>> {
+    pub(super) fn process(&self, cx: &Context) -> Result<Option<PathBuf>> {
         Ok(self.unit_state(&cx.host)?.process)
     }
 

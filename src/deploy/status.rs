@@ -108,7 +108,7 @@ impl ServiceStatus {
             if vitals.has_lost_its_device {
                 state = Activity::Failing;
                 fault = Some("it has lost its GPU, and answers every request with an error".into());
-            } else if vitals.stall(cx, process).is_some() {
+            } else if server.stall(cx, process, &vitals).is_some() {
                 state = Activity::Stuck;
             }
         }

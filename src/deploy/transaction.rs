@@ -11,7 +11,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::{PauseReason, Pending, State};
 use crate::base::types::Name;
-use crate::history::proven;
+use crate::history::{ServiceRecord, proven};
 
 const LONGEST_WAIT_FOR_QUIET: Duration = Duration::from_hours(3);
 
@@ -278,7 +278,11 @@ impl<'a> Transaction<'a> {
                 && server.client()?.is_healthy()
             {
                 proven::note(&cx.store, id, &server.workload);
-                server.note_stint(cx, id);
+                // What lies on the disk now may not be what it has run with, so a stint that is known stays as it is.
+                let stints = ServiceRecord::read(&cx.store, &server.name).stints;
+                if stints.last().is_none_or(|stint| stint.build != *id) {
+                    server.note_stint(cx, id);
+                }
             }
         }
         Ok(())

@@ -49,6 +49,9 @@ impl<'a> Control<'a> {
                 && ready.contains(&server.name)
             {
                 server.note_stint(self.cx, id);
+                if let Ok(Some(process)) = server.process(self.cx) {
+                    server.claim_the_stint(self.cx, &process);
+                }
             }
         }
         self.mention_results(&before, &after, impact, &ready);

@@ -90,8 +90,9 @@ impl Server {
             self.name
         );
         // By default systemd ends a whole router when the kernel kills one of its models.
+        // A server that is told to end, as by earlyoom, exits with 0.
         let tail = format!(
-            "OOMPolicy=continue\nRestart=on-failure\nRestartSec=10\nTimeoutStopSec={SECONDS_TO_STOP}\n\n\
+            "OOMPolicy=continue\nRestart=always\nRestartSec=10\nTimeoutStopSec={SECONDS_TO_STOP}\n\n\
              [Install]\nWantedBy=default.target\n"
         );
         launch.to_unit(&cx.host, unit_name(&self.name), &head, &tail)

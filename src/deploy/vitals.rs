@@ -12,7 +12,7 @@ use super::Server;
 use crate::base::context::Context;
 use crate::base::process::family;
 use crate::server::client::Look;
-use crate::server::pulse::{Pulse, Stall};
+use crate::server::pulse::{Patience, Pulse, Stall};
 
 /// Each time is one of [`now`].
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,8 @@ pub struct Vitals {
     /// The process and when it started. All else is forgotten when that changes.
     process: String,
     pub pulse: Pulse,
+    /// Whether the record has the conditions that it started under.
+    pub has_a_stint: bool,
     pub has_lost_its_device: bool,
     /// The watch has recorded an incident, and restarts the server at this time.
     pub restart_at: Option<Duration>,
@@ -33,22 +35,30 @@ pub fn now() -> Duration {
     Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
 }
 
-impl Vitals {
-    pub fn stall(&self, cx: &Context, process: &Path) -> Option<Stall> {
-        let stuck_after = cx.config.service.stuck_after();
-        self.pulse
-            .stall(now(), stuck_after, || is_computing(process))
+impl Server {
+    pub fn stall(&self, cx: &Context, process: &Path, vitals: &Vitals) -> Option<Stall> {
+        let patience = Patience {
+            stuck_after: cx.config.service.stuck_after(),
+            time_to_load: self.timeout,
+        };
+        vitals
+            .pulse
+            .stall(now(), patience, || is_computing(process))
     }
 
     /// Whether no answer will come from it any more.
-    pub fn is_hopeless(&self, cx: &Context, process: &Path) -> bool {
-        self.has_lost_its_device || self.stall(cx, process).is_some()
+    pub(super) fn is_hopeless(&self, cx: &Context, process: &Path, vitals: &Vitals) -> bool {
+        vitals.has_lost_its_device || self.stall(cx, process, vitals).is_some()
     }
-}
 
-impl Server {
     pub fn note_looks(&self, cx: &Context, process: &Path, looks: &[Look]) -> Vitals {
         self.update_vitals(cx, process, |vitals| vitals.pulse.take(looks, now()))
+    }
+
+    /// Says whether that could be noted. If not, the watch would take it for a new process again and again.
+    pub fn claim_the_stint(&self, cx: &Context, process: &Path) -> bool {
+        self.update_vitals(cx, process, |vitals| vitals.has_a_stint = true);
+        self.vitals(cx, process).has_a_stint
     }
 
     pub fn vitals(&self, cx: &Context, process: &Path) -> Vitals {

@@ -11,6 +11,8 @@ use crate::server::workload::Workload;
 
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
 pub const INCIDENTS_TO_GO_BACK: u32 = 3;
+/// One may be a stray, or come from a GPU that the bad build has left in a bad state.
+const INCIDENTS_TO_LIFT_A_BAN: u32 = 2;
 
 /// All that decides how a server fares, apart from its build.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,9 +60,9 @@ pub enum Verdict {
 
 impl Conditions {
     pub fn of(host: &Host, workload: &Workload) -> Self {
-        let files = workload.sources();
+        let files = [workload.sources(), workload.inputs()].concat();
         let stamps = Vec::from_iter(files.iter().map(|file| stamp(file)));
-        let mut flags = Vec::from_iter(workload.args.words());
+        let mut flags = Vec::from_iter(workload.args.iter().map(|it| (&it.flag, &it.values)));
         flags.sort();
         Self {
             model: Sha256::of_value(&(files, stamps)),
@@ -119,6 +121,7 @@ pub fn verdict(stints: &[Stint], now: Timestamp) -> Verdict {
     if let Some(ban) = last.ban
         && last.conditions == present.conditions
         && is_recent
+        && present.incidents >= INCIDENTS_TO_LIFT_A_BAN
     {
         return Verdict::LiftTheBan(last.build.clone(), ban);
     }

@@ -7,6 +7,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::{Incident, Speed};
+use crate::base::host::day_of;
 use crate::server::serving_log::{LogEvent, Timing};
 
 /// The speed is that of so many of the last requests.
@@ -39,7 +40,8 @@ impl Requests {
     }
 
     /// The log of a server that has crashed is not read to its end.
-    pub fn note_incident(&mut self, incident: &Incident, today: Date) {
+    pub fn note_incident(&mut self, incident: &Incident) {
+        let today = day_of(incident.time);
         if let Some(depth) = incident.depth {
             self.note_depth(incident.model.as_deref().unwrap_or_default(), depth, today);
         }

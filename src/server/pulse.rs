@@ -29,16 +29,31 @@ struct ModelPulse {
     slots: Vec<Slot>,
     /// When it last gave no answer, unless it has given one since.
     silent_at: Option<Duration>,
-    /// When a request's numbers last moved, or the silence began. A model that is idle has none.
+    /// When a request's numbers last moved, or the silence or the load began. A model that is idle has none.
     still_since: Option<Duration>,
     longest_batch: Option<Duration>,
+    is_loading: bool,
+}
+
+/// How long a server may stand still.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    pub stuck_after: Duration,
+    pub time_to_load: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum StallKind {
+    Request,
+    Silence,
+    Load,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Stall {
     pub model: String,
     pub length: Duration,
-    pub is_silent: bool,
+    pub kind: StallKind,
     pub depth: Option<u64>,
 }
 
@@ -92,7 +107,7 @@ impl Pulse {
     pub fn stall(
         &self,
         now: Duration,
-        stuck_after: Duration,
+        patience: Patience,
         is_computing: impl Fn() -> bool,
     ) -> Option<Stall> {
         for (name, model) in &self.models {
@@ -100,11 +115,11 @@ impl Pulse {
                 continue;
             };
             let length = now.saturating_sub(since);
-            if model.is_stuck(length, stuck_after, &is_computing) {
+            if model.is_stuck(length, patience, &is_computing) {
                 return Some(Stall {
                     model: name.clone(),
                     length,
-                    is_silent: model.silent_at.is_some(),
+                    kind: model.kind_of_stall(),
                     depth: model.busy_slots().filter_map(|slot| slot.depth).max(),
                 });
             }
@@ -121,6 +136,15 @@ impl ModelPulse {
                 self.still_since = Some(now);
             }
             self.silent_at = Some(now);
+            return;
+        }
+        let was_loading = std::mem::replace(&mut self.is_loading, look.is_loading);
+        if look.is_loading {
+            self.silent_at = None;
+            self.slots.clear();
+            if !was_loading {
+                self.still_since = Some(now);
+            }
             return;
         }
         let has_moved = !self
@@ -150,12 +174,24 @@ impl ModelPulse {
         })
     }
 
+    fn kind_of_stall(&self) -> StallKind {
+        match (self.is_loading, self.silent_at) {
+            (true, _) => StallKind::Load,
+            (false, Some(_)) => StallKind::Silence,
+            (false, None) => StallKind::Request,
+        }
+    }
+
     fn is_stuck(
         &self,
         length: Duration,
-        stuck_after: Duration,
+        patience: Patience,
         is_computing: impl Fn() -> bool,
     ) -> bool {
+        let stuck_after = patience.stuck_after;
+        if self.is_loading {
+            return length >= stuck_after.max(patience.time_to_load);
+        }
         let batch = self.longest_batch.unwrap_or_default();
         if length < stuck_after.max(BATCHES_TO_WAIT * batch) {
             return false;
@@ -195,7 +231,10 @@ mod tests {
 
     use super::*;
 
-    const STUCK_AFTER: Duration = Duration::from_secs(300);
+    const PATIENCE: Patience = Patience {
+        stuck_after: Duration::from_secs(300),
+        time_to_load: Duration::from_secs(1200),
+    };
 
     fn at(seconds: u64) -> Duration {
         Duration::from_secs(seconds)
@@ -206,6 +245,7 @@ mod tests {
             model: String::new(),
             health,
             slots,
+            is_loading: health == Health::Loading,
         }]
     }
 
@@ -233,9 +273,7 @@ mod tests {
         let mut pulse = Pulse::default();
         (0..20_000).step_by(5).find(|&second| {
             pulse.take(&looks(second), at(second));
-            pulse
-                .stall(at(second), STUCK_AFTER, || is_computing)
-                .is_some()
+            pulse.stall(at(second), PATIENCE, || is_computing).is_some()
         })
     }
 
@@ -256,6 +294,14 @@ mod tests {
     }
 
     #[test]
+    fn a_load_has_its_own_time() {
+        assert_eq!(
+            stuck_at(false, |_| look(Health::Loading, Vec::new())),
+            Some(1200)
+        );
+    }
+
+    #[test]
     fn a_prompt_that_stalls_is_given_four_of_its_batches() {
         let stalls_after_five =
             |length: u64| move |second: u64| busy(1, (second / length).min(5), 0);
@@ -270,7 +316,6 @@ mod tests {
             ..Slot::default()
         };
         assert_eq!(stuck_at(false, |_| idle_after(Some(1))), None);
-        assert_eq!(stuck_at(false, |_| look(Health::Loading, Vec::new())), None);
         assert_eq!(
             stuck_at(false, |_| look(Health::Busy, vec![without_numbers.clone()])),
             None
@@ -283,9 +328,9 @@ mod tests {
         for second in (0..=400).step_by(5) {
             pulse.take(&look(Health::Unresponsive, Vec::new()), at(second));
         }
-        assert!(pulse.stall(at(400), STUCK_AFTER, || false).is_some());
+        assert!(pulse.stall(at(400), PATIENCE, || false).is_some());
         pulse.note_progress("", at(400));
-        assert_eq!(pulse.stall(at(400), STUCK_AFTER, || false), None);
+        assert_eq!(pulse.stall(at(400), PATIENCE, || false), None);
     }
 
     #[test]

@@ -5,6 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+/// A server logs each request from this level on.
+pub const LEVEL_OF_REQUESTS: u32 = 3;
+/// From this level on the log holds the prompts, and any line may be a part of one.
+pub const LEVEL_OF_PROMPTS: u32 = 5;
 /// A longer line is cut, where it is kept.
 const LONGEST_LINE: usize = 300;
 
@@ -51,8 +55,8 @@ static EVENT: LazyLock<Regex> = LazyLock::new(|| {
 /// The lines that come from ggml, the GPU's libraries or a crash, and the server's own counts.
 static WITHOUT_USERS_TEXT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"[!-~]+\.(?:c|cpp|cu|cuh|h|hpp):[0-9]+: |#[0-9]+ +0x|[!-~]+\([!-~]*\) ?\[0x",
-        r"|(?:ggml|llama|graph|alloc|process_ubatch|decode|radv|amdgpu|rocblas|rocBLAS|hip)[0-9a-z_]*:",
+        r"[!-~]*(?:ggml|llama|server-)[!-~]*\.(?:c|cpp|cu|cuh|h|hpp):[0-9]+: |#[0-9]+ +0x|[!-~]+\([!-~]*\) ?\[0x",
+        r"|(?:ggml|llama|graph|alloc|process)_[0-9a-z_]*:|(?:radv|radv/amdgpu|amdgpu|rocBLAS error):",
         r"|(?:ROCm|HIP|CUDA) error|Memory access fault by GPU|HW Exception by GPU|:0:roc",
         r"|terminate called| +what\(\): +(?:vk::|std::bad_alloc)| +current device: ",
     ))
@@ -89,6 +93,15 @@ impl LogEvent {
             .or(part("lost").map(|_| Self::LostDevice))
             .or(part("model").map(|name| Self::ModelCrashed(name.to_owned())))
     }
+}
+
+/// Whether a line has the server's time before it. The further lines of a message have none.
+pub fn starts_a_message(line: &str) -> bool {
+    let time = line.split(' ').next().unwrap_or_default();
+    time.split('.')
+        .filter(|part| part.parse::<u32>().is_ok())
+        .count()
+        == 4
 }
 
 /// The line, if it is of a kind that holds nothing of a prompt or an answer.
@@ -151,6 +164,17 @@ mod tests {
         assert_eq!(LogEvent::in_line(lost), Some(LogEvent::LostDevice));
         assert_eq!(LogEvent::in_line(&quoted), None);
         assert_eq!(fit_to_keep(&quoted), None);
+    }
+
+    #[test]
+    fn the_further_lines_of_a_quoted_answer_are_not_kept() {
+        for line in [
+            "main.cpp:12: my code",
+            "graphics: my plan",
+            "allocation: my money",
+        ] {
+            assert_eq!(fit_to_keep(line), None);
+        }
     }
 
     #[test]

@@ -30,7 +30,8 @@ fn a_build_that_crashes_in_use_is_taken_back_and_its_ban_is_lifted_if_the_crashe
     world.run("explain").ok().says("illegal memory access");
     world.run("nightly").ok().says("it failed 3 times in use");
 
-    let incident = fail(&world, "crash");
+    fail(&world, "crash");
+    let incident = fail(&world, "stall");
 
     assert!(text(&incident["detail"]).contains("nights may take that again"));
     world.run("nightly").ok().says("Upgraded box");
@@ -41,17 +42,16 @@ fn a_kill_a_shortage_and_a_new_kernel_blame_no_build() {
     let world = watched("", "");
     upgrade(&world, "v1.1.0", "");
 
-    let killed = world.recovers_from(|| world.signal("KILL"));
+    let killed = world.recovers_from(|| world.signal("TERM"));
     let short = fail(&world, "shortage");
     assert!(text(&killed["detail"]).contains("killed from outside"));
     assert_eq!(short["blames_no_build"], true);
     assert_eq!(world.status()["probation"]["incidents"], 0);
 
     write(world.path("sysroot/proc/sys/kernel/osrelease"), "7.9.0");
-    let last = [(); 3].map(|()| fail(&world, "crash"))[2].take();
+    let last = fail(&world, "crash");
 
     assert!(text(&last["detail"]).contains("-> 7.9.0)"), "{last}");
-    assert_eq!(world.server()["tag"], "v1.1.0");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Checks the build in use after a new kernel, firmware or Mesa, on a night with nothing newer.
+//! Checks the build in use after a new kernel, firmware or Mesa, on a night that does not replace it.
 
 use super::promotion::objection;
 use super::upgrade_run::UpgradeRun;
@@ -17,16 +17,25 @@ impl UpgradeRun<'_> {
             Some(known) => drivers.changes_since(&known),
             None => Vec::new(),
         };
-        if night.outcome == NightOutcome::Unchanged
-            && !changes.is_empty()
+        let mut is_known_to_work = changes.is_empty() || night.outcome == NightOutcome::Promoted;
+        // A night that is put off could not have the server.
+        if !is_known_to_work
+            && night.outcome != NightOutcome::Deferred
             && let Some(build) = self.build_in_use()?
         {
-            night = Night {
-                skipped: night.skipped,
-                ..self.check_again(&build, &changes.join(" and "))?
-            };
+            let check = self.check_again(&build, &changes.join(" and "))?;
+            is_known_to_work = check.outcome.is_good();
+            if night.outcome == NightOutcome::Unchanged {
+                night = Night {
+                    skipped: night.skipped,
+                    ..check
+                };
+            } else {
+                night.detail += &format!("\n{}", check.detail);
+                night.downtime += check.downtime;
+            }
         }
-        if night.outcome.is_good() || changes.is_empty() {
+        if is_known_to_work {
             night.drivers = Some(drivers);
         }
         Ok(night)

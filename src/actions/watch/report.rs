@@ -12,12 +12,11 @@ use crate::deploy::systemd::Ending;
 use crate::deploy::{START_MARK, Server};
 use crate::diagnose::{self, Diagnosis};
 use crate::history::{Incident, IncidentKind};
-use crate::server::serving_log::{self, LogEvent, split_off_the_port};
+use crate::server::pulse::StallKind;
+use crate::server::serving_log::{self, LEVEL_OF_PROMPTS, LogEvent, split_off_the_port};
 
-const LINES_TO_READ: &str = "--lines=400";
+const LINES_TO_READ: &str = "--lines=1000";
 const LINES_TO_KEEP: usize = 30;
-/// From this level on the log holds the prompts, and any line may be a part of one.
-const LEVEL_OF_PROMPTS: u32 = 5;
 /// A program brings these on itself. Any other signal comes from outside.
 const OWN_SIGNALS: [Signal; 6] = [
     Signal::ABORT,
@@ -29,7 +28,7 @@ const OWN_SIGNALS: [Signal; 6] = [
 ];
 
 /// The log from the last request on, or from the last start.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct LogEnd {
     lines: Vec<String>,
     /// The size of that request's prompt.
@@ -39,7 +38,7 @@ struct LogEnd {
 }
 
 pub fn incident(cx: &Context, server: &Server, build: BuildId, trouble: &Trouble) -> Incident {
-    let end = LogEnd::of(server);
+    let end = LogEnd::of(server, trouble);
     let text = end.lines.join("\n");
     let diagnosis = diagnose::explain(text.as_bytes(), &Distro::of(&cx.host)).unwrap_or_default();
     let (kind, model, depth) = match trouble {
@@ -92,30 +91,35 @@ pub fn incident(cx: &Context, server: &Server, build: BuildId, trouble: &Trouble
 }
 
 impl LogEnd {
-    fn of(server: &Server) -> Self {
+    /// A router goes on logging after the crash of one of its models, and that does not count.
+    fn of(server: &Server, trouble: &Trouble) -> Self {
         let mut end = Self::default();
+        let mut at_the_crash = None;
         server.read_log(&[LINES_TO_READ], |line| {
+            let event = LogEvent::in_line(split_off_the_port(line).1);
             if line == START_MARK {
                 end = Self::default();
                 end.has_only_started = true;
-            } else if let Some(LogEvent::Request(depth)) =
-                LogEvent::in_line(split_off_the_port(line).1)
-            {
+            } else if let Some(LogEvent::Request(depth)) = event {
                 end = Self::default();
                 end.depth = Some(depth);
             }
             end.lines.push(line.to_owned());
+            if let (Some(LogEvent::ModelCrashed(_)), Trouble::ModelCrashed(_)) = (event, trouble) {
+                at_the_crash = Some(end.clone());
+            }
         });
-        end
+        at_the_crash.unwrap_or(end)
     }
 }
 
 fn what_happened(trouble: &Trouble, end: &LogEnd) -> String {
     match trouble {
-        Trouble::Stuck(stall) if stall.is_silent => {
-            format!("gave no answer for {} s", stall.length.as_secs())
-        }
-        Trouble::Stuck(stall) => format!("made no progress for {} s", stall.length.as_secs()),
+        Trouble::Stuck(stall) => match (stall.kind, stall.length.as_secs()) {
+            (StallKind::Request, seconds) => format!("made no progress for {seconds} s"),
+            (StallKind::Silence, seconds) => format!("gave no answer for {seconds} s"),
+            (StallKind::Load, seconds) => format!("had not finished loading after {seconds} s"),
+        },
         Trouble::LostDevice => "lost its GPU".to_owned(),
         Trouble::Crashed(Some(Ending::Signal(signal))) if is_own_signal(*signal) => {
             format!("crashed with {}", signal_in_words(*signal))
@@ -124,6 +128,7 @@ fn what_happened(trouble: &Trouble, end: &LogEnd) -> String {
             "was killed from outside with {}, perhaps for lack of memory",
             signal_in_words(*signal)
         ),
+        Trouble::Crashed(Some(Ending::ExitCode(0))) => "was ended from outside".to_owned(),
         Trouble::Crashed(Some(Ending::ExitCode(code))) if end.has_only_started => {
             format!("did not start, and ended with exit code {code}")
         }
@@ -137,7 +142,9 @@ fn blames_no_build(trouble: &Trouble, end: &LogEnd, diagnosis: &Diagnosis) -> bo
         return true;
     }
     match trouble {
-        Trouble::Stuck(_) | Trouble::LostDevice => false,
+        Trouble::Stuck(stall) => stall.kind == StallKind::Load,
+        Trouble::LostDevice => false,
+        Trouble::Crashed(Some(Ending::ExitCode(0))) => true,
         Trouble::Crashed(Some(Ending::Signal(signal))) => !is_own_signal(*signal),
         // The build has loaded this model before, so a file or the machine has changed.
         Trouble::Crashed(Some(Ending::ExitCode(_))) => end.has_only_started,

@@ -6,12 +6,13 @@ use crate::actions::announce::{self, Announcer};
 use crate::actions::schedule::Installed;
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
+use crate::base::host::day_of;
 use crate::base::store::State;
 use crate::base::types::{BuildId, Check, Sha256, ShellLine};
-use crate::deploy::{self, Draft, Policy, Server, Transaction, vitals};
+use crate::deploy::{self, Policy, Server, Transaction, vitals};
 use crate::history::incident::{delay_of_the_restart, place_in_its_run};
 use crate::history::probation::{self, INCIDENTS_TO_GO_BACK, Verdict};
-use crate::history::{Incident, Night, NightOutcome, ServiceRecord, bans, nights};
+use crate::history::{Incident, IncidentKind, Night, NightOutcome, ServiceRecord, bans, nights};
 use crate::judge::Hooks;
 
 pub struct Responder<'a> {
@@ -24,29 +25,40 @@ pub struct Responder<'a> {
 impl Responder<'_> {
     pub fn respond(&self, sighting: Sighting) -> Result<()> {
         match sighting {
+            Sighting::Started(run) => {
+                let state = self.cx.store.state()?;
+                if let Some(build) = self.build_of(Some(&run), &state) {
+                    self.server.note_stint(self.cx, build);
+                }
+                Ok(())
+            }
             Sighting::RestartIsDue(run) => self.restart(&run),
             Sighting::Trouble(trouble, run) => self.deal_with(&trouble, run.as_ref()),
         }
     }
 
+    /// There is none while a change is under way, which may have caused what was seen.
+    fn build_of<'s>(&self, run: Option<&'s Run>, state: &'s State) -> Option<&'s BuildId> {
+        if state.pending.is_some() {
+            return None;
+        }
+        let running = run.and_then(|run| run.build.as_ref());
+        running.or(state.build_of(&self.server.service))
+    }
+
     fn deal_with(&self, trouble: &Trouble, run: Option<&Run>) -> Result<()> {
         let cx = self.cx;
         let state = cx.store.state()?;
-        let running = run.and_then(|run| run.build.as_ref());
-        // A change that has begun since the last look has caused what was seen.
-        let (Some(build), None) = (
-            running.or(state.build_of(&self.server.service)),
-            &state.pending,
-        ) else {
+        let Some(build) = self.build_of(run, &state) else {
             return Ok(());
         };
         let mut incident = report::incident(cx, self.server, build.clone(), trouble);
         let earlier = ServiceRecord::read(&cx.store, &self.server.name).incidents;
         let place = place_in_its_run(earlier.iter().map(|it| it.time), incident.time);
-        // A server that cannot start would fill the record, at one line every few seconds.
-        let is_more_of_the_same =
-            |last: &Incident| last.detail == incident.detail && last.depth.is_none();
-        if incident.blames_no_build && place > 0 && earlier.last().is_some_and(is_more_of_the_same)
+        if place > 0
+            && earlier
+                .last()
+                .is_some_and(|last| is_one_more_failed_start(&incident, last))
         {
             return Ok(());
         }
@@ -56,19 +68,22 @@ impl Responder<'_> {
         cx.progress.warn(incident.detail.clone());
         let mut outcome = Ok(());
         match &verdict {
-            Verdict::GoBackTo(earlier) if self.can_go_back(&state, build, earlier) => {
-                match self.go_back(&incident) {
-                    Ok(()) => return Ok(()),
-                    Err(error) => outcome = Err(error),
+            Verdict::GoBackTo(earlier) => match self.go_back(&incident, earlier) {
+                Ok(()) => return Ok(()),
+                Err(error) => {
+                    incident.detail +=
+                        &format!("\nrocbake could not go back to the build before: {error}")
                 }
-            }
+            },
             Verdict::LiftTheBan(_, ban) => outcome = self.lift(*ban),
             _ => {}
         }
         if let (Trouble::Stuck(_) | Trouble::LostDevice, Some(run)) = (trouble, run) {
             outcome = outcome.and(self.restart_in_time(run, place));
         }
-        if place == 0 || matches!(verdict, Verdict::LiftTheBan(..)) {
+        let is_the_first_try_to_go_back =
+            matches!(verdict, Verdict::GoBackTo(_)) && place < INCIDENTS_TO_GO_BACK;
+        if place == 0 || is_the_first_try_to_go_back || matches!(verdict, Verdict::LiftTheBan(..)) {
             self.announcer(&state).announce_incident(&incident);
         }
         outcome
@@ -90,7 +105,7 @@ impl Responder<'_> {
             if let Some(words) = in_words(&verdict) {
                 incident.detail += &format!("\n{words}");
             }
-            record.requests.note_incident(incident, self.cx.host.today);
+            record.requests.note_incident(incident);
             record.incidents.push(incident.clone());
             verdict
         })
@@ -127,25 +142,18 @@ impl Responder<'_> {
         restarted
     }
 
-    /// The user may have moved the links, or removed the build before.
-    fn can_go_back(&self, state: &State, build: &BuildId, earlier: &BuildId) -> bool {
-        let mut rehearsal = Draft::new(self.cx, state.clone());
-        let way = rehearsal.go_back(self.server.service.variant.as_ref(), "");
-        way.is_ok_and(|way| way.left.id == *build && way.earlier.id == *earlier)
-    }
-
-    fn go_back(&self, incident: &Incident) -> Result<()> {
+    fn go_back(&self, incident: &Incident, earlier: &BuildId) -> Result<()> {
         let cx = self.cx;
         let name = &self.server.name;
         let variant = self.server.service.variant.as_ref();
         let reason = format!(
             "on {} it failed {INCIDENTS_TO_GO_BACK} times in use",
-            cx.host.today
+            day_of(incident.time)
         );
         let way = deploy::change(cx, Policy::Restart, |draft| {
             let way = draft.go_back(variant, &reason)?;
-            if way.left.id != incident.build {
-                return Err(Overtaken.into());
+            if way.left.id != incident.build || way.earlier.id != *earlier {
+                return Err(NoWayBack.into());
             }
             deploy::require_fit(
                 cx,
@@ -208,13 +216,21 @@ impl Responder<'_> {
 }
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("the service was moved to another build meanwhile, and stays there")]
-struct Overtaken;
+#[error("it is no longer in the store, or the service was moved meanwhile")]
+struct NoWayBack;
 
-impl Problem for Overtaken {
+impl Problem for NoWayBack {
     fn blame(&self) -> Blame {
         Blame::Machine
     }
+}
+
+/// A server that cannot start would fill the record, at one incident every few seconds.
+fn is_one_more_failed_start(incident: &Incident, last: &Incident) -> bool {
+    incident.kind == IncidentKind::Crash
+        && incident.blames_no_build
+        && incident.depth.is_none()
+        && incident.detail == last.detail
 }
 
 fn in_words(verdict: &Verdict) -> Option<String> {

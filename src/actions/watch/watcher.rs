@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use crate::base::context::Context;
 use crate::base::error::Result;
+use crate::base::host::day_of;
 use crate::base::process::family;
 use crate::base::store::{read_note, write_atomically};
 use crate::base::types::BuildId;
@@ -20,8 +20,10 @@ use crate::deploy::vitals::{Vitals, now};
 use crate::deploy::{START_MARK, Server, build_run_by};
 use crate::history::ServiceRecord;
 use crate::server::client::{Health, ServerClient};
-use crate::server::pulse::Stall;
-use crate::server::serving_log::{LogEvent, split_off_the_port};
+use crate::server::pulse::{Stall, StallKind};
+use crate::server::serving_log::{
+    LEVEL_OF_PROMPTS, LEVEL_OF_REQUESTS, LogEvent, split_off_the_port, starts_a_message,
+};
 
 /// Reading the log starts a program, so it is done no more often than this, unless `stuck_after` is shorter.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
@@ -29,8 +31,6 @@ const LOG_INTERVAL: Duration = Duration::from_secs(60);
 const IDLE_LOOKS: u8 = 2;
 /// The server logs a look a moment after it has answered.
 const TIME_TO_LOG: Duration = Duration::from_millis(50);
-/// A server logs each request from this level on.
-const LEVEL_OF_REQUESTS: u32 = 3;
 
 pub enum Trouble {
     Stuck(Stall),
@@ -44,6 +44,8 @@ pub enum Trouble {
 pub enum Sighting {
     /// The process is given where it is still there.
     Trouble(Trouble, Option<Run>),
+    /// systemd has started a process by itself, perhaps on a machine that has changed.
+    Started(Run),
     /// The wait after an incident is over.
     RestartIsDue(Run),
 }
@@ -71,6 +73,9 @@ pub struct Watcher {
     /// Somebody has stopped it through systemd itself.
     is_stopped: bool,
     bytes_logged: Option<u64>,
+    ticks_used: u64,
+    /// When it last logged something of its own.
+    stirred_at: Duration,
     looks_left: u8,
     has_unread_lines: bool,
     log_read_at: Duration,
@@ -84,6 +89,8 @@ impl Watcher {
             run: None,
             is_stopped: false,
             bytes_logged: None,
+            ticks_used: 0,
+            stirred_at: Duration::ZERO,
             looks_left: IDLE_LOOKS,
             has_unread_lines: true,
             log_read_at: Duration::ZERO,
@@ -101,12 +108,18 @@ impl Watcher {
             self.look_at_the_slots(cx, &run.process);
         }
         let mut vitals = self.server.vitals(cx, &run.process);
+        if !vitals.has_a_stint && self.server.claim_the_stint(cx, &run.process) {
+            return Ok(Some(Sighting::Started(run)));
+        }
         let interval = LOG_INTERVAL.min(cx.config.service.stuck_after());
         let is_time_to_read = self.has_unread_lines && now() >= self.log_read_at + interval;
         // The log may show progress that the slots do not.
-        let is_newly_stuck =
-            vitals.restart_at.is_none() && vitals.stall(cx, &run.process).is_some();
-        if is_time_to_read || is_newly_stuck {
+        let stall = self.server.stall(cx, &run.process, &vitals);
+        let new_stall = stall.filter(|_| vitals.restart_at.is_none());
+        if let Some(stall) = &new_stall {
+            self.count_unreadable_lines_as_progress(cx, &run.process, stall);
+        }
+        if is_time_to_read || new_stall.is_some() {
             if let Some(model) = self.read_the_log(cx, &run.process) {
                 return Ok(Some(Sighting::Trouble(
                     Trouble::ModelCrashed(model),
@@ -118,11 +131,26 @@ impl Watcher {
         Ok(self.judge(cx, run, &vitals))
     }
 
+    /// An older server is silent throughout a long prompt, and logs each batch.
+    fn count_unreadable_lines_as_progress(&self, cx: &Context, process: &Path, stall: &Stall) {
+        let has_logged_lately = now() < self.stirred_at + stall.length / 2;
+        if stall.kind == StallKind::Silence
+            && has_logged_lately
+            && !self.server.has_a_readable_log()
+        {
+            self.server.update_vitals(cx, process, |vitals| {
+                vitals.pulse.note_progress(&stall.model, self.stirred_at);
+            });
+        }
+    }
+
     fn judge(&self, cx: &Context, run: Run, vitals: &Vitals) -> Option<Sighting> {
         let trouble = if vitals.has_lost_its_device {
             Some(Trouble::LostDevice)
         } else {
-            vitals.stall(cx, &run.process).map(Trouble::Stuck)
+            self.server
+                .stall(cx, &run.process, vitals)
+                .map(Trouble::Stuck)
         };
         match (trouble, vitals.restart_at) {
             (Some(trouble), None) => Some(Sighting::Trouble(trouble, Some(run))),
@@ -172,13 +200,15 @@ impl Watcher {
     }
 
     fn may_be_at_work(&mut self, process: &Path) -> bool {
-        let workload = &self.server.workload;
         let logged = family::bytes_written(process);
-        if logged.is_none() || workload.log_level() < LEVEL_OF_REQUESTS {
-            self.has_unread_lines = true;
-            self.looks_left = self.looks_left.max(u8::from(!workload.may_sleep()));
+        let mut has_stirred = logged != self.bytes_logged;
+        if logged.is_none() || self.server.workload.log_level() < LEVEL_OF_REQUESTS {
+            // Its log does not tell. Answering the watch takes less than a tick.
+            let ticks = family::ticks_used(process);
+            has_stirred |= ticks > std::mem::replace(&mut self.ticks_used, ticks) + 1;
         }
-        if logged != self.bytes_logged {
+        if has_stirred {
+            self.stirred_at = now();
             self.has_unread_lines = true;
             self.looks_left = IDLE_LOOKS;
         }
@@ -188,7 +218,10 @@ impl Watcher {
     fn look_at_the_slots(&mut self, cx: &Context, process: &Path) {
         let looks = self.client.looks();
         self.server.note_looks(cx, process, &looks);
-        if looks.iter().any(|look| look.health >= Health::Busy) {
+        if looks
+            .iter()
+            .any(|look| look.health >= Health::Busy || look.is_loading)
+        {
             self.looks_left = IDLE_LOOKS;
         } else {
             self.looks_left = self.looks_left.saturating_sub(1);
@@ -208,7 +241,11 @@ impl Watcher {
             for (model, event) in &events {
                 match event {
                     LogEvent::LostDevice => vitals.has_lost_its_device = true,
-                    LogEvent::ModelCrashed(name) => crashed = Some(name.clone()),
+                    LogEvent::ModelCrashed(name) => {
+                        // The router starts that model afresh.
+                        vitals.has_lost_its_device = false;
+                        crashed = Some(name.clone());
+                    }
                     LogEvent::Request(_) if are_the_gates => {}
                     LogEvent::Request(_) => vitals.pulse.note_request(model, now()),
                     _ => vitals.pulse.note_progress(model, now()),
@@ -216,7 +253,7 @@ impl Watcher {
             }
         });
         if !events.is_empty() && vitals.asked_by_gates_until <= Some(read_before) {
-            let today = TimeZone::UTC.to_datetime(Timestamp::now()).date();
+            let today = day_of(Timestamp::now());
             // A full disk must not end the watch.
             let _ = ServiceRecord::update(&cx.store, &self.server.name, |record| {
                 for (model, event) in &events {
@@ -237,12 +274,15 @@ impl Watcher {
         if !cursor.exists() {
             options.push("--lines=1000");
         }
+        let holds_prompts = self.server.workload.log_level() >= LEVEL_OF_PROMPTS;
         let mut events = Vec::new();
         self.server.read_log(&options, |line| {
             let (port, text) = split_off_the_port(line);
             if line == START_MARK {
                 events.clear();
-            } else if let Some(event) = LogEvent::in_line(text) {
+            } else if let Some(event) = LogEvent::in_line(text)
+                && (!holds_prompts || starts_a_message(text))
+            {
                 let name = names.get(&port).filter(|_| port.is_some());
                 events.push((name.map(ToString::to_string).unwrap_or_default(), event));
             }

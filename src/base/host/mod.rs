@@ -46,6 +46,11 @@ pub struct Host {
     header_folders: OnceLock<Vec<PathBuf>>,
 }
 
+/// Every date in the store is in UTC.
+pub fn day_of(time: jiff::Timestamp) -> jiff::civil::Date {
+    jiff::tz::TimeZone::UTC.to_datetime(time).date()
+}
+
 impl Host {
     pub fn read() -> std::io::Result<Self> {
         let mut host = Self {
@@ -54,9 +59,7 @@ impl Host {
             home: std::env::home_dir().unwrap_or_else(|| "/".into()),
             program: std::env::current_exe()?,
             exe: fs_err::canonicalize("/proc/self")?.join("exe"),
-            today: jiff::tz::TimeZone::UTC
-                .to_datetime(jiff::Timestamp::now())
-                .date(),
+            today: day_of(jiff::Timestamp::now()),
             gpus: OnceLock::new(),
             sysroot: "/".into(),
             header_folders: OnceLock::new(),

@@ -78,12 +78,13 @@ impl Life {
 }
 
 #[test]
-fn the_third_incident_takes_a_new_build_back_and_one_more_lifts_its_ban() {
+fn the_third_incident_takes_a_new_build_back_and_two_more_lift_its_ban() {
     let mut life = Life::on(1);
     life.switch(2);
 
     assert_eq!([life.fail(), life.fail()], [Verdict::Stay, Verdict::Stay]);
     assert_eq!(life.fail(), Verdict::GoBackTo(id(1)));
+    assert_eq!(life.fail(), Verdict::Stay);
     assert_eq!(life.fail(), Verdict::LiftTheBan(id(2), Sha256::of(&*id(2))));
     assert_eq!(life.fail_thrice(), Verdict::Stay);
 }

@@ -32,7 +32,11 @@ impl GrowingChat {
         {
             match self.add_a_turn(client, TOKENS_A_TURN.min(wanted - self.depth)) {
                 // The server finds the prompt too long for its context.
-                Err(RequestError::Refused(_, status, _)) if status.is_client_error() => break,
+                Err(RequestError::Refused(_, status, reason))
+                    if status.is_client_error() && reason.contains("context") =>
+                {
+                    break;
+                }
                 outcome => outcome?,
             }
         }

@@ -33,6 +33,7 @@ pub struct Look {
     pub model: String,
     pub health: Health,
     pub slots: Vec<Slot>,
+    pub is_loading: bool,
 }
 
 /// A place for one request. Its numbers move once in each batch.
@@ -67,6 +68,7 @@ impl Look {
             model: model.unwrap_or_default().to_owned(),
             health,
             slots: Vec::new(),
+            is_loading: health == Health::Loading,
         }
     }
 }
@@ -119,7 +121,10 @@ impl ServerClient {
             let name = Some(model.name.as_str());
             looks.push(match model.state() {
                 // Somebody's request is waiting for it.
-                LoadState::Loading => Look::without_slots(name, Health::Busy),
+                LoadState::Loading => Look {
+                    is_loading: true,
+                    ..Look::without_slots(name, Health::Busy)
+                },
                 LoadState::Loaded => self.look_at(name),
                 LoadState::Sleeping => Look::without_slots(name, Health::Asleep),
                 LoadState::Unloaded => Look::without_slots(name, Health::Idle),

@@ -166,16 +166,23 @@ impl Workload {
         }
     }
 
-    /// The files that its flags name, that it cannot start without, and that are not there.
-    pub fn missing_inputs(&self) -> Vec<PathBuf> {
+    /// The files that its flags name, and that it cannot start without.
+    pub fn inputs(&self) -> Vec<PathBuf> {
         let lists = flags::inputs().filter_map(|flag| self.value(flag));
         let mut paths = Vec::new();
         for list in lists {
             // A comma may also be a part of one name.
-            if !self.folder.join(list).exists() {
+            if self.folder.join(list).exists() {
+                paths.push(self.folder.join(list));
+            } else {
                 paths.extend(list.split(',').map(|path| self.folder.join(path)));
             }
         }
+        paths
+    }
+
+    pub fn missing_inputs(&self) -> Vec<PathBuf> {
+        let mut paths = self.inputs();
         paths.retain(|path| !path.exists());
         paths
     }
