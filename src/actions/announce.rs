@@ -7,6 +7,7 @@ use crate::base::context::Context;
 use crate::base::process::Job;
 use crate::base::store::{State, VariantState};
 use crate::base::types::{BuildId, Check, Name, RecipeRef, ShellLine};
+use crate::diagnose::TRY_TROUBLESHOOT;
 use crate::history::{Incident, Night, NightOutcome};
 use crate::judge::Hooks;
 
@@ -47,7 +48,7 @@ impl Announcer<'_> {
         self.announce_failure(&News {
             outcome: "incident",
             title: "llama-server has failed",
-            detail: &incident.detail,
+            detail: &format!("{}\n{TRY_TROUBLESHOOT}", incident.detail),
             build: Some(&incident.build),
         });
     }

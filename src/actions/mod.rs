@@ -1,5 +1,6 @@
 //! What rocbake does, one module for each verb. The command line only parses and prints around these.
 
+mod adoption;
 mod announce;
 pub mod bisect;
 pub mod build;
@@ -22,6 +23,7 @@ pub mod service;
 pub mod status;
 pub mod switch;
 pub mod toolchains;
+pub mod troubleshoot;
 pub mod tune;
 pub mod uninstall;
 pub mod usage;

@@ -64,7 +64,7 @@ fn gpu_row(gpu: &GpuFacts) -> [String; 4] {
     ]
 }
 
-fn print_finding(finding: &Finding) {
+pub fn print_finding(finding: &Finding) {
     let level = match finding.level {
         Level::Ok => style("ok     ").green(),
         Level::Warning => style("warning").yellow().bold(),

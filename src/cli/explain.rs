@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use console::style;
 use serde::Serialize;
 
-use super::nightly::print_night;
+use super::nightly::{print_next_step, print_night};
 use super::{App, print};
 use crate::actions::explain::Subject;
 use crate::base::error::Result;
-use crate::diagnose::{Diagnosis, Finding};
+use crate::diagnose::{Diagnosis, Finding, TRY_TROUBLESHOOT};
 use crate::history::{Incident, Night};
 
 /// Read a log, and name the cause and the fix
@@ -54,7 +54,12 @@ impl Args {
         app.report(&json, || match &subject {
             Subject::Night(night) => night_in_words(night, &diagnosis),
             Subject::Incident(incident) => incident_in_words(incident, &diagnosis),
-            _ => in_words(&diagnosis),
+            _ => {
+                in_words(&diagnosis);
+                if let Some(step) = diagnosis.next_step() {
+                    out!("\n{step}");
+                }
+            }
         })
     }
 }
@@ -80,6 +85,7 @@ fn incident_in_words(incident: &Incident, diagnosis: &Diagnosis) {
         ([], None, Some(error)) => out!("\nThe log's first error is:\n  {error}"),
         ([], None, None) => out!("\nIts log shows no cause that rocbake knows."),
     }
+    out!("\n{TRY_TROUBLESHOOT}");
 }
 
 fn night_in_words(night: &Night, diagnosis: &Diagnosis) {
@@ -92,6 +98,7 @@ fn night_in_words(night: &Night, diagnosis: &Diagnosis) {
         out!();
         print_finding(finding);
     }
+    print_next_step(night);
 }
 
 fn in_words(diagnosis: &Diagnosis) {

@@ -15,7 +15,14 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ),
     (
         "When something is wrong",
-        &["doctor", "explain", "rollback", "check", "bisect"],
+        &[
+            "doctor",
+            "explain",
+            "troubleshoot",
+            "rollback",
+            "check",
+            "bisect",
+        ],
     ),
     (
         "Several builds",

@@ -40,6 +40,7 @@ mod switch;
 mod terminal;
 mod timer_words;
 mod toolchains;
+mod troubleshoot;
 mod tune;
 mod uninstall;
 mod upgrade;
@@ -113,6 +114,7 @@ enum Command {
     Rollback(switch::Rollback),
     Update(fetch::Update),
     Explain(explain::Args),
+    Troubleshoot(troubleshoot::Args),
     Init(init::Args),
     /// List the built-in recipes, profiles and patches
     #[command(after_help = "Example:\n  rocbake recipes")]
@@ -276,6 +278,7 @@ fn dispatch(command: Command, app: &mut App) -> Result<Exit> {
         Command::Rollback(args) => done(args.run(app)),
         Command::Update(args) => done(args.run(app)),
         Command::Explain(args) => done(args.run(app)),
+        Command::Troubleshoot(args) => args.run(app),
         Command::Init(args) => done(args.run(app)),
         Command::Recipes => done(recipes::run(app)),
         Command::Plan(args) => done(args.run(app)),

@@ -12,6 +12,7 @@ use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::types::text::join;
 use crate::build::pipeline::Refresh;
+use crate::diagnose::TRY_TROUBLESHOOT;
 use crate::history::{Night, NightOutcome, RecordedStatus, nights};
 
 /// Upgrade with nobody watching, as the timer does
@@ -96,6 +97,7 @@ pub fn report(app: &App, nights: &[Night]) -> Result<Exit> {
     app.report(&nights, || {
         for night in nights {
             print_night(night);
+            print_next_step(night);
         }
     })?;
     let all_good = nights.iter().all(|night| night.outcome.is_good());
@@ -120,6 +122,12 @@ pub fn print_night(night: &Night) {
             "The server was away for {}.",
             print::duration(night.downtime)
         );
+    }
+}
+
+pub fn print_next_step(night: &Night) {
+    if night.outcome == NightOutcome::Held {
+        out!("{TRY_TROUBLESHOOT}");
     }
 }
 

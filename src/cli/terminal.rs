@@ -50,6 +50,7 @@ fn verb(step: Step) -> &'static str {
         Step::Load => "Loading",
         Step::Ask => "Asking",
         Step::Measure => "Measuring",
+        Step::Try => "Trying",
         Step::Bundle => "Bundling",
         Step::Wait => "Waiting",
         Step::Serve => "Starting",

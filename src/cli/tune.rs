@@ -46,12 +46,12 @@ pub struct Args {
     args: Vec<String>,
 }
 
-fn minutes(typed: &str) -> Result<Duration, Invalid> {
+pub fn minutes(typed: &str) -> Result<Duration, Invalid> {
     let time = typed
         .parse()
         .ok()
         .and_then(|minutes: f64| Duration::try_from_secs_f64(minutes * 60.0).ok());
-    time.filter(|time| !time.is_zero())
+    time.filter(|time| !time.is_zero() && time.as_secs() <= u32::MAX.into())
         .ok_or_else(|| Invalid::new(typed, "a number of minutes above 0"))
 }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::before_start::NoGpu;
 use super::server::{state_of_unit, unit_name};
+use super::suspects::Suspects;
 use super::unit::{Files, SECONDS_TO_STOP};
 use super::{Server, ServiceError, StartFailure};
 use crate::base::context::Context;
@@ -13,7 +14,7 @@ use crate::base::error::{Error, Result};
 use crate::base::host::Distro;
 use crate::base::store::{Reservation, remove, write_privately};
 use crate::base::types::{Name, Step};
-use crate::deploy::systemd::{self, ActiveState, Unit};
+use crate::deploy::systemd::{self, ActiveState, Ending, Unit};
 use crate::diagnose;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -142,8 +143,13 @@ impl<'a> Control<'a> {
             return Err(self.failure(server, since, StartFailure::Refused(error)));
         }
         while !client.is_healthy() {
-            if !server.is_running(&cx.host)? {
-                return Err(self.failure(server, since, StartFailure::Ended));
+            let unit = server.unit_state(&cx.host)?;
+            if unit.active != ActiveState::Active {
+                let what = match unit.crash.map(|crash| crash.ending) {
+                    Some(Ending::Signal(number)) => StartFailure::Signalled(number),
+                    Some(Ending::ExitCode(_)) | None => StartFailure::Ended,
+                };
+                return Err(self.failure(server, since, what));
             }
             if start.elapsed() > server.timeout {
                 let what = StartFailure::TimedOut(server.timeout.as_secs());
@@ -174,10 +180,16 @@ impl<'a> Control<'a> {
         let log = journal.output().map(|output| output.stdout);
         let log = log.unwrap_or_default();
         let diagnosis = diagnose::explain(log.as_slice(), &Distro::of(&self.cx.host));
+        let suspects = self
+            .cx
+            .store
+            .state()
+            .map(|state| Suspects::of(&state, server));
         ServiceError::Unhealthy {
             unit: unit_name(&server.name),
             what,
-            diagnosis: diagnosis.unwrap_or_default(),
+            diagnosis: diagnosis.unwrap_or_default().into(),
+            suspects: suspects.unwrap_or_default().into(),
         }
         .into()
     }

@@ -1,10 +1,11 @@
 //! What can go wrong with a service.
 
 use super::Server;
+use super::suspects::Suspects;
 use crate::base::context::Context;
 use crate::base::error::{Blame, Error, Problem, Result};
 use crate::base::types::Name;
-use crate::deploy::systemd::SystemctlError;
+use crate::deploy::systemd::{SystemctlError, signal_in_words};
 use crate::diagnose::Diagnosis;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -64,12 +65,13 @@ pub enum ServiceError {
         instead: &'static str,
     },
 
-    #[error("the server {what}{}", diagnosis.culprit().map(|line| format!("\n{line}")).unwrap_or_default())]
-    #[diagnostic(help("{}to read its log, run: journalctl --user-unit {unit} -e", diagnosis.advice()))]
+    #[error("the server {what}{}{}", diagnosis.culprit().map(|line| format!("\n{line}")).unwrap_or_default(), suspects.in_words())]
+    #[diagnostic(help("{}to read its log, run: journalctl --user-unit {unit} -e\n{}", diagnosis.advice(), suspects.command()))]
     Unhealthy {
         unit: String,
         what: StartFailure,
-        diagnosis: Diagnosis,
+        diagnosis: Box<Diagnosis>,
+        suspects: Box<Suspects>,
     },
 }
 
@@ -79,6 +81,8 @@ pub enum StartFailure {
     Refused(Error),
     #[error("stopped before it was ready")]
     Ended,
+    #[error("was ended by {} before it was ready", signal_in_words(*.0))]
+    Signalled(i32),
     #[error("was not ready after {0} s")]
     TimedOut(u64),
     #[error("is up, but none of its models answers")]

@@ -18,6 +18,7 @@ mod rollback;
 mod router;
 mod server;
 mod status;
+mod suspects;
 pub mod systemd;
 mod transaction;
 mod undo;

@@ -120,6 +120,11 @@ impl Server {
         });
     }
 
+    /// Where `systemctl edit` puts the user's own changes to its unit.
+    pub fn folder_of_drop_ins(&self, host: &Host) -> PathBuf {
+        systemd::folder(host).join(unit_name(&self.name) + ".d")
+    }
+
     /// What names it in a command. The default name needs nothing.
     pub fn option_for(name: &Name) -> String {
         if &**name == DEFAULT_NAME {

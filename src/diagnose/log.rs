@@ -14,6 +14,14 @@ use super::{Finding, Level};
 use crate::base::error::Blame;
 use crate::base::host::Distro;
 
+pub const TRY_TROUBLESHOOT: &str = "To find what helps by trying, run: rocbake troubleshoot";
+const TRY_OTHER_VERSIONS: &str =
+    "Another llama.cpp or another ROCm may compile. To try, run one of these:
+  rocbake build --ref release
+  rocbake build --rocm stable";
+/// Only a build's log has a line that starts with one of these.
+const SIGNS_OF_A_BUILD: [&str; 6] = ["-- ", "CMake ", "ninja: ", "FAILED: ", "make[", "gmake["];
+
 /// A longer line is read in parts.
 const LONGEST_LINE: u64 = 1 << 16;
 /// How much of a paragraph that CMake wrapped is kept, to match across its line breaks.
@@ -29,6 +37,12 @@ pub struct Diagnosis {
     shortages: Vec<Shortage>,
     #[serde(skip)]
     has_an_outside_cause: bool,
+    /// Whether the log is a compiler's or CMake's, and not a server's.
+    #[serde(skip)]
+    is_of_a_build: bool,
+    /// Whether its first finding only names a symptom, which has several causes.
+    #[serde(skip)]
+    is_a_guess: bool,
 }
 
 /// What the machine ran out of.
@@ -52,6 +66,17 @@ impl Diagnosis {
             .first()
             .and_then(|finding| finding.line.as_deref());
         self.first_error.as_deref().or(matched)
+    }
+
+    /// What to try next, unless the log shows one sure cause.
+    pub fn next_step(&self) -> Option<&'static str> {
+        let mut causes = self.findings.iter().filter(|it| it.level == Level::Error);
+        let is_sure = causes.next().is_some() && causes.next().is_none() && !self.is_a_guess;
+        match (is_sure, self.is_of_a_build) {
+            (true, _) => None,
+            (false, true) => Some(TRY_OTHER_VERSIONS),
+            (false, false) => Some(TRY_TROUBLESHOOT),
+        }
     }
 
     /// Each finding's cause and fix, ending in a new line.
@@ -123,6 +148,7 @@ struct Reader<'a> {
     /// Matches whatever any rule or clue matches, so that most lines cost one search.
     any_rule: Regex,
     line_number: usize,
+    is_of_a_build: bool,
     paragraph: Vec<u8>,
     errors: ErrorLines,
     /// The first match of each rule, in the log's order.
@@ -152,6 +178,7 @@ impl<'a> Reader<'a> {
                 .map(|(name, text)| (name, pattern(&text)))
                 .collect(),
             line_number: 0,
+            is_of_a_build: false,
             paragraph: Vec::new(),
             errors: ErrorLines::new(),
             matches: Vec::new(),
@@ -160,6 +187,10 @@ impl<'a> Reader<'a> {
 
     fn read(&mut self, line: &[u8]) {
         self.line_number += 1;
+        self.is_of_a_build |= SIGNS_OF_A_BUILD
+            .iter()
+            .any(|sign| line.starts_with_str(sign))
+            || line.contains_str(": error: ");
         self.errors.read(self.line_number, line);
         self.apply_rules(line);
         self.follow_paragraph(line);
@@ -234,6 +265,10 @@ impl<'a> Reader<'a> {
         let cause = cause.and_then(|found| Some((found.line_number, found.finding.line.clone()?)));
         Diagnosis {
             first_error: self.errors.first(cause, !matches.is_empty()),
+            is_of_a_build: self.is_of_a_build,
+            is_a_guess: matches
+                .first()
+                .is_some_and(|found| rule(found).symptom || rule(found).last_resort),
             has_an_outside_cause: matches.iter().any(|found| rule(found).outside),
             shortages: matches
                 .iter()

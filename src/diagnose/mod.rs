@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::base::types::{Advice, Warning};
 
-pub use log::{Diagnosis, Shortage, explain};
+pub use log::{Diagnosis, Shortage, TRY_TROUBLESHOOT, explain};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]

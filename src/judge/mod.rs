@@ -20,12 +20,13 @@ mod settings;
 pub mod speeds;
 pub mod statistics;
 mod verdict;
+pub mod workout;
 
 pub use figures::Figures;
 pub use gate_run::{GateRun, Occasion};
 pub use gpu::{Gpu, GpuRequest, with_the_gpu};
 pub use hooks::{HookError, Hooks};
-pub use observe::{Lap, Subject};
+pub use observe::{Kind, Lap, Subject};
 pub use pair::Pair;
 pub use pending_hooks::run_pending_hooks;
 pub use plan::WITH_A_MODEL;

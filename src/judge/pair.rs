@@ -2,6 +2,7 @@
 
 use super::gates::reference;
 use super::observe::{Lap, Laps, Need, Observation, Observer, Probe, Side};
+use super::workout::{Performance, Workout};
 use super::{Fault, Figures, GateResult, GateSettings, GateStatus, Subject, gates, race};
 use crate::base::context::Context;
 use crate::base::error::Result;
@@ -30,6 +31,14 @@ impl<'a> Pair<'a> {
             new: Observer::new(cx, settings, Side::New, new),
             old: old.map(|old| Observer::new(cx, settings, Side::Old, old)),
         }
+    }
+
+    /// Shows no step for each load and question, where the caller shows one for the whole.
+    pub fn in_silence(mut self) -> Self {
+        for observer in self.observers() {
+            observer.is_silent = true;
+        }
+        self
     }
 
     pub fn judge(&mut self, gate: Gate) -> Result<GateResult> {
@@ -66,6 +75,11 @@ impl<'a> Pair<'a> {
         self.settle(|new, old| race::require_rounds([old.unwrap_or(new), new], lap, rounds))?;
         let old = self.old.as_ref().unwrap_or(&self.new);
         Ok([old, &self.new].map(|observer| observer.seen.laps(lap)))
+    }
+
+    /// Puts the new build through a workout, all in one load.
+    pub fn work_out(&mut self, workout: &Workout<'_>) -> Result<Performance> {
+        self.settle(|new, _| workout.performance_of(new))
     }
 
     /// Asks the service, which has the old build loaded already. If that goes wrong, a private start will tell.

@@ -105,7 +105,7 @@ impl PrivateServer {
         if let Some(name) = self.client.model.clone()
             && self.client.is_healthy()
         {
-            return self.failure_to_answer(&format!("the router did not load {name}"));
+            return self.failure_to_answer(Failure::own(format!("the router did not load {name}")));
         }
         let finished = self.process.end()?;
         let failure = finished.success().err();
@@ -116,13 +116,13 @@ impl PrivateServer {
     }
 
     /// Ends a server that did not answer. A crash tells more than the request that it cut short.
-    pub fn failure_to_answer(mut self, complaint: &str) -> Result<FailedRun> {
+    pub fn failure_to_answer(mut self, complaint: Failure) -> Result<FailedRun> {
         std::thread::sleep(Duration::from_millis(200));
         self.process.goes_on()?;
         let finished = self.process.end()?;
         let failure = match finished.success() {
             Err(crash) if finished.status.is_some() => crash,
-            _ => Failure::own(complaint),
+            _ => complaint,
         };
         Ok(FailedRun {
             failure,
@@ -165,7 +165,7 @@ pub fn read_flags(
 }
 
 /// A private server gets no tools either, since a question could make it run them.
-fn left_out() -> impl Iterator<Item = &'static str> {
+pub fn left_out() -> impl Iterator<Item = &'static str> {
     ACCESS_AND_LOG.into_iter().chain(TOOL_FLAGS)
 }
 

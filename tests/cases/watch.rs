@@ -45,7 +45,8 @@ fn a_stall_and_a_lost_device_each_end_in_a_restart_and_the_user_is_told_once() {
         told.starts_with("incident: The server llama made no progress"),
         "{told}"
     );
-    assert_eq!(told.lines().count(), 1, "{told}");
+    assert_eq!(told.matches("incident:").count(), 1, "{told}");
+    assert!(told.ends_with("run: rocbake troubleshoot\n"), "{told}");
     world
         .run("explain")
         .ok()

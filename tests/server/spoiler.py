@@ -37,6 +37,15 @@ def spoil(request: dict[str, Any]) -> None:
     if FAULT == "crash-on-a-system-message" and message["role"] == "system":
         SERVER.kill()
         os.abort()
+    if FAULT == "crash-at-depth" and len(json.dumps(request["messages"])) > 1200:
+        SERVER.kill()
+        os.abort()
+    if FAULT == "crash-with-two":
+        QUESTIONS_IN_FLIGHT.append(message["content"])
+        time.sleep(0.1)
+        if len(QUESTIONS_IN_FLIGHT) > 1:
+            SERVER.kill()
+            os.abort()
     if FAULT == "second-turn" and len(request["messages"]) > 2:
         request |= {"temperature": 100, "top_k": 0, "top_p": 1, "min_p": 0}
     if FAULT == "bad-sampler" and request["temperature"] > 0:

@@ -7,7 +7,7 @@ use crate::base::types::text::counted;
 use crate::deploy::{
     Activity, HOW_TO_READ_THE_LOG, Server, ServiceStatus, UNREADABLE_LOG, is_watch_running,
 };
-use crate::diagnose::{self, Finding, Level};
+use crate::diagnose::{self, Finding, Level, TRY_TROUBLESHOOT};
 
 const ID: &str = "service";
 const RECENT: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -66,7 +66,7 @@ fn of_a_service(status: &ServiceStatus) -> Finding {
         (Activity::Failing, None) => finding(
             Level::Error,
             format!("The service {name} is failing."),
-            &format!("To see why, run: rocbake service logs{option}"),
+            &format!("To see why, run: rocbake service logs{option}\n{TRY_TROUBLESHOOT}"),
         ),
         (Activity::Stuck, None) => finding(
             Level::Error,

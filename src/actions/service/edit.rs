@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::flags::{self, ServerArgs};
-use crate::base::types::{Name, Service};
-use crate::deploy::DEFAULT_NAME;
+use crate::base::types::text::quote_sh;
+use crate::base::types::{Name, Service, holds_a_secret};
+use crate::deploy::Server;
 use crate::server::models::ModelFiles;
 use crate::server::workload::ROUTER_FLAGS;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ServiceEdit {
     pub model: Option<ModelFiles>,
     pub follow: Option<Follow>,
@@ -131,17 +132,21 @@ impl ServiceEdit {
 
     /// The command that makes this edit, apart from its model and its secrets.
     pub fn command(&self, service: &Name) -> String {
-        let mut line = String::from("rocbake service set");
-        if &**service != DEFAULT_NAME {
-            line += &format!(" --name {service}");
-        }
+        let mut line = format!("rocbake service set{}", Server::option_for(service));
         match &self.follow {
             Some(Follow::Variant(variant)) => line += &format!(" --build {variant}"),
             Some(Follow::Current) => line += " --build current",
             None => {}
         }
+        for (name, value) in self
+            .env
+            .iter()
+            .filter(|(name, value)| !holds_a_secret(name, value))
+        {
+            line += &format!(" --env {}", quote_sh(&format!("{name}={value}")));
+        }
         for flag in &self.unset {
-            line += &format!(" --unset {}", crate::base::types::text::quote_sh(flag));
+            line += &format!(" --unset {}", quote_sh(flag));
         }
         if !self.args.without_secrets().is_empty() {
             line += &format!(" -- {}", self.args);

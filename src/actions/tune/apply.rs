@@ -1,26 +1,13 @@
 //! Puts a tuning's winner to use, and spells out the commands that run it and that undo it.
 
-use super::candidate::{is_newest, name_of_build};
 use super::{Candidate, Tuned};
-use crate::actions::service::{Follow, ServiceEdit};
+use crate::actions::adoption::Adoption;
+use crate::actions::service::ServiceEdit;
 use crate::base::context::Context;
-use crate::base::error::{Blame, Problem, Result};
+use crate::base::error::Result;
 use crate::base::flags;
-use crate::base::store::State;
-use crate::base::types::Name;
 use crate::base::types::text::quote_sh;
-use crate::deploy::{self, Draft, Server, Transaction};
-
-#[derive(Debug, thiserror::Error, miette::Diagnostic)]
-#[error("the service {0} got another model meanwhile, so nothing was changed")]
-#[diagnostic(help("to tune for that one, run: rocbake tune"))]
-struct OtherModel(Name);
-
-impl Problem for OtherModel {
-    fn blame(&self) -> Blame {
-        Blame::Machine
-    }
-}
+use crate::deploy::Transaction;
 
 impl Tuned {
     pub fn best(&self) -> &Candidate {
@@ -84,78 +71,17 @@ impl Tuned {
         transaction: &mut Transaction<'_>,
     ) -> Result<Vec<String>> {
         let best = self.best();
-        let baseline = &self.candidates[0];
-        let is_another_build = best.build_name != baseline.build_name;
-        if is_another_build {
-            deploy::require_fit(cx, &best.build)?;
+        let is_another_build = best.build_name != self.candidates[0].build_name;
+        let mut edit = ServiceEdit::default();
+        if let (Some(server), None) = (&self.service, &self.routed_as) {
+            let folder = server.service.folder.clone();
+            edit = ServiceEdit::between(&server.workload.args, &best.workload.args, folder);
         }
-        transaction.commit(|draft| {
-            let mut undo = Vec::new();
-            let follow = self.what_to_follow(draft.state());
-            if is_another_build && matches!(follow, Follow::Current) {
-                undo.extend(command_to_go_back(draft.state()));
-                draft.make_current(&best.build);
-            }
-            if let Some(tuned) = &self.service {
-                // The flags go back first, since the old build may not take the new ones.
-                undo.splice(0..0, self.edit_service(draft, tuned, follow)?);
-            }
-            Ok(undo)
-        })
-    }
-
-    /// A variant leads only to its newest build, so any other winner is reached by making it the current one.
-    fn what_to_follow(&self, state: &State) -> Follow {
-        let best = &self.best().build;
-        let follows_a_variant = self
-            .service
-            .as_ref()
-            .is_some_and(|it| it.service.variant.is_some());
-        if follows_a_variant && is_newest(state, &best.variant, best.id()) {
-            return Follow::Variant(best.variant.clone());
-        }
-        Follow::Current
-    }
-
-    /// Only what the tuning has changed goes into the service as it is now, which may have a new key or address.
-    fn edit_service(
-        &self,
-        draft: &mut Draft<'_>,
-        tuned: &Server,
-        follow: Follow,
-    ) -> Result<Option<String>> {
-        let best = self.best();
-        let name = &tuned.name;
-        let now = draft.server(Some(name))?;
-        if now.workload.model != tuned.workload.model {
-            return Err(OtherModel(name.clone()).into());
-        }
-        let folder = &tuned.service.folder;
-        let new_args = match self.routed_as {
-            Some(_) => &tuned.workload.args,
-            None => &best.workload.args,
+        let adoption = Adoption {
+            build: is_another_build.then_some(&best.build),
+            service: self.service.as_ref(),
+            edit,
         };
-        let mut edit = ServiceEdit::between(&tuned.workload.args, new_args, folder.clone());
-        edit.unset.retain(|flag| now.workload.args.has(flag));
-        let own_variant = now.service.variant.as_ref();
-        if own_variant.is_some() && follow.clone().into_variant().as_ref() != own_variant {
-            edit.follow = Some(follow);
-        }
-        draft.serve(name, edit.applied_to(&now.service));
-
-        let new = draft.server(Some(name))?;
-        let mut back = ServiceEdit::between(&new.workload.args, &now.workload.args, folder.clone());
-        if edit.follow.is_some() {
-            back.follow = own_variant.cloned().map(Follow::Variant);
-        }
-        Ok((!back.is_empty()).then(|| back.command(name)))
+        adoption.carry_out(cx, transaction)
     }
-}
-
-fn command_to_go_back(state: &State) -> Option<String> {
-    let current = state.current.as_ref()?;
-    Some(format!(
-        "rocbake use {}",
-        name_of_build(state, &current.variant, &current.id)
-    ))
 }

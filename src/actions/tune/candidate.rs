@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::contest::mean;
+use crate::actions::adoption::name_of_build;
 use crate::actions::compare::Side;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::flags::ServerArgs;
-use crate::base::store::{Build, State};
-use crate::base::types::{BuildId, Check, Name};
+use crate::base::store::Build;
+use crate::base::types::Check;
 use crate::build::recipe;
 use crate::build::runtime::{self, Devices, Runtime};
 use crate::judge::speeds::Speeds;
@@ -244,17 +245,6 @@ impl Candidate {
             generation: (!generations.is_empty()).then(|| mean(&generations)),
         })
     }
-}
-
-pub fn is_newest(state: &State, variant: &Name, id: &BuildId) -> bool {
-    state.head_of(variant).is_some_and(|head| head.id == *id)
-}
-
-pub fn name_of_build(state: &State, variant: &Name, id: &BuildId) -> String {
-    if is_newest(state, variant, id) {
-        return variant.to_string();
-    }
-    format!("{id:.8}")
 }
 
 fn runnable_variants(cx: &Context) -> Result<Vec<String>> {

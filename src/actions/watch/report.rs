@@ -8,7 +8,7 @@ use crate::base::context::Context;
 use crate::base::error::Blame;
 use crate::base::host::Distro;
 use crate::base::types::BuildId;
-use crate::deploy::systemd::Ending;
+use crate::deploy::systemd::{Ending, signal_in_words};
 use crate::deploy::{START_MARK, Server};
 use crate::diagnose::{self, Diagnosis};
 use crate::history::{Incident, IncidentKind};
@@ -157,8 +157,4 @@ fn blames_no_build(trouble: &Trouble, end: &LogEnd, diagnosis: &Diagnosis) -> bo
 
 fn is_own_signal(number: i32) -> bool {
     OWN_SIGNALS.iter().any(|signal| signal.as_raw() == number)
-}
-
-fn signal_in_words(number: i32) -> String {
-    signal_hook::low_level::signal_name(number).map_or(format!("signal {number}"), str::to_owned)
 }

@@ -37,6 +37,16 @@ pub struct Failure {
     reason: String,
     /// Whether it was killed from outside or could not be started, which says nothing about the program.
     pub is_disturbance: bool,
+    pub symptom: Symptom,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Symptom {
+    /// A signal has ended it.
+    Crash,
+    /// It has run out of time.
+    Stall,
+    Error,
 }
 
 /// A program's failure, with the log that may explain it.
@@ -50,6 +60,14 @@ impl Failure {
         Self {
             reason: reason.into(),
             is_disturbance: false,
+            symptom: Symptom::Error,
+        }
+    }
+
+    pub fn stall(reason: impl Into<String>) -> Self {
+        Self {
+            symptom: Symptom::Stall,
+            ..Self::own(reason)
         }
     }
 }
@@ -226,7 +244,7 @@ impl Finished {
 
     pub fn success(&self) -> Result<(), Failure> {
         let Some(status) = self.status else {
-            return Err(Failure::own(format!(
+            return Err(Failure::stall(format!(
                 "timed out after {} s",
                 self.limit.as_secs()
             )));
@@ -242,6 +260,10 @@ impl Finished {
         Err(Failure {
             reason: self.with_last_words(ending),
             is_disturbance,
+            symptom: match status.code() {
+                None | Some(129..=192) => Symptom::Crash,
+                Some(_) => Symptom::Error,
+            },
         })
     }
 

@@ -4,4 +4,4 @@ pub mod family;
 mod job;
 pub mod tether;
 
-pub use job::{FailedRun, Failure, Finished, Job, Started};
+pub use job::{FailedRun, Failure, Finished, Job, Started, Symptom};

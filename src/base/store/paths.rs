@@ -247,6 +247,10 @@ impl Store {
         self.root.join("cache/last-tuning.json")
     }
 
+    pub fn last_troubleshooting_path(&self) -> PathBuf {
+        self.root.join("cache/last-troubleshooting.json")
+    }
+
     /// Where the log of a failed build is kept.
     pub fn log_path(&self, id: &BuildId) -> PathBuf {
         self.area(Area::Logs).join(format!("{id}.log"))
@@ -305,6 +309,7 @@ impl Store {
             self.proven_path(),
             self.night_under_way_path(),
             self.last_tuning_path(),
+            self.last_troubleshooting_path(),
         ]);
         paths.extend([BISECTIONS, RESERVATIONS].map(|name| self.root.join(name)));
         paths.extend(self.own_locks());

@@ -32,6 +32,7 @@ pub enum PauseReason {
     Compare,
     Bisect,
     Tune,
+    Troubleshoot,
 }
 
 /// What a change has replaced. `None` stands for something that was not there.
@@ -100,6 +101,7 @@ impl fmt::Display for PauseReason {
             Self::Check => "a build is checked",
             Self::Compare => "two builds are compared",
             Self::Bisect => "a version is tested for `bisect`",
+            Self::Troubleshoot => "`troubleshoot` looks for what helps",
             Self::Tune => "`tune` looks for the fastest settings",
         })
     }

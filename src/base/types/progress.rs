@@ -17,6 +17,7 @@ pub enum Step {
     Load,
     Ask,
     Measure,
+    Try,
     Bundle,
     Wait,
     Serve,

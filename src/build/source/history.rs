@@ -31,6 +31,20 @@ impl Repository<'_> {
         Ok(tags.lines().map(str::to_owned).collect())
     }
 
+    /// The newest release before a commit.
+    pub fn release_before(&self, commit: &GitId) -> Option<String> {
+        let parent = format!("{commit}^");
+        let tag = self.git.run(&[
+            "describe",
+            "--tags",
+            "--abbrev=0",
+            "--match",
+            "v[0-9]*",
+            &parent,
+        ]);
+        Some(tag.ok()?.trim().to_owned())
+    }
+
     pub fn subject(&self, commit: &GitId) -> Result<String> {
         let subject = self.git.run(&["log", "-1", "--format=%s", commit])?;
         Ok(subject.replace(char::is_control, " "))

@@ -7,7 +7,7 @@ mod unit;
 use std::process::{Command, Stdio};
 
 pub use launch::{FIND_ROCBAKE, Launch, own_program};
-pub use state::{ActiveState, Ending, UnitState, next_run, unit_state};
+pub use state::{ActiveState, Ending, UnitState, next_run, signal_in_words, unit_state};
 pub use unit::{Unit, folder};
 
 use crate::base::context::Context;

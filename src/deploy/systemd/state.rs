@@ -47,6 +47,10 @@ pub enum ActiveState {
     Failed,
 }
 
+pub fn signal_in_words(number: i32) -> String {
+    signal_hook::low_level::signal_name(number).map_or(format!("signal {number}"), str::to_owned)
+}
+
 pub fn unit_state(host: &Host, unit: &str) -> Result<UnitState, SystemctlError> {
     let properties =
         "--property=ActiveState,SubState,MainPID,NRestarts,ExecMainPID,ExecMainCode,ExecMainStatus";

@@ -22,6 +22,8 @@ pub struct Fake {
     pub grade: fn(Question) -> Grade,
     pub bytes_on_gpu: u64,
     pub speed: f64,
+    /// Whether the run with this number writes garbage.
+    pub garbles: fn(usize) -> bool,
     /// The deviation of the speed's logarithm.
     pub noise: f64,
     pub perplexity: f64,
@@ -42,6 +44,7 @@ impl Fake {
         grade: |_| Grade::Right,
         bytes_on_gpu: 100,
         speed: 100.0,
+        garbles: |_| false,
         noise: 0.0,
         perplexity: 10.0,
         on_the_cpu: 10.0,
@@ -67,16 +70,21 @@ impl Fake {
                 };
                 seen.perplexity.insert(on, ended.map(|()| figure));
             }
-            Probe::Answer(..) | Probe::Depth(_) | Probe::Run if breakdown.is_some() => {
+            probe if probe.is_for_a_loaded_server() && breakdown.is_some() => {
                 seen.server.breakdown = breakdown
             }
+            Probe::Load => seen.server.context = Some(4096),
+            Probe::Request(_) => seen.server.is_its_reply_garbage = Some(false),
             Probe::Answer(question, _) => {
                 seen.server.answers.insert(question, self.answer(question));
                 seen.server.placement = Some(self.placement());
                 seen.server.refuses_strangers = Some(true);
             }
             Probe::Depth(depth) => seen.server.depth_reached = Some(depth),
-            Probe::Run => seen.server.runs.push(self.run(chance)),
+            Probe::Run => {
+                seen.server.garbled_runs += usize::from((self.garbles)(seen.server.runs.len()));
+                seen.server.runs.push(self.run(chance));
+            }
             Probe::Lap(lap) => {
                 let laps = seen.laps.entry(lap).or_default();
                 laps.runs.push(self.run(chance));

@@ -91,7 +91,7 @@ fn require_sane_text(
     speed: &SpeedSettings,
 ) -> Result<(), Halt> {
     let count = runs(new, speed.rounds)?.len();
-    if new.server.garbled_runs < count || reference.garbled_runs > 0 {
+    if new.server.garbled_runs < count || reference.mostly_writes_garbage() {
         return Ok(());
     }
     // Only a private start of the old build can blame the new one.
@@ -99,7 +99,7 @@ fn require_sane_text(
         runs(old, speed.rounds)?;
     }
     let finding = "what it wrote while its speed was measured is garbage";
-    if old.server.garbled_runs > 0 || old.server.breakdown.is_some() {
+    if old.server.mostly_writes_garbage() || old.server.breakdown.is_some() {
         return Err(Halt::could_not_tell(format!(
             "{finding}, and the old build did no better"
         )));
@@ -290,6 +290,17 @@ mod tests {
             .iter()
             .filter(|need| matches!(need.probe, Probe::Lap(_)))
             .count()
+    }
+
+    #[test]
+    fn one_stray_run_of_the_old_build_does_not_excuse_garbage() {
+        let garbling = |garbles| Fake {
+            garbles,
+            ..Fake::GOOD
+        };
+        let fault = |old| Trial::of(Gate::Speed, garbling(|_| true), Some(old)).fault();
+        assert_eq!(fault(garbling(|run| run == 0)), Some(Fault::Worse));
+        assert_eq!(fault(garbling(|_| true)), None);
     }
 
     #[test]

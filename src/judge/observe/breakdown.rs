@@ -7,7 +7,7 @@ use regex::Regex;
 use super::Observer;
 use crate::base::error::Blame;
 use crate::base::host::Distro;
-use crate::base::process::{FailedRun, Failure, Finished};
+use crate::base::process::{FailedRun, Failure, Finished, Symptom};
 use crate::diagnose::{self, Shortage};
 use crate::judge::Fault;
 
@@ -44,6 +44,7 @@ pub struct Breakdown {
     pub detail: String,
     /// What the log shows to be the cause, if that is a known one.
     pub cause: Option<String>,
+    pub symptom: Symptom,
 }
 
 impl Breakdown {
@@ -52,6 +53,7 @@ impl Breakdown {
             fault,
             detail: detail.into(),
             cause: None,
+            symptom: Symptom::Error,
         }
     }
 
@@ -104,7 +106,11 @@ impl Observer<'_> {
         } else {
             self.plain_breakdown(&run.failure, detail)
         };
-        Breakdown { cause, ..breakdown }
+        Breakdown {
+            cause,
+            symptom: run.failure.symptom,
+            ..breakdown
+        }
     }
 
     pub(super) fn require_success(&self, what: &str, finished: &Finished) -> Result<(), Breakdown> {

@@ -6,6 +6,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::questions::Prompt;
+use crate::base::types::text::join;
 use crate::server::client::Reply;
 
 /// Such as `<|im_end|>`, `</s>`, `[INST]` and `<end_of_turn>`.
@@ -62,6 +63,16 @@ impl Graded {
             grade: Grade::Flawed,
             flaw,
             ..self
+        }
+    }
+
+    /// A model's words may hold anything, such as a terminal's control codes.
+    pub fn in_one_line(&self) -> String {
+        let text = self.text.replace(char::is_control, " ");
+        let quoted = format!("\"{:.160}\"", join(text.split_whitespace(), " "));
+        match self.flaw {
+            Some(flaw) => format!("{quoted} ({flaw})"),
+            None => quoted,
         }
     }
 

@@ -19,12 +19,14 @@ use std::time::Instant;
 
 pub use ask::{Answer, time_to_hang};
 pub use breakdown::Breakdown;
-pub use grading::{Grade, Graded};
+pub use grading::Grade;
+#[cfg(test)]
+pub use grading::Graded;
 pub use observation::*;
 pub use ops::{OpsReport, PROGRAM as OPS_PROGRAM};
 pub use perplexity::PROGRAM as PERPLEXITY_PROGRAM;
 pub use programs::CANNOT_TELL;
-pub use questions::{Kind, Question};
+pub use questions::{Kind, Question, WAYS};
 pub use transcript::Transcript;
 
 use super::{Figures, GateSettings, Tool};
@@ -55,6 +57,7 @@ pub struct Observer<'a> {
     /// A server stays loaded for as long as the probes are for it.
     loaded: Option<Loaded>,
     shown: Option<(Step, Running<'a>)>,
+    pub is_silent: bool,
 }
 
 impl<'a> Observer<'a> {
@@ -71,18 +74,21 @@ impl<'a> Observer<'a> {
             subject,
             loaded: None,
             shown: None,
+            is_silent: false,
         }
     }
 
     /// Finds out one thing, and adds it to what has been seen. The error is for when rocbake itself cannot go on.
     pub fn observe(&mut self, probe: Probe) -> Result<()> {
-        if !matches!(probe, Probe::Answer(..) | Probe::Depth(_) | Probe::Run) {
+        if !probe.is_for_a_loaded_server() {
             self.unload()?;
         }
         match probe {
             Probe::Starts => self.seen.starts = Some(self.start_each_program()?),
             Probe::Devices => self.seen.devices = Some(self.list_devices()?),
             Probe::Command => self.seen.command = Some(self.run_the_command()?),
+            Probe::Load => self.load_and_keep()?,
+            Probe::Request(request) => self.replay_the_request(&request)?,
             Probe::Answer(question, limit) => self.ask(question, limit)?,
             Probe::Depth(depth) => self.go_deep(depth)?,
             Probe::Run => self.measure_once_more()?,
@@ -145,7 +151,7 @@ impl<'a> Observer<'a> {
 
     /// Many probes in a row are shown as one step.
     fn show(&mut self, step: Step, what: String) {
-        if self.shown.as_ref().is_none_or(|(shown, _)| *shown != step) {
+        if !self.is_silent && self.shown.as_ref().is_none_or(|(shown, _)| *shown != step) {
             self.rest();
             self.shown = Some((step, self.cx.progress.start(step, what)));
         }

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::ops::OpsReport;
 use super::{Answer, Breakdown, Kind, Question, Transcript};
 use crate::base::types::Backend;
@@ -37,6 +39,10 @@ pub enum Probe {
     Starts,
     Devices,
     Ops(OpsRun),
+    /// Only loads the model. Any other probe of the server does that too.
+    Load,
+    /// A request of the user's own.
+    Request(Value),
     /// Without a limit, the usual one holds.
     Answer(Question, Option<Duration>),
     /// One chat that grows until it has this many tokens.
@@ -65,6 +71,15 @@ pub struct Lap {
     pub devices: Option<String>,
     /// The server is measured this often, and the median counts. llama-bench repeats itself.
     pub repetitions: usize,
+}
+
+impl Probe {
+    pub fn is_for_a_loaded_server(&self) -> bool {
+        matches!(
+            self,
+            Self::Load | Self::Request(_) | Self::Answer(..) | Self::Depth(_) | Self::Run
+        )
+    }
 }
 
 impl Lap {
@@ -153,6 +168,10 @@ pub enum CommandSaid {
 /// What a server did, up to its first breakdown.
 #[derive(Default)]
 pub struct Visit {
+    /// How many tokens one chat may have. Only [`Probe::Load`] finds that out.
+    pub context: Option<usize>,
+    /// What [`Probe::Request`] has found.
+    pub is_its_reply_garbage: Option<bool>,
     pub placement: Option<Placement>,
     /// Whether it turned away a request without the key. Only a private server is tried.
     pub refuses_strangers: Option<bool>,
@@ -238,18 +257,25 @@ impl Observation {
         question: Question,
         limit: Option<Duration>,
     ) -> Result<Result<&Answer, &Breakdown>, Need> {
-        match (self.server.answers.get(question), &self.server.breakdown) {
-            (Some(answer), _) => Ok(Ok(answer)),
-            (None, Some(breakdown)) => Ok(Err(breakdown)),
-            (None, None) => Err(self.needs(Probe::Answer(question, limit))),
-        }
+        self.of_the_server(self.server.answers.get(question), || {
+            Probe::Answer(question, limit)
+        })
     }
 
     pub fn depth_reached(&self, wanted: u32) -> Result<Result<u32, &Breakdown>, Need> {
-        match (self.server.depth_reached, &self.server.breakdown) {
-            (Some(depth), _) => Ok(Ok(depth)),
+        self.of_the_server(self.server.depth_reached, || Probe::Depth(wanted))
+    }
+
+    /// What a probe of the server has found, or the breakdown that came first.
+    pub fn of_the_server<T>(
+        &self,
+        found: Option<T>,
+        probe: impl FnOnce() -> Probe,
+    ) -> Result<Result<T, &Breakdown>, Need> {
+        match (found, &self.server.breakdown) {
+            (Some(found), _) => Ok(Ok(found)),
             (None, Some(breakdown)) => Ok(Err(breakdown)),
-            (None, None) => Err(self.needs(Probe::Depth(wanted))),
+            (None, None) => Err(self.needs(probe())),
         }
     }
 
@@ -269,6 +295,11 @@ impl Visit {
             Some(breakdown) => Err(breakdown),
             None => Ok(self),
         }
+    }
+
+    /// A small model that is made to write on loses its way now and then, on any build.
+    pub fn mostly_writes_garbage(&self) -> bool {
+        2 * self.garbled_runs > self.runs.len()
     }
 
     /// Whether the server broke down, or refused every question.

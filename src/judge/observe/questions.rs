@@ -4,6 +4,7 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::server::workload::Purpose;
@@ -48,7 +49,7 @@ pub const PASSAGES: [&str; 4] = [
     "He repaired the engine of his old truck.",
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
     Chat,
     Stream,
@@ -66,7 +67,7 @@ pub enum Kind {
 }
 
 /// Another way in for clients. It only has to answer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Endpoint {
     Models,
     Completions,

@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::depth::GrowingChat;
+use super::grading::is_garbage;
 use super::speedometer::{SpeedError, Speedometer};
 use super::{Breakdown, Observer, Question, Seen, ask};
 use crate::base::error::Result;
+use crate::base::process::Failure;
 use crate::base::types::Step;
 use crate::judge::Fault;
 use crate::judge::speeds::{Speeds, medians};
@@ -74,6 +78,38 @@ impl Observer<'_> {
         }
     }
 
+    pub(super) fn load_and_keep(&mut self) -> Result<()> {
+        let Some(loaded) = self.take_loaded()? else {
+            return Ok(());
+        };
+        match loaded.client().context() {
+            Ok(context) => {
+                self.seen.server.context = Some(context);
+                self.loaded = Some(loaded);
+                Ok(())
+            }
+            Err(error) => self.note_breakdown(loaded, DID_NOT_START, error.to_failure()),
+        }
+    }
+
+    pub(super) fn replay_the_request(&mut self, request: &Value) -> Result<()> {
+        let Some(loaded) = self.take_loaded()? else {
+            return Ok(());
+        };
+        self.show(Step::Ask, self.name_of(&loaded));
+        match loaded.client().replay(request) {
+            Ok(text) => {
+                self.seen.server.is_its_reply_garbage = Some(is_garbage(&text));
+                self.keep(loaded)
+            }
+            Err(error) => self.note_breakdown(
+                loaded,
+                "the server failed at your request",
+                error.to_failure(),
+            ),
+        }
+    }
+
     pub(super) fn ask(&mut self, question: Question, limit: Option<Duration>) -> Result<()> {
         let Some(loaded) = self.take_loaded()? else {
             return Ok(());
@@ -91,7 +127,7 @@ impl Observer<'_> {
                     question.kind,
                     question.text()
                 );
-                self.note_breakdown(loaded, &what, &error.to_string())
+                self.note_breakdown(loaded, &what, error.to_failure())
             }
         }
     }
@@ -114,7 +150,7 @@ impl Observer<'_> {
                     "the server failed in a long chat, beyond {} tokens",
                     chat.depth
                 );
-                self.note_breakdown(loaded, &what, &error.to_string())
+                self.note_breakdown(loaded, &what, error.to_failure())
             }
         }
     }
@@ -140,7 +176,7 @@ impl Observer<'_> {
                 self.keep(loaded)
             }
             Err(error) => {
-                self.note_breakdown(loaded, PROGRAM, &error.to_string())?;
+                self.note_breakdown(loaded, PROGRAM, Failure::own(error.to_string()))?;
                 self.seen.server.breakdown =
                     self.seen.server.breakdown.take().map(|it| error.weigh(it));
                 Ok(())
@@ -170,7 +206,7 @@ impl Observer<'_> {
                 Ok(Ok(medians(&runs)))
             }
             Err(error) => {
-                let run = server.failure_to_answer(&error.to_string())?;
+                let run = server.failure_to_answer(Failure::own(error.to_string()))?;
                 Ok(Err(error.weigh(self.breakdown(PROGRAM, &run))))
             }
         }
@@ -218,10 +254,10 @@ impl Observer<'_> {
         Ok(())
     }
 
-    fn note_breakdown(&mut self, loaded: Loaded, what: &str, complaint: &str) -> Result<()> {
+    fn note_breakdown(&mut self, loaded: Loaded, what: &str, complaint: Failure) -> Result<()> {
         let breakdown = match loaded.server {
             Server::Private(server) => self.breakdown(what, &server.failure_to_answer(complaint)?),
-            Server::Service(_) => Breakdown::new(Fault::Unclear, complaint),
+            Server::Service(_) => Breakdown::new(Fault::Unclear, complaint.to_string()),
         };
         self.seen.server.breakdown = Some(breakdown);
         Ok(())

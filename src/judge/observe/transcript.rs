@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::questions::WAYS;
-use super::{Answer, Grade, Graded, Kind, Question};
+use super::{Answer, Grade, Kind, Question};
 use crate::base::types::text::join;
 
 #[derive(Clone, Default)]
@@ -52,8 +52,8 @@ impl Transcript {
         Some(format!(
             "{kind} went wrong\nquestion:  {}\nold build: {}\nnew build: {}",
             question.text(),
-            in_one_line(&old.graded),
-            in_one_line(&new.graded)
+            old.graded.in_one_line(),
+            new.graded.in_one_line()
         ))
     }
 
@@ -86,16 +86,6 @@ impl Transcript {
     }
 }
 
-/// A model's words may hold anything, such as a terminal's control codes.
-fn in_one_line(answer: &Graded) -> String {
-    let text = answer.text.replace(char::is_control, " ");
-    let quoted = format!("\"{:.160}\"", join(text.split_whitespace(), " "));
-    match answer.flaw {
-        Some(flaw) => format!("{quoted} ({flaw})"),
-        None => quoted,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
@@ -103,6 +93,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::judge::observe::Graded;
 
     fn transcript(grades: &[Grade]) -> Transcript {
         let answer = |grade: &Grade| Answer {

@@ -8,6 +8,8 @@ use reqwest::{Client, StatusCode};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
+use crate::base::process::Failure;
+
 pub struct Connection {
     runtime: Runtime,
     client: Client,
@@ -26,6 +28,15 @@ pub enum RequestError {
     Refused(String, StatusCode, String),
     #[error("its answer to {0} cannot be read: {1}")]
     Unreadable(String, String),
+}
+
+impl RequestError {
+    pub fn to_failure(&self) -> Failure {
+        match self {
+            Self::TimedOut(_) => Failure::stall(self.to_string()),
+            _ => Failure::own(self.to_string()),
+        }
+    }
 }
 
 impl Connection {

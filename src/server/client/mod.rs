@@ -164,6 +164,22 @@ impl ServerClient {
         })
     }
 
+    /// Sends a request of the user's to the endpoint that its keys suit, and gives the text that the model wrote.
+    pub fn replay(&self, request: &Value) -> Result<String, RequestError> {
+        if request.get("messages").is_some() {
+            return Ok(self.chat(request, self.limit)?.words().to_owned());
+        }
+        let path = match (request.get("prompt"), request.get("documents")) {
+            (Some(_), _) => "/completion",
+            (None, Some(_)) => "/v1/rerank",
+            (None, None) => "/v1/embeddings",
+        };
+        let mut in_one_piece = request.clone();
+        in_one_piece["stream"] = false.into();
+        let page = self.post(path, &in_one_piece, self.limit)?;
+        Ok(page.part("/content").unwrap_or_default())
+    }
+
     /// Whether the model answers the smallest request of its kind.
     pub fn answers_at_all(&self) -> bool {
         if self.purpose != Purpose::Chat {

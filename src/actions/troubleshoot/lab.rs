@@ -1,0 +1,294 @@
+//! Runs the search's trials with real servers, through the one function that observes a build.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::case::Case;
+use super::notes::{Ability, Notes, Trial};
+use super::search::{Change, Edit, Lab, Outcome};
+use crate::base::context::Context;
+use crate::base::error::{Error, Result};
+use crate::base::types::Step;
+use crate::build::runtime::Devices;
+use crate::judge::workout::{Exercise, Mishap, MishapKind, Performance, Workout};
+use crate::judge::{GateSettings, Gpu, Kind, Pair};
+
+pub enum Stop {
+    OutOfTime,
+    Error(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+pub struct ServerLab<'a, 'gpu, 'cx> {
+    pub cx: &'a Context,
+    pub case: &'a Case,
+    pub gpu: &'a mut Gpu<'gpu, 'cx>,
+    pub notes: Notes,
+    deadline: Instant,
+    /// How often the search has asked for each change. The notes answer for as long as they can.
+    asked: BTreeMap<Change, usize>,
+    /// Whether a setup that runs on the CPU would be a step down.
+    expects_a_gpu: bool,
+}
+
+impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
+    pub fn new(
+        cx: &'a Context,
+        case: &'a Case,
+        gpu: &'a mut Gpu<'gpu, 'cx>,
+        notes: Notes,
+        time: Duration,
+    ) -> Result<Self> {
+        let runtime = case.workload.runtime(cx, &case.build)?;
+        let lists_a_gpu = Devices::of(&case.build, &runtime, case.settings.time_limit)?.is_ok();
+        Ok(Self {
+            expects_a_gpu: lists_a_gpu && !case.workload.asks_for_the_cpu(),
+            deadline: Instant::now() + time,
+            asked: BTreeMap::new(),
+            cx,
+            case,
+            gpu,
+            notes,
+        })
+    }
+
+    pub fn time_left(&self) -> Result<Duration, Stop> {
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        if left.is_zero() {
+            return Err(Stop::OutOfTime);
+        }
+        Ok(left)
+    }
+
+    /// Measures the unchanged setup, so that a remedy's cost can be told.
+    pub fn measure_the_unchanged(&mut self) -> Result<(), Stop> {
+        if self.notes.ability.is_none() && self.case.settings.command.is_none() {
+            let performance = self.perform(&Change::new(), &[Exercise::Load, Exercise::Speed])?;
+            self.notes.ability = Some(ability_of(&performance));
+            self.notes.save(self.cx);
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, change: &Change, exercises: &[Exercise]) -> Result<Performance, Stop> {
+        let cx = self.cx;
+        let settings = GateSettings {
+            time_limit: self.case.settings.time_limit.min(self.time_left()?),
+            ..self.case.settings.clone()
+        };
+        let subject = self.case.changed(cx, change)?;
+        self.gpu.free()?;
+        let number = self.notes.trials.len() + 1;
+        let _step = cx
+            .progress
+            .start(Step::Try, format!("{} (trial {number})", subject.name));
+        let workout = Workout {
+            exercises,
+            round: self.notes.trials_of(change).count(),
+            request: self.case.request.as_ref(),
+            time_to_answer: cx.config.service.stuck_after(),
+        };
+        let performance = Pair::new(cx, &settings, subject, None)
+            .in_silence()
+            .work_out(&workout)?;
+        // The end of the time looks like a stall.
+        if performance.mishap.is_some() {
+            self.time_left()?;
+        }
+        Ok(performance)
+    }
+
+    /// The first trials look for anything that goes wrong.
+    fn discover(&mut self) -> Result<Outcome, Stop> {
+        let performance = self.perform(&Change::new(), &self.whole_workout())?;
+        self.notes.context = performance
+            .context
+            .and_then(|context| u32::try_from(context).ok());
+        for kind in performance.right {
+            if !self.notes.right.contains(&kind) {
+                self.notes.right.push(kind);
+            }
+        }
+        self.notes.failure = match performance.mishap {
+            Some(mishap) => Some(mishap),
+            None => self.what_a_control_gets_right(performance.wrong)?,
+        };
+        Ok(match self.notes.failure {
+            Some(_) => Outcome::Failed,
+            None => Outcome::Passed,
+        })
+    }
+
+    /// The controls are another build, the same one without the user's flags, and last the CPU, which is slow.
+    fn what_a_control_gets_right(
+        &mut self,
+        mut wrong: Vec<Mishap>,
+    ) -> Result<Option<Mishap>, Stop> {
+        if wrong.is_empty() {
+            return Ok(None);
+        }
+        let kinds = Vec::from_iter(wrong.iter().filter_map(kind_of));
+        let exercises = Vec::from_iter(kinds.iter().copied().map(Exercise::AllWays));
+        let other_build = self.case.other_builds(self.cx)?.concat().into_iter().next();
+        let bare = Change::from_iter(self.case.drops());
+        let mut controls = Vec::from_iter(other_build.map(|id| Change::from([Edit::Build(id)])));
+        controls.extend([bare.clone(), &bare | &Change::from([Edit::Cpu])]);
+        for control in controls.iter().filter(|control| !control.is_empty()) {
+            let right = self.perform(control, &exercises)?.right;
+            if let Some(place) = kinds.iter().position(|kind| right.contains(kind)) {
+                return Ok(Some(wrong.swap_remove(place)));
+            }
+        }
+        self.notes.too_hard.extend(kinds);
+        Ok(None)
+    }
+
+    fn whole_workout(&self) -> Vec<Exercise> {
+        let ease = |exercise| match exercise {
+            Exercise::Questions(kind) if self.notes.too_hard.contains(&kind) => {
+                Exercise::HardQuestion(kind)
+            }
+            exercise => exercise,
+        };
+        self.case.exercises().into_iter().map(ease).collect()
+    }
+
+    /// Only what brought the failure about, unless that alone has ever failed to.
+    fn focused_workout(&self, failure: &Mishap) -> Vec<Exercise> {
+        let unchanged = Change::new();
+        let mut exercises = self.whole_workout();
+        if self
+            .notes
+            .trials_of(&unchanged)
+            .all(|trial| trial.outcome == Outcome::Failed)
+        {
+            // Only an answer shows where the model lies.
+            let first_question = exercises
+                .iter()
+                .copied()
+                .find_map(|exercise| match exercise {
+                    Exercise::Questions(kind) | Exercise::HardQuestion(kind) => {
+                        Some(Exercise::HardQuestion(kind))
+                    }
+                    _ => None,
+                });
+            exercises.retain(|exercise| [Exercise::Load, failure.exercise].contains(exercise));
+            exercises.extend(first_question.filter(|_| exercises.len() == 1));
+        }
+        exercises
+    }
+
+    /// Gives the outcome, and the words for another failure.
+    fn weigh(
+        &self,
+        change: &Change,
+        failure: &Mishap,
+        performance: &Performance,
+    ) -> (Outcome, Option<String>) {
+        let other = |words: String| (Outcome::Other, Some(words));
+        if let Some(mishap) = &performance.mishap {
+            if mishap.is_like(failure) {
+                return (Outcome::Failed, None);
+            }
+            return other(format!("{} in {}", mishap.kind, mishap.exercise));
+        }
+        let wrong = Vec::from_iter(performance.wrong.iter().filter_map(kind_of));
+        if failure.kind == MishapKind::WrongAnswers
+            && kind_of(failure).is_some_and(|kind| wrong.contains(&kind))
+        {
+            return (Outcome::Failed, None);
+        }
+        if change.is_empty() {
+            return (Outcome::Passed, None);
+        }
+        // Any change flips some answers that a model is unsure of, so only the easiest kind counts here.
+        if let Some(kind) = wrong
+            .iter()
+            .find(|kind| **kind == Kind::Chat && self.notes.right.contains(kind))
+        {
+            return other(format!("wrong answers in {kind}"));
+        }
+        if self.expects_a_gpu
+            && performance.is_on_a_gpu == Some(false)
+            && !change.contains(&Edit::Cpu)
+        {
+            return other("it runs on the CPU".to_owned());
+        }
+        if let (Exercise::Depth(wanted), Some(reached)) =
+            (failure.exercise, performance.depth_reached)
+            && reached < wanted.min(self.notes.context.unwrap_or(wanted)) / 10 * 8
+        {
+            return other(format!("it got only to {reached} tokens"));
+        }
+        (Outcome::Passed, None)
+    }
+
+    fn trial(&mut self, change: &Change, scope: Scope) -> Result<Outcome, Stop> {
+        let asked = self.asked.entry(change.clone()).or_default();
+        *asked += 1;
+        if let Some(trial) = self.notes.trials_of(change).nth(*asked - 1) {
+            return Ok(trial.outcome);
+        }
+        let mut trial = Trial {
+            change: change.clone(),
+            outcome: Outcome::Passed,
+            detail: None,
+            ability: None,
+        };
+        match self.notes.failure.clone() {
+            None => trial.outcome = self.discover()?,
+            Some(failure) => {
+                let exercises = match scope {
+                    Scope::Whole if failure.exercise != Exercise::Command => {
+                        [self.whole_workout(), vec![Exercise::Speed]].concat()
+                    }
+                    Scope::Whole | Scope::Focused => self.focused_workout(&failure),
+                };
+                let performance = self.perform(change, &exercises)?;
+                (trial.outcome, trial.detail) = self.weigh(change, &failure, &performance);
+                trial.ability = matches!(scope, Scope::Whole).then(|| ability_of(&performance));
+            }
+        }
+        let outcome = trial.outcome;
+        self.notes.trials.push(trial);
+        self.notes.save(self.cx);
+        Ok(outcome)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Scope {
+    Focused,
+    Whole,
+}
+
+impl Lab for ServerLab<'_, '_, '_> {
+    type Stop = Stop;
+
+    fn run(&mut self, change: &Change) -> Result<Outcome, Stop> {
+        self.trial(change, Scope::Focused)
+    }
+
+    fn inspect(&mut self, change: &Change) -> Result<Outcome, Stop> {
+        self.trial(change, Scope::Whole)
+    }
+}
+
+fn kind_of(mishap: &Mishap) -> Option<Kind> {
+    match mishap.exercise {
+        Exercise::Questions(kind) => Some(kind),
+        _ => None,
+    }
+}
+
+fn ability_of(performance: &Performance) -> Ability {
+    Ability {
+        context: performance.context,
+        speed: performance.speed,
+    }
+}
