@@ -165,10 +165,16 @@ fn long_form_of_faults_that_only_a_client_meets() {
             (spoiling("no-usage"), "its count of tokens"),
             (spoiling("no-messages"), "/v1/messages went wrong"),
             (spoiling("ignore-the-key"), "without that key"),
-            (spoiling("garbled-runs"), "is garbage"),
             (spoiling("slow-by-the-clock"), "generation at depth"),
         ],
     );
+}
+
+#[test]
+#[ignore = "takes minutes: run tests/testbed/test long_form"]
+fn long_form_of_garbled_runs_and_renamed_keys() {
+    let world = serving("", MODEL, &format!("{FLAGS} -t 1"));
+    assert_held(&world, &[(spoiling("garbled-runs"), "is garbage")]);
 
     let night = night(&world, 20, &spoiling("renamed-keys"), &["llama-server"]);
 
