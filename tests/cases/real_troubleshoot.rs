@@ -38,7 +38,7 @@ fn planted(condition: &str, fault: &str) -> World {
     let world = World::new();
     world
         .source_with_vulkan()
-        .offer_the_sdk("sdk")
+        .hosts_glslc_without("nothing")
         .mesa("25.0.0");
     world.config("service.stuck_after = 20");
     plant(&world, "v1.0.0", condition, fault);
@@ -50,7 +50,7 @@ fn planted(condition: &str, fault: &str) -> World {
 fn assert_finds(world: &World, arguments: &str, kind: &str, remedies: &[&str]) -> Value {
     let start = Instant::now();
     let found = world
-        .run(&format!("troubleshoot --json {arguments}"))
+        .run_with_own_bin(&format!("troubleshoot --json {arguments}"))
         .json();
     let mut changes = each(&found["remedies"], "change");
     let loads = read(world.path("loads")).len();
