@@ -314,7 +314,8 @@ fn describe(cx: &Context, at: Time, words: &TimerWords, timer: &TimerState) {
 }
 
 fn remove(app: &App) -> Result<()> {
-    let was_installed = schedule::uninstall(&app.cx.host)?;
+    let is_anothers = !schedule::is_installed_for(&app.cx) && schedule::is_installed(&app.cx.host);
+    let was_installed = !is_anothers && schedule::uninstall(&app.cx.host)?;
     app.report(
         &RemovedJson {
             installed: false,

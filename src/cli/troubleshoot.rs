@@ -149,14 +149,18 @@ fn print_findings(findings: &Findings) {
 }
 
 fn print_no_failure(findings: &Findings) {
-    let Some(unchanged) = findings.tried.first() else {
-        return say!("No trial came to its end.");
-    };
-    say!(
-        "The failure did not happen, and nothing was changed. The server {} trials.",
-        unchanged.outcome
-    );
-    say!("Each tried: {}.", join(&findings.exercises, ", "));
+    let outcome = findings
+        .tried
+        .first()
+        .map_or("no trial came to its end", |it| &it.outcome);
+    if !findings.has_passed {
+        return say!("rocbake could not tell whether the server fails: {outcome}.");
+    }
+    say!("The failure did not happen, and nothing was changed. The trials: {outcome}.");
+    say!("Each tried {}.", join(&findings.exercises, ", "));
+    for clue in &findings.clues {
+        say!("{clue}");
+    }
     if let Some(differences) = &findings.only_as_a_service {
         say!("\nSo it fails only as a service, which differs in this:");
         for difference in differences {

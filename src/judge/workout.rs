@@ -48,8 +48,10 @@ pub enum MishapKind {
     Error,
     WrongAnswers,
     OutOfMemory,
-    /// It was killed, the disk failed, or the user's command could not tell.
+    /// It was killed, or the disk failed.
     Disturbed,
+    /// This is never the failure that is looked for.
+    Unclear,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -67,6 +69,8 @@ pub struct Performance {
     pub wrong: Vec<Mishap>,
     /// The kinds that it got right in each way that was asked.
     pub right: Vec<Kind>,
+    /// The kinds of which it refused a question.
+    pub refused: Vec<Kind>,
     pub context: Option<usize>,
     pub is_on_a_gpu: Option<bool>,
     pub depth_reached: Option<u32>,
@@ -130,7 +134,7 @@ impl Workout<'_> {
             {
                 Ok(CommandSaid::Good) => Ok(()),
                 Ok(CommandSaid::CannotTell) => {
-                    Err((MishapKind::Disturbed, "the command could not tell".into()))
+                    Err((MishapKind::Unclear, "the command could not tell".into()))
                 }
                 Err(breakdown) => Err(mishap_of(breakdown)),
             },
@@ -159,6 +163,9 @@ impl Workout<'_> {
             // No model is too weak to be given a plain chat.
             if graded.grade == Grade::Unusable && kind == Question::first(seen.facts.purpose).kind {
                 return Ok(Err((MishapKind::Error, graded.text.clone())));
+            }
+            if graded.grade == Grade::Unusable {
+                performance.refused.push(kind);
             }
             if graded.grade < Grade::Right {
                 lost.push((question, graded));
@@ -191,12 +198,22 @@ type Attempt = Result<(), (MishapKind, String)>;
 fn mishap_of(breakdown: &Breakdown) -> (MishapKind, String) {
     let kind = match (breakdown.fault, breakdown.symptom) {
         (Fault::OutOfMemory, _) => MishapKind::OutOfMemory,
-        (Fault::Disturbed | Fault::Unclear, _) => MishapKind::Disturbed,
+        (Fault::Disturbed, _) => MishapKind::Disturbed,
+        (Fault::Unclear, _) => MishapKind::Unclear,
         (_, Symptom::Crash) => MishapKind::Crash,
         (_, Symptom::Stall) => MishapKind::Stall,
         (_, Symptom::Error) => MishapKind::Error,
     };
     (kind, breakdown.detail.clone())
+}
+
+impl Exercise {
+    pub fn kind(self) -> Option<Kind> {
+        match self {
+            Self::Questions(kind) | Self::HardQuestion(kind) | Self::AllWays(kind) => Some(kind),
+            _ => None,
+        }
+    }
 }
 
 impl Mishap {
@@ -216,6 +233,7 @@ impl fmt::Display for MishapKind {
             Self::WrongAnswers => "wrong answers",
             Self::OutOfMemory => "a lack of GPU memory",
             Self::Disturbed => "a fault of the machine",
+            Self::Unclear => "no clear result",
         })
     }
 }

@@ -223,3 +223,29 @@ fn a_log_without_a_known_cause_ends_with_what_to_try() {
         .says("rocbake build --rocm")
         .never_says("troubleshoot");
 }
+
+#[test]
+fn a_command_that_cannot_tell_is_neither_a_failure_nor_a_pass() {
+    let world = WithSystemd::with_a_build("");
+
+    world
+        .run("troubleshoot --command 'exit 125'")
+        .exits(1)
+        .says("could not tell whether");
+}
+
+#[test]
+fn a_change_that_trades_a_crash_for_garbage_is_no_remedy() {
+    let world = serving_with("crashes-without:128 babbles-without:none", "", "-ub 128");
+
+    let found = world.run("troubleshoot --json -- -ub 256").json();
+
+    assert!(
+        each(&found["tried"], "outcome").contains(&"another failure: wrong answers"),
+        "{found:#}"
+    );
+    assert!(
+        !found["remedies"].to_string().contains("-ub 128"),
+        "{found:#}"
+    );
+}

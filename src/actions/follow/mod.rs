@@ -16,7 +16,7 @@ use crate::build::recipe::Variant;
 /// After this long without a new index, `status` says so.
 const SILENCE: SignedDuration = SignedDuration::from_hours(21 * 24);
 /// Two clocks that are both right differ by less than this.
-const CLOCK_SLACK: SignedDuration = SignedDuration::from_hours(1);
+pub const CLOCK_SLACK: SignedDuration = SignedDuration::from_hours(1);
 /// A publisher may prune a file between the reading of the index and its download.
 const MOST_READINGS: u32 = 3;
 

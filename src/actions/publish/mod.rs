@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::bundle::{self, Contents, Members, pack};
+use super::follow::CLOCK_SLACK;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::{Build, Origin, write_atomically};
@@ -119,7 +120,12 @@ pub fn publish(
     builds.push(publication);
     // A clock that has been set back must not make a new index look like an old one.
     let just_after = index.time.checked_add(SignedDuration::from_secs(1));
-    index.time = Timestamp::now().max(just_after.unwrap_or(Timestamp::MAX));
+    let now = Timestamp::now();
+    // A time that is far ahead came from a wrong clock, and followers know that.
+    let just_after = just_after
+        .ok()
+        .filter(|time| time.duration_since(now) <= CLOCK_SLACK);
+    index.time = now.max(just_after.unwrap_or(now));
 
     let json = serde_json::to_vec_pretty(&index)?;
     let index_path = Index::path(&Sha256::of(&json));

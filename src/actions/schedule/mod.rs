@@ -58,7 +58,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// `words` follow `rocbake nightly`. A variable that the shell lacks stays as the `installed` timer has it.
+    /// `words` follow `rocbake nightly`. A variable that the `installed` timer has stays, whatever this shell says.
     pub fn new(cx: &Context, at: Time, words: Vec<String>, installed: Option<&Installed>) -> Self {
         let host = &cx.host;
         let mut env = vec![("XDG_CONFIG_HOME", host.config_home().display().to_string())];
@@ -66,7 +66,7 @@ impl Schedule {
             let before = installed
                 .and_then(|timer| timer.variables.get(name))
                 .map(String::as_str);
-            if let Some(value) = host.var(name).or(before) {
+            if let Some(value) = before.or(host.var(name)) {
                 env.push((name, value.to_owned()));
             }
         }
@@ -195,9 +195,13 @@ fn installed(host: &Host) -> Option<[Unit; 2]> {
     Some([Unit::read(host, SERVICE)?, Unit::read(host, TIMER)?])
 }
 
+pub fn is_installed(host: &Host) -> bool {
+    installed(host).is_some()
+}
+
 /// Returns whether there was a timer.
 pub fn uninstall(host: &Host) -> Result<bool> {
-    let was_installed = installed(host).is_some();
+    let was_installed = is_installed(host);
     Unit::remove(host, &[TIMER, SERVICE], "timers.target")?;
     // systemd notes here when the timer last fired.
     remove(

@@ -23,7 +23,10 @@ use crate::server::workload::Workload;
 use crate::server::{PROGRAM, private};
 
 /// Without one of these it would be another server.
-const ESSENTIAL_FLAGS: [&str; 7] = [
+const ESSENTIAL_FLAGS: [&str; 10] = [
+    "--mmproj",
+    "--lora",
+    "--lora-scaled",
     "--model",
     "--alias",
     "--api-key",

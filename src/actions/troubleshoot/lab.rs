@@ -67,7 +67,7 @@ impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
 
     /// Measures the unchanged setup, so that a remedy's cost can be told.
     pub fn measure_the_unchanged(&mut self) -> Result<(), Stop> {
-        if self.notes.ability.is_none() && self.case.settings.command.is_none() {
+        if self.notes.ability.is_none() && self.case.workload.model.is_some() {
             let performance = self.perform(&Change::new(), &[Exercise::Load, Exercise::Speed])?;
             self.notes.ability = Some(ability_of(&performance));
             self.notes.save(self.cx);
@@ -104,7 +104,7 @@ impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
     }
 
     /// The first trials look for anything that goes wrong.
-    fn discover(&mut self) -> Result<Outcome, Stop> {
+    fn discover(&mut self) -> Result<(Outcome, Option<String>), Stop> {
         let performance = self.perform(&Change::new(), &self.whole_workout())?;
         self.notes.context = performance
             .context
@@ -115,12 +115,15 @@ impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
             }
         }
         self.notes.failure = match performance.mishap {
+            Some(mishap) if mishap.kind == MishapKind::Unclear => {
+                return Ok((Outcome::Other, Some(mishap.detail)));
+            }
             Some(mishap) => Some(mishap),
             None => self.what_a_control_gets_right(performance.wrong)?,
         };
         Ok(match self.notes.failure {
-            Some(_) => Outcome::Failed,
-            None => Outcome::Passed,
+            Some(_) => (Outcome::Failed, None),
+            None => (Outcome::Passed, None),
         })
     }
 
@@ -158,6 +161,45 @@ impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
         self.case.exercises().into_iter().map(ease).collect()
     }
 
+    /// A command of the user's does not show where the model lies, or what it costs.
+    fn inspection(&self) -> Vec<Exercise> {
+        let mut exercises = self.whole_workout();
+        if exercises == [Exercise::Command] {
+            if self.case.workload.model.is_none() {
+                return exercises;
+            }
+            let easiest = Kind::all_for(self.case.workload.purpose())[0];
+            exercises.extend([Exercise::Load, Exercise::Questions(easiest)]);
+        }
+        exercises.push(Exercise::Speed);
+        exercises
+    }
+
+    /// Any change flips some answers that a model is unsure of, so only the easiest kind counts against a remedy.
+    fn has_lost_the_plain_chat(
+        &mut self,
+        change: &Change,
+        performance: &Performance,
+    ) -> Result<bool, Stop> {
+        if !performance
+            .wrong
+            .iter()
+            .any(|mishap| kind_of(mishap) == Some(Kind::Chat))
+        {
+            return Ok(false);
+        }
+        if self.notes.right.contains(&Kind::Chat) {
+            return Ok(true);
+        }
+        // The unchanged setup never got as far, so the CPU has to show what the model can do.
+        let mut control = change.clone();
+        control.extend(self.case.drops().into_iter().chain([Edit::Cpu]));
+        Ok(!self
+            .perform(&control, &[Exercise::AllWays(Kind::Chat)])?
+            .right
+            .is_empty())
+    }
+
     /// Only what brought the failure about, unless that alone has ever failed to.
     fn focused_workout(&self, failure: &Mishap) -> Vec<Exercise> {
         let unchanged = Change::new();
@@ -170,13 +212,8 @@ impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
             // Only an answer shows where the model lies.
             let first_question = exercises
                 .iter()
-                .copied()
-                .find_map(|exercise| match exercise {
-                    Exercise::Questions(kind) | Exercise::HardQuestion(kind) => {
-                        Some(Exercise::HardQuestion(kind))
-                    }
-                    _ => None,
-                });
+                .find_map(|it| it.kind())
+                .map(Exercise::HardQuestion);
             exercises.retain(|exercise| [Exercise::Load, failure.exercise].contains(exercise));
             exercises.extend(first_question.filter(|_| exercises.len() == 1));
         }
@@ -206,12 +243,11 @@ impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
         if change.is_empty() {
             return (Outcome::Passed, None);
         }
-        // Any change flips some answers that a model is unsure of, so only the easiest kind counts here.
-        if let Some(kind) = wrong
-            .iter()
-            .find(|kind| **kind == Kind::Chat && self.notes.right.contains(kind))
-        {
-            return other(format!("wrong answers in {kind}"));
+        let matters = |kind: &&Kind| {
+            self.notes.right.contains(kind) || failure.exercise.kind() == Some(**kind)
+        };
+        if let Some(kind) = performance.refused.iter().find(matters) {
+            return other(format!("it refuses {kind}"));
         }
         if self.expects_a_gpu
             && performance.is_on_a_gpu == Some(false)
@@ -241,17 +277,21 @@ impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
             ability: None,
         };
         match self.notes.failure.clone() {
-            None => trial.outcome = self.discover()?,
+            None => (trial.outcome, trial.detail) = self.discover()?,
             Some(failure) => {
                 let exercises = match scope {
-                    Scope::Whole if failure.exercise != Exercise::Command => {
-                        [self.whole_workout(), vec![Exercise::Speed]].concat()
-                    }
-                    Scope::Whole | Scope::Focused => self.focused_workout(&failure),
+                    Scope::Whole => self.inspection(),
+                    Scope::Focused => self.focused_workout(&failure),
                 };
                 let performance = self.perform(change, &exercises)?;
                 (trial.outcome, trial.detail) = self.weigh(change, &failure, &performance);
-                trial.ability = matches!(scope, Scope::Whole).then(|| ability_of(&performance));
+                if let (Scope::Whole, Outcome::Passed) = (scope, trial.outcome) {
+                    trial.ability = Some(ability_of(&performance));
+                    if self.has_lost_the_plain_chat(change, &performance)? {
+                        (trial.outcome, trial.detail) =
+                            (Outcome::Other, Some("wrong answers".to_owned()));
+                    }
+                }
             }
         }
         let outcome = trial.outcome;
@@ -280,10 +320,7 @@ impl Lab for ServerLab<'_, '_, '_> {
 }
 
 fn kind_of(mishap: &Mishap) -> Option<Kind> {
-    match mishap.exercise {
-        Exercise::Questions(kind) => Some(kind),
-        _ => None,
-    }
+    mishap.exercise.kind()
 }
 
 fn ability_of(performance: &Performance) -> Ability {

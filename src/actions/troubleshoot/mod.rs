@@ -26,7 +26,7 @@ use crate::base::types::{ModelChoice, Sha256, ShellLine};
 use crate::deploy::{Activity, Policy, ServiceStatus};
 use crate::diagnose::{self, Finding, Level};
 use crate::judge::workout::{Exercise, Mishap};
-use crate::judge::{GpuRequest, with_the_gpu};
+use crate::judge::{GpuRequest, Kind, with_the_gpu};
 use case::Case;
 use lab::{ServerLab, Stop};
 use new_builds::Idea;
@@ -49,6 +49,8 @@ pub struct Findings {
     pub failure: Option<Mishap>,
     /// What each load of the unchanged setup was put through.
     pub exercises: Vec<Exercise>,
+    /// Whether any trial has passed. A search that is out of time, or cannot tell, has shown nothing.
+    pub has_passed: bool,
     /// The best comes first.
     pub remedies: Vec<Remedy>,
     pub tried: Vec<Tried>,
@@ -66,11 +68,10 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// A search that has run out of time before its first trial has shown nothing.
     pub fn is_good(&self) -> bool {
         match self.failure {
             Some(_) => !self.remedies.is_empty(),
-            None => self.only_as_a_service.is_none() && !self.tried.is_empty(),
+            None => self.only_as_a_service.is_none() && self.has_passed,
         }
     }
 }
@@ -100,7 +101,7 @@ impl TroubleshootCommand<'_> {
             let notes = search.lab.notes;
             notes.save(cx);
             findings.conclude(cx, &case, &notes, &search.remedies)?;
-            if is_the_service_failing && findings.failure.is_none() && !findings.tried.is_empty() {
+            if is_the_service_failing && findings.failure.is_none() && findings.has_passed {
                 findings.only_as_a_service = Some(report::differences_of_the_service(cx, &case));
             }
             show(&findings);
@@ -126,6 +127,10 @@ impl Findings {
     ) -> Result<()> {
         self.failure.clone_from(&notes.failure);
         self.exercises = case.exercises();
+        self.has_passed = notes
+            .trials
+            .iter()
+            .any(|trial| trial.outcome == Outcome::Passed);
         self.remedies = Remedy::all(cx, case, notes, remedies)?;
         self.tried.splice(0..0, report::table(cx, case, notes));
         self.bisect_line = report::bisect_line(case, notes, &self.remedies);
@@ -145,6 +150,7 @@ fn investigate(
     findings: &mut Findings,
 ) -> Result<(), Stop> {
     if !search.reproduce()? {
+        mention_a_model_that_knows_nothing(&search.lab, findings)?;
         return Ok(());
     }
     try_the_cheap_things(search)?;
@@ -153,6 +159,23 @@ fn investigate(
     }
     if !search.remedies.is_empty() {
         search.lab.measure_the_unchanged()?;
+    }
+    Ok(())
+}
+
+/// No build and no flag is at fault for that, but the file may be.
+fn mention_a_model_that_knows_nothing(
+    lab: &ServerLab<'_, '_, '_>,
+    findings: &mut Findings,
+) -> Result<()> {
+    if let Some(model) = &lab.case.workload.model
+        && lab.notes.too_hard.contains(&Kind::Chat)
+    {
+        let clue =
+            "The model answers plain questions wrongly, also on the CPU and without your flags.";
+        findings
+            .clues
+            .extend([clue.to_owned(), examine_the_file(model)?.0]);
     }
     Ok(())
 }
@@ -204,6 +227,8 @@ fn look_for_the_culprit(
             findings.clues.push(clue.to_owned());
             return Ok(Culprit::Unknown);
         }
+        // A command of the user's may pay no heed to the flags.
+        Outcome::Failed if case.settings.command.is_some() => {}
         Outcome::Failed => {
             findings
                 .clues

@@ -1,5 +1,7 @@
 //! A change that has been confirmed, in words, with its cost and the command that makes it.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::case::Case;
@@ -10,7 +12,9 @@ use crate::actions::service::ServiceEdit;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::Build;
+use crate::base::types::holds_a_secret;
 use crate::base::types::text::{join, quote_sh};
+use crate::build::recipe;
 use crate::judge::Subject;
 
 /// One run of each is measured, so a smaller difference means nothing.
@@ -73,7 +77,8 @@ impl Remedy {
         after: Ability,
     ) -> Result<Self> {
         let subject = case.changed(cx, change)?;
-        let (edit, elsewhere) = edit_for(case, change);
+        let env = recipe::settings_of(cx, &case.build.variant, &cx.store.state()?)?.env;
+        let (edit, elsewhere) = edit_for(case, change, &env);
         let (loss, cost) = cost(before, after);
         let mut remedy = Self {
             change: sentence(cx, case, change, &subject, &elsewhere)?,
@@ -85,8 +90,19 @@ impl Remedy {
             edit,
             loss,
         };
-        remedy.is_by_hand |= case.service.is_none() && !remedy.is_a_build;
-        let commands = remedy.adoption(cx, case)?.commands(&cx.store.state()?);
+        let state = cx.store.state()?;
+        // The services run other models, which have not been tried with this build.
+        remedy.is_by_hand |=
+            case.service.is_none() && !(remedy.is_a_build && state.services.is_empty());
+        let adoption = remedy.adoption(cx, case)?;
+        let commands = adoption.commands(&state);
+        if adoption.build.is_some() && !remedy.is_a_build {
+            let name = name_of_build(&state, &case.build.variant, case.build.id());
+            remedy.change = format!(
+                "{}, and switch to the build {name}.",
+                remedy.change.trim_end_matches('.')
+            );
+        }
         remedy.command = if remedy.is_by_hand || commands.is_empty() {
             command_to_run(cx, case, &subject)?
         } else {
@@ -110,7 +126,11 @@ impl Remedy {
 }
 
 /// The edit of the service, and the names that come from a file which rocbake does not write.
-fn edit_for(case: &Case, change: &Change) -> (ServiceEdit, Vec<String>) {
+fn edit_for(
+    case: &Case,
+    change: &Change,
+    env: &BTreeMap<String, String>,
+) -> (ServiceEdit, Vec<String>) {
     let mut edit = ServiceEdit {
         args: case.typed.clone(),
         ..ServiceEdit::default()
@@ -123,7 +143,9 @@ fn edit_for(case: &Case, change: &Change) -> (ServiceEdit, Vec<String>) {
     for part in change {
         match part {
             Edit::Drop(name) => {
-                if server.workload.args.sets(name) || server.service.env.contains_key(name) {
+                if env.contains_key(name) {
+                    elsewhere.push(name.clone());
+                } else if server.workload.args.sets(name) || server.service.env.contains_key(name) {
                     edit.unset.push(name.clone());
                 } else if !case.typed.sets(name) {
                     elsewhere.push(name.clone());
@@ -243,16 +265,20 @@ fn command_to_run(cx: &Context, case: &Case, subject: &Subject) -> Result<String
         .keys()
         .filter(|name| !new.contains_key(*name))
         .map(|name| format!("-u {name}"));
+    let is_unknown_to_the_build = |name: &str| {
+        workload.own_env.contains_key(name)
+            || (!old.contains_key(name) && build.id() == case.build.id())
+    };
     let added = new
         .iter()
-        .filter(|(name, _)| !old.contains_key(*name) && build.id() == case.build.id());
+        .filter(|(name, value)| is_unknown_to_the_build(name) && !holds_a_secret(name, value));
     let variables = Vec::from_iter(
         dropped.chain(added.map(|(name, value)| format!("{name}={}", quote_sh(value)))),
     );
     if !variables.is_empty() {
         words.push(format!("env {}", variables.join(" ")));
     }
-    let mut arguments = workload.command_args();
+    let mut arguments = workload.command_args().anchored(&workload.folder);
     arguments.remove("--host");
     arguments.remove("--port");
     words.push(format!("llama-server {arguments}"));

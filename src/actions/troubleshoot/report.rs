@@ -64,8 +64,11 @@ pub fn bisect_line(case: &Case, notes: &Notes, remedies: &[Remedy]) -> Option<St
         case.build.id()
     );
     line += &match (notes.failure.as_ref()?.exercise, &case.settings.command) {
-        (_, Some(command)) => format!(" --command {}", quote_sh(&shown_line(&command.text))),
-        (Exercise::Request, None) => " --command YOUR_TEST".to_owned(),
+        // A longer line may hold a secret.
+        (_, Some(command)) if shown_line(&command.text) == command.text => {
+            format!(" --command {}", quote_sh(&command.text))
+        }
+        (_, Some(_)) | (Exercise::Request, None) => " --command YOUR_TEST".to_owned(),
         (Exercise::Depth(depth), None) => format!(" --gate speed --depth {depth}"),
         (_, None) => " --gate answers".to_owned(),
     };

@@ -31,7 +31,7 @@ const OWN_SIGNALS: [Signal; 6] = [
 #[derive(Clone, Default)]
 struct LogEnd {
     lines: Vec<String>,
-    /// The size of that request's prompt.
+    /// The size of that request's prompt, unless the request came to its end.
     depth: Option<u32>,
     /// Whether the log shows a start, and no request after it.
     has_only_started: bool,
@@ -103,6 +103,8 @@ impl LogEnd {
             } else if let Some(LogEvent::Request(depth)) = event {
                 end = Self::default();
                 end.depth = Some(depth);
+            } else if let Some(LogEvent::Done(_)) = event {
+                end.depth = None;
             }
             end.lines.push(line.to_owned());
             if let (Some(LogEvent::ModelCrashed(_)), Trouble::ModelCrashed(_)) = (event, trouble) {

@@ -147,10 +147,12 @@ fn has_plausible_usage(prompt: &Prompt, reply: &Reply) -> bool {
 pub fn is_garbage(text: &str) -> bool {
     let is_foreign =
         |c: &char| *c == char::REPLACEMENT_CHARACTER || (c.is_alphabetic() && *c > '\u{24f}');
-    let has_control_codes = text.chars().any(|c| c.is_control() && !c.is_whitespace());
-    has_control_codes
+    is_garbage_in_any_language(text)
         || text.chars().filter(is_foreign).count() >= MANY_FOREIGN_LETTERS
-        || repeats_itself(text)
+}
+
+pub fn is_garbage_in_any_language(text: &str) -> bool {
+    text.chars().any(|c| c.is_control() && !c.is_whitespace()) || repeats_itself(text)
 }
 
 fn repeats_itself(text: &str) -> bool {

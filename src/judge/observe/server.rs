@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::depth::GrowingChat;
-use super::grading::is_garbage;
+use super::grading::is_garbage_in_any_language;
 use super::speedometer::{SpeedError, Speedometer};
 use super::{Breakdown, Observer, Question, Seen, ask};
 use crate::base::error::Result;
@@ -99,7 +99,7 @@ impl Observer<'_> {
         self.show(Step::Ask, self.name_of(&loaded));
         match loaded.client().replay(request) {
             Ok(text) => {
-                self.seen.server.is_its_reply_garbage = Some(is_garbage(&text));
+                self.seen.server.is_its_reply_garbage = Some(is_garbage_in_any_language(&text));
                 self.keep(loaded)
             }
             Err(error) => self.note_breakdown(
