@@ -92,4 +92,4 @@ case :$PATH: in
   *:"$bin":*) ;;
   *) printf 'That folder is not in your PATH. Run this, and add it to ~/.profile:\n  %s\n' "export PATH=\$HOME/.local/bin:\$PATH" ;;
 esac
-echo "Next: rocbake build --install-deps"
+echo "Next: rocbake service install --install-deps --model unsloth/Qwen3-8B-GGUF:Q4_K_M"

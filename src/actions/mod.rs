@@ -15,6 +15,7 @@ pub mod forget;
 pub mod gc;
 pub mod init;
 pub mod list;
+pub mod models;
 pub mod nightly;
 pub mod publish;
 pub mod run;

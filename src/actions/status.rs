@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::follow;
+use super::models::Models;
 use super::schedule::TimerState;
 use super::usage::Usage;
 use crate::base::context::Context;
@@ -40,7 +41,10 @@ impl MachineStatus {
             timer: TimerState::of(&cx.host),
             last_night: nights::read(store, &[]).pop(),
             silent: follow::silent(&store.state()?),
-            disk: Usage::of(store, &[]),
+            disk: Usage {
+                models: Some(Models::read(cx)?.size()),
+                ..Usage::of(store, &[])
+            },
         })
     }
 }

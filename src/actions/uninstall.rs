@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::models::{ListedModel, Models};
 use super::schedule;
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
@@ -31,6 +32,8 @@ pub struct Uninstall {
     pub removed: Vec<PathBuf>,
     pub freed: u64,
     pub program: Option<PathBuf>,
+    /// These stay.
+    pub models: Vec<ListedModel>,
 }
 
 impl Uninstall {
@@ -40,6 +43,7 @@ impl Uninstall {
         let mut services: BTreeSet<_> = cx.store.state()?.services.into_keys().collect();
         services.extend(deploy::installed_names(cx));
         Ok(Self {
+            models: Models::read(cx)?.listed,
             timer: schedule::is_installed_for(cx),
             services,
             freed: removed.iter().map(|path| disk_usage(path)).sum(),

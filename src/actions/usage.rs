@@ -12,6 +12,9 @@ pub struct Usage {
     pub used: u64,
     pub free: Option<u64>,
     pub parts: Vec<Part>,
+    /// The size of the models, which lie outside the store. Only `status` gives it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub models: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -66,6 +69,7 @@ impl Usage {
             path: store.root().to_owned(),
             used: parts.iter().map(|part| part.size).sum(),
             free: store.free_space(),
+            models: None,
             parts,
         }
     }

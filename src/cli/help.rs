@@ -11,7 +11,7 @@ use crate::base::error::Result;
 const GROUPS: [(&str, &[&str]); 6] = [
     (
         "Every day",
-        &["build", "service", "status", "upgrade", "run"],
+        &["build", "service", "status", "models", "upgrade", "run"],
     ),
     (
         "When something is wrong",

@@ -23,6 +23,7 @@ mod init;
 mod interrupts;
 mod json;
 mod list;
+mod models;
 mod night_flags;
 mod nightly;
 mod plan;
@@ -73,8 +74,7 @@ use terminal::{Terminal, Verbosity};
     max_term_width = 80,
     after_help = "\
 A first day:
-  rocbake build
-  rocbake service install --model unsloth/Qwen3-8B-GGUF:Q4_K_M
+  rocbake service install --install-deps --model unsloth/Qwen3-8B-GGUF:Q4_K_M
   rocbake schedule"
 )]
 struct Cli {
@@ -104,6 +104,7 @@ enum Command {
     /// Show the build in use, the server, the timer and the disk
     #[command(after_help = "Example:\n  rocbake status")]
     Status,
+    Models(models::Args),
     Upgrade(upgrade::Args),
     Run(run::Args),
     Doctor(doctor::Args),
@@ -265,6 +266,7 @@ fn dispatch(command: Command, app: &mut App) -> Result<Exit> {
         Command::Build(args) => done(args.run(app)),
         Command::Service(args) => done(args.run(app)),
         Command::Status => done(status::run(app)),
+        Command::Models(args) => args.run(app),
         Command::Upgrade(args) => args.run(app),
         Command::Uninstall(args) => done(args.run(app)),
         Command::Manual { folder } => done(help::write_man_pages(Cli::command(), &folder)),

@@ -8,12 +8,15 @@ use console::style;
 use serde::Serialize;
 
 use super::{App, Network, print, service_status, typed_model};
+use crate::actions::build;
 use crate::actions::service::{self, Changed, Follow, ModelRequest, ServiceChange, ServiceEdit};
 use crate::base::error::Result;
 use crate::base::flags::ServerArgs;
+use crate::base::host::file_name;
 use crate::base::types::{Invalid, ModelChoice, Name, Service, VariableName};
+use crate::build::recipe::VariantRequest;
 use crate::deploy::{
-    Activity, DEFAULT_NAME, HOW_TO_READ_THE_LOG, MissingKey, ServiceStatus, UNREADABLE_LOG,
+    Activity, DEFAULT_NAME, HOW_TO_READ_THE_LOG, MissingKey, PROGRAM, ServiceStatus, UNREADABLE_LOG,
 };
 
 /// Keep a server running, also after the machine restarts
@@ -82,6 +85,9 @@ struct Install {
     /// Give the server a variable; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
     env: Vec<(String, String)>,
+    /// Where nothing is built yet, install missing tools with the system's package manager
+    #[arg(long)]
+    install_deps: bool,
     /// Print the systemd unit, and install nothing
     #[arg(long)]
     print: bool,
@@ -144,6 +150,17 @@ impl ModelFinding {
             is_forced: self.force,
         }
     }
+}
+
+/// A line that is pasted from a guide starts with the program.
+fn without_the_program(mut words: Vec<String>) -> Vec<String> {
+    if words
+        .first()
+        .is_some_and(|word| file_name(word.as_ref()) == PROGRAM)
+    {
+        words.remove(0);
+    }
+    words
 }
 
 fn variable(typed: &str) -> Result<(String, String), Invalid> {
@@ -238,11 +255,27 @@ impl Install {
         let follow = Follow::parse(cx, self.build.as_deref().unwrap_or("current"))?;
         let wanted = Service {
             variant: follow.into_variant(),
-            args: self.args,
+            args: without_the_program(self.args),
             env: self.env.into_iter().collect(),
             folder: cx.host.cwd.clone(),
             ..Service::default()
         };
+        if cx.store.state()?.current.is_none() && wanted.variant.is_none() && !self.print {
+            let variant = VariantRequest::default().load(cx)?;
+            let install_tools = || {
+                if self.install_deps {
+                    build::install_tools(cx, &variant.recipe)
+                } else {
+                    Ok(())
+                }
+            };
+            let activated =
+                service::build_beside_the_download(cx, &variant, &wanted, &request, install_tools)?;
+            let build = &activated.built.build;
+            cx.progress
+                .note(format!("built {}: {}", build.variant, build.manifest.pins));
+            app.terminal.recall_warnings();
+        }
         let server = service::prepare(cx, name, &wanted, request)?;
         if !self.print {
             return report(app, &service::install(cx, &server, self.no_key)?);
@@ -271,7 +304,7 @@ impl Set {
             follow: follow.transpose()?,
             env: self.env.into_iter().collect(),
             unset: self.unset,
-            args: ServerArgs::parse(&self.args),
+            args: ServerArgs::parse(&without_the_program(self.args)),
             folder: cx.host.cwd.clone(),
         };
         report(app, &service::set(cx, name, edit, request, self.no_key)?)

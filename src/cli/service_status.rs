@@ -37,7 +37,8 @@ pub fn run(app: &App, name: Option<&str>) -> Result<()> {
 fn print_status(app: &App, status: &ServiceStatus) {
     let label = format!("{}:", status.name);
     out!("{}", print::labelled(label, &in_words(status)));
-    let model = status.model.as_ref().map(|path| app.short(path));
+    let path = status.model.as_ref().map(|path| app.short(path));
+    let model = status.model_name.clone().or(path);
     let follows = status.variant.as_deref().unwrap_or("the current build");
     let network = status.network_address.as_deref();
     let key = match (status.has_key, network) {

@@ -157,5 +157,12 @@ fn disk(app: &App, disk: &Usage) -> String {
     if let Some(free) = disk.free {
         text += &format!(", and {} free", HumanBytes(free));
     }
-    text + "\n`rocbake gc --dry-run` shows what takes it"
+    text += "\n`rocbake gc --dry-run` shows what takes it";
+    if let Some(size @ 1..) = disk.models {
+        text += &format!(
+            "\n{} of models, which `rocbake models` lists",
+            HumanBytes(size)
+        );
+    }
+    text
 }

@@ -58,6 +58,7 @@ impl Args {
                 }
             );
             list(app, &plan);
+            list_the_models(app, &plan);
         }
         if !self.dry_run {
             if !self.yes && !is_confirmed()? {
@@ -120,4 +121,18 @@ fn list(app: &App, plan: &Uninstall) {
                 .unwrap_or_default(),
         ),
     ]);
+}
+
+fn list_the_models(app: &App, plan: &Uninstall) {
+    if plan.models.is_empty() {
+        return;
+    }
+    say!("These models stay. To delete one first, run: rocbake models remove NAME");
+    for model in &plan.models {
+        out!(
+            "  {} ({})",
+            app.short(model.name.as_ref()),
+            HumanBytes(model.size)
+        );
+    }
 }

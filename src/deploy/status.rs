@@ -18,6 +18,7 @@ use crate::base::store::PauseReason;
 use crate::base::types::{BuildId, Name, holds_a_secret};
 use crate::history::probation::{Probation, probation};
 use crate::history::{Incident, ServiceRecord, Speed};
+use crate::server::models::CachedModel;
 use crate::server::placement::Placement;
 use crate::server::router::LoadState;
 
@@ -37,6 +38,8 @@ pub struct ServiceStatus {
     pub api_address: Option<String>,
     pub has_key: bool,
     pub model: Option<PathBuf>,
+    /// The model's name on the hub, if it came from there.
+    pub model_name: Option<String>,
     /// The names of a router's models.
     pub models: Vec<String>,
     /// What holds the models that are loaded, such as `ROCm0` or `CPU`. It is empty where the log does not tell.
@@ -158,6 +161,12 @@ impl ServiceStatus {
             api_address: address.api_url(),
             has_key: server.workload.key().is_some() && !ignores_its_key,
             model: server.workload.model.clone(),
+            model_name: server
+                .workload
+                .model
+                .as_deref()
+                .and_then(CachedModel::at)
+                .map(|cached| cached.name.to_string()),
             models: routed.into_iter().map(|model| model.name).collect(),
             devices,
             placements,

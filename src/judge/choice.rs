@@ -140,6 +140,7 @@ fn set_model(cx: &Context, workload: &mut Workload, model: &ModelChoice) -> Resu
         Found::File(files) => {
             workload.model = Some(files.model);
             workload.add_projector(files.projector.as_deref());
+            workload.add_draft(files.draft.as_deref());
         }
         Found::Folder(folder) => {
             workload.model = None;

@@ -4,19 +4,20 @@ use super::{GateRun, GateSettings, Gpu, GpuRequest, Hooks, Occasion, Setup, with
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
 use crate::base::store::{Build, PauseReason};
-use crate::base::types::{BuildId, Gate, Name};
+use crate::base::types::{Gate, Name};
 use crate::build::recipe;
 use crate::deploy::{self, Activity, Draft, Policy, Server, ServiceStatus};
 use crate::history::proven;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error(
-    "the service {service} keeps its build, because the new one ({id}) did not pass its check\n{detail}"
+    "the service {service} keeps its {kept}, because the new {new} did not pass its check\n{detail}"
 )]
 #[diagnostic(help("{way_around}"))]
 struct Refused {
     service: Name,
-    id: BuildId,
+    kept: &'static str,
+    new: String,
     detail: String,
     way_around: String,
 }
@@ -34,6 +35,14 @@ struct Newcomer {
     /// What the service runs now.
     baseline: Option<Build>,
     setup: Setup,
+    news: News,
+}
+
+/// What is new about a server.
+#[derive(Clone, Copy)]
+enum News {
+    Build,
+    Upload,
 }
 
 /// Makes a change, once each build that it brings into a running service has passed `answers` or has served before.
@@ -45,9 +54,28 @@ pub fn change<T>(
     way_around: &str,
     change: impl Fn(&mut Draft<'_>) -> Result<T>,
 ) -> Result<T> {
+    admit(cx, policy, News::Build, way_around, change)
+}
+
+/// The same for an author's new upload of a model, which must answer as well as the old file does.
+pub fn change_the_upload<T>(
+    cx: &Context,
+    way_around: &str,
+    change: impl Fn(&mut Draft<'_>) -> Result<T>,
+) -> Result<T> {
+    admit(cx, Policy::Restart, News::Upload, way_around, change)
+}
+
+fn admit<T>(
+    cx: &Context,
+    policy: Policy,
+    news: News,
+    way_around: &str,
+    change: impl Fn(&mut Draft<'_>) -> Result<T>,
+) -> Result<T> {
     let newcomers = match policy {
         Policy::LeaveRunning => Vec::new(),
-        Policy::Restart | Policy::RestartIfIdle => newcomers(cx, &change)?,
+        Policy::Restart | Policy::RestartIfIdle => newcomers(cx, news, &change)?,
     };
     let Some(first) = newcomers.first() else {
         return deploy::change(cx, policy, change);
@@ -67,6 +95,7 @@ pub fn change<T>(
 
 fn newcomers<T>(
     cx: &Context,
+    news: News,
     change: impl Fn(&mut Draft<'_>) -> Result<T>,
 ) -> Result<Vec<Newcomer>> {
     let store = &cx.store;
@@ -87,12 +116,20 @@ fn newcomers<T>(
         ) else {
             continue;
         };
-        if before.build_of(&old.service) == Some(id) {
+        let (is_new, old_workload) = match news {
+            News::Build => (before.build_of(&old.service) != Some(id), None),
+            News::Upload => (
+                old.workload.model != new.workload.model,
+                Some(old.workload.clone()),
+            ),
+        };
+        if !is_new {
             continue;
         }
         let check = recipe::settings_of(cx, variant, after)?.check;
         let mut settings = GateSettings::of(&check).limited_to(&[Gate::Answers]);
         settings.required.clear();
+        settings.old_workload = old_workload;
         if !settings.wants(Gate::Answers)
             || proven::is_proven(store, id, &new.workload)
             || !is_in_use(cx, &old)?
@@ -108,6 +145,7 @@ fn newcomers<T>(
                 hooks: Hooks::of(&check, variant),
             },
             service: old.name,
+            news,
         });
     }
     Ok(newcomers)
@@ -140,9 +178,14 @@ impl Newcomer {
         let Some(failed) = results.into_iter().find(|result| result.fault().is_some()) else {
             return Ok(());
         };
+        let (kept, new) = match self.news {
+            News::Build => ("build", format!("one ({})", self.build.id())),
+            News::Upload => ("model", "upload".to_owned()),
+        };
         Err(Refused {
             service: self.service.clone(),
-            id: self.build.id().clone(),
+            kept,
+            new,
             detail: failed.detail,
             way_around: way_around.to_owned(),
         }

@@ -224,18 +224,26 @@ impl GateRun<'_> {
     }
 
     fn pair<'a>(&'a self, settings: &'a GateSettings, workload: &Workload) -> Pair<'a> {
-        let subject = |name: &str, build: &Build| Subject {
+        let subject = |name: &str, build: &Build, workload: &Workload| Subject {
             name: name.to_owned(),
             build: build.clone(),
             workload: workload.clone(),
         };
-        let old = self.baseline.map(|build| subject("the old build", build));
-        let name = if old.is_some() {
-            "the new build"
-        } else {
-            "the build"
+        let (old_name, new_name) = match (self.baseline, &settings.old_workload) {
+            (None, _) => ("", "the build"),
+            (Some(_), None) => ("the old build", "the new build"),
+            (Some(_), Some(_)) => ("the old upload", "the new upload"),
         };
-        Pair::new(self.cx, settings, subject(name, self.build), old)
+        let old_workload = settings.old_workload.as_ref().unwrap_or(workload);
+        let old = self
+            .baseline
+            .map(|build| subject(old_name, build, old_workload));
+        Pair::new(
+            self.cx,
+            settings,
+            subject(new_name, self.build, workload),
+            old,
+        )
     }
 
     /// The service is asked first, which spares the old build a load while everybody waits.
@@ -248,7 +256,8 @@ impl GateRun<'_> {
     ) -> Result<()> {
         gpu.transaction.wait_for_quiet()?;
         if (settings.wants(Gate::Answers) || settings.measures_the_server())
-            && let Some((server, client)) = self.idle_service(gpu, workload)?
+            && let Some((server, client)) =
+                self.idle_service(gpu, settings.old_workload.as_ref().unwrap_or(workload))?
         {
             server.with_own_requests(self.cx, || pair.ask_the_service(client))?;
         }

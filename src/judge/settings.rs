@@ -56,6 +56,9 @@ pub struct GateSettings {
     /// The number of tokens that `answers` goes to.
     #[serde(skip)]
     pub depth_to_reach: Option<u32>,
+    /// What the old build runs, where that is another file of the model.
+    #[serde(skip)]
+    pub old_workload: Option<Workload>,
     /// The rules read no clock, so this tells them which figures are recent.
     #[serde(skip)]
     pub now: Timestamp,
@@ -129,6 +132,7 @@ impl GateSettings {
             command: check.command.clone(),
             goes_as_deep_as_users: false,
             depth_to_reach: None,
+            old_workload: None,
             now: Timestamp::now(),
         }
     }

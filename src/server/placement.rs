@@ -55,7 +55,8 @@ impl LoadLog {
 
 impl Load {
     fn read(&mut self, line: &str) {
-        if let Some((name, bytes)) = buffer(line) {
+        // With `-v`, the dry run of `--fit` is logged first, and its buffers are empty.
+        if let Some((name, bytes)) = buffer(line).filter(|_| !line.ends_with(" 0.00 MiB")) {
             self.has_a_buffer = true;
             let is_in_main_memory =
                 name.starts_with("CPU") || name.ends_with("_Host") || name == "AMX";
@@ -156,6 +157,8 @@ mod tests {
     use super::*;
 
     const LOG: &str = "\
+[ 4001] 0.1 D load_tensors:        ROCm0 model buffer size =     0.00 MiB
+[ 4001] 0.1 D llama_context: constructing llama_context
 [ 4001] 0.1 I llama_prepare_model_devices: using device ROCm0 (AMD Radeon 8060S Graphics) (0000:c2:00.0) - 9 MiB free
 [ 4001] 0.2 I load_tensors: offloaded 49/49 layers to GPU
 [ 4001] 0.2 I load_tensors:   CPU_Mapped model buffer size =    28.69 MiB

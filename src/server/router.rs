@@ -50,6 +50,11 @@ impl RoutedModel {
         self.status.value
     }
 
+    /// Whether neither the router's folder nor its preset names it.
+    pub fn is_only_in_the_cache(&self) -> bool {
+        self.source == "cache"
+    }
+
     pub fn has_failed(&self) -> bool {
         self.status.failed && self.state() == LoadState::Unloaded
     }
@@ -84,6 +89,7 @@ impl RoutedModel {
         {
             workload.model = Some(files.model);
             workload.add_projector(files.projector.as_deref());
+            workload.add_draft(files.draft.as_deref());
         }
         workload
     }
@@ -97,7 +103,7 @@ pub fn usable_models(cx: &Context, router: &Workload, models: &[RoutedModel]) ->
         let path: PathBuf = workload.model.clone().unwrap_or_default();
         if let Ok(shape) = gguf::examine(&path) {
             let is_in_use = model.state() != LoadState::Unloaded;
-            let rank = (!is_in_use, model.source == "cache", shape.size);
+            let rank = (!is_in_use, model.is_only_in_the_cache(), shape.size);
             ranked.push((
                 rank,
                 UsableModel {

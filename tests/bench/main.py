@@ -9,6 +9,7 @@ from pathlib import Path
 
 import hand
 from downtime import downtime
+from first_day import first_day
 from follow import follow
 from nights import nights
 from setting import TARBALL, TESTBED, bench, limit, megabytes_in, mirror, padded_tarball, rocbake, row, set_up, words
@@ -64,6 +65,6 @@ if "--fresh" in words:
     shutil.rmtree(bench.root, ignore_errors=True)
 bench.root.mkdir(exist_ok=True)
 print(f"{f'work, with {bench.jobs} jobs':44} {'by hand':>10} {'rocbake':>10}")
-for part in (download, memory, source, week, nights, follow, vulkan, downtime, watch):
+for part in (download, memory, source, week, nights, follow, vulkan, downtime, watch, first_day):
     if part.__name__ in words or set(words) <= {"--fresh"}:
         part()

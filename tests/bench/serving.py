@@ -47,7 +47,7 @@ class Home:
 
 
 @contextmanager
-def serving(binary: str, seconds_to_load: int) -> Iterator[Home]:
+def empty_home(binary: str, seconds_to_load: int) -> Iterator[Home]:
     home = Home(binary)
     home.make_source(seconds_to_load)
     config = home.path / ".config/rocbake/config.toml"
@@ -55,9 +55,15 @@ def serving(binary: str, seconds_to_load: int) -> Iterator[Home]:
     config.write_text(f'mirrors = {{ rocm = "{TESTBED}/mirror", source = "{home.source}" }}')
     (home.path / "rocbake.toml").write_text('targets = ["gfx1151"]')
     try:
-        home.run("build")
-        home.run(f"service install --model {TESTBED}/trained.gguf -- --port {home.port} -c 1024")
         yield home
     finally:
         subprocess.run([STAND_INS / "systemctl", "--user", "power-cut"], env=home.env, check=False)
         shutil.rmtree(home.path)
+
+
+@contextmanager
+def serving(binary: str, seconds_to_load: int) -> Iterator[Home]:
+    with empty_home(binary, seconds_to_load) as home:
+        home.run("build")
+        home.run(f"service install --model {TESTBED}/trained.gguf -- --port {home.port} -c 1024")
+        yield home

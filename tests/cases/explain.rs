@@ -67,7 +67,7 @@ fn a_failed_build_shows_its_first_error_once_and_explain_finds_the_log() {
         .config("cache.enabled = false")
         .run("explain")
         .exits(2)
-        .says("no build has failed");
+        .says("no build, night or server has failed");
     world.build("");
     world
         .run("explain '../my store/current/build.log'")

@@ -64,6 +64,7 @@ mod schedule;
 mod secrets;
 mod service;
 mod settings;
+mod shelf;
 mod silent_systemd;
 mod sources;
 mod tarballs;

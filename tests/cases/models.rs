@@ -4,15 +4,15 @@ use std::process::Command;
 
 use crate::support::*;
 
-const CACHED: &str = ".cache/huggingface/hub/models--me--M-GGUF";
+pub const CACHED: &str = ".cache/huggingface/hub/models--me--M-GGUF";
 
-struct User {
-    world: WithSystemd,
-    hub: Hub,
+pub struct User {
+    pub world: WithSystemd,
+    pub hub: Hub,
 }
 
 impl User {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let world = WithSystemd::with_a_build("");
         let hub = Hub::start(&world);
         hub.put("me/M-GGUF/README.md", "Hello")
@@ -22,20 +22,20 @@ impl User {
         Self { world, hub }
     }
 
-    fn command(&self, line: &str) -> Command {
+    pub fn command(&self, line: &str) -> Command {
         let mut command = self.world.command(line);
         command.env("HF_ENDPOINT", &self.hub.url);
         command
     }
 
-    fn install(&self, options: &str, flags: &str) -> Command {
+    pub fn install(&self, options: &str, flags: &str) -> Command {
         self.command(&format!(
             "service install {options} -- --port {} {flags}",
             self.world.port
         ))
     }
 
-    fn flag(&self, flag: &str) -> Option<String> {
+    pub fn flag(&self, flag: &str) -> Option<String> {
         let args: Vec<String> = serde_json::from_value(self.world.server()["args"].take()).unwrap();
         args.into_iter().skip_while(|word| word != flag).nth(1)
     }
@@ -62,7 +62,6 @@ fn a_name_is_downloaded_whole_and_once_and_the_service_runs_its_files() {
     assert_eq!(user.flag("--mmproj"), in_the_cache("mmproj-F16.gguf"));
     assert_eq!(world.server()["alias"], "M-Q8_0");
     assert_eq!(hub.bytes_sent(), 9000);
-    hub.take("requests");
 
     let address =
         "--model https://huggingface.co/me/M-GGUF/blob/main/Q8_0/M-Q8_0-00001-of-00002.gguf";
@@ -72,6 +71,8 @@ fn a_name_is_downloaded_whole_and_once_and_the_service_runs_its_files() {
             .ok()
             .says("Nothing needed to change");
     }
+    assert_eq!(hub.bytes_sent(), 0);
+    hub.take("requests");
     world.recipe("check.model = 'me/M-GGUF:Q8_0'");
     world.release("v1.1.0", "");
     user.command("upgrade")

@@ -99,6 +99,31 @@ print(hub.scan_cache_dir().warnings)";
     assert_eq!(hub.bytes_sent(), 0);
     let mut server = world.program(format!("{PROGRAMS}/llama-server"));
     server.arg("--cache-list").run().says("me/Smol-GGUF:Q4_K_M");
+
+    // It still reads the cache after a new upload has been taken, and after a model has been removed.
+    let upload = [std::fs::read(MODEL).unwrap(), vec![0; 32]].concat();
+    hub.put("me/Smol-GGUF/Smol-Q4_K_M.gguf", upload);
+    let scan = "import huggingface_hub as hub
+cache = hub.scan_cache_dir()
+print(cache.warnings, sorted(file.file_name for repo in cache.repos for it in repo.revisions for file in it.files))";
+    for (line, files) in [
+        (
+            "models update me/Smol-GGUF:Q4_K_M",
+            "[] ['README.md', 'Smol-Q2_K.gguf', 'Smol-Q4_K_M.gguf']",
+        ),
+        (
+            "models remove me/Smol-GGUF:Q4_K_M --yes",
+            "[] ['README.md', 'Smol-Q2_K.gguf']",
+        ),
+    ] {
+        world
+            .command(line)
+            .env("HF_ENDPOINT", &hub.url)
+            .run()
+            .ok()
+            .never_says("up to date");
+        python(&world, &hub, scan).says(files);
+    }
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn a_service_is_installed_shown_and_removed() {
         .says(&format!("llama: ready at {address}"))
         .says("-c 4096")
         .says(&format!("{address}/v1"));
-    world.run("service logs").ok().says("GET /health");
+    world.run("service logs").ok().says("model buffer size");
     world
         .install("--name second", "")
         .exits(1)

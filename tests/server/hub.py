@@ -8,6 +8,8 @@ host, and a stranger is told 401 for a repository that does not exist. Some file
   OWNER/REPO/.gated   only TOKEN gets the files
   OWNER/REPO/.listed  more paths to list, one a line
   busy                each line has one request answered with 429
+  limited             one request is answered with 429, and any in the next two seconds with 403
+  portal              the files are answered with a web page
   spoil               the first byte of each file is wrong
   rate                bytes a second for each connection
 
@@ -98,6 +100,14 @@ class Hub(Handler):
         if busy.exists() and (lines := busy.read_text().splitlines(keepends=True)):
             busy.write_text("".join(lines[1:]))
             return self.refuse(429, "TooManyRequests")
+        if (limited := FOLDER / "limited").exists():
+            if not limited.read_text():
+                limited.write_text(str(time.monotonic() + 2))
+                return self.reply(429, "", {"RateLimit": '"api";r=0;t=2'})
+            if time.monotonic() < float(limited.read_text()):
+                return self.refuse(403, "TooSoon")
+        if self.headers.get("Authorization") == "Bearer hf_expired":
+            return self.refuse(401, "ExpiredToken")
         address = urlsplit(self.path)
         pattern = r"(?:/api/models)?/([^/]+/[^/]+)/(revision|tree|resolve)/([^/]+)/?(.*)"
         match = re.fullmatch(pattern, unquote(address.path))
@@ -142,6 +152,8 @@ class Hub(Handler):
 
 class Storage(Handler):
     def answer(self) -> None:
+        if (FOLDER / "portal").exists():
+            return self.reply(200, "<html>Log in", {"Content-Type": "text/html"})
         path = FOLDER / unquote(urlsplit(self.path).path)[1:]
         size = path.stat().st_size
         asked = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))

@@ -23,7 +23,7 @@ pub fn findings(cx: &Context) -> Vec<Finding> {
         let Ok(status) = ServiceStatus::as_far_as_known(cx, &server) else {
             continue;
         };
-        findings.push(of_a_service(&status));
+        findings.push(missing_model(&server).unwrap_or_else(|| of_a_service(&status)));
         if status.uptime.is_some() {
             running.get_or_insert(server);
         }
@@ -41,6 +41,30 @@ pub fn findings(cx: &Context) -> Vec<Finding> {
         findings.extend(diagnose::host::card_that_powers_down(&cx.host));
     }
     findings
+}
+
+/// A server that runs has its model in memory, and notices nothing until its next start.
+fn missing_model(server: &Server) -> Option<Finding> {
+    let gone = server
+        .workload
+        .sources()
+        .into_iter()
+        .find(|path| !path.exists())?;
+    let cause = format!(
+        "The model of the service {} is gone, so it cannot start: {}",
+        server.name,
+        gone.display()
+    );
+    let option = Server::option_for(&server.name);
+    let fix = format!(
+        "Put it back. Or else, to name another, run: rocbake service set{option} --model FILE_OR_NAME"
+    );
+    let level = if server.service.is_stopped {
+        Level::Warning
+    } else {
+        Level::Error
+    };
+    Some(Finding::new(ID, level, cause, fix))
 }
 
 fn of_a_service(status: &ServiceStatus) -> Finding {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::base::types::{Service, holds_a_secret};
+use crate::server::models::name_of;
 use crate::server::workload::Workload;
 
 /// `None` stands for nothing.
@@ -18,8 +19,15 @@ pub struct ServiceChange {
 impl ServiceChange {
     pub fn between(old: &Service, new: &Service) -> Vec<Self> {
         let no_env = Default::default();
-        let before = Workload::of_service(old, &no_env);
-        let after = Workload::of_service(new, &no_env);
+        // A projector and a draft belong to the model, and are no flags of the user's.
+        let [before, after] = [old, new].map(|service| {
+            let alone = Service {
+                projector: None,
+                draft: None,
+                ..service.clone()
+            };
+            Workload::of_service(&alone, &no_env)
+        });
         let mut changes = Vec::new();
         let mut compare = |what: &str, old: Option<String>, new: Option<String>| {
             if old != new {
@@ -31,7 +39,12 @@ impl ServiceChange {
             }
         };
 
-        compare("model", model(&before), model(&after));
+        let [old_model, mut new_model] =
+            [&before, &after].map(|it| it.model.as_deref().map(name_of));
+        if old_model == new_model && before.model != after.model {
+            new_model = Some("its new upload".to_owned());
+        }
+        compare("model", old_model, new_model);
         compare("follows", Some(follows(old)), Some(follows(new)));
         compare(
             "flags",
@@ -63,10 +76,6 @@ impl ServiceChange {
         }
         changes
     }
-}
-
-fn model(workload: &Workload) -> Option<String> {
-    Some(workload.model.as_ref()?.display().to_string())
 }
 
 fn follows(service: &Service) -> String {

@@ -87,6 +87,7 @@ impl ServiceEdit {
                 .model
                 .as_ref()
                 .and_then(|files| files.projector.clone());
+            service.draft = self.model.as_ref().and_then(|files| files.draft.clone());
             args.remove("--model");
             args.remove("--hf-repo");
         }

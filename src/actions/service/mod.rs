@@ -2,11 +2,13 @@
 
 mod changes;
 mod edit;
+mod first_day;
 mod model;
 
 pub use changes::ServiceChange;
 pub use edit::{Follow, ServiceEdit};
-pub use model::ModelRequest;
+pub use first_day::build_beside_the_download;
+pub use model::{ModelRequest, without_companions};
 
 use crate::base::context::Context;
 use crate::base::error::Result;
@@ -63,6 +65,7 @@ pub fn prepare(
         let files = model::find(&request.finder(cx, &server)?, &choice, &mut args)?;
         let service = Service {
             projector: files.as_ref().and_then(|files| files.projector.clone()),
+            draft: files.as_ref().and_then(|files| files.draft.clone()),
             model: files.map(|files| files.model),
             args: args.words(),
             ..wanted.clone()
@@ -204,11 +207,10 @@ pub fn set(
             &edit.applied_to(&old.service),
         ))
     };
-    if let Some(choice) = model::named(request.choice.clone(), &mut edit.args)? {
+    let named = model::named(request.choice.clone(), &mut edit.args)?;
+    if let Some(choice) = named.or(model::for_its_draft(&edited(&edit)?.workload)) {
         let mut server = edited(&edit)?;
-        if old.service.projector.is_some() && !edit.args.has("--mmproj") {
-            server.workload.args.remove("--mmproj");
-        }
+        server.workload = model::without_companions(&server);
         edit.model = model::find(&request.finder(cx, &server)?, &choice, &mut edit.args)?;
     }
     for name in edit.idle_unsets(&old.service) {

@@ -8,8 +8,8 @@ use crate::base::flags::ServerArgs;
 use crate::base::host::{entries, file_name};
 use crate::base::types::ModelChoice;
 use crate::deploy::Server;
-use crate::server::models::{Found, ModelError, ModelFiles, ModelFinder};
-use crate::server::workload::ROUTER_FLAGS;
+use crate::server::models::{CachedModel, Found, ModelError, ModelFiles, ModelFinder};
+use crate::server::workload::{ROUTER_FLAGS, Workload};
 
 /// The model that is named by `--model` or by `-hf`. The latter is taken out of `args`.
 pub fn named(option: Option<ModelChoice>, args: &mut ServerArgs) -> Result<Option<ModelChoice>> {
@@ -22,6 +22,25 @@ pub fn named(option: Option<ModelChoice>, args: &mut ServerArgs) -> Result<Optio
         .into());
     }
     Ok(option.or(hub_name))
+}
+
+/// The service's own model, where the flags have come to ask for a draft that its repository may have.
+pub fn for_its_draft(workload: &Workload) -> Option<ModelChoice> {
+    workload.wanted_draft()?;
+    let cached = CachedModel::at(workload.model.as_ref()?)?;
+    Some(ModelChoice::Hub(cached.exact_name()))
+}
+
+/// What a server runs, without the projector and the draft that came with its model.
+pub fn without_companions(server: &Server) -> Workload {
+    let mut workload = server.workload.clone();
+    let own_flags = ServerArgs::parse(&server.service.args);
+    for flag in ["--mmproj", "--spec-draft-model"] {
+        if !own_flags.has(flag) {
+            workload.args.remove(flag);
+        }
+    }
+    workload
 }
 
 /// Gives the files of one model. A folder becomes a flag in `args` instead.
@@ -43,7 +62,7 @@ pub fn find(
         }
         .into());
     }
-    match finder.find_with_projector(choice)? {
+    match finder.find_anew(choice)? {
         Found::File(files) => Ok(Some(files)),
         Found::Folder(folder) => {
             args.set("--models-dir", &folder.to_string_lossy());

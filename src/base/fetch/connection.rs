@@ -100,9 +100,17 @@ impl Connection {
     }
 }
 
-/// How long the server asks to be left alone, up to a minute.
+/// How long the server asks to be left alone. Hugging Face says so as `RateLimit: "api";r=0;t=55`, for five minutes at most.
 fn asked_wait(response: &Response) -> Duration {
-    let asked = response.headers().get(header::RETRY_AFTER);
-    let seconds = asked.and_then(|wait| wait.to_str().ok()?.parse().ok());
-    Duration::from_secs(seconds.unwrap_or(0).min(60))
+    let value = |name: &str| response.headers().get(name)?.to_str().ok();
+    let of_the_hub = || {
+        value("ratelimit")?
+            .split(';')
+            .find_map(|part| part.trim().strip_prefix("t="))
+    };
+    let seconds = |text: Option<&str>| text.and_then(|text| text.parse().ok()).unwrap_or(0);
+    let wait = seconds(value("retry-after"))
+        .min(60)
+        .max(seconds(of_the_hub()).min(300));
+    Duration::from_secs(wait)
 }

@@ -82,6 +82,7 @@ enum DownloadOutcome<T> {
 impl Download<'_> {
     pub fn run<T>(&self, mut remote: Remote, consume: Consumer<'_, T>) -> Result<Downloaded<T>> {
         for _ in 0..=MOST_RESTARTS {
+            self.refuse_a_web_page(&remote)?;
             let partial = Arc::new(Partial::open(self.folder, &remote)?);
             let is_resumed = partial.received() > 0;
             match self.attempt(&partial, &remote, consume)? {
@@ -96,6 +97,7 @@ impl Download<'_> {
                     });
                 }
                 DownloadOutcome::Changed(offered) => {
+                    self.refuse_a_web_page(&offered)?;
                     self.discard()?;
                     remote = offered;
                 }
@@ -112,6 +114,17 @@ impl Download<'_> {
             reason: "the file keeps changing".into(),
         }
         .into())
+    }
+
+    /// A page in the place of the file must not cost what has arrived of that.
+    fn refuse_a_web_page(&self, remote: &Remote) -> Result<(), FetchError> {
+        if !remote.is_a_web_page || !Partial::holds_another_file(self.folder, remote) {
+            return Ok(());
+        }
+        Err(FetchError::Failed {
+            url: self.url.clone(),
+            reason: "a web page came in its place, so the network may want you to log in".into(),
+        })
     }
 
     fn discard(&self) -> io::Result<()> {

@@ -139,7 +139,7 @@ impl Filler {
         };
 
         let offered = Remote::of(&response);
-        if !offered.may_be(&self.remote) {
+        if !offered.may_be(&self.remote) || offered.is_a_web_page && !self.remote.is_a_web_page {
             return Err(Stop::Restart(offered));
         }
         let is_part = response.status() == StatusCode::PARTIAL_CONTENT;

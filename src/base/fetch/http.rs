@@ -21,6 +21,9 @@ pub struct Remote {
     /// Changes when the file does. It is no hash.
     pub validator: Option<String>,
     pub takes_ranges: bool,
+    /// A network that wants a login answers every request with a page of its own.
+    #[serde(skip)]
+    pub is_a_web_page: bool,
 }
 
 impl Remote {
@@ -38,6 +41,8 @@ impl Remote {
                 .or(value(header::LAST_MODIFIED))
                 .map(str::to_owned),
             takes_ranges: is_part || value(header::ACCEPT_RANGES) == Some("bytes"),
+            is_a_web_page: value(header::CONTENT_TYPE)
+                .is_some_and(|kind| kind.starts_with("text/html")),
         }
     }
 
@@ -47,6 +52,7 @@ impl Remote {
             size: Some(file.len()),
             validator: file.modified().ok().map(|time| format!("{time:?}")),
             takes_ranges: false,
+            is_a_web_page: false,
         })
     }
 

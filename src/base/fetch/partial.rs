@@ -83,6 +83,13 @@ impl Partial {
     pub const DATA: &str = "data";
     pub const RECORD: &str = "partial.json";
 
+    pub fn holds_another_file(folder: &Path, remote: &Remote) -> bool {
+        let record = read_note::<Record>(&folder.join(Self::RECORD));
+        record.is_some_and(|record| {
+            record.remote.size != remote.size || !record.remote.may_be(remote)
+        })
+    }
+
     /// Takes up what `folder` holds if that is part of the same file, or else starts anew.
     pub fn open(folder: &Path, remote: &Remote) -> io::Result<Self> {
         let data = folder.join(Self::DATA);

@@ -41,6 +41,15 @@ fn is_plain(part: &str) -> bool {
 impl HubName {
     const MAIN: &str = "main";
 
+    /// One file of a repository, at whatever its newest commit is.
+    pub fn of_file(repo: &str, path: &str) -> Self {
+        Self {
+            repo: repo.to_owned(),
+            revision: Self::MAIN.to_owned(),
+            file: FileChoice::Path(path.to_owned()),
+        }
+    }
+
     fn new(owner: &str, repo: &str, revision: &str, file: FileChoice) -> Option<Self> {
         [owner, repo, revision]
             .into_iter()
@@ -118,7 +127,9 @@ impl FromStr for ModelChoice {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
+        // A model's page offers this line for copying.
         let text = text.trim();
+        let text = text.strip_prefix("ollama run ").unwrap_or(text).trim();
         if text.contains("://") || after_the_hubs_host(text).is_some() {
             return Ok(Self::Hub(text.parse()?));
         }

@@ -17,6 +17,9 @@ pub struct Service {
     /// The file that lets the model see or hear, if one was downloaded with it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub projector: Option<PathBuf>,
+    /// The small model that drafts the next tokens, if one was downloaded with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draft: Option<PathBuf>,
     /// The flags for llama-server as they were typed, with their secrets.
     pub args: Vec<String>,
     /// Relative paths among the arguments start here.

@@ -22,7 +22,10 @@ pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSetting
         let reference = reference::of(old, settings)?;
         has_a_reference = unless_broken(reference.whole())?.is_some();
         require_answers_as_good(new, old, &reference.answers)?;
-        require_as_much_on_the_gpu(new, old, reference)?;
+        // Another upload may well be smaller.
+        if settings.old_workload.is_none() {
+            require_as_much_on_the_gpu(new, old, reference)?;
+        }
     } else {
         for kind in new.kinds().filter(|kind| kind.tests_the_model()) {
             ask_as_needed(new, kind, &Transcript::default())?;

@@ -7,9 +7,9 @@ use super::offer::{Offer, RepoFile};
 use super::{ModelError, ModelFinder};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::host::{entries, file_name, files_below};
+use crate::base::host::{entries, file_name, files_below, stamp};
 use crate::base::store::{disk_usage, remove, replace_link, write_atomically};
-use crate::base::types::{HubName, Step};
+use crate::base::types::{FileChoice, GitId, HubName, Sha256, Step};
 
 /// These decide where the cache is, and where it is filled from.
 pub const CACHE_VARIABLES: [&str; 7] = [
@@ -22,9 +22,12 @@ pub const CACHE_VARIABLES: [&str; 7] = [
     "MODEL_ENDPOINT",
 ];
 
+/// In each repository's folder, this holds rocbake's unfinished downloads and its notes. Other clients pass over it.
+pub(super) const OWN_FOLDER: &str = ".rocbake";
+
 impl ModelFinder<'_> {
     /// This follows llama.cpp's order.
-    pub(super) fn cache_folder(&self) -> PathBuf {
+    pub fn cache_folder(&self) -> PathBuf {
         let named = CACHE_VARIABLES[..3]
             .iter()
             .find_map(|name| self.path_variable(name));
@@ -49,7 +52,7 @@ impl ModelFinder<'_> {
 }
 
 /// One repository's folder in the cache.
-pub struct RepoCache(PathBuf);
+pub struct RepoCache(pub(super) PathBuf);
 
 impl RepoCache {
     /// The hub ignores the case of a name, so a model that was typed in another is found too.
@@ -69,45 +72,74 @@ impl RepoCache {
     }
 
     fn unfinished(&self, file: &RepoFile) -> PathBuf {
-        self.0.join(".rocbake").join(&file.blob)
+        self.0.join(OWN_FOLDER).join(&file.blob)
     }
 
     /// The commit that has the model, and its files there. The one that the revision last stood for is tried first.
+    ///
+    /// A cache holds only some of a repository's files, so it cannot choose as the hub's listing can.
     pub fn find(&self, name: &HubName) -> Option<(String, Offer)> {
         let noted = std::fs::read_to_string(self.0.join("refs").join(&name.revision));
         let noted = noted.unwrap_or_else(|_| name.revision.clone());
         let mut snapshots = entries(&self.0.join("snapshots"));
         snapshots.retain(|snapshot| name.revision == "main" || file_name(snapshot) == noted.trim());
         snapshots.sort_by_key(|snapshot| file_name(snapshot) != noted.trim());
+        let chosen_before =
+            Choice::read(&self.choice_path(name)).map(|choice| FileChoice::Path(choice.path));
         snapshots.iter().find_map(|snapshot| {
             let offers = Offer::all_among(&files_in(snapshot));
-            let offer =
-                Offer::named(&offers, &name.file).or_else(|| self.chosen_before(name, &offers))?;
+            let offer = match (&chosen_before, &name.file) {
+                (Some(path), _) | (None, path @ FileChoice::Path(_)) => {
+                    Offer::choose(&offers, path)?
+                }
+                (None, FileChoice::Default) => plain_one(&offers, Offer::DEFAULT_QUANT, name)?,
+                (None, FileChoice::Quant(quant)) => plain_one(&offers, quant, name)?,
+            };
             Some((file_name(snapshot).to_owned(), offer.clone()))
         })
     }
 
-    /// Which file a name means can depend on the rest of the repository, so the answer is kept.
     fn choice_path(&self, name: &HubName) -> PathBuf {
-        let key = crate::base::types::Sha256::of(name.to_string().to_lowercase());
+        let key = Sha256::of(name.to_string().to_lowercase());
         self.0
-            .join(".rocbake")
+            .join(OWN_FOLDER)
             .join(format!("{}.choice", key.prefix()))
     }
 
-    fn chosen_before<'a>(&self, name: &HubName, offers: &'a [Offer]) -> Option<&'a Offer> {
-        let path = std::fs::read_to_string(self.choice_path(name)).ok()?;
-        offers.iter().find(|offer| offer.parts[0].path == path)
+    /// The name by which a file was last asked for.
+    pub(super) fn typed_name_of(&self, path: &str) -> Option<HubName> {
+        let mut notes = entries(&self.0.join(OWN_FOLDER));
+        notes.sort_by_key(|note| stamp(note).map(|(_, time)| time));
+        let choices = notes.iter().rev().filter_map(|note| Choice::read(note));
+        choices
+            .filter(|choice| choice.path == path)
+            .find_map(|choice| choice.name)
     }
 
+    /// Keeps the hub's answer, for when the hub is not asked.
     pub fn note(&self, name: &HubName, commit: &str, offer: &Offer) -> Result<()> {
-        if name.revision != commit {
-            write_atomically(&self.0.join("refs").join(&name.revision), commit)?;
+        // A name with a commit in it needs no note, and is not what the user typed.
+        if name.revision.parse::<GitId>().is_ok() {
+            return Ok(());
         }
-        if Offer::named(std::slice::from_ref(offer), &name.file).is_none() {
-            write_atomically(&self.choice_path(name), &offer.parts[0].path)?;
-        }
-        Ok(())
+        write_atomically(&self.0.join("refs").join(&name.revision), commit)?;
+        Ok(write_atomically(
+            &self.choice_path(name),
+            format!("{}\n{name}", offer.path()),
+        )?)
+    }
+
+    /// A commit that is here already and has these very files. Most new commits change only a repository's page.
+    pub fn commit_with(&self, files: &[&RepoFile]) -> Option<String> {
+        let holds = |snapshot: &Path, file: &RepoFile| {
+            let link = snapshot.join(&file.path);
+            link.read_link()
+                .is_ok_and(|blob| file_name(&blob) == file.blob)
+                && is_whole(&link, file)
+        };
+        let mut snapshots = entries(&self.0.join("snapshots")).into_iter();
+        let snapshot = snapshots.find(|snapshot| files.iter().all(|file| holds(snapshot, file)))?;
+        Some(file_name(&snapshot).to_owned())
     }
 
     pub fn has(&self, commit: &str, file: &RepoFile) -> bool {
@@ -172,11 +204,34 @@ impl RepoCache {
     }
 }
 
+/// Which file a name has led to. Format 1 noted no name.
+struct Choice {
+    path: String,
+    name: Option<HubName>,
+}
+
+impl Choice {
+    fn read(note: &Path) -> Option<Self> {
+        let text = std::fs::read_to_string(note).ok()?;
+        let (path, name) = text.split_once('\n').unwrap_or((&text, ""));
+        Some(Self {
+            path: path.to_owned(),
+            name: name.parse().ok(),
+        })
+    }
+}
+
+fn plain_one<'a>(offers: &'a [Offer], quant: &str, name: &HubName) -> Option<&'a Offer> {
+    let offer = Offer::choose(offers, &FileChoice::Quant(quant.to_owned()))?;
+    (offer.label.eq_ignore_ascii_case(quant) && offer.is_the_plain_one_of(&name.repo))
+        .then_some(offer)
+}
+
 fn is_whole(path: &Path, file: &RepoFile) -> bool {
     path.metadata().is_ok_and(|found| found.len() == file.size)
 }
 
-fn files_in(snapshot: &Path) -> Vec<RepoFile> {
+pub(super) fn files_in(snapshot: &Path) -> Vec<RepoFile> {
     let describe = |path: PathBuf| {
         Some(RepoFile {
             path: path.strip_prefix(snapshot).ok()?.to_str()?.to_owned(),

@@ -45,7 +45,7 @@ pub enum ModelError {
 
     #[error("Hugging Face has no model named {0}")]
     #[diagnostic(help(
-        "check the spelling against the model's page; for a private one, set HF_TOKEN. If you meant a folder, there is none of that name here"
+        "check the spelling against the model's page; for a private one, set HF_TOKEN or log in again. If you meant a folder, there is none of that name here"
     ))]
     NoSuchRepo(String),
 

@@ -72,9 +72,8 @@ impl Memory {
             .value("-c")
             .and_then(|tokens| tokens.parse().ok())
             .unwrap_or(0);
-        let needed = shape
-            .size
-            .saturating_add(bytes_per_token(shape, workload).saturating_mul(context));
+        let needed =
+            weights(shape).saturating_add(bytes_per_token(shape, workload).saturating_mul(context));
         if let Some(total) = self.total
             && needed > total
             && !finder.is_forced
@@ -109,7 +108,7 @@ impl Memory {
     fn cures(&self, shape: &Shape, offers: &[Offer], finder: &ModelFinder<'_>) -> String {
         let room = self.room().unwrap_or_default();
         let tokens = room
-            .saturating_sub(shape.size)
+            .saturating_sub(weights(shape))
             .checked_div(bytes_per_token(shape, finder.workload));
         let mut cures = vec![
             match (tokens, offers.iter().rfind(|offer| offer.size() <= room)) {
@@ -138,6 +137,18 @@ impl Memory {
                 backend,
             ));
         }
+        let is_integrated = finder
+            .cx
+            .host
+            .chosen_gpus()
+            .iter()
+            .any(|gpu| gpu.target.is_integrated());
+        if is_integrated
+            && finder.backend == Some(Backend::Vulkan)
+            && finder.workload.value("--load-mode") != Some("mmap")
+        {
+            cures.push("To run a part on the CPU, add `--load-mode mmap`. Without that, this GPU is lost in the load.".to_owned());
+        }
         cures.join("\n")
     }
 
@@ -158,15 +169,56 @@ impl Memory {
     }
 }
 
+/// The table of tokens is left out. It stays with the CPU, and little of it is ever read.
+fn weights(shape: &Shape) -> u64 {
+    match shape.size_for_a_gpu {
+        0 => shape.size,
+        known => known,
+    }
+}
+
 fn bytes_per_token(shape: &Shape, workload: &Workload) -> u64 {
-    let bits = |flag| match workload.value(flag) {
-        Some("f32") => 32,
-        Some("q8_0") => 8,
-        Some("f16" | "bf16") | None => 16,
-        Some(_) => 4,
+    let bytes_for_32 = |flag| match workload.value(flag) {
+        Some("f32") => 128,
+        Some("q8_0") => 34,
+        Some("f8_e4m3") => 32,
+        Some("q5_1") => 24,
+        Some("q5_0") => 22,
+        Some("q4_1") => 20,
+        Some("q4_0" | "iq4_nl") => 18,
+        Some(_) | None => 64,
     };
     shape
         .keys_per_token
-        .saturating_mul(bits("-ctk") + bits("-ctv"))
-        / 8
+        .saturating_mul(bytes_for_32("-ctk") + bytes_for_32("-ctv"))
+        / 32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::flags::ServerArgs;
+
+    #[test]
+    fn the_table_of_tokens_is_left_out_and_each_cache_type_has_its_size() {
+        let shape = Shape {
+            size: 90,
+            size_for_a_gpu: 60,
+            keys_per_token: 32,
+            ..Shape::default()
+        };
+        let per_token = |flags: &str| {
+            let args =
+                ServerArgs::parse(&Vec::from_iter(flags.split_whitespace().map(str::to_owned)));
+            bytes_per_token(
+                &shape,
+                &Workload::new(None, &args, &Default::default(), "".as_ref()),
+            )
+        };
+        assert_eq!(weights(&shape), 60);
+        assert_eq!(
+            ["", "-ctk q8_0 -ctv q5_1", "-ctk new"].map(per_token),
+            [128, 58, 128]
+        );
+    }
 }

@@ -36,6 +36,7 @@ const SPECIAL_OPERATIONS: [(&str, &str); 7] = [
     ("time_mix_first", "RWKV_WKV6"),
     ("time_mix_k_k", "RWKV_WKV7"),
 ];
+const DRAFT_ARCHITECTURES: [&str; 3] = ["eagle3", "dflash", "dspark"];
 const DOWNLOAD_AGAIN: &str =
     "download it again; given its name or its address on huggingface.co, rocbake does that";
 
@@ -102,6 +103,19 @@ pub fn examine(model: &Path) -> Result<Shape> {
             cure,
         ));
     }
+    if headers[0].is_an_adapter {
+        let cure =
+            "name the model that it was made for, and end the command with `-- --lora THIS_FILE`";
+        return Err(unusable(model, "is no model, but an adapter for one", cure));
+    }
+    if DRAFT_ARCHITECTURES.contains(&headers[0].architecture.as_str()) {
+        let cure = "name the model that it belongs to, and end the command with `-- -md THIS_FILE`";
+        return Err(unusable(
+            model,
+            "is no model, but a draft that speeds one up",
+            cure,
+        ));
+    }
     let mut shape = headers[0].shape();
     for header in &headers {
         shape.size += header.file_size;
@@ -123,6 +137,23 @@ fn examine_part(path: &Path) -> Result<Header> {
     let size = file.metadata()?.len();
     let mut reader = BufReader::new(file);
     let start = reader.fill_buf()?.to_ascii_lowercase();
+    match start.strip_prefix(b"gguf") {
+        Some([0, 0, 0, 1..=3, ..]) => {
+            return Err(unusable(
+                path,
+                "is for big-endian machines",
+                "take the usual file of this model",
+            ));
+        }
+        Some([1, 0, 0, 0, ..]) => {
+            return Err(unusable(
+                path,
+                "is in a format of 2023, which llama.cpp no longer reads",
+                "take a newer upload of this model",
+            ));
+        }
+        _ => {}
+    }
     let problem = match start.trim_ascii_start() {
         [] if size == 0 => "is empty",
         [b'<', ..] => "is a web page, and no model",
@@ -130,6 +161,13 @@ fn examine_part(path: &Path) -> Result<Header> {
         text if !text.starts_with(b"gguf") => "is no GGUF file, and llama.cpp runs no other kind",
         _ => match Header::read(reader, size) {
             Ok(header) if header.end <= size => return Ok(header),
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                return Err(unusable(
+                    path,
+                    "has a header beyond rocbake's limit of 256 MiB",
+                    "start it with `rocbake run llama-server`",
+                ));
+            }
             Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => "is damaged",
             _ => "is cut short",
         },
@@ -151,6 +189,7 @@ struct Header {
     architecture: String,
     /// The whole numbers, by their keys without the architecture's name.
     numbers: BTreeMap<String, u32>,
+    is_an_adapter: bool,
     has_thrifty_attention: bool,
     operations: BTreeSet<&'static str>,
     size_for_a_gpu: u64,
@@ -162,6 +201,13 @@ struct Header {
 impl Header {
     fn read(file: impl Read, file_size: u64) -> io::Result<Self> {
         let mut fields = Fields(file.take(HEADER_LIMIT));
+        match Self::read_fields(&mut fields, file_size) {
+            Err(_) if fields.0.limit() == 0 => Err(io::ErrorKind::FileTooLarge.into()),
+            header => header,
+        }
+    }
+
+    fn read_fields(fields: &mut Fields<io::Take<impl Read>>, file_size: u64) -> io::Result<Self> {
         let mut header = Self {
             file_size,
             ..Self::default()
@@ -170,10 +216,10 @@ impl Header {
         fields.skip(4 + 4)?;
         let tensors = fields.u64()?;
         for _ in 0..fields.u64()? {
-            header.read_setting(&mut fields)?;
+            header.read_setting(fields)?;
         }
         for _ in 0..tensors {
-            header.read_tensor(&mut fields)?;
+            header.read_tensor(fields)?;
         }
         if tensors > 0 {
             let alignment = header.number("alignment").unwrap_or(32).max(1);
@@ -188,6 +234,7 @@ impl Header {
         self.has_thrifty_attention |= THRIFTY_ATTENTION.iter().any(|word| key.contains(word));
         match (fields.u32()?, key.split_once('.')) {
             (STRING, Some(("general", "architecture"))) => self.architecture = fields.text()?,
+            (STRING, Some(("general", "type"))) => self.is_an_adapter = fields.text()? == "adapter",
             (U32 | I32, Some((_, name))) => {
                 self.numbers.insert(name.to_owned(), fields.u32()?);
             }
@@ -247,9 +294,9 @@ impl Header {
 /// What 256 numbers take in each of ggml's types. A type that is not known here counts as nothing.
 fn bytes_for_256(kind: u32) -> u64 {
     match kind {
-        0 => 1024,
-        1 | 30 => 512,
-        2 | 12 | 20 => 144,
+        0 | 26 => 1024,
+        1 | 25 | 30 => 512,
+        2 | 12 | 20 | 40 => 144,
         3 => 160,
         6 | 13 => 176,
         7 => 192,
@@ -257,13 +304,18 @@ fn bytes_for_256(kind: u32) -> u64 {
         10 => 84,
         11 | 21 => 110,
         14 => 210,
-        16 => 66,
+        16 | 35 => 66,
         17 => 74,
         18 => 98,
         19 => 50,
         22 => 82,
         23 | 39 => 136,
+        24 | 43 => 256,
+        27 | 28 => 2048,
         29 => 56,
+        34 => 54,
+        41 => 36,
+        42 => 72,
         _ => 0,
     }
 }
@@ -379,6 +431,24 @@ mod tests {
             assert!(
                 error.to_string().ends_with("is cut short"),
                 "{length}: {error}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_sound_file_that_cannot_be_used_is_not_called_damaged() {
+        for (version, problem) in [
+            ([0, 0, 0, 3], "big-endian"),
+            ([1, 0, 0, 0], "format of 2023"),
+        ] {
+            let mut file = small_file();
+            file[4..8].copy_from_slice(&version);
+            assert!(
+                examine_bytes(&file)
+                    .err()
+                    .unwrap()
+                    .to_string()
+                    .contains(problem)
             );
         }
     }

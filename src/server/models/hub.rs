@@ -1,5 +1,6 @@
 //! Asks Hugging Face what a repository holds, and downloads from it.
 
+use std::cell::Cell;
 use std::path::Path;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -24,7 +25,10 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_');
 
 pub struct Hub<'a> {
-    http: Http,
+    with_the_token: Http,
+    without_it: Http,
+    /// The hub answers 401 to a token that has expired, even for what is public.
+    may_use_the_token: Cell<bool>,
     endpoint: Location,
     name: &'a HubName,
 }
@@ -66,10 +70,30 @@ impl<'a> Hub<'a> {
             .is_none_or(|endpoint| endpoint.trim_end_matches('/') == hub.trim_end_matches('/'));
         let token = token.filter(|_| is_the_hub);
         Ok(Self {
-            http: finder.cx.http.with_token(token.as_deref().map(str::trim)),
+            with_the_token: finder.cx.http.with_token(token.as_deref().map(str::trim)),
+            without_it: finder.cx.http.with_token(None),
+            may_use_the_token: Cell::new(token.is_some()),
             endpoint: endpoint.unwrap_or(DEFAULT_ENDPOINT).parse()?,
             name,
         })
+    }
+
+    fn http(&self) -> &Http {
+        if self.may_use_the_token.get() {
+            &self.with_the_token
+        } else {
+            &self.without_it
+        }
+    }
+
+    /// Asks again without the token if that is refused.
+    fn ask<T>(&self, request: impl Fn(&Http) -> Result<T>) -> Result<T> {
+        match request(self.http()) {
+            Err(error) if is_unauthorized(&error) && self.may_use_the_token.replace(false) => {
+                request(self.http())
+            }
+            answer => answer,
+        }
     }
 
     pub fn commit(&self) -> Result<String> {
@@ -131,7 +155,7 @@ impl<'a> Hub<'a> {
     fn page<T: DeserializeOwned>(&self, url: &Location) -> Result<(T, Option<String>)> {
         // The hub does not tell a repository that is missing from one that is private.
         let missing = || Error::from(ModelError::NoSuchRepo(self.name.to_string()));
-        let page = match self.http.page(url, PAGE_LIMIT) {
+        let page = match self.ask(|http| http.page(url, PAGE_LIMIT)) {
             Err(error) if is_unauthorized(&error) => return Err(missing()),
             answer => answer?.for_certain(url)?.ok_or_else(missing)?,
         };
@@ -155,7 +179,7 @@ impl<'a> Hub<'a> {
             .endpoint
             .join(&format!("{repo}/resolve/{commit}/{path}"));
         let gated = || Error::from(ModelError::Gated(repo.clone()));
-        let remote = match self.http.probe(&url) {
+        let remote = match self.ask(|http| http.probe(&url)) {
             Err(error) if is_unauthorized(&error) => return Err(gated()),
             Ok(Answer::Forbidden) => return Err(gated()),
             answer => answer?.found().ok_or_else(|| {
@@ -163,7 +187,7 @@ impl<'a> Hub<'a> {
             })?,
         };
         let download = Download {
-            http: &self.http,
+            http: self.http(),
             url: &url,
             label: &file.path,
             expected: file.sha256(),

@@ -6,15 +6,19 @@ mod fit;
 pub mod gguf;
 mod hub;
 mod offer;
+mod shelf;
 
 use std::path::{Path, PathBuf};
 
 pub use cache::CACHE_VARIABLES;
 pub use error::ModelError;
 pub use fit::Memory;
+pub use shelf::{CachedModel, Unfinished};
 
 use crate::base::context::Context;
 use crate::base::error::{Blame, Result};
+use crate::base::flags::ServerArgs;
+use crate::base::host::file_name;
 use crate::base::types::{Backend, FileChoice, HubName, ModelChoice};
 use crate::server::workload::Workload;
 use cache::RepoCache;
@@ -33,6 +37,20 @@ pub struct ModelFiles {
     /// Of a model in parts, this is the first.
     pub model: PathBuf,
     pub projector: Option<PathBuf>,
+    pub draft: Option<PathBuf>,
+}
+
+/// What the hub says that a name means just now. Nothing has been downloaded yet.
+pub struct Upload {
+    name: HubName,
+    commit: String,
+    offer: Offer,
+}
+
+impl Upload {
+    pub fn size(&self) -> u64 {
+        self.offer.size()
+    }
 }
 
 /// Finds models for a server with these flags and variables.
@@ -54,45 +72,44 @@ impl<'a> ModelFinder<'a> {
         }
     }
 
-    /// Downloads only what the cache lacks, and asks the hub nothing if that has the model.
+    /// A name keeps the file that it has led to before, so this asks the hub nothing if that is there and whole.
     pub fn find(&self, choice: &ModelChoice) -> Result<Found> {
         match choice {
             ModelChoice::Path(path) if path.is_dir() => Ok(Found::Folder(path.clone())),
-            ModelChoice::Path(path) => Ok(Found::File(ModelFiles {
-                model: path.clone(),
-                projector: None,
-            })),
-            ModelChoice::Hub(name) => match self.cached(name) {
+            ModelChoice::Path(path) => Ok(Found::File(self.at_or_called(path)?)),
+            ModelChoice::Hub(name) => match self
+                .cached(name)
+                .filter(|files| gguf::examine(&files.model).is_ok())
+            {
                 Some(files) => Ok(Found::File(files)),
-                None => Ok(Found::File(self.download(name)?)),
+                None => Ok(Found::File(self.take(&self.look_up(name)?)?)),
             },
         }
     }
 
-    /// The same, but a model that another tool has downloaded without its projector gets that too.
-    pub fn find_with_projector(&self, choice: &ModelChoice) -> Result<Found> {
-        let ModelChoice::Hub(name) = choice else {
-            return self.find(choice);
-        };
-        let Some((commit, offer)) = self.cache(name).find(name) else {
-            return self.find(choice);
-        };
-        if offer.projector.is_some() || !self.workload.wants_a_projector() || self.is_offline() {
-            return self.find(choice);
+    /// Asks the hub what a name means, and falls back on the cache if the hub cannot tell.
+    pub fn find_anew(&self, choice: &ModelChoice) -> Result<Found> {
+        match self.plan(choice)? {
+            Some(upload) => Ok(Found::File(self.take(&upload)?)),
+            None => self.find(choice),
         }
-        let same_model = HubName {
-            repo: name.repo.clone(),
-            revision: commit,
-            file: FileChoice::Path(offer.parts[0].path.clone()),
+    }
+
+    /// What [`Self::find_anew`] would take from the hub, once it is known to fit.
+    pub fn plan(&self, choice: &ModelChoice) -> Result<Option<Upload>> {
+        let ModelChoice::Hub(name) = choice else {
+            return Ok(None);
         };
-        match self.download(&same_model) {
-            Err(error) if error.blame() != Blame::Machine => {
-                self.cx
-                    .progress
-                    .note("the hub did not answer, so the model is served as it is in the cache");
-                self.find(choice)
+        match self.look_up(name) {
+            Err(error) if error.blame() != Blame::Machine && self.cached(name).is_some() => {
+                if !self.is_offline() {
+                    self.cx
+                        .progress
+                        .note(format!("the model is taken from the cache, since {error}"));
+                }
+                Ok(None)
             }
-            files => Ok(Found::File(files?)),
+            upload => Ok(Some(upload?)),
         }
     }
 
@@ -108,8 +125,44 @@ impl<'a> ModelFinder<'a> {
         self.memory().judge(&shape, &[], self)
     }
 
-    fn download(&self, name: &HubName) -> Result<ModelFiles> {
-        let cache = self.cache(name);
+    /// The author's newest upload of a model, unless that is what the cache has.
+    pub fn newer_than(&self, model: &CachedModel) -> Result<Option<Upload>> {
+        // The name that was typed leads on where the file has been renamed.
+        let mut upload = match self.look_up(&HubName::of_file(&model.name.repo, model.offer.path()))
+        {
+            Err(error) if matches!(error.downcast(), Some(ModelError::NotOnOffer { .. })) => {
+                self.look_up(&model.name)?
+            }
+            upload => upload?,
+        };
+        upload.name.clone_from(&model.name);
+        let has_it = |file: &&RepoFile| model.has_the_content_of(file);
+        let mut files = Vec::from_iter(&upload.offer.parts);
+        files.extend(
+            upload
+                .offer
+                .projector
+                .iter()
+                .filter(|_| model.offer.projector.is_some()),
+        );
+        Ok((!files.iter().all(has_it)).then_some(upload))
+    }
+
+    /// Downloads what the cache lacks. The name still leads to what it led to before.
+    pub fn download(&self, upload: &Upload) -> Result<ModelFiles> {
+        let commit = self.fill_the_cache(upload)?;
+        Ok(self.files(&self.cache(&upload.name), &commit, &upload.offer))
+    }
+
+    /// Downloads what the cache lacks, and has the name lead to that.
+    pub fn take(&self, upload: &Upload) -> Result<ModelFiles> {
+        let cache = self.cache(&upload.name);
+        let commit = self.fill_the_cache(upload)?;
+        cache.note(&upload.name, &commit, &upload.offer)?;
+        Ok(self.files(&cache, &commit, &upload.offer))
+    }
+
+    fn look_up(&self, name: &HubName) -> Result<Upload> {
         if self.is_offline() {
             return Err(ModelError::Offline(name.to_string()).into());
         }
@@ -118,13 +171,7 @@ impl<'a> ModelFinder<'a> {
         let offers = Offer::all_among(&hub.files(&commit)?);
         let offer =
             Offer::choose(&offers, &name.file).ok_or_else(|| self.not_on_offer(name, &offers))?;
-
-        // The model's first part comes last, so that whoever finds it finds all the rest.
-        let projector = offer
-            .projector
-            .iter()
-            .filter(|_| self.workload.wants_a_projector());
-        let wanted: Vec<&RepoFile> = projector.chain(offer.parts.iter().rev()).collect();
+        let cache = self.cache(name);
         if !offer.parts.iter().all(|part| cache.has(&commit, part)) {
             let shape = gguf::Shape {
                 size: offer.size(),
@@ -132,12 +179,74 @@ impl<'a> ModelFinder<'a> {
             };
             self.memory().judge(&shape, &offers, self)?;
         }
-        cache.require_room_for(&commit, &wanted)?;
-        for file in wanted {
-            cache.add(self.cx, &hub, &commit, file)?;
+        cache.require_room_for(&commit, &self.wanted(offer))?;
+        Ok(Upload {
+            name: name.clone(),
+            offer: offer.clone(),
+            commit,
+        })
+    }
+
+    /// Gives the commit under which the files lie.
+    fn fill_the_cache(&self, upload: &Upload) -> Result<String> {
+        let cache = self.cache(&upload.name);
+        let wanted = self.wanted(&upload.offer);
+        if let Some(commit) = cache.commit_with(&wanted) {
+            return Ok(commit);
         }
-        cache.note(name, &commit, offer)?;
-        Ok(self.files(&cache, &commit, offer))
+        let hub = Hub::new(self, &upload.name)?;
+        for file in wanted {
+            cache.add(self.cx, &hub, &upload.commit, file)?;
+        }
+        Ok(upload.commit.clone())
+    }
+
+    /// The model's first part comes last, so that whoever finds it finds all the rest.
+    fn wanted<'o>(&self, offer: &'o Offer) -> Vec<&'o RepoFile> {
+        let companions = self.projector(offer).into_iter().chain(self.draft(offer));
+        companions.chain(offer.parts.iter().rev()).collect()
+    }
+
+    fn projector<'o>(&self, offer: &'o Offer) -> Option<&'o RepoFile> {
+        offer
+            .projector
+            .as_ref()
+            .filter(|_| self.workload.wants_a_projector())
+    }
+
+    fn draft<'o>(&self, offer: &'o Offer) -> Option<&'o RepoFile> {
+        offer.draft(self.workload.wanted_draft()?)
+    }
+
+    /// A word that is no file here may be what clients call a service's model, or one in the cache.
+    fn at_or_called(&self, path: &Path) -> Result<ModelFiles> {
+        let alone = |model: &Path| ModelFiles {
+            model: model.to_owned(),
+            projector: None,
+            draft: None,
+        };
+        let word = file_name(path);
+        if path.exists() || word.ends_with(".gguf") {
+            return Ok(alone(path));
+        }
+        for service in self.cx.store.state()?.services.into_values() {
+            let has_the_alias = ServerArgs::parse(&service.args).value("--alias") == Some(word);
+            if let Some(model) = service.model
+                && (has_the_alias || gguf::name_without_part(file_name(&model)) == word)
+            {
+                let (projector, draft) = (service.projector, service.draft);
+                return Ok(ModelFiles {
+                    model,
+                    projector,
+                    draft,
+                });
+            }
+        }
+        let mut cached = CachedModel::all(&self.cache_folder()).into_iter();
+        let called = cached.find(|model| model.short_name() == word);
+        Ok(called
+            .and_then(|model| self.cached(&model.name))
+            .unwrap_or_else(|| alone(path)))
     }
 
     fn not_on_offer(&self, name: &HubName, offers: &[Offer]) -> ModelError {
@@ -163,13 +272,10 @@ impl<'a> ModelFinder<'a> {
 
     fn files(&self, cache: &RepoCache, commit: &str, offer: &Offer) -> ModelFiles {
         let path = |file: &RepoFile| cache.snapshot(commit).join(&file.path);
-        let projector = offer
-            .projector
-            .as_ref()
-            .filter(|_| self.workload.wants_a_projector());
         ModelFiles {
             model: path(&offer.parts[0]),
-            projector: projector.map(path),
+            projector: self.projector(offer).map(path),
+            draft: self.draft(offer).map(path),
         }
     }
 
@@ -202,4 +308,12 @@ impl<'a> ModelFinder<'a> {
 pub fn refuse_unusable_model(model: Option<&Path>) -> Result<()> {
     model.map(gguf::examine).transpose()?;
     Ok(())
+}
+
+/// A model as one would type it: by its name on the hub, or else by its path.
+pub fn name_of(model: &Path) -> String {
+    match CachedModel::at(model) {
+        Some(cached) => cached.name.to_string(),
+        None => model.display().to_string(),
+    }
 }

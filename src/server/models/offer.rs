@@ -1,13 +1,18 @@
 //! Sorts a repository's files into its models, and picks the one that a name means.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::gguf::{all_parts, name_without_part};
 use crate::base::types::{FileChoice, Sha256};
+use crate::server::workload::DRAFTS;
 
-#[derive(Clone)]
+/// A name without a quant means the first of these that there is.
+const DEFAULT_QUANTS: [&str; 2] = ["Q4_K_M", "Q8_0"];
+
+#[derive(Debug, Clone)]
 pub struct RepoFile {
     /// This starts at the repository's top, and stays inside it.
     pub path: String,
@@ -37,15 +42,43 @@ impl RepoFile {
         self.name().contains("mmproj")
     }
 
-    /// Repositories also hold GGUF files that only serve a model.
-    fn is_model(&self) -> bool {
+    fn is_draft(&self) -> bool {
         let name = self.name();
-        let is_draft = ["mtp-", "eagle3-", "dflash-"]
-            .iter()
-            .any(|start| name.starts_with(start));
-        let is_matrix =
-            name.starts_with("imatrix") || name.ends_with("imatrix.gguf") && !QUANT.is_match(&name);
-        !self.is_projector() && !is_draft && !is_matrix
+        DRAFTS.iter().any(|start| name.starts_with(start))
+    }
+
+    /// Repositories also hold GGUF files that only serve a model. `largest` is the size of the largest file.
+    fn is_model(&self, largest: u64) -> bool {
+        let name = self.name();
+        let is_matrix = name.starts_with("imatrix")
+            || (name.ends_with("imatrix.gguf") && self.quant().is_empty());
+        // A model that an adapter was merged into may be named after it too.
+        let is_adapter = words_of(&self.path).any(|word| ["lora", "adapter"].contains(&&*word))
+            && self.size < largest / 4
+            && all_parts(&self.path).len() == 1;
+        !self.is_projector() && !self.is_draft() && !is_matrix && !is_adapter
+    }
+
+    /// A name can hold two precisions, as in `X-BF16-Q4_K_M`. The last is the quant.
+    fn quant(&self) -> String {
+        let name = name_without_part(&self.path);
+        let mut last = "";
+        let mut start = 0;
+        while let Some(quant) = QUANT
+            .captures_at(name, start)
+            .and_then(|found| found.get(1))
+        {
+            last = quant.as_str();
+            start = quant.end();
+        }
+        last.to_uppercase()
+    }
+
+    /// How many bits its quant gives to a weight, roughly.
+    fn bits(&self) -> u32 {
+        let quant = self.quant();
+        let mut numbers = quant.split(|sign: char| !sign.is_ascii_digit());
+        numbers.find_map(|number| number.parse().ok()).unwrap_or(0)
     }
 }
 
@@ -54,27 +87,31 @@ static QUANT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-/// One model, with all the files that it needs.
+fn words_of(text: &str) -> impl Iterator<Item = String> {
+    text.split(['-', '.', '/', '_']).map(str::to_lowercase)
+}
+
+/// One model, with all the files that it may need.
 #[derive(Clone)]
 pub struct Offer {
     /// There is at least one.
     pub parts: Vec<RepoFile>,
     pub projector: Option<RepoFile>,
+    /// The best one of each kind.
+    pub drafts: Vec<RepoFile>,
     /// What to put after the colon for this one: its quant, or its path where that does not tell it from another.
     pub label: String,
 }
 
 impl Offer {
-    pub const DEFAULT_QUANT: &str = "Q4_K_M";
+    pub const DEFAULT_QUANT: &str = DEFAULT_QUANTS[0];
 
     /// A model that lacks a part is left out. The smallest comes first.
     pub fn all_among(files: &[RepoFile]) -> Vec<Self> {
-        let files: Vec<_> = files
-            .iter()
-            .filter(|file| file.name().ends_with(".gguf"))
-            .collect();
+        let files = Vec::from_iter(files.iter().filter(|file| file.name().ends_with(".gguf")));
+        let largest = files.iter().map(|file| file.size).max().unwrap_or(0);
         let mut offers = Vec::new();
-        for first in files.iter().filter(|file| file.is_model()) {
+        for first in files.iter().filter(|file| file.is_model(largest)) {
             let paths = all_parts(&first.path);
             let find = |path: &String| {
                 files
@@ -86,9 +123,13 @@ impl Offer {
             if paths[0] == first.path
                 && let Some(parts) = paths.iter().map(find).collect()
             {
+                let is_above =
+                    |file: &RepoFile| Path::new(first.folder()).starts_with(file.folder());
+                let draft = |start| closest(first, &files, |file| file.name().starts_with(start));
                 offers.push(Self {
                     parts,
-                    projector: projector_for(first, &files),
+                    projector: closest(first, &files, |file| file.is_projector() && is_above(file)),
+                    drafts: DRAFTS.into_iter().filter_map(draft).collect(),
                     label: first.path.clone(),
                 });
             }
@@ -103,110 +144,90 @@ impl Offer {
         offers
     }
 
+    pub fn path(&self) -> &str {
+        &self.parts[0].path
+    }
+
     pub fn size(&self) -> u64 {
         self.parts
             .iter()
             .fold(0, |sum, part| sum.saturating_add(part.size))
     }
 
-    fn quant(&self) -> String {
-        let name = name_without_part(&self.parts[0].path);
-        let last = QUANT.captures_iter(name).last();
-        last.map(|found| found[1].to_uppercase())
-            .unwrap_or_default()
+    pub fn draft(&self, start: &str) -> Option<&RepoFile> {
+        self.drafts
+            .iter()
+            .find(|draft| draft.name().starts_with(start))
     }
 
-    /// A repository with one model needs no quant to be named.
+    fn quant(&self) -> String {
+        self.parts[0].quant()
+    }
+
+    /// Whether its name says no more than the repository's and its quant. Then no other file has a better claim to that quant.
+    pub fn is_the_plain_one_of(&self, repo: &str) -> bool {
+        let quant = self.quant();
+        let known = Vec::from_iter(words_of(repo).chain(words_of(&quant)));
+        words_of(name_without_part(self.path())).all(|word| known.contains(&word))
+    }
+
+    /// The one that llama-server's `-hf` would take. Where that would guess, this takes none.
     pub fn choose<'a>(offers: &'a [Self], choice: &FileChoice) -> Option<&'a Self> {
+        let with_quant = |quant: &str| {
+            let with =
+                |quant: &str| shortest(offers, |offer| offer.quant().eq_ignore_ascii_case(quant));
+            with(quant).or_else(|| with(&format!("UD-{quant}")))
+        };
         match (choice, offers) {
             (FileChoice::Default, [only]) => Some(only),
-            (FileChoice::Quant(quant), _) => Self::named(offers, choice)
-                .or_else(|| Self::with_quant(offers, &format!("UD-{quant}"))),
-            _ => Self::named(offers, choice),
-        }
-    }
-
-    /// The one that is meant whatever else the repository has, of which a cache holds only some.
-    pub fn named<'a>(offers: &'a [Self], choice: &FileChoice) -> Option<&'a Self> {
-        match choice {
-            FileChoice::Default => Self::with_quant(offers, Self::DEFAULT_QUANT),
-            FileChoice::Quant(quant) => Self::with_quant(offers, quant),
-            FileChoice::Path(path) => offers
+            (FileChoice::Default, _) => DEFAULT_QUANTS.into_iter().find_map(with_quant),
+            (FileChoice::Quant(label), _) if is_a_quant(label) => with_quant(label),
+            (FileChoice::Quant(label), _) => shortest(offers, |offer| offer.has_the_label(label)),
+            (FileChoice::Path(path), _) => offers
                 .iter()
                 .find(|offer| offer.parts.iter().any(|part| part.path == *path)),
         }
     }
 
-    /// Of several with the same quant, the one with the shortest name is the plain one.
-    fn with_quant<'a>(offers: &'a [Self], quant: &str) -> Option<&'a Self> {
-        let matching = offers
-            .iter()
-            .filter(|offer| offer.quant().eq_ignore_ascii_case(quant));
-        matching.min_by_key(|offer| offer.parts[0].path.len())
+    /// Whether a label such as `I-Compact` stands in its name, as whole words.
+    fn has_the_label(&self, label: &str) -> bool {
+        let words = Vec::from_iter(words_of(name_without_part(self.path())));
+        let wanted = Vec::from_iter(words_of(label));
+        words.windows(wanted.len()).any(|run| run == wanted)
     }
 }
 
-/// The nearest one, in F16 if there is that, since every back end is quick at it.
-fn projector_for(model: &RepoFile, files: &[&RepoFile]) -> Option<RepoFile> {
-    let is_near = |file: &&&RepoFile| file.folder().is_empty() || file.folder() == model.folder();
-    let projectors = files
+fn is_a_quant(label: &str) -> bool {
+    QUANT
+        .captures(label)
+        .is_some_and(|found| found[1].len() == label.len())
+}
+
+/// Of several that match, the one with the shortest name is the plain one.
+fn shortest(offers: &[Offer], matches: impl Fn(&Offer) -> bool) -> Option<&Offer> {
+    let matching = offers.iter().filter(|offer| matches(offer));
+    matching.min_by_key(|offer| (offer.path().len(), offer.path()))
+}
+
+/// As llama.cpp does, this takes the nearest folder, and then the nearest precision. Of BF16 and F16 that leaves BF16.
+fn closest(
+    model: &RepoFile,
+    files: &[&RepoFile],
+    matches: impl Fn(&RepoFile) -> bool,
+) -> Option<RepoFile> {
+    let matching = files
         .iter()
-        .filter(|file| file.is_projector())
-        .filter(is_near);
-    let best = projectors.min_by_key(|file| {
-        let is_f16 = file.name().contains("f16") && !file.name().contains("bf16");
-        (file.folder() != model.folder(), !is_f16, file.size)
+        .copied()
+        .filter(|file| matches(file) && all_parts(&file.path).len() == 1);
+    let best = matching.min_by_key(|file| {
+        (
+            file.folder() != model.folder(),
+            file.bits().abs_diff(model.bits()),
+            &file.path,
+        )
     });
-    best.map(|file| (*file).clone())
+    best.cloned()
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_finds_its_model_among_what_repositories_hold() {
-        let files = [
-            "README.md",
-            "imatrix_unsloth.gguf",
-            "mmproj-BF16.gguf",
-            "mmproj-F16.gguf",
-            "mtp-M-Q4_K_M.gguf",
-            "M-Q4_K_M.gguf",
-            "M-Q6_K_L.gguf",
-            "m.q6_k.gguf",
-            "M-UD-Q4_K_XL.gguf",
-            "M-MXFP4_MOE.gguf",
-            "Q8_0/M-Q8_0-00001-of-00002.gguf",
-            "Q8_0/M-Q8_0-00002-of-00002.gguf",
-            "BF16/M-BF16-00001-of-00002.gguf",
-        ];
-        let offers = Offer::all_among(&files.map(|path| RepoFile {
-            path: path.into(),
-            size: 1,
-            blob: String::new(),
-        }));
-        let chosen = |quant: &str| Offer::choose(&offers, &FileChoice::Quant(quant.into()));
-
-        let labels: Vec<_> = offers.iter().map(|offer| offer.label.as_str()).collect();
-        assert_eq!(
-            labels,
-            [
-                "Q4_K_M",
-                "Q6_K_L",
-                "Q6_K",
-                "UD-Q4_K_XL",
-                "MXFP4_MOE",
-                "Q8_0"
-            ]
-        );
-        assert_eq!(chosen("Q6_K").unwrap().parts[0].path, "m.q6_k.gguf");
-        assert_eq!(chosen("q4_k_xl").unwrap().label, "UD-Q4_K_XL");
-        assert_eq!(chosen("q8_0").unwrap().parts.len(), 2);
-        assert_eq!(
-            chosen("q8_0").unwrap().projector.as_ref().unwrap().path,
-            "mmproj-F16.gguf"
-        );
-        assert!(chosen("Q4_K").is_none() && chosen("BF16").is_none());
-    }
-}
+mod tests;

@@ -11,7 +11,7 @@ pub use address::Address;
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::flags::{self, ServerArgs};
-use crate::base::host::stamp;
+use crate::base::host::{file_name, stamp};
 use crate::base::store::{Build, DEVICE_VARIABLES};
 use crate::base::types::{Invalid, Service, Sha256};
 use crate::build::runtime::Runtime;
@@ -53,6 +53,9 @@ pub struct Route {
 
 /// With one of these, and no model, llama-server is a router.
 pub const ROUTER_FLAGS: [&str; 2] = ["--models-dir", "--models-preset"];
+
+/// The name of a draft's file begins with one of these. Real models have them in the middle of their names too.
+pub const DRAFTS: [&str; 4] = ["mtp-", "eagle3-", "dflash-", "dspark-"];
 
 pub const TOOL_FLAGS: [&str; 6] = [
     "--agent",
@@ -108,6 +111,7 @@ impl Workload {
         workload.own_env = own_env;
         workload.is_a_service = true;
         workload.add_projector(service.projector.as_deref());
+        workload.add_draft(service.draft.as_deref());
         workload
     }
 
@@ -140,6 +144,28 @@ impl Workload {
     pub fn add_projector(&mut self, projector: Option<&Path>) {
         if let Some(path) = projector.filter(|_| self.wants_a_projector()) {
             self.args.set("--mmproj", &path.to_string_lossy());
+        }
+    }
+
+    /// How the name of the draft begins that `--spec-type` asks for, unless the flags name a draft.
+    pub fn wanted_draft(&self) -> Option<&'static str> {
+        if self.value("--spec-draft-model").is_some() {
+            return None;
+        }
+        let types = self.value("--spec-type")?.split(',');
+        let mut kinds = types.filter_map(|name| name.strip_prefix("draft-"));
+        kinds.find_map(|kind| {
+            DRAFTS
+                .into_iter()
+                .find(|start| start.strip_suffix('-') == Some(kind))
+        })
+    }
+
+    pub fn add_draft(&mut self, draft: Option<&Path>) {
+        if let (Some(path), Some(start)) = (draft, self.wanted_draft())
+            && file_name(path).to_lowercase().starts_with(start)
+        {
+            self.args.set("--spec-draft-model", &path.to_string_lossy());
         }
     }
 

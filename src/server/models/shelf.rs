@@ -1,0 +1,231 @@
+//! What lies in the hub's cache, and how to take one model out without harm to the rest.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::cache::{OWN_FOLDER, RepoCache, files_in};
+use super::gguf::name_without_part;
+use super::offer::{Offer, RepoFile};
+use crate::base::host::{entries, file_name, files_below};
+use crate::base::store::{disk_usage, remove};
+use crate::base::types::{FileChoice, HubName};
+
+/// The hub's own client and llama-server give their unfinished downloads these endings.
+const UNFINISHED: [&str; 2] = [".incomplete", ".downloadInProgress"];
+
+/// One model in one commit of a repository.
+#[derive(Clone)]
+pub struct CachedModel {
+    /// What one would type for it.
+    pub name: HubName,
+    snapshot: PathBuf,
+    pub(super) offer: Offer,
+}
+
+/// The unfinished downloads from one repository.
+pub struct Unfinished {
+    pub repo: String,
+    pub folder: PathBuf,
+    paths: Vec<PathBuf>,
+}
+
+impl CachedModel {
+    pub fn all(cache: &Path) -> Vec<Self> {
+        let snapshots = repositories(cache).flat_map(|folder| entries(&folder.join("snapshots")));
+        snapshots
+            .flat_map(|snapshot| Self::all_in(&snapshot))
+            .collect()
+    }
+
+    /// There is none for a file outside a cache, and for one that is gone.
+    pub fn at(model: &Path) -> Option<Self> {
+        let is_a_snapshot = |folder: &&Path| {
+            folder
+                .parent()
+                .is_some_and(|it| file_name(it) == "snapshots")
+        };
+        let snapshot = model.ancestors().find(is_a_snapshot)?;
+        Self::all_in(snapshot)
+            .into_iter()
+            .find(|cached| cached.path() == model)
+    }
+
+    fn all_in(snapshot: &Path) -> Vec<Self> {
+        let folder = repository_of(snapshot);
+        let Some(repo) = repo_in(folder) else {
+            return Vec::new();
+        };
+        let cache = RepoCache(folder.to_owned());
+        let describe = |offer: Offer| {
+            let mut name = HubName::of_file(&repo, offer.path());
+            if offer.label != offer.path() && offer.is_the_plain_one_of(&repo) {
+                name.file = FileChoice::Quant(offer.label.clone());
+            }
+            Self {
+                name: cache.typed_name_of(offer.path()).unwrap_or(name),
+                snapshot: snapshot.to_owned(),
+                offer,
+            }
+        };
+        Offer::all_among(&files_in(snapshot))
+            .into_iter()
+            .map(describe)
+            .collect()
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.snapshot.join(self.offer.path())
+    }
+
+    pub fn size(&self) -> u64 {
+        self.offer.size()
+    }
+
+    /// What clients see.
+    pub fn short_name(&self) -> String {
+        name_without_part(file_name(&self.path())).to_owned()
+    }
+
+    /// This very file, in this very commit.
+    pub fn exact_name(&self) -> HubName {
+        HubName {
+            revision: file_name(&self.snapshot).to_owned(),
+            ..HubName::of_file(&self.name.repo, self.offer.path())
+        }
+    }
+
+    /// A cache without links names no file after its hash, and then the size has to do.
+    pub(super) fn has_the_content_of(&self, file: &RepoFile) -> bool {
+        let path = self.snapshot.join(&file.path);
+        let has_the_hash = path
+            .read_link()
+            .ok()
+            .is_none_or(|blob| file_name(&blob) == file.blob);
+        has_the_hash && path.metadata().is_ok_and(|found| found.len() == file.size)
+    }
+
+    /// Removes its files, and its projector and drafts unless another model or one of the paths `in_use` needs them.
+    pub fn remove(&self, in_use: &[PathBuf]) -> io::Result<()> {
+        let Offer {
+            parts,
+            projector,
+            drafts,
+            ..
+        } = &self.offer;
+        let mut links = Vec::from_iter(parts.iter().map(|part| self.snapshot.join(&part.path)));
+        if Self::all_in(&self.snapshot).len() == 1 {
+            let companions = projector
+                .iter()
+                .chain(drafts)
+                .map(|file| self.snapshot.join(&file.path));
+            links.extend(companions.filter(|path| !in_use.contains(path)));
+        }
+        let folder = repository_of(&self.snapshot);
+        let mut blobs =
+            BTreeSet::from_iter(links.iter().filter_map(|link| link.canonicalize().ok()));
+        for link in &links {
+            remove(link)?;
+            remove_empty_folders_above(link, folder);
+        }
+        for other in files_below(&folder.join("snapshots")).chain(in_use.iter().cloned()) {
+            blobs.remove(&other.canonicalize().unwrap_or(other));
+        }
+        // A link may lead out of the cache, to a file of the user's.
+        let own_blobs = folder.join("blobs").canonicalize().ok();
+        for blob in blobs
+            .iter()
+            .filter(|blob| blob.parent() == own_blobs.as_deref())
+        {
+            remove(blob)?;
+        }
+        tidy(folder)
+    }
+}
+
+impl Unfinished {
+    pub fn all(cache: &Path) -> Vec<Self> {
+        let describe = |folder: PathBuf| {
+            let mut paths = entries(&folder.join("blobs"));
+            paths.retain(|path| UNFINISHED.iter().any(|end| file_name(path).ends_with(end)));
+            paths.extend(
+                entries(&folder.join(OWN_FOLDER))
+                    .into_iter()
+                    .filter(|path| path.is_dir()),
+            );
+            let repo = repo_in(&folder)?;
+            // Other programs keep other kinds of model in the same cache.
+            let is_of_llama_cpp =
+                folder.join(OWN_FOLDER).exists() || repo.to_lowercase().contains("gguf");
+            (is_of_llama_cpp && !paths.is_empty()).then_some(Self {
+                repo,
+                folder,
+                paths,
+            })
+        };
+        repositories(cache).filter_map(describe).collect()
+    }
+
+    pub fn size(&self) -> u64 {
+        self.paths.iter().map(|path| disk_usage(path)).sum()
+    }
+
+    pub fn remove(&self) -> io::Result<()> {
+        self.paths.iter().try_for_each(|path| remove(path))?;
+        tidy(&self.folder)
+    }
+}
+
+fn repositories(cache: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    entries(cache)
+        .into_iter()
+        .filter(|folder| repo_in(folder).is_some())
+}
+
+fn repository_of(snapshot: &Path) -> &Path {
+    snapshot.ancestors().nth(2).unwrap_or(snapshot)
+}
+
+/// `OWNER/REPO`, from the name of its folder.
+fn repo_in(folder: &Path) -> Option<String> {
+    Some(
+        file_name(folder)
+            .strip_prefix("models--")?
+            .replacen("--", "/", 1),
+    )
+}
+
+fn remove_empty_folders_above(link: &Path, repository: &Path) {
+    let snapshots = repository.join("snapshots");
+    for folder in link
+        .ancestors()
+        .skip(1)
+        .take_while(|folder| *folder != snapshots)
+    {
+        // This fails for a folder that holds anything.
+        let _ = std::fs::remove_dir(folder);
+    }
+}
+
+/// The hub's client takes a cache for damaged if a revision names a commit that is gone.
+fn tidy(repository: &Path) -> io::Result<()> {
+    let snapshots = repository.join("snapshots");
+    for revision in files_below(&repository.join("refs")) {
+        if !snapshots
+            .join(fs_err::read_to_string(&revision)?.trim())
+            .exists()
+        {
+            remove(&revision)?;
+        }
+    }
+    let has_a_download = entries(&repository.join(OWN_FOLDER))
+        .iter()
+        .any(|path| path.is_dir());
+    if entries(&snapshots).is_empty()
+        && entries(&repository.join("blobs")).is_empty()
+        && !has_a_download
+    {
+        remove(repository)?;
+    }
+    Ok(())
+}
