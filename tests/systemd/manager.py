@@ -112,7 +112,9 @@ class Supervisor:
                 assignments += shlex.split(file.read())
         own = {name: os.environ[name] for name in MANAGERS_VARIABLES if name in os.environ}
         variables = own | dict(assignment.split("=", 1) for assignment in assignments)
-        return {name: value for name, value in variables.items() if name not in self.settings.get("UnsetEnvironment", [])}
+        return {
+            name: value for name, value in variables.items() if name not in self.settings.get("UnsetEnvironment", [])
+        }
 
     def spawn(self, key: str) -> int:
         if pid := os.fork():
