@@ -8,12 +8,14 @@ use super::service::{ServiceEdit, without_companions};
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
 use crate::base::flags::ServerArgs;
-use crate::base::host::files_below;
+use crate::base::host::{file_name, files_below, leads_through};
 use crate::base::types::text::{self, join};
 use crate::base::types::{ModelChoice, Name};
 use crate::deploy::{Server, ServiceStatus};
 use crate::judge::door;
-use crate::server::models::{CachedModel, ModelFiles, ModelFinder, Unfinished, Upload, gguf};
+use crate::server::models::{
+    CachedModel, ModelError, ModelFiles, ModelFinder, Unfinished, Upload, gguf,
+};
 use crate::server::router::LoadState;
 use crate::server::workload::Workload;
 
@@ -23,15 +25,19 @@ enum ModelsError {
     #[diagnostic(help("{hint}"))]
     Unknown { name: String, hint: String },
 
-    #[error("`{0}` could mean several models: {1}")]
-    #[diagnostic(help("name one of them"))]
-    Several(String, String),
-
     #[error("{0} stays, because the service {1} uses it")]
     #[diagnostic(help(
         "first give that another model, with `rocbake service set --model`, or remove the service"
     ))]
     InUse(String, String),
+
+    #[error(
+        "{0} has a new upload, which cannot be checked for the service {1}, since that does not name it as its one model"
+    )]
+    #[diagnostic(help(
+        "to take it unchecked, download it with Hugging Face's `hf download`, and restart the service"
+    ))]
+    Indirect(String, Name),
 }
 
 impl Problem for ModelsError {
@@ -74,6 +80,8 @@ pub struct Update {
 struct Use {
     server: Server,
     paths: Vec<PathBuf>,
+    /// The preset of a router that does not answer, in lower case. Whatever it mentions counts as in use.
+    unread_preset: String,
 }
 
 pub struct Models<'a> {
@@ -206,7 +214,7 @@ impl<'a> Models<'a> {
                 .into())
             }
             [first, ..] if found.iter().all(|model| model.name == first.name) => Ok(found),
-            _ => Err(ModelsError::Several(
+            _ => Err(ModelError::Several(
                 typed.to_owned(),
                 join(found.iter().map(|it| &it.name), ", "),
             )
@@ -216,10 +224,14 @@ impl<'a> Models<'a> {
 
     /// The copies that no service uses. It is an error if that leaves none.
     pub fn removable(&self, typed: &str) -> Result<Vec<&ListedModel>> {
-        let (unused, used): (Vec<_>, Vec<_>) = self
+        let (mut unused, used): (Vec<_>, Vec<_>) = self
             .called(typed)?
             .into_iter()
             .partition(|it| it.used_by.is_empty());
+        // A finished model may have the name of its repository too.
+        if unused.iter().any(|model| model.unfinished) {
+            unused.retain(|model| model.unfinished);
+        }
         match used.first() {
             Some(model) if unused.is_empty() => {
                 Err(ModelsError::InUse(model.name.clone(), join(&model.used_by, ", ")).into())
@@ -238,7 +250,7 @@ impl<'a> Models<'a> {
         Ok(())
     }
 
-    /// The models that `update` is about: the named one, or else all in the cache. Of several copies, the one in use counts.
+    /// The models that `update` is about: the named one, or else all in the cache. Of several copies, those in use count.
     pub fn to_update(&self, typed: Option<&str>) -> Result<Vec<&ListedModel>> {
         let mut models = match typed {
             Some(typed) => self.called(typed)?,
@@ -246,7 +258,7 @@ impl<'a> Models<'a> {
         };
         models.retain(|model| matches!(&model.origin, Origin::Cache(cached) if cached.name.revision == "main"));
         models.sort_by_key(|model| (&model.name, model.used_by.is_empty()));
-        models.dedup_by_key(|model| &model.name);
+        models.dedup_by(|later, first| later.name == first.name && later.used_by.is_empty());
         Ok(models)
     }
 
@@ -261,6 +273,10 @@ impl<'a> Models<'a> {
         let Some(upload) = self.newer_upload(model)? else {
             return Ok(Update::of(model, None));
         };
+        let is_direct = |name: &&Name| self.servers_of(model).any(|server| server.name == **name);
+        if let Some(name) = model.used_by.iter().find(|name| !is_direct(name)) {
+            return Err(ModelsError::Indirect(model.name.clone(), name.clone()).into());
+        }
         let mut edits: Vec<(&Name, ModelFiles)> = Vec::new();
         for server in self.servers_of(model) {
             edits.push((
@@ -299,13 +315,25 @@ impl<'a> Models<'a> {
             .listed
             .iter()
             .find(|it| it.path == model.path && it.path != new.model);
-        if let Some(old) = old.filter(|old| has_served && old.used_by.is_empty()) {
+        if let Some(old) = old.filter(|old| has_served && old.used_by.is_empty())
+            && !self.is_named_under_check(&old.path)?
+        {
             now.remove(old)?;
         }
         Ok(Update {
             changed: true,
             ..Update::of(model, Some(&upload))
         })
+    }
+
+    fn is_named_under_check(&self, model: &Path) -> Result<bool> {
+        let state = self.cx.store.state()?;
+        let of_the_variants = state.variants.values().map(|variant| &variant.settings);
+        let mut named = of_the_variants
+            .chain([&self.cx.config.settings])
+            .flat_map(|it| &it.check.model);
+        Ok(named
+            .any(|choice| matches!(choice, ModelChoice::Path(path) if leads_through(path, model))))
     }
 
     fn newer_upload(&self, model: &ListedModel) -> Result<Option<Upload>> {
@@ -349,7 +377,18 @@ impl Use {
     /// A router offers all that is in the cache. It needs what its folder or its preset names, and what it has loaded.
     fn of(cx: &Context, server: Server) -> Result<Self> {
         let mut paths = [server.workload.sources(), server.workload.inputs()].concat();
-        for routed in server.routed_models()? {
+        let routed_models = server.routed_models()?;
+        let mut unread_preset = String::new();
+        if let Some(preset) = server
+            .workload
+            .value("--models-preset")
+            .filter(|_| routed_models.is_empty())
+        {
+            unread_preset = std::fs::read_to_string(server.workload.folder.join(preset))
+                .unwrap_or_default()
+                .to_lowercase();
+        }
+        for routed in routed_models {
             if !routed.is_only_in_the_cache() || routed.state() != LoadState::Unloaded {
                 let workload = routed.workload(cx, &server.workload);
                 paths.extend(workload.inputs().into_iter().chain(workload.model));
@@ -357,14 +396,21 @@ impl Use {
         }
         let folders = Vec::from_iter(paths.iter().filter(|path| path.is_dir()).cloned());
         paths.extend(folders.iter().flat_map(|folder| files_below(folder)));
-        Ok(Self { server, paths })
+        Ok(Self {
+            server,
+            paths,
+            unread_preset,
+        })
     }
 
-    /// The user may have made a link of their own into the cache.
     fn needs(&self, model: &Path) -> bool {
-        self.paths
-            .iter()
-            .any(|path| path == model || path.read_link().is_ok_and(|target| target == model))
+        let is_mentioned = |word: &str| self.unread_preset.contains(&word.to_lowercase());
+        let is_in_the_preset = || {
+            is_mentioned(file_name(model))
+                || CachedModel::at(model).is_some_and(|it| is_mentioned(&it.name.repo))
+        };
+        self.paths.iter().any(|path| leads_through(path, model))
+            || (!self.unread_preset.is_empty() && is_in_the_preset())
     }
 }
 

@@ -16,7 +16,8 @@ use crate::base::host::file_name;
 use crate::base::types::{Invalid, ModelChoice, Name, Service, VariableName};
 use crate::build::recipe::VariantRequest;
 use crate::deploy::{
-    Activity, DEFAULT_NAME, HOW_TO_READ_THE_LOG, MissingKey, PROGRAM, ServiceStatus, UNREADABLE_LOG,
+    Activity, DEFAULT_NAME, HOW_TO_READ_THE_LOG, MissingKey, PROGRAM, Server, ServiceStatus,
+    UNREADABLE_LOG,
 };
 
 /// Keep a server running, also after the machine restarts
@@ -261,6 +262,7 @@ impl Install {
             ..Service::default()
         };
         if cx.store.state()?.current.is_none() && wanted.variant.is_none() && !self.print {
+            Server::checked_name(name)?;
             let variant = VariantRequest::default().load(cx)?;
             let install_tools = || {
                 if self.install_deps {

@@ -211,3 +211,29 @@ fn the_first_install_checks_the_name_and_then_builds_and_takes_a_pasted_line() {
     assert_eq!(user.world.server()["alias"], "M-Q4_K_M");
     user.run(&line).ok().says("Nothing needed to change");
 }
+
+#[test]
+fn a_model_that_a_service_reaches_through_a_link_or_a_stopped_routers_preset_stays() {
+    let user = User::new();
+    user.install("--model me/M-GGUF:Q4_K_M", "").run().ok();
+    let inside_the_home = user
+        .flag("-m")
+        .unwrap()
+        .replace(user.world.path("").to_str().unwrap(), "../");
+    std::os::unix::fs::symlink(inside_the_home, user.world.path("box/link.gguf")).unwrap();
+    write(
+        user.world.path("box/preset.ini"),
+        "[m]\nhf-repo = me/M-GGUF:Q4_K_M",
+    );
+
+    for change in [
+        "service set --model link.gguf",
+        "service stop",
+        "service set -- --models-preset preset.ini",
+    ] {
+        user.run(change).ok();
+        user.run("models remove me/M-GGUF:Q4_K_M --yes")
+            .exits(2)
+            .says("uses it");
+    }
+}

@@ -27,7 +27,11 @@ pub fn build_beside_the_download(
         ..ModelFinder::new(cx, &workload)
     };
     let choice = model::named(request.choice.clone(), &mut ServerArgs::parse(&wanted.args))?;
-    let choice = choice.or(cx.host.path_var("LLAMA_ARG_MODEL").map(ModelChoice::Path));
+    let of_the_shell = cx
+        .host
+        .path_var("LLAMA_ARG_MODEL")
+        .filter(|_| !workload.has_a_model());
+    let choice = choice.or(of_the_shell.map(ModelChoice::Path));
     let upload = check(&finder, choice.as_ref())?;
 
     before_the_build()?;

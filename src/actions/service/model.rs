@@ -14,6 +14,13 @@ use crate::server::workload::{ROUTER_FLAGS, Workload};
 /// The model that is named by `--model` or by `-hf`. The latter is taken out of `args`.
 pub fn named(option: Option<ModelChoice>, args: &mut ServerArgs) -> Result<Option<ModelChoice>> {
     let hub_name = args.take_hub_name()?.map(ModelChoice::Hub);
+    if matches!(option, Some(ModelChoice::Hub(_))) && args.has("--model") {
+        return Err(ModelError::TwoSources {
+            first: "--model",
+            second: "-m",
+        }
+        .into());
+    }
     if option.is_some() && hub_name.is_some() {
         return Err(ModelError::TwoSources {
             first: "--model",

@@ -248,8 +248,8 @@ impl Case {
         ] {
             match &list[..] {
                 [] => {}
-                [first, _, _, .., last] => {
-                    parts.push(format!("{word} {} {noun} ({first} ... {last})", list.len()))
+                [first, _, _, _, ..] => {
+                    parts.push(format!("{word} {first} and {} more {noun}", list.len() - 1))
                 }
                 few => parts.push(format!("{word} {}", few.join(" "))),
             }

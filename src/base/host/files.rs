@@ -42,3 +42,14 @@ pub fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
     let metadata = path.metadata().ok()?;
     Some((metadata.len(), metadata.modified().ok()?))
 }
+
+/// Whether opening `path` depends on the file or the link at `other`, however the two are spelt.
+pub fn leads_through(path: &Path, other: &Path) -> bool {
+    /// The kernel follows no more links than this.
+    const MOST_LINKS: usize = 40;
+    let place = |path: &Path| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    let next = |link: &PathBuf| place(&link.parent()?.join(link.read_link().ok()?));
+    let wanted = place(other);
+    let mut places = std::iter::successors(place(path), next).take(MOST_LINKS);
+    path == other || places.any(|it| Some(it) == wanted)
+}

@@ -21,7 +21,7 @@ use std::sync::OnceLock;
 
 pub use distro::{Distro, Upkeep};
 pub use drivers::Drivers;
-pub use files::{entries, field, file_name, files_below, stamp};
+pub use files::{entries, field, file_name, files_below, leads_through, stamp};
 pub use gpu::Gpu;
 pub use need::Need;
 pub use probe::system_library;

@@ -75,7 +75,7 @@ impl RepoCache {
         self.0.join(OWN_FOLDER).join(&file.blob)
     }
 
-    /// The commit that has the model, and its files there. The one that the revision last stood for is tried first.
+    /// The commit that has the model, and its files there. The one that the name last led to is tried first.
     ///
     /// A cache holds only some of a repository's files, so it cannot choose as the hub's listing can.
     pub fn find(&self, name: &HubName) -> Option<(String, Offer)> {
@@ -83,9 +83,13 @@ impl RepoCache {
         let noted = noted.unwrap_or_else(|_| name.revision.clone());
         let mut snapshots = entries(&self.0.join("snapshots"));
         snapshots.retain(|snapshot| name.revision == "main" || file_name(snapshot) == noted.trim());
-        snapshots.sort_by_key(|snapshot| file_name(snapshot) != noted.trim());
-        let chosen_before =
-            Choice::read(&self.choice_path(name)).map(|choice| FileChoice::Path(choice.path));
+        let choice = Choice::read(&self.choice_path(name));
+        let commit_before = choice.as_ref().map(|choice| choice.commit.as_str());
+        snapshots.sort_by_key(|snapshot| {
+            let commit = file_name(snapshot);
+            (Some(commit) != commit_before, commit != noted.trim())
+        });
+        let chosen_before = choice.map(|choice| FileChoice::Path(choice.path));
         snapshots.iter().find_map(|snapshot| {
             let offers = Offer::all_among(&files_in(snapshot));
             let offer = match (&chosen_before, &name.file) {
@@ -118,15 +122,14 @@ impl RepoCache {
 
     /// Keeps the hub's answer, for when the hub is not asked.
     pub fn note(&self, name: &HubName, commit: &str, offer: &Offer) -> Result<()> {
-        // A name with a commit in it needs no note, and is not what the user typed.
-        if name.revision.parse::<GitId>().is_ok() {
+        if name.revision.parse::<GitId>().is_err() {
+            write_atomically(&self.0.join("refs").join(&name.revision), commit)?;
+        } else if self.typed_name_of(offer.path()).is_some() {
+            // rocbake names the commit itself when it fetches a draft, and the user's own name is to stay.
             return Ok(());
         }
-        write_atomically(&self.0.join("refs").join(&name.revision), commit)?;
-        Ok(write_atomically(
-            &self.choice_path(name),
-            format!("{}\n{name}", offer.path()),
-        )?)
+        let note = format!("{}\n{name}\n{commit}", offer.path());
+        Ok(write_atomically(&self.choice_path(name), note)?)
     }
 
     /// A commit that is here already and has these very files. Most new commits change only a repository's page.
@@ -190,10 +193,14 @@ impl RepoCache {
     }
 
     /// The hub's own clients take the same lock.
-    fn lock(&self, cx: &Context, file: &RepoFile) -> Result<std::fs::File> {
+    pub(super) fn lock_file(&self, blob: &str) -> std::io::Result<std::fs::File> {
         let folder = self.0.with_file_name(".locks").join(file_name(&self.0));
         fs_err::create_dir_all(&folder)?;
-        let lock = fs_err::File::create(folder.join(format!("{}.lock", file.blob)))?.into_file();
+        Ok(fs_err::File::create(folder.join(format!("{blob}.lock")))?.into_file())
+    }
+
+    fn lock(&self, cx: &Context, file: &RepoFile) -> Result<std::fs::File> {
+        let lock = self.lock_file(&file.blob)?;
         if lock.try_lock().is_err() {
             let _step = cx
                 .progress
@@ -204,19 +211,21 @@ impl RepoCache {
     }
 }
 
-/// Which file a name has led to. Format 1 noted no name.
+/// Which file a name has led to. Format 1 noted only the path.
 struct Choice {
     path: String,
     name: Option<HubName>,
+    commit: String,
 }
 
 impl Choice {
     fn read(note: &Path) -> Option<Self> {
         let text = std::fs::read_to_string(note).ok()?;
-        let (path, name) = text.split_once('\n').unwrap_or((&text, ""));
+        let mut lines = text.lines();
         Some(Self {
-            path: path.to_owned(),
-            name: name.parse().ok(),
+            path: lines.next()?.to_owned(),
+            name: lines.next().and_then(|name| name.parse().ok()),
+            commit: lines.next().unwrap_or_default().to_owned(),
         })
     }
 }

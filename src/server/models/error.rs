@@ -33,6 +33,10 @@ pub enum ModelError {
         second: &'static str,
     },
 
+    #[error("`{0}` could mean several models: {1}")]
+    #[diagnostic(help("name one of them"))]
+    Several(String, String),
+
     #[error("{} holds no GGUF file", .0.display())]
     #[diagnostic(help(
         "each model must lie in that folder, or in a folder of its own directly inside it"
@@ -115,6 +119,7 @@ impl Problem for ModelError {
             | Self::Unusable { .. }
             | Self::TwoSources { .. }
             | Self::EmptyFolder(_)
+            | Self::Several(..)
             | Self::NoneUsable
             | Self::NoSuchRepo(_)
             | Self::Gated(_)

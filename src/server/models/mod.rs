@@ -19,6 +19,7 @@ use crate::base::context::Context;
 use crate::base::error::{Blame, Result};
 use crate::base::flags::ServerArgs;
 use crate::base::host::file_name;
+use crate::base::types::text::join;
 use crate::base::types::{Backend, FileChoice, HubName, ModelChoice};
 use crate::server::workload::Workload;
 use cache::RepoCache;
@@ -242,11 +243,25 @@ impl<'a> ModelFinder<'a> {
                 });
             }
         }
-        let mut cached = CachedModel::all(&self.cache_folder()).into_iter();
-        let called = cached.find(|model| model.short_name() == word);
-        Ok(called
-            .and_then(|model| self.cached(&model.name))
-            .unwrap_or_else(|| alone(path)))
+        let mut called = CachedModel::all(&self.cache_folder());
+        called.retain(|model| model.short_name() == word);
+        match &called[..] {
+            [first, ..]
+                if called
+                    .iter()
+                    .any(|other| other.name.repo != first.name.repo) =>
+            {
+                Err(ModelError::Several(
+                    word.to_owned(),
+                    join(called.iter().map(|it| &it.name), ", "),
+                )
+                .into())
+            }
+            [first, ..] => Ok(self
+                .cached(&first.name)
+                .unwrap_or_else(|| alone(&first.path()))),
+            [] => Ok(alone(path)),
+        }
     }
 
     fn not_on_offer(&self, name: &HubName, offers: &[Offer]) -> ModelError {

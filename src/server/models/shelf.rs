@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::cache::{OWN_FOLDER, RepoCache, files_in};
 use super::gguf::name_without_part;
 use super::offer::{Offer, RepoFile};
-use crate::base::host::{entries, file_name, files_below};
+use crate::base::host::{entries, file_name, files_below, leads_through};
 use crate::base::store::{disk_usage, remove};
 use crate::base::types::{FileChoice, HubName};
 
@@ -119,16 +119,21 @@ impl CachedModel {
                 .iter()
                 .chain(drafts)
                 .map(|file| self.snapshot.join(&file.path));
-            links.extend(companions.filter(|path| !in_use.contains(path)));
+            links.extend(
+                companions.filter(|path| !in_use.iter().any(|used| leads_through(used, path))),
+            );
         }
         let folder = repository_of(&self.snapshot);
         let mut blobs =
             BTreeSet::from_iter(links.iter().filter_map(|link| link.canonicalize().ok()));
+        for used in in_use.iter().filter_map(|path| path.canonicalize().ok()) {
+            blobs.remove(&used);
+        }
         for link in &links {
             remove(link)?;
             remove_empty_folders_above(link, folder);
         }
-        for other in files_below(&folder.join("snapshots")).chain(in_use.iter().cloned()) {
+        for other in files_below(&folder.join("snapshots")) {
             blobs.remove(&other.canonicalize().unwrap_or(other));
         }
         // A link may lead out of the cache, to a file of the user's.
@@ -171,7 +176,16 @@ impl Unfinished {
     }
 
     pub fn remove(&self) -> io::Result<()> {
-        self.paths.iter().try_for_each(|path| remove(path))?;
+        for path in &self.paths {
+            let blob = file_name(path).split('.').next().unwrap_or_default();
+            let lock = RepoCache(self.folder.clone()).lock_file(blob)?;
+            if lock.try_lock().is_err() {
+                return Err(io::Error::other(
+                    "that download is still under way; stop it first",
+                ));
+            }
+            remove(path)?;
+        }
         tidy(&self.folder)
     }
 }
