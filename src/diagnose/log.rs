@@ -21,6 +21,8 @@ const TRY_OTHER_VERSIONS: &str =
   rocbake build --rocm stable";
 /// Only a build's log has a line that starts with one of these.
 const SIGNS_OF_A_BUILD: [&str; 6] = ["-- ", "CMake ", "ninja: ", "FAILED: ", "make[", "gmake["];
+/// A server says this when it has loaded its model.
+const SIGN_OF_A_LOAD: &str = "listening on http";
 
 /// A longer line is read in parts.
 const LONGEST_LINE: u64 = 1 << 16;
@@ -33,6 +35,9 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     /// The first error that is more than a report of another.
     pub first_error: Option<String>,
+    /// Why the program failed, with the finding's id. What a server said on its way to a good load is not why.
+    #[serde(skip)]
+    pub cause_of_failure: Option<String>,
     #[serde(skip)]
     shortages: Vec<Shortage>,
     #[serde(skip)]
@@ -148,6 +153,7 @@ struct Reader<'a> {
     /// Matches whatever any rule or clue matches, so that most lines cost one search.
     any_rule: Regex,
     line_number: usize,
+    line_of_the_last_load: usize,
     is_of_a_build: bool,
     paragraph: Vec<u8>,
     errors: ErrorLines,
@@ -158,6 +164,8 @@ struct Reader<'a> {
 struct Match {
     rule: usize,
     line_number: usize,
+    /// Where the rule has matched last.
+    last_line_number: usize,
     finding: Finding,
 }
 
@@ -178,6 +186,7 @@ impl<'a> Reader<'a> {
                 .map(|(name, text)| (name, pattern(&text)))
                 .collect(),
             line_number: 0,
+            line_of_the_last_load: 0,
             is_of_a_build: false,
             paragraph: Vec::new(),
             errors: ErrorLines::new(),
@@ -191,6 +200,9 @@ impl<'a> Reader<'a> {
             .iter()
             .any(|sign| line.starts_with_str(sign))
             || line.contains_str(": error: ");
+        if line.contains_str(SIGN_OF_A_LOAD) {
+            self.line_of_the_last_load = self.line_number;
+        }
         self.errors.read(self.line_number, line);
         self.apply_rules(line);
         self.follow_paragraph(line);
@@ -220,14 +232,20 @@ impl<'a> Reader<'a> {
         }
         self.unseen_clues.retain(|(_, clue)| !clue.is_match(line));
         for (index, (rule, patterns)) in self.rules.iter().enumerate() {
-            let has_matched = self.matches.iter().any(|earlier| earlier.rule == index);
-            if has_matched || (rule.in_error && !self.errors.in_error) {
+            if rule.in_error && !self.errors.in_error {
                 continue;
             }
-            if let Some(captures) = patterns.iter().find_map(|pattern| pattern.captures(line)) {
+            let earlier = self.matches.iter_mut().find(|found| found.rule == index);
+            if let Some(earlier) = earlier {
+                let is_from_the_load = earlier.last_line_number < self.line_of_the_last_load;
+                if is_from_the_load && patterns.iter().any(|pattern| pattern.is_match(line)) {
+                    earlier.last_line_number = self.line_number;
+                }
+            } else if let Some(captures) = patterns.iter().find_map(|it| it.captures(line)) {
                 self.matches.push(Match {
                     rule: index,
                     line_number: self.line_number,
+                    last_line_number: self.line_number,
                     finding: rule.finding(&captures, printable(line), self.distro),
                 });
             }
@@ -265,6 +283,10 @@ impl<'a> Reader<'a> {
         let cause = cause.and_then(|found| Some((found.line_number, found.finding.line.clone()?)));
         Diagnosis {
             first_error: self.errors.first(cause, !matches.is_empty()),
+            cause_of_failure: matches
+                .iter()
+                .find(|found| found.last_line_number > self.line_of_the_last_load)
+                .map(|found| format!("{} [{}]", found.finding.cause, found.finding.id)),
             is_of_a_build: self.is_of_a_build,
             is_a_guess: matches
                 .first()
@@ -276,5 +298,30 @@ impl<'a> Reader<'a> {
                 .collect(),
             findings: matches.into_iter().map(|found| found.finding).collect(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::host::Host;
+
+    const NO_VULKAN: &str = "ggml_vulkan: No devices found.";
+    const LOADED: &str = "main: server is listening on http://127.0.0.1:8080";
+    const FAULT: &str = "Memory access fault by GPU node-1";
+
+    fn cause(lines: &[&str]) -> Option<String> {
+        let distro = Distro::of(&Host::read().unwrap());
+        let diagnosis = explain(lines.join("\n").as_bytes(), &distro).unwrap();
+        diagnosis.cause_of_failure
+    }
+
+    #[test]
+    fn what_a_server_said_before_a_good_load_is_not_why_it_failed() {
+        assert!(cause(&[NO_VULKAN]).unwrap().ends_with("[vulkan-driver]"));
+        assert_eq!(cause(&[NO_VULKAN, LOADED]), None);
+        assert_eq!(cause(&[NO_VULKAN, LOADED, NO_VULKAN]), cause(&[NO_VULKAN]));
+        assert!(cause(&[FAULT]).is_some());
+        assert_eq!(cause(&[NO_VULKAN, LOADED, FAULT]), cause(&[FAULT]));
     }
 }

@@ -596,7 +596,9 @@ fn a_bare_publish_is_for_any_cpu_and_its_index_names_no_local_path() {
     publisher.run("publish ../www").ok();
 
     let index = pair.index();
-    assert_eq!(index["variants"]["box"][1]["requires"]["cpu"], Value::Null);
+    let builds = index["variants"]["box"].as_array().unwrap();
+    assert!(builds[0]["requires"]["cpu"].is_string());
+    assert_eq!(builds.last().unwrap()["requires"]["cpu"], Value::Null);
     assert!(
         !index
             .to_string()

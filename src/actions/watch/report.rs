@@ -63,10 +63,7 @@ pub fn incident(cx: &Context, server: &Server, build: BuildId, trouble: &Trouble
                 .filter_map(|line| serving_log::fit_to_keep(line)),
         );
         log.drain(..log.len().saturating_sub(LINES_TO_KEEP));
-        cause = diagnosis
-            .findings
-            .first()
-            .map(|it| format!("{} [{}]", it.cause, it.id));
+        cause.clone_from(&diagnosis.cause_of_failure);
     }
     let mut subject = format!("The server {}", server.name);
     if !model.is_empty() {

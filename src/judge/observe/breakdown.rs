@@ -91,8 +91,7 @@ impl Observer<'_> {
         }
         let diagnosis =
             diagnose::explain(run.log.as_bytes(), &Distro::of(&self.cx.host)).unwrap_or_default();
-        let finding = diagnosis.findings.first();
-        let cause = finding.map(|finding| format!("{} [{}]", finding.cause, finding.id));
+        let cause = diagnosis.cause_of_failure.clone();
         let failure = format!("{what}: {}", run.failure);
         let detail = match &cause {
             Some(cause) => format!("{failure}. {cause}"),

@@ -10,7 +10,10 @@ use crate::diagnose::Diagnosis;
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum BakeError {
     #[error("the build failed\n{}", diagnosis.culprit().unwrap_or("the log shows no error"))]
-    Compile { diagnosis: Diagnosis, log: PathBuf },
+    Compile {
+        diagnosis: Box<Diagnosis>,
+        log: PathBuf,
+    },
 
     #[error("the build failed, and may need a part of ROCm that could not be unpacked")]
     #[diagnostic(help("free some disk space, and run this again; the whole log is {}", log.display()))]

@@ -173,6 +173,7 @@ impl Task<'_> {
                 if diagnosis.may_be_for_a_missing_file() && self.lean_rocm().is_some() {
                     return Err(BakeError::OnLeanRocm { log }.into());
                 }
+                let diagnosis = Box::new(diagnosis);
                 return Err(BakeError::Compile { diagnosis, log }.into());
             }
         }
