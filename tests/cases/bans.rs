@@ -66,7 +66,7 @@ fn a_cache_size_that_ccache_cannot_read_is_refused_with_its_line() {
     let run = world.config("cache.max_size = '5 gigs'").run("nightly");
 
     run.exits(2)
-        .says("config.toml:2")
+        .says("config.toml:3")
         .says("a size such as \"5G\"");
     for size in ["500M", "1.5 GiB", "20Gi", "0"] {
         world
