@@ -9,12 +9,9 @@ fn everything(world: &WithSystemd) -> impl PartialEq + std::fmt::Debug + use<> {
     let mut server = world.server();
     server["pid"].take();
     let files = [UNIT, "my store/current.env", "box/rocbake.lock"].map(|it| read(world.path(it)));
-    (
-        server,
-        files,
-        world.link("current"),
-        world.json("service status"),
-    )
+    let mut status = world.json("service status");
+    status[0]["uptime"].take();
+    (server, files, world.link("current"), status)
 }
 
 #[test]
