@@ -181,26 +181,30 @@ fn long_form_of_garbled_runs_and_renamed_keys() {
     assert_ne!(night["outcome"], "held", "{night:#}");
 }
 
-fn assert_ten_harmless_nights_hold_nothing(model: &str) {
+/// Gives the number of nights that were deferred.
+fn assert_harmless_nights_hold_nothing(model: &str, nights: usize) -> usize {
     let world = serving("", model, &format!("{FLAGS} -t -1"));
-    for number in 0..10 {
+    let mut deferred = 0;
+    for number in 0..nights {
         let night = night(&world, number, &harmless(number), &BOTH);
-        assert!(
-            ["promoted", "deferred"].contains(&text(&night["outcome"])),
-            "{night:#}"
-        );
+        if night["outcome"] == "deferred" {
+            deferred += 1;
+        } else {
+            assert_eq!(night["outcome"], "promoted", "{night:#}");
+        }
     }
+    deferred
 }
 
 #[test]
-#[ignore = "takes minutes: run tests/testbed/test long_form"]
+#[ignore = "takes minutes on a quiet machine: run tests/testbed/test long_form"]
 fn long_form_of_harmless_changes_with_the_trained_model() {
-    assert_ten_harmless_nights_hold_nothing(MODEL);
+    assert!(assert_harmless_nights_hold_nothing(MODEL, 20) <= 2);
 }
 
 /// Its answers are noise, its perplexity is wild, and its runs are so short that they vary much.
 #[test]
 #[ignore = "takes minutes: run tests/testbed/test long_form"]
 fn long_form_of_harmless_changes_with_random_weights() {
-    assert_ten_harmless_nights_hold_nothing(super::programs::MODEL);
+    assert_harmless_nights_hold_nothing(super::programs::MODEL, 10);
 }
