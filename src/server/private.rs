@@ -33,6 +33,9 @@ const ACCESS_AND_LOG: [&str; 13] = [
 ];
 
 const TIME_TO_READ_FLAGS: Duration = Duration::from_secs(60);
+/// Another program can take the port between its choice and the server's start. The server then says this.
+const SIGN_OF_A_TAKEN_PORT: &str = "couldn't bind HTTP server socket";
+const MOST_PORTS: usize = 3;
 
 /// Dropping it ends the process.
 pub struct PrivateServer {
@@ -41,8 +44,28 @@ pub struct PrivateServer {
 }
 
 impl PrivateServer {
-    /// `limit` holds for the load, and then for each request.
-    pub fn launch(
+    /// Waits until the model is loaded. `limit` holds for the load, and then for each request.
+    pub fn start(
+        build: &Build,
+        runtime: &Runtime,
+        workload: &Workload,
+        limit: Duration,
+    ) -> Result<Result<Self, FailedRun>> {
+        let mut ports = 1;
+        loop {
+            let mut server = Self::launch(build, runtime, workload, limit)?;
+            if server.load()? {
+                return Ok(Ok(server));
+            }
+            let run = server.failure_to_load()?;
+            if ports == MOST_PORTS || !run.log.contains(SIGN_OF_A_TAKEN_PORT) {
+                return Ok(Err(run));
+            }
+            ports += 1;
+        }
+    }
+
+    fn launch(
         build: &Build,
         runtime: &Runtime,
         workload: &Workload,
@@ -72,7 +95,7 @@ impl PrivateServer {
     }
 
     /// Waits until the model is loaded, and says whether it is.
-    pub fn load(&mut self) -> Result<bool> {
+    fn load(&mut self) -> Result<bool> {
         while self.process.goes_on()? {
             if self.client.is_healthy() {
                 return Ok(self.client.load_model(self.process.time_left()));
@@ -101,7 +124,7 @@ impl PrivateServer {
     }
 
     /// Ends a server that did not load its model.
-    pub fn failure_to_load(self) -> Result<FailedRun> {
+    fn failure_to_load(self) -> Result<FailedRun> {
         if let Some(name) = self.client.model.clone()
             && self.client.is_healthy()
         {
@@ -137,10 +160,11 @@ pub fn list_models(
     runtime: &Runtime,
     router: &Workload,
 ) -> Result<Result<Vec<RoutedModel>, Failure>> {
-    let mut server = PrivateServer::launch(build, runtime, router, Check::default().time_limit())?;
-    if !server.load()? {
-        return Ok(Err(server.failure_to_load()?.failure));
-    }
+    let limit = Check::default().time_limit();
+    let server = match PrivateServer::start(build, runtime, router, limit)? {
+        Ok(server) => server,
+        Err(run) => return Ok(Err(run.failure)),
+    };
     let listed = server.client.routed_models();
     server.end()?;
     Ok(Ok(listed))

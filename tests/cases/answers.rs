@@ -130,6 +130,15 @@ fn a_slowdown_is_held_and_noise_defers() {
 }
 
 #[test]
+fn a_port_that_another_program_took_first_holds_nothing() {
+    let world = WithSystemd::serving("", "");
+
+    night_with(&world, "v1.1.0", "loses-a-port", "promoted");
+
+    assert!(world.path("box/my model.gguf.lost-a-port").exists());
+}
+
+#[test]
 fn a_doubt_is_measured_further_where_loads_are_quick() {
     let world = WithSystemd::serving("", "");
 

@@ -214,14 +214,8 @@ impl Observer<'_> {
 
     fn load(&self, workload: &Workload) -> Result<Seen<PrivateServer>> {
         let limit = self.settings.time_limit;
-        let mut server =
-            PrivateServer::launch(&self.subject.build, &self.runtime()?, workload, limit)?;
-        if server.load()? {
-            return Ok(Ok(server));
-        }
-        Ok(Err(
-            self.breakdown(DID_NOT_START, &server.failure_to_load()?)
-        ))
+        let started = PrivateServer::start(&self.subject.build, &self.runtime()?, workload, limit)?;
+        Ok(started.map_err(|run| self.breakdown(DID_NOT_START, &run)))
     }
 
     /// Loads the model unless that is done. If it does not load, the breakdown is noted.
