@@ -22,7 +22,7 @@ fn main() -> ExitCode {
     let name = arguments.next().unwrap_or_default();
     let helper = match base::host::file_name(name.as_ref()) {
         bake::cmake_child::ROLE => bake::cmake_child::main,
-        launcher::precompiled::ROLE => launcher::precompiled::main,
+        launcher::hip::ROLE => launcher::hip::main,
         launcher::SHADER_ROLE => launcher::shader_main,
         plan::LAUNCHER => launcher::main,
         tether::ROLE => tether::main,

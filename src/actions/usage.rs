@@ -41,7 +41,7 @@ impl Usage {
             &[Area::Work, Area::VulkanSdks, Area::Comgr, Area::Logs],
             "they make the next build fast",
         );
-        caches.size += disk_usage(&store.compile_cache_path());
+        caches.size += disk_usage(&store.compile_cache_path()) + disk_usage(&store.kernels_path());
         let parts = vec![
             part(
                 "builds",

@@ -82,6 +82,7 @@ pub fn build(
         pins: publication.pins.clone(),
         reused: false,
         cache: None,
+        reused_kernels: 0,
     })
 }
 

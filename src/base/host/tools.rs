@@ -8,6 +8,9 @@ use super::{Distro, Host, Need, vulkan};
 use crate::base::error::{Blame, Problem};
 use crate::base::types::{Backend, Sha256};
 
+/// A file that a compiler flag names stands in [`Tools::identity`] under this and its path.
+const NAMED_FILE: &str = "file ";
+
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("this machine lacks {}", Need::describe(needs))]
 #[diagnostic(help("{advice}"))]
@@ -141,9 +144,17 @@ impl Tools {
                 && let Ok(content) = std::fs::File::open(path).and_then(Sha256::of_reader)
             {
                 self.identity
-                    .insert(format!("file {path}"), content.prefix());
+                    .insert(format!("{NAMED_FILE}{path}"), content.prefix());
             }
         }
+    }
+
+    /// The files that [`Self::note_files_in`] has found, each with its hash.
+    pub fn files_in_flags(&self) -> Vec<(&String, &String)> {
+        let parts = self.identity.iter();
+        parts
+            .filter(|(name, _)| name.starts_with(NAMED_FILE))
+            .collect()
     }
 
     /// The folders in which either compiler looks for headers without being told to.

@@ -229,6 +229,11 @@ impl Store {
         self.root.join("cache/ccache")
     }
 
+    /// The GPU code of earlier compiles.
+    pub fn kernels_path(&self) -> PathBuf {
+        self.root.join("cache/kernels")
+    }
+
     /// What the gates have measured of good builds.
     pub fn figures_path(&self) -> PathBuf {
         self.root.join("cache/figures.json")
@@ -305,6 +310,7 @@ impl Store {
             self.spare_room_path(),
             self.nights_path(),
             self.compile_cache_path(),
+            self.kernels_path(),
             self.figures_path(),
             self.proven_path(),
             self.night_under_way_path(),

@@ -13,6 +13,8 @@ pub struct Built {
     pub pins: FinishedPins,
     pub reused: bool,
     pub cache: Option<CacheUse>,
+    /// How many files were compiled around kept GPU code.
+    pub reused_kernels: usize,
 }
 
 impl Built {
@@ -22,6 +24,7 @@ impl Built {
             build,
             reused: true,
             cache: None,
+            reused_kernels: 0,
         }
     }
 }
@@ -72,6 +75,7 @@ pub fn reuse_or_bake(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Buil
         pins,
         reused: false,
         cache: baked.cache,
+        reused_kernels: baked.reused_kernels,
     })
 }
 

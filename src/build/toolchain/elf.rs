@@ -1,9 +1,9 @@
-//! What a program or a library asks of the dynamic loader.
+//! Reads ELF files: above all, what a program or a library asks of the dynamic loader.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use object::read::elf::FileHeader;
+use object::read::elf::{FileHeader, SectionHeader};
 use object::{Endianness, ReadCache, elf};
 
 #[derive(Default)]
@@ -69,6 +69,15 @@ pub fn defined_versions(path: &Path) -> Option<BTreeSet<String>> {
         }
     }
     Some(names)
+}
+
+/// The content of one section of a 64-bit ELF file.
+pub fn section<'a>(file: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let header = elf::FileHeader64::<Endianness>::parse(file).ok()?;
+    let endian = header.endian().ok()?;
+    let sections = header.sections(endian, file).ok()?;
+    let (_, section) = sections.section_by_name(endian, name.as_bytes())?;
+    section.data(endian, file).ok()
 }
 
 /// The numbers of a version such as `GLIBC_2.34`, by which it is sorted.

@@ -24,7 +24,7 @@ use crate::base::types::Step;
 use crate::build::source::page;
 use crate::build::toolchain::{self, Extent, Toolchain};
 use crate::diagnose::{self, Diagnosis, Shortage};
-use launcher::{objects, precompiled};
+use launcher::{kernels, objects, precompiled};
 
 /// This is enough disk for a work folder and a build with several targets.
 const ROOM: u64 = 1 << 30;
@@ -40,11 +40,11 @@ pub struct Task<'a> {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Caching {
-    /// Kept objects are used, and so is ccache if it is installed and config.toml lets it.
+    /// Kept objects and kept GPU code are used, and so is ccache if it is installed and config.toml lets it.
     Allowed,
     /// Every file is compiled, and the results replace those that were kept.
     Renewed,
-    /// Every file is compiled, and ccache is left alone.
+    /// Every file is compiled, and no cache is read or written.
     Off,
 }
 
@@ -52,6 +52,8 @@ pub struct Baked {
     /// It holds `bin`, `build.log` and, with HIP, `rocm`.
     pub folder: Scratch,
     pub cache: Option<CacheUse>,
+    /// How many files were compiled around kept GPU code.
+    pub reused_kernels: usize,
     /// Whether the source passed over the web page that it was given.
     pub ignored_page: bool,
 }
@@ -81,6 +83,7 @@ impl Task<'_> {
         Ok(Baked {
             folder,
             cache: self.ccache(caching).map(|_| compile_cache::usage(work)),
+            reused_kernels: objects::listed_in(&work.join(kernels::REUSED)).len(),
             ignored_page,
         })
     }
@@ -118,13 +121,12 @@ impl Task<'_> {
             layout,
             &work.to_string_lossy(),
         );
-        let ccache = self.ccache(caching);
-        if ccache.is_some() {
+        if self.ccache(caching).is_some() {
             invocation
                 .env
                 .extend(compile_cache::variables(self.cx, work, caching));
         }
-        launcher::LauncherSettings::new(self, work, ccache)?.pass_in(&mut invocation.env)?;
+        launcher::LauncherSettings::new(self, work, caching)?.pass_in(&mut invocation.env)?;
         Ok(invocation)
     }
 
@@ -138,14 +140,10 @@ impl Task<'_> {
                 remove(&work.join(objects::FOLDER))?;
             }
             self.lay_out(work)?;
-            if run::cmake(
-                cx,
-                work,
-                &self.invocation(work, caching)?,
-                jobs,
-                reservation,
-                &log,
-            )? {
+            let invocation = self.invocation(work, caching)?;
+            let has_worked = run::cmake(cx, work, &invocation, jobs, reservation, &log)?;
+            kernels::trim(&cx.store.kernels_path(), kernels::LIMIT);
+            if has_worked {
                 return Ok(());
             }
             if precompiled::were_rejected(work) {
@@ -241,7 +239,8 @@ impl Task<'_> {
 }
 
 fn has_reused_anything(work: &Path) -> bool {
-    !objects::reused(work).is_empty() || compile_cache::usage(work).hits > 0
+    let lists = [objects::REUSED, kernels::REUSED];
+    lists.iter().any(|list| work.join(list).exists()) || compile_cache::usage(work).hits > 0
 }
 
 /// No kept object can cause a failure that a rule knows, or an error at a line of a source file.

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use walkdir::WalkDir;
 
 use super::compile_cache;
-use super::launcher::{self, objects, precompiled, scans};
+use super::launcher::{self, hip, kernels, objects, precompiled, scans};
 use crate::base::error::Result;
 use crate::base::host::Tools;
 use crate::base::store::{remove, replace_link, write_atomically};
@@ -85,6 +85,7 @@ pub fn prepare(work: &Path, compilers: &Compilers, exe: &Path, tools: &Tools) ->
         "vulkan",
         precompiled::FOLDER,
         objects::REUSED,
+        kernels::REUSED,
         scans::SHARED,
         compile_cache::LOG,
     ] {
@@ -102,11 +103,7 @@ pub fn prepare(work: &Path, compilers: &Compilers, exe: &Path, tools: &Tools) ->
         replace_link(&work.join("vulkan"), &sdk.root)?;
     }
     // The build's PATH is the system's, so a ninja that was found elsewhere needs a link.
-    let mut helpers = vec![
-        (LAUNCHER, exe),
-        (precompiled::ROLE, exe),
-        ("ninja", &tools.ninja),
-    ];
+    let mut helpers = vec![(LAUNCHER, exe), (hip::ROLE, exe), ("ninja", &tools.ninja)];
     if tools.glslc.is_some() || compilers.vulkan_sdk.is_some() {
         helpers.push((launcher::SHADER_ROLE, exe));
     }
@@ -121,12 +118,16 @@ pub fn prepare(work: &Path, compilers: &Compilers, exe: &Path, tools: &Tools) ->
 
 /// Ninja says "Building" of every object that it asks for. The log that is kept tells which were only reused.
 pub fn copy_log(work: &Path, log: &Path, to: &Path) -> Result<()> {
-    let reused = objects::reused(work);
+    let reused = objects::listed_in(&work.join(objects::REUSED));
+    let around_kept_code = objects::listed_in(&work.join(kernels::REUSED));
     let mut copy = String::new();
     for line in String::from_utf8_lossy(&fs_err::read(log)?).split_inclusive('\n') {
         match line.trim_end().split_once(" object ") {
             Some((_, object)) if reused.contains(object) => {
                 copy += &line.replacen("Building", "Reusing", 1)
+            }
+            Some((_, object)) if around_kept_code.contains(object) => {
+                copy += &line.replacen('\n', " around kept GPU code\n", 1)
             }
             _ => copy += line,
         }

@@ -5,6 +5,9 @@
 
 mod dependencies;
 mod directives;
+pub mod hip;
+mod hip_command;
+pub mod kernels;
 pub mod objects;
 mod preamble;
 pub mod precompiled;
@@ -106,14 +109,13 @@ fn reuse_or_run(
     Ok(exit_code(status))
 }
 
-/// The compiler, behind ccache and the precompiled headers where those are used.
+/// The compiler, behind ccache where that is used. A HIP file goes through [`hip`] as well.
 fn wrapped(
     settings: &LauncherSettings,
     compiler: &OsStr,
     arguments: &[String],
     key: Sha256,
 ) -> Command {
-    let precompiles = settings.precompiles && is_hip(arguments);
     let mut command;
     if let Some(ccache) = &settings.ccache {
         command = Command::new(ccache);
@@ -123,13 +125,11 @@ fn wrapped(
         if is_hip(arguments) {
             // The key covers the GPU's side too, so ccache need not preprocess a miss twice more.
             command.env("CCACHE_DEPEND", "1");
-        }
-        if precompiles {
             // ccache hashes the plain command, and calls the prefix only on a miss.
-            command.env("CCACHE_PREFIX", precompiled::ROLE);
+            command.env("CCACHE_PREFIX", hip::ROLE);
         }
-    } else if precompiles {
-        command = Command::new(precompiled::ROLE);
+    } else if is_hip(arguments) {
+        command = Command::new(hip::ROLE);
         command.arg(compiler);
     } else {
         command = Command::new(compiler);

@@ -73,11 +73,7 @@ impl<'a> KeptObject<'a> {
             return Ok(false);
         }
         fs_err::copy(&self.object, self.output)?;
-        let mut list = fs_err::OpenOptions::new()
-            .append(true)
-            .create(true)
-            .open(self.work.join(REUSED))?;
-        list.write_all(format!("{}\n", self.output).as_bytes())?;
+        add_to_list(&self.work.join(REUSED), self.output)?;
         Ok(true)
     }
 
@@ -118,8 +114,17 @@ fn hash(path: &Path) -> Option<Sha256> {
     Sha256::of_reader(std::fs::File::open(path).ok()?).ok()
 }
 
-/// The objects that the present build has reused, as ninja names them.
-pub fn reused(work: &Path) -> BTreeSet<String> {
-    let list = std::fs::read_to_string(work.join(REUSED)).unwrap_or_default();
+/// Launchers that run side by side can add to one list.
+pub fn add_to_list(list: &Path, object: &str) -> io::Result<()> {
+    let mut file = fs_err::OpenOptions::new()
+        .append(true)
+        .create(true)
+        .open(list)?;
+    file.write_all(format!("{object}\n").as_bytes())
+}
+
+/// The objects in a list, as ninja names them.
+pub fn listed_in(list: &Path) -> BTreeSet<String> {
+    let list = std::fs::read_to_string(list).unwrap_or_default();
     list.lines().map(str::to_owned).collect()
 }

@@ -1,75 +1,26 @@
-//! Compiles a HIP file with ggml's `common.cuh` precompiled. Parsing it is most of the time of a small file.
+//! Precompiles ggml's `common.cuh`. Parsing it is most of the time of a small file.
 //!
 //! A stale header would compile wrong code without a word: clang misses an edit of the same size within one second.
 //! So the headers are made anew in each run, on first need, and once for each set of flags.
 
-use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Output, Stdio};
+use std::process::{Command, Output, Stdio};
 
-use super::{dependencies, preamble, value_of};
+use super::hip_command::{HOST, HipCommand};
+use super::{dependencies, preamble};
 use crate::base::host::file_name;
-use crate::base::process::tether::exit_code;
 use crate::base::types::Sha256;
 
-pub const ROLE: &str = "rocbake-pch";
 pub const FOLDER: &str = "pch";
 /// This file of [`FOLDER`] tells the build that a file compiles without the headers, and not with them.
 const REJECTED: &str = "rejected";
 const HEADER: &str = "../src/ggml/src/ggml-cuda/common.cuh";
 
-/// Takes the compiler and its arguments. It runs in the work folder's `build`.
-pub fn main(arguments: &[OsString]) -> io::Result<ExitCode> {
-    let [compiler, arguments @ ..] = arguments else {
-        return Ok(ExitCode::FAILURE);
-    };
-    let arguments: Vec<_> = arguments
-        .iter()
-        .map(|argument| argument.to_string_lossy().into_owned())
-        .collect();
-    let Some(source) = arguments.iter().rfind(|argument| argument.ends_with(".cu")) else {
-        return pass_on(&Command::new(compiler).args(&arguments).output()?);
-    };
-    let headers = Headers::for_command(&arguments, source);
-    let output = if preamble::starts_with_header(source.as_ref(), HEADER.as_ref()) {
-        compile_with(&headers, compiler, &arguments)?
-    } else {
-        Command::new(compiler).args(&arguments).output()?
-    };
-    if output.status.success()
-        && let Some(list) = value_of(&arguments, "-MF")
-    {
-        let transient = format!("/{FOLDER}/{}/", file_name(&headers.folder));
-        dependencies::leave_out(list.as_ref(), &transient)?;
-    }
-    pass_on(&output)
-}
-
 pub fn were_rejected(work: &Path) -> bool {
     work.join(FOLDER).join(REJECTED).exists()
-}
-
-/// An object that was compiled without the headers has other bytes, so it is never given out in place of one with them.
-fn compile_with(headers: &Headers, compiler: &OsStr, arguments: &[String]) -> io::Result<Output> {
-    let run = |extra: &[String]| Command::new(compiler).args(arguments).args(extra).output();
-
-    if headers.make(compiler)? {
-        let output = run(&headers.flags())?;
-        if output.status.success() || was_killed(&output) {
-            return Ok(output);
-        }
-    }
-    let plain = run(&[])?;
-    if !plain.status.success() {
-        return Ok(plain);
-    }
-    fs_err::write(Path::new("..").join(FOLDER).join(REJECTED), "")?;
-    Err(io::Error::other(
-        "the compiler rejected the precompiled headers",
-    ))
 }
 
 fn was_killed(output: &Output) -> bool {
@@ -77,75 +28,55 @@ fn was_killed(output: &Output) -> bool {
         || String::from_utf8_lossy(&output.stderr).contains("unable to execute command: Killed")
 }
 
-fn pass_on(output: &Output) -> io::Result<ExitCode> {
-    io::stdout().write_all(&output.stdout)?;
-    io::stderr().write_all(&output.stderr)?;
-    if output.status.signal() == Some(9) {
-        eprintln!("rocbake: the compiler was killed");
-    }
-    Ok(exit_code(output.status))
-}
-
-struct Headers {
+pub struct Headers<'a> {
     folder: PathBuf,
-    /// The command's flags, without its targets and without what names one file.
-    shared: Vec<String>,
-    targets: Vec<String>,
+    command: &'a HipCommand<'a>,
 }
 
-impl Headers {
-    fn for_command(arguments: &[String], source: &str) -> Self {
-        let mut shared = Vec::new();
-        let mut targets: Vec<String> = Vec::new();
-        let mut arguments = arguments.iter();
-        while let Some(argument) = arguments.next() {
-            if matches!(argument.as_str(), "-o" | "-MF" | "-MT" | "-MQ" | "-x") {
-                // Its value goes too.
-                arguments.next();
-            } else if let Some(target) = argument.strip_prefix("--offload-arch=") {
-                if !targets.iter().any(|known| known == target) {
-                    targets.push(target.to_owned());
-                }
-            } else if !matches!(argument.as_str(), "-c" | "-MD" | "-MMD")
-                && argument != source
-                && !argument.starts_with("-cuid=")
-            {
-                shared.push(argument.clone());
+impl<'a> Headers<'a> {
+    /// There are none for a file that reads anything else first.
+    pub fn for_file(command: &'a HipCommand<'a>) -> Option<Self> {
+        if !preamble::starts_with_header(command.source.as_ref(), HEADER.as_ref()) {
+            return None;
+        }
+        let key = Sha256::of_value(&(&command.shared, &command.targets));
+        let folder = Path::new("..").join(FOLDER).join(key.prefix());
+        Some(Self { folder, command })
+    }
+
+    /// An object that was compiled without the headers has other bytes, so it is never given out in place of one with them.
+    pub fn compile(&self) -> io::Result<Output> {
+        if self.make()? {
+            let flags = self.sides().flat_map(|side| self.flags_for(side));
+            let output = self.command.whole().args(flags).output()?;
+            if output.status.success() || was_killed(&output) {
+                return Ok(output);
             }
         }
-        let key = Sha256::of_value(&(&shared, &targets));
-        let folder = Path::new("..").join(FOLDER).join(key.prefix());
-        Self {
-            folder,
-            shared,
-            targets,
+        let plain = self.command.whole().output()?;
+        if !plain.status.success() {
+            return Ok(plain);
         }
+        fs_err::write(Path::new("..").join(FOLDER).join(REJECTED), "")?;
+        Err(io::Error::other(
+            "the compiler rejected the precompiled headers",
+        ))
     }
 
-    fn sides(&self) -> impl Iterator<Item = &str> {
-        ["host"]
-            .into_iter()
-            .chain(self.targets.iter().map(String::as_str))
+    pub fn flags_for(&self, side: &str) -> [String; 2] {
+        [
+            format!("-Xarch_{side}"),
+            format!("-include{}", self.stub(side).display()),
+        ]
     }
 
-    /// Clang reads `X.h.pch` in place of `X.h` when it lies beside it.
-    fn stub(&self, side: &str) -> PathBuf {
-        self.folder.join(format!("{side}.h"))
-    }
-
-    fn flags(&self) -> Vec<String> {
-        self.sides()
-            .flat_map(|side| {
-                [
-                    format!("-Xarch_{side}"),
-                    format!("-include{}", self.stub(side).display()),
-                ]
-            })
-            .collect()
+    /// Takes the headers out of the compiler's list of the files that it has read.
+    pub fn leave_out_of(&self, list: &Path) -> io::Result<()> {
+        dependencies::leave_out(list, &format!("/{FOLDER}/{}/", file_name(&self.folder)))
     }
 
     /// Says whether the headers are there. The first caller makes them, all sides at once, and the others wait.
-    fn make(&self, compiler: &OsStr) -> io::Result<bool> {
+    pub fn make(&self) -> io::Result<bool> {
         fs_err::create_dir_all(&self.folder)?;
         let folder = File::open(&self.folder)?;
         folder.lock()?;
@@ -161,7 +92,7 @@ impl Headers {
         let mut children = Vec::new();
         for side in self.sides() {
             fs_err::write(self.stub(side), "")?;
-            children.push(self.command(compiler, &source, side).spawn()?);
+            children.push(self.precompiling(&source, side).spawn()?);
         }
         let mut all_made = true;
         for mut child in children {
@@ -175,32 +106,20 @@ impl Headers {
         Ok(all_made)
     }
 
+    fn sides(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(HOST).chain(self.command.targets.iter().copied())
+    }
+
+    /// Clang reads `X.h.pch` in place of `X.h` when it lies beside it.
+    fn stub(&self, side: &str) -> PathBuf {
+        self.folder.join(format!("{side}.h"))
+    }
+
     /// The command that precompiles `source` for the host, or for one target.
-    fn command(&self, compiler: &OsStr, source: &Path, side: &str) -> Command {
-        let mut command = Command::new(compiler);
-        command.args(&self.shared);
-        command.args([
-            "-x",
-            "hip",
-            "-S",
-            "-Xclang",
-            "-emit-pch",
-            "-fpch-instantiate-templates",
-        ]);
-        command.arg(source);
-        if side == "host" {
-            command.arg("--offload-host-only");
-            for target in &self.targets {
-                command.arg(format!("--offload-arch={target}"));
-            }
-        } else {
-            command.args([
-                "--offload-device-only",
-                "--no-gpu-bundle-output",
-                "-emit-llvm",
-            ]);
-            command.arg(format!("--offload-arch={side}"));
-        }
+    fn precompiling(&self, source: &Path, side: &str) -> Command {
+        let mut command = self.command.with_shared_flags();
+        command.args(["-S", "-Xclang", "-emit-pch", "-fpch-instantiate-templates"]);
+        command.arg(source).args(self.command.flags_for_only(side));
         command
             .arg("-o")
             .arg(self.stub(side).with_added_extension("pch"));

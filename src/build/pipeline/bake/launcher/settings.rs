@@ -7,10 +7,11 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::kernels::KeptKernels;
 use super::{is_hip, value_of};
 use crate::base::host::entries;
 use crate::base::types::Sha256;
-use crate::build::pipeline::bake::Task;
+use crate::build::pipeline::bake::{Caching, Task};
 
 const VARIABLE: &str = "ROCBAKE_LAUNCHER";
 
@@ -23,6 +24,7 @@ pub struct LauncherSettings {
     /// The folder of the libraries that the SDK's glslc loads.
     pub(super) glslc_libraries: Option<PathBuf>,
     pub(super) precompiles: bool,
+    pub(super) kernels: Option<KeptKernels>,
     /// The folders that the host's compilers search for headers without being told to.
     host_headers: Vec<PathBuf>,
     /// Clang searches these besides.
@@ -36,8 +38,9 @@ pub struct LauncherSettings {
 }
 
 impl LauncherSettings {
-    pub fn new(task: &Task<'_>, work: &Path, ccache: Option<&Path>) -> io::Result<Self> {
+    pub fn new(task: &Task<'_>, work: &Path, caching: Caching) -> io::Result<Self> {
         let Task {
+            cx,
             tools,
             materials,
             plan,
@@ -63,10 +66,16 @@ impl LauncherSettings {
                 resources.join("include"),
             ]);
         }
+        let hip_key = Sha256::of_value(&(inputs.toolchain, inputs.precompiled_headers));
+        let kernels = (caching != Caching::Off).then(|| KeptKernels {
+            folder: cx.store.kernels_path(),
+            compiler: Sha256::of_value(&(hip_key, tools.files_in_flags())),
+            is_renewed: caching == Caching::Renewed,
+        });
         Ok(Self {
             work: work.to_owned(),
             toolchain: rocm.map(|rocm| rocm.root.clone()),
-            ccache: ccache.map(Path::to_owned),
+            ccache: task.ccache(caching).map(Path::to_owned),
             glslc: sdk
                 .map(|sdk| sdk.root.join("bin/glslc"))
                 .or(tools.glslc.clone()),
@@ -75,7 +84,8 @@ impl LauncherSettings {
             host_headers: tools.header_folders(),
             clang_headers,
             host_key: Sha256::of_value(&(inputs.version, versions, programs)),
-            hip_key: Sha256::of_value(&(inputs.toolchain, inputs.precompiled_headers)),
+            hip_key,
+            kernels,
             cpu_key: Sha256::of(&tools.cpu),
         })
     }
