@@ -55,6 +55,56 @@ fn a_glslc_that_has_all_that_the_source_asks_for_costs_no_download() {
 }
 
 #[test]
+fn an_extension_that_would_give_an_amd_gpu_nothing_costs_no_download() {
+    for extension in [
+        "GL_NV_cooperative_matrix2",
+        "GL_EXT_cooperative_matrix_maintenance1",
+    ] {
+        let world = with_a_glslc_without(extension);
+        world
+            .repo
+            .append(
+                "ggml/src/ggml-vulkan/CMakeLists.txt",
+                &format!("# {extension}"),
+            )
+            .release("v1.1.0");
+
+        world
+            .run_with_own_bin("plan -p vulkan-only")
+            .ok()
+            .never_says("SDK");
+    }
+}
+
+#[test]
+fn a_file_of_the_real_sdks_size_must_have_its_hash() {
+    let world = with_a_glslc_without(INTEGER_DOT);
+    let file = world.path("lunarg").join(SDK);
+    write(&file, std::fs::read(world.path("sdk.tar.xz")).unwrap());
+    std::fs::File::options()
+        .write(true)
+        .open(file)
+        .unwrap()
+        .set_len(366_564_872)
+        .unwrap();
+    let config = world.path(".config/rocbake/config.toml");
+    write(
+        &config,
+        read(&config).replace(
+            &format!("{}vulkan", world.mirror.url),
+            world.path("lunarg/vulkan").to_str().unwrap(),
+        ),
+    );
+
+    let fetched = world.run_with_own_bin("fetch -p vulkan-only");
+
+    fetched
+        .exits(1)
+        .says("is not the file that was pinned")
+        .says("197962f5cbf80baf");
+}
+
+#[test]
 fn plan_names_the_download_and_the_reason_and_makes_none() {
     let world = with_a_glslc_without(INTEGER_DOT);
 

@@ -63,7 +63,7 @@ impl World {
             .system("usr/share/vulkan/icd.d/radeon_icd.x86_64.json", description)
             .system(
                 "usr/lib64/libvulkan_radeon.so",
-                format!("\0radv\0Mesa {version}\0"),
+                format!("\0radv\0Mesa {version}%s\0"),
             )
     }
 

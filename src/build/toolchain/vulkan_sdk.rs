@@ -13,6 +13,16 @@ use crate::base::store::Area;
 use crate::base::types::{Location, SdkPin, Step};
 
 pub const VERSION: &str = "1.4.363.0";
+const SIZE: u64 = 366_564_872;
+const SHA256: &str = "197962f5cbf80baf2775a03336a01cee7c8745686c65aaa70d3f751ade4d7e43";
+/// The extensions that this SDK's glslc has, and that an AMD GPU gains from. ggml's others are NVIDIA's, or newer than the SDK.
+pub const GAINS: [&str; 5] = [
+    "GL_EXT_bfloat16",
+    "GL_EXT_float_e2m1",
+    "GL_EXT_float_e4m3",
+    "GL_EXT_integer_dot_product",
+    "GL_KHR_cooperative_matrix",
+];
 const HOST: &str = "https://sdk.lunarg.com/sdk/download";
 /// Only the paths that start like this are unpacked. They are far smaller than the download.
 const WANTED: [&str; 9] = [
@@ -57,11 +67,15 @@ pub struct VulkanSdk {
 pub fn pin(cx: &Context) -> Result<SdkPin> {
     let url = address(cx, VERSION);
     let remote = cx.http.probe(&url)?.for_certain(&url)?;
+    let size = remote.ok_or_else(|| FetchError::Missing(url.clone()))?.size;
+    let is_mirrored = cx.config.mirrors.vulkan.is_some();
+    // A mirror may hold a smaller archive of its owner's making. The lock pins that one after the first download.
+    let is_lunargs = !is_mirrored || size == Some(SIZE);
     Ok(SdkPin {
         version: VERSION.parse()?,
-        size: remote.ok_or_else(|| FetchError::Missing(url.clone()))?.size,
+        size,
         url,
-        sha256: None,
+        sha256: is_lunargs.then(|| SHA256.parse()).transpose()?,
     })
 }
 

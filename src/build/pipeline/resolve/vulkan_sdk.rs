@@ -3,8 +3,7 @@
 use super::Resolver;
 use crate::base::error::Result;
 use crate::base::types::{SdkPin, SourcePin};
-use crate::build::source::Tree;
-use crate::build::toolchain::vulkan_sdk::{self, VERSION};
+use crate::build::toolchain::vulkan_sdk::{self, GAINS, VERSION};
 
 const SCRIPT: &str = "ggml/src/ggml-vulkan/CMakeLists.txt";
 
@@ -19,7 +18,9 @@ impl Resolver<'_> {
         if pinned.is_some() && !self.versions.refresh.rocm {
             return Ok(pinned);
         }
-        let extensions = extensions_probed_by(&self.tree(source)?)?;
+        let script = self.tree(source)?.text(SCRIPT)?.unwrap_or_default();
+        let mut extensions = GAINS.map(str::to_owned).to_vec();
+        extensions.retain(|name| script.contains(name));
         let Some(lack) = self.cx.host.lack_for_shaders(&extensions)? else {
             return Ok(None);
         };
@@ -32,16 +33,4 @@ impl Resolver<'_> {
         ));
         vulkan_sdk::pin(self.cx).map(Some)
     }
-}
-
-fn extensions_probed_by(tree: &Tree) -> Result<Vec<String>> {
-    let script = tree.text(SCRIPT)?.unwrap_or_default();
-    let words = script.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    let mut names: Vec<_> = words
-        .filter(|word| word.starts_with("GL_"))
-        .map(str::to_owned)
-        .collect();
-    names.sort();
-    names.dedup();
-    Ok(names)
 }
