@@ -28,12 +28,21 @@ pub fn inputs(old: &Build, new: &Build) -> Vec<String> {
         old_pins.built_source(),
         new_pins.built_source(),
     );
+    let set_of = |pins: &Pins| {
+        pins.patch_set
+            .as_ref()
+            .map_or("none".into(), ToString::to_string)
+    };
+    let patch_set = change("patch set", set_of(old_pins), set_of(new_pins));
     let rocm_of = |pins: &Pins| pins.rocm_name().unwrap_or("none".into());
     let rocm = change("ROCm", rocm_of(old_pins), rocm_of(new_pins));
 
     let mut others = old.manifest.inputs.differences(&new.manifest.inputs);
     if source.is_some() {
         others.retain(|difference| !follows_from_the_source(&difference.key));
+    }
+    if patch_set.is_some() {
+        others.retain(|difference| difference.key != InputKey::PatchSet);
     }
     if rocm.is_some() {
         others.retain(|difference| difference.key != InputKey::Toolchain);
@@ -51,6 +60,7 @@ pub fn inputs(old: &Build, new: &Build) -> Vec<String> {
     backends
         .into_iter()
         .chain(source)
+        .chain(patch_set)
         .chain(rocm)
         .chain(others)
         .collect()

@@ -12,7 +12,7 @@ use super::{App, print, show};
 use crate::actions::build::{self, Activated, Use};
 use crate::base::error::Result;
 use crate::base::store::Origin;
-use crate::base::types::text::{join, quote_sh};
+use crate::base::types::text::{counted, join, quote_sh};
 use crate::base::types::{Recipe, SourceRequest, Step};
 use crate::build::pipeline::Built;
 use crate::build::pipeline::bake::CacheUse;
@@ -174,6 +174,10 @@ fn summarise(app: &App, built: &Built, result: SwitchResult) {
             format!("{hits} of {all} files were hits ({}%)", hits * 100 / all),
         ));
     }
+    if built.reused_kernels > 0 {
+        let files = counted(built.reused_kernels, "file");
+        facts.push(("GPU code", format!("reused for {files}")));
+    }
     if let Some(age) = age_of_pins(app, built) {
         facts.push((
             "pinned",
@@ -226,6 +230,7 @@ fn propose_a_fair_comparison(built: &Built) {
     let source = built.pins.built_source();
     let same_source = match &source.asked {
         _ if built.pins.fallback.is_some() => format!("--ref {LAST_TAG} --patch {LAST_TAG_PATCH}"),
+        _ if built.pins.leading_patch_set().is_some() => String::new(),
         SourceRequest::Git { .. } => format!("--ref {}", source.commit.short()),
         SourceRequest::Folder { path } => format!("--source {}", quote_sh(&path.to_string_lossy())),
     };

@@ -47,6 +47,15 @@ pub struct VersionsJson<'a> {
     rocwmma: bool,
     toolchain: Option<ToolchainJson<'a>>,
     source: SourceJson<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_set: Option<PatchSetJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct PatchSetJson<'a> {
+    repo: Location,
+    commit: &'a GitId,
+    release: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -87,6 +96,11 @@ impl<'a> VersionsJson<'a> {
                 commit: &source.commit,
                 build_number: source.build_number,
             },
+            patch_set: pins.patch_set.as_ref().map(|set| PatchSetJson {
+                repo: set.source.asked.location(),
+                commit: &set.source.commit,
+                release: set.release.as_deref(),
+            }),
         }
     }
 }

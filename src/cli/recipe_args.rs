@@ -53,10 +53,13 @@ struct TrialFlags {
     /// This ROCm: a version, a tarball or its URL, or an installed one's folder
     #[arg(long, value_name = "VERSION|URL|PATH")]
     rocm: Option<String>,
+    /// This git repository of numbered patches, on the llama.cpp that it names
+    #[arg(long, value_name = "REPO")]
+    patch_set: Option<Location>,
     /// Add a patch: pr/12345, a built-in one, a file, a folder or a URL; may be repeated
     #[arg(long = "patch", value_name = "PATCH")]
     patches: Vec<Location>,
-    /// Leave out one of the recipe's patches
+    /// Leave out one of the recipe's patches, or its patch set
     #[arg(long = "no-patch", value_name = "PATCH")]
     no_patches: Vec<String>,
     /// Set a cmake option
@@ -125,6 +128,10 @@ impl TrialFlags {
                 .as_ref()
                 .map(|path| host.anchor(&host.cwd, path)),
             rocm: rocm.transpose()?,
+            patch_set: self
+                .patch_set
+                .clone()
+                .map(|repo| host.anchor_location(&host.cwd, repo)),
             patches: self
                 .patches
                 .iter()

@@ -112,6 +112,7 @@ pub fn facts(
         ("back ends", recipe.backends_in_words()),
         ("GPU", join(gpus, ", ")),
         ("llama.cpp", pins.built_source().to_string()),
+        ("patch set", join(&pins.patch_set, "")),
         ("ROCm", pins.rocm_name().unwrap_or_default()),
         ("rocWMMA", join(recipe.has_hip().then_some(rocwmma), "")),
         ("Vulkan SDK", join(sdk, "")),

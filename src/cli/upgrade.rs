@@ -9,7 +9,7 @@ use super::{App, Exit, Resources, nightly, print};
 use crate::actions::nightly::{AvailableUpgrade, Nightly};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::types::{Name, Pins};
+use crate::base::types::{Name, PatchSetPin, Pins};
 use crate::build::recipe::{Variant, VariantRequest};
 
 /// Move to newer versions, if they pass the checks
@@ -143,8 +143,17 @@ fn in_words(variant: &Variant, upgrade: &AvailableUpgrade) {
     } else {
         say!("{name} has newer versions");
     }
+    let patch_set = match upgrade.to.patch_set {
+        Some(_) => change(|pins| {
+            pins.patch_set
+                .as_ref()
+                .map_or("none".into(), PatchSetPin::version)
+        }),
+        None => String::new(),
+    };
     print::facts([
         ("llama.cpp", change(|pins| pins.built_source().to_string())),
+        ("patch set", patch_set),
         (
             "ROCm",
             change(|pins| pins.rocm_name().unwrap_or("none".into())),

@@ -55,6 +55,13 @@ fn show_the_code_of(manifest: &Manifest) {
     let Manifest { pins, recipe, .. } = manifest;
     let source = pins.built_source();
     let mut lines = vec![format!("source: {} at {source}", source.asked.location())];
+    if let Some(set) = &pins.patch_set {
+        lines.push(format!(
+            "patch set: {} at {}",
+            set.source.asked.location(),
+            set.version()
+        ));
+    }
     if let Some(rocm) = &pins.toolchain {
         lines.push(format!("ROCm: {}", rocm.url));
     }

@@ -21,14 +21,14 @@ fn tarball_in(mirror: &str) -> Arc<Vec<u8>> {
 }
 
 /// The plain tree has no configuration beside its compiler, like older tarballs.
-fn plain() -> World {
+pub fn plain() -> World {
     offering(tarball_in("/testbed/plain-mirror"))
 }
 
 /// Held for writing by the test that spoils the testbed's own folders.
-static ROOT: RwLock<()> = RwLock::new(());
+pub static ROOT: RwLock<()> = RwLock::new(());
 
-fn real() -> World {
+pub fn real() -> World {
     offering(TARBALL.clone())
 }
 
@@ -50,11 +50,12 @@ macro_rules! testbed_tests {
         #[test]
         #[ignore = "needs the testbed: run tests/testbed/test"]
         fn $name() {
-            let _shared = ROOT.read().unwrap_or_else(PoisonError::into_inner);
+            let _shared = super::real::ROOT.read().unwrap_or_else(std::sync::PoisonError::into_inner);
             $body
         }
     )*};
 }
+pub(super) use testbed_tests;
 
 #[test]
 #[ignore = "needs the testbed: run tests/testbed/test"]
@@ -213,6 +214,31 @@ testbed_tests! {
         }
     }
 
+    fn llama_cpps_own_top_level_is_built_verified_and_bundled() {
+        let world = real();
+        for (folder, place) in [("front", "."), ("bridge", "ggml/bridge")] {
+            world.program("cp").arg("-rT").arg(fixture("testbed").join(folder)).arg(world.repo.0.join(place)).run().ok();
+        }
+        world.repo.append("ggml/CMakeLists.txt", "add_subdirectory(bridge)").release("v1.0.0");
+        world.repo.git("tag b20000");
+        let files = (2..95).map(|number| format!("assets/{number}.js"));
+        let page = files.fold(Tarball::default(), |page, name| page.file(&name, "code"));
+        world.mirror.put("ui/b20000/dist.tar.gz", page.file("index.html", "page").file("empty.css", "").pack());
+
+        world.run("build").ok().never_says("web page was").never_says("did not take");
+        world.run("verify").ok().says("the same bytes");
+        world.run("bundle -o ../bundle.tar.gz").ok();
+        let built = world.stored("current/bin");
+        std::fs::remove_dir_all(&world.store).unwrap();
+        world.program("tar").args(["xzf", "../bundle.tar.gz"]).run().ok();
+
+        let server = |flag| Command::new(world.path("box/bin/llama-server")).arg(flag).env_clear().run().ok();
+        server("--list-devices").says("Available devices:");
+        assert_eq!(server("--page").says("index.html").stdout.lines().skip(1).count(), 95);
+        assert!(world.path("box/bin/libllama.so.0").is_symlink());
+        assert!(built.iter().all(|name| name.starts_with("lib") || name.starts_with("llama-")), "{built:?}");
+    }
+
     fn the_cpu_code_uses_the_hosts_openmp_and_an_old_ld_library_path_changes_nothing() {
         let world = real();
         world.repo.write("cpu.c", "#include <omp.h>\nint threads(void) { return omp_get_max_threads(); }");
@@ -255,7 +281,7 @@ testbed_tests! {
 
     fn long_form_of_a_random_history_with_clean_bytes() {
         // Each change costs two real builds.
-        play_a_history(&real(), 3, 4);
+        play_a_history(&real(), 3, usize::MAX);
     }
 
     fn an_edit_to_a_header_that_only_the_gpu_side_includes_is_compiled() {

@@ -1,11 +1,11 @@
 //! Turns what was typed for the good and the bad end into pins.
 
-use super::{BisectError, Bisection};
+use super::{BisectError, Bisection, Project};
 use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::store::Build;
 use crate::base::types::{
-    Check, Gate, Pins, Recipe, RocmVersion, Settings, SourceRequest, ToolchainChoice,
+    Check, Gate, PatchSetPin, Pins, Recipe, RocmVersion, Settings, SourceRequest, ToolchainChoice,
     VersionRequest,
 };
 use crate::build::pipeline::{BuildRequest, Refresh, Versions};
@@ -14,7 +14,7 @@ use crate::deploy::Policy;
 use crate::judge::choice::Choice;
 
 impl<'a> Bisection<'a> {
-    /// Each end is a build, a ROCm version or a ref of llama.cpp.
+    /// Each end is a build, a ROCm version or a ref. A ref is the patch set's where there is one, and else llama.cpp's.
     pub fn between(
         cx: &'a Context,
         good: &str,
@@ -39,12 +39,15 @@ impl<'a> Bisection<'a> {
         if flags.command.is_some() && flags.gates.is_none() {
             flags.gates = Some(vec![Gate::Command]);
         }
+        let good = pins_of(cx, &template, good, good_build)?;
+        let bad = pins_of(cx, &template, bad, bad_build)?;
         Ok(Self {
             cx,
             setup: Choice::for_stored_variant(cx, &template.variant, flags)?.resolve(),
             policy,
-            good: pins_of(cx, &template, good, good_build)?,
-            bad: pins_of(cx, &template, bad, bad_build)?,
+            project: Project::that_differs_in(&good, &bad)?,
+            good,
+            bad,
             template,
         })
     }
@@ -60,27 +63,34 @@ fn pins_of(cx: &Context, template: &Build, typed: &str, build: Option<Build>) ->
         rocm: false,
         source: typed.parse::<RocmVersion>().is_err(),
     };
+    let project = match base.patch_set {
+        Some(_) => Project::PatchSet,
+        None => Project::LlamaCpp,
+    };
     resolve(
         cx,
         template,
         base,
-        &asking_for(template, base, typed)?,
+        &asking_for(template, base, project, typed)?,
         refresh,
     )
 }
 
 /// The template's recipe, asking for a ROCm version or else a ref, and otherwise for `base`.
-pub fn asking_for(template: &Build, base: &Pins, typed: &str) -> Result<Recipe> {
+pub fn asking_for(template: &Build, base: &Pins, project: Project, typed: &str) -> Result<Recipe> {
     let reference = typed.parse()?;
     let mut recipe = Recipe {
         toolchain: base.toolchain.as_ref().map(|pin| pin.asked.clone()),
         source: base.source.asked.clone(),
+        patch_set: base.patch_set.as_ref().and_then(PatchSetPin::request),
         ..template.manifest.recipe.clone()
     };
     if let Ok(version) = typed.parse() {
         let toolchain = recipe.toolchain.as_mut().ok_or(RecipeError::NoRocm)?;
         toolchain.choice = ToolchainChoice::Version(VersionRequest::Exact(version));
         toolchain.sha256 = None;
+    } else if let (Project::PatchSet, Some(set)) = (project, &mut recipe.patch_set) {
+        set.reference = reference;
     } else {
         let repo = recipe.source.location();
         recipe.source = SourceRequest::Git { repo, reference };

@@ -1,4 +1,4 @@
-//! Finds the llama.cpp commit or the ROCm nightly with which a gate began to fail.
+//! Finds the commit of llama.cpp or of a patch set, or the ROCm nightly, with which a gate began to fail.
 
 mod ends;
 mod notes;
@@ -8,6 +8,7 @@ mod test;
 
 use std::collections::BTreeMap;
 
+use range::Project;
 pub use range::Version;
 pub use test::Test;
 
@@ -75,6 +76,7 @@ pub struct Bisection<'a> {
     policy: Policy,
     good: Pins,
     bad: Pins,
+    project: Project,
 }
 
 pub struct Conclusion {
@@ -153,8 +155,8 @@ impl Bisection<'_> {
     }
 
     fn suspects_the_source(&self, notes: &mut Notes) -> Result<bool> {
-        let bad_commit = &self.bad.built_source().commit;
-        let source_moved = self.good.built_source().commit != *bad_commit;
+        let bad_commit = &self.project.pin_in(&self.bad).commit;
+        let source_moved = self.project.pin_in(&self.good).commit != *bad_commit;
         let tarball = |pins: &Pins| pins.toolchain.as_ref().map(|pin| pin.url.file_name());
         let rocm_moved = tarball(&self.good) != tarball(&self.bad);
         if !source_moved && !rocm_moved {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{BisectError, Bisection};
 use crate::base::error::Result;
-use crate::base::types::{Channel, GitId, RocmVersion};
+use crate::base::types::{Channel, GitId, Pins, RocmVersion, SourcePin};
 use crate::build::toolchain::Catalog;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -22,10 +22,39 @@ impl fmt::Display for Version {
     }
 }
 
+/// Whose commits are searched.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Project {
+    LlamaCpp,
+    PatchSet,
+}
+
+impl Project {
+    pub fn that_differs_in(good: &Pins, bad: &Pins) -> Result<Self, BisectError> {
+        match (&good.patch_set, &bad.patch_set) {
+            (None, None) => Ok(Self::LlamaCpp),
+            (Some(good), Some(bad)) if good.source.commit == bad.source.commit => {
+                Ok(Self::LlamaCpp)
+            }
+            (Some(good), Some(bad)) if good.name() == bad.name() => Ok(Self::PatchSet),
+            _ => Err(BisectError::NoRange(
+                "the two builds do not have the same patch set",
+            )),
+        }
+    }
+
+    pub fn pin_in(self, pins: &Pins) -> &SourcePin {
+        match (self, &pins.patch_set) {
+            (Self::PatchSet, Some(set)) => &set.source,
+            _ => pins.built_source(),
+        }
+    }
+}
+
 impl Bisection<'_> {
     pub(super) fn commits(&self) -> Result<Vec<Version>> {
-        let good = self.good.built_source();
-        let bad = self.bad.built_source();
+        let good = self.project.pin_in(&self.good);
+        let bad = self.project.pin_in(&self.bad);
         let repository = self.repository()?;
         repository.require(good)?;
         repository.require(bad)?;

@@ -3,8 +3,8 @@
 use super::{Bisection, Conclusion, Version};
 use crate::base::error::Result;
 use crate::base::host::{Distro, file_name};
-use crate::base::types::redact;
 use crate::base::types::text::join;
+use crate::base::types::{PatchSetPin, redact};
 use crate::build::runtime;
 use crate::build::source::Repository;
 
@@ -37,6 +37,10 @@ impl Bisection<'_> {
                 runtime::mesa_under(&self.cx.host, self.recipe()).unwrap_or_default(),
             ),
             ("rocWMMA", rocwmma.to_owned()),
+            (
+                "Patch set",
+                join(base.patch_set.iter().map(PatchSetPin::name), ""),
+            ),
             ("Patches", join(&self.template.manifest.patches, ", ")),
             ("Options", self.options()),
             ("System", self.system()),
@@ -73,7 +77,7 @@ impl Bisection<'_> {
     }
 
     pub(super) fn repository(&self) -> Result<Repository<'_>> {
-        Repository::open(self.cx, &self.bad.built_source().asked.location())
+        Repository::open(self.cx, &self.project.pin_in(&self.bad).asked.location())
     }
 
     fn command(&self) -> Option<String> {

@@ -42,7 +42,7 @@ pub struct Test {
 
 impl Bisection<'_> {
     pub(super) fn test(&self, base: &Pins, version: &Version) -> Result<Test> {
-        let recipe = ends::asking_for(&self.template, base, &version.to_string())?;
+        let recipe = ends::asking_for(&self.template, base, self.project, &version.to_string())?;
         let build = match self.resolve_and_build(base, &recipe) {
             Ok(build) => build,
             Err(error) if !error.blame().is_outside() => return Ok(self.unbuildable(&error)),

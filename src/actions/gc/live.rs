@@ -211,7 +211,11 @@ impl Needs {
         for pull in &pins.pull_requests {
             self.add_repository(store.repository_path(&pull.repo));
         }
-        for source in std::iter::once(&pins.source).chain(&pins.rocwmma_headers) {
+        let patch_set = pins.patch_set.as_ref().map(|set| &set.source);
+        for source in std::iter::once(&pins.source)
+            .chain(patch_set)
+            .chain(&pins.rocwmma_headers)
+        {
             self.add_repository(store.repository_path(&source.asked.location()));
         }
     }

@@ -131,10 +131,21 @@ impl Export {
                 if is_set("source.repo") {
                     self.set("source.repo", repo.to_string());
                 }
-                if is_set("source.") && !variant.is_a_fork_without_a_ref() {
+                let names_a_source = ["source.repo", "source.ref", "source.path"]
+                    .into_iter()
+                    .any(is_set);
+                if names_a_source && !variant.is_a_fork_without_a_ref() {
                     self.set("source.ref", reference.to_string());
                 }
             }
+        }
+        if let Some(set) = &recipe.patch_set {
+            let keys = [
+                ("repo", set.repo.to_string()),
+                ("ref", set.reference.to_string()),
+                ("folder", set.folder.to_string()),
+            ];
+            self.set("source.patch_set", InlineTable::from_iter(keys));
         }
     }
 

@@ -47,7 +47,7 @@ pub fn newest(cx: &Context, request: &BuildRequest<'_>, timeout: Duration) -> Re
 
 /// Keeps each of the last good versions where the server now offers only an older one.
 ///
-/// Gives `None` where the recipe itself, or the installed ROCm, has gone back.
+/// Gives `None` where the recipe itself, the patch set or the installed ROCm has gone back.
 pub fn without_downgrades(cx: &Context, mut new: Pins, good: &Pins) -> Result<Option<Pins>> {
     if let (Some(offered), Some(in_use)) = (&new.toolchain, &good.toolchain)
         && is_older_rocm(offered, in_use)
@@ -61,7 +61,15 @@ pub fn without_downgrades(cx: &Context, mut new: Pins, good: &Pins) -> Result<Op
         ));
         new = with_toolchain_of(new, good);
     }
-    if is_older_source(cx, &new.source, &good.source)? {
+    // A patch set may move to an earlier base and be newer all the same.
+    if let Some(offered) = new.leading_patch_set() {
+        if let Some(in_use) = good.leading_patch_set()
+            && offered.name() == in_use.name()
+            && is_older_source(cx, &offered.source, &in_use.source)?
+        {
+            return Ok(None);
+        }
+    } else if is_older_source(cx, &new.source, &good.source)? {
         if new.source.asked != good.source.asked {
             return Ok(None);
         }
@@ -102,8 +110,7 @@ pub fn on_last_good_toolchain(new: Pins, good: &Pins) -> Option<Pins> {
         return None;
     }
     let rocm_moved = !has_same_rocm(&new, good);
-    let source_moved = good.built_source().commit != new.built_source().commit;
-    if !rocm_moved || !source_moved {
+    if !rocm_moved || new.has_the_code_of(good) {
         return None;
     }
     Some(with_toolchain_of(new, good))

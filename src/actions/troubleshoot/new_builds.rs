@@ -4,7 +4,9 @@ use super::case::Case;
 use crate::actions::build::{BuildCommand, Use};
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::types::{BuildId, Channel, ToolchainChoice, Trial, VersionRequest};
+use crate::base::types::{
+    BuildId, Channel, PatchSetRequest, ToolchainChoice, Trial, VersionRequest,
+};
 use crate::build::pipeline::{BuildRequest, Refresh};
 use crate::build::recipe::VariantRequest;
 use crate::build::source::Repository;
@@ -63,6 +65,13 @@ impl Idea {
         let at = |reference: &str| {
             as_a_trial(Trial {
                 reference: Some(reference.parse()?),
+                // A patch set is made for one commit of llama.cpp.
+                no_patches: manifest
+                    .recipe
+                    .patch_set
+                    .iter()
+                    .map(PatchSetRequest::name)
+                    .collect(),
                 ..Trial::default()
             })
         };

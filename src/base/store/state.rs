@@ -79,12 +79,15 @@ impl Rejected {
     pub fn pair(pins: &Pins) -> Sha256 {
         let source = pins.built_source();
         let rocm = pins.toolchain.as_ref();
-        let pair = Sha256::of_value(&(
+        let mut pair = Sha256::of_value(&(
             rocm.map(|pin| pin.url.file_name()),
             rocm.and_then(|pin| pin.size),
             &source.commit,
             &source.tree,
         ));
+        if let Some(set) = &pins.patch_set {
+            pair = Sha256::of_value(&(pair, set.patches, &set.result));
+        }
         if pins.pull_requests.is_empty() && pins.patch_files.is_empty() {
             return pair;
         }

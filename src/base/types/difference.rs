@@ -17,6 +17,7 @@ pub enum InputKey {
     PrecompiledHeaders,
     WebPage,
     RocwmmaHeaders,
+    PatchSet,
     Patch(String),
     Submodule(String),
     Host(String),
@@ -36,6 +37,7 @@ impl fmt::Display for InputKey {
             Self::PrecompiledHeaders => f.write_str("precompiled headers"),
             Self::WebPage => f.write_str("web page"),
             Self::RocwmmaHeaders => f.write_str("rocWMMA headers"),
+            Self::PatchSet => f.write_str("patch set"),
             Self::Patch(name) => write!(f, "patch {name}"),
             Self::Submodule(path) => write!(f, "submodule {path}"),
             Self::Host(name) => write!(f, "host {name}"),
@@ -94,6 +96,7 @@ impl Inputs {
             (InputKey::Toolchain, self.toolchain),
             (InputKey::VulkanSdk, self.vulkan_sdk),
             (InputKey::WebPage, self.page),
+            (InputKey::PatchSet, self.patch_set),
         ];
         for (key, hash) in hashes {
             values.extend(hash.map(|hash| (key, hash.prefix())));

@@ -58,6 +58,10 @@ impl Manifest {
                         .is_none_or(|tarball| Some(tarball) == inputs.toolchain),
             ),
             ("Vulkan SDK", sdk == inputs.vulkan_sdk),
+            (
+                "patch set",
+                pins.patch_set.as_ref().map(|set| set.patches) == inputs.patch_set,
+            ),
             ("patches", patches == inputs.patches),
             ("targets", recipe.targets == inputs.targets),
             ("web page", page.map(|file| file.sha256) == inputs.page),
@@ -118,6 +122,8 @@ pub struct Inputs {
     pub tree: GitId,
     pub commit: GitId,
     pub build_number: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch_set: Option<Sha256>,
     pub patches: Vec<(String, Sha256)>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub submodules: BTreeMap<String, GitId>,

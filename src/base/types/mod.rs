@@ -9,6 +9,7 @@ mod location;
 mod manifest;
 mod model;
 mod name;
+mod patch_set;
 mod pins;
 mod progress;
 mod recipe;
@@ -29,6 +30,7 @@ pub use location::Location;
 pub use manifest::{Inputs, Manifest, PatchOutcome, PatchStatus};
 pub use model::{FileChoice, HubName, ModelChoice};
 pub use name::{GitRef, Name, Word};
+pub use patch_set::{PatchSetPin, PatchSetRequest, SetFolder};
 pub use pins::{FilePin, FinishedPins, PagePin, Pins, PullPin, SdkPin, SourcePin, ToolchainPin};
 pub use progress::{Event, Progress, Running, Step, Warning};
 pub use recipe::{

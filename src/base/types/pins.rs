@@ -6,8 +6,8 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    GitId, Location, RocmVersion, Sha256, SourceRequest, ToolchainChoice, ToolchainRequest,
-    VersionRequest, checked_string,
+    GitId, Location, PatchSetPin, RocmVersion, Sha256, SourceRequest, ToolchainChoice,
+    ToolchainRequest, VersionRequest, checked_string,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,8 @@ pub struct Pins {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vulkan_sdk: Option<SdkPin>,
     pub source: SourcePin,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch_set: Option<PatchSetPin>,
     /// Built in place of `source` when rocWMMA is on and `source` no longer has it.
     pub fallback: Option<SourcePin>,
     pub page: Option<PagePin>,
@@ -40,6 +42,16 @@ impl Pins {
     /// The source that is compiled.
     pub fn built_source(&self) -> &SourcePin {
         self.fallback.as_ref().unwrap_or(&self.source)
+    }
+
+    /// The patch set, if it names the commit of llama.cpp. An update then follows the set, and not llama.cpp.
+    pub fn leading_patch_set(&self) -> Option<&PatchSetPin> {
+        self.patch_set.as_ref().filter(|set| set.base.is_some())
+    }
+
+    pub fn has_the_code_of(&self, other: &Self) -> bool {
+        let patches = |pins: &Self| pins.patch_set.as_ref().map(|set| set.patches);
+        self.built_source().commit == other.built_source().commit && patches(self) == patches(other)
     }
 
     /// The hash of ROCm's tarball, once that has been downloaded.
@@ -56,25 +68,34 @@ impl Pins {
         self.toolchain.as_ref().map(ToolchainPin::version_or_file)
     }
 
-    /// Whether its llama.cpp or its ROCm is an earlier one than the other's.
+    /// Whether its llama.cpp, its patch set or its ROCm is an earlier one than the other's.
     pub fn is_behind(&self, other: &Self) -> bool {
         let has_an_older_rocm = self
             .rocm_version()
             .zip(other.rocm_version())
             .is_some_and(|(own, others)| own < others);
-        has_an_older_rocm || self.built_source().build_number < other.built_source().build_number
+        let [own, others] = match (self.leading_patch_set(), other.leading_patch_set()) {
+            (Some(own), Some(others)) if own.name() == others.name() => {
+                [&own.source, &others.source]
+            }
+            _ => [self.built_source(), other.built_source()],
+        };
+        has_an_older_rocm || own.build_number < others.build_number
     }
 
     /// What its recipe holds to one version, in words. A branch, a channel and a series of ROCm all move.
     pub fn fixed_versions(&self) -> Option<String> {
-        let source = &self.source;
+        let (name, source) = match self.leading_patch_set() {
+            Some(set) => (set.name(), &set.source),
+            None => ("llama.cpp".to_owned(), &self.source),
+        };
         let mut fixed = Vec::new();
         if let SourceRequest::Git { reference, .. } = &source.asked {
             let is_a_release = reference
                 .strip_prefix(['v', 'b'])
                 .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
             if is_a_release || source.commit.starts_with(&**reference) {
-                fixed.push(format!("llama.cpp {reference}"));
+                fixed.push(format!("{name} {reference}"));
             }
         }
         if let Some(rocm) = &self.toolchain
@@ -115,7 +136,10 @@ impl Pins {
     /// When the source and the ROCm were looked up.
     pub fn dates(&self) -> impl Iterator<Item = Date> + use<> {
         let of_rocm = self.toolchain.as_ref().map(|pin| pin.resolved);
-        of_rocm.into_iter().chain([self.source.resolved])
+        let source = self
+            .leading_patch_set()
+            .map_or(&self.source, |set| &set.source);
+        of_rocm.into_iter().chain([source.resolved])
     }
 
     /// Whoever calls this has put in all that only the downloads can tell.
@@ -152,6 +176,9 @@ impl fmt::Display for FinishedPins {
 impl fmt::Display for Pins {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "llama.cpp {}", self.built_source())?;
+        if let Some(set) = &self.patch_set {
+            write!(f, " with {set}")?;
+        }
         match &self.toolchain {
             Some(toolchain) => write!(f, " on {toolchain}"),
             None => Ok(()),
@@ -203,7 +230,7 @@ pub struct SdkPin {
     pub version: SdkVersion,
     pub url: Location,
     pub size: Option<u64>,
-    /// This is known only after the first download.
+    /// For any file but LunarG's own, this is known only after the first download.
     pub sha256: Option<Sha256>,
 }
 

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Backend, GfxTarget, GitRef, Location, Name, Sha256, VersionRequest, Word, checked_string, text,
+    Backend, GfxTarget, GitRef, Location, Name, PatchSetRequest, Sha256, VersionRequest, Word,
+    checked_string, text,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -22,6 +23,9 @@ pub struct Recipe {
     /// There is none without HIP.
     pub toolchain: Option<ToolchainRequest>,
     pub source: SourceRequest,
+    /// It is applied before `patches`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch_set: Option<PatchSetRequest>,
     pub cpu: Cpu,
     pub ui: bool,
     pub precompiled_headers: bool,
@@ -44,6 +48,7 @@ impl Default for Recipe {
                 sha256: None,
             }),
             source: SourceRequest::llama_cpp(),
+            patch_set: None,
             cpu: Cpu::Native,
             ui: true,
             precompiled_headers: true,
@@ -323,6 +328,8 @@ pub struct Trial {
     pub repo: Option<Location>,
     pub source: Option<PathBuf>,
     pub rocm: Option<ToolchainChoice>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patch_set: Option<Location>,
     pub patches: Vec<Location>,
     pub no_patches: Vec<String>,
     pub defines: BTreeMap<String, String>,

@@ -40,6 +40,8 @@ pub struct Versions {
     pub locked: bool,
     /// Whether a pin of the repository's newest release also answers the recipe, as for a fork with no ref.
     pub accepts_pinned_release: bool,
+    /// Whether the command line names the ref, which a patch set must then not replace in silence.
+    pub has_a_typed_ref: bool,
     pub cures: Cures,
 }
 
@@ -79,6 +81,11 @@ impl<'a> BuildRequest<'a> {
                 refresh,
                 locked,
                 accepts_pinned_release: variant.is_a_fork_without_a_ref(),
+                has_a_typed_ref: variant
+                    .selection
+                    .trial
+                    .as_ref()
+                    .is_some_and(|trial| trial.reference.is_some()),
                 cures: Cures::Chosen {
                     in_the_lock: found.clone().map(Box::new),
                 },
@@ -126,7 +133,7 @@ impl Refresh {
         };
         Self {
             rocm: trial.rocm.is_some(),
-            source: trial.reference.is_some() || trial.repo.is_some(),
+            source: trial.reference.is_some() || trial.repo.is_some() || trial.patch_set.is_some(),
         }
     }
 }

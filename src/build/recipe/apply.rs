@@ -7,7 +7,8 @@ use crate::base::document::Short;
 use crate::base::error::{Error, Result};
 use crate::base::host::Host;
 use crate::base::types::{
-    Location, Recipe, Settings, SourceRequest, ToolchainChoice, ToolchainRequest,
+    GitRef, Location, PatchSetRequest, Recipe, SetFolder, Settings, SourceRequest, ToolchainChoice,
+    ToolchainRequest,
 };
 
 impl Layer {
@@ -25,6 +26,8 @@ impl Layer {
         }
         self.apply_source(recipe, host)
             .map_err(|error| self.locate(error, "source"))?;
+        self.apply_patch_set(recipe, host)
+            .map_err(|error| self.locate(error, "source.patch_set"))?;
         self.apply_build(recipe);
         self.apply_cmake(recipe)?;
         self.apply_settings(settings, host)
@@ -46,6 +49,12 @@ impl Layer {
             Some(Short::Table(table)) => table,
             None => return Ok(()),
         };
+        if written.patch_set.is_some() {
+            return Err(conflict(
+                "patch_set belongs under [source]",
+                "rocwmma_headers",
+            ));
+        }
         let default = SourceRequest::rocwmma();
         recipe.rocwmma_headers = Some(self.source(written, &default, &default, host)?);
         Ok(())
@@ -147,6 +156,33 @@ impl Layer {
             // A folder has no repo or ref to keep, so the default gives the one that is not written.
             SourceRequest::Folder { .. } => self.source(written, default, default, host),
         }
+    }
+
+    /// A layer that names a repository starts afresh. One that does not changes the set of an earlier layer.
+    fn apply_patch_set(&self, recipe: &mut Recipe, host: &Host) -> Result<()> {
+        let written = match &self.schema.source.patch_set {
+            Some(Short::Text(repo)) => &schema::PatchSet {
+                repo: Some(repo.parse()?),
+                ..Default::default()
+            },
+            Some(Short::Table(table)) => table,
+            None => return Ok(()),
+        };
+        let old = match (&written.repo, recipe.patch_set.take()) {
+            (Some(repo), _) => PatchSetRequest {
+                repo: self.anchor(repo, host),
+                reference: GitRef::fixed("HEAD"),
+                folder: SetFolder::default(),
+            },
+            (None, Some(earlier)) => earlier,
+            (None, None) => return Err(conflict("a patch set needs a repo", "source.patch_set")),
+        };
+        recipe.patch_set = Some(PatchSetRequest {
+            repo: old.repo,
+            reference: written.reference.clone().unwrap_or(old.reference),
+            folder: written.folder.clone().unwrap_or(old.folder),
+        });
+        Ok(())
     }
 
     fn apply_build(&self, recipe: &mut Recipe) {

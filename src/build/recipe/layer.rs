@@ -126,6 +126,10 @@ impl Layer {
                 self.schema.toolchain.path = Some(folder.clone());
                 self.note_flag("toolchain.path", folder.display().to_string());
             }
+            TrialFlag::PatchSet(repo) => {
+                self.schema.source.patch_set = Some(Short::Text(repo.reveal().to_owned()));
+                self.note_flag("source.patch_set", repo.reveal());
+            }
             TrialFlag::Patch(patch) => {
                 let name = patch.reveal().to_owned();
                 self.schema.patches.0.push(Short::Text(name));

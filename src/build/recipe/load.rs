@@ -11,7 +11,8 @@ use crate::base::error::Result;
 use crate::base::host::{Host, entries, file_name};
 use crate::base::store::State;
 use crate::base::types::{
-    GfxTarget, GitRef, Name, Recipe, RecipeRef, Selection, Settings, SourceRequest, text,
+    GfxTarget, GitRef, Name, PatchSetRequest, Recipe, RecipeRef, Selection, Settings,
+    SourceRequest, text,
 };
 use crate::build::published::PublicationError;
 use crate::diagnose::versions;
@@ -306,8 +307,11 @@ fn profile_path(name: &str, recipe: &RecipeRef, host: &Host) -> Option<PathBuf> 
         .find(|path| file_name(path).strip_suffix(".toml") == Some(name))
 }
 
-/// Says whether the name meant anything. A patch that rocbake would add by itself can be declined too.
+/// Says whether the name meant anything. It may also be that of the patch set, or of a patch that rocbake would add by itself.
 fn drop_patch(recipe: &mut Recipe, name: &str) -> bool {
+    if recipe.patch_set.take_if(|set| set.name() == name).is_some() {
+        return true;
+    }
     let is_a_cure = versions::fault_cured_by(name).is_some();
     if is_a_cure {
         recipe.declined_cures.push(name.to_owned());
@@ -321,7 +325,12 @@ fn drop_patch(recipe: &mut Recipe, name: &str) -> bool {
 }
 
 fn no_such_patch(recipe: &Recipe, name: &str) -> RecipeError {
-    let known = recipe.patches.iter().map(|patch| &*patch.name);
+    let set = recipe.patch_set.as_ref().map(PatchSetRequest::name);
+    let known = recipe
+        .patches
+        .iter()
+        .map(|patch| &*patch.name)
+        .chain(set.as_deref());
     RecipeError::Unknown {
         kind: "patch in this recipe named",
         name: name.to_owned(),

@@ -10,7 +10,7 @@ mod load;
 mod lock;
 mod names;
 mod order;
-mod patches;
+pub mod patches;
 mod schema;
 mod select;
 mod trial;

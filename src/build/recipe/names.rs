@@ -80,7 +80,7 @@ fn label(trial: &Trial) -> String {
 
 fn word_for(flag: &TrialFlag<'_>) -> String {
     match flag {
-        TrialFlag::Repo(repo) => stem(repo.file_name()),
+        TrialFlag::Repo(repo) | TrialFlag::PatchSet(repo) => stem(repo.file_name()),
         TrialFlag::Ref(reference) => reference.to_string(),
         TrialFlag::Source(_) => "local".to_owned(),
         TrialFlag::Rocm(ToolchainChoice::Version(version)) => format!("rocm-{version}"),

@@ -58,29 +58,37 @@ pub fn read(written: &Short<schema::Patch>, base: &Path, host: &Host) -> Result<
     Ok(vec![patch(file_name(path), PatchBody::Text { text })])
 }
 
-/// They go by the number that their names start with, so 2 comes before 10.
 fn numbered_patches(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = entries(folder);
     files.retain(|file| {
         let name = file_name(file);
-        // `git format-patch` can write a cover letter, which changes nothing.
-        let is_patch = [".patch", ".diff", ".toml"]
-            .iter()
-            .any(|end| name.ends_with(end));
-        is_patch && !name.starts_with('.') && !name.ends_with("cover-letter.patch")
+        let holds_edits = name.ends_with(".toml") && !name.starts_with('.');
+        (is_a_diff(name) || holds_edits) && !is_a_cover_letter(name)
     });
     if files.is_empty() {
         return Err(conflict(
             "a folder of patches needs files that end in .patch or .diff",
         ));
     }
-    files.sort_by_key(|file| {
-        let digits = file_name(file).split(|c: char| !c.is_ascii_digit()).next();
-        digits
-            .and_then(|digits| digits.parse::<u64>().ok())
-            .unwrap_or(u64::MAX)
-    });
+    files.sort_by_key(|file| number_of(file_name(file)));
     Ok(files)
+}
+
+pub fn is_a_diff(name: &str) -> bool {
+    !name.starts_with('.') && (name.ends_with(".patch") || name.ends_with(".diff"))
+}
+
+/// `git format-patch` can write one. It changes nothing.
+pub fn is_a_cover_letter(name: &str) -> bool {
+    name.ends_with("cover-letter.patch")
+}
+
+/// Patches go by the number that their names start with, so 2 comes before 10. Those without one come last.
+pub fn number_of(name: &str) -> u64 {
+    let digits = name.split(|c: char| !c.is_ascii_digit()).next();
+    digits
+        .and_then(|digits| digits.parse().ok())
+        .unwrap_or(u64::MAX)
 }
 
 fn remote(place: &Location, written: &schema::Patch) -> Result<Patch> {

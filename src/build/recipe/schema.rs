@@ -8,7 +8,8 @@ use serde::Deserialize;
 use super::values::{Flags, Targets};
 use crate::base::document::{OneOrMany, Short};
 use crate::base::types::{
-    Backend, Check, Cpu, GitRef, Location, Name, Sha256, Value, VariableName, VersionRequest, Word,
+    Backend, Check, Cpu, GitRef, Location, Name, SetFolder, Sha256, Value, VariableName,
+    VersionRequest, Word,
 };
 
 #[derive(Default, Deserialize)]
@@ -40,13 +41,23 @@ pub struct Toolchain {
     pub sha256: Option<Sha256>,
 }
 
-#[derive(Default, Clone, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [source] table")]
 pub struct Source {
     pub repo: Option<Location>,
     #[serde(rename = "ref")]
     pub reference: Option<GitRef>,
     pub path: Option<PathBuf>,
+    pub patch_set: Option<Short<PatchSet>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PatchSet {
+    pub repo: Option<Location>,
+    #[serde(rename = "ref")]
+    pub reference: Option<GitRef>,
+    pub folder: Option<SetFolder>,
 }
 
 #[derive(Default, Deserialize)]

@@ -196,6 +196,7 @@ fn extend(mut old: Trial, new: Trial) -> Trial {
         reference: new.reference.or(old.reference),
         repo: new.repo.or(old.repo),
         rocm: new.rocm.or(old.rocm),
+        patch_set: new.patch_set.or(old.patch_set),
         patches: [old.patches, new.patches].concat(),
         no_patches: [old.no_patches, new.no_patches].concat(),
         defines: old.defines.into_iter().chain(new.defines).collect(),

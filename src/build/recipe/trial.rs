@@ -9,6 +9,7 @@ pub enum TrialFlag<'a> {
     Ref(&'a GitRef),
     Source(&'a Path),
     Rocm(&'a ToolchainChoice),
+    PatchSet(&'a Location),
     Patch(&'a Location),
     NoPatch(&'a str),
     Define { name: &'a str, value: &'a str },
@@ -22,6 +23,7 @@ pub fn flags_of(trial: &Trial) -> Vec<TrialFlag<'_>> {
         reference,
         source,
         rocm,
+        patch_set,
         patches,
         no_patches,
         defines,
@@ -31,6 +33,7 @@ pub fn flags_of(trial: &Trial) -> Vec<TrialFlag<'_>> {
     flags.extend(reference.as_ref().map(TrialFlag::Ref));
     flags.extend(source.as_deref().map(TrialFlag::Source));
     flags.extend(rocm.as_ref().map(TrialFlag::Rocm));
+    flags.extend(patch_set.as_ref().map(TrialFlag::PatchSet));
     flags.extend(patches.iter().map(TrialFlag::Patch));
     for name in no_patches {
         flags.push(TrialFlag::NoPatch(name));
@@ -51,6 +54,7 @@ impl TrialFlag<'_> {
             Self::Rocm(ToolchainChoice::Version(version)) => ("--rocm", version.to_string()),
             Self::Rocm(ToolchainChoice::Url(url)) => ("--rocm", url.to_string()),
             Self::Rocm(ToolchainChoice::Path(folder)) => ("--rocm", folder.display().to_string()),
+            Self::PatchSet(repo) => ("--patch-set", repo.to_string()),
             Self::Patch(patch) => ("--patch", patch.to_string()),
             Self::NoPatch(name) => ("--no-patch", name.to_string()),
             Self::Define { name, value } => ("-D", format!("{name}={value}")),

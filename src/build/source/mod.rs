@@ -8,6 +8,7 @@ mod options;
 pub mod page;
 mod partial;
 mod patch;
+pub mod patch_set;
 mod reference;
 mod repair;
 mod repository;
@@ -115,6 +116,9 @@ impl Source {
     /// `tree` is the pinned one, as it was listed.
     pub fn prepare(cx: &Context, recipe: &Recipe, pins: &Pins, mut tree: Tree) -> Result<Self> {
         let pin = pins.built_source();
+        if let Some(set) = &pins.patch_set {
+            patch_set::apply(cx, set, pin, &mut tree)?;
+        }
         let submodules = submodules::add_to(cx, &mut tree, &pin.asked)?;
         let mut patches = Vec::new();
         let mut outcomes = Vec::new();

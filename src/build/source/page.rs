@@ -159,5 +159,19 @@ pub fn keep(cx: &Context, pin: &PagePin) -> Result<()> {
 pub fn add_to(cx: &Context, pin: &PagePin, tree: &mut Tree) -> Result<()> {
     let Some(file) = &pin.file else { return Ok(()) };
     let (_, page) = open(cx, &address(cx, pin.tag, file), Some(file.sha256))?;
-    tree.put_folder(&destination(tree)?, &page.folder)
+    let destination = destination(tree)?;
+    for entry in walkdir::WalkDir::new(&page.folder) {
+        let entry = entry?;
+        if entry.file_type().is_file()
+            && let Ok(name) = entry.path().strip_prefix(&page.folder)
+        {
+            let mut content = fs_err::read(entry.path())?;
+            // llama.cpp cannot embed an empty file unless it packs it, which rocbake turns off.
+            if content.is_empty() {
+                content.push(b'\n');
+            }
+            tree.put(&format!("{destination}/{}", name.display()), content)?;
+        }
+    }
+    Ok(())
 }

@@ -16,6 +16,8 @@ pub const REMOTE: &str = "rocbake";
 pub const PARTIAL: &str = "remote.rocbake.promisor=true";
 pub const WITHOUT_FILES: &str = "--filter=blob:none";
 const ALTERNATES: &str = "objects/info/alternates";
+/// A repository with this file has no history in common with llama.cpp.
+const APART: &str = "rocbake-apart";
 /// Each fetch adds one pack.
 const MOST_PACKS: usize = 20;
 /// A command line can take this many ids.
@@ -43,7 +45,11 @@ impl Repository<'_> {
             .lines()
             .filter_map(|line| line.strip_prefix('?'))
             .collect();
-        for files in missing.chunks(FILES_AT_ONCE) {
+        self.fetch_blobs(&missing)
+    }
+
+    pub(super) fn fetch_blobs(&self, ids: &[&str]) -> Result<()> {
+        for files in ids.chunks(FILES_AT_ONCE) {
             // Told of the commits that are here, the server would take their files to be here too.
             match self.fetch_with(
                 &["fetch.negotiationAlgorithm=noop"],
@@ -86,17 +92,33 @@ impl Repository<'_> {
         }
     }
 
+    /// Keeps a repository that is no fork of llama.cpp from borrowing objects, and from lending them.
+    pub fn set_apart(&self) -> Result<()> {
+        Ok(write_atomically(&self.git.dir.join(APART), "")?)
+    }
+
+    /// A new repository that can read all of this one's objects, and writes none there.
+    pub(super) fn borrowed_in(&self, folder: &Path) -> Result<Self> {
+        let new = Self::create(self.cx, &self.repo, folder)?;
+        fs_err::write(
+            folder.join(ALTERNATES),
+            self.git.dir.join("objects").as_os_str().as_encoded_bytes(),
+        )?;
+        Ok(new)
+    }
+
     /// Lets a new repository use another one's objects, so that a fork fetches only what is its own.
     fn borrow_if_new(&self) -> Result<()> {
         let store = &self.cx.store;
         let upstream = store.repository_path(&Location::fixed(SourceRequest::LLAMA_CPP));
         let rocwmma = store.repository_path(&Location::fixed(SourceRequest::ROCWMMA));
-        if self.git.dir == rocwmma || has_packs(&self.git.dir) || lender_of(&self.git.dir).is_some()
+        let is_apart = |path: &Path| path == rocwmma || path.join(APART).exists();
+        if is_apart(&self.git.dir) || has_packs(&self.git.dir) || lender_of(&self.git.dir).is_some()
         {
             return Ok(());
         }
         let can_lend = |path: &PathBuf| {
-            *path != rocwmma
+            !is_apart(path)
                 && has_packs(path)
                 && lender_of(path).is_none()
                 && !path.join("shallow").exists()

@@ -6,7 +6,7 @@ use super::{Repository, SourceError};
 use crate::base::context::Context;
 use crate::base::error::{Error, Result};
 use crate::base::store::Area;
-use crate::base::types::{Recipe, SourceRequest};
+use crate::base::types::{PatchSetRequest, Recipe, SourceRequest};
 
 /// Looks whether damage explains an error, and repairs it. Says whether it has repaired anything.
 pub fn repair(cx: &Context, recipe: &Recipe, error: &Error) -> Result<bool> {
@@ -26,7 +26,8 @@ pub fn repair(cx: &Context, recipe: &Recipe, error: &Error) -> Result<bool> {
         .clone()
         .unwrap_or_else(SourceRequest::rocwmma);
     let mut has_repaired = false;
-    for source in [&recipe.source, &headers] {
+    let patch_set = recipe.patch_set.as_ref().map(PatchSetRequest::as_source);
+    for source in [&recipe.source, &headers].into_iter().chain(&patch_set) {
         if let Some(repository) = Repository::existing(cx, &source.location())?
             && repository.git.run_partial(check).is_err()
         {

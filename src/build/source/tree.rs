@@ -1,7 +1,6 @@
 //! A git tree with changes on top. Files are read straight from the repository, so no checkout setting can alter them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use super::blobs::Blobs;
 use super::git::Git;
@@ -105,6 +104,27 @@ impl Tree {
         })
     }
 
+    /// Becomes another tree of the same source. What differs is read into memory, so `repository` need not last.
+    pub(super) fn change_to(&mut self, repository: &Repository<'_>, tree: &GitId) -> Result<()> {
+        let other = Self::list(repository, tree, self.past.clone())?;
+        let changed: BTreeSet<_> = self
+            .paths_that_differ_in(&other)
+            .into_iter()
+            .map(str::to_owned)
+            .collect();
+        self.files.retain(|path, _| !changed.contains(path));
+        other.each(
+            |path| changed.contains(path),
+            |path, kind, content| {
+                self.files
+                    .insert(path.to_owned(), (kind, Content::Bytes(content.to_vec())));
+                Ok(())
+            },
+        )?;
+        self.submodules = other.submodules;
+        Ok(())
+    }
+
     /// Puts another tree's files into a folder of this one.
     pub(super) fn graft(&mut self, folder: &str, other: Self) {
         for (path, (kind, mut content)) in other.files {
@@ -168,19 +188,6 @@ impl Tree {
         let kind = self.kind(path).unwrap_or(Kind::File);
         let content = Content::Bytes(bytes.into());
         self.files.insert(safe(path)?, (kind, content));
-        Ok(())
-    }
-
-    pub fn put_folder(&mut self, path: &str, folder: &Path) -> Result<()> {
-        for entry in walkdir::WalkDir::new(folder) {
-            let entry = entry?;
-            if entry.file_type().is_file()
-                && let Ok(name) = entry.path().strip_prefix(folder)
-            {
-                let bytes = fs_err::read(entry.path())?;
-                self.put(&format!("{path}/{}", name.display()), bytes)?;
-            }
-        }
         Ok(())
     }
 

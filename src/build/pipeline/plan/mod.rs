@@ -57,6 +57,7 @@ impl Plan {
             tree: built.tree.clone(),
             commit: built.commit.clone(),
             build_number: built.build_number,
+            patch_set: pins.patch_set.as_ref().map(|set| set.patches),
             patches: source.patches.iter().map(Patch::identity).collect(),
             submodules: source.submodules.clone(),
             page: page.map(|file| file.sha256),

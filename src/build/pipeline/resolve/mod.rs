@@ -1,6 +1,7 @@
 //! From a recipe's requests to pins. What is pinned already, and still asked for, stays.
 
 mod cures;
+mod patch_set;
 mod patches;
 mod source;
 mod toolchain;
@@ -115,7 +116,11 @@ impl<'a> Resolver<'a> {
         if recipe.rocwmma {
             rocwmma::require_a_target(self.cx, &recipe.targets)?;
         }
-        let source = self.llama_cpp()?;
+        let patch_set = self.patch_set()?;
+        let source = match &patch_set {
+            Some(set) => self.base_of(set)?,
+            None => self.llama_cpp()?,
+        };
         let fallback = self.fallback(&source)?;
         let page = self.page(fallback.as_ref().unwrap_or(&source))?;
         let rocwmma_headers = match &recipe.rocwmma_headers {
@@ -139,6 +144,7 @@ impl<'a> Resolver<'a> {
             toolchain: toolchain.transpose()?,
             vulkan_sdk: self.vulkan_sdk(fallback.as_ref().unwrap_or(&source))?,
             source,
+            patch_set,
             fallback,
             page,
             rocwmma_headers,

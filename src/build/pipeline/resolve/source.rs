@@ -8,13 +8,13 @@ use crate::build::source::rocwmma::{self, RocwmmaError};
 use crate::build::source::{self, Fetch, Options, SourceError, page};
 
 /// One repository or working copy to pin.
-struct PinRequest<'a> {
+pub(super) struct PinRequest<'a> {
     /// Its name in a message.
-    what: &'static str,
-    asked: &'a SourceRequest,
-    known: Vec<&'a SourcePin>,
-    refresh: bool,
-    fetch: Fetch,
+    pub what: &'static str,
+    pub asked: &'a SourceRequest,
+    pub known: Vec<&'a SourcePin>,
+    pub refresh: bool,
+    pub fetch: Fetch,
 }
 
 impl Resolver<'_> {
@@ -115,7 +115,7 @@ impl Resolver<'_> {
         page::pin(self.cx, tag).map(Some)
     }
 
-    fn pin(&self, request: &PinRequest<'_>) -> Result<SourcePin> {
+    pub(super) fn pin(&self, request: &PinRequest<'_>) -> Result<SourcePin> {
         // Only the recipe has the credentials, so its own address replaces the one in the lock.
         let renew = |pin: &SourcePin| SourcePin {
             asked: request.asked.clone(),
