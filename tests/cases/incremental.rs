@@ -27,7 +27,16 @@ const PROBE: &str = r#"#include "common.cuh"
 #define OPTIONAL 0
 #endif
 int numbers[] = {PLAIN, SHADOWED, PATCHED, LINKED, OF_ROCM, PASTED, OPTIONAL, FORCED};
+#ifdef __HIP_DEVICE_COMPILE__
+__global__ void probe(int * x) { *x = PLAIN + SHADOWED + PATCHED + LINKED + OF_ROCM + PASTED + OPTIONAL + FORCED + line(); }
+#else
+__global__ void probe(int *) {}
+#endif
+int host_numbers[] = {sizeof(context), OP_COUNT, line()};
 "#;
+
+/// The common header ends with this, and the edits that upstream often makes change it.
+const COMMON: &str = "struct context { int device; };\nenum { OP_ADD, OP_COUNT };\nconstexpr int line() { return __LINE__; }";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Change {
@@ -42,11 +51,14 @@ enum Change {
     GccIsSwapped,
     RocmIsPartlyUpgraded,
     ForcedHeaderIsEdited,
+    CommonHeaderGetsAField,
+    CommonHeaderGetsAnOperation,
+    CommonHeaderMovesItsLines,
 }
 
 use Change::*;
 
-const CHANGES: [Change; 11] = [
+const CHANGES: [Change; 14] = [
     CommitShadowsHeader,
     PatchShadowsHeader,
     TestedFileAppears,
@@ -58,6 +70,9 @@ const CHANGES: [Change; 11] = [
     GccIsSwapped,
     RocmIsPartlyUpgraded,
     ForcedHeaderIsEdited,
+    CommonHeaderGetsAField,
+    CommonHeaderGetsAnOperation,
+    CommonHeaderMovesItsLines,
 ];
 
 fn define(name: &str, value: usize) -> String {
@@ -101,6 +116,7 @@ fn set_up(world: &World) {
 
     let repo = &world.repo;
     repo.write(&format!("{CUDA}/probe.cu"), PROBE);
+    repo.append(&format!("{CUDA}/common.cuh"), COMMON);
     for name in ["plain", "shadowed", "patched", "pasted"] {
         repo.write(
             &format!("ggml/src/{name}.h"),
@@ -163,7 +179,19 @@ fn apply(world: &World, change: Change) {
             write_keeping_time(&world.path("rocm/include/of_rocm.h"), &define("OF_ROCM", 1))
         }
         ForcedHeaderIsEdited => write_keeping_time(&world.path("forced.h"), &define("FORCED", 1)),
+        CommonHeaderGetsAField => edit_common_header(repo, "int device;", "int device; int added;"),
+        CommonHeaderGetsAnOperation => edit_common_header(repo, "OP_ADD,", "OP_ADD, OP_NEW,"),
+        CommonHeaderMovesItsLines => edit_common_header(
+            repo,
+            "struct context",
+            "inline void helper() {}\nstruct context",
+        ),
     }
+}
+
+fn edit_common_header(repo: &Repo, old: &str, new: &str) {
+    let file = format!("{CUDA}/common.cuh");
+    repo.write(&file, &read(repo.0.join(&file)).replace(old, new));
 }
 
 /// Neither a package manager nor a power cut need give a file a newer time.

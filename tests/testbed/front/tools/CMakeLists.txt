@@ -1,11 +1,20 @@
-add_executable(llama-cli cli.cpp)
-target_compile_definitions(llama-cli PRIVATE NUMBER=${LLAMA_BUILD_NUMBER} COMMIT="${LLAMA_BUILD_COMMIT}")
-target_link_libraries(llama-cli PRIVATE ggml)
-install(TARGETS llama-cli)
+add_versioned_library(mtmd mtmd.cpp)
+target_link_libraries(mtmd PUBLIC llama)
 
-# The testbed has no source of llama.cpp's real programs, but Debian's run on the ggml that is built here.
-set(PREBUILT_PROGRAMS "" CACHE PATH "a folder of llama.cpp's programs to put beside the libraries")
-if (PREBUILT_PROGRAMS)
-    file(COPY ${PREBUILT_PROGRAMS}/ DESTINATION ${CMAKE_BINARY_DIR}/bin
-         PATTERN llama-cli EXCLUDE PATTERN test-backend-ops EXCLUDE)
+# A program is a thin main over a library that has no version.
+function(add_program name)
+    add_library(llama-${name}-impl ${name}.cpp)
+    target_link_libraries(llama-${name}-impl PUBLIC llama-common mtmd PRIVATE ${ARGN})
+    add_executable(llama-${name} main.cpp)
+    target_link_libraries(llama-${name} PRIVATE llama-${name}-impl)
+    install(TARGETS llama-${name})
+endfunction()
+
+add_program(cli)
+
+if (LLAMA_BUILD_SERVER)
+    add_library(server-context STATIC server-context.cpp)
+    set_target_properties(server-context PROPERTIES POSITION_INDEPENDENT_CODE ON)
+    target_link_libraries(server-context PUBLIC llama-ui mtmd)
+    add_program(server server-context)
 endif()

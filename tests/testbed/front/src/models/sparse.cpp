@@ -1,0 +1,2 @@
+// A unity file names this one by its absolute path, which must not reach the library.
+const char * file_of_the_sparse_model() { return __FILE__; }

@@ -1,0 +1,3 @@
+#include "common.h"
+
+int main(int argc, char ** argv) { return common_main(argc, argv); }

@@ -1,0 +1,3 @@
+#include "llama.h"
+
+int mtmd_build_number() { return llama_build_number(); }
