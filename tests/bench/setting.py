@@ -45,7 +45,7 @@ def set_up(name: str, url: str, repo: Path | str) -> Path:
     home = bench.root / name
     (home / "rocbake").mkdir(parents=True, exist_ok=True)
     (home / "bench.toml").write_text('targets = ["gfx1151"]\npatches = ["fattn-occupancy", "fattn-mma-512"]\n')
-    mirrors = f'rocm = "{url}", source = "{repo}", vulkan = "{TESTBED}/vulkan"'
+    mirrors = f'rocm = "{url}", ui = "{url}ui", source = "{repo}", vulkan = "{TESTBED}/vulkan"'
     config = f'jobs = {bench.jobs}\nmirrors = {{ {mirrors} }}\ncache.dir = "{home}/ccache"\n'
     (home / "rocbake/config.toml").write_text(config)
     return home

@@ -65,6 +65,10 @@ def offer(folder: Path, night: int) -> None:
 def release(repo: Path, night: int, file: str) -> None:
     with (repo / file).open("a") as text:
         text.write(f"static constexpr int edited_on_night_{night} = {night};\n")
+    publish(repo, night)
+
+
+def publish(repo: Path, night: int) -> None:
     history.git(repo, "commit", "-qam", f"Night {night}")
     history.git(repo, "tag", f"b9000{night}")
 
