@@ -179,6 +179,7 @@ pub fn refresh(only: Option<Only>) -> Refresh {
     Refresh {
         rocm: only != Some(Only::Source),
         source: only != Some(Only::Rocm),
+        patch_set: only != Some(Only::Rocm),
     }
 }
 

@@ -308,6 +308,70 @@ fn the_variants_that_tune_compares_share_the_sets_pin() {
     assert_eq!(world.json("plan -p no-pch")["patch_set"]["release"], "r1");
 }
 
+#[test]
+fn a_shallow_clone_of_a_set_serves_too() {
+    let (world, author) = following("");
+    author.release("r2", 42);
+    let address = format!("file://{}", author.set.0.display());
+    world
+        .program("git")
+        .args(["clone", "-q", "--depth=1", &address, "../shallow"])
+        .run()
+        .ok();
+    Repo(world.path("shallow"))
+        .write("README.md", "Mine.")
+        .commit();
+
+    // Without a limit, a git that fetches from itself would fill the machine.
+    let mut plan = world.program("timeout");
+    plan.args([
+        "10",
+        env!("CARGO_BIN_EXE_rocbake"),
+        "plan",
+        "--patch-set",
+        "../shallow/.git",
+    ]);
+
+    plan.run().ok().says("shallow r2");
+}
+
+#[test]
+fn a_base_that_is_a_branch_moves_with_the_set_and_not_before() {
+    let (world, author) = following("");
+    author
+        .set
+        .write("release.json", r#"{"base": "master"}"#)
+        .commit();
+    let first = world.json("fetch")["source"]["commit"].clone();
+    let second = world.repo.append("cli.cpp", "int added;").commit();
+
+    assert_eq!(world.json("update")["source"]["commit"], first);
+    author.set.commit();
+    assert_eq!(world.json("update")["source"]["commit"], second);
+}
+
+#[test]
+fn under_a_set_without_a_base_a_ref_is_llama_cpps_and_moves_nothing_else() {
+    let world = World::new();
+    let author = Author::new(&world);
+    author.clone.write("new.txt", "new\n").commit();
+    author.write_patches("");
+    let pinned = author.set.commit();
+    world.recipe(FOLLOWS).build("");
+    author.set.write("README.md", "More words.").commit();
+    let commits = [32, 13, 13].map(|width| world.repo.width(width).commit());
+
+    let found = world.json(&format!(
+        "bisect --good box --bad master --command '{GATE}'"
+    ));
+
+    assert_eq!(found["first_bad"], commits[1]);
+    assert_eq!(
+        world.json("plan --ref master")["patch_set"]["commit"],
+        pinned
+    );
+}
+
 #[derive(Debug, Clone)]
 enum Edit {
     Add(&'static str),

@@ -14,7 +14,7 @@ use crate::deploy::Policy;
 use crate::judge::choice::Choice;
 
 impl<'a> Bisection<'a> {
-    /// Each end is a build, a ROCm version or a ref. A ref is the patch set's where there is one, and else llama.cpp's.
+    /// Each end is a build, a ROCm version or a ref. A ref is the patch set's where that names its base, and else llama.cpp's.
     pub fn between(
         cx: &'a Context,
         good: &str,
@@ -58,14 +58,16 @@ fn pins_of(cx: &Context, template: &Build, typed: &str, build: Option<Build>) ->
         return Ok(build.manifest.pins.into());
     }
     let base = &template.manifest.pins;
-    // A branch has most likely moved since the template was built.
-    let refresh = Refresh {
-        rocm: false,
-        source: typed.parse::<RocmVersion>().is_err(),
-    };
-    let project = match base.patch_set {
+    let project = match base.leading_patch_set() {
         Some(_) => Project::PatchSet,
         None => Project::LlamaCpp,
+    };
+    // A branch has most likely moved since the template was built.
+    let is_a_ref = typed.parse::<RocmVersion>().is_err();
+    let refresh = Refresh {
+        rocm: false,
+        source: is_a_ref && project == Project::LlamaCpp,
+        patch_set: is_a_ref && project == Project::PatchSet,
     };
     resolve(
         cx,

@@ -31,16 +31,24 @@ pub enum Project {
 
 impl Project {
     pub fn that_differs_in(good: &Pins, bad: &Pins) -> Result<Self, BisectError> {
-        match (&good.patch_set, &bad.patch_set) {
-            (None, None) => Ok(Self::LlamaCpp),
-            (Some(good), Some(bad)) if good.source.commit == bad.source.commit => {
-                Ok(Self::LlamaCpp)
+        let (old, new) = match (&good.patch_set, &bad.patch_set) {
+            (None, None) => return Ok(Self::LlamaCpp),
+            (Some(old), Some(new)) if old.name() == new.name() => (old, new),
+            _ => {
+                return Err(BisectError::NoRange(
+                    "the two builds do not have the same patch set",
+                ));
             }
-            (Some(good), Some(bad)) if good.name() == bad.name() => Ok(Self::PatchSet),
-            _ => Err(BisectError::NoRange(
-                "the two builds do not have the same patch set",
-            )),
+        };
+        if new.base.is_some() || good.built_source().commit == bad.built_source().commit {
+            return Ok(Self::PatchSet);
         }
+        if old.patches == new.patches {
+            return Ok(Self::LlamaCpp);
+        }
+        Err(BisectError::NoRange(
+            "both llama.cpp and a patch set that names no base differ between the two",
+        ))
     }
 
     pub fn pin_in(self, pins: &Pins) -> &SourcePin {

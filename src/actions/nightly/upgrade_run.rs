@@ -160,7 +160,7 @@ impl UpgradeRun<'_> {
         request.versions.known.insert(0, tried.clone());
         request.versions.refresh = Refresh {
             rocm: true,
-            source: false,
+            ..Refresh::default()
         };
         let found = versions::newest(self.cx, &request, self.nightly.timeout)?;
         let next = versions::without_downgrades(self.cx, found, &head.pins)?;

@@ -78,10 +78,7 @@ impl Idea {
         match self {
             Self::NewestSource => {
                 let variant = own().load(cx)?;
-                let refresh = Refresh {
-                    rocm: false,
-                    source: true,
-                };
+                let refresh = Refresh::ALL_BUT_ROCM;
                 let newest = BuildRequest::of(&cx.store, &variant, refresh, false)?.resolve(cx)?;
                 let newest = newest.built_source();
                 if newest.commit == source.commit {

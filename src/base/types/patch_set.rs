@@ -100,5 +100,14 @@ impl fmt::Display for PatchSetPin {
 
 /// This is also what `--no-patch` takes.
 fn name_of(repo: &Location) -> String {
-    super::text::slug(repo.file_name().trim_end_matches(".git"))
+    let address = repo.to_string();
+    let mut steps = address
+        .split('?')
+        .next()
+        .unwrap_or_default()
+        .rsplit(['/', ':']);
+    let last = steps
+        .find(|step| !matches!(*step, "" | ".git"))
+        .unwrap_or_default();
+    super::text::slug(last.trim_end_matches(".git"))
 }

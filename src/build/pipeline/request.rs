@@ -57,11 +57,12 @@ pub enum Cures {
     },
 }
 
-/// Which of the two moving versions to look up anew.
+/// Which of the moving versions to look up anew.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Refresh {
     pub rocm: bool,
     pub source: bool,
+    pub patch_set: bool,
 }
 
 impl<'a> BuildRequest<'a> {
@@ -126,6 +127,12 @@ impl<'a> BuildRequest<'a> {
 }
 
 impl Refresh {
+    pub const ALL_BUT_ROCM: Self = Self {
+        rocm: false,
+        source: true,
+        patch_set: true,
+    };
+
     /// A trial resolves afresh what its flags name.
     pub fn for_flags_of(variant: &Variant) -> Self {
         let Some(trial) = &variant.selection.trial else {
@@ -133,7 +140,8 @@ impl Refresh {
         };
         Self {
             rocm: trial.rocm.is_some(),
-            source: trial.reference.is_some() || trial.repo.is_some() || trial.patch_set.is_some(),
+            source: trial.reference.is_some() || trial.repo.is_some(),
+            patch_set: trial.patch_set.is_some(),
         }
     }
 }

@@ -80,11 +80,11 @@ pub fn is_a_diff(name: &str) -> bool {
 
 /// `git format-patch` can write one. It changes nothing.
 pub fn is_a_cover_letter(name: &str) -> bool {
-    name.ends_with("cover-letter.patch")
+    name.ends_with("0000-cover-letter.patch")
 }
 
 /// Patches go by the number that their names start with, so 2 comes before 10. Those without one come last.
-pub fn number_of(name: &str) -> u64 {
+fn number_of(name: &str) -> u64 {
     let digits = name.split(|c: char| !c.is_ascii_digit()).next();
     digits
         .and_then(|digits| digits.parse().ok())

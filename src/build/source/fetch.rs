@@ -166,6 +166,8 @@ fn command(exe: &Path, git: &Git, from: &Location, settings: &[&str]) -> Command
         command.env_remove(name);
     }
     command.env("GIT_DIR", &git.dir).env("LC_ALL", "C");
+    // A fetch from a shallow clone would otherwise start a fetch of its missing parent, and that one another, without end.
+    command.env("GIT_NO_LAZY_FETCH", "1");
     // The address may hold a password, so it is never written to the repository's configuration.
     let address = format!("remote.{REMOTE}.url={}", from.reveal());
     let filter = format!("remote.{REMOTE}.partialCloneFilter=blob:none");

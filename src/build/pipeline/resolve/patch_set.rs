@@ -19,7 +19,7 @@ impl Resolver<'_> {
             what: "the patch set",
             asked: &asked.as_source(),
             known: known.iter().map(|pin| &pin.source).collect(),
-            refresh: self.versions.refresh.source,
+            refresh: self.versions.refresh.patch_set,
             fetch: Fetch::Always,
         });
         let source = match pinned {
@@ -46,20 +46,26 @@ impl Resolver<'_> {
             SourceRequest::Git { repo, .. } if !self.versions.has_a_typed_ref => repo.clone(),
             _ => return Err(PatchSetError::HasItsOwnBase { name: set.name() }.into()),
         };
+        // A base that is a branch moves when the set does, and not before.
+        let with_this_set = self.versions.known.iter().filter(|pins| {
+            pins.patch_set
+                .as_ref()
+                .is_some_and(|known| known.source.commit == set.source.commit)
+        });
+        let is_a_commit = base.bytes().all(|byte| byte.is_ascii_hexdigit());
         let pinned = self.pin(&PinRequest {
             what: "the patch set's base",
             asked: &SourceRequest::Git {
                 repo: repo.clone(),
                 reference: base.clone(),
             },
-            known: self
-                .versions
-                .known
-                .iter()
-                .map(|pins| &pins.source)
-                .collect(),
+            known: with_this_set.map(|pins| &pins.source).collect(),
             refresh: false,
-            fetch: Fetch::IfMissing,
+            fetch: if is_a_commit {
+                Fetch::IfMissing
+            } else {
+                Fetch::Always
+            },
         });
         match pinned {
             Err(error) if matches!(error.downcast(), Some(SourceError::NoSuchRef { .. })) => {

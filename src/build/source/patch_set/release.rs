@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::series::PatchFile;
 use crate::base::host::file_name;
 use crate::base::types::{GitId, GitRef, Sha256};
+use crate::build::recipe::patches::is_a_cover_letter;
 
 pub const FILE: &str = "release.json";
 
@@ -62,17 +63,14 @@ impl Release {
 
     fn hashes(&self) -> Option<BTreeMap<&str, Sha256>> {
         let listed = self.patches.as_ref()?.iter();
-        Some(
-            listed
-                .map(|(path, hash)| (file_name(path.as_ref()), *hash))
-                .collect(),
-        )
+        let named = listed.map(|(path, hash)| (file_name(path.as_ref()), *hash));
+        Some(named.filter(|(name, _)| !is_a_cover_letter(name)).collect())
     }
 }
 
 /// Git writes the line into the first patch or the cover letter, below the changes. So the last such line counts.
-pub fn base_commit(first: &PatchFile) -> Option<GitRef> {
-    first.content.lines().rev().find_map(|line| {
+pub fn base_commit(file: &PatchFile) -> Option<GitRef> {
+    file.content.lines().rev().find_map(|line| {
         let id: GitId = line
             .strip_prefix(b"base-commit: ")?
             .to_str()

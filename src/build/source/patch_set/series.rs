@@ -8,7 +8,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::types::{PatchSetPin, SetFolder, Sha256, SourcePin};
 use crate::build::recipe::LARGEST_PATCH;
-use crate::build::recipe::patches::{is_a_cover_letter, is_a_diff, number_of};
+use crate::build::recipe::patches::{is_a_cover_letter, is_a_diff};
 use crate::build::source::Repository;
 use crate::build::source::blobs::Blobs;
 
@@ -54,8 +54,8 @@ impl Series {
         let beside_the_patches = files
             .extract_if(.., |file| file.name == release::FILE)
             .next();
-        files.sort_by_key(|file| number_of(&file.name));
-        let base_commit = files.first().and_then(release::base_commit);
+        files.sort_by_key(|file| numbers_in(&file.name));
+        let base_commit = files.iter().find_map(release::base_commit);
         files.retain(|file| !is_a_cover_letter(&file.name));
         if files.is_empty() {
             return Err(PatchSetError::NoPatches {
@@ -78,6 +78,14 @@ impl Series {
     }
 }
 
+/// Patches go by the numbers in their names, so `block-9` comes before `block-10`. A name without any comes last.
+fn numbers_in(name: &str) -> Vec<u64> {
+    let runs = name.split(|c: char| !c.is_ascii_digit());
+    runs.filter_map(|digits| digits.parse().ok())
+        .chain([u64::MAX])
+        .collect()
+}
+
 fn release_of(
     repository: &Repository<'_>,
     pin: &PatchSetPin,
@@ -95,11 +103,11 @@ fn release_of(
         return Ok(Release::default());
     };
     // The one at the top describes the usual folder, unless it lists the patches of another.
-    let release = parse(at_the_top)?;
-    if pin.folder.in_git() == *SetFolder::default() || release.lists_any_of(patches) {
-        return Ok(release);
+    match parse(at_the_top) {
+        release if pin.folder.in_git() == *SetFolder::default() => Ok(release?),
+        Ok(release) if release.lists_any_of(patches) => Ok(release),
+        _ => Ok(Release::default()),
     }
-    Ok(Release::default())
 }
 
 /// The wanted files of one folder. Those that are not here yet are fetched.

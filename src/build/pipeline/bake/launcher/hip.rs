@@ -9,9 +9,11 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, Output};
 
+use bstr::ByteSlice;
+
 use super::hip_command::{HOST, HipCommand};
 use super::kernels::{self, KeptKernels, Proof};
-use super::precompiled::Headers;
+use super::precompiled::{Headers, was_killed};
 use super::{LauncherSettings, objects, value_of};
 use crate::base::process::tether::exit_code;
 use crate::base::types::Sha256;
@@ -83,6 +85,7 @@ impl HipFile<'_> {
         }
         if let Some(code) = key.and_then(|key| kept.code(key))
             && let Some(output) = self.compile_around(&code, self.command.object.as_ref())
+            && output.status.success()
         {
             objects::add_to_list(&self.work.join(kernels::REUSED), self.command.object)?;
             return Ok(output);
@@ -106,13 +109,11 @@ impl HipFile<'_> {
     fn key(&self, method: Sha256) -> Option<Sha256> {
         let mut hashes = vec![method];
         for target in &self.command.targets {
-            let ir = self
-                .run_for(target, self.command.printing_ir(target))?
-                .stdout;
-            if ir.is_empty() {
+            let printed = self.run_for(target, self.command.printing_ir(target))?;
+            if !printed.status.success() || printed.stdout.is_empty() {
                 return None;
             }
-            hashes.push(Sha256::of(ir));
+            hashes.push(Sha256::of(printed.stdout));
         }
         (hashes.len() > 1).then(|| Sha256::of_value(&hashes))
     }
@@ -140,16 +141,20 @@ impl HipFile<'_> {
         Some(())
     }
 
+    /// Gives nothing if the machine was in the way.
     fn try_the_short_way(&self, code: &[u8], whole_object: &[u8]) -> Option<Proof> {
         let object = self.scratch_file()?;
-        self.compile_around(code, object.path())?;
-        if std::fs::read(object.path()).ok()? == whole_object {
+        let output = self.compile_around(code, object.path())?;
+        if was_killed(&output) || output.stderr.contains_str("No space left") {
+            return None;
+        }
+        if output.status.success() && std::fs::read(object.path()).ok()? == whole_object {
             return Some(Proof::SameObject);
         }
         Some(Proof::OtherObject)
     }
 
-    /// Runs a command for the host or for one target, with that side's precompiled header. Gives nothing if it fails.
+    /// Runs a command for the host or for one target, with that side's precompiled header. Gives nothing if it cannot be run.
     fn run_for(&self, side: &str, mut command: Command) -> Option<Output> {
         if let Some(headers) = &self.headers {
             if !headers.make().ok()? {
@@ -157,10 +162,7 @@ impl HipFile<'_> {
             }
             command.args(headers.flags_for(side));
         }
-        command
-            .output()
-            .ok()
-            .filter(|output| output.status.success())
+        command.output().ok()
     }
 
     fn scratch_file(&self) -> Option<tempfile::NamedTempFile> {

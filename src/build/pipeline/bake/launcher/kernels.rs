@@ -97,11 +97,14 @@ fn seal(key: Sha256, code: &[u8]) -> String {
     Sha256::of_value(&(key, Sha256::of(code))).to_string()
 }
 
-/// Removes the files that were used longest ago, until the rest fit into `limit` bytes.
+/// Removes the code that was used longest ago, until the rest fits into `limit` bytes.
 pub fn trim(folder: &Path, limit: u64) {
     let mut files = Vec::new();
     for path in entries(folder) {
-        if let Ok(metadata) = path.metadata() {
+        let is_a_proof = path
+            .extension()
+            .is_some_and(|extension| extension == "json");
+        if !is_a_proof && let Ok(metadata) = path.metadata() {
             files.push((metadata.modified().ok(), metadata.len(), path));
         }
     }

@@ -23,7 +23,7 @@ pub fn were_rejected(work: &Path) -> bool {
     work.join(FOLDER).join(REJECTED).exists()
 }
 
-fn was_killed(output: &Output) -> bool {
+pub fn was_killed(output: &Output) -> bool {
     output.status.signal().is_some()
         || String::from_utf8_lossy(&output.stderr).contains("unable to execute command: Killed")
 }
