@@ -44,3 +44,19 @@ fn seeded() -> proptest::test_runner::Config {
         ..Config::default()
     }
 }
+
+/// A page of the manual that is made from the code must be up to date. `INSTA_UPDATE=always` writes it anew.
+#[cfg(test)]
+fn assert_page(name: &str, text: &str) {
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("docs")
+        .join(name);
+    if std::env::var("INSTA_UPDATE").is_ok_and(|value| value == "always") {
+        std::fs::write(&path, text).expect("the page can be written");
+    }
+    let is_fresh = std::fs::read_to_string(&path).is_ok_and(|page| page == text);
+    assert!(
+        is_fresh,
+        "docs/{name} is out of date; run: INSTA_UPDATE=always tests/run reference"
+    );
+}

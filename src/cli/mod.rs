@@ -54,6 +54,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::actions::watch;
@@ -183,11 +184,27 @@ fn parse() -> Result<Cli, clap::Error> {
     let mut command = help::grouped(Cli::command());
     let words = secret_args::command_line();
     if let Some(flag) = misplaced_server_flag(&words) {
-        let message =
-            format!("{flag} is a flag of llama-server's, and those go at the end, after `--`");
-        return Err(command.error(clap::error::ErrorKind::UnknownArgument, message));
+        return Err(not_our_flag(flag));
     }
-    Cli::from_arg_matches(&command.try_get_matches_from(words)?)
+    let matches = command.try_get_matches_from_mut(words).map_err(|error| {
+        match error.get(ContextKind::InvalidArg) {
+            Some(ContextValue::String(flag))
+                if error.kind() == ErrorKind::UnknownArgument
+                    && flags::is_known(flag)
+                    && flag.starts_with("--") =>
+            {
+                not_our_flag(flag)
+            }
+            _ => error,
+        }
+    })?;
+    Cli::from_arg_matches(&matches)
+}
+
+fn not_our_flag(flag: &str) -> clap::Error {
+    let message =
+        format!("`{flag}` is a flag of llama-server's, and those go at the end, after `--`\n");
+    clap::Error::raw(ErrorKind::UnknownArgument, message)
 }
 
 /// clap would read `-hf` as `-h -f`, and `-md` as `-m d`. All that follows `run` is another program's.

@@ -42,7 +42,7 @@ pub struct RecipeFlags {
 #[command(next_help_heading = "Trial (a build on the side, which leaves the current one alone)")]
 struct TrialFlags {
     /// This tag, branch, commit or pr/12345 of llama.cpp
-    #[arg(long = "ref", value_name = "REF", value_parser = reference)]
+    #[arg(long = "ref", value_name = "REF", value_parser = reference, overrides_with = "reference")]
     reference: Option<GitRef>,
     /// This git repository, at its default branch unless --ref is given
     #[arg(long, value_name = "URL|DIR")]
@@ -51,7 +51,7 @@ struct TrialFlags {
     #[arg(long, value_name = "DIR", conflicts_with_all = ["repo", "reference"])]
     source: Option<PathBuf>,
     /// This ROCm: a version, a tarball or its URL, or an installed one's folder
-    #[arg(long, value_name = "VERSION|URL|PATH")]
+    #[arg(long, value_name = "VERSION|URL|PATH", overrides_with = "rocm")]
     rocm: Option<String>,
     /// This git repository of numbered patches, on the llama.cpp that it names
     #[arg(long, value_name = "REPO")]

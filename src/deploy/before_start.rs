@@ -20,10 +20,12 @@ use crate::diagnose::{self, Level};
 /// It is noted in the store, so that the rocbake which waits for the server, and `status`, can give the cure.
 #[derive(Debug, Serialize, Deserialize, thiserror::Error, miette::Diagnostic)]
 #[error("the server cannot see the GPU, and would run on the CPU, so it was not started\n{cause}")]
-#[diagnostic(help("{cure}"))]
+#[diagnostic(help("{cure}{way_to_the_cpu}"))]
 pub struct NoGpu {
     cause: String,
     cure: String,
+    #[serde(default)]
+    way_to_the_cpu: String,
 }
 
 impl Problem for NoGpu {
@@ -48,10 +50,24 @@ impl NoGpu {
         };
         cure += "\nA service gets your new groups only after a reboot; a new login is not enough.";
         let option = Server::option_for(service);
-        cure.push_str(&format!(
+        let way_to_the_cpu = format!(
             "\nTo serve from the CPU on purpose, run: rocbake service set{option} -- --device none"
-        ));
-        Self { cause, cure }
+        );
+        Self {
+            cause,
+            cure,
+            way_to_the_cpu,
+        }
+    }
+
+    /// An install that fails leaves no service that could be set.
+    pub(super) fn at_a_first_install(self) -> Self {
+        let way =
+            "\nTo serve from the CPU on purpose, add `--device none` to this command, after `--`.";
+        Self {
+            way_to_the_cpu: way.to_owned(),
+            ..self
+        }
     }
 }
 

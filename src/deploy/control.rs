@@ -169,6 +169,11 @@ impl<'a> Control<'a> {
 
     fn failure(&self, server: &Server, since: jiff::Timestamp, what: StartFailure) -> Error {
         if let Some(no_gpu) = NoGpu::noted_for(&self.cx.store, &server.name) {
+            let state = self.cx.store.state().ok();
+            let undo = state.and_then(|state| state.pending?.undo);
+            if undo.is_some_and(|before| !before.services.contains_key(&server.name)) {
+                return no_gpu.at_a_first_install().into();
+            }
             return no_gpu.into();
         }
         let mut journal = server.journal();

@@ -58,13 +58,6 @@ pub enum ServiceError {
     #[diagnostic(help("this build is not safe to serve; `rocbake list` shows the others"))]
     IgnoresItsKey,
 
-    #[error("this llama.cpp no longer takes {flag}")]
-    #[diagnostic(help("use `{instead}` in its place"))]
-    RemovedFlag {
-        flag: &'static str,
-        instead: &'static str,
-    },
-
     #[error("the server {what}{}{}", diagnosis.culprit().map(|line| format!("\n{line}")).unwrap_or_default(), suspects.in_words())]
     #[diagnostic(help("{}to read its log, run: journalctl --user-unit {unit} -e\n{}", diagnosis.advice(), suspects.command()))]
     Unhealthy {
@@ -92,10 +85,7 @@ pub enum StartFailure {
 impl Problem for ServiceError {
     fn blame(&self) -> Blame {
         match self {
-            Self::Unknown { .. }
-            | Self::Several(_)
-            | Self::BadName(_)
-            | Self::RemovedFlag { .. } => Blame::Usage,
+            Self::Unknown { .. } | Self::Several(_) | Self::BadName(_) => Blame::Usage,
             Self::NoneInstalled
             | Self::NoServer(_)
             | Self::AddressTaken(_)

@@ -36,6 +36,7 @@ pub struct ErrorLines {
     severity: Regex,
     /// llama.cpp marks its errors with one letter.
     marked: Regex,
+    warning: Regex,
     complaint: Regex,
     routine: Regex,
     effect: Regex,
@@ -54,9 +55,10 @@ impl ErrorLines {
     pub fn new() -> Self {
         Self {
             severity: pattern(
-                r"\berror(:| loading model)|\bwarning:|^CMake Error|undefined reference to|GGML_ASSERT.*failed|what\(\):",
+                r"\berror(:| loading model)|\bwarning:|^CMake Error|undefined reference to|GGML_ASSERT.*failed|what\(\):|compute_forward: \w+ failed",
             ),
             marked: pattern(r"(^|\d\.\d{3} )E \S"),
+            warning: pattern(r"(^|\d\.\d{3} )W \S|^\W*(?i:warn(ing)?)\b|: warning: "),
             complaint: pattern(concat!(
                 r"(?i)(^|[\s:(\[*])(error|fail(ed|ure)|fault|segfault|aborted|fatal|panic|killed|denied|exception|",
                 r"timed out|core dumped|unable to|cannot|can't|could(n't| not)|not found|no such file|not supported)",
@@ -92,7 +94,7 @@ impl ErrorLines {
                 self.awaits_cmake_text = self.first_cmake_error.is_none();
                 &mut self.first_cmake_error
             }
-            _ if self.first_error.is_some() => return,
+            _ if self.first_error.is_some() || self.warning.is_match(line) => return,
             _ if self.effect.is_match(line) => &mut self.first_effect,
             Some(_) if self.in_error => &mut self.first_error,
             _ if self.marked.is_match(line) && !self.routine.is_match(line) => {
@@ -106,7 +108,8 @@ impl ErrorLines {
         first.get_or_insert_with(|| (number, printable(line)));
     }
 
-    /// `known_cause` is the line of the best finding, unless that is a mere symptom. `has_findings` counts those too.
+    /// `known_cause` is the line of the best finding, unless that only names a symptom.
+    /// `has_findings` says whether any finding could be the cause, symptoms included.
     pub fn first(self, known_cause: Option<Line>, has_findings: bool) -> Option<String> {
         let first = match (self.first_error, self.first_cmake_error) {
             (Some(error), _) => known_cause

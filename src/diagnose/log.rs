@@ -15,10 +15,11 @@ use crate::base::error::Blame;
 use crate::base::host::Distro;
 
 pub const TRY_TROUBLESHOOT: &str = "To find what helps by trying, run: rocbake troubleshoot";
-const TRY_OTHER_VERSIONS: &str =
-    "Another llama.cpp or another ROCm may compile. To try, run one of these:
-  rocbake build --ref release
-  rocbake build --rocm stable";
+pub const TRY_OTHER_VERSIONS: &str =
+    "An older llama.cpp or another ROCm may compile. To try, run one of these:
+  rocbake build --ref OLDER_RELEASE
+  rocbake build --rocm OTHER_VERSION
+To find the change that broke it, run: rocbake bisect --good GOOD --bad BAD";
 /// Only a build's log has a line that starts with one of these.
 const SIGNS_OF_A_BUILD: [&str; 6] = ["-- ", "CMake ", "ninja: ", "FAILED: ", "make[", "gmake["];
 /// A server says this when it has loaded its model.
@@ -38,6 +39,9 @@ pub struct Diagnosis {
     /// Why the program failed, with the finding's id. What a server said on its way to a good load is not why.
     #[serde(skip)]
     pub cause_of_failure: Option<String>,
+    /// How many of the findings could be why the program failed. It went on after the others, which come last.
+    #[serde(skip)]
+    possible_causes: usize,
     #[serde(skip)]
     shortages: Vec<Shortage>,
     #[serde(skip)]
@@ -64,10 +68,15 @@ impl Diagnosis {
         self.shortages.contains(&shortage)
     }
 
-    /// The line of the log that tells most.
+    /// The findings that could be why the program failed.
+    pub fn causes(&self) -> &[Finding] {
+        &self.findings[..self.possible_causes]
+    }
+
+    /// The line of the log that tells most about a failure.
     pub fn culprit(&self) -> Option<&str> {
         let matched = self
-            .findings
+            .causes()
             .first()
             .and_then(|finding| finding.line.as_deref());
         self.first_error.as_deref().or(matched)
@@ -75,18 +84,18 @@ impl Diagnosis {
 
     /// What to try next, unless the log shows one sure cause.
     pub fn next_step(&self) -> Option<&'static str> {
-        let mut causes = self.findings.iter().filter(|it| it.level == Level::Error);
-        let is_sure = causes.next().is_some() && causes.next().is_none() && !self.is_a_guess;
-        match (is_sure, self.is_of_a_build) {
+        let is_sure = self.causes().len() == 1 && !self.is_a_guess;
+        let has_survived = !self.findings.is_empty() && self.culprit().is_none();
+        match (is_sure || has_survived, self.is_of_a_build) {
             (true, _) => None,
             (false, true) => Some(TRY_OTHER_VERSIONS),
             (false, false) => Some(TRY_TROUBLESHOOT),
         }
     }
 
-    /// Each finding's cause and fix, ending in a new line.
+    /// Each possible cause with its fix, ending in a new line.
     pub fn advice(&self) -> String {
-        self.findings
+        self.causes()
             .iter()
             .map(|finding| format!("{}\n", finding.as_warning()))
             .collect()
@@ -152,6 +161,8 @@ struct Reader<'a> {
     unseen_clues: Vec<(String, Regex)>,
     /// Matches whatever any rule or clue matches, so that most lines cost one search.
     any_rule: Regex,
+    /// Matches the lines after which a program goes on, however much they sound like errors.
+    survived: Regex,
     line_number: usize,
     line_of_the_last_load: usize,
     is_of_a_build: bool,
@@ -179,6 +190,7 @@ impl<'a> Reader<'a> {
         Self {
             distro,
             any_rule: all.any(),
+            survived: all.any_survived(),
             rules: all.rules.into_iter().map(compile).collect(),
             unseen_clues: all
                 .clues
@@ -203,7 +215,9 @@ impl<'a> Reader<'a> {
         if line.contains_str(SIGN_OF_A_LOAD) {
             self.line_of_the_last_load = self.line_number;
         }
-        self.errors.read(self.line_number, line);
+        if !self.survived.is_match(line) {
+            self.errors.read(self.line_number, line);
+        }
         self.apply_rules(line);
         self.follow_paragraph(line);
     }
@@ -260,6 +274,13 @@ impl<'a> Reader<'a> {
                 .iter()
                 .all(|(name, _)| !rule(found).given.contains(name))
         });
+        // A missing GPU is a cause only of what it explains, such as an unknown `--device`.
+        let fatal = matches.iter().filter(|found| !rule(found).is_survived());
+        let fatal_ids: Vec<_> = fatal.map(|found| &rule(found).id).collect();
+        let may_be_the_cause = |found: &Match| {
+            let rule = rule(found);
+            !rule.is_survived() || rule.explains.iter().any(|id| fatal_ids.contains(&id))
+        };
         // A rule that goes by clues knows more than another of its id.
         matches.sort_by_key(|found| rule(found).given.is_empty());
         let mut ids = BTreeSet::new();
@@ -269,28 +290,33 @@ impl<'a> Reader<'a> {
             .flat_map(|found| &rule(found).explains)
             .collect();
         matches.retain(|found| !explained.contains(&&found.finding.id));
-        let is_telling =
-            |found: &Match| found.finding.level == Level::Error && !rule(found).last_resort;
+        let is_telling = |found: &Match| may_be_the_cause(found) && !rule(found).last_resort;
         if matches.iter().any(is_telling) {
             matches.retain(|found| !rule(found).last_resort);
         }
-        let rank = |found: &Match| (found.finding.level != Level::Error, rule(found).symptom);
-        matches.sort_by_key(|found| (rank(found), found.line_number));
+        matches.sort_by_key(|found| {
+            (
+                !may_be_the_cause(found),
+                rule(found).symptom,
+                found.line_number,
+            )
+        });
+        let causes = &matches[..matches.partition_point(may_be_the_cause)];
 
-        let cause = matches
-            .first()
-            .filter(|found| rank(found) == (false, false));
-        let cause = cause.and_then(|found| Some((found.line_number, found.finding.line.clone()?)));
+        let best = causes.first().filter(|found| !rule(found).symptom);
+        let known_line =
+            best.and_then(|found| Some((found.line_number, found.finding.line.clone()?)));
         Diagnosis {
-            first_error: self.errors.first(cause, !matches.is_empty()),
-            cause_of_failure: matches
+            first_error: self.errors.first(known_line, !causes.is_empty()),
+            possible_causes: causes.len(),
+            cause_of_failure: causes
                 .iter()
                 .find(|found| found.last_line_number > self.line_of_the_last_load)
                 .map(|found| format!("{} [{}]", found.finding.cause, found.finding.id)),
             is_of_a_build: self.is_of_a_build,
-            is_a_guess: matches
+            is_a_guess: causes
                 .first()
-                .is_some_and(|found| rule(found).symptom || rule(found).last_resort),
+                .is_none_or(|found| rule(found).symptom || rule(found).last_resort),
             has_an_outside_cause: matches.iter().any(|found| rule(found).outside),
             shortages: matches
                 .iter()
@@ -318,10 +344,20 @@ mod tests {
 
     #[test]
     fn what_a_server_said_before_a_good_load_is_not_why_it_failed() {
-        assert!(cause(&[NO_VULKAN]).unwrap().ends_with("[vulkan-driver]"));
-        assert_eq!(cause(&[NO_VULKAN, LOADED]), None);
-        assert_eq!(cause(&[NO_VULKAN, LOADED, NO_VULKAN]), cause(&[NO_VULKAN]));
         assert!(cause(&[FAULT]).is_some());
-        assert_eq!(cause(&[NO_VULKAN, LOADED, FAULT]), cause(&[FAULT]));
+        assert_eq!(cause(&[FAULT, LOADED]), None);
+        assert_eq!(cause(&[FAULT, LOADED, FAULT]), cause(&[FAULT]));
+    }
+
+    #[test]
+    fn a_missing_gpu_is_the_cause_only_of_what_follows_from_it() {
+        let unknown_device = r#"error while handling argument "--device": invalid device: Vulkan0"#;
+        assert_eq!(cause(&[NO_VULKAN]), None);
+        assert_eq!(cause(&[NO_VULKAN, FAULT]), cause(&[FAULT]));
+        assert!(
+            cause(&[NO_VULKAN, unknown_device])
+                .unwrap()
+                .ends_with("[vulkan-driver]")
+        );
     }
 }

@@ -6,7 +6,7 @@ use regex::bytes::{Captures, Regex, RegexBuilder};
 use serde::Deserialize;
 
 use super::{Finding, Level, Shortage};
-use crate::base::flags::{self, RemovedFlag};
+use crate::base::flags::removed::{self, RemovedFlag};
 use crate::base::host::{Distro, Need};
 use crate::base::types::Advice;
 use crate::base::types::text::join;
@@ -34,6 +34,8 @@ pub struct Rule {
     pub explains: Vec<String>,
     #[serde(default)]
     harmless: bool,
+    #[serde(default)]
+    goes_on: bool,
     pub shortage: Option<Shortage>,
     #[serde(default)]
     pub outside: bool,
@@ -58,7 +60,7 @@ impl Rules {
         let parse = |text| toml::from_str::<Self>(text).expect("the embedded rules are valid");
         let mut all = parse(include_str!("log_rules.toml"));
         all.rules
-            .extend(flags::removed().iter().map(Rule::for_removed));
+            .extend(removed::all().iter().map(Rule::for_removed));
         all.rules
             .extend(parse(include_str!("model_rules.toml")).rules);
         all
@@ -66,16 +68,22 @@ impl Rules {
 
     /// One pattern that matches whatever any rule or clue matches.
     pub fn any(&self) -> Regex {
-        let patterns = self
-            .rules
-            .iter()
-            .flat_map(|rule| &rule.patterns)
-            .chain(self.clues.values());
-        let all = join(patterns.map(|text| format!("(?:{text})")), "|");
-        // Several rules give their groups the same name, which one pattern may not do.
-        let unnamed = pattern(r"\(\?<\w+>").replace_all(all.as_bytes(), b"(");
-        pattern(&String::from_utf8_lossy(&unnamed))
+        let patterns = self.rules.iter().flat_map(|rule| &rule.patterns);
+        any_of(patterns.chain(self.clues.values()))
     }
+
+    /// One pattern for the lines that a program survives.
+    pub fn any_survived(&self) -> Regex {
+        let rules = self.rules.iter().filter(|rule| rule.is_survived());
+        any_of(rules.flat_map(|rule| &rule.patterns))
+    }
+}
+
+fn any_of<'a>(patterns: impl Iterator<Item = &'a String>) -> Regex {
+    let all = join(patterns.map(|text| format!("(?:{text})")), "|");
+    // Several rules give their groups the same name, which one pattern may not do.
+    let unnamed = pattern(r"\(\?<\w+>").replace_all(all.as_bytes(), b"(");
+    pattern(&String::from_utf8_lossy(&unnamed))
 }
 
 pub fn pattern(text: &str) -> Regex {
@@ -86,6 +94,11 @@ pub fn pattern(text: &str) -> Regex {
 }
 
 impl Rule {
+    /// Whether the program goes on after such a line, so that a later failure has another cause.
+    pub fn is_survived(&self) -> bool {
+        self.harmless || self.goes_on
+    }
+
     fn for_removed(flag: &RemovedFlag) -> Self {
         let names = flag.names.join("|");
         Self {
@@ -96,7 +109,7 @@ impl Rule {
             ],
             explains: vec!["bad-flag".into()],
             cause: "This llama.cpp no longer takes $flag.".into(),
-            fix: format!("Use `{}` in its place.", flag.instead),
+            fix: flag.advice(),
             samples: vec![format!("error: invalid argument: {}", flag.names[0])],
             ..Self::default()
         }

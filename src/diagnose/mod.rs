@@ -4,13 +4,15 @@ mod first_error;
 pub mod host;
 mod log;
 mod log_rules;
+#[cfg(test)]
+mod reference;
 pub mod versions;
 
 use serde::Serialize;
 
 use crate::base::types::{Advice, Warning};
 
-pub use log::{Diagnosis, Shortage, TRY_TROUBLESHOOT, explain};
+pub use log::{Diagnosis, Shortage, TRY_OTHER_VERSIONS, TRY_TROUBLESHOOT, explain};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]

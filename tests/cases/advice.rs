@@ -45,6 +45,36 @@ fn each_sample_gets_its_cause_alone_and_the_line_that_shows_it() {
             "--device Vulkan0",
             "invalid device",
         ),
+        (
+            "igpu-visible",
+            "igpu-visible",
+            "Hide the iGPU",
+            "Segmentation fault",
+        ),
+        (
+            "mlock",
+            "mlock-crash",
+            "Do without mlock",
+            "GGML_ASSERT(addr)",
+        ),
+        (
+            "renamed-program",
+            "renamed-program",
+            "ggml-rpc-server",
+            "command not found",
+        ),
+        (
+            "kfd-not-permitted",
+            "kfd-access",
+            "container",
+            "Operation not permitted",
+        ),
+        (
+            "symbol-lookup",
+            "mixed-rocm",
+            "LD_LIBRARY_PATH",
+            "LLVMInitializeSPIRVTarget",
+        ),
         ("flag-dio", "removed-flag", "--load-mode dio", "-dio"),
         ("oom-kill", "memory", "--cache-ram", "OOM killer"),
     ] {
@@ -94,7 +124,7 @@ fn a_removed_flag_is_refused_with_its_replacement_before_the_service_is_touched(
     world
         .install("", "--no_mmap")
         .exits(2)
-        .says("use `--load-mode none` in its place");
+        .says("use `--load-mode none` in place of `--no_mmap`");
     world
         .run("service set -- -dio")
         .exits(2)

@@ -5,7 +5,7 @@ use crate::support::*;
 const WIDTH: &str = "ggml/src/ggml-cuda/common.cuh";
 
 /// Makes a pull request from the commit `base`, and leaves the work tree on master.
-fn open_request(repo: &Repo, number: u32, base: &str, change: impl FnOnce(&Repo)) -> String {
+pub fn open_request(repo: &Repo, number: u32, base: &str, change: impl FnOnce(&Repo)) -> String {
     repo.git(&format!("checkout -q --detach {base}"));
     change(repo);
     let head = repo.commit();

@@ -135,3 +135,57 @@ fn a_guide_keeps_its_back_ends() {
         assert_eq!(translate(&world, &format!("cmake {options}")).0, expected);
     }
 }
+
+#[test]
+fn only_llama_cpps_cmake_command_is_taken() {
+    let world = World::new();
+
+    let (settings, dropped) = translate(&world, &read(fixture("cases/samples/own-runtime.txt")));
+
+    assert!(
+        settings.contains(&"GGML_HIP_NO_VMM = true".to_owned()),
+        "{settings:?}"
+    );
+    let foreign = ["CLR", "PROF_API", "BUILD_SHARED_LIBS", "ref ="];
+    assert!(
+        settings
+            .iter()
+            .all(|line| foreign.iter().all(|word| !line.contains(word))),
+        "{settings:?}"
+    );
+    let others = dropped
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| text(&it["why"]).contains("another project"));
+    assert_eq!(
+        others
+            .filter(|it| text(&it["what"]).starts_with("cmake"))
+            .count(),
+        2
+    );
+}
+
+#[test]
+fn a_guide_that_builds_rocwmma_first_gives_a_recipe_that_builds_and_its_prose_is_not_listed() {
+    let world = World::new();
+    let guide = "First, let's get the library.\n\
+        git clone https://example.invalid/rocWMMA.git && cd rocWMMA && git checkout develop\n\
+        cmake -B build . -DROCWMMA_BUILD_TESTS=OFF -DGPU_TARGETS=gfx942\n\
+        2. Now build the server\nthen run this:\n\
+        cd ~/llama.cpp\nsudo apt install ninja-build\n\
+        cmake -S . -B build -DGGML_HIP=ON -DAMDGPU_TARGETS=gfx1151";
+
+    let (settings, dropped) = translate(&world, guide);
+
+    assert_eq!(settings, [r#"targets = ["gfx1151"]"#]);
+    let listed = each(&dropped, "what").join("\n");
+    assert!(
+        listed.contains("apt install")
+            && ["First", "Now", "then"]
+                .iter()
+                .all(|word| !listed.contains(word)),
+        "{listed}"
+    );
+    world.run("plan new.toml").ok();
+}

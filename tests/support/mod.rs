@@ -3,6 +3,7 @@
 mod hub;
 mod machine;
 mod mirror;
+mod page;
 mod repo;
 mod run;
 mod systemd;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 pub use hub::{GGUF, Hub};
 pub use machine::{RAPHAEL, RX_6700, RX_7900, STRIX_HALO};
 pub use mirror::{Fault, Mirror};
+pub use page::{PageStep, steps_of};
 pub use repo::Repo;
 pub use run::{Run, Runs};
 pub use serde_json::{Value, json};

@@ -53,7 +53,10 @@ fn unseen_gpu(cx: &Context, state: &State, build: &Build) -> Result<Option<Findi
     };
     let diagnosis = diagnose::explain(log.as_bytes(), &Distro::of(&cx.host))?;
     let said = diagnosis
-        .culprit()
+        .findings
+        .first()
+        .and_then(|finding| finding.line.as_deref())
+        .or(diagnosis.culprit())
         .map(|line| format!(" It says: {line}"))
         .unwrap_or_default();
     finding(

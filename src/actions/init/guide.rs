@@ -18,6 +18,8 @@ use crate::build::toolchain::elf::numbers_of;
 const DONE_BY_ROCBAKE: &str = "rocbake sees to that itself";
 const NOT_FROM_THE_SHELL: &str =
     "a build takes nothing from the shell; rocbake sets the compiler's variables itself";
+const ANOTHER_PROJECT: &str =
+    "that is for another project than llama.cpp, which rocbake does not build";
 const NEEDS_A_SHELL: &str = "its value is known only to the shell that runs it";
 
 /// TheRock's tarballs start at this version. Older ones came only as packages.
@@ -66,17 +68,26 @@ struct Translation {
     vulkan: bool,
     /// The first version of ROCm that it names.
     rocm: Option<String>,
+    /// Whether some command of the guide has an option that only llama.cpp takes.
+    names_llama_cpps_options: bool,
+    /// Whether the guide has last cloned, or gone into, another project.
+    is_in_another_project: bool,
 }
 
 /// Any `targets` replace the guide's.
 pub fn translate(commands: &str, targets: &[GfxTarget]) -> Result<(Vec<Setting>, Vec<Dropped>)> {
-    let mut translation = Translation::default();
-    for command in script::commands(commands)? {
+    let parsed = script::commands(commands)?;
+    let mut translation = Translation {
+        names_llama_cpps_options: parsed.iter().flatten().any(has_an_option_of_llama_cpp),
+        ..Translation::default()
+    };
+    for command in parsed {
         match command {
             Ok(command) => translation.command(&command),
             Err(line) if line.contains(" -D") => {
                 return Err(GuideError::UnclosedQuote(redact(&line).into_owned()).into());
             }
+            Err(line) if is_prose(&line) => {}
             Err(line) => translation.drop(&line, "it is no shell command: a quote is not closed"),
         }
     }
@@ -96,6 +107,26 @@ pub fn translate(commands: &str, targets: &[GfxTarget]) -> Result<(Vec<Setting>,
         translation.set_targets(targets);
     }
     Ok((translation.settings, translation.dropped))
+}
+
+fn is_cmake(program: &str) -> bool {
+    file_name(program.as_ref()) == "cmake"
+}
+
+fn has_an_option_of_llama_cpp(command: &Command) -> bool {
+    let mut names = command
+        .words
+        .iter()
+        .map(|word| word.trim_start_matches("-D"));
+    names.any(|name| name.starts_with("GGML_") || name.starts_with("LLAMA_"))
+}
+
+/// A program's name starts with a small letter or a path, and a command does not end as a sentence does.
+fn is_prose(line: &str) -> bool {
+    let starts_as_a_command =
+        line.starts_with(|c: char| c.is_ascii_lowercase() || "./~$".contains(c));
+    let before_the_end = line.strip_suffix(['.', ':', '!', '?']);
+    !starts_as_a_command || before_the_end.is_some_and(|text| text.ends_with(char::is_alphabetic))
 }
 
 impl Translation {
@@ -119,7 +150,10 @@ impl Translation {
 
     fn set_rocm(&mut self) {
         let is_without_hip = self.hip == Some(false) || (self.hip.is_none() && self.vulkan);
-        let Some(version) = self.rocm.take().filter(|_| !is_without_hip) else {
+        if is_without_hip {
+            return;
+        }
+        let Some(version) = self.rocm.take() else {
             return;
         };
         if numbers_of(&version)[..] < numbers_of(OLDEST_TARBALL)[..2] {
@@ -159,22 +193,45 @@ impl Translation {
         let line = command.words.join(" ");
         self.note_rocm_in(&line);
         let words: Vec<_> = command.words.iter().map(String::as_str).collect();
+        self.note_the_project(&words, &line);
+        let is_for_another_project = if self.names_llama_cpps_options {
+            !has_an_option_of_llama_cpp(command)
+        } else {
+            self.is_in_another_project
+        };
         match words[..] {
             [] => {}
             [_, "--build" | "--install", ..]
             | ["make" | "ninja" | "tee" | "cd" | "mkdir" | "rm", ..] => {
                 self.drop(&line, DONE_BY_ROCBAKE)
             }
-            [program, ..] if file_name(program.as_ref()) == "cmake" => self.cmake(&words[1..]),
+            [program, ..] if is_cmake(program) && is_for_another_project => {
+                self.drop(&line, ANOTHER_PROJECT)
+            }
+            [program, ..] if is_cmake(program) => self.cmake(&words[1..]),
             [first, ..] if first.starts_with("-D") => self.cmake(&words),
-            ["git", "clone", ..] if line.contains("llama") => self.clone_of(&words[2..]),
+            ["git", ..] if self.is_in_another_project => self.drop(&line, ANOTHER_PROJECT),
+            ["git", "clone", ..] => self.clone_of(&words[2..]),
             ["git", "checkout" | "switch", name] if name.parse::<GitRef>().is_ok() => {
                 self.set("source.ref", name)
             }
             ["git", "apply" | "am", ..] | ["patch", ..] => {
                 self.drop(&line, "name that file under `patches` in the recipe")
             }
+            _ if is_prose(&line) => {}
             _ => self.drop(&line, "it is no cmake command"),
+        }
+    }
+
+    fn note_the_project(&mut self, words: &[&str], line: &str) {
+        let names_llama_cpp = line.to_lowercase().contains("llama");
+        match words {
+            ["git", "clone", ..] => self.is_in_another_project = !names_llama_cpp,
+            ["cd", ..] if names_llama_cpp => self.is_in_another_project = false,
+            ["cd", ..] if line.to_lowercase().contains("rocwmma") => {
+                self.is_in_another_project = true
+            }
+            _ => {}
         }
     }
 

@@ -4,6 +4,7 @@ mod changes;
 mod edit;
 mod first_day;
 mod model;
+mod removed_flags;
 
 pub use changes::ServiceChange;
 pub use edit::{Follow, ServiceEdit};
@@ -12,17 +13,15 @@ pub use model::{ModelRequest, without_companions};
 
 use crate::base::context::Context;
 use crate::base::error::Result;
-use crate::base::flags::{self, ServerArgs};
-use crate::base::store::Build;
+use crate::base::flags::ServerArgs;
 use crate::base::types::text::{self, quote_sh};
-use crate::base::types::{Check, ModelChoice, Name, Service};
+use crate::base::types::{ModelChoice, Name, Service};
 use crate::build::runtime;
 use crate::deploy::systemd::{self, Unit, systemctl};
 use crate::deploy::{
     self, Activity, Draft, MissingKey, PROGRAM, Policy, Server, ServiceError, ServiceStatus,
 };
 use crate::judge::door;
-use crate::server::help::Help;
 
 /// What a command did to a service.
 pub struct Changed {
@@ -85,7 +84,7 @@ fn mention_the_shells_settings(cx: &Context, server: &Server) {
     if let Some(first) = lost.first() {
         cx.progress.warn(format!(
             "a service gets no variable from your shell, so it runs without your {}\n\
-             To give it one, run: rocbake service set --env {first}=\"${first}\"",
+             To give it one, add `--env {first}=\"${first}\"` to this command.",
             lost.join(", ")
         ));
     }
@@ -96,35 +95,7 @@ fn require_a_fitting_build(cx: &Context, server: &Server) -> Result<()> {
     if build.program(PROGRAM).is_none() {
         return Err(ServiceError::NoServer(build.variant).into());
     }
-    refuse_removed_flags(cx, server, &build)
-}
-
-/// An older build still takes them, so its own help decides.
-fn refuse_removed_flags(cx: &Context, server: &Server, build: &Build) -> Result<()> {
-    for removed in flags::removed() {
-        let Some(flag) = removed
-            .names
-            .iter()
-            .find(|name| server.workload.args.has(name))
-        else {
-            continue;
-        };
-        let runtime = server.workload.runtime(cx, build)?;
-        if !Help::of(
-            &build.bin().join(PROGRAM),
-            &runtime,
-            Check::default().time_limit(),
-        )?
-        .may_take(flag)
-        {
-            return Err(ServiceError::RemovedFlag {
-                flag,
-                instead: &removed.instead,
-            }
-            .into());
-        }
-    }
-    Ok(())
+    removed_flags::refuse(cx, &server.workload, &build)
 }
 
 /// Replaces any service of the same name, and returns once the server is ready.

@@ -1,6 +1,8 @@
 //! llama.cpp's flags. Each is found by any of its spellings, and flags.toml has the list.
 
 pub mod args;
+pub mod preset;
+pub mod removed;
 
 use std::sync::LazyLock;
 
@@ -25,26 +27,15 @@ enum ValueKind {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct RemovedFlag {
-    pub names: Vec<String>,
-    pub instead: String,
-}
-
-#[derive(Deserialize)]
 struct Table {
     without_an_opposite: Vec<String>,
     flag: Vec<KnownFlag>,
-    removed: Vec<RemovedFlag>,
+    removed: Vec<removed::RemovedFlag>,
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     toml::from_str(include_str!("flags.toml")).expect("the embedded list is valid")
 });
-
-pub fn removed() -> &'static [RemovedFlag] {
-    &TABLE.removed
-}
 
 pub fn is_known(spelling: &str) -> bool {
     find(spelling).is_some()

@@ -1,4 +1,4 @@
-//! The format of a folder of published builds. docs/publishing.md describes it.
+//! The format of a folder of published builds. docs/reference/files.md describes it.
 
 mod error;
 mod key;

@@ -102,7 +102,7 @@ pub enum RecipeError {
     NothingToTry,
 
     #[error("{0}")]
-    #[diagnostic(help("docs/recipes.md describes each key"))]
+    #[diagnostic(help("docs/reference/recipe.md describes each key"))]
     Conflict(&'static str, &'static str),
 
     #[error("{} already exists", .0.display())]

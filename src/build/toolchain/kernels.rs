@@ -51,8 +51,10 @@ impl Kernels {
     }
 
     pub fn warnings(&self, targets: &[GfxTarget]) -> Vec<Warning> {
-        let advice =
-            Advice::build_with("A nightly ROCm covers more GPUs. To take one", "-p nightly");
+        let advice = Advice::build_with(
+            "A nightly ROCm covers more GPUs. To take one",
+            "--rocm nightly --use",
+        );
         let warning = |target| {
             let text = format!(
                 "This ROCm has no BLAS kernels for {target}, so most models will stop with a rocBLAS error."

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use indicatif::HumanBytes;
 
-use crate::base::error::{Blame, Problem};
+use crate::base::error::{Blame, Error, IoError, Problem};
+use crate::base::fetch::FetchError;
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum ModelError {
@@ -81,6 +82,16 @@ pub enum ModelError {
     #[diagnostic(help("run this again"))]
     Damaged(String),
 
+    #[error("{0} was taken off the hub while it was being downloaded")]
+    #[diagnostic(help("its author may have replaced it; run this again to take the new upload"))]
+    Withdrawn(String),
+
+    #[error("the model cannot be written to the cache: {0}")]
+    #[diagnostic(help(
+        "free some space there (`rocbake models` lists what it holds), or set HF_HUB_CACHE to a folder of yours on a larger disk"
+    ))]
+    CacheUnusable(String),
+
     #[error("{0} is not on this machine, and rocbake was told to stay offline")]
     #[diagnostic(help("run this once without --offline and HF_HUB_OFFLINE"))]
     Offline(String),
@@ -103,6 +114,17 @@ pub enum ModelError {
 }
 
 impl ModelError {
+    /// The usual hints for a download and for a disk are about the store and the lock, where no model is.
+    pub(super) fn of_a_download(file: &str, error: Error) -> Error {
+        if let Some(FetchError::Missing(_)) = error.downcast() {
+            return Self::Withdrawn(file.to_owned()).into();
+        }
+        if error.downcast::<IoError>().is_some() && error.hint().is_some() {
+            return Self::CacheUnusable(error.to_string()).into();
+        }
+        error
+    }
+
     pub fn none_set(what: impl Into<String>, or_else: &str) -> Self {
         Self::NoModel {
             what: what.into(),
@@ -125,8 +147,10 @@ impl Problem for ModelError {
             | Self::Gated(_)
             | Self::NoGguf(_)
             | Self::NotOnOffer { .. } => Blame::Usage,
-            Self::BadAnswer { .. } | Self::Damaged(_) | Self::Offline(_) => Blame::Network,
-            Self::NoRoom { .. } | Self::TooLarge { .. } => Blame::Machine,
+            Self::BadAnswer { .. } | Self::Damaged(_) | Self::Withdrawn(_) | Self::Offline(_) => {
+                Blame::Network
+            }
+            Self::NoRoom { .. } | Self::CacheUnusable(_) | Self::TooLarge { .. } => Blame::Machine,
         }
     }
 }

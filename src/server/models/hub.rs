@@ -182,9 +182,9 @@ impl<'a> Hub<'a> {
         let remote = match self.ask(|http| http.probe(&url)) {
             Err(error) if is_unauthorized(&error) => return Err(gated()),
             Ok(Answer::Forbidden) => return Err(gated()),
-            answer => answer?.found().ok_or_else(|| {
-                self.bad_answer(format!("{} is listed, but not served", file.path))
-            })?,
+            answer => answer?
+                .found()
+                .ok_or_else(|| ModelError::Withdrawn(file.path.clone()))?,
         };
         let download = Download {
             http: self.http(),

@@ -197,7 +197,9 @@ impl<'a> ModelFinder<'a> {
         }
         let hub = Hub::new(self, &upload.name)?;
         for file in wanted {
-            cache.add(self.cx, &hub, &upload.commit, file)?;
+            cache
+                .add(self.cx, &hub, &upload.commit, file)
+                .map_err(|error| ModelError::of_a_download(&file.path, error))?;
         }
         Ok(upload.commit.clone())
     }

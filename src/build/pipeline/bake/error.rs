@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::base::error::{Blame, Problem};
 use crate::base::process::Failure;
 use crate::base::types::{Advice, GfxTarget};
-use crate::diagnose::Diagnosis;
+use crate::diagnose::{Diagnosis, TRY_OTHER_VERSIONS};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 pub enum BakeError {
@@ -13,6 +13,8 @@ pub enum BakeError {
     Compile {
         diagnosis: Box<Diagnosis>,
         log: PathBuf,
+        /// The user has most likely made the mistake, so other versions would not help.
+        is_a_working_copy: bool,
     },
 
     #[error("the build failed, and may need a part of ROCm that could not be unpacked")]
@@ -70,13 +72,20 @@ impl Problem for BakeError {
 
     fn advice(&self) -> Vec<Advice> {
         match self {
-            Self::Compile { diagnosis, log } => {
+            Self::Compile {
+                diagnosis,
+                log,
+                is_a_working_copy,
+            } => {
                 let mut lines = Vec::new();
-                for finding in &diagnosis.findings {
+                for finding in diagnosis.causes() {
                     lines.push(format!("{} [{}]", finding.cause, finding.id).into());
                     lines.push(finding.fix.clone());
                 }
                 lines.push(format!("the whole log is {}", log.display()).into());
+                if diagnosis.causes().is_empty() && !is_a_working_copy {
+                    lines.push(TRY_OTHER_VERSIONS.into());
+                }
                 lines
             }
             Self::NoCode(_) => vec![Advice::build_with(

@@ -20,7 +20,7 @@ use crate::base::context::Context;
 use crate::base::error::Result;
 use crate::base::host::{Distro, Tools};
 use crate::base::store::{Area, Reservation, Scratch, remove, replace_link};
-use crate::base::types::Step;
+use crate::base::types::{SourceRequest, Step};
 use crate::build::source::page;
 use crate::build::toolchain::{self, Extent, Toolchain};
 use crate::diagnose::{self, Diagnosis, Shortage};
@@ -149,6 +149,9 @@ impl Task<'_> {
             if precompiled::were_rejected(work) {
                 return Err(BakeError::HeadersRejected.into());
             }
+            if let Some(folder) = self.working_copy() {
+                work::name_the_users_files(work, &log, folder)?;
+            }
             let diagnosis = diagnose::explain(
                 BufReader::new(fs_err::File::open(&log)?),
                 &Distro::of(&cx.host),
@@ -172,8 +175,21 @@ impl Task<'_> {
                     return Err(BakeError::OnLeanRocm { log }.into());
                 }
                 let diagnosis = Box::new(diagnosis);
-                return Err(BakeError::Compile { diagnosis, log }.into());
+                let is_a_working_copy = self.working_copy().is_some();
+                return Err(BakeError::Compile {
+                    diagnosis,
+                    log,
+                    is_a_working_copy,
+                }
+                .into());
             }
+        }
+    }
+
+    fn working_copy(&self) -> Option<&Path> {
+        match &self.materials.pins.built_source().asked {
+            SourceRequest::Folder { path } => Some(path),
+            SourceRequest::Git { .. } => None,
         }
     }
 

@@ -135,6 +135,21 @@ pub fn copy_log(work: &Path, log: &Path, to: &Path) -> Result<()> {
     Ok(fs_err::write(to, copy)?)
 }
 
+/// Makes a log name the files of a working copy, and not their copies in the work folder.
+pub fn name_the_users_files(work: &Path, log: &Path, working_copy: &Path) -> Result<()> {
+    let work = regex::escape(&work.to_string_lossy());
+    let copy = format!(r"(?m)(^|\s)({work}/build/\.\./|{work}/|\.\./)src/");
+    let copy = regex::Regex::new(&copy).map_err(std::io::Error::other)?;
+    let text = fs_err::read(log)?;
+    let own = |found: &regex::Captures<'_>| format!("{}{}/", &found[1], working_copy.display());
+    let plain = String::from_utf8_lossy(&text);
+    Ok(fs_err::write(
+        log,
+        copy.replace_all(&console::strip_ansi_codes(&plain), own)
+            .as_bytes(),
+    )?)
+}
+
 /// Copies with links kept, and with modes that do not depend on the umask.
 pub fn copy_programs(from: &Path, to: &Path) -> Result<()> {
     fs_err::create_dir_all(from)?;

@@ -1,0 +1,111 @@
+//! Refuses the flags and the preset's keys that a build no longer takes, all at once and with their replacements.
+
+use crate::base::context::Context;
+use crate::base::document::read_text;
+use crate::base::error::{Blame, Problem, Result};
+use crate::base::flags::removed::{RemovedFlag, replacement};
+use crate::base::flags::{ServerArgs, preset};
+use crate::base::store::Build;
+use crate::base::types::Check;
+use crate::base::types::text::join;
+use crate::deploy::PROGRAM;
+use crate::server::help::Help;
+use crate::server::workload::Workload;
+
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+#[error("this llama.cpp no longer takes {}", join(names, ", "))]
+#[diagnostic(help("{}", join(advice, "\n")))]
+struct Removed {
+    names: Vec<String>,
+    advice: Vec<String>,
+}
+
+impl Problem for Removed {
+    fn blame(&self) -> Blame {
+        Blame::Usage
+    }
+}
+
+/// An older build still takes them, so its own help decides.
+pub fn refuse(cx: &Context, workload: &Workload, build: &Build) -> Result<()> {
+    let sections = sections_of_the_preset(workload);
+    let lists = sections
+        .iter()
+        .map(|(_, keys)| keys)
+        .chain([&workload.args]);
+    if !lists
+        .flat_map(ServerArgs::iter)
+        .any(|argument| RemovedFlag::of(argument).is_some())
+    {
+        return Ok(());
+    }
+    let runtime = workload.runtime(cx, build)?;
+    let help = Help::of(
+        &build.bin().join(PROGRAM),
+        &runtime,
+        Check::default().time_limit(),
+    )?;
+    let removed = find(&workload.args, &sections, &help);
+    if removed.names.is_empty() {
+        return Ok(());
+    }
+    Err(removed.into())
+}
+
+/// A preset that cannot be read is reported where the service's files are checked.
+fn sections_of_the_preset(workload: &Workload) -> Vec<(String, ServerArgs)> {
+    let path = workload
+        .value("--models-preset")
+        .map(|path| workload.folder.join(path));
+    let text = path.and_then(|path| read_text(&path, preset::LARGEST).ok());
+    preset::sections(&text.unwrap_or_default())
+}
+
+fn find(args: &ServerArgs, sections: &[(String, ServerArgs)], help: &Help) -> Removed {
+    let gone_from = |args: &ServerArgs| -> ServerArgs {
+        let gone = args
+            .iter()
+            .filter(|it| RemovedFlag::of(it).is_some_and(|flag| !help.may_take(&flag.names[0])));
+        gone.cloned().collect()
+    };
+    let mut removed = Removed {
+        names: Vec::new(),
+        advice: Vec::new(),
+    };
+    let gone = gone_from(args);
+    if !gone.is_empty() {
+        removed.names.extend(gone.iter().map(|it| it.flag.clone()));
+        removed.advice.push(match replacement(&gone, args) {
+            new if new.is_empty() => format!("leave out `{gone}`"),
+            new => format!("use `{new}` in place of `{gone}`"),
+        });
+    }
+
+    let for_all = sections.iter().find(|(name, _)| name == preset::FOR_ALL);
+    for (name, keys) in sections {
+        let gone = gone_from(keys);
+        if gone.is_empty() {
+            continue;
+        }
+        let mut beside = for_all.map(|(_, keys)| keys.clone()).unwrap_or_default();
+        beside.merge(keys);
+        beside.merge(args);
+        let old_keys = Vec::from_iter(
+            gone.iter()
+                .map(|it| it.flag.trim_start_matches('-').to_owned()),
+        );
+        let mut advice = format!(
+            "in the preset, under [{name}], take out {}",
+            old_keys.join(", ")
+        );
+        let new_keys = preset::as_keys(&replacement(&gone, &beside));
+        if !new_keys.is_empty() {
+            advice += &format!(", and put in:\n  {}", new_keys.join("\n  "));
+        }
+        removed.advice.push(advice);
+        removed.names.extend(old_keys);
+    }
+    removed.names.sort();
+    removed.names.dedup();
+    removed
+}
