@@ -85,6 +85,7 @@ fi
 
 version=$("$work/rocbake" --version) ||
   fail "the program does not run here, so nothing was installed" "rocbake needs x86-64 Linux with glibc 2.28 or later"
+before=$("$bin/rocbake" --version 2>/dev/null) || before=
 mv -f "$work/rocbake" "$bin/rocbake"
 echo "Installed $version in $bin"
 
@@ -92,4 +93,16 @@ case :$PATH: in
   *:"$bin":*) ;;
   *) printf 'That folder is not in your PATH. Run this, and add it to ~/.profile:\n  %s\n' "export PATH=\$HOME/.local/bin:\$PATH" ;;
 esac
-echo "Next: rocbake service install --install-deps --model unsloth/Qwen3-8B-GGUF:Q4_K_M"
+
+if [ -z "$before" ]; then
+  printf 'To start a server, run:\n  %s\n' "rocbake service install --install-deps --model unsloth/Qwen3-8B-GGUF:Q4_K_M"
+  exit
+fi
+if [ "$before" != "$version" ]; then
+  echo "It replaces $before. Your builds and your settings stay as they are."
+  echo "If you have scripts, see what has changed in CHANGELOG.md."
+  units=${XDG_CONFIG_HOME:-$HOME/.config}/systemd/user
+  [ ! -e "$units/rocbake-llama.service" ] || echo "To bring your server's unit up to date, run: rocbake service restart"
+  [ ! -e "$units/rocbake-nightly.timer" ] || echo "To bring your timer up to date, run: rocbake schedule"
+fi
+echo "To see how things stand, run: rocbake status"

@@ -1,10 +1,11 @@
-//! `compare`: races two builds, and says how they differ.
+//! `compare`: races two builds and says how they differ, or measures one alone.
 
 use std::path::PathBuf;
 
 use super::diff;
 use crate::base::context::Context;
 use crate::base::error::{Blame, Problem, Result};
+use crate::base::flags::ServerArgs;
 use crate::base::store::{Build, PauseReason};
 use crate::base::types::{Check, Settings};
 use crate::build::recipe;
@@ -45,6 +46,9 @@ pub struct Side<'a> {
 
 pub struct Compared {
     pub model: PathBuf,
+    /// The model's flags.
+    pub args: ServerArgs,
+    /// A build that is measured alone is both sides of each.
     pub results: Vec<Comparison>,
     pub differences: Vec<String>,
     /// The version of the driver, where either side has Vulkan.
@@ -54,10 +58,11 @@ pub struct Compared {
 pub fn run(
     cx: &Context,
     a: &Side<'_>,
-    b: &Side<'_>,
+    other: Option<&Side<'_>>,
     flags: Check,
     policy: Policy,
 ) -> Result<Compared> {
+    let b = other.unwrap_or(a);
     let Setup {
         workload,
         settings,
@@ -79,15 +84,11 @@ pub fn run(
     };
     let results = with_the_gpu(cx, &request, |gpu| {
         gpu.free()?;
-        let mut pair = Pair::new(
-            cx,
-            &settings,
-            b.subject(&workload),
-            Some(a.subject(&workload)),
-        );
+        let first = other.is_some().then(|| a.subject(&workload));
+        let mut pair = Pair::new(cx, &settings, b.subject(&workload), first);
         let rounds = settings.speed.rounds;
         let results = race(&mut pair, [a, b], rounds)?;
-        if results.iter().any(|result| result.could_not_tell) {
+        if other.is_some() && results.iter().any(|result| result.could_not_tell) {
             return race(&mut pair, [a, b], rounds.saturating_mul(2));
         }
         Ok(results)
@@ -95,6 +96,7 @@ pub fn run(
 
     Ok(Compared {
         model,
+        args: workload.args,
         results,
         differences: a.differences(b),
         mesa: [a, b]

@@ -9,31 +9,37 @@ use super::check::ModelFlags;
 use super::switch::Restart;
 use super::{App, chart, print};
 use crate::actions::compare::{self, Compared, Side};
+use crate::actions::doctor::PrivateNames;
 use crate::base::error::Result;
+use crate::base::flags::ServerArgs;
 use crate::base::host::file_name;
 use crate::base::store::write_atomically;
 use crate::base::types::text::join;
 use crate::base::types::{BuildId, Name};
+use crate::judge::speeds::Test;
 use crate::judge::statistics::{Comparison, Spread, TOO_NOISY};
+use crate::server::private;
 
 const BAR_WIDTH: f64 = 16.0;
 
-/// Measure which of two builds is faster
+/// Measure how fast a build is, or which of two is faster
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
+  rocbake compare
   rocbake compare strix-halo rocwmma --model my.gguf --depth 0,32000
   rocbake compare vulkan:ROCm0 vulkan:Vulkan0 --model my.gguf --svg chart.svg")]
 pub struct Args {
     /// A build, or BUILD:DEVICE
+    #[arg(default_value = "current")]
     a: String,
     /// The build to compare with it
-    b: String,
-    /// Print a Markdown table
+    b: Option<String>,
+    /// Print Markdown that can be posted as it is
     #[arg(long)]
     markdown: bool,
-    /// Also write a chart
-    #[arg(long, value_name = "FILE")]
+    /// Also write a chart of the two
+    #[arg(long, value_name = "FILE", requires = "b")]
     svg: Option<PathBuf>,
     #[command(flatten)]
     restart: Restart,
@@ -53,6 +59,22 @@ struct Json<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     mesa: Option<&'a str>,
     verdict: String,
+}
+
+#[derive(Serialize)]
+struct AloneJson<'a> {
+    a: SideJson<'a>,
+    model: &'a Path,
+    results: Vec<SpeedJson>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mesa: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct SpeedJson {
+    #[serde(flatten)]
+    test: Test,
+    a: Spread,
 }
 
 #[derive(Serialize)]
@@ -77,15 +99,57 @@ impl Args {
         self.network.apply(&mut app.cx);
         let cx = &app.cx;
         let a = Side::find(cx, &self.a)?;
-        let b = Side::find(cx, &self.b)?;
-        let compared = compare::run(
-            cx,
-            &a,
-            &b,
-            self.model.to_check(&cx.host),
-            self.restart.policy(),
-        )?;
+        let b = self
+            .b
+            .as_ref()
+            .map(|name| Side::find(cx, name))
+            .transpose()?;
+        let flags = self.model.to_check(&cx.host);
+        let compared = compare::run(cx, &a, b.as_ref(), flags, self.restart.policy())?;
+        match b {
+            Some(b) => self.report_both(app, a, b, &compared),
+            None => self.report_one(app, &a, &compared),
+        }
+    }
 
+    fn report_one(&self, app: &App, side: &Side<'_>, compared: &Compared) -> Result<()> {
+        let results = compared.results.iter();
+        let json = AloneJson {
+            a: SideJson::new(side),
+            model: &compared.model,
+            results: results
+                .clone()
+                .map(|it| SpeedJson {
+                    test: it.test,
+                    a: it.a,
+                })
+                .collect(),
+            mesa: compared.mesa.as_deref(),
+        };
+        let rows = results.map(|it| {
+            [
+                it.test.kind().to_owned(),
+                it.test.n_depth.to_string(),
+                figure(it.a),
+            ]
+        });
+        app.report(&json, || {
+            if self.markdown {
+                print_setting(app, &[side], compared);
+                out!("| test | depth | t/s |\n| --- | ---: | ---: |");
+                rows.for_each(|row| out!("| {} |", row.join(" | ")));
+            } else {
+                say!(
+                    "{} with {}\n",
+                    side.build.variant,
+                    file_name(&compared.model)
+                );
+                print::table(&["TEST", "DEPTH", "TOKENS/S"], rows);
+            }
+        })
+    }
+
+    fn report_both(&self, app: &App, a: Side<'_>, b: Side<'_>, compared: &Compared) -> Result<()> {
         let names = [a.name, b.name];
         let json = Json {
             a: SideJson::new(&a),
@@ -96,17 +160,20 @@ impl Args {
             mesa: compared.mesa.as_deref(),
             verdict: verdict(names, &compared.results),
         };
-        let drawn = self.draw(app, names, &compared);
+        let drawn = self.draw(app, names, compared);
         // JSON is one document, so it is the results or else the error.
         if drawn.is_ok() || !app.json {
             app.report(&json, || {
                 if self.markdown {
+                    print_setting(app, &[&a, &b], compared);
                     print_markdown(names, &compared.results);
                 } else {
                     print_bars(names, &compared.results);
                 }
                 print_differences(&compared.differences);
-                if let Some(mesa) = json.mesa {
+                if let Some(mesa) = json.mesa
+                    && !self.markdown
+                {
                     out!("\nVulkan ran on Mesa {mesa}.");
                 }
                 say!("\n{}", json.verdict);
@@ -237,6 +304,56 @@ fn fastest(results: &[Comparison], kind: &str) -> f64 {
 fn bar(speed: Spread, fastest: f64) -> String {
     let width = (speed.mean / fastest * BAR_WIDTH).ceil();
     "█".repeat(width as usize)
+}
+
+/// What a reader of a forum needs to know beside the figures. It names no home folder and no user.
+fn print_setting(app: &App, sides: &[&Side<'_>], compared: &Compared) {
+    let host = &app.cx.host;
+    let gpus = host
+        .chosen_gpus()
+        .into_iter()
+        .map(|gpu| format!("{} ({})", gpu.target.product(), gpu.target));
+    let mut facts = vec![
+        ("GPU", join(gpus, ", ")),
+        ("Model", file_name(&compared.model).to_owned()),
+        ("Flags", in_backticks(&compared.args)),
+        ("Kernel", host.kernel().unwrap_or_default()),
+    ];
+    for side in sides {
+        let manifest = &side.build.manifest;
+        let mut versions = format!(
+            "{}, for {}",
+            manifest.pins,
+            manifest.recipe.backends_in_words()
+        );
+        if manifest.recipe.rocwmma {
+            versions += " with rocWMMA";
+        }
+        for patch in &manifest.patches {
+            versions += &format!(", {patch}");
+        }
+        facts.push((side.name, versions));
+    }
+    facts.extend(compared.mesa.clone().map(|version| ("Mesa", version)));
+
+    let names = PrivateNames::of(host);
+    for (name, value) in facts {
+        let value = if value.is_empty() { "none" } else { &value };
+        out!("- **{name}:** {}", names.hide_in_prose(value));
+    }
+    out!();
+}
+
+/// Where a server listens says nothing of its speed.
+fn in_backticks(args: &ServerArgs) -> String {
+    let mut shown = args.without_secrets();
+    for flag in private::left_out() {
+        shown.remove(flag);
+    }
+    if shown.is_empty() {
+        return String::new();
+    }
+    format!("`{shown}`")
 }
 
 fn print_markdown([a, b]: [&str; 2], results: &[Comparison]) {

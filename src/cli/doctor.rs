@@ -11,7 +11,9 @@ use crate::diagnose::{Finding, Level};
 
 /// Check this machine, and say how to fix what is wrong
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  rocbake doctor\n  rocbake doctor --report")]
+#[command(
+    after_help = "Examples:\n  rocbake doctor\n  rocbake doctor -v\n  rocbake doctor --report"
+)]
 pub struct Args {
     /// Print a block for a bug report, without your name, the host's name or your home folder
     #[arg(long)]
@@ -27,13 +29,13 @@ impl Args {
             examination.make_anonymous(&names);
             app.report(&examination, || as_report(app, &examination, &names))?;
         } else {
-            app.report(&examination, || in_words(&examination))?;
+            app.report(&examination, || in_words(app, &examination))?;
         }
         Ok(Exit::of(!examination.has_errors()))
     }
 }
 
-fn in_words(examination: &Examination) {
+fn in_words(app: &App, examination: &Examination) {
     let kernel = examination.kernel.as_deref().unwrap_or("unknown");
     out!("{}, kernel {kernel}\n", examination.system);
     if !examination.gpus.is_empty() {
@@ -41,8 +43,16 @@ fn in_words(examination: &Examination) {
         print::table(&["GPU", "TARGET", "MEMORY", "TARBALL"], rows);
         out!();
     }
-    for finding in &examination.findings {
-        print_finding(finding);
+    let mut has_left_out_advice = false;
+    for mut finding in examination.findings.iter().cloned() {
+        if finding.level == Level::Ok && !app.verbose {
+            has_left_out_advice |= !finding.fix.text.is_empty();
+            finding.fix = "".into();
+        }
+        print_finding(&finding);
+    }
+    if has_left_out_advice {
+        out!("\nWith -v, it also shows what you could still change.");
     }
 }
 
@@ -88,6 +98,6 @@ fn as_report(app: &App, examination: &Examination, names: &PrivateNames) {
         }
         out!("current build: {}", names.hide_in_prose(&line));
     }
-    in_words(examination);
+    in_words(app, examination);
     out!("```");
 }

@@ -52,6 +52,9 @@ impl Args {
         };
         let ways = ways_to_free(&MoreToFree::after(&app.cx, &outcome.removed)?);
         app.report(&outcome, || {
+            for name in &self.forget {
+                out!("Gave up {name}.");
+            }
             print_removed(app, &outcome);
             print_kept(&outcome.kept);
             if !ways.is_empty() {

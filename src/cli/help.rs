@@ -80,6 +80,42 @@ pub fn write_man_pages(cli: Command, folder: &Path) -> Result<()> {
 mod tests {
     use clap::CommandFactory;
 
+    /// The help of a command, and then that of each command inside it.
+    fn section(command: &clap::Command, name: &str) -> String {
+        let mut shown = command
+            .clone()
+            .bin_name(name)
+            .term_width(80)
+            .disable_help_flag(true)
+            .disable_help_subcommand(true);
+        let help = shown.render_help().to_string();
+        let lines: Vec<_> = help.lines().map(str::trim_end).collect();
+        let mut text = format!("\n### {name}\n\n```text\n{}\n```\n", lines.join("\n"));
+        for inner in command.get_subcommands() {
+            text += &section(inner, &format!("{name} {}", inner.get_name()));
+        }
+        text
+    }
+
+    #[test]
+    fn the_reference_has_every_command() {
+        let cli = crate::cli::Cli::command();
+        let mut page = "# Commands\n\n\
+            This page is made from rocbake's own `--help`. Every command also takes `--json`, `-q` and `-v`.\n\
+            [Concepts](../concepts/builds.md#what-a-command-means) says what `RECIPE` and `BUILD` may be.\n"
+            .to_owned();
+        for (heading, names) in super::GROUPS {
+            page += &format!("\n## {heading}\n");
+            for name in names {
+                page += &section(
+                    cli.find_subcommand(name).unwrap(),
+                    &format!("rocbake {name}"),
+                );
+            }
+        }
+        crate::assert_page("reference/commands.md", &page);
+    }
+
     #[test]
     fn every_command_is_in_one_group_and_fits_its_line() {
         let cli = crate::cli::Cli::command();

@@ -13,7 +13,7 @@ use crate::base::error::{Error, Result};
 use crate::base::types::text::join;
 use crate::build::pipeline::Refresh;
 use crate::diagnose::TRY_TROUBLESHOOT;
-use crate::history::{Night, NightOutcome, RecordedStatus, nights};
+use crate::history::{GateRecord, Night, NightOutcome, RecordedStatus, nights};
 
 /// Upgrade with nobody watching, as the timer does
 #[derive(clap::Args)]
@@ -106,16 +106,24 @@ pub fn report(app: &App, nights: &[Night]) -> Result<Exit> {
 
 pub fn print_night(night: &Night) {
     let mut heading = coloured_heading(night);
-    if let Some(id) = night
-        .id
-        .as_ref()
-        .filter(|_| night.outcome != NightOutcome::Unchanged)
+    if let Some(id) = &night.id
+        && night.outcome != NightOutcome::Unchanged
     {
         heading += &format!("; the new build is {id}");
     }
-    out!("{heading}\n{}", print::labelled(" ", &night.detail));
+    say!("{heading}");
+    let remarks = night.remarks();
+    if !remarks.is_empty() {
+        out!("{}", print::labelled(" ", &remarks));
+    }
     print_changes(&night.changes);
-    print_gates(&night.gates);
+    let went_well = night.outcome == NightOutcome::Promoted;
+    let mut gates = night.gates.clone();
+    gates.retain(|gate| !went_well || gate.status != RecordedStatus::Skipped);
+    print_gates(&once_each(&gates));
+    if went_well && !gates.iter().any(GateRecord::has_checked_output) {
+        out!("No output of a model was checked.");
+    }
     print_speed(night.speed);
     if night.downtime > 0.0 {
         out!(
@@ -125,8 +133,25 @@ pub fn print_night(night: &Night) {
     }
 }
 
+/// A gate runs once for each model. This gives each gate its worst status, with the details of that status.
+fn once_each(gates: &[GateRecord]) -> Vec<GateRecord> {
+    let mut merged: Vec<GateRecord> = Vec::new();
+    for gate in gates {
+        match merged.iter_mut().find(|known| known.name == gate.name) {
+            None => merged.push(gate.clone()),
+            Some(known) if gate.status > known.status => *known = gate.clone(),
+            Some(known) if gate.status == known.status && !known.detail.contains(&gate.detail) => {
+                known.detail += &format!("\n{}", gate.detail);
+            }
+            Some(_) => {}
+        }
+    }
+    merged
+}
+
 pub fn print_next_step(night: &Night) {
-    if night.outcome == NightOutcome::Held {
+    // A server that did not start has said so itself, with the build to try.
+    if night.outcome == NightOutcome::Held && !night.detail.contains(TRY_TROUBLESHOOT) {
         out!("{TRY_TROUBLESHOOT}");
     }
 }

@@ -252,7 +252,7 @@ fn show(app: &App) -> Result<()> {
         });
     };
     if timer.needs_lingering {
-        cx.progress.warn("the timer runs only while you are logged in; to change that, run: loginctl enable-linger");
+        cx.progress.warn(systemd::HOW_TO_LINGER);
     }
     let words = TimerWords::parse(&installed.words())?;
     app.report(&TimerJson::new(&timer), || {

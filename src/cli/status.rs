@@ -14,6 +14,7 @@ use crate::base::store::Build;
 use crate::base::types::Name;
 use crate::base::types::text::join;
 use crate::deploy::ServiceStatus;
+use crate::deploy::systemd::HOW_TO_LINGER;
 use crate::history::probation::Probation;
 use crate::history::{Incident, Night, Speed};
 
@@ -138,7 +139,7 @@ fn timer(timer: &TimerState) -> String {
         Err(_) => "installed, but systemd does not answer".into(),
     };
     if timer.needs_lingering {
-        text += "\nIt runs only while you are logged in; to change that, run: sudo loginctl enable-linger $USER";
+        text += &format!("\n{HOW_TO_LINGER}");
     }
     text
 }

@@ -230,7 +230,9 @@ fn print_results(tuned: &Tuned) {
         }
     }
     say!("\n{}", verdict(tuned));
-    out!("  {}", tuned.command());
+    if tuned.service.is_none() {
+        out!("To start that server, run:\n  {}", tuned.command());
+    }
 }
 
 fn row(tuned: &Tuned, index: usize) -> [String; 5] {

@@ -43,6 +43,9 @@ pub struct Night {
     pub variant: String,
     pub outcome: NightOutcome,
     pub detail: String,
+    /// The versions that were tried. The detail starts with them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub versions: Option<String>,
     /// The build that was judged.
     pub id: Option<BuildId>,
     pub gates: Vec<GateRecord>,
@@ -83,14 +86,15 @@ pub struct GateRecord {
     pub detail: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// The one that says most comes last.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RecordedStatus {
+    Skipped,
     Passed,
-    Failed,
     /// The gate ran, and could not tell.
     Unclear,
-    Skipped,
+    Failed,
 }
 
 /// Tokens a second, with `depth` tokens in the context.
@@ -102,13 +106,27 @@ pub struct Speed {
     pub generation: Option<f64>,
 }
 
+impl GateRecord {
+    /// Whether it shows that what a model puts out is sound.
+    pub fn has_checked_output(&self) -> bool {
+        self.status == RecordedStatus::Passed
+            && matches!(self.name, Gate::Answers | Gate::Perplexity | Gate::Command)
+    }
+}
+
 impl Night {
+    /// Each of these starts a line of the detail that only sums up the gates.
+    pub const PASSED: &str = "no gate failed; passed: ";
+    pub const FAILED: &str = "it failed: ";
+    pub const UNCLEAR: &str = "could not tell whether it passes: ";
+
     pub fn new(variant: &str, outcome: NightOutcome, detail: String) -> Self {
         Self {
             time: Timestamp::now(),
             variant: variant.to_owned(),
             outcome,
             detail,
+            versions: None,
             id: None,
             gates: Vec::new(),
             skipped: Vec::new(),
@@ -126,6 +144,31 @@ impl Night {
             logs: error.log().into_iter().map(PathBuf::from).collect(),
             ..Self::new(variant, NightOutcome::Failed, error.with_hint())
         }
+    }
+
+    pub fn about(mut self, pins: &Pins) -> Self {
+        self.detail = format!("{pins}: {}", self.detail);
+        self.versions = Some(pins.to_string());
+        self
+    }
+
+    /// The detail without what its changes and its gates tell already.
+    pub fn remarks(&self) -> String {
+        let versions = self.versions.as_deref().unwrap_or_default();
+        let Some(rest) = self.detail.strip_prefix(&format!("{versions}: ")) else {
+            return self.detail.clone();
+        };
+        let mut lines: Vec<_> = rest.lines().collect();
+        let sums_up_the_gates = [Self::PASSED, Self::FAILED, Self::UNCLEAR]
+            .iter()
+            .any(|start| rest.starts_with(start));
+        if sums_up_the_gates && !self.gates.is_empty() {
+            lines.remove(0);
+        }
+        if self.changes.is_empty() {
+            lines.insert(0, versions);
+        }
+        lines.join("\n")
     }
 
     /// The first line of the detail.

@@ -101,20 +101,16 @@ pub fn verdict(results: &[GateResult]) -> String {
         RecordedStatus::Unclear,
     ]
     .map(|status| gates_that(results, status));
-    let reads_the_output = |result: &GateResult| {
-        result.status == GateStatus::Passed
-            && matches!(
-                result.name,
-                Gate::Answers | Gate::Perplexity | Gate::Command
-            )
-    };
     if !failed.is_empty() {
         format!("The build failed: {failed}.")
     } else if !unclear.is_empty() {
         format!("rocbake could not tell whether the build passes: {unclear}.")
     } else if passed.is_empty() {
         "No gate could run, so no output was checked.".to_owned()
-    } else if results.iter().any(reads_the_output) {
+    } else if results
+        .iter()
+        .any(|result| result.record().has_checked_output())
+    {
         format!("The build passed: {passed}.")
     } else {
         format!("The build passed: {passed}. No output of a model was checked.")

@@ -472,13 +472,15 @@ fn no_kill_and_no_second_publisher_shows_a_reader_half_of_anything() {
         let (id, fraction) = (&ids[round % 2], round as f64 / 10.0);
         follower.run("gc --keep 0").ok();
         landed[0] += kill_after(publish(id), fraction, to_publish);
-        let racers = [
-            publish(&ids[0]).start(),
-            upgrade().start(),
-            publish(&ids[1]).start(),
-        ];
-        for racer in racers {
-            Run::from(racer).ok();
+        let [first, reader, second] =
+            [publish(&ids[0]), upgrade(), publish(&ids[1])].map(|mut racer| racer.start());
+        Run::from(first).ok();
+        Run::from(second).ok();
+        // With `--keep 0`, an archive can go just after the reader has seen it in the index.
+        let read = Run::from(reader);
+        if read.code != Some(0) {
+            read.says("Put off")
+                .says("is missing, so nothing was changed");
         }
         publish(id).run().ok();
         follower.run("gc --keep 0").ok();

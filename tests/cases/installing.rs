@@ -93,3 +93,20 @@ fn a_night_that_is_running_outlives_an_upgrade() {
 
     assert!(read(program).starts_with("#!/bin/sh"));
 }
+
+#[test]
+fn an_old_user_is_told_what_to_do_next_and_not_how_to_begin() {
+    let world = World::without_toolchain();
+    install(&world, &[&offer(&world, "echo rocbake 1.0")])
+        .ok()
+        .says("service install");
+    write(world.path(UNIT), "");
+
+    let upgraded = install(&world, &[&offer(&world, "echo rocbake 2.0")]).ok();
+
+    upgraded
+        .says("It replaces rocbake 1.0")
+        .says("rocbake service restart")
+        .never_says("service install")
+        .never_says("rocbake schedule");
+}

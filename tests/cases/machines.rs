@@ -275,6 +275,12 @@ fn the_cures_for_two_cards_and_for_the_780m_can_be_found() {
     world
         .run("doctor")
         .ok()
+        .says("780m-hang")
+        .says("With -v")
+        .never_says("cwsr_enable");
+    world
+        .run("doctor -v")
+        .ok()
         .says("--args='amdgpu.cwsr_enable=0'")
         .never_says("gibberish");
 
@@ -282,7 +288,7 @@ fn the_cures_for_two_cards_and_for_the_780m_can_be_found() {
     world
         .gpu(RDNA4)
         .gpu(RDNA4)
-        .run("doctor")
+        .run("doctor -v")
         .ok()
         .says("gibberish")
         .says("-p no-peer-copy");

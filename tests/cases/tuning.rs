@@ -63,3 +63,42 @@ fn compare_measures_the_services_model_through_the_server_even_where_it_is_named
         .ok()
         .says("faster");
 }
+
+#[test]
+fn compare_with_one_build_says_how_fast_it_is_and_loads_no_other() {
+    let world = WithSystemd::serving("", "");
+
+    let measured = world.json("compare");
+
+    assert!(measured["results"][0]["a"]["mean"].as_f64().unwrap() > 0.0 && measured["b"].is_null());
+    world
+        .run("compare box")
+        .ok()
+        .says("generation")
+        .never_says("difference");
+}
+
+#[test]
+fn the_markdown_of_compare_can_be_posted_as_it_is() {
+    let world = WithSystemd::serving("", "-ub 256 --api-key hunter2 --device none");
+    world.gpu(STRIX_HALO);
+
+    let posted = world.run("compare box box --markdown").ok().stdout;
+
+    for part in [
+        "**GPU:** Strix Halo (gfx1151)",
+        "**Model:** my model.gguf",
+        "-ub 256",
+        "llama.cpp v1.0.0",
+        "ROCm 10.2.0",
+        "| generation |",
+    ] {
+        assert!(posted.contains(part), "{posted}");
+    }
+    assert!(
+        ["hunter2", "--port", "/tmp"]
+            .iter()
+            .all(|private| !posted.contains(private)),
+        "{posted}"
+    );
+}

@@ -121,7 +121,7 @@ impl UpgradeRun<'_> {
                     return Ok(self.attempt(build, NightOutcome::Deferred, OVERTAKEN, gates));
                 }
                 let passed = gates_that(gates, RecordedStatus::Passed);
-                let detail = format!("no gate failed; passed: {passed}");
+                let detail = format!("{}{passed}", Night::PASSED);
                 return Ok(self.attempt(build, NightOutcome::Promoted, &detail, gates));
             }
             Err(error) => error,
@@ -157,13 +157,14 @@ pub(super) fn objection(
     let may_pass_later = |fault: &Fault| matches!(fault, Fault::OutOfMemory | Fault::Unclear);
     if !faults.iter().all(may_pass_later) {
         let failed = gates_that(gates, RecordedStatus::Failed);
-        return Some((NightOutcome::Held, format!("it failed: {failed}")));
+        return Some((NightOutcome::Held, format!("{}{failed}", Night::FAILED)));
     }
     let detail = if faults.contains(&Fault::OutOfMemory) {
         GPU_IS_BUSY.to_owned()
     } else if faults.contains(&Fault::Unclear) {
         format!(
-            "could not tell whether it passes: {}",
+            "{}{}",
+            Night::UNCLEAR,
             gates_that(gates, RecordedStatus::Unclear)
         )
     } else if has_a_baseline && gates_that(gates, RecordedStatus::Passed).is_empty() {
@@ -206,7 +207,7 @@ fn blame_for_the_start(error: &Error) -> Blame {
 /// The servers were paused once, and start once: on the new build if it was promoted, and else on the old.
 fn resume(transaction: &mut Transaction<'_>, night: &mut Night) {
     if let Err(not_back) = transaction.resume() {
-        night.detail = format!("{}, and {}", night.detail, not_back.with_hint());
+        night.detail = format!("{}\n{}", night.detail, not_back.with_hint());
     }
     night.downtime = transaction.downtime().as_secs_f64();
 }

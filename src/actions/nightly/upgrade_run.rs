@@ -92,7 +92,7 @@ impl UpgradeRun<'_> {
             return Ok(first);
         }
 
-        // Where both have moved, the new source gets its chance on the old ROCm. Where ROCm had to wait, it need not.
+        // If both have moved, try the new source on the old ROCm. If `--rocm-every` held ROCm back, try it on the newest.
         let other = if refresh == self.nightly.refresh {
             versions::on_last_good_toolchain(pins, &head.pins)
         } else {
@@ -214,7 +214,7 @@ impl UpgradeRun<'_> {
         {
             return Ok(Night::skipping(&self.variant.name, pins, ban.reason));
         }
-        let Attempt { mut night, blames } = match self.obtain_and_judge(obtain, head) {
+        let Attempt { night, blames } = match self.obtain_and_judge(obtain, head) {
             Ok(attempt) => attempt,
             Err(error) => self.after_error(&error),
         };
@@ -224,8 +224,7 @@ impl UpgradeRun<'_> {
         } else if night.outcome == NightOutcome::Promoted {
             bans.lift(offer)?;
         }
-        night.detail = format!("{pins}: {}", night.detail);
-        Ok(night)
+        Ok(night.about(pins))
     }
 
     /// A disk that is too full, or a published folder that is half copied, says nothing of the versions.

@@ -107,7 +107,7 @@ macro_rules! layered {
 }
 
 layered! {
-    /// The `[check]` table. docs/nightly.md gives each key's meaning and default.
+    /// The `[check]` table. docs/reference/check.md gives each key's meaning and default.
     Check {
         model: ModelChoice,
         args: Vec<String>,

@@ -58,6 +58,9 @@ pub fn name_of_own_unit(cx: &Context, kind: &str) -> String {
     format!("rocbake-{kind}.{:.8}.service", store.prefix())
 }
 
+pub const HOW_TO_LINGER: &str =
+    "to run it while logged out, run: sudo loginctl enable-linger $USER";
+
 /// Without lingering, a user's units run only while that user is logged in.
 pub fn needs_lingering(host: &Host) -> bool {
     let Some(user) = host.var("USER").or(host.var("LOGNAME")) else {
@@ -75,8 +78,6 @@ pub fn see_to_lingering(cx: &Context) {
         .args(["--no-ask-password", "enable-linger"])
         .output();
     if !asked.is_ok_and(|output| output.status.success()) {
-        cx.progress.warn(
-            "this runs only while you are logged in; to change that, run: sudo loginctl enable-linger $USER",
-        );
+        cx.progress.warn(HOW_TO_LINGER);
     }
 }
