@@ -1,4 +1,4 @@
-# Publishes builds for several GPUs every night. docs/publishing.md says what it needs. It has not been run.
+# Publishes builds for several GPUs every night. docs/guides/several-machines.md says what it needs.
 name: publish
 on:
   schedule:
