@@ -12,7 +12,8 @@ use crate::build::recipe::{Lock, Variant};
 pub enum Switch {
     Always,
     Never,
-    /// For a night, and for a trial, which must not take another variant's place.
+    /// The build becomes current only if its variant is current, or nothing is.
+    /// Nights and trials use this, since they must not take another variant's place.
     IfVariantIsCurrent,
 }
 
@@ -29,7 +30,7 @@ impl Switch {
     }
 }
 
-/// Where things stood when a long piece of work began. What the user changes meanwhile has the last word.
+/// The state when a long piece of work began. Whatever the user changes during that work is left alone.
 pub struct Snapshot {
     pins: Option<FinishedPins>,
     head: Option<BuildId>,
@@ -54,9 +55,9 @@ impl Snapshot {
 #[derive(Clone, Copy, PartialEq)]
 pub enum SwitchResult {
     Current,
-    /// It is its variant's newest.
+    /// The build is its variant's newest, but is not current.
     Newest,
-    /// It is in the store, and its variant stays on another build.
+    /// The build is in the store, and its variant stays on another build.
     SetAside,
 }
 
@@ -86,7 +87,7 @@ impl Advanced {
 }
 
 impl Draft<'_> {
-    /// Leaves alone whatever has moved since the snapshot.
+    /// Makes the build its variant's newest. Leaves alone whatever the user has changed since the snapshot.
     pub fn advance(
         &mut self,
         variant: &Variant,
@@ -138,7 +139,8 @@ impl Draft<'_> {
         Ok(advanced)
     }
 
-    /// A build that is made again keeps its id, so nothing else shows that its servers run files that are gone.
+    /// Marks the services on this build as changed.
+    /// A rebuilt build keeps its id, so the state does not show that their files were replaced.
     fn touch_services_on(&mut self, id: &BuildId) {
         for (name, service) in &self.state.services {
             if self.state.build_of(service) == Some(id) {

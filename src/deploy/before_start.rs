@@ -1,6 +1,6 @@
 //! What a server's unit runs before each start, with the unit's own groups and variables.
 //!
-//! It reads neither the state nor config.toml, so that damage to those does not keep the server down.
+//! This reads neither the state nor config.toml, so that damage to either file does not keep the server down.
 
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
@@ -17,7 +17,7 @@ use crate::base::types::{Backend, Name};
 use crate::build::runtime::{self, Devices};
 use crate::diagnose::{self, Level};
 
-/// It is noted in the store, so that the rocbake which waits for the server, and `status`, can give the cure.
+/// This error is saved in the store, so that `status` and the rocbake that waits for the server can show the cure.
 #[derive(Debug, Serialize, Deserialize, thiserror::Error, miette::Diagnostic)]
 #[error("the server cannot see the GPU, and would run on the CPU, so it was not started\n{cause}")]
 #[diagnostic(help("{cure}{way_to_the_cpu}"))]
@@ -60,7 +60,7 @@ impl NoGpu {
         }
     }
 
-    /// An install that fails leaves no service that could be set.
+    /// Advises `--device none` in place of `service set`, since a failed first install leaves no service to change.
     pub(super) fn at_a_first_install(self) -> Self {
         let way =
             "\nTo serve from the CPU on purpose, add `--device none` to this command, after `--`.";
@@ -71,7 +71,7 @@ impl NoGpu {
     }
 }
 
-/// `gpu_of` is the stable path of the build, unless the flags ask for the CPU.
+/// `gpu_of` is the stable path of the build that must see the GPU. It is `None` if the flags ask for the CPU.
 pub fn run(host: &Host, service: &Name, gpu_of: Option<&Path>, sockets: &[PathBuf]) -> Result<()> {
     for socket in sockets {
         remove_if_stale(socket)?;
@@ -81,7 +81,7 @@ pub fn run(host: &Host, service: &Name, gpu_of: Option<&Path>, sockets: &[PathBu
     if let Some(link) = gpu_of {
         fault = why_no_gpu_is_seen(host, link)?;
     }
-    // On a full disk the note is lost, and the log still has the message.
+    // Errors about the note are ignored. On a full disk it is lost, but the log still has the message.
     let Some(reason) = fault else {
         let _ = remove(&note);
         return Ok(());
@@ -91,7 +91,7 @@ pub fn run(host: &Host, service: &Name, gpu_of: Option<&Path>, sockets: &[PathBu
     Err(no_gpu.into())
 }
 
-/// llama-server leaves its socket behind, and then cannot start while that is there.
+/// llama-server leaves its socket file behind when it ends, and cannot start again while that file exists.
 fn remove_if_stale(socket: &Path) -> Result<()> {
     let is_socket = socket.metadata().is_ok_and(|it| it.file_type().is_socket());
     if is_socket && UnixStream::connect(socket).is_err() {
@@ -100,7 +100,7 @@ fn remove_if_stale(socket: &Path) -> Result<()> {
     Ok(())
 }
 
-/// llama-server looks for GPUs once, and is healthy without any.
+/// llama-server looks for GPUs only at its start, and reports itself healthy even if it finds none.
 fn why_no_gpu_is_seen(host: &Host, link: &Path) -> Result<Option<String>> {
     if !host.has_amd_gpu() {
         return Ok(None);
@@ -108,7 +108,7 @@ fn why_no_gpu_is_seen(host: &Host, link: &Path) -> Result<Option<String>> {
     let Some(build) = Build::open(&fs_err::canonicalize(link)?)? else {
         return Ok(None);
     };
-    // Early in a boot the driver lists no GPU yet, and then this counts any AMD GPU as the build's.
+    // Early in a boot the driver lists no GPU yet. `can_run_here` then accepts any build.
     if !runtime::can_run_here(host, &build, &runtime::override_in(host)) {
         return Ok(None);
     }

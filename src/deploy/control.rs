@@ -1,4 +1,4 @@
-//! Gives systemd its orders. Only the rocbake that holds the store's one [`Control`] can.
+//! Sends commands to systemd. Only the rocbake that holds the store's one [`Control`] may do so.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -40,14 +40,14 @@ impl<'a> Control<'a> {
         Ok(Self { cx, reservation })
     }
 
-    /// `systemctl` shares the reservation, so that no order of a killed rocbake's can come after the recovery's.
+    /// Runs `systemctl`, which shares the reservation. If rocbake is killed, the recovery thus waits for this command.
     pub fn order(&self, arguments: &[&str]) -> Result<()> {
         let stdin = Stdio::from(self.reservation.share()?);
         systemd::systemctl_with(&self.cx.host, stdin, arguments).map_err(ServiceError::from)?;
         Ok(())
     }
 
-    /// Says whether any of them was different before.
+    /// Writes or removes the files. Returns whether any of them changed.
     pub fn write(&self, files: &Files) -> Result<bool> {
         let mut any_differed = false;
         for (path, text) in files {
@@ -80,7 +80,7 @@ impl<'a> Control<'a> {
         sync_folders_of(&link)
     }
 
-    /// Returns once the process is gone. One that does not end by itself is killed.
+    /// Stops a server, and waits until its process is gone. A server that does not end in time is killed.
     pub fn stop(&self, service: &Name) -> Result<()> {
         let unit = unit_name(service);
         if self.is_gone(service)? {
@@ -93,7 +93,7 @@ impl<'a> Control<'a> {
         self.kill(service)
     }
 
-    /// Returns once the process is gone. A stuck server would not end by itself.
+    /// Kills a server at once, and waits until its process is gone. This is for stuck servers, which would not end.
     pub fn kill(&self, service: &Name) -> Result<()> {
         let unit = unit_name(service);
         self.order(&["stop", "--no-block", &unit])?;
@@ -108,7 +108,7 @@ impl<'a> Control<'a> {
     fn is_gone(&self, service: &Name) -> Result<bool> {
         let state = state_of_unit(&self.cx.host, service)?.active;
         if state == ActiveState::Failed {
-            // systemd calls a unit failed if it had to kill it, and that would pass for a crash later.
+            // systemd marks a unit as failed if it had to kill it. Clear the mark, or it would later look like a crash.
             let _ = self.order(&["reset-failed", &unit_name(service)]);
         }
         Ok(matches!(state, ActiveState::Inactive | ActiveState::Failed))
@@ -131,7 +131,7 @@ impl<'a> Control<'a> {
         let what = format!("the server at {}", server.address);
         let _step = cx.progress.start(Step::Serve, what);
         let client = server.client()?;
-        // Another program's answer would pass for this one's.
+        // If another program has this address, its answer would be mistaken for the server's.
         if client.answers() {
             return Err(ServiceError::AddressTaken(server.address.to_string()).into());
         }

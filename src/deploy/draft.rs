@@ -1,4 +1,4 @@
-//! A change, while it is still only a copy of the state.
+//! A planned change: an edited copy of the state, which is not yet written.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use crate::build::recipe::Lock;
 use crate::server::workload::access::{self, Cause};
 use crate::server::workload::random_key;
 
-/// What becomes of a server that has no key, although other machines reach it or it offers tools.
+/// What to do about a server that has no key, although other machines can reach it or it offers tools.
 #[derive(Clone, Copy, PartialEq)]
 pub enum MissingKey {
     Make,
@@ -24,12 +24,12 @@ pub struct Draft<'a> {
     pub(super) locks: Vec<LockEntry>,
     /// These services start anew, even if nothing else changes or they were not running.
     pub(super) started: BTreeSet<Name>,
-    /// These count as changed, though the state may not show it.
+    /// These services count as changed, even if the state shows no difference.
     pub(super) touched: BTreeSet<Name>,
-    /// The command itself has changed or removed these.
+    /// The services that the command itself has changed, stopped or removed.
     pub(super) edited: BTreeSet<Name>,
     before: State,
-    /// Other machines may use these without a key.
+    /// The services that other machines may use without a key.
     open: BTreeSet<Name>,
 }
 
@@ -39,7 +39,7 @@ impl<'a> Draft<'a> {
         state.machine.clone_from(&cx.config.settings);
         let mut open = BTreeSet::new();
         for server in Server::all(&cx.store, &before) {
-            // A file of keys that is gone or empty is no choice to do without.
+            // A key file that is missing or empty does not mean that the user chose to have no key.
             if server.workload.is_open_to_all() && server.workload.value("--api-key-file").is_none()
             {
                 open.insert(server.name);
@@ -72,7 +72,7 @@ impl<'a> Draft<'a> {
         });
     }
 
-    /// Adds a service, or replaces the one of this name. One that is not running stays so.
+    /// Adds a service, or replaces the service of this name. This does not start a service that is not running.
     pub fn serve(&mut self, name: &Name, service: Service) {
         if self.state.services.get(name) != Some(&service) {
             self.edited.insert(name.clone());
@@ -95,14 +95,14 @@ impl<'a> Draft<'a> {
         self.touched.insert(name.clone());
     }
 
-    /// This also removes a unit that the state does not know.
+    /// Removes a service. Its unit is removed even if the state does not know the service.
     pub fn remove(&mut self, name: &Name) {
         self.state.services.remove(name);
         self.edited.insert(name.clone());
         self.touched.insert(name.clone());
     }
 
-    /// Says whether other machines may use a service without a key. Unless this is said, it stays as it was.
+    /// Sets whether a service may be public, or offer tools, without a key. Without this call the old choice stays.
     pub fn on_missing_key(&mut self, name: &Name, choice: MissingKey) {
         match choice {
             MissingKey::Allow => self.open.insert(name.clone()),
@@ -116,7 +116,8 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// Any change can move a server or open it, since its address and its key may come from a recipe's `[env]`.
+    /// Keeps each service's address and key, and makes a key where one is needed.
+    /// Every change needs this, since the address and the key may come from a recipe's `[env]`.
     pub fn settle_access(&mut self) -> Result<()> {
         self.keep_keys_and_addresses();
         for server in Server::all(&self.cx.store, &self.state) {
@@ -172,7 +173,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// Has a variant's lock hold these pins.
+    /// Pins a variant to these versions, in the state and in its lock.
     pub(super) fn pin(&mut self, name: &Name, pins: &FinishedPins) {
         let Some(variant) = self.state.variants.get_mut(name) else {
             return;

@@ -139,12 +139,12 @@ pub enum Restored {
     Back,
     /// All is as it was, but the old server does not start.
     NotBack(Error),
-    /// The undo stopped halfway. Its record stays, so that a later rocbake finishes it.
+    /// The undo stopped halfway. The undo record stays, so that a later rocbake can finish the work.
     NotUndone(Error),
 }
 
 impl Restored {
-    /// Makes an error of a server that is not back after a pause.
+    /// Returns an error if the undo did not finish, or a paused server did not start again.
     pub(super) fn into_result(self) -> Result<()> {
         match self {
             Self::NotBack(reason) => Err(NotBack(reason).into()),

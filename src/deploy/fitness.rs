@@ -1,4 +1,4 @@
-//! Makes sure that a build which has lain in the store still works, before anything is switched to it.
+//! Makes sure that a stored build still works, before anything is switched to it.
 
 use std::time::Duration;
 
@@ -29,7 +29,8 @@ impl Problem for Unfit {
     }
 }
 
-/// A ROCm that is packed or damaged is unpacked again. A damaged build is refused, since making it again can take an hour.
+/// Unpacks the build's ROCm again if that is packed or damaged.
+/// Refuses a damaged build, since a rebuild can take an hour.
 pub fn require_fit(cx: &Context, build: &Build) -> Result<()> {
     let unfit = |reason| Unfit {
         id: build.id().clone(),
@@ -49,7 +50,7 @@ pub fn require_fit(cx: &Context, build: &Build) -> Result<()> {
     }
 }
 
-/// One program will do, since they all load the same libraries.
+/// Tries to start one of the build's programs. One is enough, since they all load the same libraries.
 pub fn failure_to_start(cx: &Context, build: &Build) -> Result<Option<Failure>> {
     let mut programs = starts::MAIN_PROGRAMS.iter();
     let Some(program) = programs.find_map(|name| build.program(name)) else {

@@ -1,4 +1,4 @@
-//! Waits until a server has finished its answers, since a stop would cut them, or until nobody uses it.
+//! Waits until a server has finished its answers, which a stop would cut off, or until nobody uses the server.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::server::client::{Health, ServerClient};
 
 const POLL: Duration = Duration::from_millis(200);
 const POLL_FOR_QUIET: Duration = Duration::from_secs(1);
-/// Nobody must have asked for this long after the gates' own requests.
+/// After the gates' own requests, the server must go this long without a request before it counts as quiet.
 const QUIET_AFTER_THE_GATES: Duration = Duration::from_secs(5);
 
 /// How a wait for a server's answers ended.
@@ -20,20 +20,20 @@ const QUIET_AFTER_THE_GATES: Duration = Duration::from_secs(5);
 pub enum Waited {
     Idle,
     StillBusy,
-    /// It is stuck or has lost its device, so there is nothing to wait for.
+    /// The server is stuck or has lost its GPU, so there is nothing to wait for.
     Hopeless,
 }
 
-/// What a wait does about a request that has not moved when the time is up.
+/// What to do if the time is up and a request has made no progress during the whole wait.
 #[derive(Clone, Copy, PartialEq)]
 pub enum StillRequest {
     GiveUp,
-    /// It waits on, until the request moves or is stuck.
+    /// Keep waiting, until the request makes progress or counts as stuck.
     FindOut,
 }
 
 impl Server {
-    /// Waits for as long as config.toml allows.
+    /// Waits for the answers in flight, for as long as `wait_for_answers` in config.toml allows.
     pub(super) fn wait_until_idle(&self, cx: &Context, still: StillRequest) -> Result<Waited> {
         let Some(process) = self.process(cx)? else {
             return Ok(Waited::Idle);
@@ -42,7 +42,7 @@ impl Server {
         let limit = cx.config.service.wait_for_answers();
         let mut first_look = None;
         let mut step = None;
-        // A slot is free a moment before its last words are sent, so it must be seen idle twice.
+        // A slot shows as free just before its last words are sent, so the server must be seen idle twice in a row.
         let mut was_idle = false;
         loop {
             let (is_idle, vitals) = self.look(cx, &client, &process);
@@ -70,7 +70,7 @@ impl Server {
         }
     }
 
-    /// Waits until the server has had no request for `quiet_for`. It is an error if that has not come by the `deadline`.
+    /// Waits until the server has had no request for `quiet_for`. Fails if it is still in use at the `deadline`.
     pub(super) fn wait_for_quiet(&self, cx: &Context, deadline: Duration) -> Result<()> {
         let quiet_for = cx.config.service.quiet_for();
         let client = self.client()?;
@@ -101,9 +101,9 @@ impl Server {
         Ok(())
     }
 
-    /// The requests that `ask` makes count neither as use of the server, nor among its real requests.
+    /// Runs `ask`. Its requests do not count as use of the server, and are not recorded as real requests.
     pub fn with_own_requests<T>(&self, cx: &Context, ask: impl FnOnce() -> Result<T>) -> Result<T> {
-        /// The mark must run out even if rocbake is killed.
+        /// The mark that the requests are rocbake's own expires after this time, in case rocbake is killed.
         const LONGEST_ASKING: Duration = Duration::from_secs(3600);
         let Some(process) = self.process(cx)? else {
             return ask();
@@ -125,7 +125,7 @@ impl Server {
         Ok(self.unit_state(&cx.host)?.process)
     }
 
-    /// Says whether it is idle just now.
+    /// Looks at the server once. Returns whether it is idle, and its updated vitals.
     fn look(&self, cx: &Context, client: &ServerClient, process: &Path) -> (bool, Vitals) {
         let looks = client.looks();
         let is_idle = match looks.iter().map(|look| look.health).max() {

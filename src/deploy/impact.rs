@@ -20,7 +20,7 @@ pub struct Impact {
     pub named: BTreeSet<Name>,
 }
 
-/// All that decides what a server's process does.
+/// Everything that decides how a server's process behaves.
 #[derive(PartialEq)]
 struct Deployment<'a> {
     service: &'a Service,
@@ -47,7 +47,7 @@ impl<'a> Deployment<'a> {
 }
 
 impl Impact {
-    /// `paused` are the services that this transaction has stopped already. They start again, on whatever is there then.
+    /// `paused` are the services that this transaction has already stopped. They start again after the change.
     pub fn of(
         before: &State,
         draft: &Draft<'_>,
@@ -98,7 +98,7 @@ impl Impact {
     }
 }
 
-/// A switch to a build for another machine's GPU leaves the server as it is.
+/// Whether to leave a server running because its new build cannot run on this machine's GPU. Warns if so.
 fn is_left_for_its_gpu(cx: &Context, before: &State, after: &State, name: &Name) -> Result<bool> {
     let service = &after.services[name];
     let (Some(id), Some(variant)) = (after.build_of(service), after.followed_by(service)) else {

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use super::Server;
 use super::server::unit_name;
 
-/// A unit logs this before each start, so that the lines of an earlier server are not taken for this one's.
+/// A unit logs this line before each start, to separate the new process's lines from those of earlier processes.
 pub const START_MARK: &str = "rocbake starts the server";
 
 pub const UNREADABLE_LOG: &str = "rocbake cannot read the server's log, so it misses a lost GPU, the causes of crashes and the speed of requests.";
@@ -21,7 +21,7 @@ impl Server {
         command
     }
 
-    /// Hands over one line at a time, since the log can be long. A log that cannot be read has no lines.
+    /// Passes the log to `take` line by line, since it can be long. If the log cannot be read, `take` is never called.
     pub fn read_log(&self, options: &[&str], mut take: impl FnMut(&str)) {
         let mut journal = self.journal();
         journal.arg("--all").args(options);
@@ -36,9 +36,9 @@ impl Server {
         let _ = child.wait();
     }
 
-    /// Each start leaves a line, so this holds for any service that has run.
+    /// Whether rocbake can read the log. Each start logs a line, so the log of a service that has run is never empty.
     ///
-    /// Where the journal is not kept on disk, only some groups may read a user's part of it.
+    /// If the journal is not kept on disk, only members of certain groups may read a user's log.
     pub fn has_a_readable_log(&self) -> bool {
         let mut has_a_line = false;
         self.read_log(&["--lines=1"], |_| has_a_line = true);

@@ -1,4 +1,4 @@
-//! The one owner of the servers. No other module starts, stops or changes one, or moves the build that one runs.
+//! The one owner of the servers. No other module starts, stops or changes a server, or switches its build.
 //!
 //! Every change is a [`Transaction`]: it succeeds, or it is undone. docs/architecture.md gives its steps.
 

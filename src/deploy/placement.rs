@@ -13,19 +13,19 @@ use crate::server::models::gguf;
 use crate::server::placement::{LoadLog, Placement};
 use crate::server::router::{LoadState, RoutedModel};
 
-/// Each placement by its model's name in the router. A server with one model has an empty name.
+/// Each model's placement, by its name in the router. The name is empty for a server with one model.
 pub type Placements = BTreeMap<String, Placement>;
 
-/// The log is long after some weeks, and the journal drops its start.
+/// A cache of the placements. After some weeks the log is slow to read, and the journal drops its first lines.
 #[derive(Serialize, Deserialize)]
 struct Note {
-    /// The process and when it started, and the ports of a router's models.
+    /// What the note is valid for: the process, its start time, and the loaded models with their ports.
     run: String,
     placements: Placements,
 }
 
 impl Server {
-    /// It leaves out a model of which the log says nothing.
+    /// Where each loaded model lies. A model is left out if the log says nothing about it.
     pub(super) fn placements(
         &self,
         cx: &Context,
@@ -63,7 +63,7 @@ impl Server {
             }
         }
         let note = Note { run, placements };
-        // Without the note the log is only read again.
+        // A failed write does no harm: the log is read again next time.
         if note.placements.len() == loaded.len()
             && let Ok(json) = serde_json::to_vec(&note)
         {

@@ -1,7 +1,7 @@
 //! Brings the servers back after rocbake was killed, or the power was cut.
 //!
-//! A unit of its own runs `rocbake recover`. That starts before any server is stopped, and at every boot. It waits for
-//! the reservation, which the kernel drops when a rocbake dies, and undoes whatever record it then finds.
+//! A separate unit runs `rocbake recover`. The unit starts before any server is stopped, and at every boot.
+//! It waits for the reservation, which the kernel drops when a rocbake dies, and then plays back any undo record.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::base::types::Name;
 use crate::deploy::systemd::{Launch, Unit, name_of_own_unit, own_program};
 
-/// This is set for the recovery unit's own rocbake, which must not stop that unit.
+/// This variable is set for the rocbake inside the recovery unit, which must not stop its own unit.
 const INSIDE: &str = "ROCBAKE_RECOVERING";
 
 pub fn recover(cx: &Context) -> Result<()> {
@@ -36,20 +36,21 @@ fn unit(cx: &Context) -> Unit {
     };
     let head = "[Unit]\nDescription=Bring llama-server back if rocbake is interrupted\n\
                 StartLimitIntervalSec=0\n\n[Service]\n";
-    // `pkill rocbake` ends this one too. After an error of its own, a second try would fare no better.
+    // The unit restarts after a kill, since `pkill rocbake` ends it too.
+    // It does not restart after an error of its own (exit code 1 or 2), since a second try would fail too.
     let tail = "Restart=on-failure\nRestartSec=2\nRestartPreventExitStatus=1 2\n\n\
                 [Install]\nWantedBy=default.target\n";
     launch.to_unit(host, unit_name(cx), head, tail)
 }
 
 impl<'a> Control<'a> {
-    /// Another rocbake can get its turn before the recovery unit does, and then does that one's work.
+    /// Takes control, and first undoes an interrupted change. This rocbake may get its turn before the recovery unit.
     pub(super) fn take_and_recover(cx: &'a Context) -> Result<Self> {
         let control = Self::take(cx)?;
         if cx.store.state()?.pending.is_some() {
             cx.progress
                 .note("an earlier rocbake was interrupted, so the server is first put back");
-            // The command that is to follow may be the very cure for a server that does not start.
+            // A server that does not start is only a warning, since the user's command may be what fixes it.
             match control.undo().into_result() {
                 Ok(()) => control.close_record()?,
                 Err(error) if cx.store.state()?.pending.is_some() => return Err(error),
@@ -67,7 +68,7 @@ impl<'a> Control<'a> {
                 self.order(&["daemon-reload"])?;
             }
             self.enable(&unit.name)?;
-            // One that still runs for an earlier change may be about to end.
+            // Use `restart`: the unit may still be running for an earlier change, and be about to end.
             self.order(&["restart", &unit.name])
         };
         let started = start();
@@ -80,17 +81,17 @@ impl<'a> Control<'a> {
         started
     }
 
-    /// The change stands by now, so a failure here is of no consequence.
+    /// Failures are ignored, since the change or its undo is complete by now.
     pub(super) fn stop_recovery_unit(&self) {
         let name = unit_name(self.cx);
         if self.cx.host.var(INSIDE).is_none() {
             let _ = self.order(&["stop", &name]);
-            // A rocbake that is told to end does not exit with 0.
+            // A rocbake that is stopped does not exit with 0, so systemd marks the unit as failed.
             let _ = self.order(&["reset-failed", &name]);
         }
     }
 
-    /// The unit goes with the last service.
+    /// Removes the recovery unit once the last service is gone.
     pub(super) fn remove_unneeded_recovery_unit(&self, changed: &BTreeSet<Name>) {
         let cx = self.cx;
         if !changed.is_empty() && installed_names(cx).is_empty() {

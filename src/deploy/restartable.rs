@@ -26,7 +26,7 @@ impl Problem for NotRestartable {
 }
 
 impl Server {
-    /// `build` is the one that it would start on.
+    /// `build` is the build that the server would start on.
     pub(super) fn require_restartable(&self, cx: &Context, build: &Build) -> Result<()> {
         match self.obstacle(cx, build)? {
             Some(reason) => Err(NotRestartable {
@@ -57,7 +57,7 @@ impl Server {
             Ok(listed) => listed,
             Err(failure) => return Ok(Some(format!("its preset is refused ({failure})"))),
         };
-        // A router is ready once one model answers, so it is enough that one has its files.
+        // A router is ready once one model answers, so only one of its models needs sound files.
         let faults = listed
             .iter()
             .map(|model| fault_in_the_files(&model.workload(cx, workload)));

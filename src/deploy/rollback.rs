@@ -19,17 +19,17 @@ impl Problem for NothingEarlier {
 pub struct WayBack {
     pub left: Activation,
     pub earlier: Activation,
-    /// The versions that were banned, unless both builds have the same.
+    /// The key of the versions that were banned, if any. Nothing is banned if both builds have the same versions.
     pub ban: Option<Sha256>,
 }
 
 impl Draft<'_> {
-    /// With a `variant`, only that variant's builds count, and `current` follows only if it is on that variant.
+    /// With a `variant`, this goes back among that variant's builds, and moves `current` only if it is on that variant.
     pub fn roll_back(&mut self, variant: Option<&Name>) -> Result<Activation> {
         Ok(self.go_back(variant, "you rolled back from it")?.earlier)
     }
 
-    /// `reason` is what a night says of the versions that are left.
+    /// `reason` is stored with the ban. A night shows it when it skips the banned versions.
     pub fn go_back(&mut self, variant: Option<&Name>, reason: &str) -> Result<WayBack> {
         let nothing_earlier = || NothingEarlier(variant.map_or("the store", |name| name).into());
         let left = match variant {
@@ -118,7 +118,8 @@ impl Draft<'_> {
         Some(pair)
     }
 
-    /// A build that a night held is in no history, and only its manifest has its versions.
+    /// The key by which a build is banned.
+    /// A build that a night held back is in no history, so its versions come from its manifest.
     fn pair_of(&self, name: &Name, id: &BuildId) -> Option<Sha256> {
         let variant = self.state.variants.get(name)?;
         if variant.selection.publisher().is_some() {
@@ -132,7 +133,7 @@ impl Draft<'_> {
         Some(Rejected::pair(&build.manifest.pins))
     }
 
-    /// A second rollback then goes further back, and not forward again.
+    /// Drops `earlier` and later builds from `previous`, so that a second rollback goes further back, not forward.
     fn forget_all_since(&mut self, earlier: &Activation, variant: Option<&Name>) {
         let previous = &mut self.state.previous;
         let Some(place) = previous.iter().rposition(|it| it == earlier) else {
@@ -143,7 +144,7 @@ impl Draft<'_> {
         previous.extend(since);
     }
 
-    /// The variant goes back too, or else its lock would bring back a later build.
+    /// Moves the variant's history and lock back too. Otherwise the lock would bring back a later build.
     fn take_variant_back_to(&mut self, earlier: &Activation) {
         let Some(variant) = self.state.variants.get_mut(&earlier.variant) else {
             return;

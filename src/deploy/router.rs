@@ -1,4 +1,4 @@
-//! What is different about a service that is a router. Its `/health` is good even if no model can load.
+//! What is different about a service that is a router. A router's `/health` succeeds even if no model can load.
 
 use std::time::{Duration, Instant};
 
@@ -20,7 +20,8 @@ impl Server {
         let usable = router::usable_models(cx, &self.workload, &models);
         let mut workloads: Vec<_> = usable.into_iter().map(|model| model.workload).collect();
         if workloads.is_empty() {
-            // The router downloads a preset's model itself, and its log says what is wrong with any other.
+            // No model is usable, so try the first one anyway.
+            // The router downloads a preset's model itself, and for any other model its log will say what is wrong.
             workloads.extend(
                 models
                     .first()
@@ -41,7 +42,7 @@ impl Server {
     }
 }
 
-/// The first model that has failed, unless another is loaded.
+/// The first model that failed to load. `None` if any model is loading, loaded or asleep.
 pub(super) fn only_failure(models: &[RoutedModel]) -> Option<&RoutedModel> {
     if models
         .iter()

@@ -23,9 +23,9 @@ pub struct Server {
     pub service: Service,
     pub workload: Workload,
     pub address: Address,
-    /// The stable path that it runs from.
+    /// The stable path that the server runs from.
     pub link: PathBuf,
-    /// How long it may take to load its model.
+    /// How long the server may take to load its model.
     pub(super) timeout: Duration,
 }
 
@@ -62,7 +62,7 @@ impl Server {
         Some(Self::new(store, state, name, state.services.get(name)?))
     }
 
-    /// The one with the default name comes first.
+    /// Every service. The service with the default name comes first.
     pub fn all(store: &Store, state: &State) -> Vec<Self> {
         let mut servers = Vec::new();
         for (name, service) in &state.services {
@@ -72,7 +72,7 @@ impl Server {
         servers
     }
 
-    /// Without a name, the one with the default name, or else the only one that there is.
+    /// Finds a service by name. Without a name, takes the service with the default name, or else the only service.
     pub fn find(store: &Store, state: &State, name: Option<&str>) -> Result<Self> {
         let mut servers = Self::all(store, state);
         let names = text::join(state.services.keys(), ", ");
@@ -92,7 +92,7 @@ impl Server {
         Ok(servers.swap_remove(index))
     }
 
-    /// The build that the stable path leads to. A server that started before a switch still runs an earlier one.
+    /// The build that the stable path leads to. A server that started before a switch still runs the earlier build.
     pub fn build(&self, store: &Store) -> Result<Build> {
         store.find_build(self.service.variant.as_deref())
     }
@@ -108,7 +108,8 @@ impl Server {
         Ok(client.for_workload(&self.workload, self.timeout))
     }
 
-    /// Notes which build it runs. Without the watch no incident is seen, so then nothing is claimed of a build.
+    /// Records which build the service runs.
+    /// Does nothing if the watch is off: no incident would be seen, and the build would wrongly look free of them.
     pub fn note_stint(&self, cx: &Context, build: &BuildId) {
         if !cx.config.service.watch {
             return;
@@ -125,7 +126,7 @@ impl Server {
         systemd::folder(host).join(unit_name(&self.name) + ".d")
     }
 
-    /// What names it in a command. The default name needs nothing.
+    /// The `--name` option that selects this service in a command. Empty for the default name.
     pub fn option_for(name: &Name) -> String {
         if &**name == DEFAULT_NAME {
             return String::new();
@@ -133,7 +134,7 @@ impl Server {
         format!(" --name {name}")
     }
 
-    /// Inside a distrobox systemd cannot see the server's process, so that comes from the unit's note.
+    /// systemd cannot see a process inside a distrobox, so there the process is read from the unit's pid file.
     pub fn unit_state(&self, host: &Host) -> Result<UnitState> {
         let unit = unit_name(&self.name);
         let mut state = state_of_unit(host, &self.name)?;
@@ -159,14 +160,14 @@ pub(super) fn unit_name(service: &str) -> String {
 #[serde(rename_all = "lowercase")]
 pub enum Activity {
     Running,
-    /// It has crashed or cannot start, and systemd tries again.
+    /// The server has crashed or cannot start, and systemd keeps trying.
     Failing,
-    /// It is up, and a request has made no progress for too long, or it gives no answer at all.
+    /// The server is up, but a request has made no progress for too long, or the server does not answer at all.
     Stuck,
     Stopped,
-    /// rocbake has stopped it for a while, and will start it again. systemd does not know the difference.
+    /// rocbake has stopped the server for a while, and will start it again. To systemd it is simply stopped.
     Paused,
-    /// systemd does not answer. Only a status that is shown to the user has this.
+    /// systemd does not answer. This occurs only in a status that is shown to the user.
     Unknown,
 }
 

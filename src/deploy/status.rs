@@ -22,19 +22,19 @@ use crate::server::models::CachedModel;
 use crate::server::placement::Placement;
 use crate::server::router::LoadState;
 
-/// Its keys are stable, and none holds a secret.
+/// The JSON keys are stable, and no value holds a secret.
 #[derive(Serialize)]
 pub struct ServiceStatus {
     pub name: Name,
     pub state: Activity,
     pub paused: Option<Pause>,
-    /// Why it may not start, with the cure, where that is known.
+    /// Why the server does not start or does not work, if that is known, and the cure.
     pub fault: Option<String>,
     pub healthy: bool,
     pub address: String,
     /// The address for other machines, if they can reach it.
     pub network_address: Option<String>,
-    /// What a client of OpenAI's API takes as its base address. A server on a socket alone has none.
+    /// The base address for clients of OpenAI's API. `None` for a server that listens only on a socket.
     pub api_address: Option<String>,
     pub has_key: bool,
     pub model: Option<PathBuf>,
@@ -42,18 +42,18 @@ pub struct ServiceStatus {
     pub model_name: Option<String>,
     /// The names of a router's models.
     pub models: Vec<String>,
-    /// What holds the models that are loaded, such as `ROCm0` or `CPU`. It is empty where the log does not tell.
+    /// The devices that hold the loaded models, such as `ROCm0` or `CPU`. Empty if the log does not say.
     pub devices: Vec<String>,
     #[serde(skip)]
     pub placements: Placements,
     pub args: Vec<String>,
-    /// Its own variables. The value of a secret one is empty.
+    /// The service's own variables. A secret's value is left empty.
     pub env: BTreeMap<String, String>,
-    /// It is absent for a service that follows the current build.
+    /// The variant that the service follows. `None` if it follows the current build.
     pub variant: Option<Name>,
-    /// The build that its process runs, where that can be told.
+    /// The build that the server's process runs, if that is known.
     pub running: Option<BuildId>,
-    /// Whether that is the build which its stable path leads to now.
+    /// Whether `running` is the build that the stable path leads to now.
     pub up_to_date: Option<bool>,
     /// For how many seconds its process has run.
     pub uptime: Option<u64>,
@@ -71,13 +71,13 @@ pub struct Pause {
 }
 
 impl ServiceStatus {
-    /// This fails where systemd does not answer.
+    /// Fails if systemd does not answer.
     pub fn of(cx: &Context, server: &Server) -> Result<Self> {
         let unit = server.unit_state(&cx.host)?;
         Self::given(cx, server, unit.active.into(), unit.process.as_deref())
     }
 
-    /// This is for showing to the user. Where systemd does not answer, it tells what the server itself says.
+    /// The status to show to the user. If systemd does not answer, this reports what the server itself says.
     pub fn as_far_as_known(cx: &Context, server: &Server) -> Result<Self> {
         match server.unit_state(&cx.host) {
             Ok(unit) => Self::given(cx, server, unit.active.into(), unit.process.as_deref()),
@@ -106,7 +106,9 @@ impl ServiceStatus {
             Some(no_gpu) if state == Activity::Failing => Some(Error::from(no_gpu).with_hint()),
             _ => None,
         };
-        if let Some(process) = process.filter(|_| state == Activity::Running) {
+        if state == Activity::Running
+            && let Some(process) = process
+        {
             let vitals = server.fresh_vitals(cx, process)?;
             if vitals.has_lost_its_device {
                 state = Activity::Failing;
@@ -143,13 +145,17 @@ impl ServiceStatus {
         let linked = server.link.canonicalize().unwrap_or_default();
 
         let record = ServiceRecord::read(&cx.store, &server.name);
-        let on_probation = probation(&record.stints, Timestamp::now());
+        let on_probation = if cx.config.service.watch {
+            probation(&record.stints, Timestamp::now())
+        } else {
+            None
+        };
 
         let address = &server.address;
         Ok(Self {
             uptime: process.and_then(family::age).map(|age| age.as_secs()),
             speed: record.requests.speed(),
-            probation: on_probation.filter(|_| cx.config.service.watch),
+            probation: on_probation,
             incidents: record.incidents,
             name: server.name.clone(),
             state,
@@ -206,7 +212,7 @@ pub fn build_run_by(process: &Path) -> Option<BuildId> {
 }
 
 impl Server {
-    /// A look at the slots would keep a server from falling asleep, so one that may sleep is looked at only while at work.
+    /// Asking for the slots keeps a server awake. So a server that may sleep is asked only if it was last seen busy.
     fn fresh_vitals(&self, cx: &Context, process: &Path) -> Result<Vitals> {
         let vitals = self.vitals(cx, process);
         if self.workload.may_sleep() && !vitals.pulse.is_still_since(vitals::now()) {
@@ -223,12 +229,12 @@ impl Server {
             .and_then(build_run_by))
     }
 
-    /// Whether it has a key, and takes requests without it.
+    /// Whether the server has a key, but accepts requests without the key.
     pub(super) fn ignores_its_key(&self) -> Result<bool> {
         Ok(self.workload.key().is_some() && self.client()?.refuses_strangers() == Some(false))
     }
 
-    /// Whether it is meant to run and cannot serve. One that is loading for the first time is not failing.
+    /// Whether the server should be running but cannot serve. A server in its first load is not failing.
     pub(super) fn is_failing(&self, cx: &Context) -> Result<bool> {
         let unit = self.unit_state(&cx.host)?;
         let activity = Activity::from(unit.active);
@@ -242,7 +248,7 @@ impl Server {
         if !self.workload.is_a_router() || !self.client()?.is_healthy() {
             return Ok(false);
         }
-        // A router is healthy even if none of its models can load, so it is tried if it has loaded none.
+        // A router is healthy even if none of its models can load. So if none is loaded, try to load one.
         let models = self.routed_models()?;
         let has_loaded_none = models.iter().all(|it| it.state() == LoadState::Unloaded);
         Ok(has_loaded_none && !self.has_a_model_that_answers(cx, self.timeout)?)

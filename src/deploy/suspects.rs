@@ -1,4 +1,4 @@
-//! What the change under way has done to a server that then did not start.
+//! The likely causes when a server does not start after a change: its new build, model or flags.
 
 use std::path::PathBuf;
 
@@ -16,7 +16,7 @@ pub struct Suspects {
     model: Option<PathBuf>,
     /// The flags that are new, or have new values.
     flags: ServerArgs,
-    /// The flags that `troubleshoot` needs, once the change is undone.
+    /// The flags that `troubleshoot` needs to repeat the failure after the change is undone.
     to_repeat: ServerArgs,
 }
 
@@ -32,7 +32,11 @@ impl Suspects {
         let old = undo.services.get(&server.name);
         let old = Workload::of_service(&old.cloned().unwrap_or_default(), &server.workload.env);
         let new = &server.workload;
-        let model = new.model.clone().filter(|_| new.model != old.model);
+        let model = if new.model == old.model {
+            None
+        } else {
+            new.model.clone()
+        };
         let flags = new.args.not_in(&old.args);
         let build = state.build_of(&server.service);
         Self {
@@ -49,7 +53,7 @@ impl Suspects {
         }
     }
 
-    /// It is empty, or else starts a new line.
+    /// A sentence that names the new flags, with a newline before it. Empty if no flag is new.
     pub(super) fn in_words(&self) -> String {
         if self.flags.is_empty() {
             return String::new();

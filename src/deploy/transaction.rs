@@ -1,4 +1,4 @@
-//! A pause of the servers, a change to them, or the one and then the other.
+//! A pause of the servers, a change to them, or a pause followed by a change.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -18,9 +18,9 @@ const LONGEST_WAIT_FOR_QUIET: Duration = Duration::from_hours(3);
 /// What a transaction may do to a running server.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Policy {
-    /// It waits for the answers in flight, and cuts those that take too long.
+    /// Wait for the answers in flight, and cut off those that take too long.
     Restart,
-    /// It waits until nobody uses the server, and gives up if that does not come.
+    /// Wait until nobody uses the server, and give up if it stays in use.
     RestartIfIdle,
     LeaveRunning,
 }
@@ -28,12 +28,12 @@ pub enum Policy {
 pub struct Transaction<'a> {
     cx: &'a Context,
     policy: Policy,
-    /// It is taken when it is first needed, so that work with no server to pause keeps nobody waiting.
+    /// Taken only when first needed, so that work with no server to pause does not block other rocbakes.
     control: Option<Control<'a>>,
     paused: BTreeSet<Name>,
     away_since: Option<Instant>,
     downtime: Duration,
-    /// It waits for quiet no longer than this, by the clock of [`vitals::now`].
+    /// When to stop waiting for the servers to be quiet, by the clock of [`vitals::now`].
     pub deadline: Duration,
 }
 
@@ -47,7 +47,7 @@ pub fn change<T>(
 }
 
 impl<'a> Transaction<'a> {
-    /// Whatever `work` leaves paused is started again, also if it fails.
+    /// Runs `work`. Any server that it leaves paused is started again, even if `work` fails.
     pub fn run<T>(
         cx: &'a Context,
         policy: Policy,
@@ -91,7 +91,8 @@ impl<'a> Transaction<'a> {
         self.stop(&up, failing, reason)
     }
 
-    /// Waits until nobody uses the servers, where the policy says so. The watch and the user can change them meanwhile.
+    /// Waits until nobody uses the servers, if the policy asks for that.
+    /// This takes no reservation, so the watch and the user can change the servers meanwhile.
     pub fn wait_for_quiet(&self) -> Result<()> {
         let cx = self.cx;
         let is_wanted =
@@ -100,14 +101,14 @@ impl<'a> Transaction<'a> {
             return Ok(());
         }
         let servers = Server::all(&cx.store, &cx.store.state()?);
-        // The first may be in use again once the last is quiet, so each gets a second turn.
+        // The first server may be in use again by the time the last is quiet, so each is checked twice.
         for server in servers.iter().chain(&servers) {
             server.wait_for_quiet(cx, self.deadline)?;
         }
         Ok(())
     }
 
-    /// Waits until no other rocbake pauses or changes a server, and keeps it so until the next commit.
+    /// Waits until no other rocbake pauses or changes a server, and keeps the others out until the next commit.
     pub fn take_its_turn(&mut self) -> Result<()> {
         self.control().map(drop)
     }
@@ -150,7 +151,7 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// For how long a server has been away, from its stop until it was ready again.
+    /// How long servers have been down, from the first stop until they were ready again.
     pub fn downtime(&self) -> Duration {
         self.downtime
     }
@@ -173,7 +174,8 @@ impl<'a> Transaction<'a> {
         restored.into_result()
     }
 
-    /// Makes a change, and starts each server once, on what is new. `change` is run twice: first as a rehearsal.
+    /// Makes a change, and starts each affected server once, after the change.
+    /// `change` runs twice: first as a rehearsal.
     pub fn commit<T>(&mut self, change: impl Fn(&mut Draft<'_>) -> Result<T>) -> Result<T> {
         let cx = self.cx;
         if self.control.is_none() {
@@ -231,7 +233,7 @@ impl<'a> Transaction<'a> {
         Ok(self.control.insert(control))
     }
 
-    /// The record is written before anything is stopped, so that a kill at any point is made up for.
+    /// The pause is recorded before anything is stopped, so that recovery can restart the servers after any kill.
     fn stop(
         &mut self,
         names: &BTreeSet<Name>,
@@ -278,7 +280,8 @@ impl<'a> Transaction<'a> {
                 && server.client()?.is_healthy()
             {
                 proven::note(&cx.store, id, &server.workload);
-                // What lies on the disk now may not be what it has run with, so a stint that is known stays as it is.
+                // The files on disk may have changed since the server started, so keep a stint that
+                // is already recorded for this build.
                 let stints = ServiceRecord::read(&cx.store, &server.name).stints;
                 if stints.last().is_none_or(|stint| stint.build != *id) {
                     server.note_stint(cx, id);
@@ -288,7 +291,7 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// Gives the servers from which no answer will come any more.
+    /// Waits for the answers in flight. Returns the servers that are stuck or have lost their GPU.
     fn wait_for_answers(&self, names: &BTreeSet<Name>) -> Result<BTreeSet<Name>> {
         let cx = self.cx;
         let mut hopeless = BTreeSet::new();
@@ -313,7 +316,7 @@ impl<'a> Transaction<'a> {
         Ok(self.wait_until_idle(server)? == Waited::Idle)
     }
 
-    /// A server that stays busy is an error where the policy says so.
+    /// With [`Policy::RestartIfIdle`], a server that stays busy is an error.
     fn wait_until_idle(&self, server: &Server) -> Result<Waited> {
         if self.policy != Policy::RestartIfIdle {
             return server.wait_until_idle(self.cx, StillRequest::GiveUp);

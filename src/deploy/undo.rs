@@ -1,4 +1,4 @@
-//! Writes a change beside the record of what it replaces, and plays that record back.
+//! Writes a change together with its undo record, and plays that record back if the change fails.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +14,7 @@ use crate::build::recipe::Lock;
 use crate::deploy::systemd::Unit;
 
 impl<'a> Control<'a> {
-    /// The change and its undo record reach the disk in one write. It stands once the record is gone.
+    /// The change and its undo record reach the disk in one write. The change is final once the record is removed.
     pub(super) fn carry_out<T>(
         &self,
         impact: &Impact,
@@ -28,7 +28,8 @@ impl<'a> Control<'a> {
             *state = draft.state;
             match &mut state.pending {
                 Some(pending) => pending.undo = Some(undo),
-                // No server is concerned, so there is no record. A lock that cannot be written must fail first.
+                // No server is affected, so there is no undo record.
+                // Write the locks before the state, so that a failed write leaves the state unchanged.
                 None => write_locks(&draft.locks)?,
             }
             Ok((draft.locks, product))
@@ -62,7 +63,7 @@ impl<'a> Control<'a> {
         Ok(product)
     }
 
-    /// Gives the services that are ready. One that was failing already comes last, and may go on failing.
+    /// Returns the services that became ready. A service that was already failing starts last, and may fail again.
     fn start_all(&self, state: &State, impact: &Impact) -> Result<BTreeSet<Name>> {
         let were_failing = match &state.pending {
             Some(pending) => &pending.were_failing - &impact.named,
@@ -122,7 +123,7 @@ impl<'a> Control<'a> {
         })
     }
 
-    /// Puts back all that the state's record names. Each step can be repeated, so a kill in here does no harm.
+    /// Restores everything in the state's undo record. Each step can be repeated, so a kill in here does no harm.
     pub(super) fn undo(&self) -> Restored {
         let pending = match self.cx.store.state() {
             Ok(state) => state.pending,
@@ -135,7 +136,7 @@ impl<'a> Control<'a> {
             Some(undo) => self.restore(undo),
             None => Ok(()),
         };
-        // Even on a full disk, a server on whatever is there is better than none.
+        // Restart even if the restore failed, as on a full disk. A server on either build is better than none.
         let restarted = self.restart_paused(&pending);
         if let Err(error) = restored {
             return Restored::NotUndone(error);
@@ -182,13 +183,13 @@ impl<'a> Control<'a> {
             Ok(())
         })?;
         self.install(&store.state()?, &undo.changed, &undo.files)?;
-        // A lock may lie on another disk, which is why the servers' own files come first.
+        // The locks come after the servers' files, since a lock may lie on another disk, which may fail.
         store.hold(|_| write_locks(&undo.locks))?;
         store.set_room_aside();
         stopped
     }
 
-    /// One that fails does not keep the others from their turn, and systemd goes on trying it.
+    /// Starts the paused services. If one fails, the others are still started, and systemd keeps trying the failed one.
     fn restart_paused(&self, pending: &Pending) -> Result<()> {
         let state = self.cx.store.state()?;
         let mut outcome = Ok(());
@@ -203,7 +204,7 @@ impl<'a> Control<'a> {
                         Some(server) => self.start(&server),
                         None => Ok(()),
                     });
-            // `start` leaves a server alone while its address is taken, and knows none that the state has lost.
+            // `start` refuses a server whose address is taken, and cannot start a service that the state has lost.
             if started.is_err() || !state.services.contains_key(name) {
                 self.leave_to_systemd(name);
             }
@@ -212,7 +213,7 @@ impl<'a> Control<'a> {
         outcome
     }
 
-    /// systemd goes on trying to start it, and nobody waits for that.
+    /// Tells systemd to keep trying to start the service, and does not wait for the result.
     fn leave_to_systemd(&self, name: &Name) {
         let _ = self.order(&["start", "--no-block", &unit_name(name)]);
     }
@@ -220,7 +221,7 @@ impl<'a> Control<'a> {
     /// Writes the files of these services, and has each start at boot unless the user has stopped it.
     fn install(&self, state: &State, names: &BTreeSet<Name>, files: &Files) -> Result<()> {
         let cx = self.cx;
-        // After a kill the files may be in place, and systemd not yet know of them.
+        // After a kill the files may already be in place, although systemd has not loaded them yet.
         let is_stale = self.write(files)? || state.pending.is_some();
         for name in names {
             let unit = unit_name(name);

@@ -12,14 +12,14 @@ use crate::base::types::{Name, text};
 use crate::deploy::systemd::{self, FIND_ROCBAKE, Launch, Unit};
 use crate::server::models::gguf;
 
-/// Each file with its text, or with `None` if it must not be there.
+/// Each file with its text, or with `None` if the file must not exist.
 pub type Files = BTreeMap<PathBuf, Option<String>>;
 
 /// A server has this many seconds to end by itself, before it is killed.
 pub const SECONDS_TO_STOP: u64 = 15;
 
 impl Server {
-    /// What follows the program's name. The secrets go into variables.
+    /// The server's arguments. They hold no secrets, which are passed in variables.
     pub fn arguments(&self) -> Vec<String> {
         let mut words = Vec::new();
         if let Some(model) = &self.workload.model {
@@ -34,15 +34,15 @@ impl Server {
         words
     }
 
-    /// These come before the recipe's `[env]` and the flags, so the user's own choice wins.
+    /// rocbake's own defaults. The recipe's `[env]` and the user's flags override them.
     fn default_variables(&self) -> Vec<(&'static str, String)> {
         let mut variables = Vec::new();
-        // Level 4 says where the model lies, and only 5 logs prompts. A server so old that its 4 does
-        // knows this variable by another name.
+        // Level 4 logs where the model lies, and only level 5 logs prompts.
+        // Old servers do log prompts at level 4, but they read a variable of another name.
         if self.workload.value("--verbosity").is_none() && !self.workload.args.has("--verbose") {
             variables.push(("LLAMA_ARG_LOG_VERBOSITY", "4".to_owned()));
         }
-        // Clients would be shown the model's whole path. A comma would make two names of it.
+        // Without an alias, clients would see the model's whole path. A comma would split the alias into two names.
         if let Some(model) = &self.workload.model
             && self.workload.value("--alias").is_none()
         {
@@ -56,7 +56,8 @@ impl Server {
         variables
     }
 
-    /// rocbake hides the GPUs that a build has no code for. That would shift the numbers of the user's own choice.
+    /// rocbake hides the GPUs that a build has no code for.
+    /// If the user picks GPUs by number, the hiding is turned off, since it would shift the numbers.
     fn unset_variables(&self) -> Vec<&'static str> {
         const HIDING: &str = "ROCR_VISIBLE_DEVICES";
         if recipe_picks_devices(&self.workload.own_env) && !self.workload.env.contains_key(HIDING) {
@@ -83,14 +84,14 @@ impl Server {
             command,
             ..Launch::default()
         };
-        // After a boot the GPU's driver, or the model's disk, may come later than the first few tries.
+        // Starts are not limited: after a boot, the GPU's driver or the model's disk may be late by several tries.
         let head = format!(
             "[Unit]\nDescription=llama-server ({}), kept current by rocbake\n\
              StartLimitIntervalSec=0\n\n[Service]\n",
             self.name
         );
-        // By default systemd ends a whole router when the kernel kills one of its models.
-        // A server that is told to end, as by earlyoom, exits with 0.
+        // `OOMPolicy`: by default systemd ends a whole router when the kernel kills one of its models.
+        // `Restart=always`: a server that is told to end, as by earlyoom, exits with 0.
         let tail = format!(
             "OOMPolicy=continue\nRestart=always\nRestartSec=10\nTimeoutStopSec={SECONDS_TO_STOP}\n\n\
              [Install]\nWantedBy=default.target\n"
@@ -98,7 +99,7 @@ impl Server {
         launch.to_unit(&cx.host, unit_name(&self.name), &head, &tail)
     }
 
-    /// Units outlive the rocbake that wrote them, so every later one must take this command.
+    /// Units outlive the rocbake that wrote them, so every later release must accept this command.
     fn before_start(&self, cx: &Context) -> Vec<String> {
         // A server must not stay down because rocbake itself is gone.
         let line = format!(
@@ -131,7 +132,7 @@ impl Server {
         files
     }
 
-    /// Whether its files are what this rocbake would write.
+    /// Whether the service's files on disk are what this rocbake would write.
     pub fn has_fresh_unit(&self, cx: &Context) -> bool {
         self.files(cx) == files_on_disk(cx, &self.name)
     }
@@ -145,7 +146,7 @@ pub(super) fn files_on_disk(cx: &Context, service: &Name) -> Files {
     files
 }
 
-/// The files of a service that is removed.
+/// A service's files, each with `None`. Writing these removes the service.
 pub(super) fn no_files(cx: &Context, service: &Name) -> Files {
     let unit = unit_name(service);
     Files::from([

@@ -1,4 +1,4 @@
-//! What is known of a service's running process. Whoever looks at the server adds to it: the watch, a night or `status`.
+//! What is known of a service's running process. The watch, a night and `status` all add what they see.
 
 use std::io::{Read, Seek, Write};
 use std::path::Path;
@@ -14,19 +14,19 @@ use crate::base::process::family;
 use crate::server::client::Look;
 use crate::server::pulse::{Patience, Pulse, Stall};
 
-/// Each time is one of [`now`].
+/// All times here are by the clock of [`now`].
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Vitals {
-    /// The process and when it started. All else is forgotten when that changes.
+    /// The process and its start time. If this changes, all other fields are reset.
     process: String,
     pub pulse: Pulse,
-    /// Whether the record has the conditions that it started under.
+    /// Whether the service's record already has the conditions that this process started under.
     pub has_a_stint: bool,
     pub has_lost_its_device: bool,
     /// The watch has recorded an incident, and restarts the server at this time.
     pub restart_at: Option<Duration>,
-    /// Until this time the requests are the gates' own.
+    /// Until this time, requests count as the gates' own and not as real use.
     pub asked_by_gates_until: Option<Duration>,
 }
 
@@ -46,7 +46,7 @@ impl Server {
             .stall(now(), patience, || is_computing(process))
     }
 
-    /// Whether no answer will come from it any more.
+    /// Whether the server is stuck or has lost its GPU, so that no more answers will come.
     pub(super) fn is_hopeless(&self, cx: &Context, process: &Path, vitals: &Vitals) -> bool {
         vitals.has_lost_its_device || self.stall(cx, process, vitals).is_some()
     }
@@ -55,7 +55,8 @@ impl Server {
         self.update_vitals(cx, process, |vitals| vitals.pulse.take(looks, now()))
     }
 
-    /// Says whether that could be noted. If not, the watch would take it for a new process again and again.
+    /// Notes that this process's stint is recorded. Returns whether the note was saved.
+    /// Without the note, the watch would take the process for a new one again and again.
     pub fn claim_the_stint(&self, cx: &Context, process: &Path) -> bool {
         self.update_vitals(cx, process, |vitals| vitals.has_a_stint = true);
         self.vitals(cx, process).has_a_stint
@@ -65,9 +66,9 @@ impl Server {
         self.update_vitals(cx, process, |_| {})
     }
 
-    /// The note changes every few seconds and is worth nothing after a reboot, so it is locked and not synced.
+    /// The file changes every few seconds and is useless after a reboot, so it is locked but not synced.
     ///
-    /// Where it cannot be written, each look stands alone, and no server is called stuck.
+    /// If the file cannot be written, no look is remembered, and so no server is ever called stuck.
     pub fn update_vitals(
         &self,
         cx: &Context,
@@ -91,7 +92,9 @@ impl Server {
             });
         let mut vitals = before.clone();
         change(&mut vitals);
-        if let Some(file) = file.filter(|_| vitals != before) {
+        if vitals != before
+            && let Some(file) = file
+        {
             let _ = write_over(file, &vitals);
         }
         vitals
@@ -105,9 +108,10 @@ fn write_over(mut file: fs_err::File, vitals: &Vitals) -> std::io::Result<()> {
     file.set_len(json.len() as u64)
 }
 
-/// A server that writes an answer keeps a core busy even with a GPU, and an idle one uses next to nothing.
+/// Whether the process is using the CPU.
+/// A server that writes an answer keeps a core busy even with a GPU, and an idle server uses almost none.
 pub(super) fn is_computing(process: &Path) -> bool {
-    /// The kernel counts a hundred ticks a second, so this is a tenth of a core.
+    /// The kernel counts a hundred ticks a second, so five ticks in half a second are a tenth of a core.
     const BUSY_TICKS: u64 = 5;
     let before = family::ticks_used(process);
     std::thread::sleep(Duration::from_millis(500));

@@ -1,4 +1,4 @@
-//! The unit that runs `rocbake watch`. One watches all the services of a store.
+//! The unit that runs `rocbake watch`. Each store has one such unit, for all its services.
 
 use super::control::{BOOT, Control};
 use crate::base::context::Context;
@@ -6,7 +6,7 @@ use crate::base::error::Result;
 use crate::base::store::State;
 use crate::deploy::systemd::{self, ActiveState, Launch, Unit, name_of_own_unit, own_program};
 
-/// This is set for the watch's own rocbake, which must not stop that unit.
+/// This variable is set for the rocbake inside the watch's unit, which must not stop its own unit.
 const INSIDE: &str = "ROCBAKE_WATCHING";
 
 fn unit_name(cx: &Context) -> String {
@@ -27,7 +27,7 @@ fn unit(cx: &Context) -> Unit {
         ("XDG_CONFIG_HOME", host.config_home().display().to_string()),
         (INSIDE, "1".to_owned()),
     ];
-    // `on_failure` finds its programs as it does under the timer.
+    // Pass on PATH, so that the `on_failure` hook finds the same programs as it does under the nightly timer.
     variables.extend(host.var("PATH").map(|path| ("PATH", path.to_owned())));
     let launch = Launch {
         store: cx.store.root().to_owned(),
@@ -37,14 +37,15 @@ fn unit(cx: &Context) -> Unit {
     };
     let head = "[Unit]\nDescription=Bring llama-server back if it gets stuck\n\
                 StartLimitIntervalSec=0\n\n[Service]\n";
-    // The watch ends by itself to start afresh. A rocbake that is gone, or too old for the command, will not mend.
+    // The watch exits on purpose to start afresh, so systemd always restarts it.
+    // The exceptions are a rocbake that is too old for the command (exit code 2) or is gone (127).
     let tail = "Restart=always\nRestartSec=2\nRestartPreventExitStatus=2 127\n\n\
                 [Install]\nWantedBy=default.target\n";
     launch.to_unit(host, unit_name(cx), head, tail)
 }
 
 impl Control<'_> {
-    /// Has the watch run if config.toml and the services ask for one, and takes it away otherwise.
+    /// Starts the watch if config.toml asks for it and a service exists. Otherwise removes the watch.
     pub(super) fn see_to_the_watch(&self, state: &State) {
         let cx = self.cx;
         if cx.host.var(INSIDE).is_some() {
@@ -65,7 +66,7 @@ impl Control<'_> {
     fn start_the_watch(&self) -> Result<()> {
         let cx = self.cx;
         let unit = unit(cx);
-        // Each shell has a PATH of its own, and that is no reason for a new unit.
+        // Compare only the command. PATH differs from shell to shell, which is no reason to rewrite the unit.
         let command = |unit: &Unit| Launch::read(unit).0;
         let installed = Unit::read(&cx.host, &unit.name);
         let is_new = installed.as_ref().map(command) != Some(command(&unit));

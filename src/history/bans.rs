@@ -12,9 +12,9 @@ use crate::server::workload::Workload;
 /// Why a pair is banned.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rejection {
-    /// The user or the watch went back from it. That holds whatever the recipe says.
+    /// The user or the watch rolled back from the pair. This ban holds even if the recipe changes.
     RolledBack,
-    /// It failed under today's conditions. Other conditions earn it another try.
+    /// The pair failed under the present conditions. It is tried again if they change.
     Failed,
 }
 
@@ -22,7 +22,7 @@ pub enum Rejection {
 #[derive(Clone, Copy)]
 pub struct Offer<'a> {
     pub pins: &'a Pins,
-    /// The build, where it comes finished from a publisher.
+    /// The build's id, if it comes prebuilt from a publisher.
     pub published: Option<&'a BuildId>,
 }
 
@@ -57,7 +57,7 @@ pub struct Bans<'a> {
     variant: &'a Variant,
     /// What a verdict depends on besides the versions: the recipe, the gates, the tools, the kernel and Mesa.
     conditions: Sha256,
-    /// Format 1 counted the hooks among the conditions.
+    /// The same hash as format 1 computed it, which included the hooks.
     conditions_of_format_1: Sha256,
 }
 
@@ -137,7 +137,7 @@ impl<'a> Bans<'a> {
     }
 }
 
-/// Lifts the ban that going back has put on a pair, whichever variant has it.
+/// Lifts the ban that a rollback has put on a pair, in every variant.
 pub fn lift_everywhere(store: &Store, pair: Sha256) -> Result<()> {
     store.update(|state| {
         for variant in state.variants.values_mut() {

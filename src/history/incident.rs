@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::types::{BuildId, Name};
 
-/// An incident that comes this soon after another belongs to the same run.
+/// Incidents that are less than this apart belong to one run of incidents.
 const GAP_BETWEEN_RUNS: SignedDuration = SignedDuration::from_hours(1);
 const FIRST_DELAY: Duration = Duration::from_secs(10);
 const LONGEST_DELAY: Duration = Duration::from_secs(300);
@@ -20,7 +20,7 @@ pub enum IncidentKind {
     Crash,
 }
 
-/// Its keys are stable, and none holds any text of a prompt.
+/// The JSON keys are stable, and no value holds any text of a prompt.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Incident {
     pub time: Timestamp,
@@ -35,7 +35,7 @@ pub struct Incident {
     pub depth: Option<u32>,
     /// The cause, where the log shows a known one.
     pub diagnosis: Option<String>,
-    /// A kill, a shortage or a failure to start blames no build.
+    /// True if the build is not at fault, as after a kill, a shortage or a failure to start.
     pub blames_no_build: bool,
     /// The end of the server's log.
     pub log: Vec<String>,
@@ -47,7 +47,7 @@ impl Incident {
     }
 }
 
-/// How many incidents came before one at `time` in its run. `earlier` has the oldest first.
+/// How many earlier incidents are in the same run as an incident at `time`. `earlier` has the oldest first.
 pub fn place_in_its_run(
     earlier: impl DoubleEndedIterator<Item = Timestamp>,
     time: Timestamp,
@@ -64,7 +64,7 @@ pub fn place_in_its_run(
     place
 }
 
-/// The first restart of a run comes at once, and each further one waits twice as long as the one before.
+/// The first restart of a run has no delay. Later delays start at `FIRST_DELAY`, and double up to `LONGEST_DELAY`.
 pub fn delay_of_the_restart(place: u32) -> Duration {
     match place.checked_sub(1) {
         None => Duration::ZERO,

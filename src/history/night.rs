@@ -52,10 +52,10 @@ pub struct Night {
     /// The newer versions that were passed over, since they are banned.
     #[serde(default)]
     pub skipped: Vec<Skipped>,
-    /// How that build differs from the one before, in short.
+    /// A short list of how the judged build differs from the build before it.
     #[serde(default)]
     pub changes: Vec<String>,
-    /// For how many seconds a server was away.
+    /// For how many seconds a server was down.
     #[serde(default)]
     pub downtime: f64,
     /// The speed of the build that was judged, if that was measured.
@@ -64,10 +64,10 @@ pub struct Night {
     /// The version of the host's Vulkan driver, for a variant that has Vulkan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mesa: Option<String>,
-    /// What the build in use is known to work with, after this night.
+    /// The drivers that the build in use is known to work with, after this night.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drivers: Option<Drivers>,
-    /// The log of each build that failed. A night can try two.
+    /// The log of each build that failed. A night can try two builds.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub logs: Vec<PathBuf>,
 }
@@ -86,7 +86,7 @@ pub struct GateRecord {
     pub detail: String,
 }
 
-/// The one that says most comes last.
+/// Ordered by weight: a later status says more about the build than an earlier one.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RecordedStatus {
@@ -102,12 +102,12 @@ pub enum RecordedStatus {
 pub struct Speed {
     pub depth: u32,
     pub prompt: Option<f64>,
-    /// A server for embeddings or ranking writes nothing.
+    /// `None` for a server for embeddings or ranking, which generates no text.
     pub generation: Option<f64>,
 }
 
 impl GateRecord {
-    /// Whether it shows that what a model puts out is sound.
+    /// Whether this is a passed gate that checks a model's output.
     pub fn has_checked_output(&self) -> bool {
         self.status == RecordedStatus::Passed
             && matches!(self.name, Gate::Answers | Gate::Perplexity | Gate::Command)
@@ -115,7 +115,7 @@ impl GateRecord {
 }
 
 impl Night {
-    /// Each of these starts a line of the detail that only sums up the gates.
+    /// A line of `detail` that starts with one of these three prefixes only sums up the gates.
     pub const PASSED: &str = "no gate failed; passed: ";
     pub const FAILED: &str = "it failed: ";
     pub const UNCLEAR: &str = "could not tell whether it passes: ";
@@ -152,7 +152,7 @@ impl Night {
         self
     }
 
-    /// The detail without what its changes and its gates tell already.
+    /// `detail`, without the parts that `changes` and `gates` already show.
     pub fn remarks(&self) -> String {
         let versions = self.versions.as_deref().unwrap_or_default();
         let Some(rest) = self.detail.strip_prefix(&format!("{versions}: ")) else {
@@ -176,7 +176,7 @@ impl Night {
         self.detail.lines().next().unwrap_or_default()
     }
 
-    /// The skipped versions that the summary does not name. A night that built nothing is about its first.
+    /// The skipped versions that the summary does not name. If the night built nothing, the summary names the first.
     pub fn also_skipped(&self) -> &[Skipped] {
         let only_skipped = self.outcome == NightOutcome::Unchanged && self.id.is_none();
         match self.skipped.split_first() {

@@ -17,7 +17,7 @@ pub fn append(store: &Store, night: &Night) -> Result<()> {
         .append(true)
         .create(true)
         .open(store.nights_path())?;
-    // A crash may have cut the last line short, and this one must not become its end.
+    // A crash may have cut the last line short. If so, end that line first, so that the new line stays readable.
     let mut last = [b'\n'];
     if let Some(offset) = file.metadata()?.len().checked_sub(1) {
         file.file().read_exact_at(&mut last, offset)?;
@@ -63,7 +63,8 @@ pub fn deferred_build<'a>(nights: &'a [Night], variant: &str) -> Option<&'a Buil
     let last = nights
         .iter()
         .rfind(|night| night.variant == variant && night.id.is_some())?;
-    last.id
-        .as_ref()
-        .filter(|_| last.outcome == NightOutcome::Deferred)
+    if last.outcome != NightOutcome::Deferred {
+        return None;
+    }
+    last.id.as_ref()
 }

@@ -42,7 +42,7 @@ impl Objection {
         {
             return Ok(Some(Self::NoBlasKernels(target.clone())));
         }
-        // Where the old build does not list it either, the machine is at fault.
+        // If the old build does not list the GPU either, the machine is at fault and not the new build.
         let search = |build| GpuSearch::of(cx, build, &settings.env);
         if search(new)? != GpuSearch::Found
             && in_use.is_some_and(|old| matches!(search(old), Ok(GpuSearch::Found)))

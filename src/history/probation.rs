@@ -1,6 +1,6 @@
 //! Decides whether a service's incidents are its build's fault. Every function here is pure.
 //!
-//! Each takes a service's stints, the oldest first. The last is the one under way.
+//! Each function takes a service's stints, oldest first. The last stint is the present one.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -11,10 +11,10 @@ use crate::server::workload::Workload;
 
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
 pub const INCIDENTS_TO_GO_BACK: u32 = 3;
-/// One may be a stray, or come from a GPU that the bad build has left in a bad state.
+/// One incident is not enough: it may be chance, or the bad build may have left the GPU in a bad state.
 const INCIDENTS_TO_LIFT_A_BAN: u32 = 2;
 
-/// All that decides how a server fares, apart from its build.
+/// Everything apart from the build that decides how well a server runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Conditions {
     model: Sha256,
@@ -32,16 +32,16 @@ pub struct Stint {
     /// The incidents that could be the build's fault.
     pub incidents: u32,
     pub was_taken_back: bool,
-    /// The ban that came of taking it back, until that is lifted.
+    /// The ban that was imposed when the build was taken back. `None` again once the ban is lifted.
     pub ban: Option<Sha256>,
 }
 
-/// Its keys are stable.
+/// The JSON keys are stable.
 #[derive(Debug, Serialize)]
 pub struct Probation {
     pub build: BuildId,
     pub until: Timestamp,
-    /// Those that count against the build.
+    /// The number of incidents that count against the build.
     pub incidents: u32,
 }
 
@@ -49,12 +49,12 @@ pub struct Probation {
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
     Stay,
-    /// These have changed since the server last ran without an incident.
+    /// The listed conditions have changed since the server last ran without an incident.
     OtherCause(Vec<String>),
     /// The build before had incidents too.
     NothingBetter,
     GoBackTo(BuildId),
-    /// The incidents go on without the build that was taken back.
+    /// The incidents continue although this build was taken back, so it was not at fault.
     LiftTheBan(BuildId, Sha256),
 }
 
@@ -97,7 +97,7 @@ impl Stint {
     }
 }
 
-/// The probation of the build in service. A build gets one, from its first start on.
+/// The probation of the build in service, if it is on probation. That is the week after the build's first start.
 pub fn probation(stints: &[Stint], now: Timestamp) -> Option<Probation> {
     let present = stints.last()?;
     let until = stints[first_place(stints, &present.build)].since + WEEK;
@@ -109,7 +109,7 @@ pub fn probation(stints: &[Stint], now: Timestamp) -> Option<Probation> {
     })
 }
 
-/// The last stint has just had an incident that could be its build's fault.
+/// Decides what to do just after the present stint has had an incident that could be its build's fault.
 pub fn verdict(stints: &[Stint], now: Timestamp) -> Verdict {
     let [earlier @ .., present] = stints else {
         return Verdict::Stay;
@@ -135,12 +135,13 @@ pub fn verdict(stints: &[Stint], now: Timestamp) -> Verdict {
     Verdict::Stay
 }
 
-/// There is none unless the build is on probation, and an older one has served before it.
+/// Compares the build with the one that served before it.
+/// `None` unless the build is on probation, and the other build is older.
 fn against_the_build_before(stints: &[Stint], now: Timestamp) -> Option<Verdict> {
     let present = stints.last()?;
     let probation = probation(stints, now)?;
     let before = stints.iter().rfind(|stint| stint.build != present.build)?;
-    // The user has gone back from that one, so going to it would be going forward.
+    // `before` is the newer build, and the user has rolled back from it. Switching to it would be no rollback.
     if first_place(stints, &before.build) > first_place(stints, &present.build) {
         return None;
     }
@@ -155,7 +156,7 @@ fn against_the_build_before(stints: &[Stint], now: Timestamp) -> Option<Verdict>
     )
 }
 
-/// The earlier builds that no sweep may remove.
+/// The earlier builds that `gc` must keep.
 pub fn builds_to_keep(stints: &[Stint]) -> Vec<&BuildId> {
     let runs = Vec::from_iter(stints.chunk_by(|one, next| one.build == next.build));
     let incidents = |run: &[Stint]| run.iter().map(|stint| stint.incidents).sum::<u32>();
@@ -163,7 +164,8 @@ pub fn builds_to_keep(stints: &[Stint]) -> Vec<&BuildId> {
         let has_served_a_week = pair[1][0].since >= pair[0][0].since + WEEK;
         has_served_a_week && !pair[0].iter().any(|stint| stint.was_taken_back)
     });
-    // With an upgrade every night no build serves a week, and the last good one must still outlast those that fail.
+    // With nightly upgrades no build serves a week.
+    // So also keep the last build without an incident, while the builds after it fail.
     let last_good = runs.windows(2).rfind(|pair| incidents(pair[0]) == 0);
     let last_good = last_good.filter(|pair| incidents(pair[1]) > 0);
     let pairs = came_through.into_iter().chain(last_good);
@@ -181,7 +183,7 @@ fn first_place(stints: &[Stint], build: &BuildId) -> usize {
         .count()
 }
 
-/// There is no count if the build has never served under these conditions.
+/// The build's incidents under these conditions. `None` if it has never served under them.
 fn incidents_of(stints: &[Stint], build: &BuildId, conditions: &Conditions) -> Option<u32> {
     let alike = of_build(stints, build).filter(|stint| stint.conditions == *conditions);
     alike

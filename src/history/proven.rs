@@ -1,4 +1,4 @@
-//! The builds that have served a model, or have passed `answers` with it. A switch to one of those needs no gate.
+//! The builds that have served a model, or have passed `answers` with it. A switch to such a build needs no gate.
 
 use crate::base::store::{Store, read_note, write_atomically};
 use crate::base::types::{BuildId, Sha256};
@@ -38,7 +38,7 @@ fn without(store: &Store, build: &BuildId, workload: &Workload) -> Vec<Sha256> {
     entries
 }
 
-/// A note that cannot be written costs only one more gate.
+/// A failed write is ignored. Its only cost is that `answers` runs once more.
 fn write(store: &Store, entries: &[Sha256]) {
     if let Ok(json) = serde_json::to_vec(entries) {
         let _ = write_atomically(&store.proven_path(), json);

@@ -1,4 +1,4 @@
-//! How fast and how deep a service's real requests have been. These are numbers alone.
+//! How fast and how deep a service's real requests have been. Only numbers are kept, and no text.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use super::{Incident, Speed};
 use crate::base::host::day_of;
 use crate::server::serving_log::{LogEvent, Timing};
 
-/// The speed is that of so many of the last requests.
+/// The speed is computed from this many of the latest requests.
 const RECENT: usize = 20;
 const DAYS_OF_DEPTH: i64 = 30;
 
@@ -20,7 +20,7 @@ pub struct Requests {
     read: Vec<Timing>,
     written: Vec<Timing>,
     depths: Vec<u32>,
-    /// For each day, the deepest request to each model. A server with one model has an empty name.
+    /// For each day, the deepest request to each model. The model's name is empty for a server with one model.
     deepest: BTreeMap<Date, BTreeMap<String, u32>>,
 }
 
@@ -33,13 +33,13 @@ impl Requests {
                 push_recent(&mut self.depths, depth);
                 self.note_depth(model, depth, today);
             }
-            // A request that stalls or crashes never ends.
+            // Note the depth at the start too, since a request that stalls or crashes never logs its end.
             LogEvent::Request(depth) => self.note_depth(model, depth, today),
             LogEvent::Batch | LogEvent::LostDevice | LogEvent::ModelCrashed(_) => {}
         }
     }
 
-    /// The log of a server that has crashed is not read to its end.
+    /// Notes the depth of an incident's request, since the log of a crashed server is not read to its end.
     pub fn note_incident(&mut self, incident: &Incident) {
         let today = day_of(incident.time);
         if let Some(depth) = incident.depth {
@@ -62,7 +62,7 @@ impl Requests {
             .max()
     }
 
-    /// Its depth is the mean of those requests.
+    /// The speed of the recent requests, with their mean depth.
     pub fn speed(&self) -> Option<Speed> {
         let total: u64 = self.depths.iter().copied().map(u64::from).sum();
         Some(Speed {
@@ -72,7 +72,7 @@ impl Requests {
         })
     }
 
-    /// Another build, model or set of flags has speeds of its own.
+    /// Call this when the build, the model or the flags change, since the old speeds no longer apply.
     pub fn forget_speeds(&mut self) {
         self.read.clear();
         self.written.clear();
@@ -89,7 +89,7 @@ fn push_recent<T>(list: &mut Vec<T>, item: T) {
     list.drain(..list.len().saturating_sub(RECENT));
 }
 
-/// The server counts no time for an answer of one token.
+/// Timings of a single token are left out, since the server reports no time for such an answer.
 fn tokens_a_second(timings: &[Timing]) -> Option<f64> {
     let timed = || timings.iter().filter(|timing| timing.tokens > 1);
     let tokens: f64 = timed().map(|timing| f64::from(timing.tokens)).sum();

@@ -15,7 +15,7 @@ use crate::server::workload::{ROUTER_FLAGS, Workload};
 
 pub struct Choice {
     variant: Name,
-    /// Its `model` and `args` have gone into the workload.
+    /// `model` and `args` are `None` here, since they have been moved into `workload`.
     pub check: Check,
     pub workload: Workload,
     /// The service that has this model.
@@ -34,7 +34,7 @@ impl Choice {
         Ok(choice)
     }
 
-    /// This does without a model that would have to be downloaded.
+    /// Like [`Self::for_variant`], but ignores `model` and `args` if the model would have to be downloaded.
     pub fn without_a_download(
         cx: &Context,
         variant: &Name,
@@ -67,7 +67,7 @@ impl Choice {
         )
     }
 
-    /// `settings` hold the machine's own already.
+    /// `settings` must already include the machine's own settings from config.toml.
     fn under(cx: &Context, variant: &Name, settings: &Settings, flags: Check) -> Result<Self> {
         let mut check = flags.over(settings.check.clone());
         let (model, mut workload) = read(cx, &check, settings)?;
@@ -78,7 +78,7 @@ impl Choice {
             set_model(cx, &mut workload, model)?;
         }
 
-        // A service with another model than the chosen has flags that could be wrong for that.
+        // If a model was chosen, use only a service with that model. Another service's flags could be wrong for it.
         let is_chosen = model.is_some() || workload.is_a_router();
         let mut servers = servers_by_relevance(cx, variant)?;
         let mut place = servers
@@ -117,7 +117,7 @@ impl Choice {
     }
 }
 
-/// The model that `[check]` names in any way, and its flags without that.
+/// Returns the model that `[check]` names, by `model` or in `args`, and a workload with the remaining flags.
 fn read(
     cx: &Context,
     check: &Check,
@@ -169,9 +169,9 @@ fn servers_by_relevance(cx: &Context, variant: &Name) -> Result<Vec<Server>> {
     Ok(servers)
 }
 
-/// Gives the router's place among the servers, and what it runs for the model.
+/// Finds the router that serves the chosen model. Returns its index in `servers`, and the model's workload.
 ///
-/// A router's model goes by its file, or by the name that clients use.
+/// `chosen` may be the model's file, or the name that clients use.
 fn behind_a_router(cx: &Context, servers: &[Server], chosen: &Path) -> Option<(usize, Workload)> {
     let is_chosen = |workload: &Workload| {
         let has_the_name = workload
@@ -191,7 +191,7 @@ fn behind_a_router(cx: &Context, servers: &[Server], chosen: &Path) -> Option<(u
                     return Some((place, model.workload));
                 }
             }
-            // A router that is broken serves no model, and the chosen one may have nothing to do with it.
+            // A broken router is no error here: it serves no model, and may have nothing to do with the chosen model.
             Err(error) => {
                 let name = &server.name;
                 cx.progress.note(format!(

@@ -1,4 +1,4 @@
-//! The way into a running service for a build that no night has judged.
+//! Checks a build that no night has judged, before a running service is switched to it.
 
 use super::{GateRun, GateSettings, Gpu, GpuRequest, Hooks, Occasion, Setup, with_the_gpu};
 use crate::base::context::Context;
@@ -45,7 +45,7 @@ enum News {
     Upload,
 }
 
-/// Makes a change, once each build that it brings into a running service has passed `answers` or has served before.
+/// Makes a change, but only if each build that it brings into a running service passes `answers` or has served before.
 ///
 /// `way_around` tells the user how to make the change without that gate.
 pub fn change<T>(
@@ -57,7 +57,7 @@ pub fn change<T>(
     admit(cx, policy, News::Build, way_around, change)
 }
 
-/// The same for an author's new upload of a model, which must answer as well as the old file does.
+/// Like [`change`], for an author's new upload of a model. The new file must answer as well as the old file.
 pub fn change_the_upload<T>(
     cx: &Context,
     way_around: &str,
@@ -151,7 +151,7 @@ fn newcomers<T>(
     Ok(newcomers)
 }
 
-/// A service that is stopped or failing has nothing to lose, and the new build may be its cure.
+/// A stopped or failing service needs no check: it has nothing to lose, and the new build may fix it.
 fn is_in_use(cx: &Context, server: &Server) -> Result<bool> {
     let status = ServiceStatus::of(cx, server)?;
     Ok(matches!(

@@ -1,4 +1,4 @@
-//! How far a line of upgrades has fallen behind its best build, though each was nearly as good as the one before.
+//! How far a series of upgrades has fallen behind its best build, through losses that were each too small to fail.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::speeds::{Speeds, Test};
 
 pub const MEMORY: SignedDuration = SignedDuration::from_hours(30 * 24);
-/// The best of many equal builds looks this much better by chance.
+/// Among many equally fast builds, the best looks this much faster by chance. A smaller drift is ignored.
 const CHANCE: f64 = 0.03;
 const MOST_MARKS: usize = 400;
 
@@ -27,7 +27,8 @@ struct Mark {
 impl Lineage {
     /// The speed of the newest build, as a share of the best one's.
     ///
-    /// Speeds from different days move with the machine, and the index gathers each night's noise. So both must agree.
+    /// Raw speeds from different days vary with the machine, and the index adds up each night's noise.
+    /// So a loss counts only as far as both show it.
     pub fn share_of_the_best(&self, test: Test, now: Timestamp) -> f64 {
         let Some(newest) = self.newest(test) else {
             return 1.0;
@@ -41,7 +42,7 @@ impl Lineage {
         if least > 1.0 - CHANCE { 1.0 } else { least }
     }
 
-    /// The lineage of a build that has replaced this one's newest. Both were measured just now.
+    /// Extends the lineage by a build that replaces its newest. `old` and `new` are their speeds, measured just now.
     pub fn continued(&self, old: &Speeds, new: &Speeds, now: Timestamp) -> Self {
         let mut marks = self.0.clone();
         for &(test, speed) in new {

@@ -20,18 +20,18 @@ const MOST_ENTRIES: usize = 100;
 pub struct Figures {
     pub perplexity: Option<f64>,
     pub placement: Option<Placement>,
-    /// The perplexities of the builds that it has replaced, each with the time of that.
+    /// The perplexities of the builds that this build has replaced, each with the time when it was replaced.
     #[serde(default)]
     pub earlier_perplexities: Vec<(Timestamp, f64)>,
     #[serde(default)]
     pub speeds: Lineage,
 }
 
-/// The oldest come first. The file is only a cache, so one that cannot be read or written costs nothing but time.
+/// Oldest first. The file is only a cache, so a failure to read or write it costs nothing but time.
 type Entries = Vec<(Sha256, Figures)>;
 
 impl Figures {
-    /// Takes up what a gate has seen of a build that did not fail it.
+    /// Records what a gate has measured of a build that did not fail that gate.
     pub(super) fn learn(
         &mut self,
         gate: Gate,

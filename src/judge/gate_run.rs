@@ -1,4 +1,4 @@
-//! Carries out the plan beside the services, which are paused no longer than they must be.
+//! Runs the planned gates, and pauses the services for no longer than necessary.
 
 use super::plan::{self, Served, Stage, WITH_A_MODEL};
 use super::verdict::any_failed;
@@ -20,7 +20,7 @@ const SPARED: &str = "another gate failed, so the server was not kept waiting fo
 pub enum Occasion {
     /// Somebody wants to see every gate's result.
     Inquiry,
-    /// The build is to go into service. Each service that it would move is asked, and one failure settles the matter.
+    /// The build is to go into service. The services that would switch to it are checked too, and one failure decides.
     Upgrade,
 }
 
@@ -42,7 +42,7 @@ struct Judged {
 impl GateRun<'_> {
     /// The services stay paused when this returns, so that the transaction can start them on either build.
     pub fn run(&self, gpu: &mut Gpu<'_, '_>) -> Result<Vec<GateResult>> {
-        // A router tells which of its models are in use only until it is paused.
+        // List a router's models first, since a paused router cannot say which of them are in use.
         let main = self.main()?;
         let others = self.other_services()?;
         let stages = plan::plan(&self.settings(&main, &others), &main, &others);
@@ -55,7 +55,8 @@ impl GateRun<'_> {
         Ok(results)
     }
 
-    /// A build that does not find the GPU would quietly run on the CPU, so there is no doing without `device`.
+    /// Always requires `device` for a GPU build on a machine with an AMD GPU, since a build that does not find the GPU
+    /// would quietly run on the CPU.
     fn settings(&self, main: &Served, others: &[Served]) -> GateSettings {
         let mut settings = self.setup.settings.clone();
         if self.build.manifest.recipe.main_backend().is_some() && self.cx.host.has_amd_gpu() {
@@ -89,7 +90,7 @@ impl GateRun<'_> {
         })
     }
 
-    /// The running services that an upgrade would move, and whose model or flags the gates do not use.
+    /// The running services that an upgrade would switch, and whose model or flags differ from those of the gates.
     fn other_services(&self) -> Result<Vec<Served>> {
         let cx = self.cx;
         let mut others = Vec::new();
@@ -138,7 +139,7 @@ impl GateRun<'_> {
                 results.extend(judged.results);
             }
         }
-        // Such a model holds nothing, unless no other has shown that the build works.
+        // A model that fails on both builds counts as skipped, unless no other model has shown that the build works.
         if results.is_empty() {
             return Ok(broken_on_both.into_iter().flatten().collect());
         }
@@ -246,7 +247,7 @@ impl GateRun<'_> {
         )
     }
 
-    /// The service is asked first, which spares the old build a load while everybody waits.
+    /// Questions the running service before pausing it, so that the old build need not be loaded during the pause.
     fn free_the_gpu(
         &self,
         gpu: &mut Gpu<'_, '_>,

@@ -1,4 +1,5 @@
-//! The one way to have the GPU for a while: between the user's hooks, and with the services paused once that is needed.
+//! The only way to get the GPU for a while.
+//! It runs the user's hooks around the work, and pauses the services on demand.
 
 use super::Hooks;
 use crate::base::context::Context;
@@ -14,7 +15,7 @@ pub struct GpuRequest<'a> {
 }
 
 pub struct Gpu<'a, 'cx> {
-    /// A change that is committed here starts each paused service once, on what is new.
+    /// A change that is committed here starts each paused service once, after the change.
     pub transaction: &'a mut Transaction<'cx>,
     reason: PauseReason,
 }
@@ -26,14 +27,14 @@ impl Gpu<'_, '_> {
     }
 }
 
-/// Whatever `work` leaves paused is started again, also if it fails.
+/// Runs `work`. Any service that it leaves paused is started again, even if `work` fails.
 pub fn with_the_gpu<T>(
     cx: &Context,
     request: &GpuRequest<'_>,
     work: impl FnOnce(&mut Gpu<'_, '_>) -> Result<T>,
 ) -> Result<T> {
     let reason = request.reason;
-    // A hook may stop a server, so it waits for the quiet too. All the waits share one deadline.
+    // A hook may stop a server, so wait until the servers are quiet before the hooks too. All waits share one deadline.
     let deadline = Transaction::run(cx, request.policy, |transaction| {
         transaction.wait_for_quiet()?;
         Ok(transaction.deadline)

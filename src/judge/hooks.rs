@@ -43,8 +43,8 @@ impl Hooks {
         }
     }
 
-    /// Runs `work` between `before_check` and `after_check`. The latter runs whatever happens: at once after Ctrl-C,
-    /// and with the next rocbake after a kill.
+    /// Runs `work` between `before_check` and `after_check`.
+    /// `after_check` always runs: at once after Ctrl-C, and in the next rocbake after a kill.
     pub(super) fn around<T>(&self, cx: &Context, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let after = self.after_check.as_ref();
         let pending = after
@@ -57,7 +57,7 @@ impl Hooks {
         result
     }
 
-    /// Runs a hook whose failure changes nothing that has been decided.
+    /// Runs a hook, and only warns if it fails.
     pub fn notify(
         &self,
         cx: &Context,

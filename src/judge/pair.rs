@@ -1,4 +1,4 @@
-//! A build beside the one that it is held against. This is the one loop that observes until a rule is sure.
+//! A build and the build that it is compared with. This holds the one loop that runs probes until a rule can decide.
 
 use super::gates::reference;
 use super::observe::{Lap, Laps, Need, Observation, Observer, Probe, Side};
@@ -10,7 +10,7 @@ use crate::base::types::Gate;
 use crate::history::proven;
 use crate::server::client::ServerClient;
 
-/// Dropping it ends any server that it has started.
+/// Dropping a pair ends any server that it has started.
 pub struct Pair<'a> {
     cx: &'a Context,
     settings: &'a GateSettings,
@@ -33,7 +33,7 @@ impl<'a> Pair<'a> {
         }
     }
 
-    /// Shows no step for each load and question, where the caller shows one for the whole.
+    /// Turns off the progress steps for each load and question, for a caller that shows one step for the whole.
     pub fn in_silence(mut self) -> Self {
         for observer in self.observers() {
             observer.is_silent = true;
@@ -50,7 +50,7 @@ impl<'a> Pair<'a> {
                 .remember(|figures| figures.learn(gate, &self.new.seen, old, settings.now));
         }
         if let Some(old) = &self.old {
-            // The old build has passed `answers` before, so where its model lies needs no verdict.
+            // The old build has passed `answers` before, so its placement is remembered whatever this gate's result is.
             old.remember(|figures| figures.learn(Gate::Answers, &old.seen, None, settings.now));
         }
         let Subject {
@@ -68,7 +68,7 @@ impl<'a> Pair<'a> {
         Ok(result)
     }
 
-    /// Loads the builds in turns until each has run this many laps, or one has broken down. The old build's come first.
+    /// Loads the builds in turns until each has run `rounds` laps, or one has broken down. Returns `[old, new]`.
     ///
     /// A build without an old one is raced alone.
     pub fn race(&mut self, lap: &Lap, rounds: usize) -> Result<[&Laps; 2]> {
@@ -82,7 +82,7 @@ impl<'a> Pair<'a> {
         self.settle(|new, _| workout.performance_of(new))
     }
 
-    /// Asks the service, which has the old build loaded already. If that goes wrong, a private start will tell.
+    /// Questions the service, which has the old build loaded already. If that fails, a private server is used later.
     pub(super) fn ask_the_service(&mut self, client: ServerClient) -> Result<()> {
         let settings = self.settings;
         let will_do = self.settle(|_, old| match old {
@@ -105,7 +105,7 @@ impl<'a> Pair<'a> {
         self.new.seen.figures()
     }
 
-    /// Takes these figures for the old build's, until it is seen to have others.
+    /// Uses these figures as the old build's remembered ones. A rule may still measure that build again.
     pub fn trust(&mut self, figures: Figures) {
         if let Some(old) = &mut self.old {
             old.seen.remembered = figures;

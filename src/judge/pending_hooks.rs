@@ -19,7 +19,7 @@ struct Note {
     folder: Option<PathBuf>,
 }
 
-/// The note is leased by the rocbake that owes the hook, and is removed when this is dropped.
+/// The note of a hook that is still to run. The rocbake that must run it holds a lease on it. Dropping this removes it.
 pub struct PendingHook(PathBuf);
 
 impl PendingHook {
@@ -53,7 +53,7 @@ impl Drop for PendingHook {
     }
 }
 
-/// Runs each hook that a rocbake owed when it was killed.
+/// Runs each hook that a killed rocbake did not get to run.
 pub fn run_pending_hooks(cx: &Context) {
     for path in cx.store.contents(Area::PendingHooks) {
         let Some(_reservation) = Store::reserve_unused(&path) else {

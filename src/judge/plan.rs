@@ -7,14 +7,14 @@ use crate::base::types::{Gate, Name};
 use crate::server::router::UsableModel;
 use crate::server::workload::Workload;
 
-/// These need no model, so they run beside the services.
+/// These gates need no model, so they normally run without pausing the services.
 const WITHOUT_A_MODEL: [Gate; 3] = [Gate::Starts, Gate::Device, Gate::Ops];
 /// The first two share one load of the server.
 pub const WITH_A_MODEL: [Gate; 3] = [Gate::Answers, Gate::Speed, Gate::Perplexity];
 
 /// What one server runs.
 pub struct Served {
-    /// The service's name, unless this is what the gates were given.
+    /// The name of a further service. `None` for the gates' main workload.
     pub service: Option<Name>,
     pub workload: Workload,
     /// The router's models that the gates may check, the likeliest first. It is empty for a server with one model.
@@ -25,7 +25,7 @@ pub struct Served {
 pub struct Stage {
     pub service: Option<Name>,
     pub settings: GateSettings,
-    /// Each one in use is judged. Another is judged only while none has shown that the build works.
+    /// Every model that is in use is judged. The others are tried only until one model has given a result of its own.
     pub models: Vec<UsableModel>,
 }
 
@@ -66,7 +66,7 @@ impl Served {
     }
 }
 
-/// The `others` are asked only for their answers.
+/// The `others` are further services. Only the `answers` gate runs for them.
 pub fn plan(settings: &GateSettings, main: &Served, others: &[Served]) -> Vec<Stage> {
     let mut stages = if main.routed.is_empty() {
         vec![main.as_a_whole(settings.clone())]

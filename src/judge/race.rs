@@ -2,7 +2,7 @@
 
 use super::observe::{Lap, Need, Observation};
 
-/// The places of the contestants in one round. Each round starts one later, so that a GPU that warms up favours nobody.
+/// The order of the contestants in one round. The first place rotates, so that a GPU that warms up favours nobody.
 pub fn order(round: usize, count: usize) -> impl Iterator<Item = usize> {
     (0..count).map(move |turn| (round + turn) % count)
 }

@@ -21,7 +21,7 @@ impl Problem for NoRouter {
     }
 }
 
-/// There is at least one. Where no service runs this router, `build` is started as one for a moment.
+/// A router's usable models; never empty. If no service runs this router, `build` is briefly started to list them.
 pub(super) fn models(cx: &Context, workload: &Workload, build: &Build) -> Result<Vec<UsableModel>> {
     let mut listed = Vec::new();
     for server in Server::all(&cx.store, &cx.store.state()?) {
@@ -40,7 +40,7 @@ pub(super) fn models(cx: &Context, workload: &Workload, build: &Build) -> Result
     Ok(usable)
 }
 
-/// For work on one model: of a router's, that is the one in use, or else the smallest.
+/// Picks one model to work on. For a router, that is a model in use, or else the smallest.
 pub fn one_model(cx: &Context, workload: Workload, build: &Build) -> Result<Workload> {
     if !workload.is_a_router() {
         return Ok(workload);

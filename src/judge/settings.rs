@@ -14,14 +14,14 @@ use crate::base::store::Build;
 use crate::base::types::{Check, Gate, Name, ShellLine};
 use crate::server::workload::Workload;
 
-/// Dense models spend their time in the first, and mixtures of experts in the second.
+/// Dense models spend most of their time in `MUL_MAT`, and mixtures of experts in `MUL_MAT_ID`.
 const DEFAULT_OPERATIONS: [&str; 3] = ["MUL_MAT", "MUL_MAT_ID", "FLASH_ATTN_EXT"];
 const DEFAULT_ROUNDS: usize = 3;
-/// One round would show no noise at all.
+/// The noise cannot be estimated from one round.
 const FEWEST_ROUNDS: usize = 2;
 const DEFAULT_THRESHOLD_PERCENT: f64 = 10.0;
 
-/// What to run, how to judge it, and what the user does around that.
+/// What to run, how to judge it, and the user's hooks.
 pub struct Setup {
     pub workload: Workload,
     pub settings: GateSettings,
@@ -39,24 +39,25 @@ pub struct GateSettings {
     /// How long one program, one load or one request may take.
     pub time_limit: Duration,
     pub operations: Vec<String>,
-    /// What the models use besides. A build may lack these, or leave them to the CPU.
+    /// Further operations that the models use. A build may lack these, or leave them to the CPU.
     pub operations_of_the_models: BTreeSet<String>,
     pub has_chosen_operations: bool,
     /// The text for perplexity, where that is not the built-in one.
     pub text: Option<PathBuf>,
-    /// In per cent. Without one, it depends on the model's figure.
+    /// In per cent. With `None`, the tolerance depends on the model's perplexity.
     pub perplexity_tolerance: Option<f64>,
-    /// An upgrade may mend a fault, and so lower the perplexity a lot. Other flags or another back end may not.
+    /// Whether a much lower perplexity may pass.
+    /// An upgrade can lower it by fixing a fault, but other flags or another back end should not.
     pub allows_a_better_perplexity: bool,
     pub speed: SpeedSettings,
     pub command: Option<ShellLine>,
     /// Whether `answers` is to go as deep as the service's real requests have gone.
     #[serde(skip)]
     pub goes_as_deep_as_users: bool,
-    /// The number of tokens that `answers` goes to.
+    /// The length in tokens of the long chat in `answers`.
     #[serde(skip)]
     pub depth_to_reach: Option<u32>,
-    /// What the old build runs, where that is another file of the model.
+    /// The old build's workload, if it uses another file of the model than the new build.
     #[serde(skip)]
     pub old_workload: Option<Workload>,
     /// The rules read no clock, so this tells them which figures are recent.
@@ -67,7 +68,7 @@ pub struct GateSettings {
 #[derive(Clone, Serialize)]
 pub struct SpeedSettings {
     pub tool: Tool,
-    /// Without any, the depth follows from the size of the context.
+    /// If this is empty, the depth follows from the size of the context.
     pub depths: Vec<u32>,
     /// No more of the context than this is used, so that servers with different contexts get the same test.
     pub largest_context: usize,

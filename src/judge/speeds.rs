@@ -35,7 +35,7 @@ impl fmt::Display for Test {
     }
 }
 
-/// One speed for each test, which a single disturbed run does not move.
+/// The median speed of each test, so that a single disturbed run has no effect.
 pub fn medians(runs: &[Speeds]) -> Speeds {
     let mut medians = Speeds::new();
     for (test, mut speeds) in by_test(runs) {

@@ -6,12 +6,12 @@ use statrs::statistics::Statistics;
 
 use super::speeds::{Speeds, Test, by_test};
 
-/// Where a change of this size can be neither shown nor ruled out, "no difference" would be untrue.
+/// If a change of this size can be neither shown nor ruled out, the result is "could not tell", not "no difference".
 pub const LARGE_CHANGE: f64 = 0.1;
 /// These words follow "could not tell".
 pub const TOO_NOISY: &str = "the runs varied too much";
 pub const USUAL_RISK: f64 = 0.05;
-/// Runs can agree better than their clock is worth.
+/// The least noise that is assumed, since runs can happen to agree more closely than they can be timed.
 const LEAST_NOISE: f64 = 0.005;
 
 #[derive(Serialize)]
@@ -56,7 +56,7 @@ impl Spread {
 #[derive(Clone, Copy)]
 pub struct Lead {
     pub size: f64,
-    /// What chance alone exceeds, either way, once in a hundred times.
+    /// The difference that chance alone exceeds, in either direction, once in a hundred times.
     pub margin: f64,
     /// The standard error of `size`.
     error: f64,
@@ -65,7 +65,7 @@ pub struct Lead {
 
 impl Lead {
     /// Applies Student's t-test to the logarithms, since a speed's noise grows with the speed.
-    /// It takes two runs a side.
+    /// Returns `None` unless each side has at least two runs.
     pub fn of(behind: &[f64], ahead: &[f64]) -> Option<Self> {
         let runs = behind.len().min(ahead.len()) as f64;
         let student = StudentsT::new(0.0, 1.0, 2.0 * (runs - 1.0)).ok()?;
@@ -90,7 +90,7 @@ impl Lead {
         self.size - self.doubt(risk) < (-fraction).ln_1p()
     }
 
-    /// What chance alone exceeds, one way, with this probability.
+    /// The difference that chance alone exceeds, in one direction, with the probability `risk`.
     fn doubt(self, risk: f64) -> f64 {
         self.student.inverse_cdf(1.0 - risk) * self.error
     }
@@ -115,18 +115,18 @@ impl Comparison {
         })
     }
 
-    /// Whether a smaller loss than this fraction is ruled out.
+    /// Whether B is surely slower than A by at least this fraction.
     pub fn surely_loses(&self, fraction: f64) -> bool {
         !self.is_tie && !self.lead.may_gain(-fraction)
     }
 
-    /// Whether a loss of this fraction is not ruled out. `risk` is the chance of ruling out a real one.
+    /// Whether B may be slower than A by this fraction. `risk` is the accepted chance of missing a real loss.
     pub fn may_lose(&self, fraction: f64, risk: f64) -> bool {
         self.lead.may_lose(fraction, risk)
     }
 }
 
-/// Holds the runs `b` against the runs `a`, in each test that both have twice.
+/// Compares the runs `b` with the runs `a`, for each test that both have run at least twice.
 pub fn compare(a: &[Speeds], b: &[Speeds]) -> Vec<Comparison> {
     let of_b = by_test(b);
     let mut results = Vec::new();
@@ -138,7 +138,7 @@ pub fn compare(a: &[Speeds], b: &[Speeds]) -> Vec<Comparison> {
     results
 }
 
-/// The standard error, as a fraction of the mean. It takes two speeds.
+/// The standard error, as a fraction of the mean. It needs at least two speeds.
 pub fn error_of_the_mean(speeds: &[f64]) -> f64 {
     Spread::of_logarithms(speeds).deviation / (speeds.len() as f64).sqrt()
 }

@@ -35,7 +35,7 @@ pub enum Fault {
     Disturbed,
     /// The gate reached no answer, or was required and could not run.
     Inconclusive,
-    /// It may have passed or failed, and another try may tell.
+    /// The gate could not tell whether the build passes. Another try may tell.
     Unclear,
 }
 
@@ -117,7 +117,7 @@ pub fn verdict(results: &[GateResult]) -> String {
     }
 }
 
-/// Where several models were measured, this is the first one's.
+/// The measured speed. If several models were measured, this is the first model's.
 pub fn measured_speed(results: &[GateResult]) -> Option<Speed> {
     results.iter().find_map(|result| result.speed)
 }

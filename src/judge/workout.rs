@@ -18,11 +18,11 @@ pub enum Exercise {
     Load,
     /// The user's own request.
     Request,
-    /// One question of a kind, and its other ways if that is not answered right.
+    /// One question of a kind. If the answer is not right, the kind's other questions follow.
     Questions(Kind),
     /// One question of a kind that the model is too weak for. Only a crash or a stall counts.
     HardQuestion(Kind),
-    /// Every way of a kind.
+    /// All the questions of a kind.
     AllWays(Kind),
     Depth(u32),
     /// The user's own command.
@@ -33,7 +33,7 @@ pub enum Exercise {
 
 pub struct Workout<'a> {
     pub exercises: &'a [Exercise],
-    /// Each round begins with another way of each question.
+    /// The round's number. It decides which question of each kind is asked first.
     pub round: usize,
     pub request: Option<&'a Value>,
     /// A question that takes longer has stalled.
@@ -48,9 +48,9 @@ pub enum MishapKind {
     Error,
     WrongAnswers,
     OutOfMemory,
-    /// It was killed, or the disk failed.
+    /// The server was killed, or the disk failed.
     Disturbed,
-    /// This is never the failure that is looked for.
+    /// There was no clear result. This never counts as the failure that `troubleshoot` is looking for.
     Unclear,
 }
 
@@ -65,11 +65,12 @@ pub struct Mishap {
 #[derive(Default)]
 pub struct Performance {
     pub mishap: Option<Mishap>,
-    /// The kinds that it lost in most ways. Only a control tells whether the model is just too weak.
+    /// The kinds of question that the server mostly got wrong.
+    /// Only a control run shows whether the model is just too weak.
     pub wrong: Vec<Mishap>,
-    /// The kinds that it got right in each way that was asked.
+    /// The kinds of question in which every answer was right.
     pub right: Vec<Kind>,
-    /// The kinds of which it refused a question.
+    /// The kinds in which the server refused a question.
     pub refused: Vec<Kind>,
     pub context: Option<usize>,
     pub is_on_a_gpu: Option<bool>,
@@ -160,7 +161,7 @@ impl Workout<'_> {
                 Ok(answer) => &answer.graded,
                 Err(breakdown) => return Ok(Err(mishap_of(breakdown))),
             };
-            // No model is too weak to be given a plain chat.
+            // Any model can take the simplest question, so refusing it is the server's error.
             if graded.grade == Grade::Unusable && kind == Question::first(seen.facts.purpose).kind {
                 return Ok(Err((MishapKind::Error, graded.text.clone())));
             }
@@ -217,7 +218,8 @@ impl Exercise {
 }
 
 impl Mishap {
-    /// A crash may come at any request, but one in the load is another matter.
+    /// Whether two mishaps count as the same.
+    /// The request does not matter, but a mishap in the load differs from a later one.
     pub fn is_like(&self, other: &Self) -> bool {
         let is_in_the_load = |mishap: &Self| mishap.exercise == Exercise::Load;
         self.kind == other.kind && is_in_the_load(self) == is_in_the_load(other)

@@ -30,7 +30,7 @@ impl Help {
         self.0.contains(word)
     }
 
-    /// Where the program printed no usable help there is no telling, and it will object for itself.
+    /// Whether the flag is listed. Also true if the help is unusable; the program will then refuse a wrong flag itself.
     pub fn may_take(&self, flag: &str) -> bool {
         self.lists(flag) || !self.lists("-m")
     }

@@ -24,7 +24,7 @@ pub struct Placement {
 /// The log of one server, or of a router and its models.
 #[derive(Default)]
 pub struct LoadLog {
-    /// A router puts each model's port before its lines.
+    /// Each load by its model's port, which a router puts before that model's lines. `None` for lines without a port.
     loads: BTreeMap<Option<u16>, Load>,
 }
 
@@ -33,7 +33,7 @@ struct Load {
     placement: Placement,
     products: BTreeMap<String, String>,
     has_a_buffer: bool,
-    /// What follows is about a draft model, or about the same model after a sleep.
+    /// The first load has ended. Later lines are about a draft model, or about a reload after a sleep.
     is_over: bool,
 }
 
@@ -46,7 +46,7 @@ impl LoadLog {
         }
     }
 
-    /// A log that names no buffer tells nothing.
+    /// `None` if the log names no model buffer for this port.
     pub fn placement(&self, port: Option<u16>) -> Option<Placement> {
         let load = self.loads.get(&port).filter(|load| load.has_a_buffer)?;
         Some(load.placement.clone())
@@ -56,7 +56,9 @@ impl LoadLog {
 impl Load {
     fn read(&mut self, line: &str) {
         // With `-v`, the dry run of `--fit` is logged first, and its buffers are empty.
-        if let Some((name, bytes)) = buffer(line).filter(|_| !line.ends_with(" 0.00 MiB")) {
+        if !line.ends_with(" 0.00 MiB")
+            && let Some((name, bytes)) = buffer(line)
+        {
             self.has_a_buffer = true;
             let is_in_main_memory =
                 name.starts_with("CPU") || name.ends_with("_Host") || name == "AMX";
@@ -104,7 +106,8 @@ fn layers(line: &str) -> Option<(u32, u32)> {
 }
 
 impl Placement {
-    /// The log counts a layer whose experts are with the CPU as the GPU's, so the bytes are weighed too.
+    /// Works out whether part of the model is on the CPU.
+    /// The log counts a layer as on the GPU even if its experts are on the CPU, so the bytes are compared too.
     pub fn weighed_against(mut self, size_for_a_gpu: u64) -> Self {
         let lacks_layers = self.layers.is_some_and(|(on_gpu, all)| on_gpu < all);
         let lacks_bytes =

@@ -33,11 +33,11 @@ const ACCESS_AND_LOG: [&str; 13] = [
 ];
 
 const TIME_TO_READ_FLAGS: Duration = Duration::from_secs(60);
-/// Another program can take the port between its choice and the server's start. The server then says this.
+/// The server logs this if another program took the port after rocbake chose it.
 const SIGN_OF_A_TAKEN_PORT: &str = "couldn't bind HTTP server socket";
 const MOST_PORTS: usize = 3;
 
-/// Dropping it ends the process.
+/// Dropping a private server ends its process.
 pub struct PrivateServer {
     process: Started,
     pub client: ServerClient,
@@ -80,7 +80,8 @@ impl PrivateServer {
             .env("LLAMA_API_KEY", &key)
             .args(arguments(workload).words())
             .args(["--host", "127.0.0.1", "--port", &port.to_string()])
-            // Only at this level does it log where the model lies. A variable that it does not know does no harm.
+            // Level 4 logs where the model lies.
+            // Old and new servers read different variables, and ignore the other one.
             .env("LLAMA_ARG_LOG_VERBOSITY", "4")
             .env("LLAMA_LOG_VERBOSITY", "4")
             .start()?;
@@ -138,7 +139,7 @@ impl PrivateServer {
         })
     }
 
-    /// Ends a server that did not answer. A crash tells more than the request that it cut short.
+    /// Ends a server that did not answer. If it has crashed, the crash is reported in place of the failed request.
     pub fn failure_to_answer(mut self, complaint: Failure) -> Result<FailedRun> {
         std::thread::sleep(Duration::from_millis(200));
         self.process.goes_on()?;
@@ -154,7 +155,7 @@ impl PrivateServer {
     }
 }
 
-/// Starts a router for a moment, which loads no model, and gives its list of them.
+/// Briefly starts a router, without loading a model, and returns its list of models.
 pub fn list_models(
     build: &Build,
     runtime: &Runtime,
@@ -170,7 +171,7 @@ pub fn list_models(
     Ok(Ok(listed))
 }
 
-/// Has the server read its flags, and end before it loads or opens anything.
+/// Checks that the server accepts its flags. `--version` makes it exit before it loads or opens anything.
 pub fn read_flags(
     build: &Build,
     runtime: &Runtime,
@@ -188,7 +189,7 @@ pub fn read_flags(
     Ok(job.arg("--version").run()?.success())
 }
 
-/// A private server gets no tools either, since a question could make it run them.
+/// The flags that a private server does not get. They include the tools, since a question could make it run them.
 pub fn left_out() -> impl Iterator<Item = &'static str> {
     ACCESS_AND_LOG.into_iter().chain(TOOL_FLAGS)
 }

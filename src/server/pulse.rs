@@ -9,17 +9,18 @@ use serde::{Deserialize, Serialize};
 
 use super::client::{Health, Look, Slot};
 
-/// A stall has lasted at least as long as this many of the server's slowest batches.
+/// A stall must last at least this many times as long as the server's slowest batch.
 const BATCHES_TO_WAIT: u32 = 4;
 /// However small `stuck_after` is, a batch of a prompt may take this long.
 const LEAST_TIME_FOR_A_BATCH: Duration = Duration::from_secs(45);
-/// Two silences that are further apart than this may have had answers between them.
+/// Two unanswered looks that are further apart than this count as separate silences.
+/// The server may have answered in between.
 const LONGEST_GAP: Duration = Duration::from_secs(120);
 
 /// What has been seen of one process.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pulse {
-    /// By their names in a router. A server with one model has an empty name.
+    /// Each model by its name in the router. The name is empty for a server with one model.
     models: BTreeMap<String, ModelPulse>,
     last_request: Option<Duration>,
 }
@@ -27,9 +28,9 @@ pub struct Pulse {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 struct ModelPulse {
     slots: Vec<Slot>,
-    /// When it last gave no answer, unless it has given one since.
+    /// When the model last failed to answer a look. `None` if it has answered since.
     silent_at: Option<Duration>,
-    /// When a request's numbers last moved, or the silence or the load began. A model that is idle has none.
+    /// When a request's counts last changed, or the silence or the load began. `None` for an idle model.
     still_since: Option<Duration>,
     longest_batch: Option<Duration>,
     is_loading: bool,
@@ -71,7 +72,8 @@ impl Pulse {
         }
     }
 
-    /// The log has shown a batch or a request's end. An older server does not answer while it computes.
+    /// Notes that the log has shown a batch or a request's end.
+    /// An older server does not answer while it computes, so its log is the only sign of progress.
     pub fn note_progress(&mut self, model: &str, now: Duration) {
         if let Some(model) = self.models.get_mut(model)
             && model.is_blind()
@@ -81,7 +83,7 @@ impl Pulse {
         }
     }
 
-    /// The log has shown a request. That is the only sign of one where the server does not show its slots.
+    /// Notes that the log has shown a request. If the server does not show its slots, that is the only sign of use.
     pub fn note_request(&mut self, model: &str, now: Duration) {
         if self.models.get(model).is_none_or(|it| it.slots.is_empty()) {
             self.last_request = Some(now);
@@ -97,13 +99,14 @@ impl Pulse {
         self.last_request.is_none_or(has_passed)
     }
 
-    /// Whether a request or a silence has been still since `time` or longer.
+    /// Whether some request, silence or load has shown no progress since `time` or earlier.
     pub fn is_still_since(&self, time: Duration) -> bool {
         let mut starts = self.models.values().filter_map(|model| model.still_since);
         starts.any(|start| start <= time)
     }
 
-    /// `is_computing` takes a while, so it is asked only where it decides the matter.
+    /// The first stall, if a model is stuck.
+    /// `is_computing` is slow, so it is called only if the result depends on it.
     pub fn stall(
         &self,
         now: Duration,
@@ -158,7 +161,7 @@ impl ModelPulse {
         }
         self.silent_at = None;
         self.slots.clone_from(&look.slots);
-        // Without its numbers, a request cannot be seen to stand still.
+        // If no busy slot reports its counts, a stall cannot be detected.
         if !self.busy_slots().any(|slot| slot.tokens_written.is_some()) {
             self.still_since = None;
         } else if has_moved {
@@ -203,11 +206,11 @@ impl ModelPulse {
         if length < LEAST_TIME_FOR_A_BATCH {
             return false;
         }
-        // Nothing tells yet how long its first batch may take.
+        // Until a first batch has been timed, a server that is still computing gets longer.
         self.longest_batch.is_some() || length >= BATCHES_TO_WAIT * stuck_after || !is_computing()
     }
 
-    /// Whether its slots do not show how far a prompt has been read.
+    /// Whether the model's slots do not show how much of a prompt has been read.
     fn is_blind(&self) -> bool {
         self.silent_at.is_some() || self.busy_slots().all(|slot| slot.tokens_read.is_none())
     }

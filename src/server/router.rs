@@ -21,7 +21,7 @@ pub struct RoutedModel {
 #[derive(Deserialize)]
 struct RoutedStatus {
     value: LoadState,
-    /// The program and the flags with which the router starts it.
+    /// The program and the flags with which the router starts the model.
     #[serde(default)]
     args: Vec<String>,
     #[serde(default)]
@@ -50,7 +50,7 @@ impl RoutedModel {
         self.status.value
     }
 
-    /// Whether neither the router's folder nor its preset names it.
+    /// Whether the router lists the model only because it is in the hub's cache, and not in its folder or preset.
     pub fn is_only_in_the_cache(&self) -> bool {
         self.source == "cache"
     }
@@ -63,12 +63,12 @@ impl RoutedModel {
         ServerArgs::parse(self.status.args.get(1..).unwrap_or_default())
     }
 
-    /// The router puts this before each line of the model's log.
+    /// The model's own port. The router puts it before each line of the model's log.
     pub fn port(&self) -> Option<u16> {
         self.args().value("--port")?.parse().ok()
     }
 
-    /// What the router runs for it. It has no model if that is yet to be downloaded.
+    /// What the router runs for this model. The workload's `model` is `None` if the file is not downloaded yet.
     pub fn workload(&self, cx: &Context, router: &Workload) -> Workload {
         let mut args = self.args();
         for flag in ["--host", "--port", "--alias", "--log-colors"] {
@@ -95,7 +95,8 @@ impl RoutedModel {
     }
 }
 
-/// Those in use come first, and then the smallest. One that merely lies in the hub's cache comes last.
+/// The usable models: first those in use, then the rest, each by size.
+/// Those that are only in the hub's cache come last within each group.
 pub fn usable_models(cx: &Context, router: &Workload, models: &[RoutedModel]) -> Vec<UsableModel> {
     let mut ranked = Vec::new();
     for model in models {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub const LEVEL_OF_REQUESTS: u32 = 3;
 /// From this level on the log holds the prompts, and any line may be a part of one.
 pub const LEVEL_OF_PROMPTS: u32 = 5;
-/// A longer line is cut, where it is kept.
+/// A line that is kept is cut to this many characters.
 const LONGEST_LINE: usize = 300;
 
 #[derive(Debug, PartialEq)]
@@ -52,7 +52,7 @@ static EVENT: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// The lines that come from ggml, the GPU's libraries or a crash, and the server's own counts.
+/// Lines that cannot hold the user's text: those from ggml, the GPU's libraries or a crash.
 static WITHOUT_USERS_TEXT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"[!-~]*(?:ggml|llama|server-)[!-~]*\.(?:c|cpp|cu|cuh|h|hpp):[0-9]+: |#[0-9]+ +0x|[!-~]+\([!-~]*\) ?\[0x",
@@ -72,7 +72,7 @@ pub fn split_off_the_port(line: &str) -> (Option<u16>, &str) {
 }
 
 impl LogEvent {
-    /// `line` has no port before it.
+    /// `line` must not start with a router's port; see [`split_off_the_port`].
     pub fn in_line(line: &str) -> Option<Self> {
         let found = EVENT.captures(line)?;
         let part = |name| found.name(name).map(|part| part.as_str());
@@ -95,7 +95,7 @@ impl LogEvent {
     }
 }
 
-/// Whether a line has the server's time before it. The further lines of a message have none.
+/// Whether a line starts with the server's timestamp. Only the first line of a message does.
 pub fn starts_a_message(line: &str) -> bool {
     let time = line.split(' ').next().unwrap_or_default();
     time.split('.')

@@ -11,11 +11,11 @@ use crate::base::types::text::{join, quote_sh};
 
 #[derive(Default)]
 pub struct Launch {
-    /// This becomes `ROCBAKE_HOME`, which also tells whose unit it is.
+    /// This becomes `ROCBAKE_HOME`, which also shows which store the unit belongs to.
     pub store: PathBuf,
     pub variables: Vec<(&'static str, String)>,
     pub env_files: Vec<PathBuf>,
-    /// These variables are taken away again, whatever the files say.
+    /// These variables are unset, even if the `env_files` set them.
     pub unset: Vec<&'static str>,
     pub folder: Option<PathBuf>,
     /// A command that must succeed first.
@@ -24,10 +24,11 @@ pub struct Launch {
     pub has_lowest_priority: bool,
 }
 
-/// Sets `$rocbake` to `$0`. If the program has moved from there, as when a package replaces it, this finds it again.
+/// Shell code that sets `$rocbake` to `$0`.
+/// If rocbake has moved, as when a package replaces it, the code searches for it.
 pub const FIND_ROCBAKE: &str = r#"rocbake=$0; [ -x "$0" ] || rocbake=$(PATH=$PATH:$HOME/.local/bin:/usr/bin; command -v rocbake)"#;
 
-/// The start of a command that runs rocbake, wherever that is by then.
+/// The first words of a command that runs rocbake, even if rocbake has moved in the meantime.
 pub fn own_program(host: &Host) -> Vec<String> {
     let line = format!(r#"{FIND_ROCBAKE}; exec "${{rocbake:-$0}}" "$@""#);
     vec![
@@ -38,9 +39,9 @@ pub fn own_program(host: &Host) -> Vec<String> {
     ]
 }
 
-/// No signal of systemd's reaches into the box, so the script ends its own process.
+/// systemd's signals do not reach into the box, so the script's `stop` verb ends the process.
 ///
-/// The note holds the process's start time too, since its number may have gone to another.
+/// The pid file also holds the process's start time, since another process may have reused the pid.
 const STOP_IN_THE_BOX: &str = r#"started() { sed 's/.*) //' "/proc/$1/stat" 2>/dev/null | cut -d ' ' -f 20; }
 if [ "$1" = stop ]; then
   read -r pid since <"$note" || exit 0
@@ -131,7 +132,8 @@ impl Launch {
         lines
     }
 
-    /// distrobox passes variables on a command line, where anybody could read them. So the script sets them itself.
+    /// The script that runs in the box.
+    /// It sets the variables itself, since distrobox would pass them on a command line, where anybody could read them.
     fn script(&self, pid_file: &Path) -> String {
         let path = |path: &Path| quote_sh(&path.to_string_lossy());
         let command = |words: &[String]| join(words.iter().map(|word| quote_sh(word)), " ");
@@ -163,7 +165,7 @@ impl Launch {
     }
 }
 
-/// The name of the distrobox that rocbake runs in. One with a systemd of its own is a machine like any other.
+/// The name of the distrobox that rocbake runs in. A box with its own systemd counts as an ordinary machine.
 fn distrobox(host: &Host) -> Option<&str> {
     let has_own_systemd = host.has_file("/run/systemd/system")
         && host.read_system("/run/systemd/container").is_some();
@@ -180,7 +182,7 @@ fn lines_into_the_box(host: &Host, container: &str, script: &Path) -> String {
     let script = script.to_string_lossy();
     let command =
         |verb| [enter, "--name", container, "--", "/bin/sh", &script, verb].map(str::to_owned);
-    // With this variable podman would start the box as a part of the unit, and the unit's end would be the box's.
+    // With `INVOCATION_ID` set, podman would start the box as part of the unit, and the box would end with the unit.
     let mut lines = String::from("UnsetEnvironment=INVOCATION_ID\n");
     lines += &command_line("ExecStart=", &command("start"));
     lines += &command_line("ExecStop=", &command("stop"));

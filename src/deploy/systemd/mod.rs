@@ -14,7 +14,7 @@ use crate::base::context::Context;
 use crate::base::host::Host;
 use crate::base::types::Sha256;
 
-/// Each command adds its own advice to this.
+/// This error has no help text, since each command adds its own advice.
 #[derive(Debug, thiserror::Error)]
 #[error("`systemctl --user {arguments}` failed: {reason}")]
 pub struct SystemctlError {
@@ -38,7 +38,7 @@ pub fn systemctl_with(
     };
     let mut command = Command::new("systemctl");
     command.arg("--user").args(arguments).stdin(stdin);
-    // cron and `su` do not set this, and without it a running server would look like none.
+    // cron and `su` do not set this variable. Without it, `systemctl` cannot reach systemd to see a running server.
     if host.var("XDG_RUNTIME_DIR").is_none() {
         let user = rustix::process::getuid().as_raw();
         command.env("XDG_RUNTIME_DIR", host.system(format!("/run/user/{user}")));
@@ -52,7 +52,7 @@ pub fn systemctl_with(
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
-/// A unit of this kind for this store. No service's name has a dot.
+/// The name of this store's helper unit, such as the watch. The dot avoids a clash, since no service's name has one.
 pub fn name_of_own_unit(cx: &Context, kind: &str) -> String {
     let store = Sha256::of(cx.store.root().as_os_str().as_encoded_bytes());
     format!("rocbake-{kind}.{:.8}.service", store.prefix())
@@ -69,7 +69,7 @@ pub fn needs_lingering(host: &Host) -> bool {
     !host.system("/var/lib/systemd/linger").join(user).exists()
 }
 
-/// Most distributions let a user turn lingering on for themselves.
+/// Turns lingering on, or else warns. Most distributions let a user do that for themselves.
 pub fn see_to_lingering(cx: &Context) {
     if !needs_lingering(&cx.host) {
         return;

@@ -1,4 +1,4 @@
-//! What systemd says of a unit. No answer is an error, and never means "stopped".
+//! What systemd says of a unit. If systemd does not answer, that is an error, and never means "stopped".
 
 use std::path::PathBuf;
 
@@ -7,11 +7,11 @@ use crate::base::host::{Host, field};
 
 pub struct UnitState {
     pub active: ActiveState,
-    /// The folder in /proc of its main process.
+    /// The folder in /proc of the unit's main process.
     pub process: Option<PathBuf>,
     /// How often systemd has started it again after a failure.
     pub restarts: u32,
-    /// How its last process ended, while systemd waits to start the next.
+    /// How the last process ended. Set only while systemd waits to restart the unit.
     pub crash: Option<Crash>,
 }
 
@@ -28,7 +28,8 @@ pub enum Ending {
 }
 
 impl Ending {
-    /// `code` is the kernel's, where 1 is an exit. A shell or a distrobox reports a signal as 128 and its number.
+    /// `code` is the kernel's `si_code`, where 1 means an exit.
+    /// A shell or a distrobox reports a signal as an exit with 128 plus the signal's number.
     fn of(code: u32, status: u32) -> Self {
         match (code, status) {
             (1, 129..=192) => Self::Signal(status.cast_signed() - 128),

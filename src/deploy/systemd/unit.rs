@@ -20,7 +20,7 @@ pub struct Unit {
     pub script: Option<String>,
 }
 
-/// A distrobox may have a home of its own, and systemd reads the host's.
+/// The folder of the user's units. A distrobox may have its own home, but systemd reads the host's home.
 pub fn folder(host: &Host) -> PathBuf {
     match host.path_var("DISTROBOX_HOST_HOME") {
         Some(home) => home.join(".config/systemd/user"),
@@ -63,7 +63,7 @@ impl Unit {
         folder(host).join(format!("{target}.wants/{name}"))
     }
 
-    /// Each file with its text, or with `None` if it must not be there.
+    /// Each file of the unit with its text, or with `None` if the file must not exist.
     pub fn files(&self, host: &Host) -> [(PathBuf, Option<String>); 2] {
         [
             (Self::script_path(host, &self.name), self.script.clone()),
@@ -71,7 +71,7 @@ impl Unit {
         ]
     }
 
-    /// A unit may hold a proxy's password.
+    /// The files are private to the user, since a unit may hold a proxy's password.
     pub fn write(&self, host: &Host) -> io::Result<()> {
         for (path, text) in self.files(host) {
             match text {
@@ -82,14 +82,14 @@ impl Unit {
         Ok(())
     }
 
-    /// Whether it works in this store, or runs a build from it.
+    /// Whether the unit works in this store, or runs a build from this store.
     pub fn belongs_to(&self, store: &Path) -> bool {
         let home = environment_line("ROCBAKE_HOME", &store.to_string_lossy());
         let env_file = path_line("EnvironmentFile=", &store.join(""));
         self.text.contains(&home) || self.text.contains(env_file.trim_end())
     }
 
-    /// Stops units and takes their files away. Where systemd has never enabled one of them, this needs no systemd.
+    /// Stops units and removes their files. If none of them is enabled, this works even without systemd.
     pub fn remove(host: &Host, names: &[&str], target: &str) -> Result<()> {
         let is_enabled = |name: &&str| Self::wanted_path(host, name, target).exists();
         let needs_systemd = names.iter().any(is_enabled);

@@ -10,7 +10,7 @@ use crate::server::PROGRAM;
 use crate::server::placement::Placement;
 use crate::server::workload::Purpose;
 
-/// The server fits a model to the memory that is free just now, so a little less means nothing.
+/// The server fits a model to the memory that is free just now, so a slightly smaller share on the GPU is no fault.
 const LEAST_SHARE_ON_GPU: f64 = 0.95;
 const LEAST_SHARE_ON_ANOTHER_BACK_END: f64 = 0.1;
 
@@ -22,7 +22,7 @@ pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSetting
         let reference = reference::of(old, settings)?;
         has_a_reference = unless_broken(reference.whole())?.is_some();
         require_answers_as_good(new, old, &reference.answers)?;
-        // Another upload may well be smaller.
+        // Skip this for a new upload of the model, which may simply be smaller.
         if settings.old_workload.is_none() {
             require_as_much_on_the_gpu(new, old, reference)?;
         }
@@ -54,9 +54,8 @@ pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSetting
         }
     }
     let mut depth_reached = None;
-    if let Some(wanted) = settings
-        .depth_to_reach
-        .filter(|_| new.facts.purpose == Purpose::Chat)
+    if new.facts.purpose == Purpose::Chat
+        && let Some(wanted) = settings.depth_to_reach
     {
         depth_reached = Some(new.depth_reached(wanted)??);
     }
@@ -79,7 +78,7 @@ pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSetting
     Ok(detail)
 }
 
-/// Asks one question of the kind, and its other ways only if the answer is worse than the `known` one.
+/// Asks one question of this kind. Asks the kind's other questions only if the answer is worse than the `known` one.
 fn ask_as_needed(new: &Observation, kind: Kind, known: &Transcript) -> Result<(), Halt> {
     let mut questions: Vec<_> = kind.ways().collect();
     questions.sort_by_key(|question| Reverse(known.grade(*question)));
@@ -105,7 +104,8 @@ fn require_answers_as_good(
         let Some(loss) = answers.loss_against(known, kind) else {
             continue;
         };
-        // The service runs under other limits than a private server does, so only a private start can blame the build.
+        // The service runs under other limits than a private server.
+        // So before blaming the new build, put the same questions to the old build in a private server.
         for question in kind.ways() {
             unless_broken(old.answer(question, None)?)?;
         }
@@ -152,7 +152,7 @@ fn require_as_much_on_the_gpu(
         return Ok(());
     }
 
-    // What is known may be from a night with more free memory.
+    // The remembered placement may be from a night with more free memory, so load the old build again.
     unless_broken(old.answer(Question::first(old.facts.purpose), None)?)?;
     let finding = format!(
         "it puts {} of the model on the GPU",

@@ -17,7 +17,7 @@ pub fn rule(new: &Observation) -> Ruling {
         }
         (_, MachineGpu::Absent) => Err(Halt::skipped("this machine has no AMD GPU")),
         (_, MachineGpu::Unusable(reason)) => Err(Halt::skipped(*reason)),
-        // A back end that is loaded at run time fails in silence, and another would hide that.
+        // A back end that is loaded at run time fails silently, and another back end's devices would hide the failure.
         (Ok(gpus), MachineGpu::Usable) => {
             let names = gpus.names().join(", ");
             Err(Halt::broken(format!(

@@ -14,7 +14,7 @@ use crate::server::placement::Placement;
 
 #[derive(Clone, Copy)]
 pub struct Fake {
-    /// Each program ends like this, apart from the listing of the devices where another gate needs that.
+    /// Every program fails with this fault. The listing of the devices fails only in the `device` gate.
     pub breaks: Option<Fault>,
     pub gpu: &'static str,
     /// Whether one case of each operation fails at this attempt.
@@ -30,7 +30,7 @@ pub struct Fake {
     pub on_the_cpu: f64,
 }
 
-/// One gate's way to its result.
+/// One run of a gate: its result, and the probes that it asked for.
 pub struct Trial {
     pub result: GateResult,
     pub needs: Vec<Need>,

@@ -1,4 +1,4 @@
-//! The gates. Each is a pure function of what has been seen, and one that lacks something says what.
+//! The gates. Each is a pure function of what has been observed, and names the probe that it still needs.
 
 mod answers;
 mod command;
@@ -44,11 +44,15 @@ pub fn judge(
         name: gate,
         status,
         detail,
-        speed: speeds::at_the_greatest_depth(new.runs()).filter(|_| gate == Gate::Speed),
+        speed: if gate == Gate::Speed {
+            speeds::at_the_greatest_depth(new.runs())
+        } else {
+            None
+        },
     })
 }
 
-/// What the last good build fails too says nothing of the new one. So that build goes through the same gate, by itself.
+/// Runs the same gate on the last good build alone. If that build fails too, the failure says nothing of the new one.
 fn is_broken_too(
     gate: Gate,
     old: Option<&Observation>,

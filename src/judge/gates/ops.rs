@@ -61,7 +61,7 @@ fn is_offered(new: &Observation, old: Option<&Observation>, run: &OpsRun) -> Res
     Ok(unless_broken(old.ops(run.clone())?.as_ref())?.is_some_and(has_tests))
 }
 
-/// The test data is random, so a good build fails a case now and then. Only a case that fails again is held against it.
+/// The test data is random, so a good build fails a case now and then. A case counts only if it fails a second time.
 fn test_operation(
     new: &Observation,
     old: Option<&Observation>,
@@ -109,7 +109,7 @@ fn test_operation(
     Err(Halt::worse(detail))
 }
 
-/// Whether the last good build runs the case and fails as much of it, twice. A case that it lacks excuses nothing.
+/// Whether the last good build has at least as many failures in this case, in two runs. False if it lacks the case.
 fn is_inherited(old: Option<&Observation>, case: &OpsRun, failures: u32) -> Result<bool, Halt> {
     let Some(old) = old else {
         return Ok(false);

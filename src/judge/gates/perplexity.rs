@@ -11,13 +11,13 @@ const DEFAULT_TOLERANCE_PERCENT: f64 = 5.0;
 /// Some chat models score in the hundreds or thousands on plain text, and harmless changes move such a figure a lot.
 const WILD: f64 = 100.0;
 const FACTOR_FOR_A_WILD_FIGURE: f64 = 4.0;
-/// One build's figures differ by less than this share.
+/// Repeated measurements of one build differ by less than this share.
 const SAME_FIGURE: f64 = 0.005;
 
 /// How far a figure may lie from one that is trusted.
 struct Allowance {
     trusted: f64,
-    /// There is none where the trusted figure is too wild for one, and the user has set none.
+    /// `None` if the trusted figure is above `WILD` and the user has set no tolerance. A factor then applies.
     percent: Option<f64>,
 }
 
@@ -67,7 +67,8 @@ pub fn rule(new: &Observation, old: Option<&Observation>, settings: &GateSetting
     }
 }
 
-/// Small changes must not add up. Earlier figures count only while the last good build still gives the one that it gave.
+/// Fails if small changes have added up over several builds.
+/// The earlier builds' figures count only if the last good build still gives its remembered figure.
 fn require_no_drift(old: &Observation, figure: f64, settings: &GateSettings) -> Result<(), Halt> {
     let earlier = old.remembered.recent_perplexities(settings.now);
     let best = earlier.map(|(_, figure)| figure).fold(figure, f64::min);
@@ -119,7 +120,8 @@ fn against_the_old_build(
         }
     }
 
-    // A remembered figure may be from before an update of the driver, so only a fresh one can blame the build.
+    // A remembered figure may be from before a driver update, so measure the old build again before
+    // blaming the new one.
     let Some(&trusted) = unless_broken(old.perplexity(ComputedOn::WhatTheFlagsChoose)?.as_ref())?
     else {
         return alone(new, figure, settings);
@@ -133,7 +135,8 @@ fn against_the_old_build(
     if new.listing()?.gpus.is_err() {
         return Ok(detail);
     }
-    // The old figure has passed no gate yet, or the new one is far better. The CPU tells whether the GPU is right.
+    // Either the old figure has passed no gate yet, or the new figure is far better.
+    // Compare with the CPU to see whether the GPU is right.
     match against_the_cpu(new, settings) {
         Ok(with_cpu) => Ok(format!("{detail}\n{with_cpu}")),
         // A model that is too large for the CPU must not stop every upgrade.

@@ -1,11 +1,11 @@
-//! What the last good build's server does. All of it is learnt before the new one is loaded, so that each loads once.
+//! What the last good build's server does. It is all observed before the new build is loaded, so each loads only once.
 
 use super::speed;
 use crate::base::types::Gate;
 use crate::judge::GateSettings;
 use crate::judge::observe::{Kind, Need, Observation, Probe, Visit};
 
-/// The running service stands for the build, where it has been asked.
+/// What the old build's server did: as the running service if that was asked, or else as a private server.
 pub(super) fn of<'a>(old: &'a Observation, settings: &GateSettings) -> Result<&'a Visit, Need> {
     if let Some(visit) = &old.service {
         return Ok(visit);
@@ -14,7 +14,7 @@ pub(super) fn of<'a>(old: &'a Observation, settings: &GateSettings) -> Result<&'
     Ok(&old.server)
 }
 
-/// Asks for every answer, and for runs until they give a mean that is exact enough.
+/// Requests every answer, and then speed runs until their mean is exact enough.
 pub fn gather(old: &Observation, settings: &GateSettings) -> Result<(), Need> {
     let visit = &old.server;
     if visit.breakdown.is_some() {
@@ -37,7 +37,8 @@ pub fn gather(old: &Observation, settings: &GateSettings) -> Result<(), Need> {
     Ok(())
 }
 
-/// Only a private start shows where the model lies. Where that is still to be learnt, that start can answer too.
+/// Whether the running service can stand in for the old build. Only a private server shows where the model lies.
+/// If that is still needed, the private server may as well answer the questions too.
 pub fn can_come_from_the_service(old: &Observation, settings: &GateSettings) -> Result<bool, Need> {
     if old.remembered.placement.is_some() || !settings.wants(Gate::Answers) {
         return Ok(true);

@@ -3,7 +3,7 @@
 use crate::judge::Fault;
 use crate::judge::observe::{Breakdown, Gpus, ModelFile, Need, Observation};
 
-/// What a gate that passed found, in words.
+/// A rule's result. `Ok` means that the gate passed, and describes what it found.
 pub type Ruling = Result<String, Halt>;
 
 pub enum Halt {
@@ -46,7 +46,7 @@ impl From<&Breakdown> for Halt {
     }
 }
 
-/// A build's own breakdown is left for the rule to weigh. One of the machine's ends the gate.
+/// Turns a breakdown of the build itself into `None`, for the rule to weigh. Any other breakdown ends the gate.
 pub fn unless_broken<T>(seen: Result<T, &Breakdown>) -> Result<Option<T>, Halt> {
     match seen {
         Ok(value) => Ok(Some(value)),
@@ -91,7 +91,7 @@ pub fn require_gpus(build: &Observation) -> Result<&Gpus, Halt> {
             detail,
             ..
         }) => Err(Halt::skipped(detail)),
-        // Skipping would let a build through that nothing has looked at.
+        // Fail rather than skip, since skipping would let an unchecked build through.
         Err(Breakdown { fault, detail, .. }) => Err(Halt::Failed(
             *fault,
             format!("the listing of the devices {detail}"),
@@ -101,7 +101,7 @@ pub fn require_gpus(build: &Observation) -> Result<&Gpus, Halt> {
 
 /// Applies a rule once for each back end, given its devices with commas between them.
 ///
-/// Where there is only one back end, or the user has chosen the devices, the rule is applied once and gets none.
+/// If there is only one back end, or the user has chosen the devices, the rule is applied once, with `None`.
 pub fn on_each_back_end(build: &Observation, rule: impl Fn(Option<String>) -> Ruling) -> Ruling {
     let back_ends = match &build.listing()?.gpus {
         Ok(gpus) if gpus.by_back_end.len() > 1 && !build.facts.has_chosen_devices => {

@@ -1,4 +1,4 @@
-//! Catches a build that is slower than the last good one. Noise is never a verdict.
+//! Catches a build that is slower than the last good one. Noise alone never passes or fails a build.
 
 use std::time::Duration;
 
@@ -11,15 +11,15 @@ use crate::judge::speeds::{Speeds, by_test, medians};
 use crate::judge::statistics::{self, Comparison, TOO_NOISY, compare};
 use crate::judge::{Fault, GateSettings, Tool, race};
 
-/// The runs are looked at only when there are so many times `rounds` of them.
+/// The runs are evaluated only when their number is one of these multiples of `rounds`. Each evaluation is a "look".
 const LOOKS_IN_ONE_LOAD: [usize; 3] = [1, 2, 4];
 const LOOKS_IN_A_RACE: [usize; 5] = [1, 2, 4, 8, 14];
-/// Each look is another chance for a real loss to pass, so all of them share the risk of one in twenty.
+/// Each look is another chance for a real loss to pass, so the risks of all looks add up to less than one in twenty.
 const RISK_OF_THE_FIRST_LOOK: f64 = 0.02;
 const RISK_OF_A_LATER_LOOK: f64 = 0.003;
-/// After two looks, a race goes on only while it is shorter than this.
+/// After two looks, a race continues only if it has taken less than this so far.
 const LONGEST_RACE_IN_DOUBT: Duration = Duration::from_secs(120);
-/// This share of the threshold is always left, since no measurement can rule out a loss of nothing.
+/// The allowed loss is never below this share of the threshold, since no measurement can rule out a loss of zero.
 const LEAST_SHARE_LEFT: f64 = 0.1;
 const RUNS_IN_A_LAP: usize = 3;
 
@@ -59,7 +59,7 @@ fn lap_on(devices: Option<String>) -> Lap {
     }
 }
 
-/// Runs are cheap once the model is loaded, so this goes on until they are enough to judge by.
+/// Runs are cheap once the model is loaded, so this adds runs until there are enough to judge by.
 fn through_the_server(new: &Observation, old: &Observation, settings: &GateSettings) -> Ruling {
     let speed = &settings.speed;
     let reference = reference::of(old, settings)?;
@@ -79,11 +79,12 @@ fn through_the_server(new: &Observation, old: &Observation, settings: &GateSetti
             Finding::Unclear | Finding::Loss => break,
         }
     }
-    // The two were measured minutes apart, and perhaps at different priorities. Only a race in turns can blame one.
+    // The builds were measured minutes apart, and perhaps at different priorities.
+    // So only a race, in which they take turns, may fail the new build.
     race(new, old, &lap_on(None), settings)
 }
 
-/// Some faults show only deep in the context, or only in a long answer.
+/// Fails a build that writes garbage in the speed runs. Some faults show only deep in the context, or in a long answer.
 fn require_sane_text(
     new: &Observation,
     old: &Observation,
@@ -94,7 +95,7 @@ fn require_sane_text(
     if new.server.garbled_runs < count || reference.mostly_writes_garbage() {
         return Ok(());
     }
-    // Only a private start of the old build can blame the new one.
+    // Before blaming the new build, run the old build in a private server too.
     if old.server.breakdown.is_none() {
         runs(old, speed.rounds)?;
     }
@@ -121,7 +122,7 @@ fn race(new: &Observation, old: &Observation, lap: &Lap, settings: &GateSettings
     if let Some(breakdown) = &other.breakdown
         && other.runs.len() < speed.rounds
     {
-        // The server is raced because of a doubt, and that doubt stands.
+        // With the server, a race happens only because the new build may be slower. That is still unresolved.
         if speed.tool == Tool::Server && breakdown.fault == Fault::Broken {
             return Err(Halt::could_not_tell(format!(
                 "the earlier build failed: {}",
@@ -150,7 +151,7 @@ fn race(new: &Observation, old: &Observation, lap: &Lap, settings: &GateSettings
         detail = describe(old, &results, settings);
         match finding(old, &results, settings, risk_at(earlier_looks + look)) {
             Finding::NoLoss => return Ok(detail),
-            // A loss is measured for as many rounds again before it counts.
+            // A loss at the first look does not count. A later look must show it, with at least twice the rounds.
             Finding::Loss if look > 0 => return Err(Halt::worse(detail)),
             Finding::Loss | Finding::Unclear => {}
         }
@@ -188,7 +189,7 @@ fn first_lap<'a>(build: &'a Observation, lap: &Lap) -> Result<&'a [Speeds], Halt
     }
 }
 
-/// Even alone, a run shows a crash or a hang.
+/// Skips the gate, with the new build's speeds. Measuring it alone is still useful, since that shows a crash or a hang.
 fn alone(reason: &str, runs: &[Speeds]) -> Ruling {
     let speeds = medians(runs)
         .into_iter()
@@ -196,7 +197,7 @@ fn alone(reason: &str, runs: &[Speeds]) -> Ruling {
     Err(Halt::Skipped(format!("{reason} ({})", join(speeds, ", "))))
 }
 
-/// The earlier build's own failure is not held against the new one. One of the machine's stands.
+/// Skips the gate if the earlier build itself is broken. Any other breakdown, such as the machine's, fails the gate.
 fn without_the_old_build(breakdown: &Breakdown, runs: &[Speeds]) -> Ruling {
     if breakdown.fault != Fault::Broken {
         return Err(breakdown.into());
@@ -207,7 +208,7 @@ fn without_the_old_build(breakdown: &Breakdown, runs: &[Speeds]) -> Ruling {
     )
 }
 
-/// What earlier upgrades have lost against the best recent build is no longer there to lose.
+/// What earlier upgrades have lost against the best recent build is deducted from the allowed loss.
 fn finding(
     old: &Observation,
     results: &[Comparison],
@@ -235,7 +236,7 @@ pub(super) fn most_runs_in_one_load(speed: &SpeedSettings) -> usize {
     speed.rounds.saturating_mul(4)
 }
 
-/// Whether these runs give a mean that is exact enough to hold another build's against.
+/// Whether the mean of these runs is exact enough to compare another build with.
 pub(super) fn is_steady(runs: &[Speeds], speed: &SpeedSettings) -> bool {
     let is_exact =
         |speeds: &Vec<f64>| statistics::error_of_the_mean(speeds) < speed.threshold / 6.0;

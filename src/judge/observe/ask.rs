@@ -13,7 +13,7 @@ const TOKENS_TO_ANSWER: usize = 48;
 /// A model may write a sentence before it calls a tool.
 const TOKENS_TO_CALL_A_TOOL: usize = 128;
 const TOKENS_TO_THINK: usize = 2048;
-/// Templates that know this option then spare the time for thinking.
+/// The request key that turns thinking off, in chat templates that support it. That saves time.
 const TEMPLATE_OPTIONS: &str = "chat_template_kwargs";
 
 #[derive(Clone)]
@@ -22,12 +22,12 @@ pub struct Answer {
     pub time: Duration,
 }
 
-/// A request that takes ten times as long as its like did, and a minute more, is taken to hang.
+/// The time after which a request counts as hung: ten times what a similar request took, plus a minute.
 pub fn time_to_hang(usual: Duration) -> Duration {
     usual * 10 + Duration::from_secs(60)
 }
 
-/// The error is for a server that has died or hangs.
+/// Returns an error only if the server has died or hangs.
 pub fn ask(
     client: &ServerClient,
     question: Question,
@@ -72,7 +72,8 @@ fn one_chat(
     Ok(Graded::of(prompt, &reply_to(client, prompt, limit)?))
 }
 
-/// A model is asked not to think, since that takes long. One that does all the same gets a second try with room for it.
+/// Asks the model not to think, since that is slow.
+/// If it thinks anyway and is cut off, it gets a second try with more tokens.
 fn reply_to(
     client: &ServerClient,
     prompt: &Prompt,
@@ -101,7 +102,7 @@ fn reply_to(
     Ok(reply)
 }
 
-/// The second turn starts with all that the server has read and written in the first.
+/// The second turn repeats the whole first turn, which the server should find in its cache.
 fn two_turns(
     client: &ServerClient,
     question: Question,
@@ -122,7 +123,8 @@ fn two_turns(
     Ok(graded.with_flaw(has_read_it_all.then_some("it read the first turn again")))
 }
 
-/// Prose for three micro-batches, as far as the context has room. Some faults show only from the second one on.
+/// Prose that fills three micro-batches, or half the context if that is less.
+/// Some faults show only from the second micro-batch on.
 fn filler(client: &ServerClient) -> Result<String, RequestError> {
     let tokens = (3 * client.micro_batch).min(client.context()? / 2);
     Ok(format!("\n\n{}\n\n", prose(client, tokens)?))

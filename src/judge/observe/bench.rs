@@ -33,7 +33,7 @@ fn arguments(workload: &Workload, depths: &[u32], help: &Help) -> Vec<String> {
         arguments.set("-m", &model.to_string_lossy());
     }
     arguments.set("-o", "jsonl");
-    // An empty context is what llama-bench measures unasked.
+    // By default llama-bench measures with an empty context, so depth 0 needs no flag.
     if depths.iter().any(|depth| *depth > 0) {
         arguments.set("-d", &text::join(depths, ","));
     }
@@ -41,7 +41,7 @@ fn arguments(workload: &Workload, depths: &[u32], help: &Help) -> Vec<String> {
         arguments.set("-dev", &devices.replace(',', "/"));
     }
     let mut arguments = arguments.words();
-    // Without this it keeps to itself why a model did not load, and a busy GPU would look like a bad build.
+    // Without `--verbose`, llama-bench does not say why a model did not load. A busy GPU would look like a bad build.
     if help.lists("--verbose") {
         arguments.push("--verbose".into());
     }
@@ -51,7 +51,7 @@ fn arguments(workload: &Workload, depths: &[u32], help: &Help) -> Vec<String> {
 /// The user's arguments as llama-bench takes them, with defaults for the tests.
 fn test_arguments(workload: &Workload, help: &Help) -> ServerArgs {
     let mut arguments = workload.args.clone();
-    // llama-bench sizes its own context, and takes no count of threads that means "all".
+    // llama-bench sizes its own context, and does not accept -1 or 0 for "all threads".
     arguments.remove("-c");
     if matches!(arguments.value("-t"), Some("-1" | "0")) {
         arguments.remove("-t");
@@ -72,14 +72,14 @@ fn test_arguments(workload: &Workload, help: &Help) -> ServerArgs {
 
 /// To the server `-n` is only a limit, and llama-bench would generate that many tokens in every run.
 fn drop_the_servers_length_limit(arguments: &mut ServerArgs) {
-    // The server has no `-p`, so whoever gives one is speaking to llama-bench.
+    // The server has no `-p`. If the user gives one, the flags are meant for llama-bench, and `-n` stays.
     if !arguments.has("-p") {
         arguments.remove("-n");
     }
 }
 
-/// The server fits a model into the GPU unless it is told where things go. llama-bench does so only when asked, and
-/// then discards what it was told.
+/// The server fits a model into the GPU unless flags place it by hand.
+/// llama-bench does so only with `-fitt`, and then ignores those flags.
 fn fit_as_the_server_does(arguments: &mut ServerArgs) {
     /// The server leaves this many MiB free.
     const SERVERS_MARGIN: &str = "1024";

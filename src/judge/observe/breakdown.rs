@@ -11,7 +11,7 @@ use crate::base::process::{FailedRun, Failure, Finished, Symptom};
 use crate::diagnose::{self, Shortage};
 use crate::judge::Fault;
 
-/// rocbake passes these to one program or another, whether or not the user does.
+/// The flags that rocbake itself passes to llama.cpp's programs, whether or not the user does.
 const OWN_FLAGS: [&str; 19] = [
     "--version",
     "--list-devices",
@@ -57,7 +57,7 @@ impl Breakdown {
         }
     }
 
-    /// llama.cpp has changed something that rocbake relies on, and no client does.
+    /// For a change in llama.cpp that affects only rocbake, and none of the user's clients.
     pub(super) fn outdated(what: &str) -> Self {
         Self::new(
             Fault::Unclear,
@@ -76,7 +76,7 @@ impl Observer<'_> {
             .unwrap_or(Breakdown::new(Fault::Broken, detail))
     }
 
-    /// A flag that only rocbake passes is nothing that the user would miss.
+    /// If the build refuses a flag that only rocbake passes, rocbake is outdated. The build may be fine for the user.
     fn refusal_of_an_own_flag(&self, log: &str) -> Option<Breakdown> {
         let (_, [flag]) = REFUSED_FLAG.captures(log)?.extract();
         let is_only_rocbakes = OWN_FLAGS.contains(&flag) && !self.subject.workload.args.has(flag);

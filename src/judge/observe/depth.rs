@@ -1,4 +1,5 @@
-//! A chat that grows turn by turn, as an agent's does. Some crashes and stalls come only after tens of thousands of tokens.
+//! A chat that grows turn by turn, as an agent's does.
+//! Some crashes and stalls come only after tens of thousands of tokens.
 
 use std::time::{Duration, Instant};
 
@@ -16,13 +17,13 @@ const LONGEST_CHAT: Duration = Duration::from_mins(15);
 #[derive(Default)]
 pub struct GrowingChat {
     messages: Vec<Value>,
-    /// How many tokens the last prompt had that the server answered.
+    /// The length in tokens of the last prompt that the server answered.
     pub depth: u32,
     longest_turn: Option<Duration>,
 }
 
 impl GrowingChat {
-    /// It stops short at the end of the context, or of its time. What the model says does not matter.
+    /// Stops early if the context is full or `LONGEST_CHAT` is used up. What the model says does not matter.
     pub fn grow_to(&mut self, client: &ServerClient, wanted: u32) -> Result<(), RequestError> {
         let context = u32::try_from(client.context()?).unwrap_or(u32::MAX);
         let wanted = wanted.min(context.saturating_sub(MARGIN));
@@ -47,7 +48,7 @@ impl GrowingChat {
         let text = prose(client, tokens as usize)?;
         self.messages
             .push(json!({ "role": "user", "content": text }));
-        // The runs for speed use this slot too, so nothing of the chat is left to slow them.
+        // Use slot 0, as the speed runs do. They then overwrite this chat, so that it cannot slow them down.
         let request = json!({
             "messages": self.messages,
             "max_tokens": TOKENS_TO_ANSWER,

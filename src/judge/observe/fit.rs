@@ -1,6 +1,7 @@
 //! Fits the server's flags to another of llama.cpp's programs.
 //!
-//! Those take fewer, spell some differently, and change with each release, so each is asked for its `--help`.
+//! The other programs take fewer flags, spell some differently, and change with each release.
+//! So rocbake reads each program's `--help`.
 
 use crate::base::flags::{self, Argument, ServerArgs};
 use crate::server::help::Help;
@@ -48,7 +49,7 @@ fn respell(argument: &Argument, help: &Help) -> Option<Vec<String>> {
         // To llama-bench a comma separates tests, so its lists have other separators.
         [flag, list] if takes("0/") => &[&[flag, &list.replace(',', "/")]],
         [flag, list] if takes(";...") => &[&[flag, &list.replace(',', ";")]],
-        // It has one margin for all devices.
+        // llama-bench takes one margin for all devices.
         [flag, margins] if takes("<MiB>") => &[&[flag, margins.split(',').next()?]],
         _ => &[&words],
     };

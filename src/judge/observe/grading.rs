@@ -25,7 +25,7 @@ pub enum Grade {
     /// The server refused the request, or its answer cannot be read.
     Unusable,
     Wrong,
-    /// It holds the right word, but something else about it is wrong.
+    /// The answer holds the right word, but has another fault.
     Flawed,
     Right,
 }
@@ -66,7 +66,7 @@ impl Graded {
         }
     }
 
-    /// A model's words may hold anything, such as a terminal's control codes.
+    /// The answer in quotes, on one line. Control codes are removed, since a model may write anything.
     pub fn in_one_line(&self) -> String {
         let text = self.text.replace(char::is_control, " ");
         let quoted = format!("\"{:.160}\"", join(text.split_whitespace(), " "));
@@ -76,7 +76,7 @@ impl Graded {
         }
     }
 
-    /// Two answers are as good as the worse of them.
+    /// Combines two answers, with the worse of their grades.
     pub fn and(self, other: Self) -> Self {
         Self {
             grade: self.grade.min(other.grade),

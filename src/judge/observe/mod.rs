@@ -78,7 +78,7 @@ impl<'a> Observer<'a> {
         }
     }
 
-    /// Finds out one thing, and adds it to what has been seen. The error is for when rocbake itself cannot go on.
+    /// Runs one probe, and adds its result to `seen`. Returns an error only if rocbake itself cannot go on.
     pub fn observe(&mut self, probe: Probe) -> Result<()> {
         if !probe.is_for_a_loaded_server() {
             self.unload()?;
@@ -164,7 +164,7 @@ impl<'a> Observer<'a> {
 
 impl Drop for Observer<'_> {
     fn drop(&mut self) {
-        // Only the reading of the server's log can fail here, and nobody wants that log.
+        // Only reading the server's log can fail here, and the log is no longer needed.
         let _ = self.unload();
     }
 }

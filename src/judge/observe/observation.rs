@@ -14,7 +14,7 @@ use crate::judge::speeds::Speeds;
 use crate::server::placement::Placement;
 use crate::server::workload::Purpose;
 
-/// A crash or a hang is something that was seen too.
+/// A probe's result. A crash or a hang is a result too, and not an error of rocbake's.
 pub type Seen<T> = Result<T, Breakdown>;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -22,7 +22,7 @@ pub enum Side {
     /// The build that is judged.
     #[default]
     New,
-    /// The build that it is held against.
+    /// The build that the new build is compared with.
     Old,
 }
 
@@ -43,11 +43,11 @@ pub enum Probe {
     Load,
     /// A request of the user's own.
     Request(Value),
-    /// Without a limit, the usual one holds.
+    /// One question and its time limit. `None` means the usual limit.
     Answer(Question, Option<Duration>),
     /// One chat that grows until it has this many tokens.
     Depth(u32),
-    /// One more measurement, in the load that gives the answers.
+    /// One more speed measurement, on the same loaded server that answers the questions.
     Run,
     Lap(Lap),
     Perplexity(ComputedOn),
@@ -60,16 +60,16 @@ pub struct OpsRun {
     pub device: String,
     /// An operation, or one case as the program prints it.
     pub tests: String,
-    /// The same tests are run more than once, since their data is random.
+    /// Tells repeated runs of the same tests apart. Tests are repeated because their data is random.
     pub attempt: usize,
 }
 
-/// A measurement in a load of its own.
+/// A speed measurement for which the model is loaded afresh.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Lap {
-    /// A list with commas. Without one, the flags choose.
+    /// The devices, separated by commas. With `None`, the workload's flags choose them.
     pub devices: Option<String>,
-    /// The server is measured this often, and the median counts. llama-bench repeats itself.
+    /// The server is measured this many times, and the median counts. llama-bench does its own repetitions.
     pub repetitions: usize,
 }
 
@@ -92,7 +92,7 @@ impl Lap {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ComputedOn {
     WhatTheFlagsChoose,
-    /// A list with commas.
+    /// The devices, separated by commas.
     Devices(String),
     Cpu,
 }
@@ -107,9 +107,9 @@ pub struct Observation {
     pub starts: Option<Seen<Vec<&'static str>>>,
     pub devices: Option<Listing>,
     pub ops: BTreeMap<OpsRun, Seen<OpsReport>>,
-    /// What its server did when it was started in private.
+    /// What the build did as a private server.
     pub server: Visit,
-    /// What it did as the running service, if it was asked there.
+    /// What the build did as the running service, if the service was asked.
     pub service: Option<Visit>,
     pub laps: BTreeMap<Lap, Laps>,
     /// Each figure is finite.
@@ -122,7 +122,7 @@ pub struct Observation {
 pub struct Facts {
     pub id: String,
     pub programs: BTreeSet<String>,
-    /// A build for the CPU alone has none.
+    /// The main GPU back end. `None` for a CPU-only build.
     pub backend: Option<Backend>,
     pub model: ModelFile,
     pub purpose: Purpose,
@@ -145,7 +145,7 @@ pub struct Listing {
 }
 
 pub struct Gpus {
-    /// There is at least one.
+    /// The GPUs' names, grouped by back end. Never empty.
     pub by_back_end: Vec<Vec<String>>,
     /// Whether the build's main back end offers an AMD GPU.
     pub has_amds: bool,
@@ -154,7 +154,7 @@ pub struct Gpus {
 #[derive(Clone, Copy, PartialEq)]
 pub enum MachineGpu {
     Absent,
-    /// No build could use it, for this reason.
+    /// No build could use the GPU, for this reason.
     Unusable(&'static str),
     Usable,
 }
@@ -173,15 +173,16 @@ pub struct Visit {
     /// What [`Probe::Request`] has found.
     pub is_its_reply_garbage: Option<bool>,
     pub placement: Option<Placement>,
-    /// Whether it turned away a request without the key. Only a private server is tried.
+    /// Whether the server refused a request without the key. Only a private server is tested for this.
     pub refuses_strangers: Option<bool>,
     pub answers: Transcript,
-    /// How many tokens a growing chat came to, within the context and the time.
+    /// How many tokens a growing chat reached, within the limits of the context and the time.
     pub depth_reached: Option<u32>,
     pub runs: Vec<Speeds>,
     /// How many of those runs wrote garbage.
     pub garbled_runs: usize,
-    /// Runs that somebody else's request fell into. They would make the server look slow.
+    /// How many runs were discarded because somebody else's request overlapped them, and would make
+    /// the server look slow.
     pub spoilt_runs: usize,
     pub breakdown: Option<Breakdown>,
 }
@@ -211,7 +212,7 @@ impl Observation {
         kinds.filter(|kind| *kind != Kind::Picture || self.facts.has_a_projector)
     }
 
-    /// The runs that tell its speed best: those of a race, or else those of one load.
+    /// The most reliable speed runs: those of a race, else those of the service, else those of the private server.
     pub fn runs(&self) -> &[Speeds] {
         let in_laps = self.laps.values().map(|laps| &laps.runs);
         let as_the_service = self.service.iter().map(|visit| &visit.runs);
@@ -297,7 +298,8 @@ impl Visit {
         }
     }
 
-    /// A small model that is made to write on loses its way now and then, on any build.
+    /// Whether most runs wrote garbage.
+    /// A small model that is forced to keep writing does so now and then, on any build.
     pub fn mostly_writes_garbage(&self) -> bool {
         2 * self.garbled_runs > self.runs.len()
     }

@@ -9,7 +9,7 @@ pub const PROGRAM: &str = "test-backend-ops";
 /// With rocWMMA, other head sizes reach a kernel that aborts the whole run.
 const ROCWMMA_HEAD_SIZES: &str = "hsk=(64|128|256),";
 
-/// With no GPU, or an unknown operation, the program tests nothing, says OK and exits 0.
+/// Both counts can be 0: with no GPU, or an unknown operation, the program tests nothing, says OK and exits with 0.
 #[derive(Default)]
 pub struct OpsReport {
     pub passed: u32,
@@ -39,7 +39,7 @@ impl Observer<'_> {
         }
         let what = format!("{tests} on {device}");
         Ok(match self.require_success(&what, &finished) {
-            // The program's exit code also tells of a test that failed.
+            // A failed test also makes the program exit with an error. That case gives a report, not a breakdown.
             Err(breakdown) if breakdown.fault != Fault::Broken || report.failed == 0 => {
                 Err(breakdown)
             }

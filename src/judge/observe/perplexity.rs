@@ -15,7 +15,7 @@ pub const PROGRAM: &str = "llama-perplexity";
 const NO_FIGURE: &str = "no figure; is the text 2048 tokens long?";
 const MOST_RUNS: u32 = 6;
 
-/// With no device, these and the flags for placement can keep the program from starting.
+/// On the CPU alone, these flags and those of `PLACEMENT` can keep the program from starting.
 const FOR_A_GPU: [&str; 6] = ["-sm", "-fit", "-fitt", "-mg", "--moe-cache-mib", "--device"];
 
 const MEMORY_VARIABLES: [&str; 5] = [
@@ -79,7 +79,7 @@ impl Observer<'_> {
 
 fn arguments(workload: &Workload, help: &Help, text: &Path) -> ServerArgs {
     let fitted = fit(&workload.args, help);
-    // The figure is a line of the log, which these would hide.
+    // Drop the flags for logging. The figure is a line of the log, and they could hide it.
     let changes_the_log = |it: &&Argument| it.flag.starts_with("--log-") || it.is("--verbosity");
     let mut arguments: ServerArgs = fitted
         .iter()
@@ -97,7 +97,7 @@ fn arguments(workload: &Workload, help: &Help, text: &Path) -> ServerArgs {
     arguments
 }
 
-/// A machine that gives most of its memory to the GPU has no room for a copy of the model in its RAM.
+/// Maps the model instead of copying it. A machine that gives most of its memory to the GPU has no RAM for a copy.
 fn leave_the_weights_on_the_disk(arguments: &mut ServerArgs, help: &Help) {
     for flag in [
         "--load-mode",
@@ -117,7 +117,8 @@ fn leave_the_weights_on_the_disk(arguments: &mut ServerArgs, help: &Help) {
     }
 }
 
-/// llama.cpp logs from a thread that it does not wait for, so on a busy machine its last lines can be lost.
+/// Repeats a run that succeeds without a figure.
+/// llama.cpp does not wait for its logging thread, so on a busy machine the last lines can be lost.
 fn until_it_answers(job: impl Fn() -> Job) -> std::io::Result<Finished> {
     for _ in 1..MOST_RUNS {
         let finished = job().run()?;
@@ -129,7 +130,7 @@ fn until_it_answers(job: impl Fn() -> Job) -> std::io::Result<Finished> {
 }
 
 fn estimate(output: &str) -> Option<f64> {
-    // It prints no estimate after a NaN, only the running figures: `[1]nan,[2]nan,`.
+    // After a NaN the program prints no estimate, only the running figures: `[1]nan,[2]nan,`.
     if output.contains("]nan,") || output.contains("]-nan,") {
         return Some(f64::NAN);
     }

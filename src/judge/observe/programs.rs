@@ -9,7 +9,7 @@ use crate::build::runtime::Devices;
 use crate::build::runtime::starts::{MAIN_PROGRAMS, attempt};
 use crate::diagnose::{self, Level};
 
-/// This exit code means the same to `git bisect run`.
+/// The exit code by which the user's command says that it cannot tell. `git bisect run` uses the same code.
 pub const CANNOT_TELL: i32 = 125;
 
 impl Observer<'_> {

@@ -1,6 +1,6 @@
 //! Questions whose answers a program can check, and that nearly every model gets right.
 //!
-//! Each kind is put in three ways, so that one answer which a weak model only just gets right decides nothing.
+//! Each kind is asked in three ways, so that a weak model's one borderline answer decides nothing.
 
 use std::fmt;
 
@@ -36,7 +36,7 @@ const PICTURES: [(&str, &str); WAYS] = [
         "iVBORw0KGgoAAAANSUhEUgAAAEAAAABAAQMAAACQp+OdAAAAA1BMVEUAAP+KeNJXAAAAD0lEQVR42mNgGAWjgHwAAAJAAAHgTR1EAAAAAElFTkSuQmCC",
     ),
 ];
-/// The search at each place is meant to find the passage at that place.
+/// Each search should find the passage with the same index in `PASSAGES`.
 const SEARCHES: [&str; WAYS] = [
     "The kitten is sleeping on the sofa.",
     "Share prices dropped sharply today.",
@@ -66,7 +66,7 @@ pub enum Kind {
     Endpoint(Endpoint),
 }
 
-/// Another way in for clients. It only has to answer.
+/// Another API endpoint that clients use. It only has to answer; what it says is not graded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Endpoint {
     Models,
@@ -80,7 +80,7 @@ impl Kind {
         (0..WAYS).map(move |way| Question { kind: self, way })
     }
 
-    /// A picture is among these for every chat server. It is asked only where there is a projector.
+    /// The list for a chat server always includes `Picture`, which is asked only if the model has a projector.
     pub fn all_for(purpose: Purpose) -> &'static [Self] {
         match purpose {
             Purpose::Chat => &[
@@ -163,7 +163,7 @@ impl Endpoint {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Question {
     pub kind: Kind,
-    /// This is below [`WAYS`].
+    /// Which of the kind's wordings to use. Less than [`WAYS`].
     pub way: usize,
 }
 

@@ -58,12 +58,13 @@ impl Observer<'_> {
         self.loaded = Some(Loaded::new(Server::Service(service.into())));
     }
 
-    /// Sets aside what the service did. A service that broke down has shown nothing, since it runs under other limits.
+    /// Moves what the service did to `seen.service`.
+    /// If the service broke down, its results are dropped, since it runs under other limits than a private server.
     pub fn detach(&mut self) {
         self.loaded = None;
         let mut visit = std::mem::take(&mut self.seen.server);
         if visit.breakdown.is_none() {
-            // Only a private start shows where the model lies.
+            // Only a private server shows where the model lies, so use the remembered placement.
             visit.placement.clone_from(&self.seen.remembered.placement);
             self.seen.service = Some(visit);
         }
@@ -218,7 +219,7 @@ impl Observer<'_> {
         Ok(started.map_err(|run| self.breakdown(DID_NOT_START, &run)))
     }
 
-    /// Loads the model unless that is done. If it does not load, the breakdown is noted.
+    /// Takes the loaded server, or starts one. If the model does not load, notes the breakdown and returns `None`.
     fn take_loaded(&mut self) -> Result<Option<Loaded>> {
         if self.loaded.is_some() {
             return Ok(self.loaded.take());
@@ -233,7 +234,7 @@ impl Observer<'_> {
         }
     }
 
-    /// Once a server has answered, its log says all of where the model lies.
+    /// Keeps the server for the next probe. It has answered by now, so its log fully shows where the model lies.
     fn keep(&mut self, loaded: Loaded) -> Result<()> {
         if let Server::Private(server) = &loaded.server {
             let visit = &mut self.seen.server;

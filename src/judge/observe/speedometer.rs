@@ -13,9 +13,9 @@ use crate::server::workload::Purpose;
 const PROMPT: usize = 2048;
 const GENERATED: usize = 128;
 const MOST_TRIES: usize = 3;
-/// Unless told otherwise, the prompt comes after half of the context, but after no more tokens than this.
+/// By default the depth is half of the context, but at most this many tokens.
 const DEEPEST: usize = 8192;
-/// A draft gains most on text that only has to be copied, so the prompt ends by asking for something new.
+/// The prompt ends by asking for a new story, since a draft model would be unusually fast on text that is only copied.
 const TOPICS: [&str; 7] = [
     "a robot that learns to cook",
     "the first city on Mars",
@@ -37,7 +37,8 @@ pub enum SpeedError {
 }
 
 impl SpeedError {
-    /// An answer in a form that rocbake does not know is no fault of a server that has not crashed.
+    /// If the server has not crashed, but answers in a form that rocbake does not know, this blames
+    /// rocbake and not the build.
     pub fn weigh(&self, breakdown: Breakdown) -> Breakdown {
         let is_another_form = matches!(
             self,
@@ -56,10 +57,10 @@ pub struct Run {
     pub is_garbled: bool,
 }
 
-/// It serves one load of a server.
+/// A speedometer is valid for one load of a server.
 #[derive(Default)]
 pub struct Speedometer {
-    /// There is none before the first run.
+    /// The size of the context. `None` before the first run.
     context: Option<usize>,
     prose: Vec<u32>,
     /// The depth to which the server's cache is filled already.
@@ -97,7 +98,8 @@ impl Speedometer {
         Ok(whole)
     }
 
-    /// The first request pays for things that no later one does. This gives the size of the context.
+    /// Sends a request that is not measured, since the first request has one-time costs.
+    /// Returns the size of the context.
     fn warm_up(
         &mut self,
         client: &ServerClient,
@@ -106,7 +108,8 @@ impl Speedometer {
         let context = client.context()?.min(settings.largest_context);
         self.context = Some(context);
         self.prose = client.tokenize(PROSE)?;
-        // The service may still hold the prompts of an earlier night.
+        // Start at a random place in the prose, since the service may still have an earlier night's
+        // prompts in its cache.
         self.place = jiff::Timestamp::now().subsec_microsecond().unsigned_abs() as usize;
         if client.purpose == Purpose::Chat {
             self.complete(client, &[], 64.min(context / 4), 4)?;
@@ -139,7 +142,8 @@ impl Speedometer {
             Some(timings) => held_to_the_clock(timings, length, generated, seconds),
             None => {
                 let reading = self.complete(client, &start, length, 1)?.time.as_secs_f64();
-                // A run in which reading seems to take all the time still has some speed.
+                // Give writing at least 1% of the time, so that its speed stays finite even if
+                // reading seems to take it all.
                 let writing = (seconds - reading).max(seconds / 100.0);
                 [length as f64 / reading, generated as f64 / writing]
             }
@@ -160,7 +164,7 @@ impl Speedometer {
 
     /// Has the server read `length` new tokens after `start`, and write on.
     ///
-    /// Before b11063, one stray byte in sampled text makes the server refuse to give it. Another try gives other text.
+    /// Before b11063, the server refuses to return sampled text with one stray byte in it. A retry samples other text.
     fn complete(
         &mut self,
         client: &ServerClient,
@@ -214,12 +218,12 @@ impl Speedometer {
     }
 }
 
-/// The power of two at or below it. A server that fits its context to the free memory gets another size at each start.
+/// Rounds down to a power of two. A server that fits its context to the free memory gets another size at each start.
 fn rounded(context: usize) -> usize {
     1 << context.max(1).ilog2()
 }
 
-/// The speeds of reading and of writing. Where the clock shows more time than the server owns up to, both are lowered.
+/// The speeds of reading and of writing. If the request took longer than the server reports, both are lowered to match.
 fn held_to_the_clock(timings: &Timings, length: usize, generated: usize, seconds: f64) -> [f64; 2] {
     let reading = timings.prompt_n.unwrap_or(length as f64) / timings.prompt_per_second;
     let writing = generated as f64 / timings.predicted_per_second;

@@ -22,9 +22,9 @@ impl Transcript {
         Some(self.get(question)?.graded.grade)
     }
 
-    /// Quotes the first question of a kind that this server has lost against the `old` one.
+    /// If this server does worse than the `old` one on a kind of question, quotes the first question that got worse.
     ///
-    /// Harmless changes flip an answer that a model is unsure of, so it takes two of the kind's three ways.
+    /// Harmless changes can flip an answer that a model is unsure of, so at least two of the three ways must get worse.
     pub fn loss_against(&self, old: &Self, kind: Kind) -> Option<String> {
         let mut asked = Vec::new();
         for question in kind.ways() {
@@ -57,7 +57,7 @@ impl Transcript {
         ))
     }
 
-    /// The kinds of question that it got right at least once, in words. It is empty if there are none.
+    /// The kinds of question that the server got right at least once, in words. Empty if there are none.
     pub fn strengths(&self) -> String {
         let mut kinds = Vec::new();
         for (question, answer) in self.of_the_model() {
@@ -68,7 +68,7 @@ impl Transcript {
         join(kinds, ", ")
     }
 
-    /// Why it is of no use at all, if it gave no usable answer to any question.
+    /// If the server gave no usable answer to any question, returns the first error.
     pub fn refusal(&self) -> Option<&str> {
         let mut answers = self.of_the_model().map(|(_, answer)| &answer.graded);
         let first = answers

@@ -15,10 +15,10 @@ pub struct Reply {
     pub thoughts: String,
     /// The first tool call's name and arguments.
     pub call: Option<(String, String)>,
-    /// Why it ended, such as `stop` or `length`.
+    /// Why the reply ended, such as `stop` or `length`.
     pub ending: String,
     pub usage: Option<Usage>,
-    /// How many tokens of the prompt it had to read, if it says so.
+    /// How many tokens of the prompt the server had to read, if it reports that.
     pub tokens_read: Option<u64>,
 }
 
@@ -62,7 +62,7 @@ impl Reply {
         Err("the stream broke off before its end".into())
     }
 
-    /// Says whether the document held a part of the reply, which is under `key`.
+    /// Adds the part of the reply that the document has under `key`. Returns whether there was such a part.
     fn add(&mut self, document: &str, key: &str) -> Result<bool, String> {
         let document: Value = serde_json::from_str(document).map_err(|error| error.to_string())?;
         let choice = &document["choices"][0];
@@ -112,7 +112,7 @@ impl Reply {
         self
     }
 
-    /// What it said. Of a model that never came to an end of its thinking, that is its thoughts.
+    /// The answer's text. If the model was cut off while still thinking, this is its thoughts.
     pub fn words(&self) -> &str {
         if self.was_cut() && self.content.trim().is_empty() {
             return &self.thoughts;

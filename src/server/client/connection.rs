@@ -43,7 +43,7 @@ impl Connection {
     /// With a `socket`, the host in `url` is not used.
     pub fn at(url: String, socket: Option<&Path>, key: Option<String>) -> io::Result<Self> {
         crate::base::fetch::install_crypto();
-        // The server is the user's own, so no proxy knows it and nobody has signed its certificate.
+        // The server is the user's own, so skip any proxy, and accept a self-signed certificate.
         let mut builder = Client::builder()
             .no_proxy()
             .tls_certs_only([])
@@ -64,14 +64,14 @@ impl Connection {
         })
     }
 
-    /// Whether any web server is there, ready or not. It may be a stranger, so it is not shown the key.
+    /// Whether any web server is there, ready or not. The key is not sent, since it may be another program.
     pub fn answers(&self, limit: Duration) -> bool {
         let request = self.client.get(format!("{}/health", self.url));
         let send = async { request.timeout(limit).send().await };
         self.runtime.block_on(send).is_ok()
     }
 
-    /// Whether a request without the key is turned away. The request is empty, so a server that takes it computes nothing.
+    /// Whether a request without the key is refused. The request is empty, so the server computes nothing for it.
     pub fn refuses_strangers(&self, path: &str, limit: Duration) -> Option<bool> {
         let request = self.client.post(format!("{}{path}", self.url)).body("{}");
         let response = self

@@ -14,14 +14,14 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 /// The status with which a server answers while it loads its model.
 const LOADING: u16 = 503;
 
-/// A router is as its models are, and of those the one that comes last here counts.
+/// The order matters: a router's health is the greatest of its models' healths.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Health {
     Down,
     Loading,
     Asleep,
     Idle,
-    /// It is up, and does not tell what it does. `--no-slots` has that effect.
+    /// The server is up, but does not show what it is doing, as with `--no-slots`.
     Unknown,
     Busy,
     Unresponsive,
@@ -29,14 +29,14 @@ pub enum Health {
 
 /// What one look at a model showed.
 pub struct Look {
-    /// Its name in a router. It is empty for a server with one model, and for the router itself.
+    /// The model's name in a router. Empty for a server with one model, and for the router itself.
     pub model: String,
     pub health: Health,
     pub slots: Vec<Slot>,
     pub is_loading: bool,
 }
 
-/// A place for one request. Its numbers move once in each batch.
+/// A place for one request. Its counts change once in each batch.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Slot {
     pub is_busy: bool,
@@ -50,7 +50,7 @@ pub struct Slot {
 
 impl Slot {
     fn read(slot: &Value) -> Option<Self> {
-        // Older servers give this without a list around it.
+        // Older servers give `next_token` as an object, not as a list.
         let next = slot["next_token"].get(0).unwrap_or(&slot["next_token"]);
         Some(Self {
             is_busy: slot["is_processing"].as_bool()?,
@@ -79,20 +79,20 @@ impl ServerClient {
         self.connection.answers(TIME_TO_BE_HEALTHY)
     }
 
-    /// Whether it has come up. A router has, even if none of its models can load.
+    /// Whether the server has come up. A router counts as up even if none of its models can load.
     pub fn is_healthy(&self) -> bool {
         self.connection
             .text("/health", None, TIME_TO_BE_HEALTHY)
             .is_ok()
     }
 
-    /// Whether it insists on its key. There is no telling if it does not answer.
+    /// Whether the server refuses a request without the key. `None` if it does not answer.
     pub fn refuses_strangers(&self) -> Option<bool> {
         self.connection
             .refuses_strangers(super::chat::PATH, TIME_TO_BE_HEALTHY)
     }
 
-    /// What `/health` alone tells, which the server does not log. A server that is ready is `Unknown`.
+    /// Asks only `/health`, which adds nothing to the server's log. A server that is ready gives `Unknown`.
     pub fn glance(&self) -> Health {
         match self.connection.text("/health", None, TIME_TO_ANSWER) {
             Err(RequestError::NoAnswer(_)) => Health::Down,
@@ -120,7 +120,7 @@ impl ServerClient {
         for model in self.routed_models() {
             let name = Some(model.name.as_str());
             looks.push(match model.state() {
-                // Somebody's request is waiting for it.
+                // A loading model counts as busy, since somebody's request is waiting for it.
                 LoadState::Loading => Look {
                     is_loading: true,
                     ..Look::without_slots(name, Health::Busy)

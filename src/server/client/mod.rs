@@ -23,7 +23,7 @@ use super::workload::{Purpose, Workload};
 use connection::Connection;
 
 const DEFAULT_MICRO_BATCH: usize = 512;
-/// Hardly any server has less, so this serves where nothing tells the size.
+/// The context size to assume when it is unknown. Hardly any server has less.
 const SMALL_CONTEXT: usize = 2048;
 
 pub struct ServerClient {
@@ -59,7 +59,7 @@ pub struct Timings {
 
 /// What a server for embeddings or ranking makes of some passages.
 pub struct Likeness {
-    /// For each passage's place in the list, how like the query it is.
+    /// Each passage's index, and its similarity to the query.
     pub scores: Vec<(usize, f64)>,
     pub tokens_read: f64,
 }
@@ -106,7 +106,8 @@ impl ServerClient {
             .part("/tokens")
     }
 
-    /// Writes exactly `length` tokens. The sampling stays the server's own, since it decides how much of a draft is kept.
+    /// Generates exactly `length` tokens.
+    /// The server's own sampling is kept, since it decides how much of a draft is accepted.
     pub fn complete(&self, prompt: &[u32], length: usize) -> Result<Completion, RequestError> {
         let request = json!({
             "prompt": prompt,
@@ -124,7 +125,7 @@ impl ServerClient {
         })
     }
 
-    /// Asks an endpoint for the least that it can give, and makes sure that the answer has this key.
+    /// Sends one request to an endpoint, and checks that the answer has a list under `key`.
     pub fn try_endpoint(
         &self,
         path: &str,
@@ -139,7 +140,7 @@ impl ServerClient {
         page.part::<Vec<Value>>(&format!("/{key}")).map(drop)
     }
 
-    /// Holds passages against a query, by the means that this server offers.
+    /// Scores how similar each passage is to the query, by ranking or by embeddings, whichever the server offers.
     pub fn likeness(
         &self,
         query: &str,
@@ -189,7 +190,7 @@ impl ServerClient {
         self.post_text("/completion", &request, self.limit).is_ok()
     }
 
-    /// A router does not load the `model` for the asking.
+    /// The request tells a router not to load the `model` just to answer it.
     fn get(&self, path: &str, model: Option<&str>, limit: Duration) -> Result<Page, RequestError> {
         let mut address = path.to_owned();
         if let Some(name) = model {
@@ -259,7 +260,7 @@ impl Page {
             .collect())
     }
 
-    /// The first embedding is the query's.
+    /// Each passage's cosine with the query, whose embedding comes first.
     fn cosines(&self) -> Result<Vec<(usize, f64)>, RequestError> {
         #[derive(Deserialize)]
         struct Item {

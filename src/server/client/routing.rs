@@ -11,7 +11,8 @@ const TIME_TO_LIST: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(100);
 
 impl ServerClient {
-    /// Asking loads and wakes nothing. The list is empty for a server with one model, and for a router that is down.
+    /// A router's models.
+    /// Asking loads and wakes none. Empty for a server with one model, and for a router that is down.
     pub fn routed_models(&self) -> Vec<RoutedModel> {
         if !self.is_a_router {
             return Vec::new();
@@ -28,7 +29,7 @@ impl ServerClient {
             .find(|model| model.name == *name)
     }
 
-    /// Has a router load the model, also where it would not by itself. Says whether the model was there in time.
+    /// Tells a router to load the model, even if it does not load models on demand. Returns whether it loaded in time.
     pub fn load_model(&self, limit: Duration) -> bool {
         if self.model.is_none() {
             return true;

@@ -22,11 +22,11 @@ pub const CACHE_VARIABLES: [&str; 7] = [
     "MODEL_ENDPOINT",
 ];
 
-/// In each repository's folder, this holds rocbake's unfinished downloads and its notes. Other clients pass over it.
+/// The subfolder of each repository that holds rocbake's unfinished downloads and notes. Other clients ignore it.
 pub(super) const OWN_FOLDER: &str = ".rocbake";
 
 impl ModelFinder<'_> {
-    /// This follows llama.cpp's order.
+    /// The cache's folder. The variables are tried in the same order as in llama.cpp.
     pub fn cache_folder(&self) -> PathBuf {
         let named = CACHE_VARIABLES[..3]
             .iter()
@@ -55,7 +55,7 @@ impl ModelFinder<'_> {
 pub struct RepoCache(pub(super) PathBuf);
 
 impl RepoCache {
-    /// The hub ignores the case of a name, so a model that was typed in another is found too.
+    /// The hub ignores case in names, so this also finds a folder whose name differs only in case.
     pub fn new(cache: &Path, repo: &str) -> Self {
         let name = format!("models--{}", repo.replace('/', "--"));
         let mut known = entries(cache).into_iter();
@@ -75,9 +75,9 @@ impl RepoCache {
         self.0.join(OWN_FOLDER).join(&file.blob)
     }
 
-    /// The commit that has the model, and its files there. The one that the name last led to is tried first.
+    /// Finds a cached model: its commit and its files. The commit that the name last led to is tried first.
     ///
-    /// A cache holds only some of a repository's files, so it cannot choose as the hub's listing can.
+    /// A cache holds only some of a repository's files, so it cannot match a name as freely as the hub's listing can.
     pub fn find(&self, name: &HubName) -> Option<(String, Offer)> {
         let noted = std::fs::read_to_string(self.0.join("refs").join(&name.revision));
         let noted = noted.unwrap_or_else(|_| name.revision.clone());
@@ -120,19 +120,19 @@ impl RepoCache {
             .find_map(|choice| choice.name)
     }
 
-    /// Keeps the hub's answer, for when the hub is not asked.
+    /// Records which commit and file a name leads to, so that the name works later without asking the hub.
     pub fn note(&self, name: &HubName, commit: &str, offer: &Offer) -> Result<()> {
         if name.revision.parse::<GitId>().is_err() {
             write_atomically(&self.0.join("refs").join(&name.revision), commit)?;
         } else if self.typed_name_of(offer.path()).is_some() {
-            // rocbake names the commit itself when it fetches a draft, and the user's own name is to stay.
+            // Keep the name that the user typed. rocbake itself asks by commit when it fetches a draft.
             return Ok(());
         }
         let note = format!("{}\n{name}\n{commit}", offer.path());
         Ok(write_atomically(&self.choice_path(name), note)?)
     }
 
-    /// A commit that is here already and has these very files. Most new commits change only a repository's page.
+    /// A cached commit that has exactly these files. Most new commits change only a repository's page.
     pub fn commit_with(&self, files: &[&RepoFile]) -> Option<String> {
         let holds = |snapshot: &Path, file: &RepoFile| {
             let link = snapshot.join(&file.path);

@@ -114,7 +114,8 @@ pub enum ModelError {
 }
 
 impl ModelError {
-    /// The usual hints for a download and for a disk are about the store and the lock, where no model is.
+    /// Replaces download and disk errors, whose usual hints are about the store and the lock and do
+    /// not apply to models.
     pub(super) fn of_a_download(file: &str, error: Error) -> Error {
         if let Some(FetchError::Missing(_)) = error.downcast() {
             return Self::Withdrawn(file.to_owned()).into();

@@ -25,7 +25,7 @@ const ON_THE_CPU: [&str; 4] = [
 ];
 
 pub struct Memory {
-    /// What the GPUs can hold, if any is used and tells.
+    /// What the GPUs can hold. `None` if no GPU is used, or its memory is unknown.
     pub gpu: Option<u64>,
     /// The RAM and the GPUs' own memory together.
     total: Option<u64>,
@@ -64,7 +64,7 @@ impl Memory {
         finder: &ModelFinder<'_>,
     ) -> Result<()> {
         let workload = finder.workload;
-        // Other machines then hold a part of it.
+        // With `--rpc`, other machines hold a part of the model.
         if workload.value("--rpc").is_some() {
             return Ok(());
         }
@@ -169,7 +169,7 @@ impl Memory {
     }
 }
 
-/// The table of tokens is left out. It stays with the CPU, and little of it is ever read.
+/// The size of the weights without the token embeddings, which stay with the CPU and are mostly never read.
 fn weights(shape: &Shape) -> u64 {
     match shape.size_for_a_gpu {
         0 => shape.size,

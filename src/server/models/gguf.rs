@@ -10,7 +10,7 @@ use regex::Regex;
 use super::ModelError;
 use crate::base::error::Result;
 
-/// The largest vocabularies take a twentieth of this.
+/// Even a header with one of the largest vocabularies takes only a twentieth of this.
 const HEADER_LIMIT: u64 = 256 << 20;
 /// No key is longer, by the format's own rule.
 const LONGEST_KEY: u64 = 65_535;
@@ -18,7 +18,7 @@ const U32: u32 = 4;
 const I32: u32 = 5;
 const STRING: u32 = 8;
 const ARRAY: u32 = 9;
-/// A model with one of these keys keeps less of its context than the plain count gives.
+/// A model whose header has one of these in a key needs less memory for its context than the usual formula gives.
 const THRIFTY_ATTENTION: [&str; 5] = [
     "sliding_window",
     ".ssm.",
@@ -44,22 +44,22 @@ const DOWNLOAD_AGAIN: &str =
 pub struct Shape {
     pub layers: u32,
     pub experts: u32,
-    /// The layers of its own with which it drafts the next tokens.
+    /// How many of the model's own layers draft the next tokens.
     pub draft_layers: u32,
-    /// That of all its parts.
+    /// The size in bytes of all the model's files together.
     pub size: u64,
-    /// The size of the weights that a GPU can take. The table of tokens always stays with the CPU.
+    /// The size of the weights that a GPU can take. The token embeddings always stay with the CPU.
     pub size_for_a_gpu: u64,
-    /// How many numbers the keys of one token of context have, over all layers. It is 0 where that is not plain.
+    /// How many numbers the key cache holds for one token, over all layers. 0 if the usual formula does not apply.
     pub keys_per_token: u64,
-    /// The operations of ggml that it uses besides those of every model.
+    /// The ggml operations that this model uses, besides those that every model uses.
     pub operations: BTreeSet<&'static str>,
 }
 
 static PART: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^(.*)-\d{5}-of-(\d{5})\.gguf$").expect("the pattern is valid"));
 
-/// A large model comes as `NAME-00001-of-00003.gguf` and so on. Any other is its only part.
+/// The files of a model. A large model comes as `NAME-00001-of-00003.gguf` and so on. Any other has just one file.
 pub fn all_parts(path: &str) -> Vec<String> {
     let Some((_, [name, count])) = PART.captures(path).map(|found| found.extract()) else {
         return vec![path.to_owned()];
@@ -77,7 +77,7 @@ pub fn name_without_part(path: &str) -> &str {
     }
 }
 
-/// Says what is wrong with a file that llama.cpp could not load.
+/// Reads a model's shape. If llama.cpp could not load the file, the error says why.
 pub fn examine(model: &Path) -> Result<Shape> {
     if !model.is_file() {
         return Err(ModelError::NoSuchModel(model.to_owned()).into());
@@ -212,7 +212,7 @@ impl Header {
             file_size,
             ..Self::default()
         };
-        // These are the four letters and the format's version.
+        // Skip the magic `GGUF` and the format's version.
         fields.skip(4 + 4)?;
         let tensors = fields.u64()?;
         for _ in 0..fields.u64()? {
@@ -272,10 +272,11 @@ impl Header {
             layers: count("block_count"),
             experts: count("expert_count"),
             draft_layers: count("nextn_predict_layers"),
-            keys_per_token: self
-                .keys_per_token()
-                .filter(|_| !self.has_thrifty_attention)
-                .unwrap_or(0),
+            keys_per_token: if self.has_thrifty_attention {
+                0
+            } else {
+                self.keys_per_token().unwrap_or(0)
+            },
             ..Shape::default()
         }
     }
@@ -291,7 +292,7 @@ impl Header {
     }
 }
 
-/// What 256 numbers take in each of ggml's types. A type that is not known here counts as nothing.
+/// How many bytes 256 numbers take in each of ggml's types. An unknown type counts as 0.
 fn bytes_for_256(kind: u32) -> u64 {
     match kind {
         0 | 26 => 1024,
@@ -376,7 +377,7 @@ impl<R: Read> Fields<R> {
                 }
                 return Ok(());
             }
-            // llama.cpp reads no array of arrays either.
+            // This includes an array of arrays, which llama.cpp does not read either.
             _ => return Err(io::ErrorKind::InvalidData.into()),
         };
         self.skip(count.saturating_mul(size))

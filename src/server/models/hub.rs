@@ -68,7 +68,7 @@ impl<'a> Hub<'a> {
         let hub = finder.variable("HF_ENDPOINT").unwrap_or(DEFAULT_ENDPOINT);
         let is_the_hub = endpoint
             .is_none_or(|endpoint| endpoint.trim_end_matches('/') == hub.trim_end_matches('/'));
-        let token = token.filter(|_| is_the_hub);
+        let token = if is_the_hub { token } else { None };
         Ok(Self {
             with_the_token: finder.cx.http.with_token(token.as_deref().map(str::trim)),
             without_it: finder.cx.http.with_token(None),
@@ -86,7 +86,7 @@ impl<'a> Hub<'a> {
         }
     }
 
-    /// Asks again without the token if that is refused.
+    /// Makes a request. If the hub refuses the token, repeats the request without it.
     fn ask<T>(&self, request: impl Fn(&Http) -> Result<T>) -> Result<T> {
         match request(self.http()) {
             Err(error) if is_unauthorized(&error) && self.may_use_the_token.replace(false) => {
@@ -116,7 +116,7 @@ impl<'a> Hub<'a> {
             for entry in entries.into_iter().filter(|entry| entry.kind == "file") {
                 files.push(self.checked(entry)?);
             }
-            // The link may name another host, which must not get the token. Only its query counts.
+            // The link to the next page may name another host, which must not get the token. So only its query is used.
             let Some(next) = next.and_then(|next| url::Url::parse(&next).ok()) else {
                 return Ok(files);
             };
@@ -132,10 +132,10 @@ impl<'a> Hub<'a> {
         )))
     }
 
-    /// The path and the hash both become paths in the cache.
+    /// Validates an entry of the listing, since its path and its hash both become paths in the cache.
     fn checked(&self, entry: TreeEntry) -> Result<RepoFile> {
         let blob = entry.lfs.map_or(entry.oid, |large| large.oid);
-        // The hub hides the hashes from those who may not have the files.
+        // The hub masks the hashes for a user who has no access to the files.
         if blob.starts_with('*') {
             return Err(ModelError::Gated(self.name.repo.clone()).into());
         }
@@ -153,7 +153,7 @@ impl<'a> Hub<'a> {
     }
 
     fn page<T: DeserializeOwned>(&self, url: &Location) -> Result<(T, Option<String>)> {
-        // The hub does not tell a repository that is missing from one that is private.
+        // The hub gives the same answer for a missing repository and a private one.
         let missing = || Error::from(ModelError::NoSuchRepo(self.name.to_string()));
         let page = match self.ask(|http| http.page(url, PAGE_LIMIT)) {
             Err(error) if is_unauthorized(&error) => return Err(missing()),
@@ -164,7 +164,7 @@ impl<'a> Hub<'a> {
         Ok((parsed, page.next))
     }
 
-    /// Downloads a file to `destination`, by way of `unfinished`, where a later run goes on.
+    /// Downloads a file to `destination`. Partial data is kept in `unfinished`, so that a later run can resume.
     pub fn download(
         &self,
         cx: &Context,

@@ -1,4 +1,4 @@
-//! Turns the name of a model into files on this machine, and knows a sound file from another.
+//! Turns the name of a model into files on this machine, and tells sound files from unusable ones.
 
 mod cache;
 mod error;
@@ -35,7 +35,7 @@ pub enum Found {
 
 #[derive(Clone)]
 pub struct ModelFiles {
-    /// Of a model in parts, this is the first.
+    /// The model's file, or its first part if it has several.
     pub model: PathBuf,
     pub projector: Option<PathBuf>,
     pub draft: Option<PathBuf>,
@@ -73,7 +73,7 @@ impl<'a> ModelFinder<'a> {
         }
     }
 
-    /// A name keeps the file that it has led to before, so this asks the hub nothing if that is there and whole.
+    /// Finds a model. If the name's earlier file is still in the cache and whole, this takes it without asking the hub.
     pub fn find(&self, choice: &ModelChoice) -> Result<Found> {
         match choice {
             ModelChoice::Path(path) if path.is_dir() => Ok(Found::Folder(path.clone())),
@@ -96,7 +96,7 @@ impl<'a> ModelFinder<'a> {
         }
     }
 
-    /// What [`Self::find_anew`] would take from the hub, once it is known to fit.
+    /// What [`Self::find_anew`] would take from the hub, after checking that it fits this machine.
     pub fn plan(&self, choice: &ModelChoice) -> Result<Option<Upload>> {
         let ModelChoice::Hub(name) = choice else {
             return Ok(None);
@@ -126,9 +126,9 @@ impl<'a> ModelFinder<'a> {
         self.memory().judge(&shape, &[], self)
     }
 
-    /// The author's newest upload of a model, unless that is what the cache has.
+    /// The author's newest upload of a model. `None` if the cache already has the same content.
     pub fn newer_than(&self, model: &CachedModel) -> Result<Option<Upload>> {
-        // The name that was typed leads on where the file has been renamed.
+        // Look for the same file first. If it has been renamed, fall back on the name that the user typed.
         let mut upload = match self.look_up(&HubName::of_file(&model.name.repo, model.offer.path()))
         {
             Err(error) if matches!(error.downcast(), Some(ModelError::NotOnOffer { .. })) => {
@@ -139,23 +139,19 @@ impl<'a> ModelFinder<'a> {
         upload.name.clone_from(&model.name);
         let has_it = |file: &&RepoFile| model.has_the_content_of(file);
         let mut files = Vec::from_iter(&upload.offer.parts);
-        files.extend(
-            upload
-                .offer
-                .projector
-                .iter()
-                .filter(|_| model.offer.projector.is_some()),
-        );
+        if model.offer.projector.is_some() {
+            files.extend(upload.offer.projector.iter());
+        }
         Ok((!files.iter().all(has_it)).then_some(upload))
     }
 
-    /// Downloads what the cache lacks. The name still leads to what it led to before.
+    /// Downloads what the cache lacks. The model's name keeps leading to its earlier files.
     pub fn download(&self, upload: &Upload) -> Result<ModelFiles> {
         let commit = self.fill_the_cache(upload)?;
         Ok(self.files(&self.cache(&upload.name), &commit, &upload.offer))
     }
 
-    /// Downloads what the cache lacks, and has the name lead to that.
+    /// Downloads what the cache lacks, and makes the model's name lead to the new files.
     pub fn take(&self, upload: &Upload) -> Result<ModelFiles> {
         let cache = self.cache(&upload.name);
         let commit = self.fill_the_cache(upload)?;
@@ -188,7 +184,7 @@ impl<'a> ModelFinder<'a> {
         })
     }
 
-    /// Gives the commit under which the files lie.
+    /// Downloads the missing files. Returns the commit that holds them in the cache.
     fn fill_the_cache(&self, upload: &Upload) -> Result<String> {
         let cache = self.cache(&upload.name);
         let wanted = self.wanted(&upload.offer);
@@ -204,24 +200,25 @@ impl<'a> ModelFinder<'a> {
         Ok(upload.commit.clone())
     }
 
-    /// The model's first part comes last, so that whoever finds it finds all the rest.
+    /// The files to download. The model's first part comes last, so that it exists only once all the others do.
     fn wanted<'o>(&self, offer: &'o Offer) -> Vec<&'o RepoFile> {
         let companions = self.projector(offer).into_iter().chain(self.draft(offer));
         companions.chain(offer.parts.iter().rev()).collect()
     }
 
     fn projector<'o>(&self, offer: &'o Offer) -> Option<&'o RepoFile> {
-        offer
-            .projector
-            .as_ref()
-            .filter(|_| self.workload.wants_a_projector())
+        if !self.workload.wants_a_projector() {
+            return None;
+        }
+        offer.projector.as_ref()
     }
 
     fn draft<'o>(&self, offer: &'o Offer) -> Option<&'o RepoFile> {
         offer.draft(self.workload.wanted_draft()?)
     }
 
-    /// A word that is no file here may be what clients call a service's model, or one in the cache.
+    /// Takes `path` as a file if it exists.
+    /// Otherwise tries it as the short name of a service's model, or of a cached one.
     fn at_or_called(&self, path: &Path) -> Result<ModelFiles> {
         let alone = |model: &Path| ModelFiles {
             model: model.to_owned(),
@@ -297,7 +294,11 @@ impl<'a> ModelFinder<'a> {
     }
 
     fn memory(&self) -> Memory {
-        let backend = self.backend.filter(|_| !self.workload.asks_for_the_cpu());
+        let backend = if self.workload.asks_for_the_cpu() {
+            None
+        } else {
+            self.backend
+        };
         Memory::of(&self.cx.host, backend)
     }
 
@@ -313,7 +314,7 @@ impl<'a> ModelFinder<'a> {
                 .is_some_and(|value| !["0", "false"].contains(&value))
     }
 
-    /// The server's own variables go before the shell's.
+    /// The server's own variables take precedence over the shell's.
     fn variable(&self, name: &str) -> Option<&str> {
         self.workload
             .variable(name)

@@ -14,10 +14,10 @@ const DEFAULT_QUANTS: [&str; 2] = ["Q4_K_M", "Q8_0"];
 
 #[derive(Debug, Clone)]
 pub struct RepoFile {
-    /// This starts at the repository's top, and stays inside it.
+    /// The path relative to the repository's top. It never leads outside the repository.
     pub path: String,
     pub size: u64,
-    /// The name of its content in the cache. For all but tiny files that is their SHA-256.
+    /// The name of the file's content in the cache. For all but tiny files, this is the SHA-256.
     pub blob: String,
 }
 
@@ -47,12 +47,12 @@ impl RepoFile {
         DRAFTS.iter().any(|start| name.starts_with(start))
     }
 
-    /// Repositories also hold GGUF files that only serve a model. `largest` is the size of the largest file.
+    /// False for a projector, a draft, an importance matrix or an adapter. `largest` is the size of the largest file.
     fn is_model(&self, largest: u64) -> bool {
         let name = self.name();
         let is_matrix = name.starts_with("imatrix")
             || (name.ends_with("imatrix.gguf") && self.quant().is_empty());
-        // A model that an adapter was merged into may be named after it too.
+        // A full model with a merged adapter may have "lora" in its name too, so an adapter must also be small.
         let is_adapter = words_of(&self.path).any(|word| ["lora", "adapter"].contains(&&*word))
             && self.size < largest / 4
             && all_parts(&self.path).len() == 1;
@@ -94,19 +94,19 @@ fn words_of(text: &str) -> impl Iterator<Item = String> {
 /// One model, with all the files that it may need.
 #[derive(Clone)]
 pub struct Offer {
-    /// There is at least one.
+    /// The model's files, in order. Never empty.
     pub parts: Vec<RepoFile>,
     pub projector: Option<RepoFile>,
-    /// The best one of each kind.
+    /// The best draft of each kind.
     pub drafts: Vec<RepoFile>,
-    /// What to put after the colon for this one: its quant, or its path where that does not tell it from another.
+    /// What to type after the colon for this model: its quant, or its path if the quant is missing or not unique.
     pub label: String,
 }
 
 impl Offer {
     pub const DEFAULT_QUANT: &str = DEFAULT_QUANTS[0];
 
-    /// A model that lacks a part is left out. The smallest comes first.
+    /// All the models among these files, smallest first. A model that lacks a part is left out.
     pub fn all_among(files: &[RepoFile]) -> Vec<Self> {
         let files = Vec::from_iter(files.iter().filter(|file| file.name().ends_with(".gguf")));
         let largest = files.iter().map(|file| file.size).max().unwrap_or(0);
@@ -164,14 +164,15 @@ impl Offer {
         self.parts[0].quant()
     }
 
-    /// Whether its name says no more than the repository's and its quant. Then no other file has a better claim to that quant.
+    /// Whether the file's name has only words from the repository's name and the quant.
+    /// Such a file is the best match for that quant.
     pub fn is_the_plain_one_of(&self, repo: &str) -> bool {
         let quant = self.quant();
         let known = Vec::from_iter(words_of(repo).chain(words_of(&quant)));
         words_of(name_without_part(self.path())).all(|word| known.contains(&word))
     }
 
-    /// The one that llama-server's `-hf` would take. Where that would guess, this takes none.
+    /// The model that llama-server's `-hf` would take. `None` where llama-server would only guess.
     pub fn choose<'a>(offers: &'a [Self], choice: &FileChoice) -> Option<&'a Self> {
         let with_quant = |quant: &str| {
             let with =
@@ -203,13 +204,13 @@ fn is_a_quant(label: &str) -> bool {
         .is_some_and(|found| found[1].len() == label.len())
 }
 
-/// Of several that match, the one with the shortest name is the plain one.
+/// The matching model with the shortest path, which is taken to be the plain version.
 fn shortest(offers: &[Offer], matches: impl Fn(&Offer) -> bool) -> Option<&Offer> {
     let matching = offers.iter().filter(|offer| matches(offer));
     matching.min_by_key(|offer| (offer.path().len(), offer.path()))
 }
 
-/// As llama.cpp does, this takes the nearest folder, and then the nearest precision. Of BF16 and F16 that leaves BF16.
+/// Picks as llama.cpp does: by the nearest folder, and then the nearest precision. BF16 wins a tie with F16.
 fn closest(
     model: &RepoFile,
     files: &[&RepoFile],

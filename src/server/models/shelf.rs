@@ -17,7 +17,7 @@ const UNFINISHED: [&str; 2] = [".incomplete", ".downloadInProgress"];
 /// One model in one commit of a repository.
 #[derive(Clone)]
 pub struct CachedModel {
-    /// What one would type for it.
+    /// The name that a user would type for this model.
     pub name: HubName,
     snapshot: PathBuf,
     pub(super) offer: Offer,
@@ -38,7 +38,7 @@ impl CachedModel {
             .collect()
     }
 
-    /// There is none for a file outside a cache, and for one that is gone.
+    /// The cached model at this path. `None` if the file is outside a cache, or is gone.
     pub fn at(model: &Path) -> Option<Self> {
         let is_a_snapshot = |folder: &&Path| {
             folder
@@ -82,12 +82,12 @@ impl CachedModel {
         self.offer.size()
     }
 
-    /// What clients see.
+    /// The name that clients see.
     pub fn short_name(&self) -> String {
         name_without_part(file_name(&self.path())).to_owned()
     }
 
-    /// This very file, in this very commit.
+    /// A name for exactly this file in exactly this commit.
     pub fn exact_name(&self) -> HubName {
         HubName {
             revision: file_name(&self.snapshot).to_owned(),
@@ -95,7 +95,8 @@ impl CachedModel {
         }
     }
 
-    /// A cache without links names no file after its hash, and then the size has to do.
+    /// Compares the hash and the size.
+    /// A cache without links does not record hashes, so there only the size is compared.
     pub(super) fn has_the_content_of(&self, file: &RepoFile) -> bool {
         let path = self.snapshot.join(&file.path);
         let has_the_hash = path
@@ -105,7 +106,8 @@ impl CachedModel {
         has_the_hash && path.metadata().is_ok_and(|found| found.len() == file.size)
     }
 
-    /// Removes its files, and its projector and drafts unless another model or one of the paths `in_use` needs them.
+    /// Removes the model's files.
+    /// Also removes its projector and drafts, unless another model or a path `in_use` needs them.
     pub fn remove(&self, in_use: &[PathBuf]) -> io::Result<()> {
         let Offer {
             parts,
@@ -136,7 +138,7 @@ impl CachedModel {
         for other in files_below(&folder.join("snapshots")) {
             blobs.remove(&other.canonicalize().unwrap_or(other));
         }
-        // A link may lead out of the cache, to a file of the user's.
+        // Remove only the cache's own blobs. A link may lead out of the cache, to a file of the user's.
         let own_blobs = folder.join("blobs").canonicalize().ok();
         for blob in blobs
             .iter()
@@ -221,7 +223,7 @@ fn remove_empty_folders_above(link: &Path, repository: &Path) {
     }
 }
 
-/// The hub's client takes a cache for damaged if a revision names a commit that is gone.
+/// Removes an empty repository, and any revision whose commit is gone. The hub's client would take that for damage.
 fn tidy(repository: &Path) -> io::Result<()> {
     let snapshots = repository.join("snapshots");
     for revision in files_below(&repository.join("refs")) {

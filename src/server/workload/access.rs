@@ -5,7 +5,7 @@ use super::address::{DEFAULT_PORT, LOOPBACK};
 use crate::base::flags::{self, ServerArgs};
 use crate::base::types::Service;
 
-/// Each flag with what holds where nothing sets it. A key may be added where there was none.
+/// The flags that decide access, each with its default. A flag without a default, such as a key, may be added later.
 const ACCESS: [(&str, Option<&str>); 8] = [
     ("--host", Some(LOOPBACK)),
     ("--port", Some(DEFAULT_PORT)),
@@ -20,12 +20,12 @@ const ACCESS: [(&str, Option<&str>); 8] = [
 /// Why a service gets other variables than before.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cause {
-    /// The user has edited its recipe. A new value there is meant, such as a new key.
+    /// The user has edited the service's recipe. A new value there, such as a new key, is intended and takes effect.
     Edit,
     Switch,
 }
 
-/// What the service must keep of its own, when its recipe's variables go from `old` to `new`.
+/// The variables that keep the service's address and key unchanged, when its recipe's go from `old` to `new`.
 pub fn to_keep(service: &Service, old: &Variables, new: &Variables, cause: Cause) -> Variables {
     let args = ServerArgs::parse(&service.args);
     let mut kept = Variables::new();

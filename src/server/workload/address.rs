@@ -38,7 +38,7 @@ impl<'a> Listener<'a> {
         }
     }
 
-    /// The host by which this machine reaches it.
+    /// The host by which this machine reaches the listener. `None` for a socket.
     fn nearest_host(&self) -> Option<&'a str> {
         match self {
             Self::Loopback(host) | Self::Network(host) => Some(host),
@@ -61,7 +61,7 @@ impl Address {
         }
     }
 
-    /// The flags that say this address, so that it does not depend on llama.cpp's defaults.
+    /// The flags that state this address explicitly, so that it does not depend on llama.cpp's defaults.
     pub fn flags(&self) -> [(&'static str, &str); 2] {
         [("--host", &self.hosts), ("--port", &self.port)]
     }
@@ -105,7 +105,7 @@ impl Address {
         self.url(self.local_host().unwrap_or(LOOPBACK))
     }
 
-    /// The base address of OpenAI's API. A server on a socket alone has none.
+    /// The base address of OpenAI's API. `None` for a server that listens only on a socket.
     pub fn api_url(&self) -> Option<String> {
         match self.only_socket() {
             Some(_) => None,
@@ -113,7 +113,7 @@ impl Address {
         }
     }
 
-    /// The address for other machines. `own_host` gives the name or the number that they know this one by.
+    /// The address for other machines. `own_host` gives this machine's name or IP address on the network.
     pub fn public_url(&self, own_host: impl Fn() -> String) -> Option<String> {
         let host = self.listeners().find_map(|listener| match listener {
             Listener::Network(host) => Some(host.to_owned()),

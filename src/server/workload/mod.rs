@@ -18,11 +18,11 @@ use crate::build::runtime::Runtime;
 
 type Variables = BTreeMap<String, String>;
 
-/// It is serialised only to be hashed. A new key, or a command typed in another folder, leaves that hash as it is.
+/// A workload is serialised only to be hashed. A new key, or another working folder, does not change the hash.
 #[derive(Clone, PartialEq, serde::Serialize)]
 pub struct Workload {
     pub model: Option<PathBuf>,
-    /// These hold neither the model nor a secret, so they may be shown.
+    /// The flags, without the model and without secrets, so they may be shown.
     pub args: ServerArgs,
     /// The recipe's `[env]`, with the service's own variables on top.
     pub env: Variables,
@@ -35,7 +35,7 @@ pub struct Workload {
     /// Relative paths start here.
     #[serde(skip)]
     pub folder: PathBuf,
-    /// A service gets no variable from the user's shell, and so neither does a server that stands in for it.
+    /// A service gets no variables from the user's shell, so a private server that stands in for it gets none either.
     #[serde(skip)]
     pub is_a_service: bool,
     /// This is set for one of a router's models. The model and the flags above are then what the router starts it with.
@@ -54,7 +54,7 @@ pub struct Route {
 /// With one of these, and no model, llama-server is a router.
 pub const ROUTER_FLAGS: [&str; 2] = ["--models-dir", "--models-preset"];
 
-/// The name of a draft's file begins with one of these. Real models have them in the middle of their names too.
+/// The prefixes of draft files. Only the start of a name counts, since full models have these words in the middle.
 pub const DRAFTS: [&str; 4] = ["mtp-", "eagle3-", "dflash-", "dspark-"];
 
 pub const TOOL_FLAGS: [&str; 6] = [
@@ -77,7 +77,7 @@ pub enum Purpose {
 
 impl Workload {
     pub fn new(model: Option<&Path>, args: &ServerArgs, env: &Variables, folder: &Path) -> Self {
-        // The flags come after rocbake's own `-m`, and the server takes the last.
+        // `--model` in the flags wins, since the flags come after rocbake's own `-m` and the server takes the last.
         let model = args.value("--model").map(Path::new).or(model);
         let from_env = env.get("LLAMA_ARG_MODEL").filter(|path| !path.is_empty());
         let model = model.or(from_env.map(Path::new));
@@ -142,12 +142,14 @@ impl Workload {
     }
 
     pub fn add_projector(&mut self, projector: Option<&Path>) {
-        if let Some(path) = projector.filter(|_| self.wants_a_projector()) {
+        if self.wants_a_projector()
+            && let Some(path) = projector
+        {
             self.args.set("--mmproj", &path.to_string_lossy());
         }
     }
 
-    /// How the name of the draft begins that `--spec-type` asks for, unless the flags name a draft.
+    /// The file name prefix of the draft that `--spec-type` asks for. `None` if the flags already name a draft file.
     pub fn wanted_draft(&self) -> Option<&'static str> {
         if self.value("--spec-draft-model").is_some() {
             return None;
@@ -177,7 +179,7 @@ impl Workload {
         self.model.is_some() || self.is_a_router()
     }
 
-    /// What it serves, whatever its other flags are: one file, or a router's folder and preset.
+    /// What the server serves, whatever its other flags are: one file, or a router's folder and preset.
     pub fn sources(&self) -> Vec<PathBuf> {
         let of_a_router = |args: &ServerArgs| {
             let named = ROUTER_FLAGS
@@ -192,12 +194,12 @@ impl Workload {
         }
     }
 
-    /// The files that its flags name, and that it cannot start without.
+    /// The files that the flags name, and that the server cannot start without.
     pub fn inputs(&self) -> Vec<PathBuf> {
         let lists = flags::inputs().filter_map(|flag| self.value(flag));
         let mut paths = Vec::new();
         for list in lists {
-            // A comma may also be a part of one name.
+            // A comma may be part of a file's name, so try the whole value before splitting it.
             if self.folder.join(list).exists() {
                 paths.push(self.folder.join(list));
             } else {
@@ -213,7 +215,7 @@ impl Workload {
         paths
     }
 
-    /// The flags that start it: the model and its flags, or the router's.
+    /// The flags to start the server with: the model and its flags, or for a router's model the router's flags.
     pub fn command_args(&self) -> ServerArgs {
         if let Some(route) = &self.route {
             return route.router_args.clone();
@@ -294,7 +296,7 @@ impl Workload {
             )
     }
 
-    /// How much it logs. From level 3 on it logs each request, and from level 5 on the prompts too.
+    /// The server's log level. From level 3 on it logs each request, and from level 5 on the prompts too.
     pub fn log_level(&self) -> u32 {
         const ROCBAKES_OWN: u32 = 4;
         if self.args.has("--log-disable") {
@@ -309,7 +311,7 @@ impl Workload {
         level.unwrap_or(ROCBAKES_OWN)
     }
 
-    /// A router's preset may let any of its models sleep.
+    /// Always true for a router, since its preset may let any of its models sleep.
     pub fn may_sleep(&self) -> bool {
         self.is_a_router() || self.value("--sleep-idle-seconds").is_some()
     }
@@ -347,7 +349,7 @@ impl Workload {
         Address::of(self).is_public() && self.key().is_none()
     }
 
-    /// Whether a client can have it run programs, or reach other machines.
+    /// Whether a client can make the server run programs, or reach other machines.
     pub fn offers_tools(&self) -> bool {
         let is_set = |flag: &&str| {
             self.value(flag)
@@ -358,12 +360,12 @@ impl Workload {
             .any(|flag| self.args.has(flag) || is_set(flag))
     }
 
-    /// Whether it has no key, and should have one.
+    /// Whether the server has no key, although it is public or offers tools.
     pub fn lacks_a_key(&self) -> bool {
         self.is_open_to_all() || (self.offers_tools() && self.key().is_none())
     }
 
-    /// Clients cannot send other signs in a header.
+    /// Refuses a key with anything but printable ASCII, since clients cannot send other characters in a header.
     pub fn require_a_plain_key(&self) -> Result<(), Invalid> {
         let key = self.key().unwrap_or_default();
         match key
