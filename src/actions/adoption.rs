@@ -1,4 +1,4 @@
-//! Puts a build and an edit of a service to use at once, and spells out the commands that do and undo that.
+//! Applies a build and an edit of a service as one change, and gives the commands that make and undo that change.
 
 use super::service::{Follow, ServiceEdit};
 use crate::base::context::Context;
@@ -19,7 +19,7 @@ impl Problem for OtherModel {
 }
 
 pub struct Adoption<'a> {
-    /// There is none where the build stays.
+    /// The build to switch to. `None` if the build in use stays.
     pub build: Option<&'a Build>,
     /// The service as it was when the work began.
     pub service: Option<&'a Server>,
@@ -27,7 +27,7 @@ pub struct Adoption<'a> {
 }
 
 impl Adoption<'_> {
-    /// Gives the commands that go back.
+    /// Makes the change, and returns the commands that undo it.
     pub fn carry_out(
         &self,
         cx: &Context,
@@ -52,7 +52,8 @@ impl Adoption<'_> {
         })
     }
 
-    /// The commands that do the same. The flags come first, since the other build may not start without them.
+    /// The commands that make this change by hand. The flags come first, since the new build may not start without
+    /// them. But a change of what the service follows comes after `use`.
     pub fn commands(&self, state: &State) -> Vec<String> {
         let (to_make_current, follow) = self.way_to_the_build(state);
         let mut commands = Vec::new();
@@ -60,11 +61,11 @@ impl Adoption<'_> {
             follow,
             ..self.edit.clone()
         };
-        commands.extend(
-            self.service
-                .filter(|_| !edit.is_empty())
-                .map(|server| edit.command(&server.name)),
-        );
+        if !edit.is_empty()
+            && let Some(server) = self.service
+        {
+            commands.push(edit.command(&server.name));
+        }
         if let Some(build) = to_make_current {
             let place = if edit.follow.is_some() {
                 0
@@ -76,7 +77,8 @@ impl Adoption<'_> {
         commands
     }
 
-    /// A variant leads only to its newest build, so any other is reached by making it the current one.
+    /// The build to make current, and what the service must then follow, in order to run `self.build`. Following a
+    /// variant gives only its newest build, so an older build has to be made current.
     fn way_to_the_build(&self, state: &State) -> (Option<&Build>, Option<Follow>) {
         let followed = self
             .service
@@ -91,7 +93,8 @@ impl Adoption<'_> {
         }
     }
 
-    /// The edit goes into the service as it is now, which may have a new key or address.
+    /// Edits the service as it is now, since its key or address may have changed. Returns the command that undoes the
+    /// edit.
     fn edit_service(
         &self,
         draft: &mut Draft<'_>,
@@ -139,7 +142,7 @@ fn is_newest(state: &State, variant: &Name, id: &BuildId) -> bool {
     state.head_of(variant).is_some_and(|head| head.id == *id)
 }
 
-/// The word by which a command finds the build.
+/// The name to type for a build: its variant's name if it is that variant's newest, or else its short id.
 pub fn name_of_build(state: &State, variant: &Name, id: &BuildId) -> String {
     if is_newest(state, variant, id) {
         return variant.to_string();

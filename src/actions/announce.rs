@@ -85,14 +85,14 @@ impl Announcer<'_> {
         let body = format!("{summary}\nTo see why, run: rocbake explain");
         let limit = Duration::from_secs(10);
         let job = Job::new(&host.exe, Path::new("notify-send"), limit, |_| {});
-        // Without a desktop that listens, `status` and `doctor` still tell.
+        // If no desktop shows the notification, `status` and `doctor` still report the failure.
         let _ = job
             .args(["--app-name=rocbake", "--", news.title, &body])
             .run();
     }
 }
 
-/// The name and the `[check]` that a recipe had at its last build. This serves where it cannot be read now.
+/// The name and the `[check]` that a recipe had at its last build, for when the recipe cannot be read now.
 pub fn last_known(cx: &Context, typed: Option<&str>) -> Option<(Name, Check)> {
     let state = cx.store.state().ok()?;
     let (name, variant) = variant_meant(cx, &state, typed)?;

@@ -124,7 +124,7 @@ impl<'a> BuildCommand<'a> {
             && let Some(objection) = self.objection(cx, &state, &built, switch)?
         {
             cx.progress.warn(self.keeping_the_old(&state, &objection));
-            // The variant's newest build is what its services run, and what its nights are held against.
+            // Do not make this the variant's newest build: the services run that build, and nights compare with it.
             if state.is_in_use(&self.variant.name) {
                 let result = SwitchResult::SetAside;
                 return Ok(Activated { built, result });
@@ -148,7 +148,7 @@ impl<'a> BuildCommand<'a> {
         })
     }
 
-    /// There is none where the build would replace nothing.
+    /// Why the new build should not replace the build in use. `None` if there is no reason, or no build to replace.
     fn objection(
         &self,
         cx: &Context,
@@ -199,7 +199,7 @@ impl<'a> BuildCommand<'a> {
         })
     }
 
-    /// An error points at the line of the recipe that caused it.
+    /// Runs the pipeline as far as `stop`. An error points at the line of the recipe that caused it.
     fn run<T>(
         &self,
         cx: &Context,

@@ -17,7 +17,7 @@ use crate::judge::{GpuRequest, Lap, Pair, Setup, Subject, routed, with_the_gpu};
 use crate::server::models::ModelError;
 use crate::server::workload::Workload;
 
-/// Which build wins can change with the depth, so one depth would mislead.
+/// The faster build at one depth may be the slower at another, so a single depth would mislead.
 const DEFAULT_DEPTHS: [u32; 3] = [0, 4096, 16384];
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -48,7 +48,7 @@ pub struct Compared {
     pub model: PathBuf,
     /// The model's flags.
     pub args: ServerArgs,
-    /// A build that is measured alone is both sides of each.
+    /// When one build is measured alone, it is both sides of each comparison.
     pub results: Vec<Comparison>,
     pub differences: Vec<String>,
     /// The version of the driver, where either side has Vulkan.
@@ -105,12 +105,14 @@ pub fn run(
     })
 }
 
-/// Both sides are measured in one way. A service's model goes through the server, since llama-bench lacks some of its flags.
+/// Measures both sides with the same tool. A service's model goes through the server, since llama-bench lacks some of
+/// its flags.
 fn setup(cx: &Context, build: &Build, flags: Check) -> Result<Setup> {
     let mut choice = Choice::for_stored_variant(cx, &build.variant, flags)?;
     let uses_the_server = *choice.check.server.get_or_insert(choice.service.is_some());
     if !uses_the_server {
-        // A server's context may be too small for these, so the server finds a depth by itself.
+        // Only llama-bench gets the default depths. A server's context may be too small for them, so its depth is
+        // chosen later.
         choice.check.depths.get_or_insert(DEFAULT_DEPTHS.into());
     }
     Ok(choice.resolve())

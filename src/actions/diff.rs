@@ -17,10 +17,11 @@ const OPTIONS_OF_THE_SOURCE: [&str; 3] = [
 ];
 /// These cmake options follow from the targets.
 const OPTIONS_OF_THE_TARGETS: [&str; 2] = ["GPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"];
-/// A night's record has room for this many subjects.
+/// How many commit subjects a night's record lists.
 const SUBJECTS_IN_SHORT: usize = 3;
 
-/// The versions first, then whatever else does not merely follow from them.
+/// The differences between two builds' inputs: first the versions, then any difference that the versions do not
+/// explain.
 pub fn inputs(old: &Build, new: &Build) -> Vec<String> {
     let [old_pins, new_pins] = [old, new].map(|build| &build.manifest.pins);
     let source = change(
@@ -106,7 +107,8 @@ fn change(name: &str, old: impl ToString, new: impl ToString) -> Option<String> 
     (old != new).then(|| format!("{name}: {old} -> {new}"))
 }
 
-/// The values are left out, since people paste this and one may be a key.
+/// The `[env]` variables that differ. Their values are left out, since people paste this output and a value may be a
+/// key.
 pub fn variables(old: &Settings, new: &Settings) -> Vec<String> {
     let names: BTreeSet<_> = old.env.keys().chain(new.env.keys()).collect();
     let mut differences = Vec::new();
@@ -132,7 +134,7 @@ pub fn commits(cx: &Context, old: &Pins, new: &Pins) -> Result<Vec<Commit>> {
     past(new.built_source())?.beyond(&past(old.built_source())?)
 }
 
-/// A count and the first few subjects. A source without a history gives nothing.
+/// The number of new commits, and the first few subjects. Empty if the source's history cannot be read.
 pub fn commits_in_short(cx: &Context, old: &Pins, new: &Pins) -> Vec<String> {
     let commits = commits(cx, old, new).unwrap_or_default();
     if commits.is_empty() {

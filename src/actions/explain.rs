@@ -31,7 +31,7 @@ pub enum Subject {
     File(PathBuf),
     /// The log of the last build that failed.
     LastLog(PathBuf),
-    /// A night that went wrong with no build's log to show for it.
+    /// A night that went wrong, and left no build log.
     Night(Box<Night>),
     Incident(Box<Incident>),
 }
@@ -89,7 +89,7 @@ fn last_failure(cx: &Context) -> Result<Subject> {
         ));
     }
     let incident = ServiceRecord::last_incident(store);
-    // A build that was taken back is told as a night, and its last incident has the log.
+    // Going back from a build is recorded as a night, but the log is in the incident that caused it.
     let is_a_take_back =
         |night: &Night| night.outcome == NightOutcome::Held && night.gates.is_empty();
     if let Some(night) = nights::read(store, &[]).pop()

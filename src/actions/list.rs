@@ -26,7 +26,8 @@ fn describe(state: &State, mut build: Build) -> Listed {
             newest_of.push(name.clone());
         }
     }
-    // A build that several variants share goes by the name under which it is in use.
+    // A build that several variants share is listed under the current variant, or else the first whose newest build it
+    // is.
     if let Some(current) = &state.current
         && current.id == *build.id()
     {

@@ -84,7 +84,7 @@ fn variables_of(cx: &Context, build: &Build) -> Result<BTreeMap<String, String>>
     Ok(state.settings(&build.variant).env)
 }
 
-/// Unpacks the parts of a build's ROCm that llama.cpp does without. What is there serves even if that fails.
+/// Unpacks the parts of a build's ROCm that llama.cpp does not need. A failure is only a warning.
 pub fn complete_rocm(cx: &Context, build: &Build) {
     if build
         .rocm()
@@ -106,7 +106,8 @@ fn is_one_of_rocms(build: &Build, program: &str) -> bool {
     })
 }
 
-/// The arguments of one of llama.cpp's programs, if they hold a secret. It takes those from variables too.
+/// The parsed arguments, if the program is llama.cpp's and they hold a secret. Those programs also take secrets from
+/// variables.
 fn with_secrets(program: &str, arguments: &[OsString]) -> Option<ServerArgs> {
     let mut words = Vec::new();
     for argument in arguments {

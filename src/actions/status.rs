@@ -19,7 +19,7 @@ pub struct MachineStatus {
     pub services: Vec<ServiceStatus>,
     pub timer: TimerState,
     pub last_night: Option<Night>,
-    /// The followed variants of which nothing new has been seen since a time that is weeks ago.
+    /// The followed variants whose publisher has been silent for weeks, each with the time of its last index.
     pub silent: Vec<(Name, Timestamp)>,
     pub disk: Usage,
 }

@@ -38,7 +38,7 @@ pub fn roll_back(cx: &Context, policy: Policy, variant: Option<&str>) -> Result<
         Some(typed) => Some(cx.store.find_variant(typed)?),
         None => None,
     };
-    // Looking at the build can take minutes, so a draft that is thrown away tells which one it will be.
+    // Checking the build can take minutes. So find it with a throwaway draft, and check it before the change begins.
     let earlier = Draft::new(cx, cx.store.state()?).roll_back(variant.as_ref())?;
     let build = cx.store.require_build(&earlier.id, &earlier.variant)?;
     deploy::require_fit(cx, &build)?;

@@ -24,7 +24,7 @@ impl Problem for InUse {
     }
 }
 
-/// What is to go.
+/// What an uninstall will remove.
 #[derive(Serialize)]
 pub struct Uninstall {
     pub timer: bool,
@@ -32,7 +32,7 @@ pub struct Uninstall {
     pub removed: Vec<PathBuf>,
     pub freed: u64,
     pub program: Option<PathBuf>,
-    /// These stay.
+    /// The models, which are not removed.
     pub models: Vec<ListedModel>,
 }
 

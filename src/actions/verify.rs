@@ -16,9 +16,9 @@ use crate::build::pipeline::plan::METHOD;
 pub struct Verification {
     pub id: BuildId,
     pub identical: bool,
-    /// It is false where a new build could have added nothing to the answer.
+    /// Whether the build was made again. That is skipped if its files are damaged or rocbake's method has changed.
     pub rebuilt: bool,
-    /// Whether another rocbake made it in another way, so that this one could not give the same bytes.
+    /// Whether the rocbake that made the build used another method, so that this rocbake cannot give the same bytes.
     pub method_changed: bool,
     pub files_compared: usize,
     pub differing_files: Vec<String>,
@@ -29,7 +29,7 @@ pub struct Verification {
 /// What is to be verified.
 pub struct Subject {
     pub manifest: Manifest,
-    /// The build's files, unless there is only the manifest.
+    /// The folder of the build's programs. `None` if only a manifest was given.
     bin: Option<std::path::PathBuf>,
     /// Whether it was named by a path, and so may come from somebody else.
     is_foreign: bool,
@@ -113,7 +113,7 @@ pub fn verify(
     );
     let again = request.bake_aside(cx)?;
     let files = Verification::of_files(manifest, &again.files);
-    // Another machine's tools may explain another id. Nothing else does.
+    // A different id is acceptable only if this machine's tools or toolchain differ from the manifest's.
     let has_same_tools = again.inputs.host == manifest.inputs.host
         && again.inputs.toolchain == manifest.inputs.toolchain;
     let names_another_build = has_same_tools && again.id != manifest.id;

@@ -24,7 +24,8 @@ pub fn logs_named_by_version_0_1(detail: &str) -> Vec<PathBuf> {
     named.map(|(_, log)| log.into()).collect()
 }
 
-/// A timer of rocbake 0.1.0's left `--no-model` out. No later timer has these two flags in this order.
+/// Adds the `--no-model` that a timer of rocbake 0.1.0 left out. Such a timer is recognised by `--rocm-every` just
+/// before `--wait-for-network`, an order that no later timer has.
 pub fn words_of_a_timer(mut words: Vec<String>) -> Vec<String> {
     let is_the_old_order =
         |four: &[String]| four[0] == "--rocm-every" && four[2..] == ["--wait-for-network", "600"];

@@ -43,7 +43,7 @@ impl App {
         Ok(())
     }
 
-    /// Prints `document` for `--json`, and otherwise leaves it to `in_words`.
+    /// Prints `document` for `--json`, and otherwise calls `in_words`.
     pub fn report(&self, document: &impl serde::Serialize, in_words: impl FnOnce()) -> Result<()> {
         if self.json {
             out!("{}", serde_json::to_string_pretty(document)?);
@@ -93,7 +93,7 @@ impl Resources {
     }
 }
 
-/// How a command ended that has nothing more to say.
+/// How a command ended, once it has printed its own result.
 pub enum Exit {
     Done,
     Failed,

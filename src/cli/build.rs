@@ -69,7 +69,7 @@ struct Json<'a> {
     #[serde(flatten)]
     build: BuildJson<'a>,
     reused: bool,
-    /// Only `follow` says this.
+    /// Only `follow` sets this.
     #[serde(skip_serializing_if = "Option::is_none")]
     changed: Option<bool>,
     seconds: BTreeMap<Step, f64>,
@@ -224,7 +224,8 @@ fn say_what_is_next(built: &Built, result: SwitchResult, has_service: bool) {
     }
 }
 
-/// The usual build has a newer source as well, so a comparison with that one would not show what rocWMMA does.
+/// Prints the commands that compare the same source with and without rocWMMA. The usual build has a newer source, so a
+/// comparison with it would not show what rocWMMA does.
 fn propose_a_fair_comparison(built: &Built) {
     let name = &built.build.variant;
     let source = built.pins.built_source();

@@ -161,7 +161,7 @@ impl Args {
             verdict: verdict(names, &compared.results),
         };
         let drawn = self.draw(app, names, compared);
-        // JSON is one document, so it is the results or else the error.
+        // `--json` prints one document, so leave out the results if the chart's error is to be printed.
         if drawn.is_ok() || !app.json {
             app.report(&json, || {
                 if self.markdown {
@@ -344,7 +344,7 @@ fn print_setting(app: &App, sides: &[&Side<'_>], compared: &Compared) {
     out!();
 }
 
-/// Where a server listens says nothing of its speed.
+/// The model's flags, without secrets and without those, such as the address, that do not affect its speed.
 fn in_backticks(args: &ServerArgs) -> String {
     let mut shown = args.without_secrets();
     for flag in private::left_out() {

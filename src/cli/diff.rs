@@ -72,9 +72,9 @@ impl Args {
     }
 }
 
-/// A folder that is no repository has no commits to show, and the rest is still worth seeing.
+/// The commits that only `new` has. An unreadable history is only a warning, since the other differences still help.
 fn commits(app: &App, old: &Build, new: &Build) -> Vec<Commit> {
-    // Its history would have to be fetched with git, which a follower need not have.
+    // A published build's history would have to be fetched with git, which a follower may not have.
     if old.origin == Origin::Publisher || new.origin == Origin::Publisher {
         return Vec::new();
     }

@@ -167,7 +167,7 @@ pub fn main() -> ExitCode {
     let interrupted = Arc::new(AtomicBool::new(false));
     match run(cli, interrupted.clone()) {
         Ok(Exit::Done) => ExitCode::SUCCESS,
-        // Ctrl-C reaches git too, and its death is not the news.
+        // Ctrl-C kills git too. Report the interruption, and not git's failure.
         _ if interrupted.load(Ordering::SeqCst) => tether::exit_interrupted(),
         Ok(Exit::Failed) => ExitCode::FAILURE,
         Err(error) => {
@@ -207,7 +207,8 @@ fn not_our_flag(flag: &str) -> clap::Error {
     clap::Error::raw(ErrorKind::UnknownArgument, message)
 }
 
-/// clap would read `-hf` as `-h -f`, and `-md` as `-m d`. All that follows `run` is another program's.
+/// Finds a llama-server flag before `--`, since clap would read `-hf` as `-h -f` and `-md` as `-m d`. The words after
+/// `run` belong to another program, and are not searched.
 fn misplaced_server_flag(words: &[OsString]) -> Option<&str> {
     let words = words.iter().filter_map(|word| word.to_str());
     let mut own = words.take_while(|word| !matches!(*word, "--" | "run" | "--unset"));
@@ -215,7 +216,7 @@ fn misplaced_server_flag(words: &[OsString]) -> Option<&str> {
     own.find(|word| word.len() > 2 && has_one_hyphen(word) && flags::is_known(word))
 }
 
-/// clap repeats the argument that it refuses, which may be a URL with a password.
+/// Prints clap's error with secrets hidden, and exits. clap repeats the refused argument, which may hold a password.
 fn refuse(error: &clap::Error) -> ! {
     let message = error.to_string();
     let shown = redact(&message);
@@ -243,7 +244,7 @@ fn run(cli: Cli, interrupted: Arc<AtomicBool>) -> Result<Exit> {
     interrupts::handle(terminal.clone(), interrupted)?;
     let host = Host::read()?;
     let mut app = App::new(host, terminal, cli.json, cli.verbose);
-    // A slip in config.toml must not keep a server down, and the user's hooks are not for a unit to run.
+    // These commands skip config.toml, since a mistake in it must not keep a server down. They run no hooks either.
     if matches!(cli.command, Command::BeforeStart(_) | Command::Recover) {
         return dispatch(cli.command, &mut app);
     }

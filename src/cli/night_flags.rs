@@ -85,7 +85,7 @@ impl UnattendedFlags {
         nightly.rocm_every = self.rocm_every;
         nightly.flags.on_failure = self.on_failure.as_ref().map(ShellLine::new);
         nightly.is_unattended = true;
-        // Nobody is there to decide that an answer may be cut.
+        // Restart only an idle server, since nobody is there to agree to cutting off an answer.
         if nightly.policy == Policy::Restart {
             nightly.policy = Policy::RestartIfIdle;
         }

@@ -51,7 +51,7 @@ impl Args {
         report(app, &nights)
     }
 
-    /// Makes a night of an error that came before any could begin.
+    /// Records a failed night for an error that came before any night could begin.
     pub fn record_failure(&self, app: &App, error: &Error) -> Result<()> {
         if !self.history {
             let recipe = self.recipes.first().map(String::as_str);
@@ -150,7 +150,7 @@ fn once_each(gates: &[GateRecord]) -> Vec<GateRecord> {
 }
 
 pub fn print_next_step(night: &Night) {
-    // A server that did not start has said so itself, with the build to try.
+    // If the server did not start, the detail already has this advice, with the build to try.
     if night.outcome == NightOutcome::Held && !night.detail.contains(TRY_TROUBLESHOOT) {
         out!("{TRY_TROUBLESHOOT}");
     }

@@ -105,7 +105,7 @@ fn column_widths<const N: usize>(rows: &[[String; N]]) -> [usize; N] {
     let mut widths: [usize; N] = std::array::from_fn(|column| cells(column).max().unwrap_or(0));
     let total = widths.iter().sum::<usize>() + GAP * (N - 1);
     let excess = total.saturating_sub(wrap::result_width());
-    // The last column has nothing to push.
+    // The last column is never narrowed, since it has no later cells to push onto the next line.
     if let Some(widest) = (0..N - 1).max_by_key(|column| widths[*column]) {
         let narrowest = cells(widest).next().unwrap_or(0).min(widths[widest] / 2);
         widths[widest] = widths[widest].saturating_sub(excess).max(narrowest);

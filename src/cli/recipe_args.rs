@@ -70,7 +70,7 @@ struct TrialFlags {
     name: Option<Name>,
 }
 
-/// Knows the line that llama.cpp's programs print for `--version`, in its old form and its new one.
+/// Parses `--ref`. If the user pasted llama.cpp's `--version` line, in its old or new form, the error suggests the tag.
 fn reference(typed: &str) -> Result<GitRef, Invalid> {
     let version_line = regex::Regex::new(r"build (\d+), commit|(\d+) \([0-9a-f]+\)")
         .expect("the pattern is valid");
@@ -157,7 +157,8 @@ fn toolchain(typed: &str, host: &Host) -> Result<ToolchainChoice, Invalid> {
     }
 }
 
-/// A bare word stays as it is, so that a misspelt built-in patch gets a suggestion and not a missing file.
+/// Makes a patch file's path absolute. A bare word stays as it is, so that a misspelt built-in patch gets a suggestion
+/// and not an error about a missing file.
 fn patch(typed: &Location, host: &Host) -> Location {
     let text = typed.reveal();
     let is_builtin = recipe::builtin::PATCHES.get(text).is_ok();

@@ -107,8 +107,8 @@ impl Args {
             return show(app);
         }
         self.refuse_what_stops_a_night()?;
-        // A line for crontab stands by itself.
-        let installed = Installed::read(cx).filter(|_| !self.cron);
+        // A line for crontab takes no settings from the installed timer.
+        let installed = if self.cron { None } else { Installed::read(cx) };
         let old = TimerWords::parse(&installed.as_ref().map(Installed::words).unwrap_or_default())?;
         let words = self.changed(cx, old.clone())?;
         let old_time = installed.as_ref().and_then(|timer| timer.at);
@@ -173,7 +173,7 @@ impl Args {
         Ok(())
     }
 
-    /// What was not typed stays as it is.
+    /// Applies the typed flags and recipes to the timer's `words`. Every other setting stays as it is.
     fn changed(&self, cx: &Context, mut words: TimerWords) -> Result<TimerWords> {
         self.night.apply_to(&mut words, &cx.host)?;
         let old = words.to_args()?;

@@ -1,6 +1,6 @@
 //! Keeps the secrets on rocbake's own command line out of `ps`, where every user could read them for minutes.
 //!
-//! rocbake starts itself anew with empty words in their places, and with the secrets in a variable.
+//! rocbake restarts itself with an empty argument in place of each secret, and passes the secrets in a variable.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -14,7 +14,7 @@ pub const VARIABLE: &str = "ROCBAKE_SECRET_ARGS";
 
 #[derive(Serialize, Deserialize)]
 struct Hidden {
-    /// A child inherits the variable, and must not take these words for its own.
+    /// The id of the process that the secrets are for. A child inherits the variable, and must ignore them.
     process: u32,
     /// Each word with its place on the command line.
     words: Vec<(usize, String)>,

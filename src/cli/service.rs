@@ -153,7 +153,7 @@ impl ModelFinding {
     }
 }
 
-/// A line that is pasted from a guide starts with the program.
+/// Removes a leading `llama-server`, which a line pasted from a guide starts with.
 fn without_the_program(mut words: Vec<String>) -> Vec<String> {
     if words
         .first()

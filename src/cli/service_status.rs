@@ -97,7 +97,7 @@ pub fn probation(status: &ServiceStatus) -> String {
     }
 }
 
-/// The newest `most` of them.
+/// The number of incidents, and a line for each of the newest `most`.
 pub fn incidents(status: &ServiceStatus, most: usize) -> String {
     let all = &status.incidents;
     if all.is_empty() {

@@ -11,7 +11,7 @@ use super::print;
 use crate::base::types::text::join;
 use crate::base::types::{Event, Progress, Step, Warning};
 
-/// A warning that so many lines have followed has left a small terminal by the end.
+/// After this many further lines, a warning has scrolled off a small terminal.
 const LINES_TO_SCROLL_AWAY: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +31,7 @@ pub struct Terminal {
 struct Record {
     running: BTreeMap<Step, (ProgressBar, Instant)>,
     seconds: BTreeMap<Step, f64>,
-    /// Each with the number of lines that had been printed by then.
+    /// Each warning, with the number of lines that had been printed by then.
     warnings: Vec<(Warning, usize)>,
     lines: usize,
     /// The notes, and the steps that come again and again, which are printed only the first time.
@@ -57,7 +57,7 @@ fn verb(step: Step) -> &'static str {
     }
 }
 
-/// A warning goes by its id, or else by its first words.
+/// A short name for a warning: its id, or else its first words.
 fn name_of(warning: &Warning) -> String {
     if let Some(id) = &warning.id {
         return format!("[{id}]");
@@ -115,7 +115,7 @@ impl Terminal {
             .collect()
     }
 
-    /// After a long compile they have scrolled out of sight and out of mind.
+    /// Names the warnings that have scrolled out of sight, as they do during a long compile.
     pub fn recall_warnings(&self) {
         let record = self.record();
         let earlier = record
@@ -168,7 +168,7 @@ impl Terminal {
             bar.set_length(total);
         }
         if is_first {
-            // What an earlier run fetched is no measure of today's speed.
+            // Bytes that an earlier run fetched must not count towards this run's speed.
             bar.reset_eta();
             bar.set_style(look(match (step, total) {
                 (Step::Download | Step::Unpack, None) => "{spinner} {bytes}  {bytes_per_sec}",

@@ -1,4 +1,5 @@
-//! The command of a timer, flag by flag. `schedule` repeats any flag of `nightly` without naming it.
+//! The command of a timer, flag by flag. It is read through clap, so `schedule` passes on any flag of `nightly` without
+//! a list of its own.
 
 use std::path::Path;
 
@@ -13,24 +14,24 @@ use crate::base::host::Host;
 use crate::base::types::text::quote_sh;
 use crate::base::types::{Invalid, shown_line};
 
-/// A user's timer cannot wait for network-online.target, which belongs to the system's systemd.
-/// A new ROCm is a large download and a full compile.
+/// A timer's defaults. It waits for the network itself, since a user's timer cannot wait for network-online.target. It
+/// takes a new ROCm only weekly, since that is a large download and a full compile.
 const DEFAULTS: [(&str, &str); 2] = [("wait_for_network", "600"), ("rocm_every", "7")];
-/// Naming one of these takes the other away.
+/// Setting one of these two flags clears the other.
 const RIVALS: [&str; 2] = ["model", "no_model"];
 pub const RECIPES: &str = "recipes";
 
 /// What was typed for `schedule`.
 pub struct TimerFlags(ArgMatches);
 
-/// The arguments of `rocbake nightly`, in the order in which that declares them.
+/// The arguments of `rocbake nightly`, in the order in which that command declares them.
 #[derive(Clone, PartialEq)]
 pub struct TimerWords(Vec<Setting>);
 
 #[derive(Clone, PartialEq)]
 struct Setting {
     flag: Arg,
-    /// There are none where it is not given.
+    /// Empty if the flag is not given.
     values: Vec<String>,
 }
 
@@ -38,7 +39,7 @@ fn nightly_command() -> Command {
     nightly::Args::augment_args(Command::new("nightly").no_binary_name(true))
 }
 
-/// An installed timer may have been edited by hand.
+/// Parses a timer's arguments. This can fail, since an installed timer may have been edited by hand.
 fn matches_of(words: &[String]) -> Result<ArgMatches, Invalid> {
     nightly_command().try_get_matches_from(words).map_err(|_| {
         Invalid::new(
@@ -121,7 +122,7 @@ impl TimerWords {
         differing.map(|(old, new)| (new.name(), old.shown(), new.shown()))
     }
 
-    /// The same with only the first word of each shell line.
+    /// These settings with each shell line cut to its first word, since the rest may hold a secret.
     pub fn without_secrets(mut self) -> Self {
         for setting in self
             .0
@@ -207,12 +208,12 @@ fn anchored(host: &Host, id: &str, typed: Vec<String>) -> Result<Vec<String>> {
                 .display()
                 .to_string(),
         ],
-        // A line runs where it was typed, and a timer has no folder of its own.
+        // A shell line must run in the folder where it was typed, and a timer has no folder of its own.
         "command" | "on_failure" => vec![format!(
             "cd {}; {first}",
             quote_sh(&host.cwd.to_string_lossy())
         )],
-        // The gates need no key, and a command line is no place for one.
+        // Leave out the secrets. The gates need no key, and a command line is visible to other users.
         "args" => ServerArgs::parse(&typed)
             .without_secrets()
             .anchored(&host.cwd)

@@ -20,7 +20,7 @@ const ROUTINE: [&str; 8] = [
     // The cases that test-backend-ops skips
     r"\): not supported \[",
 ];
-/// These follow from some other line, and say less than that.
+/// Lines that only report the effect of another error, and say less than that error does.
 const EFFECTS: [&str; 5] = [
     r"(ld|linker command|command) (returned|failed with exit code)|^(g?make|ninja)\S*: (\*\*\*|build stopped)",
     r"failed to (load|create) (\w+ )?(model|context)( from| with|,| '|$)|failed to read tensor info",
@@ -29,7 +29,7 @@ const EFFECTS: [&str; 5] = [
     r"terminate called",
 ];
 
-/// A line, after its number.
+/// A line's number and its text.
 pub type Line = (usize, String);
 
 pub struct ErrorLines {

@@ -36,10 +36,10 @@ pub struct Diagnosis {
     pub findings: Vec<Finding>,
     /// The first error that is more than a report of another.
     pub first_error: Option<String>,
-    /// Why the program failed, with the finding's id. What a server said on its way to a good load is not why.
+    /// Why the program failed, with the finding's id. Lines from before a server's last successful load do not count.
     #[serde(skip)]
     pub cause_of_failure: Option<String>,
-    /// How many of the findings could be why the program failed. It went on after the others, which come last.
+    /// How many of the findings could be why the program failed. These come first, and the program survived the rest.
     #[serde(skip)]
     possible_causes: usize,
     #[serde(skip)]
@@ -101,7 +101,8 @@ impl Diagnosis {
             .collect()
     }
 
-    /// A mistake at a line of code, or a machine that ran out of something, is not cured by more files.
+    /// Whether a missing file could be the cause. It is not if the error is at a line of code, or the machine ran out
+    /// of something.
     pub fn may_be_for_a_missing_file(&self) -> bool {
         let at_a_line = |error: &String| pattern(r":\d+:(\d+:)? error:").is_match(error.as_bytes());
         self.shortages.is_empty() && !self.first_error.as_ref().is_some_and(at_a_line)
@@ -139,7 +140,7 @@ pub fn explain(mut log: impl BufRead, distro: &Distro) -> io::Result<Diagnosis> 
         .read_until(b'\n', &mut line)?
         > 0
     {
-        // A log that was copied from a web page has these in place of some spaces.
+        // A log that was copied from a web page has no-break spaces in place of some spaces.
         if !line.is_ascii() {
             line = line.replace("\u{a0}", " ");
         }
@@ -274,14 +275,15 @@ impl<'a> Reader<'a> {
                 .iter()
                 .all(|(name, _)| !rule(found).given.contains(name))
         });
-        // A missing GPU is a cause only of what it explains, such as an unknown `--device`.
+        // A finding that the program survived, such as a missing GPU, is a cause only if it explains a fatal one, such
+        // as an unknown `--device`.
         let fatal = matches.iter().filter(|found| !rule(found).is_survived());
         let fatal_ids: Vec<_> = fatal.map(|found| &rule(found).id).collect();
         let may_be_the_cause = |found: &Match| {
             let rule = rule(found);
             !rule.is_survived() || rule.explains.iter().any(|id| fatal_ids.contains(&id))
         };
-        // A rule that goes by clues knows more than another of its id.
+        // Of several rules with the same id, prefer a rule that requires clues, since it is more specific.
         matches.sort_by_key(|found| rule(found).given.is_empty());
         let mut ids = BTreeSet::new();
         matches.retain(|found| ids.insert(&rule(found).id));

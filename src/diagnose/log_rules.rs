@@ -48,7 +48,7 @@ pub struct Rule {
 
 #[derive(Deserialize)]
 pub struct Rules {
-    /// Patterns by their names. They are no failures, but tell one cause of a failure from another.
+    /// Named patterns that are not failures themselves, but distinguish one cause of a failure from another.
     #[serde(default)]
     pub clues: BTreeMap<String, String>,
     #[serde(rename = "rule")]

@@ -142,14 +142,14 @@ pub fn cures(case: &Case<'_>) -> Vec<String> {
     needed.filter_map(|rule| rule.cure.clone()).collect()
 }
 
-/// What goes wrong without a patch, if rocbake adds that patch by itself.
+/// The fault that a built-in patch cures. `None` unless rocbake adds that patch by itself.
 pub fn fault_cured_by(patch: &str) -> Option<&'static str> {
     let mut rules = rules().iter();
     let rule = rules.find(|rule| rule.cure.as_deref() == Some(patch))?;
     Some(&rule.cause)
 }
 
-/// Why `stable` is not to mean this ROCm for these GPUs.
+/// Why `stable` should skip this ROCm for these GPUs, if it should.
 pub fn reason_to_avoid(
     rocm: &RocmVersion,
     targets: &[GfxTarget],

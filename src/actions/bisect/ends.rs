@@ -14,7 +14,8 @@ use crate::deploy::Policy;
 use crate::judge::choice::Choice;
 
 impl<'a> Bisection<'a> {
-    /// Each end is a build, a ROCm version or a ref. A ref is the patch set's where that names its base, and else llama.cpp's.
+    /// Each end is a build, a ROCm version or a git ref. A ref belongs to the patch set if the patch set names its own
+    /// base commit, and otherwise to llama.cpp.
     pub fn between(
         cx: &'a Context,
         good: &str,
@@ -78,7 +79,8 @@ fn pins_of(cx: &Context, template: &Build, typed: &str, build: Option<Build>) ->
     )
 }
 
-/// The template's recipe, asking for a ROCm version or else a ref, and otherwise for `base`.
+/// The template's recipe, changed to ask for the `typed` ROCm version or git ref. Every other version is requested as
+/// it was in `base`.
 pub fn asking_for(template: &Build, base: &Pins, project: Project, typed: &str) -> Result<Recipe> {
     let reference = typed.parse()?;
     let mut recipe = Recipe {

@@ -81,15 +81,16 @@ pub struct Bisection<'a> {
 
 pub struct Conclusion {
     pub last_good: Version,
-    /// The last is known to be bad. Any before it could not be tested.
+    /// The last suspect is known to be bad. The suspects before it could not be tested.
     pub suspects: Vec<Version>,
-    /// What stayed the same throughout.
+    /// The pins that stayed the same throughout the search.
     pub base: Pins,
     pub tests: BTreeMap<String, Test>,
 }
 
 impl Bisection<'_> {
-    /// What it builds and downloads is removed again, unless it is stopped by something that a second run can get past.
+    /// Runs the search, and then removes what it built and downloaded. After a failure of the machine or the network
+    /// those files stay, so that a second run can use them.
     pub fn run(&self) -> Result<Conclusion> {
         let notes = Notes::open(self);
         let leftovers = Leftovers::watch(&self.cx.store, notes.path_beside("store"))?;
@@ -127,7 +128,8 @@ impl Bisection<'_> {
                 BisectVerdict::Skipped => skipped.push(next),
             }
         }
-        // The search has taken the two ends on trust. If it ends beside one, that one is tested now.
+        // The search has assumed that the two ends are good and bad. If the result lies next to an end, test that end
+        // now.
         if self.verdict(&mut notes, base, &versions[good])? != BisectVerdict::Good {
             return Err(self.wrong_end("good", &versions[good], notes)?.into());
         }

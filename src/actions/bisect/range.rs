@@ -22,7 +22,7 @@ impl fmt::Display for Version {
     }
 }
 
-/// Whose commits are searched.
+/// The project whose commits are searched.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Project {
     LlamaCpp,

@@ -90,7 +90,7 @@ impl Bisection<'_> {
 
     fn unbuildable(&self, error: &Error) -> Test {
         let detail = error.to_string().replace('\n', ": ");
-        // A build that does not start is never published, so that gate would not see it.
+        // A build that does not start is never published, so the `starts` gate would never see this failure.
         if error.is_failure_to_start() && self.runs(Gate::Starts) {
             return BisectVerdict::Bad.because(detail);
         }
@@ -134,7 +134,7 @@ impl Bisection<'_> {
 
 fn words(gate: &GateResult) -> String {
     match gate.name {
-        // Its detail names it already.
+        // The detail of this gate already names the command.
         Gate::Command => gate.detail.clone(),
         name => format!("{name}: {}", gate.detail),
     }

@@ -28,7 +28,7 @@ pub enum Member {
     Text(Vec<u8>),
 }
 
-/// The members go by their names in the archive, which also gives their order.
+/// The members by their paths in the archive. They are packed in the order of those paths.
 #[derive(Default)]
 pub struct Members(BTreeMap<PathBuf, Member>);
 
@@ -47,7 +47,7 @@ impl Members {
     /// Adds those of ROCm's libraries that the members so far will load.
     pub fn add_libraries(&mut self, root: &Path, layout: &Layout) -> io::Result<()> {
         let mut wanted: Vec<_> = self.needs().flat_map(|needs| needs.libraries).collect();
-        // A tree is known as a ROCm by these names.
+        // rocbake recognises a folder as a ROCm by these libraries, so they always go in.
         wanted.extend(Layout::LINKED.map(str::to_owned));
         for folder in layout.all_library_paths(root) {
             for path in entries(&folder) {
@@ -140,7 +140,7 @@ impl Members {
         libraries
     }
 
-    /// Takes ROCm's members out, and names them from ROCm's own top.
+    /// Takes ROCm's members out, and returns them with paths relative to ROCm's root.
     pub fn split_off_rocm(&mut self) -> Self {
         let mut rocm = Self::default();
         for (name, member) in std::mem::take(&mut self.0) {

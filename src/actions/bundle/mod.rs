@@ -49,7 +49,7 @@ pub struct Bundle {
     pub host_libraries: Vec<String>,
 }
 
-/// Builds for another machine. What this one is using stays as it is.
+/// Makes a build for another machine. This machine's current build stays as it is.
 pub fn build_portable(
     cx: &Context,
     recipe: Option<String>,
@@ -67,7 +67,7 @@ pub fn build_portable(
     for_any_cpu(cx, command.build(cx, Use::No, Policy::Restart)?.built.build)
 }
 
-/// The build itself if it runs on any CPU, and otherwise one from the same versions and patches that does.
+/// Returns `build` if it runs on any CPU. Otherwise builds the same versions and patches again, for any CPU.
 pub fn for_any_cpu(cx: &Context, build: Build) -> Result<Build> {
     let manifest = &build.manifest;
     if !manifest.recipe.is_for_this_cpu_alone() {
@@ -86,7 +86,8 @@ pub fn for_any_cpu(cx: &Context, build: Build) -> Result<Build> {
     Ok(with_room(cx, || request.build(cx))?.build)
 }
 
-/// The folder and the layout of a build's ROCm, if it has one. One that cannot be packed is an error.
+/// The folder and the layout of a build's ROCm, if it has one. Fails if that ROCm is missing or is the distribution's
+/// own.
 fn rocm_of(cx: &Context, build: &Build) -> Result<Option<(PathBuf, Layout)>> {
     let Some(link) = build.rocm() else {
         return Ok(None);
@@ -104,7 +105,7 @@ fn rocm_of(cx: &Context, build: &Build) -> Result<Option<(PathBuf, Layout)>> {
 /// All that a build needs in order to run on another machine.
 pub struct Contents {
     pub members: Members,
-    /// What it loads of that machine's own.
+    /// The libraries that the other machine must supply, each with the symbol versions that are needed.
     pub host_libraries: BTreeMap<String, BTreeSet<String>>,
 }
 
@@ -116,7 +117,8 @@ impl Contents {
         if let Some((root, layout)) = &rocm {
             members.add_libraries(root, layout)?;
         }
-        // The kernels are ELF files too, but the host does not load them, so this is asked before they are added.
+        // List the host's libraries before the kernels are added. Kernels are ELF files too, but the host does not load
+        // them.
         let host_libraries = members.host_libraries();
         if let Some((root, _)) = &rocm {
             members.add_kernels(cx, root, &build.manifest.recipe.targets)?;

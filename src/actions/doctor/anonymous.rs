@@ -2,7 +2,7 @@
 
 use crate::base::host::{Host, file_name};
 
-/// Nobody chooses the names in these places, so a match there is chance, as with a user called "dev".
+/// Paths and addresses whose names the user did not choose. A match in them is chance, as with a user called "dev".
 const PUBLIC: [&str; 9] = [
     "/dev/",
     "/sys/",

@@ -9,12 +9,12 @@ use crate::base::types::text::join;
 use crate::build::runtime::{self, GpuSearch};
 use crate::diagnose::{self, Finding, Level};
 
-/// What cannot be looked at is damaged, and has a finding of its own.
+/// A state or a build that cannot be read is skipped here, since the check of the store reports the damage.
 pub fn findings(cx: &Context) -> Vec<Finding> {
     let Ok(state) = cx.store.state() else {
         return Vec::new();
     };
-    // A build that does not find the GPU is not made current, so the newest is asked too.
+    // A build that does not find the GPU is not made current, so check the newest build too.
     let mut builds = Vec::from_iter(cx.store.find_build(None));
     builds.extend(
         cx.store

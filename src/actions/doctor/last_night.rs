@@ -14,7 +14,9 @@ const LONGEST_GAP: SignedDuration = SignedDuration::from_hours(40);
 pub fn finding(cx: &Context) -> Option<Finding> {
     let night = nights::read(&cx.store, &[]).pop()?;
     let day = night.time.strftime("%F");
-    if let Some(skipped) = night.skipped.first().filter(|_| night.outcome.is_good()) {
+    if night.outcome.is_good()
+        && let Some(skipped) = night.skipped.first()
+    {
         let cause = format!(
             "{} stays behind {}, since {}.",
             night.variant, skipped.versions, skipped.reason
@@ -26,7 +28,7 @@ pub fn finding(cx: &Context) -> Option<Finding> {
         return Some(Finding::new(ID, Level::Warning, cause, fix));
     }
     if night.outcome.is_good() {
-        // The service's own finding tells of that.
+        // The service has failed since that night, and the service's own finding reports the failure.
         if ServiceRecord::last_incident(&cx.store)
             .is_some_and(|incident| incident.time > night.time)
         {
@@ -48,7 +50,7 @@ pub fn finding(cx: &Context) -> Option<Finding> {
     ))
 }
 
-/// A night that never begins leaves no record, so only the clock can tell.
+/// Warns if no night has run for too long. A night that never begins leaves no record, so this goes by the time.
 pub fn overdue(cx: &Context) -> Option<Finding> {
     let installed = Timestamp::try_from(Installed::read(cx)?.since?).ok()?;
     let last = nights::read(&cx.store, &[]).pop().map(|night| night.time);

@@ -33,7 +33,7 @@ pub struct GpuFacts {
     pub family: String,
     /// The back end that it gets unless a recipe says otherwise.
     pub backend: Backend,
-    /// Whether `rocbake build` takes it unasked.
+    /// Whether `rocbake build` builds for this GPU by default.
     pub chosen: bool,
 }
 

@@ -12,7 +12,7 @@ use crate::diagnose::{self, Finding, Level, TRY_TROUBLESHOOT};
 const ID: &str = "service";
 const RECENT: SignedDuration = SignedDuration::from_hours(7 * 24);
 
-/// What cannot be looked at is damaged, and has a finding of its own.
+/// A state that cannot be read gives no finding here, since the check of the store reports the damage.
 pub fn findings(cx: &Context) -> Vec<Finding> {
     let Ok(state) = cx.store.state() else {
         return Vec::new();
@@ -43,7 +43,7 @@ pub fn findings(cx: &Context) -> Vec<Finding> {
     findings
 }
 
-/// A server that runs has its model in memory, and notices nothing until its next start.
+/// Reports a model whose file is gone. A running server has its model in memory, and fails only at its next start.
 fn missing_model(server: &Server) -> Option<Finding> {
     let gone = server
         .workload

@@ -55,7 +55,7 @@ pub fn build(
         manifest,
         origin: Origin::Publisher,
     };
-    // The archive could have put links in these places.
+    // Remove what the archive has put at these paths, since a link there would redirect the writes below.
     for own in ["rocm", Build::MANIFEST] {
         remove(&build.path.join(own))?;
     }
@@ -86,7 +86,7 @@ pub fn build(
     })
 }
 
-/// Gives `None` unless it is the manifest of this build, and of exactly these files.
+/// Reads the unpacked manifest. `None` unless it describes the published build and exactly the unpacked files.
 fn checked_manifest(root: &Path, publication: &Publication) -> Result<Option<Manifest>> {
     let manifest = read_manifest(&root.join(Build::MANIFEST))?;
     let files = hash_files(&root.join("bin"))?;

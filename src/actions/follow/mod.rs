@@ -17,13 +17,14 @@ use crate::build::recipe::Variant;
 const SILENCE: SignedDuration = SignedDuration::from_hours(21 * 24);
 /// Two clocks that are both right differ by less than this.
 pub const CLOCK_SLACK: SignedDuration = SignedDuration::from_hours(1);
-/// A publisher may prune a file between the reading of the index and its download.
+/// How often the index is read. A publisher may prune an archive after the index was read and before the download.
 const MOST_READINGS: u32 = 3;
 
 pub struct FollowCommand<'a> {
     pub folder: Location,
     pub key: PublicKey,
-    /// Without one, it is the only one that fits this machine.
+    /// The variant to follow. By default it is the one already followed there, or else the only one that fits this
+    /// machine.
     pub variant: Option<&'a str>,
 }
 
@@ -35,7 +36,8 @@ pub struct Taken {
 }
 
 impl FollowCommand<'_> {
-    /// Takes the newest build, or the one that the variant is on already. It does not become current.
+    /// Takes the newest published build, or the variant's present build if it is already followed. The build does not
+    /// become current.
     pub fn take(self, cx: &Context) -> Result<Taken> {
         cx.store.require_usable_path()?;
         let state = cx.store.state()?;
@@ -132,13 +134,15 @@ fn known<'a>(state: &'a State, publisher: &Publisher) -> Result<Option<&'a Varia
     Ok(known.filter(|known| known.selection.publisher() == Some(publisher)))
 }
 
-/// An index from a clock that was far ahead says nothing of one from a clock that has been set right.
+/// Whether the `offered` index is older than the one `seen` before. If only `seen` lies in the future, the publisher's
+/// clock was wrong and has been set right, so the offered index is accepted.
 fn is_an_old_copy(offered: Timestamp, seen: Timestamp, now: Timestamp) -> bool {
     let is_from_the_future = |time: Timestamp| time.duration_since(now) > CLOCK_SLACK;
     offered < seen && (is_from_the_future(offered) || !is_from_the_future(seen))
 }
 
-/// An index that is older than one seen before could hold a build back, or bring a withdrawn one again.
+/// The variant's newest publication. Refuses an index older than one seen before, since that could hold a build back or
+/// bring back a withdrawn build.
 fn newest_in(cx: &Context, index: &Index, publisher: &Publisher) -> Result<Publication> {
     let state = cx.store.state()?;
     if let Some(seen) = known(&state, publisher)?.and_then(|known| known.last_published)
@@ -193,7 +197,8 @@ pub fn take(cx: &Context, publisher: &Publisher, publication: &Publication) -> R
     )
 }
 
-/// The build that the variant is on, which is taken again if it is damaged. Once that is pruned, the newest will do.
+/// The variant's present build, downloaded again if it is damaged. If the publisher has pruned it, takes the newest
+/// build.
 pub fn take_again(cx: &Context, name: &Name, publisher: &Publisher) -> Result<Built> {
     let state = cx.store.state()?;
     let head = state.head_of(name).map(|head| &head.id);
@@ -218,7 +223,7 @@ pub fn is_silent_since(time: Timestamp) -> bool {
     Timestamp::now().duration_since(time) > SILENCE
 }
 
-/// The followed variants of which nothing new has been seen for weeks, each with the time of the last.
+/// The followed variants whose publisher has written no index for weeks, each with the time of its last index.
 pub fn silent(state: &State) -> Vec<(Name, Timestamp)> {
     let mut silent = Vec::new();
     for (name, variant) in &state.variants {

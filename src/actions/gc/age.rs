@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use crate::base::host::entries;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-/// By then a night wants a newer tarball.
+/// How long an unfinished download is kept. After this long, a night wants a newer tarball anyway.
 const DAYS_FOR_A_DOWNLOAD: u32 = 7;
 const DAYS_FOR_A_TRIAL: u32 = 30;
 
@@ -18,7 +18,8 @@ pub fn is_recent_download(folder: &Path) -> bool {
     writes.any(|time| is_within(time, DAYS_FOR_A_DOWNLOAD))
 }
 
-/// rocbake touches the folder of a build that it uses. A program that is started directly shows in its own time of access.
+/// rocbake touches a build's folder when it uses the build. A program that was started directly shows only in the
+/// access time of its file.
 pub fn is_recently_used(build: &Path) -> bool {
     let touched = build.metadata().and_then(|folder| folder.modified());
     let programs = entries(&build.join("bin"));

@@ -1,4 +1,4 @@
-//! Removes what a piece of work has added to the store for its own sake.
+//! Removes what a task, such as a bisection, has added to the store for its own use.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ pub struct Leftovers {
 }
 
 impl Leftovers {
-    /// What is in the store now is written to `note`. Work that is taken up again goes by the note of its first run.
+    /// Writes the store's present entries to `note`. A task that is resumed keeps the note of its first run.
     pub fn watch(store: &Store, note: PathBuf) -> Result<Self> {
         if let Some(there_before) = read_note(&note) {
             return Ok(Self { note, there_before });
@@ -25,7 +25,7 @@ impl Leftovers {
         Ok(Self { note, there_before })
     }
 
-    /// Whatever has been activated or pinned meanwhile stays.
+    /// Removes the entries added since `watch`, except those that have been activated or pinned meanwhile.
     pub fn remove(self, cx: &Context) -> Result<()> {
         cx.store.end_leases();
         let sweep = Sweep {

@@ -13,21 +13,21 @@ use crate::build::recipe::Lock;
 use crate::build::source;
 use crate::history::{ServiceRecord, nights, probation};
 
-/// The logs that so many of the last nights name are kept.
+/// How many of the latest nights keep their logs.
 const NIGHTS_WITH_LOGS: usize = 60;
 
 /// What the state, the stable paths and the locks ask for.
 pub struct Live {
     builds: BTreeSet<PathBuf>,
-    /// Those of them whose ROCm stays unpacked.
+    /// The kept builds whose ROCm stays unpacked.
     ready: BTreeSet<PathBuf>,
-    /// What a rollback or the next night would take. Their ROCm stays unpacked too, while there is room.
+    /// The builds that a rollback or the next night would take. Their ROCm stays unpacked too, while there is room.
     next_in_line: BTreeSet<PathBuf>,
     locked: Vec<Pins>,
 }
 
 impl Live {
-    /// Fails on a lock that cannot be read, since nobody can tell what that one needs.
+    /// Fails if a lock cannot be read, since it is then unknown which files that lock needs.
     pub fn mark(store: &Store, state: &State, keep: usize) -> Result<Self> {
         let mut builds = BTreeSet::new();
         let previous = state.previous.iter().rev().take(keep);
@@ -50,7 +50,7 @@ impl Live {
         if let Some(undo) = state.pending.as_ref().and_then(|it| it.undo.as_ref()) {
             builds.extend(undo.builds().map(|id| store.build_path(id)));
         }
-        // The links say the same, unless state.json was lost.
+        // The links lead to the same builds as the state does, unless state.json was lost.
         builds.extend(store.linked_builds());
         let locked = locked_pins(store, state)?;
 
@@ -72,7 +72,7 @@ impl Live {
         })
     }
 
-    /// Lets the ROCm of every build be packed that no stable path needs.
+    /// Keeps a ROCm unpacked only if a stable path leads to a build that needs it.
     pub fn with_only_the_links_ready(self) -> Self {
         Self {
             next_in_line: BTreeSet::new(),
@@ -85,7 +85,7 @@ impl Live {
         self.builds.contains(path) || Build::open(path).is_err() || processes::is_running(path)
     }
 
-    /// What the locks need, and the builds that have stayed.
+    /// The files that the locks and the kept builds need.
     pub fn needs(&self, store: &Store, kept_builds: &[PathBuf]) -> Needs {
         let mut needs = Needs::default();
         needs.paths.extend(store.last_failure());
@@ -112,7 +112,7 @@ impl Live {
     }
 }
 
-/// The builds that the stable paths lead to, but for trials that nobody has used for a long time.
+/// The builds that the stable paths lead to, except trials that nobody has used for a long time.
 fn ready_through_links(store: &Store, state: &State) -> BTreeSet<PathBuf> {
     let mut trials = BTreeSet::new();
     let mut others = BTreeSet::new();
@@ -137,7 +137,7 @@ fn ready_through_links(store: &Store, state: &State) -> BTreeSet<PathBuf> {
 #[derive(Default)]
 pub struct Needs {
     paths: BTreeSet<PathBuf>,
-    /// A lock needs no snapshot of a working copy, since that is read anew for each build.
+    /// The source trees of the kept builds. A lock adds none, since a working copy is read anew for each build.
     pub trees: BTreeSet<GitId>,
     /// The short hash of each kept build's ROCm, which may lie outside the store.
     toolchain_names: Vec<String>,
@@ -235,7 +235,7 @@ pub fn locked_pins(store: &Store, state: &State) -> Result<Vec<Pins>> {
     let mut pins = Vec::new();
     for (name, variant) in &state.variants {
         let path = Lock::path(store, name, &variant.recipe, &variant.selection);
-        // It may lie on a disk that is not mounted just now.
+        // The lock may lie on a disk that is not mounted just now, so use the state's copy of its pins.
         if !path.exists() {
             pins.extend(variant.pinned.clone().map(Pins::from));
         }

@@ -68,7 +68,7 @@ impl Sweep {
         dry_run: true,
     };
 
-    /// Gives up these variants or builds too.
+    /// Sweeps, and also gives up the variants or builds in `names`.
     pub fn forgetting(&self, cx: &Context, names: &[String]) -> Result<Vec<Removal>> {
         // Forgetting writes to the disk, which may have room only after a first sweep.
         let mut removals = self.run(cx)?;
@@ -127,7 +127,7 @@ impl Sweep {
         sweeper.sweep(Area::Scratch, |_| false)?;
         let builds = sweeper.sweep(Area::Builds, |build| live.has_build(build))?;
 
-        // A build may have stayed only because somebody is using it. It keeps what it needs all the same.
+        // A build that stayed only because somebody is using it still keeps the files that it needs.
         let needs = live.needs(store, &builds);
         let toolchains = sweeper.sweep(Area::Toolchains, |path| needs.has(path))?;
         sweeper.sweep(Area::Work, |path| needs.has(path))?;
@@ -141,7 +141,7 @@ impl Sweep {
         sweeper.sweep(Area::Downloads, |download| {
             match KeptDownload::received(download) {
                 Some(hash) => files.contains(&store.file_path(&hash)),
-                // One that was broken off in the last days stays, to be taken up again.
+                // A download that was interrupted in the last few days stays, so that it can be resumed.
                 None => age::is_recent_download(download),
             }
         })?;

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use crate::base::host::{entries, file_name};
 
-/// A running program cannot be opened for writing. That shows other users' processes too, whose maps cannot be read.
+/// Whether one of the build's programs is running, which shows in that its file cannot be opened for writing. This also
+/// detects other users' processes, whose maps cannot be read.
 pub fn is_running(build: &Path) -> bool {
     entries(&build.join("bin")).iter().any(|file| {
         let opened = File::options().write(true).open(file);

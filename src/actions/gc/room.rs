@@ -28,7 +28,7 @@ pub fn with_room<T>(cx: &Context, work: impl Fn() -> Result<T>) -> Result<T> {
     }
 }
 
-/// What would free enough, if the error is for lack of room.
+/// Advice on how to free enough disk space. `None` unless the error is for lack of room.
 pub fn how_to_make_room(cx: &Context, error: &Error) -> Option<String> {
     let lacking = shortfall(error)?;
     let to_be_had = total(&Sweep::STRICTEST_DRY_RUN.run(cx).unwrap_or_default());

@@ -16,7 +16,7 @@ pub struct Sweeper<'a> {
     in_use: BTreeSet<PathBuf>,
     spared: BTreeSet<PathBuf>,
     removals: Vec<Removal>,
-    /// These hold what was taken out, until they are dropped.
+    /// Scratch folders that hold the removed entries. Dropping them deletes the files.
     bins: Vec<Scratch>,
 }
 
@@ -32,7 +32,7 @@ impl<'a> Sweeper<'a> {
         }
     }
 
-    /// This one only says what it would take out.
+    /// A sweeper that only lists what it would take out.
     pub fn dry(store: &'a Store) -> Self {
         Self {
             dry_run: true,

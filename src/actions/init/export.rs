@@ -62,7 +62,8 @@ impl Export {
         Ok(export)
     }
 
-    /// A copy is for somebody else, and `[env]` and `[check]` hold this machine's keys, hooks and models.
+    /// Drops `[env]` and `[check]`. An export is for somebody else, and they hold this machine's keys, hooks and
+    /// models.
     pub fn drop_what_is_not_built(&mut self) -> Vec<Dropped> {
         let is_for_this_machine = |setting: &mut Setting| {
             setting.key.starts_with("env.") || setting.key.starts_with("check.")
@@ -85,7 +86,7 @@ impl Export {
         self.settings.push(Setting::new(key, value));
     }
 
-    /// Takes the values of which the last layer's counts, as they are written. The name stays with the original.
+    /// Copies, as written, the values that a later layer replaces and does not add to. The recipe's name is not copied.
     fn copy_single_values(&mut self, variant: &Variant) -> Result<()> {
         const COMBINED: [&str; 6] = [
             "name",
@@ -111,7 +112,7 @@ impl Export {
         Ok(())
     }
 
-    /// The layers may have chosen in several ways, so these are written as they came out.
+    /// Writes the targets, the toolchain and the source as they were resolved, since several layers may have set them.
     fn add_choices(&mut self, variant: &Variant) {
         let is_set = |start| {
             variant
@@ -179,7 +180,7 @@ impl Export {
         }
     }
 
-    /// Gives its entry for `patches`.
+    /// Returns the patch's entry for `patches`, and adds its file to the export if it needs one.
     fn add_patch(&mut self, patch: &Patch, recipe: &Path) -> Value {
         let name = &patch.name;
         let place = match &patch.body {
@@ -194,7 +195,8 @@ impl Export {
                 name.clone()
             }
             PatchBody::Text { text } => {
-                // A patch's name is a part of the build's id, so where two have the same, the folders differ.
+                // A patch's name is part of the build's id and must not change. So a second patch of that name gets a
+                // subfolder.
                 let mut place = format!("patches/{name}");
                 if recipe.with_file_name(&place).exists()
                     || self.files.iter().any(|(file, _)| file.ends_with(&place))

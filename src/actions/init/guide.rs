@@ -63,7 +63,7 @@ struct Translation {
     settings: Vec<Setting>,
     dropped: Vec<Dropped>,
     has_options: bool,
-    /// What the guide says of each back end, if anything.
+    /// Whether the guide turns HIP on or off. `None` if it does neither.
     hip: Option<bool>,
     vulkan: bool,
     /// The first version of ROCm that it names.
@@ -94,7 +94,7 @@ pub fn translate(commands: &str, targets: &[GfxTarget]) -> Result<(Vec<Setting>,
     if !translation.has_options {
         return Err(GuideError::NoCmake.into());
     }
-    // A variable that the guide itself uses has gone into its commands.
+    // Do not report a variable that the guide itself uses, since its value was filled into the commands.
     let is_used = |name: &str| {
         commands.contains(&format!("${name}")) || commands.contains(&format!("${{{name}"))
     };
@@ -121,7 +121,7 @@ fn has_an_option_of_llama_cpp(command: &Command) -> bool {
     names.any(|name| name.starts_with("GGML_") || name.starts_with("LLAMA_"))
 }
 
-/// A program's name starts with a small letter or a path, and a command does not end as a sentence does.
+/// Whether a line is prose. A command starts with a small letter or a path, and does not end like a sentence.
 fn is_prose(line: &str) -> bool {
     let starts_as_a_command =
         line.starts_with(|c: char| c.is_ascii_lowercase() || "./~$".contains(c));
@@ -141,7 +141,7 @@ impl Translation {
         );
     }
 
-    /// Says whether the text names one.
+    /// Notes the first ROCm version that the guide names. Returns whether `text` names a version.
     fn note_rocm_in(&mut self, text: &str) -> bool {
         let version = ROCM_VERSION.captures(text).map(|found| found[1].to_owned());
         self.rocm = self.rocm.take().or(version.clone());

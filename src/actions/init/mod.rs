@@ -27,7 +27,7 @@ pub struct Written {
     pub dropped: Vec<Dropped>,
 }
 
-/// Writes what `from` selects, or else what suits this machine. Only a variant that is named brings its lock along.
+/// Writes the variant that `from` names, or else a recipe for this machine. Only a named variant brings its lock along.
 pub fn from_variant(
     cx: &Context,
     file: &Path,

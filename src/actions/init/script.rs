@@ -7,9 +7,9 @@ use regex::{Captures, Regex};
 
 use crate::base::error::{Blame, Problem};
 
-/// This stands for whatever only running a command could tell.
+/// The placeholder for a value that only a running shell would know.
 const SUBSTITUTION: &str = "$(...)";
-/// A guide's commands are a few kilobytes. This holds for them with their variables filled in, too.
+/// The size limit for the commands, also with their variables filled in. A real guide's commands are a few kilobytes.
 const LARGEST: usize = 64 << 10;
 
 static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z_]\w*$"));
@@ -38,17 +38,17 @@ impl Problem for TooLong {
 struct Shell {
     known: BTreeMap<String, String>,
     arrays: BTreeMap<String, Vec<String>>,
-    /// How many bytes they may still add.
+    /// How many more bytes the expansion of variables may add.
     room: usize,
 }
 
 pub struct Command {
-    /// Those in front of it, or those that it exports.
+    /// The variables that are assigned in front of the command, or that it exports.
     pub variables: Vec<(String, String)>,
     pub words: Vec<String>,
 }
 
-/// Each command, with the variables that the script has set so far filled in. An error holds a line that is no shell.
+/// Each command, with the variables set so far filled in. An inner error holds a line that is not valid shell.
 pub fn commands(script: &str) -> Result<Vec<Result<Command, String>>, TooLong> {
     let mut shell = Shell {
         known: BTreeMap::new(),
@@ -104,10 +104,10 @@ fn as_it_was_typed(script: &str) -> String {
         ("[‘’′]", "'"),
         (r"[\u{a0}\u{2009}\u{202f}\r]", " "),
         (r"(?m)[\u{200b}\u{feff}]|^\s*```.*$", ""),
-        // Remarks go first, since the lines around them may yet be joined.
+        // Remove comments first, since the lines around them may be joined below.
         (r"(?m)^[ \t]*#.*\n", ""),
         (r#"("[^"\n]*"|'[^'\n]*')|[ \t]#.*"#, "$1"),
-        // A forum makes one long dash of two hyphens, and at times of one.
+        // A forum turns two hyphens, and sometimes one, into a long dash.
         (r"(\s)[–—]([a-z]{2})", "$1--$2"),
         ("[–—‑−]", "-"),
         (r"\\[ \t]*(\n|$)|\\ +", " "),

@@ -47,10 +47,10 @@ impl Problem for ModelsError {
     }
 }
 
-/// Its keys are stable.
+/// A model in the output of `models`. Its JSON keys are stable.
 #[derive(Serialize)]
 pub struct ListedModel {
-    /// What one would type for it.
+    /// The name to type for this model.
     pub name: String,
     pub path: PathBuf,
     pub size: u64,
@@ -149,7 +149,7 @@ impl<'a> Models<'a> {
         sizes.values().sum()
     }
 
-    /// All copies of the one model in the cache that a word means.
+    /// All copies in the cache of the model that `typed` names. Fails unless it names exactly one model.
     pub fn called(&self, typed: &str) -> Result<Vec<&ListedModel>> {
         let in_the_cache = || {
             self.listed
@@ -205,13 +205,14 @@ impl<'a> Models<'a> {
         }
     }
 
-    /// The copies that no service uses. It is an error if that leaves none.
+    /// The copies of the model that no service uses. Fails if every copy is in use.
     pub fn removable(&self, typed: &str) -> Result<Vec<&ListedModel>> {
         let (mut unused, used): (Vec<_>, Vec<_>) = self
             .called(typed)?
             .into_iter()
             .partition(|it| it.used_by.is_empty());
-        // A finished model may have the name of its repository too.
+        // An unfinished download is named after its repository, which may also match a finished model. Remove only the
+        // download.
         if unused.iter().any(|model| model.unfinished) {
             unused.retain(|model| model.unfinished);
         }

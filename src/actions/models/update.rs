@@ -14,7 +14,7 @@ use crate::judge::door;
 use crate::server::models::{ModelFiles, ModelFinder, Upload};
 use crate::server::workload::Workload;
 
-/// Its keys are stable.
+/// The result of `models update` for one model. Its JSON keys are stable.
 #[derive(Serialize)]
 pub struct Update {
     pub name: String,
@@ -36,7 +36,8 @@ impl Update {
 }
 
 impl Models<'_> {
-    /// The models that `update` is about: the named one, or else all in the cache. Of several copies, those in use count.
+    /// The models to update: the named one, or else all in the cache. Of several copies of a model, those in use are
+    /// preferred.
     pub fn to_update(&self, typed: Option<&str>) -> Result<Vec<&ListedModel>> {
         let mut models = match typed {
             Some(typed) => self.called(typed)?,
@@ -126,7 +127,7 @@ impl Models<'_> {
         let Origin::Cache(cached) = &model.origin else {
             return Ok(None);
         };
-        // It has been on this machine, so the new upload is not refused for its size.
+        // The old upload is already on this machine, so do not refuse the new one for its size.
         let workload = self.workload_for(model);
         ModelFinder {
             is_forced: true,

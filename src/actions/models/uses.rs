@@ -23,10 +23,8 @@ impl Use {
         let mut paths = [server.workload.sources(), server.workload.inputs()].concat();
         let routed_models = server.routed_models()?;
         let mut unread_preset = String::new();
-        if let Some(preset) = server
-            .workload
-            .value("--models-preset")
-            .filter(|_| routed_models.is_empty())
+        if routed_models.is_empty()
+            && let Some(preset) = server.workload.value("--models-preset")
         {
             unread_preset = std::fs::read_to_string(server.workload.folder.join(preset))
                 .unwrap_or_default()

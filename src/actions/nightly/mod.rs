@@ -28,7 +28,7 @@ use crate::judge::{Hooks, WITH_A_MODEL};
 use crate::server::models::ModelError;
 use upgrade_run::UpgradeRun;
 
-/// A night that is killed cannot say so itself, so the next one does.
+/// A night that is killed cannot record that itself, so the next night records this error.
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
 #[error("the night before was cut short, by a shutdown or for lack of memory")]
 #[diagnostic(help("if that happens again, compile with fewer `jobs` in config.toml"))]
@@ -87,7 +87,7 @@ impl Nightly {
             if note.exists() {
                 self.record_failure(cx, recipes.first().map(String::as_str), &CutShort.into())?;
             }
-            // A disk that is too full for this note fails the night, and that is recorded.
+            // Ignore a failure to write the note. On a full disk the night fails later, and records that failure.
             let _ = write_atomically(&note, "");
         }
         let nights = self.run_each(cx, recipes, load);
@@ -115,7 +115,7 @@ impl Nightly {
             if self.is_unattended || recipes.len() > 1 {
                 nights.push(self.record_failure(cx, recipe, &error)?);
             }
-            // One broken recipe must not cost the others their night.
+            // With several recipes, go on to the next, so that one broken recipe does not stop the others.
             if recipes.len() <= 1 {
                 return Err(error);
             }
@@ -148,7 +148,8 @@ impl Nightly {
         Ok(night)
     }
 
-    /// Every night publishes the variant's newest good build. Where that is nothing new, it shows followers that the publisher lives.
+    /// Publishes the variant's newest good build. This happens every night, even with no new build, so that followers
+    /// see that the publisher is still active.
     fn publish(&self, cx: &Context, variant: &Variant, night: &Night) -> Result<()> {
         let state = cx.store.state()?;
         let (Some(folder), Some(known)) = (&self.publishes_in, state.variants.get(&variant.name))
@@ -192,7 +193,7 @@ impl Nightly {
         Ok(night)
     }
 
-    /// The user hears of it even if the disk is too full for the record.
+    /// Records the night and announces it. The user is told even if the disk is too full for the record.
     fn make_known(&self, cx: &Context, check: &Check, night: &Night) -> Result<()> {
         let recorded = nights::append(&cx.store, night);
         let announcer = Announcer {
@@ -208,7 +209,8 @@ impl Nightly {
         Choice::for_variant(cx, &variant.name, &variant.settings, self.flags.clone())
     }
 
-    /// Without a model anything would be promoted, unless the user judges it in a way of their own.
+    /// Refuses a night without a model, since it would promote any build. The exceptions are `--no-model`, and a user
+    /// who has chosen a command or gates that need no model.
     pub fn require_a_model(&self, choice: &Choice, variant: &Variant) -> Result<(), ModelError> {
         let named = choice.check.gates.as_deref();
         let names_a_gate_with_a_model = named
@@ -242,7 +244,8 @@ impl Nightly {
     }
 }
 
-/// What earlier nights have left is removed if the disk is too full. No build that `rollback` could reach is.
+/// Runs `obtain`. If the disk is too full, removes what earlier nights left and tries again. Every build that
+/// `rollback` could reach stays.
 fn with_room_made(cx: &Context, obtain: impl Fn() -> Result<Built>) -> Result<Built> {
     match obtain() {
         Err(error) if is_for_lack_of_room(&error) => {
@@ -253,7 +256,7 @@ fn with_room_made(cx: &Context, obtain: impl Fn() -> Result<Built>) -> Result<Bu
     }
 }
 
-/// Tonight's builds are leased, so one that was held stays for `compare` and `bisect`.
+/// Removes old builds. Tonight's builds are leased, so a build that was held stays for `compare` and `bisect`.
 fn sweep(cx: &Context, keep: usize) {
     let sweep = Sweep {
         keep,

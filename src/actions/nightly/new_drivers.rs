@@ -10,7 +10,8 @@ use crate::history::{Night, NightOutcome, RecordedStatus, ServiceRecord, nights}
 use crate::judge::{GateRun, Occasion, gates_that};
 
 impl UpgradeRun<'_> {
-    /// Only a night after which the build in use is known to work notes the drivers. So a check that fails is repeated.
+    /// Checks the build in use if the drivers have changed. The night records the new drivers only if the build is
+    /// known to work with them, so a failed check is repeated on the next night.
     pub(super) fn see_to_new_drivers(&self, mut night: Night) -> Result<Night> {
         let drivers = Drivers::of(&self.cx.host);
         let changes = match self.drivers_known_to_work()? {
@@ -18,7 +19,7 @@ impl UpgradeRun<'_> {
             None => Vec::new(),
         };
         let mut is_known_to_work = changes.is_empty() || night.outcome == NightOutcome::Promoted;
-        // A night that is put off could not have the server.
+        // A deferred night could not have the server, so this check could not have it either.
         if !is_known_to_work
             && night.outcome != NightOutcome::Deferred
             && let Some(build) = self.build_in_use()?
@@ -41,7 +42,8 @@ impl UpgradeRun<'_> {
         Ok(night)
     }
 
-    /// Before its first night, a variant is known to work with what its service started on.
+    /// The drivers that the latest night recorded. Until a night records any, those that the service first ran this
+    /// build with.
     fn drivers_known_to_work(&self) -> Result<Option<Drivers>> {
         let store = &self.cx.store;
         let name = &self.variant.name;
@@ -70,7 +72,7 @@ impl UpgradeRun<'_> {
 
     fn check_again(&self, build: &Build, changes: &str) -> Result<Night> {
         let mut setup = self.setup()?;
-        // With no other build to hold it against, a model that gets nothing right would only skip this gate.
+        // There is no build to compare with, so wrong answers would only skip this gate unless it is required.
         if setup.settings.wants(Gate::Answers) && setup.workload.has_a_model() {
             setup.settings.require(Gate::Answers);
         }

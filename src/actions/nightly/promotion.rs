@@ -107,7 +107,8 @@ impl UpgradeRun<'_> {
             })
         };
         let mut advanced = switch();
-        // The build has just served this model in private. One failure to start may be a kill that left no trace.
+        // The build has just served this model in a private server. So the failure may be a kill that left no trace:
+        // try again.
         if advanced.as_ref().is_err_and(may_have_been_killed) {
             self.cx
                 .progress
@@ -148,7 +149,7 @@ fn puts_the_night_off(error: &Error) -> bool {
     error.downcast::<Busy>().is_some() || error.downcast::<HookError>().is_some()
 }
 
-/// Why the gates do not let a build replace the one before.
+/// The night's outcome and its reason, if the gates do not let the build replace the one before.
 pub(super) fn objection(
     gates: &[GateResult],
     has_a_baseline: bool,
@@ -204,7 +205,7 @@ fn blame_for_the_start(error: &Error) -> Blame {
     }
 }
 
-/// The servers were paused once, and start once: on the new build if it was promoted, and else on the old.
+/// Ends the night's one pause. The servers start on the new build if it was promoted, and otherwise on the old build.
 fn resume(transaction: &mut Transaction<'_>, night: &mut Night) {
     if let Err(not_back) = transaction.resume() {
         night.detail = format!("{}\n{}", night.detail, not_back.with_hint());

@@ -60,7 +60,8 @@ impl UpgradeRun<'_> {
     }
 
     fn decide(&self) -> Result<Night> {
-        // The gates that need the model would be skipped, and wrong output would be promoted.
+        // Without a usable model, the gates that need it would be skipped, and a build with wrong output could be
+        // promoted.
         if let Err(missing) = refuse_unusable_model(self.model) {
             return Ok(self.night(NightOutcome::Deferred, missing.to_string()));
         }
@@ -92,7 +93,8 @@ impl UpgradeRun<'_> {
             return Ok(first);
         }
 
-        // If both have moved, try the new source on the old ROCm. If `--rocm-every` held ROCm back, try it on the newest.
+        // If both the source and ROCm have moved, try the new source on the old ROCm. If `--rocm-every` held ROCm back,
+        // try the new source on the newest ROCm.
         let other = if refresh == self.nightly.refresh {
             versions::on_last_good_toolchain(pins, &head.pins)
         } else {
@@ -177,7 +179,7 @@ impl UpgradeRun<'_> {
         if matches!(night.outcome, NightOutcome::Held | NightOutcome::Failed) {
             return Ok(true);
         }
-        // A user who chose to go back may have disliked the new source.
+        // A ban from a rollback does not count as a failure. The user may have disliked the new source on any ROCm.
         let ban = self.bans.find(Offer::to_compile(pins))?;
         Ok(ban.is_some_and(|ban| ban.rejection == Rejection::Failed))
     }
@@ -206,7 +208,7 @@ impl UpgradeRun<'_> {
     ) -> Result<Night> {
         let bans = &self.bans;
         let pins = offer.pins;
-        // A ban on the versions that are in use is out of date, since the user has chosen them since.
+        // Ignore a ban on the versions in use, since the user has chosen them after it was imposed.
         let is_in_use = head.is_some_and(|head| offer.is(head));
         if let Some(ban) = bans.find(offer)?
             && !self.nightly.retries
@@ -218,7 +220,7 @@ impl UpgradeRun<'_> {
             Ok(attempt) => attempt,
             Err(error) => self.after_error(&error),
         };
-        // Only a good build on other versions shows that the recipe and the machine are not at fault.
+        // Ban only if other versions gave a good build, which shows that the recipe and the machine are not at fault.
         if blames.contains(&Blame::Versions) && head.is_some() && !is_in_use {
             bans.impose(offer, night.summary())?;
         } else if night.outcome == NightOutcome::Promoted {
@@ -227,7 +229,7 @@ impl UpgradeRun<'_> {
         Ok(night.about(pins))
     }
 
-    /// A disk that is too full, or a published folder that is half copied, says nothing of the versions.
+    /// A full disk or a half-copied published folder defers the night, and is not blamed on the versions.
     fn after_error(&self, error: &Error) -> Attempt {
         let detail = match gc::how_to_make_room(self.cx, error) {
             Some(advice) => format!("{error}\n{advice}"),

@@ -10,7 +10,7 @@ use crate::build::source::Repository;
 
 const PAUSE: Duration = Duration::from_secs(5);
 
-/// `timeout` is for a machine that has just woken, and whose network is not up yet.
+/// Retries `ask` after network errors until `timeout`. A machine that has just woken may have no network yet.
 pub fn once_online<T>(cx: &Context, timeout: Duration, ask: impl Fn() -> Result<T>) -> Result<T> {
     let start = Instant::now();
     let mut has_said_so = false;
@@ -31,7 +31,8 @@ pub fn once_online<T>(cx: &Context, timeout: Duration, ask: impl Fn() -> Result<
 /// Resolves afresh.
 pub fn newest(cx: &Context, request: &BuildRequest<'_>, timeout: Duration) -> Result<Pins> {
     let mut pins = once_online(cx, timeout, || request.resolve(cx))?;
-    // With nobody watching, a tarball that changed under its name is an error and no update.
+    // Keep the known hash. In an unattended run, a tarball that changed under the same name must fail and not count as
+    // an update.
     let mut known = request
         .versions
         .known
@@ -45,9 +46,9 @@ pub fn newest(cx: &Context, request: &BuildRequest<'_>, timeout: Duration) -> Re
     Ok(pins)
 }
 
-/// Keeps each of the last good versions where the server now offers only an older one.
+/// Replaces each version that is older than the last good build's with the last good version.
 ///
-/// Gives `None` where the recipe itself, the patch set or the installed ROCm has gone back.
+/// Returns `None` if the recipe itself, the patch set or the installed ROCm has gone back.
 pub fn without_downgrades(cx: &Context, mut new: Pins, good: &Pins) -> Result<Option<Pins>> {
     if let (Some(offered), Some(in_use)) = (&new.toolchain, &good.toolchain)
         && is_older_rocm(offered, in_use)
@@ -61,7 +62,7 @@ pub fn without_downgrades(cx: &Context, mut new: Pins, good: &Pins) -> Result<Op
         ));
         new = with_toolchain_of(new, good);
     }
-    // A patch set may move to an earlier base and be newer all the same.
+    // Compare the patch set's own commits, since a newer patch set may be based on an older llama.cpp.
     if let Some(offered) = new.leading_patch_set() {
         if let Some(in_use) = good.leading_patch_set()
             && offered.name() == in_use.name()
@@ -103,7 +104,7 @@ fn is_older_source(cx: &Context, new: &SourcePin, good: &SourcePin) -> Result<bo
     Ok(follows_tags || Repository::open(cx, repo)?.is_ancestor(&new.commit, &good.commit))
 }
 
-/// Pairs the new source with the old ROCm. That is a new pair only where both have moved.
+/// Pairs the new source with the last good ROCm. `None` unless both have moved, since the pair would not be new.
 pub fn on_last_good_toolchain(new: Pins, good: &Pins) -> Option<Pins> {
     // A recipe that now asks for another ROCm must not be given the old one.
     if good.toolchain.as_ref()?.asked != new.toolchain.as_ref()?.asked {
@@ -122,7 +123,7 @@ pub fn has_same_rocm(a: &Pins, b: &Pins) -> bool {
 
 fn with_toolchain_of(mut new: Pins, good: &Pins) -> Pins {
     if let (Some(pin), Some(good)) = (&mut new.toolchain, &good.toolchain) {
-        // Only the recipe has the credentials.
+        // Keep the new request, since only the recipe has the mirror's credentials.
         *pin = ToolchainPin {
             asked: pin.asked.clone(),
             ..good.clone()

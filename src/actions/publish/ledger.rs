@@ -9,17 +9,18 @@ use crate::base::host::{entries, file_name};
 use crate::base::store::{read_note, remove, write_atomically};
 use crate::build::published::{FILES, Index, Publication};
 
-/// A cache may go on serving an earlier signature for so long, and that names an earlier index.
+/// How long a cache may go on serving an earlier signature. The index which that signature names is kept as long.
 const TIME_FOR_CACHES: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 pub struct Ledger {
     folder: PathBuf,
-    /// Each starts at the folder.
+    /// The paths are relative to `folder`.
     paths: BTreeSet<String>,
 }
 
 impl Ledger {
-    /// Without an index, nothing tells which of the files that are there are still wanted. So all of those stay for good.
+    /// Without an index the ledger starts empty, since nothing tells which files are still wanted. The files that are
+    /// already there are then never removed.
     pub fn open(folder: &Path, index: Option<&Index>) -> Self {
         let mut paths = BTreeSet::new();
         if let Some(index) = index {
@@ -36,7 +37,7 @@ impl Ledger {
         folder.join(FILES).join(".written")
     }
 
-    /// This comes before the file is written, so that a kill leaves nothing unknown.
+    /// Call this before the file is written, so that a kill leaves no file that the ledger does not list.
     pub fn add(&mut self, path: String) -> io::Result<()> {
         self.paths.insert(path);
         write_atomically(
@@ -57,7 +58,7 @@ impl Ledger {
                 .filter(|file| file_name(file).ends_with(".json")),
         );
         indexes.sort_by_key(|file| age(file));
-        // An index is replaced when the next is written. The two newest stay in any case.
+        // Keep the recent indexes, and the one that the oldest of them replaced. The two newest always stay.
         let in_use = indexes
             .iter()
             .take_while(|file| age(file) < TIME_FOR_CACHES)

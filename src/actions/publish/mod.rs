@@ -27,7 +27,7 @@ use ledger::Ledger;
 pub enum Cpus {
     Any,
     AsBuilt,
-    /// The followers of a build for any CPU must not be left behind.
+    /// For any CPU if the last published build was, so that its followers can run the new build too.
     AsBefore,
 }
 
@@ -38,7 +38,7 @@ pub struct Published {
     pub key: PublicKey,
     /// The bytes of the archives that the folder did not have.
     pub added: u64,
-    /// The later versions that were the newest there before.
+    /// The versions of the folder's previous newest build, if they are later than this build's.
     #[serde(skip)]
     pub goes_back_from: Option<String>,
 }
@@ -65,7 +65,7 @@ pub fn key_for(cx: &Context, folder: &Path) -> Result<SigningKey> {
     Ok(key)
 }
 
-/// `keep` is how many earlier builds stay. The folder remembers it.
+/// `keep` is how many earlier builds stay. The index stores that number for later runs.
 pub fn publish(
     cx: &Context,
     folder: &Path,
@@ -121,7 +121,7 @@ pub fn publish(
     // A clock that has been set back must not make a new index look like an old one.
     let just_after = index.time.checked_add(SignedDuration::from_secs(1));
     let now = Timestamp::now();
-    // A time that is far ahead came from a wrong clock, and followers know that.
+    // Ignore an index time that lies far in the future. It came from a wrong clock, and followers allow for that.
     let just_after = just_after
         .ok()
         .filter(|time| time.duration_since(now) <= CLOCK_SLACK);

@@ -9,7 +9,8 @@ use crate::server::models::refuse_unusable_model;
 
 pub struct ScheduledVariant {
     pub variant: Variant,
-    /// Whether each night takes whatever is in use then. `variant` is what that is today.
+    /// Whether each night upgrades whichever variant is current at that time. `variant` is the one that is current
+    /// today.
     pub follows_current: bool,
 }
 
@@ -22,7 +23,7 @@ impl ScheduledVariant {
     }
 }
 
-/// A night that would stop for lack of a model is better stopped now, while the user is there.
+/// Refuses to schedule a night that would stop for lack of a model, while the user is there to see the error.
 pub fn require_a_model(cx: &Context, nightly: &Nightly, variant: &Variant) -> Result<()> {
     if nightly.does_without_a_model {
         return Ok(());
@@ -37,7 +38,7 @@ fn word_for(cx: &Context, variant: &Variant) -> Result<String> {
     if let Some(word) = spelt_out(variant) {
         return Ok(word);
     }
-    // Only the store can remember what this name stands for.
+    // No word describes this variant fully, so register it in the state and use its name.
     cx.store.update(|state| {
         variant.register(cx, state);
         Ok(())
@@ -45,7 +46,7 @@ fn word_for(cx: &Context, variant: &Variant) -> Result<String> {
     Ok(variant.name.to_string())
 }
 
-/// A word that holds all that makes the variant. A trial or a profile's file fits in none.
+/// One word that describes the variant fully. `None` for a trial, or for a profile that is given as a file.
 fn spelt_out(variant: &Variant) -> Option<String> {
     let selection = &variant.selection;
     let has_profile_file = selection.profiles.iter().any(|it| it.contains('/'));

@@ -49,7 +49,7 @@ impl Installed {
         migrations::words_of_a_timer(self.written.clone())
     }
 
-    /// Whether these are its very words, and they mean `--no-model` without saying so.
+    /// Whether `words` are this timer's own command, which an earlier release wrote with `--no-model` implied.
     pub fn implies_no_model(&self, words: &[String]) -> bool {
         words.ends_with(&self.written) && self.words() != self.written
     }
@@ -65,7 +65,7 @@ impl Installed {
     }
 }
 
-/// The timer's `--keep` is the machine's.
+/// How many builds to keep on this machine: the timer's `--keep`, or else the default.
 pub fn builds_to_keep(cx: &Context) -> usize {
     let number = Installed::read(cx).and_then(|timer| timer.value_of("--keep")?.parse().ok());
     number.unwrap_or(Sweep::DEFAULT_KEEP)

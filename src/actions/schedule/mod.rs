@@ -125,7 +125,7 @@ impl Schedule {
         ))
     }
 
-    /// A line for crontab is printed, so it does without these.
+    /// The variables that hold a secret. The line for crontab is printed, so it leaves them out.
     pub fn secret_variables(&self) -> Vec<&'static str> {
         let variables = self.launch.variables.iter();
         variables
@@ -134,7 +134,7 @@ impl Schedule {
             .collect()
     }
 
-    /// Says whether that has changed anything.
+    /// Installs and enables the timer. Returns whether its units have changed.
     pub fn install(&self, host: &Host) -> Result<bool> {
         let is_there = |unit: &Unit| {
             Unit::read(host, &unit.name).is_some_and(|old| old.files(host) == unit.files(host))
@@ -166,7 +166,7 @@ fn quote_for_cron(word: &str) -> Result<String, Invalid> {
         match c {
             '\\' => quoted += r"\''",
             '\'' => quoted += r#"'"'"'"#,
-            // Outside the quotes, a shell that is given the line by hand reads it the same way.
+            // Put the `\%` outside the quotes, so that the line means the same when it is typed into a shell.
             '%' => quoted += r"'\%'",
             c => quoted.push(c),
         }

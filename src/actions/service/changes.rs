@@ -1,4 +1,4 @@
-//! How one service differs from another, told without a secret.
+//! How one service differs from another. No secret is shown.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,7 @@ use crate::base::types::{Service, holds_a_secret};
 use crate::server::models::name_of;
 use crate::server::workload::Workload;
 
-/// `None` stands for nothing.
+/// One changed setting. `old` or `new` is `None` where the setting is absent.
 #[derive(Serialize)]
 pub struct ServiceChange {
     pub what: String,
@@ -19,7 +19,7 @@ pub struct ServiceChange {
 impl ServiceChange {
     pub fn between(old: &Service, new: &Service) -> Vec<Self> {
         let no_env = Default::default();
-        // A projector and a draft belong to the model, and are no flags of the user's.
+        // Leave out the projector and the draft. They come with the model, and the user did not set those flags.
         let [before, after] = [old, new].map(|service| {
             let alone = Service {
                 projector: None,

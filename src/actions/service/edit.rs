@@ -79,7 +79,7 @@ impl ServiceEdit {
             unset(&mut service, &mut args, name);
         }
         service.env.extend(self.env.clone());
-        // One model takes the place of a folder of them, and the other way round.
+        // A single model replaces a router's folder or preset, and a router's flag replaces a single model.
         let makes_a_router = ROUTER_FLAGS.iter().any(|flag| self.args.has(flag));
         if self.model.is_some() || makes_a_router {
             service.model = self.model.as_ref().map(|files| files.model.clone());
@@ -116,7 +116,7 @@ impl ServiceEdit {
         service
     }
 
-    /// The names to take away that the service does not have. That is no error, since a script may run twice.
+    /// The names in `unset` that the service does not have. They are not an error, since a script may run twice.
     pub fn idle_unsets(&self, service: &Service) -> Vec<&str> {
         let changes_nothing = |name: &&str| {
             let mut changed = service.clone();

@@ -26,17 +26,15 @@ pub fn build_beside_the_download(
         is_forced: request.is_forced,
         ..ModelFinder::new(cx, &workload)
     };
-    let choice = model::named(request.choice.clone(), &mut ServerArgs::parse(&wanted.args))?;
-    let of_the_shell = cx
-        .host
-        .path_var("LLAMA_ARG_MODEL")
-        .filter(|_| !workload.has_a_model());
-    let choice = choice.or(of_the_shell.map(ModelChoice::Path));
+    let mut choice = model::named(request.choice.clone(), &mut ServerArgs::parse(&wanted.args))?;
+    if choice.is_none() && !workload.has_a_model() {
+        choice = cx.host.path_var("LLAMA_ARG_MODEL").map(ModelChoice::Path);
+    }
     let upload = check(&finder, choice.as_ref())?;
 
     before_the_build()?;
     let command = BuildCommand::new(cx, variant, false);
-    // The compiler waits for ROCm, so that has the line to itself.
+    // Fetch ROCm before the model's download starts. The compiler waits for ROCm, so ROCm gets all the bandwidth.
     if upload.is_some() {
         command.preview(cx)?;
         command.fetch(cx)?;
@@ -60,7 +58,7 @@ pub fn build_beside_the_download(
     })
 }
 
-/// Gives what is to be downloaded, if anything is.
+/// Checks the model, and returns the upload to download. `None` if the model is already here.
 fn check(finder: &ModelFinder<'_>, choice: Option<&ModelChoice>) -> Result<Option<Upload>> {
     let Some(choice) = choice else {
         return model::require_usable(finder).map(|()| None);

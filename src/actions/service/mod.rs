@@ -43,7 +43,7 @@ pub fn find(cx: &Context, name: Option<&str>) -> Result<Server> {
     Server::find(&cx.store, &cx.store.state()?, name)
 }
 
-/// The server that `wanted` would be with that model, once it is known that it could run. No service is changed.
+/// The server that `wanted` would be with the requested model. Fails if it could not run. No service is changed.
 pub fn prepare(
     cx: &Context,
     name: &str,
@@ -134,7 +134,7 @@ pub fn install(cx: &Context, wanted: &Server, missing_key: MissingKey) -> Result
 
 /// The unit that `install` would write.
 pub fn unit_of(cx: &Context, mut server: Server, missing_key: MissingKey) -> Unit {
-    // The unit then names the file that the key would be in, and cannot start without it.
+    // Add an empty key, so that the unit names the key's file and cannot start without that file.
     if server.workload.lacks_a_key() && missing_key == MissingKey::Make {
         let secrets = &mut server.workload.secrets;
         secrets.insert("LLAMA_API_KEY".into(), String::new());
@@ -142,7 +142,8 @@ pub fn unit_of(cx: &Context, mut server: Server, missing_key: MissingKey) -> Uni
     server.unit(cx)
 }
 
-/// The same command from another folder, or with its flags in another order, is no change.
+/// Keeps the old flags and folder where they mean the same. So running the same command from another folder, or with
+/// its flags in another order, changes nothing.
 fn keep_what_was_not_chosen(service: &mut Service, old: &Service) {
     let args = ServerArgs::parse(&service.args);
     let old_args = ServerArgs::parse(&old.args);
@@ -241,7 +242,8 @@ pub fn stop(cx: &Context, name: Option<&str>) -> Result<Changed> {
     })
 }
 
-/// Gives its name, if there was one. This also finds a service that the state has lost.
+/// Removes a service and returns its name, or `None` if there was none. It also finds a service that the state has
+/// lost.
 pub fn remove(cx: &Context, typed: Option<&str>) -> Result<Option<Name>> {
     let mut units = deploy::installed_names(cx);
     units.retain(|name| typed.is_none_or(|typed| &**name == typed));

@@ -31,7 +31,7 @@ pub fn named(option: Option<ModelChoice>, args: &mut ServerArgs) -> Result<Optio
     Ok(option.or(hub_name))
 }
 
-/// The service's own model, where the flags have come to ask for a draft that its repository may have.
+/// The service's own model, to be looked up again if the flags now ask for a draft that its repository may have.
 pub fn for_its_draft(workload: &Workload) -> Option<ModelChoice> {
     workload.wanted_draft()?;
     let cached = CachedModel::at(workload.model.as_ref()?)?;
@@ -132,7 +132,7 @@ pub fn require_usable(finder: &ModelFinder<'_>) -> Result<()> {
     }
 }
 
-/// The router looks into a folder, and into those directly inside it.
+/// A router looks for models in its folder and in the folders directly inside it.
 fn holds_a_model(folder: &Path) -> bool {
     let mut paths = entries(folder);
     paths.extend(entries(folder).iter().flat_map(|inner| entries(inner)));

@@ -26,7 +26,7 @@ impl Problem for Removed {
     }
 }
 
-/// An older build still takes them, so its own help decides.
+/// An older build still takes the removed flags, so the build's own `--help` decides which are refused.
 pub fn refuse(cx: &Context, workload: &Workload, build: &Build) -> Result<()> {
     let sections = sections_of_the_preset(workload);
     let lists = sections

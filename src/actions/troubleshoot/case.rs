@@ -22,7 +22,7 @@ use crate::server::models::{ModelError, refuse_unusable_model};
 use crate::server::workload::Workload;
 use crate::server::{PROGRAM, private};
 
-/// Without one of these it would be another server.
+/// Flags that are never dropped in a trial, since the server would do a different job without them.
 const ESSENTIAL_FLAGS: [&str; 10] = [
     "--mmproj",
     "--lora",
@@ -35,7 +35,7 @@ const ESSENTIAL_FLAGS: [&str; 10] = [
     "--pooling",
     "--cors-origins",
 ];
-/// So many builds of the same variant are tried, the newest first.
+/// How many other builds of the same variant are tried, the newest first.
 const MOST_SIBLINGS: usize = 4;
 
 pub struct Case {
@@ -79,15 +79,15 @@ impl Case {
                 .as_ref()
                 .is_some_and(|server| server.name == it.service)
         });
-        if let Some(server) = service.as_ref().filter(|_| workload.route.is_none()) {
+        if workload.route.is_none()
+            && let Some(server) = &service
+        {
             workload = server
                 .workload
                 .with_env(&recipe::settings_of(cx, &build.variant, &cx.store.state()?)?.env);
         }
-        if let Some(name) = incident
-            .as_ref()
-            .and_then(|it| it.model.as_ref())
-            .filter(|_| workload.is_a_router())
+        if workload.is_a_router()
+            && let Some(name) = incident.as_ref().and_then(|it| it.model.as_ref())
         {
             workload = routed::named_model(cx, &workload, &build, name)?;
         }
@@ -132,7 +132,7 @@ impl Case {
         })
     }
 
-    /// All that is tried in one load. A command of the user's own stands alone.
+    /// The exercises for one load of the model. If the user gave a command, that is the only exercise.
     pub fn exercises(&self) -> Vec<Exercise> {
         if self.settings.command.is_some() {
             return vec![Exercise::Command];
@@ -150,7 +150,7 @@ impl Case {
         exercises
     }
 
-    /// The user's own flags and variables, apart from keys, addresses and the model.
+    /// One edit for each of the user's flags and variables that may be dropped. Keys, addresses and the model stay.
     pub fn drops(&self) -> Vec<Edit> {
         let kept = Vec::from_iter(ESSENTIAL_FLAGS.into_iter().chain(private::left_out()));
         let mut names: Vec<String> = Vec::new();
@@ -169,7 +169,8 @@ impl Case {
         names.into_iter().map(Edit::Drop).collect()
     }
 
-    /// The other builds of its variant, and then the newest of each other variant. None of them is for the CPU alone.
+    /// Two groups of builds to try: the others of the same variant, and the newest of each other variant. CPU-only
+    /// builds are left out unless the failing build is one too.
     pub fn other_builds(&self, cx: &Context) -> Result<[Vec<BuildId>; 2]> {
         let state = cx.store.state()?;
         let is_for_a_gpu = |build: &Build| build.manifest.recipe.main_backend().is_some();
@@ -297,7 +298,7 @@ fn build_meant(
         return cx.store.find_build(typed);
     }
     let mut nights = nights::read(&cx.store, &[]);
-    // A night that only passes over the banned build leaves it the last that was held.
+    // Ignore nights that only skipped banned versions, so that the night which held the build still counts as the last.
     nights.retain(|night| night.id.is_some() || night.skipped.is_empty());
     if let Some(night) = nights.pop()
         && night.outcome == NightOutcome::Held

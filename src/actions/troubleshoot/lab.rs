@@ -30,9 +30,9 @@ pub struct ServerLab<'a, 'gpu, 'cx> {
     pub gpu: &'a mut Gpu<'gpu, 'cx>,
     pub notes: Notes,
     deadline: Instant,
-    /// How often the search has asked for each change. The notes answer for as long as they can.
+    /// How often the search has asked for each change. A request is answered from the notes if they hold that trial.
     asked: BTreeMap<Change, usize>,
-    /// Whether a setup that runs on the CPU would be a step down.
+    /// Whether the unchanged setup should use a GPU. If so, a change that runs on the CPU is not a remedy.
     expects_a_gpu: bool,
 }
 
@@ -96,7 +96,7 @@ impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
         let performance = Pair::new(cx, &settings, subject, None)
             .in_silence()
             .work_out(&workout)?;
-        // The end of the time looks like a stall.
+        // A trial that the deadline cut short looks like a stall, so stop here if the time is up.
         if performance.mishap.is_some() {
             self.time_left()?;
         }
@@ -127,7 +127,8 @@ impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
         })
     }
 
-    /// The controls are another build, the same one without the user's flags, and last the CPU, which is slow.
+    /// Finds a wrong answer that a control gets right, which shows that the model can do better. The controls are
+    /// another build, the same build without the user's flags, and last the CPU, which is slow.
     fn what_a_control_gets_right(
         &mut self,
         mut wrong: Vec<Mishap>,
@@ -161,7 +162,8 @@ impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
         self.case.exercises().into_iter().map(ease).collect()
     }
 
-    /// A command of the user's does not show where the model lies, or what it costs.
+    /// The exercises that confirm a remedy. A user's command does not show which device runs the model or how fast, so
+    /// a load and a question are added to it.
     fn inspection(&self) -> Vec<Exercise> {
         let mut exercises = self.whole_workout();
         if exercises == [Exercise::Command] {
@@ -175,7 +177,8 @@ impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
         exercises
     }
 
-    /// Any change flips some answers that a model is unsure of, so only the easiest kind counts against a remedy.
+    /// Whether a change has broken plain chat. Any change flips some answers that a model is unsure of, so only this
+    /// easiest kind of question counts against a remedy.
     fn has_lost_the_plain_chat(
         &mut self,
         change: &Change,
@@ -191,7 +194,7 @@ impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
         if self.notes.right.contains(&Kind::Chat) {
             return Ok(true);
         }
-        // The unchanged setup never got as far, so the CPU has to show what the model can do.
+        // The unchanged setup never got the chat right, so a run on the CPU must show whether the model can.
         let mut control = change.clone();
         control.extend(self.case.drops().into_iter().chain([Edit::Cpu]));
         Ok(!self
@@ -200,7 +203,7 @@ impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
             .is_empty())
     }
 
-    /// Only what brought the failure about, unless that alone has ever failed to.
+    /// Only the exercise that caused the failure. If the unchanged setup has not failed every time, the whole workout.
     fn focused_workout(&self, failure: &Mishap) -> Vec<Exercise> {
         let unchanged = Change::new();
         let mut exercises = self.whole_workout();
@@ -209,18 +212,20 @@ impl<'a, 'gpu, 'cx> ServerLab<'a, 'gpu, 'cx> {
             .trials_of(&unchanged)
             .all(|trial| trial.outcome == Outcome::Failed)
         {
-            // Only an answer shows where the model lies.
+            // Ask at least one question, since only an answer shows which device runs the model.
             let first_question = exercises
                 .iter()
                 .find_map(|it| it.kind())
                 .map(Exercise::HardQuestion);
             exercises.retain(|exercise| [Exercise::Load, failure.exercise].contains(exercise));
-            exercises.extend(first_question.filter(|_| exercises.len() == 1));
+            if exercises.len() == 1 {
+                exercises.extend(first_question);
+            }
         }
         exercises
     }
 
-    /// Gives the outcome, and the words for another failure.
+    /// The trial's outcome, with a description if it failed in a different way.
     fn weigh(
         &self,
         change: &Change,

@@ -49,7 +49,7 @@ pub struct Findings {
     pub failure: Option<Mishap>,
     /// What each load of the unchanged setup was put through.
     pub exercises: Vec<Exercise>,
-    /// Whether any trial has passed. A search that is out of time, or cannot tell, has shown nothing.
+    /// Whether any trial has passed. If none has, a search that found no failure has shown nothing.
     pub has_passed: bool,
     /// The best comes first.
     pub remedies: Vec<Remedy>,
@@ -63,7 +63,7 @@ pub struct Findings {
     pub ran_out_of_time: bool,
     pub bisect_line: Option<String>,
     pub report: String,
-    /// The commands that take back what was applied. There are none unless something was.
+    /// The commands that undo the applied remedy. `None` if no remedy was applied.
     pub undo: Option<Vec<String>>,
 }
 
@@ -163,7 +163,7 @@ fn investigate(
     Ok(())
 }
 
-/// No build and no flag is at fault for that, but the file may be.
+/// Adds a clue if the model fails plain chat in every control. No build or flag causes that, but a damaged file may.
 fn mention_a_model_that_knows_nothing(
     lab: &ServerLab<'_, '_, '_>,
     findings: &mut Findings,
@@ -180,7 +180,8 @@ fn mention_a_model_that_knows_nothing(
     Ok(())
 }
 
-/// All of them are tried, so that the user can choose between a build and a flag.
+/// Tries the stored builds, dropped flags and safe settings. It goes on after a remedy is found, so that the user can
+/// choose between a build and a flag.
 fn try_the_cheap_things(search: &mut Search<ServerLab<'_, '_, '_>>) -> Result<(), Stop> {
     let (cx, case) = (search.lab.cx, search.lab.case);
     for group in case.other_builds(cx)? {
@@ -209,7 +210,7 @@ enum Culprit {
     Unknown,
 }
 
-/// Finds out whether it is the GPU at all.
+/// Finds out whether the GPU is the cause, by a trial on the CPU. If it may not be, checks the model's file.
 fn look_for_the_culprit(
     search: &mut Search<ServerLab<'_, '_, '_>>,
     findings: &mut Findings,
@@ -245,7 +246,7 @@ fn look_for_the_culprit(
     Ok(culprit)
 }
 
-/// Hugging Face's cache names each file after its hash.
+/// Checks the model's file against its hash, which is the file's name in Hugging Face's cache.
 fn examine_the_file(model: &std::path::Path) -> Result<(String, Culprit)> {
     let hash = Sha256::of_reader(fs_err::File::open(model)?)?;
     Ok(
@@ -270,7 +271,8 @@ fn examine_the_file(model: &std::path::Path) -> Result<(String, Culprit)> {
     )
 }
 
-/// The services run again while the compiler does. A build that has begun is finished, even beyond the time.
+/// Makes new builds and tries them. The services run while the compiler does. A build that has begun is finished, even
+/// after the deadline.
 fn try_new_builds(
     search: &mut Search<ServerLab<'_, '_, '_>>,
     findings: &mut Findings,

@@ -38,7 +38,7 @@ impl Idea {
         }
     }
 
-    /// Makes the build as a variant on the side. There is none where the idea does not apply.
+    /// Makes the build as a separate variant. `None` if the idea does not apply, or gives the failing build again.
     pub fn build(self, cx: &Context, case: &Case) -> Result<Option<BuildId>> {
         let Some(request) = self.request(cx, case)? else {
             return Ok(None);

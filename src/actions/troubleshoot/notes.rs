@@ -24,7 +24,7 @@ pub struct Notes {
     pub failure: Option<Mishap>,
     /// The kinds of question that the unchanged setup has got right.
     pub right: Vec<Kind>,
-    /// Those that no control gets right either.
+    /// The kinds of question that neither the unchanged setup nor any control gets right.
     pub too_hard: Vec<Kind>,
     /// The size of the unchanged setup's context.
     pub context: Option<u32>,
@@ -51,7 +51,7 @@ pub struct Ability {
 }
 
 impl Notes {
-    /// A search that has come to its end is taken up only to apply what it found.
+    /// Resumes the notes of the same search. A finished search is resumed only to apply what it found.
     pub fn open(cx: &Context, case: &Case, applies: bool) -> Self {
         let key = Some(Sha256::of_value(&(
             case.build.id(),
@@ -78,7 +78,7 @@ impl Notes {
         notes
     }
 
-    /// A failure to write costs only a second search.
+    /// A failure to write is ignored, since it only means that the search cannot be resumed.
     pub fn save(&self, cx: &Context) {
         if let Ok(json) = serde_json::to_vec(self) {
             let _ = write_privately(&cx.store.last_troubleshooting_path(), json);

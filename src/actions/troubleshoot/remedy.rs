@@ -17,10 +17,10 @@ use crate::base::types::text::{join, quote_sh};
 use crate::build::recipe;
 use crate::judge::Subject;
 
-/// One run of each is measured, so a smaller difference means nothing.
+/// A loss of speed below this share counts as noise, since each setup is measured only once.
 const NOISE: f64 = 0.1;
 
-/// Its keys are stable.
+/// A confirmed change that makes the failure go away. Its JSON keys are stable.
 #[derive(Serialize)]
 pub struct Remedy {
     /// One sentence.
@@ -41,7 +41,7 @@ pub struct Remedy {
 }
 
 impl Remedy {
-    /// The best comes first. Among those that cost alike, a flag goes before a build, since it lets upgrades go on.
+    /// The remedies, best first. At a similar cost a flag goes before a build, since a flag lets upgrades go on.
     pub fn all(cx: &Context, case: &Case, notes: &Notes, changes: &[Change]) -> Result<Vec<Self>> {
         let ability_with = |change| {
             notes
@@ -91,7 +91,8 @@ impl Remedy {
             loss,
         };
         let state = cx.store.state()?;
-        // The services run other models, which have not been tried with this build.
+        // With no service for this model, rocbake can only switch the build. It does not if any service exists, since
+        // their models were not tried with that build.
         remedy.is_by_hand |=
             case.service.is_none() && !(remedy.is_a_build && state.services.is_empty());
         let adoption = remedy.adoption(cx, case)?;
@@ -125,7 +126,7 @@ impl Remedy {
     }
 }
 
-/// The edit of the service, and the names that come from a file which rocbake does not write.
+/// The edit of the service, and the flags and variables that the user must remove from a preset, recipe or config.toml.
 fn edit_for(
     case: &Case,
     change: &Change,
@@ -212,7 +213,7 @@ fn sentence(
     Ok(sentence)
 }
 
-/// The largest share that is lost of the speed or the context, and all that in words.
+/// The largest share of speed or context that the remedy loses, and a sentence that describes the cost.
 fn cost(before: Ability, after: Ability) -> (f64, String) {
     let Some(speed) = after.speed else {
         return (0.0, "Its speed was not measured.".to_owned());
@@ -251,7 +252,7 @@ fn cost(before: Ability, after: Ability) -> (f64, String) {
     (loss, format!("The server then {}.", parts.join(" and ")))
 }
 
-/// The address is left out, since a service may have that and its key is not shown.
+/// The command that starts the server by hand. It has no address, since a service may hold that, and no key is shown.
 fn command_to_run(cx: &Context, case: &Case, subject: &Subject) -> Result<String> {
     let Subject {
         build, workload, ..

@@ -14,7 +14,7 @@ use crate::base::types::{holds_a_secret, redact, shown_line};
 use crate::judge::workout::Exercise;
 use crate::server::private;
 
-/// Its keys are stable.
+/// One row of the table of what was tried. Its JSON keys are stable.
 #[derive(Serialize)]
 pub struct Tried {
     pub change: String,
@@ -51,7 +51,7 @@ pub fn table(cx: &Context, case: &Case, notes: &Notes) -> Vec<Tried> {
     changes.into_iter().map(row).collect()
 }
 
-/// The command that finds the very commit or ROCm, where an earlier build of the same kind is sound.
+/// The `bisect` command that finds the faulty commit or ROCm, if an earlier build with the same back ends works.
 pub fn bisect_line(case: &Case, notes: &Notes, remedies: &[Remedy]) -> Option<String> {
     let bad = &case.build.manifest;
     let good = remedies.iter().map(|remedy| &remedy.build).find(|build| {
@@ -64,7 +64,7 @@ pub fn bisect_line(case: &Case, notes: &Notes, remedies: &[Remedy]) -> Option<St
         case.build.id()
     );
     line += &match (notes.failure.as_ref()?.exercise, &case.settings.command) {
-        // A longer line may hold a secret.
+        // Print the command only if it may be shown in full, since a longer line may hold a secret.
         (_, Some(command)) if shown_line(&command.text) == command.text => {
             format!(" --command {}", quote_sh(&command.text))
         }
@@ -72,11 +72,8 @@ pub fn bisect_line(case: &Case, notes: &Notes, remedies: &[Remedy]) -> Option<St
         (Exercise::Depth(depth), None) => format!(" --gate speed --depth {depth}"),
         (_, None) => " --gate answers".to_owned(),
     };
-    if let Some(model) = case
-        .workload
-        .model
-        .as_ref()
-        .filter(|_| case.service.is_none() || !case.typed.is_empty())
+    if (case.service.is_none() || !case.typed.is_empty())
+        && let Some(model) = &case.workload.model
     {
         line += &format!(" --model {}", quote_sh(&model.to_string_lossy()));
         if !case.workload.args.is_empty() {
@@ -113,7 +110,7 @@ pub fn differences_of_the_service(cx: &Context, case: &Case) -> Vec<String> {
     differences
 }
 
-/// It is in Markdown, and holds no secret and no name of the user's.
+/// The report to paste upstream, in Markdown. Secrets and the user's names are hidden.
 pub fn for_upstream(cx: &Context, case: &Case, notes: &Notes, tried: &[Tried]) -> String {
     let host = &cx.host;
     let manifest = &case.build.manifest;

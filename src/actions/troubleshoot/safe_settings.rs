@@ -20,7 +20,7 @@ pub struct SafeSetting {
 }
 
 impl SafeSetting {
-    /// Those that the build takes, and that would change something.
+    /// The safe settings that the build takes, and that the workload does not have already.
     pub fn all_for(workload: &Workload, backends: &[Backend], help: &Help) -> Vec<Self> {
         let mut settings = Self::all();
         settings.retain(|setting| {

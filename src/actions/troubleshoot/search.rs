@@ -8,15 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::types::BuildId;
 
-/// A fault that comes one time in three is missed in fewer than two searches of a hundred.
+/// With this many tries, a fault that shows one time in three is missed in under 2% of searches.
 pub const TRIES_TO_REPRODUCE: usize = 10;
 /// How often the unchanged setup must fail between a remedy's passes, if it has failed every time.
 const STEADY_FAILURES: usize = 3;
-/// The same for a fault that comes and goes. Each halves the odds for a change that does nothing.
+/// The same count for a fault that comes and goes. Each failure halves the odds of confirming a useless change.
 const FITFUL_FAILURES: usize = 8;
-/// A fault that stays away for this many runs in a row can confirm nothing.
+/// A confirmation gives up once the unchanged setup has not failed for this many runs in a row.
 const LONGEST_ABSENCE: usize = 20;
-/// The chance that a change which does nothing is taken a step further.
+/// The accepted chance that a useless change passes the screening by luck.
 const RISK_OF_A_STEP: f64 = 0.03;
 const MOST_PASSES_FOR_A_STEP: usize = 15;
 /// A search that was misled by a fault that comes and goes starts over at most this often.
@@ -29,7 +29,7 @@ pub enum Edit {
     Drop(String),
     /// Adds the safe setting with these words.
     Add(String),
-    /// This is only ever a test, and never a remedy.
+    /// Runs the model on the CPU. This is only ever a test, and never a remedy.
     Cpu,
 }
 
@@ -51,7 +51,7 @@ pub trait Lab {
     /// Loads the model once with this change, and tries to bring the failure about.
     fn run(&mut self, change: &Change) -> Result<Outcome, Self::Stop>;
 
-    /// The same, and also looks at all else that the change could break.
+    /// Like `run`, and also checks everything else that the change could break.
     fn inspect(&mut self, change: &Change) -> Result<Outcome, Self::Stop>;
 }
 
@@ -65,7 +65,7 @@ struct Tally {
 pub struct Search<L> {
     pub lab: L,
     tallies: BTreeMap<Change, Tally>,
-    /// Each has been confirmed.
+    /// The changes that have been confirmed.
     pub remedies: Vec<Change>,
 }
 
@@ -144,7 +144,7 @@ impl<L: Lab> Search<L> {
         match self.screen(&edits.iter().cloned().collect())? {
             Outcome::Passed => Ok(Some(self.halve(edits)?)),
             Outcome::Other if edits.len() > 1 => {
-                // One of them brings a failure of its own, which hides what the others do.
+                // One edit causes a different failure, which hides what the others do. Search each half separately.
                 let (first, second) = edits.split_at(edits.len() / 2);
                 match self.smallest_of(first)? {
                     Some(change) => Ok(Some(change)),
@@ -155,7 +155,8 @@ impl<L: Lab> Search<L> {
         }
     }
 
-    /// All the `edits` together help. The last of the shortest start that helps is needed, and so on for those before it.
+    /// Narrows `edits`, which help together, to those that are needed. A binary search finds the shortest prefix that
+    /// helps, whose last edit is needed. The search then repeats on the edits before that one.
     fn halve(&mut self, mut edits: &[Edit]) -> Result<Change, L::Stop> {
         let mut needed = Change::new();
         while !edits.is_empty() && (needed.is_empty() || !self.helps(&needed)?) {
@@ -215,7 +216,7 @@ impl<L: Lab> Search<L> {
         }
     }
 
-    /// A cautious guess of how often the fault comes. There is none while each setup has always done the same.
+    /// A cautious estimate of how often the fault shows. `None` while no setup has both passed and failed.
     fn failure_rate(&self) -> Option<f64> {
         let has_the_fault = self.tallies.values().filter(|tally| tally.failed > 0);
         let passed: usize = has_the_fault.clone().map(|tally| tally.passed).sum();

@@ -20,7 +20,10 @@ impl Tuned {
 
     /// The command that gives the service the typed flags, where the winner does without them.
     pub fn command_for_the_typed_flags(&self) -> Option<String> {
-        let server = self.service.as_ref().filter(|_| self.routed_as.is_none())?;
+        if self.routed_as.is_some() {
+            return None;
+        }
+        let server = self.service.as_ref()?;
         let best = self.best();
         let left_out = self.typed.not_in(&best.workload.args);
         let edit = ServiceEdit {
@@ -34,7 +37,7 @@ impl Tuned {
         (!edit.is_empty()).then(|| edit.command(&server.name))
     }
 
-    /// The address is left out, since the service has that and its key is not shown.
+    /// The command that runs the winner by hand. It has no address, since the service holds that, and no key is shown.
     pub fn command(&self) -> String {
         let best = self.best();
         let mut arguments = best.workload.args.clone();

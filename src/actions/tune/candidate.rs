@@ -17,14 +17,14 @@ use crate::judge::{Subject, Tool};
 use crate::server::PROGRAM;
 use crate::server::workload::Workload;
 
-/// Speeds are weighed by the time that a usual exchange would take: so many tokens read, and so many written.
+/// A score is based on the time for a typical exchange, which reads `READ` tokens and writes `WRITTEN` tokens.
 const READ: f64 = 2000.0;
 const WRITTEN: f64 = 500.0;
 
 #[derive(Clone)]
 pub struct Candidate {
     pub build: Build,
-    /// The word by which a command finds the build.
+    /// The name to type for the build in a command.
     pub build_name: String,
     pub workload: Workload,
     pub runtime: Runtime,
@@ -146,7 +146,7 @@ impl Candidate {
             return Ok(vec![self]);
         };
         let back_ends: Vec<_> = devices.by_back_end().collect();
-        // A choice among one back end's cards is the user's, and is kept for that back end.
+        // If the user has chosen among one back end's cards, keep that choice for that back end.
         let chosen = self.workload.value("--device").map(str::to_owned);
         let has_chosen_from = |names: &[String]| {
             chosen
@@ -218,7 +218,8 @@ impl Candidate {
         }
     }
 
-    /// `entrants` are the candidates before any flag is tried, of which this is one or stems from one.
+    /// Restores a candidate from the entrant with the same build and devices. `entrants` are the candidates before any
+    /// flag is tried.
     pub fn from_record(record: CandidateRecord, entrants: &[Self]) -> Option<Self> {
         let is_its_origin =
             |it: &&Self| it.build_name == record.build_name && it.devices == record.devices;

@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 use crate::judge::race;
 use crate::judge::statistics::{LARGE_CHANGE, Lead};
 
-/// The place of the one that wins unless another is clearly faster.
+/// The index of the contestant that wins unless another is clearly faster.
 pub const BASELINE: usize = 0;
 const SCREENING_ROUNDS: usize = 2;
 /// After one run, whatever has less than this share of the best score is out.
 const HOPELESS: f64 = 0.55;
-/// Chance lets a finalist win once in 200 times. A whole tuning has at most four contests, so with two finalists in
-/// each it takes a wrong turn in at most one of 25 runs.
+/// A finalist wins by chance once in 200 times. A tuning has at most four contests, so with two finalists in each, at
+/// most one tuning in 25 picks a false winner.
 const FINALISTS: usize = 2;
 const FINAL_ROUNDS: usize = 5;
 /// A smaller gain is not worth a change, however sure it is.
@@ -29,7 +29,7 @@ pub trait Track {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Winner {
     pub place: usize,
-    /// One that may be much faster than the winner, though the runs varied too much to tell.
+    /// A contestant that may be much faster than the winner, though the runs varied too much to tell.
     pub in_doubt: Option<usize>,
 }
 
@@ -55,7 +55,7 @@ pub fn winner(count: usize, track: &mut impl Track) -> Option<Winner> {
     }
     let has_baseline = screening.scores_of(BASELINE).is_some();
     let mut promising = screening.ahead_of_the_baseline();
-    // One that fell behind in a noisy screening may be faster all the same.
+    // A contestant that fell behind in a noisy screening may still be faster.
     for (contestant, lead) in screening.leads() {
         if lead.may_gain(LARGE_CHANGE) && !promising.contains(&contestant) {
             promising.push(contestant);
@@ -78,7 +78,8 @@ pub fn winner(count: usize, track: &mut impl Track) -> Option<Winner> {
     for _ in 0..FINAL_ROUNDS {
         finals.round(track, 1.0);
     }
-    // Whether to go on hangs on the noise and hardly on the lead, so the longer final gives chance no second try.
+    // Double the finals if the runs are noisy. That depends on the noise and hardly on the lead, so it does not give a
+    // finalist a second chance to win by luck.
     let is_hidden_by_noise =
         |lead: &Lead| lead.margin > LARGE_CHANGE && lead.size.abs() < 2.0 * lead.margin;
     if finals
@@ -130,7 +131,7 @@ impl Scores {
         }
     }
 
-    /// It ends early once the share `until` of the time is gone.
+    /// Runs each contestant once. The round ends early once the share `until` of the time is gone.
     fn round(&mut self, track: &mut impl Track, until: f64) {
         let mut failed = Vec::new();
         let order = race::order(self.rounds_begun, self.entries.len());
@@ -151,7 +152,7 @@ impl Scores {
             .retain(|entry| !failed.contains(&entry.contestant));
     }
 
-    /// The best may yet be found to give wrong output, so nobody is dropped who beats the baseline.
+    /// Drops those far behind the best. Whoever beats the baseline stays, since the best may yet give wrong output.
     fn drop_the_hopeless(&mut self) {
         let Some(bar) = self.scores_of(BASELINE).map(mean) else {
             return;

@@ -34,7 +34,7 @@ pub struct Load {
 }
 
 impl Knob {
-    /// Those that can matter for this model with these arguments.
+    /// The knobs that can matter for this model with these arguments.
     pub fn all_for(load: &Load, arguments: &ServerArgs) -> Vec<Self> {
         #[derive(Deserialize)]
         struct Table {

@@ -26,16 +26,16 @@ use recent::Findings;
 
 pub struct Tuned {
     pub model: PathBuf,
-    /// The first is what the user has.
+    /// The first candidate is the user's present setup.
     pub candidates: Vec<Candidate>,
     pub winner: usize,
-    /// One that may be much faster than the winner, though the runs varied too much to tell.
+    /// A candidate that may be much faster than the winner, though the runs varied too much to tell.
     pub in_doubt: Option<usize>,
     /// Whether some contest ended for lack of time.
     pub ran_out_of_time: bool,
     /// The service whose model this is.
     pub service: Option<Server>,
-    /// The router's name for the model, whose flags are then in the user's own preset.
+    /// The router's name for the model, if a router serves it. The model's flags are then in the user's own preset.
     pub routed_as: Option<String>,
     /// The flags that were typed, on top of the service's.
     pub typed: ServerArgs,
@@ -52,11 +52,11 @@ pub struct TuneCommand<'a> {
     pub applies: bool,
 }
 
-/// What the user has.
+/// The user's present setup, which the tuning starts from.
 struct Start {
     build: Build,
     choice: Choice,
-    /// The flags that were typed, where a service has its own to race them against.
+    /// The typed flags, to be raced against the service's own. Empty if there is no service.
     typed: ServerArgs,
 }
 
@@ -129,7 +129,8 @@ impl TuneCommand<'_> {
         })
     }
 
-    /// The service that runs the model which was named, or else the first, is what the user has.
+    /// The present setup comes from the service that runs the named model. With no model named, it is the first
+    /// service's.
     fn start(&self, cx: &Context) -> Result<Start> {
         let mut typed = ServerArgs::parse(self.flags.args.as_deref().unwrap_or_default());
         let mut flags = self.flags.clone();
@@ -185,7 +186,7 @@ fn for_a_contest(mut settings: GateSettings, entrants: &[Candidate]) -> GateSett
     settings
 }
 
-/// Which back end is faster depends on the GPU and on the model, so a race without one of them says so first.
+/// Suggests building HIP or Vulkan if no entrant has it, since the faster back end depends on the GPU and the model.
 fn mention_the_missing_backend(cx: &Context, entrants: &[Candidate]) {
     let has = |backend| {
         let mut recipes = entrants

@@ -17,12 +17,12 @@ const SECONDS_TO_KEEP: i64 = 24 * 60 * 60;
 
 /// What the contests have found.
 pub struct Findings {
-    /// The first is what the user has.
+    /// The first candidate is the user's present setup.
     pub candidates: Vec<Candidate>,
     pub winner: Winner,
     /// Whether some contest ended for lack of time.
     pub ran_out_of_time: bool,
-    /// The time that they had.
+    /// The time that the contests were given.
     pub time: Duration,
 }
 
@@ -49,7 +49,7 @@ pub fn key(cx: &Context, settings: &GateSettings, entrants: &[Candidate]) -> Sha
     Sha256::of_value(&(builds, settings, cx.host.kernel(), cx.host.mesa_version()))
 }
 
-/// A failure to write costs only a second tuning.
+/// A failure to write is ignored, since it only means that `--apply` has to tune again.
 pub fn save(cx: &Context, key: Sha256, findings: &Findings) {
     let stored = Stored {
         key,
@@ -64,7 +64,7 @@ pub fn save(cx: &Context, key: Sha256, findings: &Findings) {
     }
 }
 
-/// `time` is what a new tuning would have.
+/// The last tuning's findings, if they are still valid. `time` is how long a new tuning would be given.
 pub fn load(cx: &Context, key: Sha256, entrants: &[Candidate], time: Duration) -> Option<Findings> {
     let json = std::fs::read(cx.store.last_tuning_path()).ok()?;
     let stored: Stored = serde_json::from_slice(&json).ok()?;

@@ -29,7 +29,7 @@ impl Problem for NothingMeasured {
     }
 }
 
-/// The first of the `entrants` is what the user has.
+/// The first of the `entrants` is the user's present setup.
 pub fn run(
     cx: &Context,
     settings: &GateSettings,
@@ -44,7 +44,7 @@ pub fn run(
             .filter(|bytes| *bytes > 0),
     };
     let workload = &entrants[0].workload;
-    // To a server for embeddings the micro-batch is the longest input, which is not for `tune` to change.
+    // Tune flags only for chat. For embeddings the micro-batch limits the input's length, which `tune` must not change.
     let mut knobs = Vec::new();
     if workload.purpose() == Purpose::Chat {
         knobs = Knob::all_for(&load, &workload.args);

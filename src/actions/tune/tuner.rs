@@ -19,15 +19,15 @@ const HANG_SLACK: Duration = Duration::from_secs(20);
 pub struct Tuner<'a> {
     pub cx: &'a Context,
     pub settings: &'a GateSettings,
-    /// The first is what the user has.
+    /// The first candidate is the user's present setup.
     pub candidates: Vec<Candidate>,
     pub slowest_run: Option<Duration>,
-    /// The figures of what the user has, which the others' are held against. Wrong output is no measure, and gives none.
+    /// The baseline's figures, which the other candidates are compared with. `None` if the baseline's output is wrong.
     pub trusted: Option<Figures>,
 }
 
 impl Tuner<'_> {
-    /// What the user has must not win by giving wrong output.
+    /// Checks the baseline's output, so that the baseline cannot win with wrong output.
     pub fn examine_the_baseline(&mut self, time: Duration) -> Result<()> {
         let start = Instant::now();
         let (result, figures) = self.judge_output(BASELINE, Gate::Perplexity, time)?;
@@ -70,7 +70,7 @@ impl Tuner<'_> {
             .iter()
             .find_map(|gate| match self.judge_output(index, *gate, limit) {
                 Ok((result, _)) if result.status == GateStatus::Passed => None,
-                // A model that gets no question right is left to its perplexity.
+                // If `answers` is skipped because the model gets no question right, the perplexity alone decides.
                 Ok((result, _)) if result.status == GateStatus::Skipped && *gate != gates[0] => {
                     None
                 }

@@ -24,7 +24,8 @@ pub fn run(cx: &mut Context) -> Result<()> {
         return Ok(());
     };
     let machine_check = cx.config.settings.check.clone();
-    // An edit of config.toml reaches a server with the user's next change, and not with a restart by the watch.
+    // Use the settings stored in the state. An edit of config.toml reaches a server only with the user's next change,
+    // and not when the watch restarts it.
     cx.config.settings = cx.store.state()?.machine;
     let responder = Responder {
         cx,
@@ -34,7 +35,8 @@ pub fn run(cx: &mut Context) -> Result<()> {
     responder.respond(sighting)
 }
 
-/// Gives none if the watch is to start afresh.
+/// Waits until a watcher sees something. `None` if config.toml or the program has changed, so that the watch must
+/// restart.
 fn next_sighting(cx: &Context) -> Result<Option<(Watcher, Sighting)>> {
     let own_files = || [Config::path(&cx.host), cx.host.program.clone()].map(|file| stamp(&file));
     let as_at_the_start = own_files();

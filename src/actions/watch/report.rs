@@ -1,4 +1,4 @@
-//! Makes an incident of a trouble and the end of the server's log.
+//! Makes an incident from a `Trouble` and the end of the server's log.
 
 use jiff::Timestamp;
 use rustix::process::Signal;
@@ -17,7 +17,7 @@ use crate::server::serving_log::{self, LEVEL_OF_PROMPTS, LogEvent, split_off_the
 
 const LINES_TO_READ: &str = "--lines=1000";
 const LINES_TO_KEEP: usize = 30;
-/// A program brings these on itself. Any other signal comes from outside.
+/// The signals that a program raises when it crashes. Any other signal comes from outside.
 const OWN_SIGNALS: [Signal; 6] = [
     Signal::ABORT,
     Signal::SEGV,
@@ -88,7 +88,7 @@ pub fn incident(cx: &Context, server: &Server, build: BuildId, trouble: &Trouble
 }
 
 impl LogEnd {
-    /// A router goes on logging after the crash of one of its models, and that does not count.
+    /// If a router's model has crashed, the lines that the router logged after the crash are left out.
     fn of(server: &Server, trouble: &Trouble) -> Self {
         let mut end = Self::default();
         let mut at_the_crash = None;
@@ -145,9 +145,10 @@ fn blames_no_build(trouble: &Trouble, end: &LogEnd, diagnosis: &Diagnosis) -> bo
         Trouble::LostDevice => false,
         Trouble::Crashed(Some(Ending::ExitCode(0))) => true,
         Trouble::Crashed(Some(Ending::Signal(signal))) => !is_own_signal(*signal),
-        // The build has loaded this model before, so a file or the machine has changed.
+        // A failed start is not the build's fault. The build has loaded this model before, so a file or the machine has
+        // changed.
         Trouble::Crashed(Some(Ending::ExitCode(_))) => end.has_only_started,
-        // Nothing but the log tells these from a kill.
+        // With no exit status, only the log can tell a crash from a kill.
         Trouble::Crashed(None) | Trouble::ModelCrashed(_) => {
             end.depth.is_none() || diagnosis.culprit().is_none()
         }

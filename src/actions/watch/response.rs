@@ -37,7 +37,8 @@ impl Responder<'_> {
         }
     }
 
-    /// There is none while a change is under way, which may have caused what was seen.
+    /// The build that the server runs. `None` while a change is under way, since the change may have caused what was
+    /// seen.
     fn build_of<'s>(&self, run: Option<&'s Run>, state: &'s State) -> Option<&'s BuildId> {
         if state.pending.is_some() {
             return None;
@@ -89,15 +90,13 @@ impl Responder<'_> {
         outcome
     }
 
-    /// Adds to the incident's detail what follows from it.
+    /// Records the incident, and returns the verdict. The verdict's explanation is added to the incident's detail.
     fn record(&self, incident: &mut Incident) -> Result<Verdict> {
         self.server.note_stint(self.cx, &incident.build);
         ServiceRecord::update(&self.cx.store, &self.server.name, |record| {
             let mut verdict = Verdict::Stay;
-            if let Some(stint) = record
-                .stints
-                .last_mut()
-                .filter(|_| !incident.blames_no_build)
+            if !incident.blames_no_build
+                && let Some(stint) = record.stints.last_mut()
             {
                 stint.incidents += 1;
                 verdict = probation::verdict(&record.stints, incident.time);
@@ -193,7 +192,7 @@ impl Responder<'_> {
         })
     }
 
-    /// It has the `on_failure` that a night would have.
+    /// An announcer with the same `on_failure` hook that a night would have.
     fn announcer(&self, state: &State) -> Announcer<'_> {
         let cx = self.cx;
         let variant = state.followed_by(&self.server.service).map(|name| &**name);
@@ -225,7 +224,7 @@ impl Problem for NoWayBack {
     }
 }
 
-/// A server that cannot start would fill the record, at one incident every few seconds.
+/// Whether the incident repeats a failed start. Those are not recorded, since one would come every few seconds.
 fn is_one_more_failed_start(incident: &Incident, last: &Incident) -> bool {
     incident.kind == IncidentKind::Crash
         && incident.blames_no_build

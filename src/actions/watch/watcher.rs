@@ -27,22 +27,22 @@ use crate::server::serving_log::{
 
 /// Reading the log starts a program, so it is done no more often than this, unless `stuck_after` is shorter.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
-/// A request may begin just after a look, so it takes this many idle ones to leave a server alone.
+/// How many idle looks in a row end the polling of the slots. One is too few, since a request may begin just after it.
 const IDLE_LOOKS: u8 = 2;
-/// The server logs a look a moment after it has answered.
+/// How long to wait for the server to log the watch's own request, which it does just after answering.
 const TIME_TO_LOG: Duration = Duration::from_millis(50);
 
 pub enum Trouble {
     Stuck(Stall),
     LostDevice,
-    /// How it ended is unknown once systemd has started the next process.
+    /// The ending is `None` if systemd has already started the next process.
     Crashed(Option<Ending>),
     /// A router's model with this name has crashed. The router loads it again by itself.
     ModelCrashed(String),
 }
 
 pub enum Sighting {
-    /// The process is given where it is still there.
+    /// The `Run` is the process that had the trouble, if the watch knows it.
     Trouble(Trouble, Option<Run>),
     /// systemd has started a process by itself, perhaps on a machine that has changed.
     Started(Run),
@@ -70,11 +70,11 @@ pub struct Watcher {
     pub server: Server,
     client: ServerClient,
     run: Option<Run>,
-    /// Somebody has stopped it through systemd itself.
+    /// Whether somebody has stopped the server directly through systemd.
     is_stopped: bool,
     bytes_logged: Option<u64>,
     ticks_used: u64,
-    /// When it last logged something of its own.
+    /// When the server last showed activity that the watch had not caused.
     stirred_at: Duration,
     looks_left: u8,
     has_unread_lines: bool,
@@ -131,7 +131,8 @@ impl Watcher {
         Ok(self.judge(cx, run, &vitals))
     }
 
-    /// An older server is silent throughout a long prompt, and logs each batch.
+    /// If the log cannot be read, recent writes to it count as progress. An older server answers no request during a
+    /// long prompt, but logs each batch.
     fn count_unreadable_lines_as_progress(&self, cx: &Context, process: &Path, stall: &Stall) {
         let has_logged_lately = now() < self.stirred_at + stall.length / 2;
         if stall.kind == StallKind::Silence
@@ -156,7 +157,7 @@ impl Watcher {
             (Some(trouble), None) => Some(Sighting::Trouble(trouble, Some(run))),
             (Some(_), Some(time)) => (now() >= time).then_some(Sighting::RestartIsDue(run)),
             (None, Some(_)) => {
-                // It has come back by itself.
+                // The server has recovered by itself, so cancel the restart.
                 self.server
                     .update_vitals(cx, &run.process, |vitals| vitals.restart_at = None);
                 None
@@ -187,7 +188,9 @@ impl Watcher {
         {
             return Ok(Some(Sighting::Trouble(Trouble::Crashed(None), ended)));
         }
-        if let Some(process) = unit.process.filter(|_| unit.active == ActiveState::Active) {
+        if unit.active == ActiveState::Active
+            && let Some(process) = unit.process
+        {
             self.looks_left = IDLE_LOOKS;
             self.run = Some(Run {
                 build: build_run_by(&process),
@@ -203,7 +206,7 @@ impl Watcher {
         let logged = family::bytes_written(process);
         let mut has_stirred = logged != self.bytes_logged;
         if logged.is_none() || self.server.workload.log_level() < LEVEL_OF_REQUESTS {
-            // Its log does not tell. Answering the watch takes less than a tick.
+            // The log does not show requests, so go by CPU time. Answering the watch takes less than one tick.
             let ticks = family::ticks_used(process);
             has_stirred |= ticks > std::mem::replace(&mut self.ticks_used, ticks) + 1;
         }

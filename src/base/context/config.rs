@@ -38,11 +38,11 @@ pub struct Config {
 pub struct ServiceConfig {
     /// For how many seconds a stop waits for the answers in flight.
     wait_for_answers: u32,
-    /// Whether the services are watched by day.
+    /// Whether `rocbake watch` looks after the services.
     pub watch: bool,
     /// After how many seconds without progress a server is stuck.
     stuck_after: NonZeroU32,
-    /// How many seconds without a request a timer's night waits for.
+    /// How many seconds a server must have had no request before a timer's night may stop it.
     quiet_for: u32,
 }
 
@@ -93,7 +93,7 @@ pub struct Cache {
 }
 
 checked_string!(
-    /// ccache fails every compile over a size that it cannot read.
+    /// A size for ccache. It is checked here, since ccache fails every compile if it cannot parse the size.
     CacheSize,
     "a size such as \"5G\" or \"500M\"",
     |text| {
@@ -156,13 +156,14 @@ pub fn anchor_check(mut check: Check, folder: &Path, host: &Host) -> Check {
     check
 }
 
-/// ccache takes a server that is down in its stride, but fails every compile over an address it cannot read.
+/// Checks the address of the remote cache. ccache copes with a server that is down, but fails every compile if it
+/// cannot parse the address.
 fn require_storage_address(remote: &str) -> Result<(), Invalid> {
     const SCHEMES: [&str; 5] = ["redis:", "redis+unix:", "http:", "https:", "file:"];
     if SCHEMES.iter().any(|scheme| remote.starts_with(scheme)) {
         return Ok(());
     }
-    // What follows a bar are attributes, which may hold a token.
+    // The text after a `|` is a list of attributes, which may hold a token.
     let address = remote.split('|').next().unwrap_or_default();
     Err(Invalid::new(
         address,

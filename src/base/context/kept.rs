@@ -122,7 +122,7 @@ impl<'a> KeptDownload<'a> {
         store.require_room(name, size * growth)?;
         let mut reader = Hashing::new(fs_err::File::open(&path)?);
         let consumed = consume(&mut reader);
-        // Damage would explain an error of the consumer, so the hash is looked at first.
+        // Check the hash before the consumer's result, since a damaged file would explain the consumer's error.
         if reader.finish()? != sha256 {
             self.cx.progress.warn(format!(
                 "the store's copy of {name} is damaged, so it is downloaded again"

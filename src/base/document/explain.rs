@@ -79,7 +79,7 @@ fn hint(message: &str, line: &str) -> Option<String> {
         return Some(format!("write true or false, not {value}"));
     }
     let is_bare = !value.is_empty() && !value.starts_with(['"', '\'', '[', '{']);
-    // A message that is not serde's is TOML's own, for a word that it cannot read.
+    // A message that is not serde's comes from the TOML parser, which reports a bare word that it cannot read.
     let may_want_text = message.ends_with("string")
         || !(message.starts_with("invalid value") || message.starts_with("invalid type"));
     if is_bare && may_want_text {

@@ -18,10 +18,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A module's error. Its `help(..)` says what to do.
 pub trait Problem: Diagnostic + Any + Send + Sync {
-    /// There is no default, so that whoever adds an error has to decide.
+    /// Whose fault the error is. There is no default, so that whoever adds an error has to decide.
     fn blame(&self) -> Blame;
 
-    /// The lines of a hint that advises a build of the variant at fault. Such an error has no `help(..)`.
+    /// The lines of the hint, for an error that advises a `rocbake build` command. Such an error has no `help(..)`.
     fn advice(&self) -> Vec<Advice> {
         Vec::new()
     }
@@ -31,7 +31,7 @@ pub trait Problem: Diagnostic + Any + Send + Sync {
         None
     }
 
-    /// The file that tells the whole story.
+    /// The log with the details of the failure.
     fn log(&self) -> Option<&Path> {
         None
     }
@@ -46,7 +46,7 @@ pub trait Problem: Diagnostic + Any + Send + Sync {
 pub struct Error {
     problem: Box<dyn Problem>,
     place: Option<Box<Place>>,
-    /// The words that ask for the variant that it is about.
+    /// The variant that the error is about, as it is typed after `rocbake build`.
     subject: Option<Box<str>>,
 }
 

@@ -17,7 +17,7 @@ pub enum Failure {
     Final(String),
     Missing,
     Unauthorized,
-    /// S3 answers so for a file that it does not have, and a firewall for one that it blocks.
+    /// Status 403. S3 gives it for a file that does not exist, and a firewall for a file that it blocks.
     Forbidden,
 }
 
@@ -54,7 +54,7 @@ pub struct Connection {
     pub client: Client,
     pub url: Location,
     pub retries: u32,
-    /// reqwest leaves this out once it is redirected to another host.
+    /// A bearer token. reqwest drops it on a redirect to another host.
     pub token: Option<String>,
 }
 
@@ -100,7 +100,8 @@ impl Connection {
     }
 }
 
-/// How long the server asks to be left alone. Hugging Face says so as `RateLimit: "api";r=0;t=55`, for five minutes at most.
+/// How long the server asks us to wait. Hugging Face says so as `RateLimit: "api";r=0;t=55`, and is obeyed for five
+/// minutes at most.
 fn asked_wait(response: &Response) -> Duration {
     let value = |name: &str| response.headers().get(name)?.to_str().ok();
     let of_the_hub = || {

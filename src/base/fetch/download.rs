@@ -68,13 +68,13 @@ pub struct Downloaded<T> {
     pub consumed: T,
 }
 
-/// How one attempt ended, short of an error that leaves the part on the disk fit to go on from.
+/// How one attempt ended. An error after which the download can be resumed is returned as `Err` instead.
 enum DownloadOutcome<T> {
     Whole {
         sha256: Sha256,
         consumed: T,
     },
-    /// The server now offers this, so what is on the disk is of no use.
+    /// The server now offers a different file, so the bytes on the disk are of no use.
     Changed(Remote),
     Spoilt(Error),
 }
@@ -101,7 +101,7 @@ impl Download<'_> {
                     self.discard()?;
                     remote = offered;
                 }
-                // The part from an earlier run may be at fault, and not the server's file.
+                // The bytes from an earlier run may be at fault, and not the server's file, so start over.
                 DownloadOutcome::Spoilt(_) if is_resumed => self.discard()?,
                 DownloadOutcome::Spoilt(error) => {
                     self.discard()?;
@@ -116,7 +116,7 @@ impl Download<'_> {
         .into())
     }
 
-    /// A page in the place of the file must not cost what has arrived of that.
+    /// Fails if the server sends a web page in place of the file, so that the part already downloaded is not discarded.
     fn refuse_a_web_page(&self, remote: &Remote) -> Result<(), FetchError> {
         if !remote.is_a_web_page || !Partial::holds_another_file(self.folder, remote) {
             return Ok(());

@@ -20,7 +20,7 @@ const REPORT_EVERY: Duration = Duration::from_millis(100);
 
 /// Why filling the file stopped early.
 pub enum Stop {
-    /// What is on the disk is of no use: the server now offers this.
+    /// The server now offers a different file, or no longer takes ranges, so the download must start over.
     Restart(Remote),
     Failed(Error),
 }

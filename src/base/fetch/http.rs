@@ -21,7 +21,7 @@ pub struct Remote {
     /// Changes when the file does. It is no hash.
     pub validator: Option<String>,
     pub takes_ranges: bool,
-    /// A network that wants a login answers every request with a page of its own.
+    /// Whether the answer is HTML. A network that wants a login answers every request with a page of its own.
     #[serde(skip)]
     pub is_a_web_page: bool,
 }
@@ -56,7 +56,7 @@ impl Remote {
         })
     }
 
-    /// Whether nothing that both know tells them apart.
+    /// Whether the two could be the same file. A size or a validator counts only if both have one.
     pub fn may_be(&self, other: &Self) -> bool {
         fn agree<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {
             a.is_none() || b.is_none() || a == b
@@ -82,7 +82,7 @@ impl<T> Answer<T> {
         }
     }
 
-    /// For a caller that goes on to try something else, and draws no conclusion.
+    /// Treats a forbidden file as missing. This is for a caller that just goes on to try something else.
     pub fn found(self) -> Option<T> {
         match self {
             Self::Found(found) => Some(found),
@@ -164,7 +164,7 @@ impl Http {
         }
     }
 
-    /// One that sends this token with each request.
+    /// A copy of this client that sends `token` with each request.
     pub fn with_token(&self, token: Option<&str>) -> Self {
         Self {
             offline: self.offline,
@@ -195,7 +195,7 @@ impl Http {
         Ok((&engine.runtime, connection))
     }
 
-    /// Repeats `request` until it succeeds, turns out to be for nothing that exists, or has failed too often.
+    /// Repeats `request` until it succeeds, the file is missing or forbidden, or it has failed too often.
     fn retrying<T>(
         &self,
         url: &Location,
@@ -223,7 +223,7 @@ impl Http {
         }
         self.retrying(url, async |connection| {
             let response = match connection.send(Method::HEAD, None).await {
-                // A signed link is good for GET alone, and some small servers know nothing else.
+                // Fall back to GET. A signed link is valid only for GET, and some small servers do not support HEAD.
                 Err(
                     Failure::Missing
                     | Failure::Forbidden

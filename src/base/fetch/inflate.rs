@@ -61,7 +61,7 @@ impl Read for Inflater {
             && let Ok(next) = self.blocks.recv()
         {
             let spent = std::mem::replace(&mut self.block, io::Cursor::new(next?));
-            // After the last block, nobody is left to use this one again.
+            // Hand the buffer back for reuse. That fails after the last block, when the thread has ended.
             let _ = self.spent.send(spent.into_inner());
         }
         self.block.read(buffer)

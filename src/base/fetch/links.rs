@@ -44,7 +44,7 @@ impl Links {
     }
 }
 
-/// The place for a link, where nothing else may be.
+/// The full path for a link. Fails if something already exists there.
 fn vacant(root: &Path, path: &Path) -> Result<PathBuf, ArchiveError> {
     let place = root.join(path);
     if place.symlink_metadata().is_ok() {
@@ -60,7 +60,7 @@ fn refuse(path: &Path, reason: &'static str) -> ArchiveError {
     }
 }
 
-/// A member's name without its `./`, unless the name is absolute or has a `..`.
+/// A member's name without its `./`. `None` if the name is absolute or has a `..`.
 pub fn below_root(name: &Path) -> Option<PathBuf> {
     let mut path = PathBuf::new();
     for step in name.components() {

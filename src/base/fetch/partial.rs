@@ -17,10 +17,10 @@ use crate::base::store::read_note;
 const SMALLEST_PIECE: u64 = 8 << 20;
 const MOST_PIECES: u64 = 128;
 const SAVE_EVERY: Duration = Duration::from_millis(200);
-/// On a fast line the record is saved sooner, so that a kill loses no more than one part in this many.
+/// The record is saved at least this many times in a download, so that a kill loses little even on a fast line.
 const LEAST_SAVES: u64 = 100;
 
-/// What lets a later run go on.
+/// The progress of a download, saved so that a later run can resume it.
 #[derive(Serialize, Deserialize)]
 struct Record {
     remote: Remote,
@@ -123,7 +123,8 @@ impl Partial {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// This is not synced. If a power cut loses data that it counts, the hash or gzip's checksum shows that.
+    /// Saves the record without a sync. If a power cut loses bytes that it counts, the hash or gzip's checksum shows
+    /// that.
     fn save(&self, shared: &mut Shared) -> io::Result<()> {
         let next = self.record_path.with_extension("next");
         fs_err::write(&next, serde_json::to_vec(&shared.record)?)?;

@@ -159,11 +159,11 @@ fn extract_entry(
     let path = inside(&entry.path().map_err(damaged)?)?;
     let target = entry.link_name().map_err(damaged)?;
     let target = target.unwrap_or_default().into_owned();
-    // A hard link is another name of a file, and goes where that one goes.
+    // Skip a hard link whose target was skipped, since it is only another name for that file.
     let has_lost_its_file = kind == EntryType::Link
         && below_root(&target).is_some_and(|file| tree.skipped.contains(&file));
     if has_lost_its_file || !(tree.is_wanted)(&path) {
-        // The tar crate would read past it in far smaller pieces.
+        // Read past the entry here, since the tar crate would do so in far smaller pieces.
         while entry.read(buffer).map_err(damaged)? > 0 {}
         if !kind.is_dir() {
             tree.skipped.insert(path);
@@ -221,7 +221,7 @@ fn write_file(
         file.write_all(&buffer[..count])?;
         left = left.saturating_sub(count as u64);
     }
-    // This starts the writing of this one file, and waits for nothing. The sync before publishing then has little left.
+    // Start writing a large file to the disk now, without waiting. The sync before publishing then has little to do.
     if entry.size() >= LARGE_FILE {
         let _ = rustix::fs::fadvise(file.file(), 0, None, rustix::fs::Advice::DontNeed);
     }

@@ -15,7 +15,7 @@ pub struct Argument {
     pub values: Vec<String>,
 }
 
-/// Any spelling of a flag finds it. Its `Display` leaves out the secrets.
+/// A list of flags, in which a flag is found by any of its spellings. Its `Display` leaves out the secrets.
 #[derive(Debug, Clone, Default, PartialEq, serde::Serialize)]
 pub struct ServerArgs(Vec<Argument>);
 
@@ -58,7 +58,7 @@ impl ServerArgs {
                 last.values.push(word.clone());
                 continue;
             }
-            // The server refuses this form, and would repeat the secret in its complaint.
+            // Split `--api-key=SECRET`. The server refuses that form, and would repeat the secret in its error.
             let (flag, values) = match word.split_once('=') {
                 Some((flag, secret)) if flags::takes_a_secret(flag) => (flag, vec![secret.into()]),
                 _ => (word.as_str(), Vec::new()),
@@ -193,7 +193,7 @@ impl ServerArgs {
         Self(public)
     }
 
-    /// The secrets, by the variables that give them to a program. `env` is what it would get without them.
+    /// The secret flags as variables, by name. `env` holds the variables that the program would get anyway.
     pub fn secrets(&self, env: &BTreeMap<String, String>) -> BTreeMap<String, String> {
         let mut secrets = BTreeMap::new();
         for argument in self.iter().filter(|argument| argument.is_secret()) {
@@ -201,7 +201,8 @@ impl ServerArgs {
                 continue;
             };
             let mut values = Vec::new();
-            // The server accepts every key that it is given, by any way. Of two tokens it takes the last.
+            // The server accepts every API key, from flags or the variable, so they are joined. Of two tokens it takes
+            // the last.
             if argument.is("--api-key") {
                 values.extend(secrets.get(variable).or(env.get(variable)));
             }

@@ -1,9 +1,10 @@
-//! A router's preset spells flags as `key = value`. The router reads it, and rocbake looks only for keys that are gone.
+//! A router's preset, which spells flags as `key = value`. rocbake reads it only to find keys that llama.cpp has
+//! removed.
 
 use super::{Argument, ServerArgs};
 use crate::base::types::text::join;
 
-/// Real ones are a few kilobytes.
+/// The size limit for a preset. Real presets are a few kilobytes.
 pub const LARGEST: u64 = 1 << 20;
 /// The keys of this section count for every model.
 pub const FOR_ALL: &str = "*";

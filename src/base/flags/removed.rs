@@ -1,4 +1,4 @@
-//! The flags that llama.cpp has removed, and one answer for all of them together.
+//! The flags that llama.cpp has removed, and their replacements.
 
 use serde::Deserialize;
 
@@ -25,7 +25,7 @@ impl RemovedFlag {
             .find(|flag| flag.names.iter().any(|name| argument.is(name)))
     }
 
-    /// This is for a log, which shows only the first flag that was refused.
+    /// Advice on this flag alone. It is for a log, which shows only the first flag that was refused.
     pub fn advice(&self) -> String {
         let mut advice = format!("Use `{}` in its place.", self.instead);
         if ["--mlock", "--no-mmap"].contains(&&*self.names[0]) {
@@ -71,7 +71,7 @@ pub fn replacement(removed: &ServerArgs, others: &ServerArgs) -> ServerArgs {
     new
 }
 
-/// Several old switches have become one flag, of which only the last would count.
+/// Combines the modes of several old switches into one `--load-mode`, since the server takes only the last value.
 fn one_load_mode(modes: &[&'static str]) -> Option<&'static str> {
     let has = |mode| modes.contains(&mode);
     if has("mmap+mlock") && (has("none") || has("dio")) {

@@ -1,4 +1,5 @@
-//! Finds the GPUs that the kernel's compute driver (KFD) lists and the older ones on the PCI bus, or under WSL2 those of Windows. This needs no ROCm.
+//! Finds the GPUs that the kernel's compute driver (KFD) lists and the older ones on the PCI bus, or under WSL2 those
+//! of Windows. This needs no ROCm.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,7 @@ use super::{Host, entries, field, file_name, wsl};
 use crate::base::types::GfxTarget;
 
 impl Host {
-    /// Asking Windows takes a second, so this waits until somebody needs it.
+    /// Detects the GPUs on first use, since asking Windows takes a second under WSL2.
     pub(super) fn found(&self) -> &Found {
         self.gpus.get_or_init(|| detect(self))
     }
@@ -81,7 +82,7 @@ fn read_node(host: &Host, node: &Path, index: usize) -> Option<Gpu> {
     })
 }
 
-/// A PCI device that ROCm does not serve. KFD often has no node for such a one.
+/// Reads a PCI device as a GPU that ROCm does not serve. KFD often has no node for such a GPU.
 fn read_older_gpu(folder: &Path) -> Option<Gpu> {
     let read = |file| {
         Some(
@@ -115,9 +116,10 @@ fn first_bank_size(node: &Path) -> Option<String> {
     field(&bank, "size_in_bytes", ' ').map(str::to_owned)
 }
 
-/// A container sees every GPU of its host in sysfs, but ROCm skips those whose render node it was not given.
+/// Keeps and renumbers the GPUs that ROCm can see. A container sees every GPU of its host in sysfs, but ROCm skips
+/// those whose render node the container was not given.
 ///
-/// One that was given none may still build for them all.
+/// If the container was given none, all are kept, so that it can still build for them.
 fn only_those_that_rocm_counts(host: &Host, all: Vec<Gpu>) -> Vec<Gpu> {
     // Opening a render node wakes its GPU, which is not worth it for a list of one.
     if all.len() < 2 {
@@ -134,7 +136,8 @@ fn only_those_that_rocm_counts(host: &Host, all: Vec<Gpu>) -> Vec<Gpu> {
     if counted.is_empty() { all } else { counted }
 }
 
-/// A user who is not in the node's group gets EACCES instead, and ROCm does not skip a GPU for that.
+/// Whether the GPU's render node is missing or blocked, as in a container. A user who is not in the node's group gets
+/// EACCES instead, and ROCm does not skip a GPU for that.
 fn is_withheld(host: &Host, gpu: &Gpu) -> bool {
     let Some(minor) = gpu.render_minor else {
         return false;

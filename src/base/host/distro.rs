@@ -28,7 +28,7 @@ pub enum Upkeep {
 }
 
 impl Upkeep {
-    /// That of the distribution which os-release calls `id`.
+    /// The upkeep of the distribution that os-release calls `id`.
     fn of(id: &str) -> Option<Self> {
         Some(match id {
             "nixos" => Self::NixOs,
@@ -98,7 +98,8 @@ impl Distro {
         let Some(repository) = &self.builders_repository else {
             return manager.line(sudo, needs);
         };
-        // There ccache is in EPEL, which is the user's to add. dnf would install nothing for the lack of it.
+        // On RHEL and its kin ccache is in EPEL, which the user may not have added. It is installed separately, since
+        // one missing package makes dnf install nothing.
         let (optional, required): (Vec<_>, Vec<_>) =
             needs.iter().partition(|need| **need == Need::Ccache);
         let mut steps = Vec::new();

@@ -1,4 +1,4 @@
-//! What lies beneath every build, and can break one that has not changed.
+//! The kernel, the firmware and Mesa. An update of these can break a build that has not changed.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,7 @@ use crate::base::types::text::join;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Drivers {
     pub kernel: Option<String>,
-    /// The version of each GPU's scheduler.
+    /// The version of each GPU's scheduler firmware (MES).
     pub firmware: Option<String>,
     pub mesa: Option<String>,
 }

@@ -18,7 +18,7 @@ pub struct Gpu {
     pub reports_cwsr_size: bool,
 }
 
-/// What tells one product from the others of its target.
+/// What identifies a product among the GPUs that share its target.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Identity {
     Pci { device: u64, revision: Option<u64> },
@@ -28,7 +28,7 @@ pub enum Identity {
 
 pub(super) struct Found {
     pub gpus: Vec<Gpu>,
-    /// Whether there is an AMD GPU, even one that is not among them.
+    /// Whether there is any AMD GPU, even one that is not in `gpus`.
     pub has_any: bool,
 }
 
@@ -37,11 +37,14 @@ impl Host {
         &self.found().gpus
     }
 
-    /// What a model can take. Of an integrated GPU's own memory and its share of the RAM, ROCm uses the larger, and Vulkan both.
+    /// The memory that a model can use. An integrated GPU has its own memory and a share of the RAM: ROCm uses the
+    /// larger of the two, and Vulkan uses both.
     pub fn usable_memory(&self, gpu: &Gpu, backend: Backend) -> Option<u64> {
-        let shared = self
-            .shared_memory(gpu)
-            .filter(|_| gpu.target.is_integrated());
+        let shared = if gpu.target.is_integrated() {
+            self.shared_memory(gpu)
+        } else {
+            None
+        };
         let known = gpu.memory.into_iter().chain(shared);
         match backend {
             Backend::Hip => known.max(),
@@ -62,7 +65,8 @@ impl Host {
         (pages > 0).then(|| pages.saturating_mul(4096))
     }
 
-    /// The GPUs worth building for. A card goes before a small iGPU, and then one that ROCm serves before an older one.
+    /// The GPUs worth building for. A small iGPU is left out if there is any other GPU. Among the rest, those that ROCm
+    /// serves are preferred.
     pub fn chosen_gpus(&self) -> Vec<&Gpu> {
         let drawbacks = |gpu: &Gpu| (gpu.target.is_small(), gpu.target.needs_vulkan());
         let fewest = self.gpus().iter().map(drawbacks).min();
@@ -79,7 +83,8 @@ impl Host {
         }
     }
 
-    /// Also true where KFD does not list it, as in a container without the devices, or when amdgpu failed to load.
+    /// Whether there is an AMD GPU, even one that KFD does not list, as in a container without the devices or when
+    /// amdgpu failed to load.
     pub fn has_amd_gpu(&self) -> bool {
         self.found().has_any
     }
@@ -100,7 +105,7 @@ impl Host {
             .filter(|gpu| targets.contains(&gpu.target))
             .filter_map(|gpu| gpu.index)
             .collect();
-        // Windows does not say in which order ROCm counts them.
+        // Under WSL2 nothing is hidden, since Windows does not say in which order ROCm counts the GPUs.
         if served.is_empty() || served.len() == listed.len() || self.is_wsl() {
             return None;
         }

@@ -143,7 +143,8 @@ impl Host {
         }
     }
 
-    /// A name that could be a path here is one, so that a missing folder is not looked for on the hub.
+    /// Makes a model's path absolute. `OWNER/REPO` counts as a path if `OWNER` is a folder here, so that a missing
+    /// local folder is not looked for on the hub.
     pub fn anchor_model(&self, base: &Path, choice: ModelChoice) -> ModelChoice {
         let path = match &choice {
             ModelChoice::Path(path) => path.clone(),

@@ -38,7 +38,8 @@ impl Host {
         self.candidates(name).next()
     }
 
-    /// Looks a program up in PATH. Some distributions put links to ccache there under the compilers' names.
+    /// Every match for a program in PATH, except the links to ccache that some distributions put under the compilers'
+    /// names.
     fn candidates(&self, name: &str) -> impl Iterator<Item = PathBuf> {
         std::env::split_paths(self.var("PATH").unwrap_or(Tools::SYSTEM_PATH))
             .filter(|folder| folder.is_absolute())
@@ -47,7 +48,8 @@ impl Host {
             .filter(move |path| name == "ccache" || !leads_to_ccache(path))
     }
 
-    /// The first that is new enough for HIP and works without the user's environment, as a Python shim may not.
+    /// The first cmake that is new enough for HIP and works without the user's environment, which a Python shim may
+    /// need.
     pub(super) fn cmake(&self) -> Option<PathBuf> {
         self.candidates("cmake").find(|cmake| is_new_cmake(cmake))
     }

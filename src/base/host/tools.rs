@@ -8,7 +8,7 @@ use super::{Distro, Host, Need, vulkan};
 use crate::base::error::{Blame, Problem};
 use crate::base::types::{Backend, Sha256};
 
-/// A file that a compiler flag names stands in [`Tools::identity`] under this and its path.
+/// The prefix of the key in [`Tools::identity`] for a file that a compiler flag names. The file's path follows it.
 const NAMED_FILE: &str = "file ";
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -47,7 +47,7 @@ impl Tools {
 
     /// Finds all that a build cannot do without, or names all that is missing.
     pub fn find(host: &Host, backends: &[Backend]) -> Result<Self, MissingTools> {
-        // `locate` asks cmake and ninja itself.
+        // `locate` checks cmake and ninja itself.
         let has = |need: Need| matches!(need, Need::Cmake | Need::Ninja) || host.has(need);
         let (tools, has_the_rest) = std::thread::scope(|scope| {
             let rest = scope.spawn(|| Self::needs(backends).all(has));
@@ -66,7 +66,7 @@ impl Tools {
         Err(MissingTools::on(host, missing))
     }
 
-    /// Fails as [`Self::find`] does where a program is not installed at all, and otherwise starts none.
+    /// A quick check that starts no program if the tools are all in PATH. Otherwise it fails as [`Self::find`] does.
     pub fn require_programs(host: &Host, backends: &[Backend]) -> Result<(), MissingTools> {
         let programs = ["gcc", "g++", "cmake", "ninja", "git"];
         if programs.iter().any(|name| host.which(name).is_none()) {
@@ -121,7 +121,7 @@ impl Tools {
             .collect()
     }
 
-    /// Adds what is missing and not required, so that one install line does it all.
+    /// Adds the optional tools that are missing, so that one install line covers them too.
     pub fn with_useful(host: &Host, mut needs: Vec<Need>) -> Vec<Need> {
         // The loader is of no use without a driver.
         let driver = needs.contains(&Need::VulkanLoader).then_some(Need::Radv);

@@ -8,7 +8,7 @@ use super::{Host, Need, entries, file_name};
 use crate::base::store::read_note;
 
 const LISTS_OF_DRIVERS: [&str; 2] = ["/etc/vulkan/icd.d", "/usr/share/vulkan/icd.d"];
-/// How the files start that describe Mesa's driver for AMD, and its software device.
+/// The prefixes of the ICD files for Mesa's AMD driver and for its software device.
 const RADV: &str = "radeon_icd";
 const LLVMPIPE: &str = "lvp_icd";
 
@@ -23,7 +23,7 @@ impl Host {
         places_of_the_loader().any(|place| self.system(place).exists())
     }
 
-    /// Only a machine with an AMD GPU has a use for the driver.
+    /// What is missing to run a Vulkan build. The driver counts only on a machine with an AMD GPU.
     pub fn missing_to_run_vulkan(&self) -> Vec<Need> {
         let driver = self.has_amd_gpu().then_some(Need::Radv);
         let needs = [Need::VulkanLoader].into_iter().chain(driver);
@@ -34,7 +34,7 @@ impl Host {
         self.descriptions_of(RADV).next().is_some()
     }
 
-    /// It is read from the driver's library, so that it needs no tool and does not wake the GPU.
+    /// Mesa's version, read from the driver's library so that no tool is needed and the GPU is not woken.
     pub fn mesa_version(&self) -> Option<String> {
         let version = regex::bytes::Regex::new(r"Mesa ([0-9]+\.[0-9]+\.[0-9]+[0-9A-Za-z.+~_-]*)");
         let version = version.expect("the pattern is valid");
@@ -56,7 +56,7 @@ impl Host {
 
     fn read_driver(&self, description: &Path) -> Option<Vec<u8>> {
         let json: serde_json::Value = read_note(description)?;
-        // Joining gives an absolute path as it is.
+        // If this path is absolute, `join` ignores the folder.
         let library = json["ICD"]["library_path"].as_str()?;
         let mut places = LIBRARY_FOLDERS
             .iter()

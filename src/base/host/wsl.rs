@@ -31,7 +31,7 @@ pub fn detect(host: &Host) -> Found {
         .collect();
     let mut gpus = Vec::new();
     for name in &of_amd {
-        // Many a processor's GPU is only called "AMD Radeon(TM) Graphics".
+        // A name may give no target, since many integrated GPUs are called only "AMD Radeon(TM) Graphics".
         if let Ok(target) = name.parse() {
             gpus.push(Gpu {
                 target,

@@ -16,11 +16,11 @@ pub fn kill(root: Pid) {
             let _ = kill_process(pid, Signal::KILL);
         }
     }
-    // The root is known even where /proc cannot be read.
+    // Kill the root directly too, in case /proc could not be read.
     let _ = kill_process(root, Signal::KILL);
 }
 
-/// Each parent comes before its children.
+/// The root and its descendants, each parent before its children.
 fn members(root: i32) -> Vec<Stat> {
     let (mut family, mut others): (Vec<_>, Vec<_>) = processes().partition(|it| it.pid == root);
     let mut next = 0;
@@ -60,7 +60,7 @@ pub fn age(process: &Path) -> Option<Duration> {
     Some(since_boot.saturating_sub(Duration::from_secs(ticks / procfs::ticks_per_second())))
 }
 
-/// This tells a process from a later one with the same number.
+/// When the process started. This distinguishes it from a later process with the same id.
 pub fn start_time(process: &Path) -> Option<String> {
     let process = Process::new_with_root(process.to_owned()).ok()?;
     Some(process.stat().ok()?.starttime.to_string())

@@ -12,7 +12,7 @@ use crate::base::host::Host;
 use crate::base::process::tether::{self, Tethered};
 use crate::base::types::{ShellLine, redact};
 
-/// Results come last, so of a longer output the end is kept.
+/// How much of a program's output is kept. Of a longer output the end is kept, since results come last.
 const KEPT: u64 = 16 << 20;
 
 pub struct Job {
@@ -178,7 +178,7 @@ pub struct Started {
 }
 
 impl Started {
-    /// Waits a moment, and says whether the program is still running and still has time.
+    /// Waits a moment, and returns whether the program is still running and within its time limit.
     pub fn goes_on(&mut self) -> io::Result<bool> {
         self.status = self.child.poll()?;
         Ok(self.status.is_none() && !self.time_left().is_zero())
@@ -200,7 +200,7 @@ impl Started {
         Ok(text)
     }
 
-    /// Kills whatever is left of it.
+    /// Kills whatever is left of the job, and returns its output. A finished hook's background processes live on.
     pub fn end(mut self) -> io::Result<Finished> {
         if self.status.is_some() && self.job.is_hook {
             self.child.release();

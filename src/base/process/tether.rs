@@ -19,7 +19,7 @@ use super::family;
 pub const ROLE: &str = "rocbake-tether";
 /// How long a child has to end by itself. A server that hangs in the GPU's driver never does.
 const GRACE: Duration = Duration::from_secs(3);
-/// A process that is killed holds a large model for a while yet.
+/// How long to wait after a kill. A killed process takes a while to free the memory of a large model.
 const TIME_TO_FREE_MEMORY: Duration = Duration::from_secs(30);
 const TICK: Duration = Duration::from_millis(20);
 
@@ -46,7 +46,7 @@ pub fn command(exe: &Path, role: &str) -> Command {
     command
 }
 
-/// The same, for a program that may ask for a password. Only rocbake's own process group can read the terminal.
+/// Like [`command`], but in rocbake's own process group, so that the program can read a password from the terminal.
 pub fn in_the_foreground(exe: &Path, role: &str) -> Command {
     let mut command = Command::new(exe);
     command.arg0(role).arg(std::process::id().to_string());
@@ -64,13 +64,13 @@ impl Tethered {
         Ok(Self(child))
     }
 
-    /// Waits a moment for the end.
+    /// Waits one tick, and returns the exit status if the helper has ended.
     pub fn poll(&mut self) -> io::Result<Option<ExitStatus>> {
         std::thread::sleep(TICK);
         self.0.try_wait()
     }
 
-    /// Waits a little for the whole group to be gone, since the next program may need its memory.
+    /// Kills the whole group and waits for it to be gone, since the next program may need its memory.
     pub fn kill(&mut self) {
         let group = Pid::from_child(&self.0);
         let _ = process::kill_process_group(group, Signal::KILL);
@@ -102,7 +102,7 @@ pub fn on_interrupt(cleanup: Option<Cleanup>) {
     registry().cleanup = cleanup;
 }
 
-/// True under `nohup`, which a handler for that signal would undo.
+/// Whether SIGHUP is ignored, as under `nohup`. Installing a handler for the signal would undo that.
 pub fn ignores_hang_up() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = crate::base::host::field(&status, "SigIgn", ':')
@@ -128,7 +128,7 @@ pub fn exit_interrupted() -> ! {
     std::process::exit(130)
 }
 
-/// The helper's side: starts the watch, and gives the arguments that follow the parent's id.
+/// Called in the helper: starts the thread that watches the parent, and returns the arguments after the parent's id.
 pub fn watch_parent(arguments: &[OsString]) -> io::Result<&[OsString]> {
     let misuse = || io::Error::other("this helper is for rocbake's own use");
     let (parent, rest) = arguments.split_first().ok_or_else(misuse)?;

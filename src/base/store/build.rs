@@ -27,7 +27,8 @@ pub enum Origin {
 
 impl Build {
     pub const MANIFEST: &str = "manifest.json";
-    /// This folder marks a build from a publisher, which needs it since the store lacks its source.
+    /// The folder of licences. Only a build from a publisher has one, since the store lacks its source, so the folder
+    /// also marks such a build.
     pub const LICENCES: &str = "licenses";
 
     pub fn open(path: &Path) -> Result<Option<Self>> {
@@ -83,7 +84,8 @@ impl Build {
         Some(name)
     }
 
-    /// Tells `gc` that the build is still wanted. Another user's store cannot be told, and that is no error.
+    /// Touches the build's folder, so that `gc` sees that it is still wanted. A failure, as in another user's
+    /// store, is no error.
     pub fn note_use(&self) {
         let now = std::time::SystemTime::now();
         let _ = std::fs::File::open(&self.path).and_then(|folder| folder.set_modified(now));
@@ -261,7 +263,7 @@ fn built_variants(state: &State) -> impl Iterator<Item = &str> {
 }
 
 impl State {
-    /// The one variant, among those that `counts`, whose name has this part, such as `rocwmma` or `pr-101`.
+    /// The one variant whose name has this part, such as `rocwmma` or `pr-101`, among those that `counts` accepts.
     pub fn variant_with_part(
         &self,
         part: &str,
@@ -273,7 +275,7 @@ impl State {
             .keys()
             .filter(|name| counts(name) && has_part(name, part))
             .collect();
-        // A trial's name holds all of its parent's, and whoever means the trial names its own part.
+        // A trial's name contains its parent's, so prefer the parent. A trial is found by the part that only it has.
         if !matching.iter().all(|name| is_trial(name)) {
             matching.retain(|name| !is_trial(name));
         }
@@ -288,7 +290,7 @@ impl State {
     }
 }
 
-/// The hash at the end of a trial's name may be left out.
+/// Whether `typed` is a part of `name`. The hash at the end of a trial's name may be left out.
 fn has_part(name: &str, typed: &str) -> bool {
     let typed = typed.trim_start_matches(['+', '@']);
     let is_hash = |text: &str| text.len() == 6 && text.bytes().all(|byte| byte.is_ascii_hexdigit());

@@ -30,7 +30,8 @@ pub use variables::{BuildVariables, DEVICE_VARIABLES, recipe_picks_devices};
 
 use crate::base::error::Result;
 
-/// Characters that CMake's lists and patterns, the linker's options, PATH or the quoting of compiler flags cannot carry.
+/// Characters that CMake's lists and patterns, the linker's options, PATH or the quoting of compiler flags cannot
+/// carry.
 const UNUSABLE: &str = r#";:,=[]*?"$`\"#;
 
 pub struct Store {

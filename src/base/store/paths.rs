@@ -60,7 +60,7 @@ impl Area {
         Self::Scratch,
     ];
 
-    /// Whether rocbake gives such a name to an entry here.
+    /// Whether `name` has the form that rocbake gives to its own entries in this area.
     fn has_named(self, name: &str) -> bool {
         let hash = match self {
             Self::Scratch => return name.starts_with(Scratch::PREFIX),
@@ -187,7 +187,8 @@ impl Store {
         self.area(Area::VulkanSdks).join(tarball.prefix())
     }
 
-    /// An entry that another ROCm left in a shared cache makes HIP fail, and report that as a lack of memory.
+    /// comgr's cache for the build's toolchain. Each toolchain has its own, since an entry from another ROCm makes HIP
+    /// fail and report a lack of memory.
     pub fn comgr_cache_path(&self, build: &Build) -> Option<PathBuf> {
         let toolchain = build.manifest.inputs.toolchain?;
         Some(self.area(Area::Comgr).join(toolchain.prefix()))

@@ -17,9 +17,9 @@ pub struct Pending {
     pub reason: PauseReason,
     /// The services that were up, and have been stopped.
     pub paused: BTreeSet<Name>,
-    /// Those of them that were failing before. That they fail afterwards says nothing.
+    /// The paused services that were already failing. If they fail afterwards, the change is not to blame.
     pub were_failing: BTreeSet<Name>,
-    /// It is absent while nothing but the pause has happened.
+    /// `None` while the servers have only been paused, and nothing has been changed.
     pub undo: Option<Undo>,
 }
 
@@ -49,7 +49,7 @@ pub struct Undo {
     pub files: BTreeMap<PathBuf, Option<String>>,
     /// The services that those files belong to.
     pub changed: BTreeSet<Name>,
-    /// The services that are started on what is new.
+    /// The services that the change starts with the new build or settings.
     pub started: BTreeSet<Name>,
 }
 
@@ -72,7 +72,7 @@ impl Store {
         let Ok(file) = std::fs::File::create(self.spare_room_path()) else {
             return;
         };
-        // An undo that has used some of the room sets aside what is left.
+        // If the full size does not fit, as after an undo has used some of the room, try a smaller size.
         let mut sizes = [4 * state_size + MARGIN, 2 * state_size + MARGIN / 4].into_iter();
         if !sizes.any(|size| fallocate(&file, FallocateFlags::empty(), 0, size).is_ok()) {
             self.free_the_spare_room();

@@ -10,7 +10,7 @@ use crate::base::types::Progress;
 const OWN: [&str; 5] = ["bin", "rocm", "build.log", Build::MANIFEST, Build::LICENCES];
 
 impl Store {
-    /// Moves them out of a build that is about to go. Any other path is left alone.
+    /// Moves the user's files out of a build that is about to be removed. Does nothing for a path that is not a build.
     pub fn rescue_files(&self, build: &Path) -> io::Result<()> {
         if build.parent() != Some(&self.area(Area::Builds)) {
             return Ok(());
@@ -43,7 +43,7 @@ impl Store {
     }
 }
 
-/// Without a manifest, all that is in `bin` counts as the build's own.
+/// The files in a build's folder that the user put there. Without a manifest, all of `bin` counts as the build's own.
 fn foreign_files(folder: &Path) -> Vec<PathBuf> {
     let mut files = entries(folder);
     files.retain(|path| !OWN.contains(&file_name(path)) && file_name(path) != ".next-link");

@@ -80,7 +80,7 @@ impl Store {
         let Ok(file) = File::open(path) else {
             return false;
         };
-        // Where the file system has no `flock`, `gc` cannot reserve anything either.
+        // A failure is harmless. On a file system without `flock`, `gc` cannot reserve anything either.
         let _ = file.lock_shared();
         let inode =
             |metadata: io::Result<std::fs::Metadata>| metadata.ok().map(|metadata| metadata.ino());
@@ -118,7 +118,8 @@ impl Store {
         self.scratch_in(Area::Scratch)
     }
 
-    /// A folder from which to publish into `area`. If either is a link, the two may be on different disks.
+    /// A scratch folder that can be renamed into `area`. If the area or `tmp` is a link, the two may be on different
+    /// disks, so the folder is made inside the area.
     pub fn scratch_for(&self, area: Area) -> io::Result<Scratch> {
         if self.is_elsewhere(area) || self.is_elsewhere(Area::Scratch) {
             return self.scratch_in(area);
@@ -160,7 +161,8 @@ impl Store {
         }
     }
 
-    /// Like [`Self::publish`], but takes the place of what is there. A link to it never leads nowhere meanwhile.
+    /// Like [`Self::publish`], but replaces what is there. The two folders are swapped, so that links to it never
+    /// dangle.
     pub fn publish_over(&self, scratch: Scratch, destination: &Path) -> io::Result<()> {
         if !destination.exists() {
             return self.publish(scratch, destination);
@@ -184,7 +186,8 @@ impl Store {
         {
             return Ok(Some(bin));
         }
-        // A full disk has no room even for that folder, and `cache` may be a link to another disk.
+        // Delete it in place. A full disk has no room even for a scratch folder, and `cache` may be a link to another
+        // disk.
         remove(path)?;
         Ok(None)
     }

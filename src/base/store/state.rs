@@ -10,7 +10,7 @@ use crate::base::types::{
     BuildId, FORMAT, FinishedPins, Name, Pins, Selection, Service, Settings, Sha256,
 };
 
-/// Older entries than this are of no use to `rollback`, and would slow every command.
+/// How many entries a history keeps. Older ones are of no use to `rollback`, and would slow every command.
 const LONGEST_HISTORY: usize = 100;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ pub struct VariantState {
     /// Oldest first. The variant's link points at the last.
     pub history: Vec<Entry>,
     pub rejected: Vec<Rejected>,
-    /// What its lock held when it was last seen. `gc` goes by this while the lock's disk is away.
+    /// The pins that its lock last held. `gc` uses them while the lock is missing, as on a disk that is not mounted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pinned: Option<FinishedPins>,
     /// The time of the newest index that has been seen from its publisher.
@@ -65,13 +65,14 @@ pub struct Entry {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rejected {
     pub pair: Sha256,
-    /// The recipe, gates and tools that it failed under. A change to those earns it another try.
+    /// The hash of the recipe, gates and tools that the pair failed with. If those change, the pair is tried again.
     pub under: Option<Sha256>,
     pub reason: String,
 }
 
 impl Rejected {
-    /// A publisher may mend a build without any new version, so a follower's ban goes by the build.
+    /// The key of a follower's ban. It is made of the build's id, since a publisher may fix a build without a new
+    /// version.
     pub fn published(id: &BuildId) -> Sha256 {
         Sha256::of_value(&("published", id))
     }
@@ -91,7 +92,7 @@ impl Rejected {
         if pins.pull_requests.is_empty() && pins.patch_files.is_empty() {
             return pair;
         }
-        // A patch that has moved may have been mended.
+        // The patches are part of the key, since a patch that has changed may have been fixed.
         Sha256::of_value(&(pair, &pins.pull_requests, &pins.patches))
     }
 }
@@ -129,7 +130,8 @@ impl State {
         }
     }
 
-    /// Without any, the state stays readable, so that other users can run the store's builds.
+    /// Whether the state file must be private. Otherwise it stays readable, so that other users can run the store's
+    /// builds.
     fn may_hold_secrets(&self) -> bool {
         let may_hold_one = |variant: &VariantState| {
             let publisher = variant.selection.publisher();

@@ -1,9 +1,10 @@
-//! The variables that belong to a build with HIP, whether `rocbake run` sets them or a service reads them from a .env file.
+//! The variables that belong to a build with HIP, whether `rocbake run` sets them or a service reads them from a .env
+//! file.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// The variables by which ROCm is told which GPUs to use. Vulkan's own does not concern it.
+/// The variables that tell ROCm which GPUs to use. Vulkan's variable is not listed, since ROCm ignores it.
 pub const DEVICE_VARIABLES: [&str; 4] = [
     "ROCR_VISIBLE_DEVICES",
     "HIP_VISIBLE_DEVICES",
@@ -11,7 +12,7 @@ pub const DEVICE_VARIABLES: [&str; 4] = [
     "GPU_DEVICE_ORDINAL",
 ];
 
-/// Nothing is hidden from a recipe that chooses its own GPUs.
+/// Whether the recipe chooses its own GPUs. If so, rocbake hides none.
 pub fn recipe_picks_devices(recipe_env: &BTreeMap<String, String>) -> bool {
     DEVICE_VARIABLES
         .iter()

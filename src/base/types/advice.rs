@@ -13,7 +13,7 @@ pub struct Advice {
 
 #[derive(Debug, Clone)]
 pub struct AdvisedBuild {
-    /// The words that ask for the variant.
+    /// The variant, as it is typed after `rocbake build`.
     variant: String,
     flags: String,
 }

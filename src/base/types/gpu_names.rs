@@ -1,4 +1,4 @@
-//! Finds the targets that a text names. Where it cannot be sure it says so, since a guess would cost a whole build.
+//! Finds the targets that a text names. An ambiguous name is an error, since a wrong guess would cost a whole build.
 
 use std::collections::BTreeSet;
 
@@ -134,7 +134,7 @@ fn key(name: &str) -> String {
     for end in ["xtx", "xt", "gre"] {
         key = key.strip_suffix(end).unwrap_or(key);
     }
-    // Only the 5600M needs this word, to be told from the RX 5600M.
+    // Drop "Pro" only before a V. The Pro 5600M needs that word, to be told from the RX 5600M.
     key.strip_prefix("pro")
         .filter(|rest| rest.starts_with('v'))
         .unwrap_or(key)
@@ -163,7 +163,7 @@ fn named_in(words: &[&str], names: fn(&Facts) -> &Vec<String>) -> Vec<String> {
     found.into_iter().collect()
 }
 
-/// A number that is nearly right is another GPU, so only a name without one is ever suggested.
+/// Advice for an unknown name. Only names without digits are suggested, since a nearly right number is another GPU.
 fn advice(typed: &str) -> String {
     let has_number = |name: &str| name.contains(|c: char| c.is_ascii_digit());
     let products = TABLE

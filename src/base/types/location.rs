@@ -22,7 +22,8 @@ impl Location {
         &self.0
     }
 
-    /// For the state, which only its owner can then read.
+    /// Serialises the address with its credentials. This is for the state file, which is then readable only by its
+    /// owner.
     pub fn with_credentials<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.0)
     }
@@ -66,7 +67,8 @@ impl Location {
         name.unwrap_or_default().replace("%2B", "+")
     }
 
-    /// Whether two addresses that compare equal to this one could still name different files.
+    /// Whether the URL has a query. Comparisons ignore its values, so two equal addresses may then name different
+    /// files.
     pub fn has_query(&self) -> bool {
         self.as_path().is_none() && !self.split_query().1.is_empty()
     }

@@ -127,7 +127,7 @@ impl FromStr for ModelChoice {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        // A model's page offers this line for copying.
+        // A model's page on Hugging Face offers an `ollama run` line for copying.
         let text = text.trim();
         let text = text.strip_prefix("ollama run ").unwrap_or(text).trim();
         if text.contains("://") || after_the_hubs_host(text).is_some() {

@@ -98,7 +98,7 @@ impl fmt::Display for PatchSetPin {
     }
 }
 
-/// This is also what `--no-patch` takes.
+/// The patch set's name, made from its repository's. This is also what `--no-patch` takes.
 fn name_of(repo: &Location) -> String {
     let address = repo.to_string();
     let mut steps = address

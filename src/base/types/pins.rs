@@ -15,7 +15,7 @@ pub struct Pins {
     /// The hashes of the patches that come from URLs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub patches: Vec<Sha256>,
-    /// Those of them for which the recipe gives no hash.
+    /// The patches from URLs for which the recipe gives no hash.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub patch_files: Vec<FilePin>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -23,7 +23,7 @@ pub struct Pins {
     /// The built-in patches that cure a known fault of these versions on the recipe's GPUs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cures: Vec<String>,
-    /// There is none without HIP.
+    /// `None` for a build without HIP.
     pub toolchain: Option<ToolchainPin>,
     /// Absent where the host's own shader compiler and headers serve.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -63,7 +63,7 @@ impl Pins {
         self.toolchain.as_ref()?.version.as_ref()
     }
 
-    /// The version of its ROCm, or else the name of that file.
+    /// The version of its ROCm, or else the name of the tarball or folder.
     pub fn rocm_name(&self) -> Option<String> {
         self.toolchain.as_ref().map(ToolchainPin::version_or_file)
     }
@@ -83,7 +83,7 @@ impl Pins {
         has_an_older_rocm || own.build_number < others.build_number
     }
 
-    /// What its recipe holds to one version, in words. A branch, a channel and a series of ROCm all move.
+    /// The versions that the recipe fixes, in words. A branch, a channel or a series of ROCm is not fixed.
     pub fn fixed_versions(&self) -> Option<String> {
         let (name, source) = match self.leading_patch_set() {
             Some(set) => (set.name(), &set.source),
@@ -109,7 +109,7 @@ impl Pins {
         (!fixed.is_empty()).then(|| fixed.join(" and "))
     }
 
-    /// The same, with only the last part of each path of this machine's.
+    /// These pins with each local path cut to its last part.
     pub fn without_local_paths(&self) -> serde_json::Result<FinishedPins> {
         fn shorten(value: &mut serde_json::Value) {
             match value {
@@ -142,7 +142,7 @@ impl Pins {
         of_rocm.into_iter().chain([source.resolved])
     }
 
-    /// Whoever calls this has put in all that only the downloads can tell.
+    /// Marks the pins as finished. The caller must have filled in what only the downloads tell, such as their hashes.
     pub fn into_finished(self) -> FinishedPins {
         FinishedPins(self)
     }
@@ -268,7 +268,7 @@ pub struct PullPin {
     pub head: GitId,
 }
 
-/// llama-server's web page for one `b` tag. No `file` records that there was none to be had.
+/// llama-server's web page for one `b` tag. `file` is `None` if no page was available.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PagePin {
     pub tag: u64,

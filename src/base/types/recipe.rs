@@ -20,7 +20,7 @@ pub struct Recipe {
     /// The built-in patches that rocbake is not to add by itself.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub declined_cures: Vec<String>,
-    /// There is none without HIP.
+    /// `None` for a build without HIP.
     pub toolchain: Option<ToolchainRequest>,
     pub source: SourceRequest,
     /// It is applied before `patches`.
@@ -80,7 +80,8 @@ impl Recipe {
         }
     }
 
-    /// The back end through which it must reach the GPU. Where there are both, Vulkan must not hide a failure of HIP.
+    /// The back end through which the build must reach the GPU. With both it is HIP, so that Vulkan cannot hide HIP's
+    /// failure.
     pub fn main_backend(&self) -> Option<Backend> {
         self.backends().first().copied()
     }
@@ -232,12 +233,12 @@ impl Patch {
         name.strip_prefix("pr/")?.parse().ok()
     }
 
-    /// What stands for it in a build's inputs.
+    /// The patch's name and hash, as they go into a build's inputs.
     pub fn identity(&self) -> (String, Sha256) {
         let hash = match &self.body {
             PatchBody::Text { text } => Sha256::of(text),
             PatchBody::Remote { sha256, .. } => *sha256,
-            // A build's inputs hold the text that each of these has led to.
+            // These two kinds never reach a build's inputs, since they are resolved to their text first.
             unread => Sha256::of_value(unread),
         };
         (self.name.clone(), hash)
@@ -254,11 +255,11 @@ pub enum PatchBody {
         url: Location,
         sha256: Sha256,
     },
-    /// The lock holds its hash.
+    /// A patch from a URL whose hash is in the lock, and not in the recipe.
     Unpinned {
         url: Location,
     },
-    /// The lock holds its commits.
+    /// A pull request, whose commits are in the lock.
     PullRequest {
         number: u64,
     },
@@ -289,7 +290,7 @@ pub struct Publisher {
     #[serde(serialize_with = "Location::with_credentials")]
     pub folder: Location,
     pub key: PublicKey,
-    /// The variant's name there.
+    /// The variant's name on the publisher's machine.
     pub variant: Name,
 }
 

@@ -71,7 +71,8 @@ fn redact_flags(text: &str) -> Cow<'_, str> {
 /// `text` without the user, the password and the query's values of each URL in it.
 pub fn redact_urls(text: &str) -> Cow<'_, str> {
     static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
-        // What follows the colon is no port, so it is a password, whatever signs it holds.
+        // A password may hold unescaped characters such as `/`. If the text after the colon is not a port, it is a
+        // password.
         let unescaped = r#"[^/\s:@\[]*:(?:/|\d*[^\d/\s?\#"'])[^"'\n]*"#;
         pattern(&format!(
             r"(?<scheme>[A-Za-z+]+://)(?<login>{unescaped}|[^/\s]*)@"
@@ -101,7 +102,7 @@ fn without_login(url: &Captures<'_>) -> String {
     format!("{scheme}{user}@")
 }
 
-/// No name tells whether its value is a secret, so all of them go. So does a word that stands alone.
+/// Removes every value from the query, and any word without a name, since a name does not show which are secret.
 fn without_values(url: &Captures<'_>) -> String {
     let pairs = url["query"]
         .split('&')

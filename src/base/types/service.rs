@@ -9,9 +9,9 @@ use super::Name;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Service {
-    /// Without one, it follows whichever build is current.
+    /// The variant whose newest build it runs. With `None`, it runs whichever build is current.
     pub variant: Option<Name>,
-    /// Without one, the flags or the recipe's `[env]` say what is served.
+    /// With `None`, the flags or the recipe's `[env]` say what is served.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<PathBuf>,
     /// The file that lets the model see or hear, if one was downloaded with it.
@@ -30,7 +30,7 @@ pub struct Service {
     /// Its own variables, which go on top of the recipe's.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
-    /// Its key and its address, where those came from the variables of a recipe that no longer gives them.
+    /// The variables for its key and its address, kept from a recipe that no longer sets them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub kept: BTreeMap<String, String>,
     /// Whether the user has said that it needs no key, although it offers tools.

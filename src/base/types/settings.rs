@@ -75,7 +75,8 @@ impl ShellLine {
         }
     }
 
-    /// What to give the shell. If the folder is gone, that ends as a command does which cannot be started.
+    /// The script for the shell. If the line's folder is gone, it exits with 126, like a command that cannot be
+    /// started.
     pub fn script(&self) -> String {
         match &self.folder {
             Some(folder) => format!(

@@ -22,7 +22,8 @@ impl GfxTarget {
         ))
     }
 
-    /// Knows only the GPUs that need Vulkan, since the kernel's compute driver may not list those.
+    /// The target of a PCI device. Only GPUs that need Vulkan are known, since the kernel's compute driver may not list
+    /// them.
     pub fn from_pci(device: u64) -> Option<Self> {
         let has_it = |facts: &Facts| {
             facts
@@ -40,7 +41,7 @@ impl GfxTarget {
             .split([';', ','])
             .filter(|item| !item.trim().is_empty())
             .collect();
-        // The commas in a tool's line separate no GPUs.
+        // In a line that a tool has printed, commas do not separate GPUs.
         if items.is_empty() || list.contains(": ") || list.contains('[') {
             items = vec![list];
         }
@@ -67,7 +68,7 @@ impl GfxTarget {
         name.map_or("AMD GPU", String::as_str)
     }
 
-    /// The same, for one whose memory is known.
+    /// Like [`Self::product`], for a GPU whose memory is known.
     pub fn product_with(&self, memory: u64) -> &str {
         match self.facts().and_then(|facts| facts.with_32_gb.as_ref()) {
             Some(name) if memory > 28 << 30 => name,

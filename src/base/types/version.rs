@@ -42,7 +42,7 @@ impl RocmVersion {
         stamp.to_string().parse().ok()
     }
 
-    /// `None` for a development or one-off build, which is never picked unasked.
+    /// `None` for a development or one-off build, which is picked only by its exact version.
     pub fn channel(&self) -> Option<Channel> {
         match self.stage {
             _ if self.local.is_some() => None,
@@ -59,7 +59,7 @@ impl RocmVersion {
 }
 
 fn number(text: &str) -> Option<u32> {
-    // Rust would take a leading `+` too.
+    // `str::parse` would also accept a leading `+`.
     if !text.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
     }

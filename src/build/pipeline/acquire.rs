@@ -13,7 +13,7 @@ use crate::build::toolchain::{self, Extent, Kernels, Toolchain};
 
 /// The compilers that do not come from the host.
 pub struct Compilers {
-    /// There is none without HIP.
+    /// `None` for a build without HIP.
     pub rocm: Option<Toolchain>,
     pub vulkan_sdk: Option<VulkanSdk>,
 }
@@ -34,7 +34,8 @@ pub fn download(cx: &Context, patched: &Patched, pins: &Pins) -> Result<Compiler
     })
 }
 
-/// A package that the source looks for must be there, since a build could go on without it and give other bytes.
+/// The parts of ROCm to unpack. Every package that the source looks for is included, since a build could go on without
+/// it and give other bytes.
 fn extent(patched: &Patched) -> Extent {
     // RCCL is large, and ggml looks for it only when it is asked to.
     let packages = patched

@@ -30,7 +30,7 @@ impl BuildRequest<'_> {
         self.with_repair(cx, || resolve::pins(cx, self))
     }
 
-    /// Tells what a build would do, and finds all that can be found wrong without the tarball.
+    /// Tells what a build would do, and runs every check that does not need the tarball.
     pub fn preview(&self, cx: &Context) -> Result<Preview> {
         self.with_repair(cx, || {
             let (pins, patched, tools) = self.preflight(cx)?;
@@ -89,7 +89,8 @@ impl BuildRequest<'_> {
         Ok(materials)
     }
 
-    /// A tarball with a name of its own tells its version only once it is unpacked, and that may call for a patch.
+    /// Finishes the pins. A tarball with a custom name reveals its version only once it is unpacked, and that version
+    /// may need a patch.
     fn finish(
         &self,
         cx: &Context,
@@ -130,7 +131,7 @@ impl BuildRequest<'_> {
             bake(&task, self)
         };
         match attempt(&materials) {
-            // The bytes differ without them, so that is another build with an id of its own.
+            // Without precompiled headers the bytes differ, so this plans another build with an id of its own.
             Err(error) if matches!(error.downcast(), Some(BakeError::HeadersRejected)) => {
                 cx.progress
                     .note(format!("{error}, so this is built without them"));
@@ -147,7 +148,8 @@ impl BuildRequest<'_> {
         Ok(tools)
     }
 
-    /// Any step can be the first to meet damage in the store's copy of a source. The work then runs once more.
+    /// Runs `work`. If it fails because the store's copy of a source is damaged, repairs that copy and runs it once
+    /// more.
     fn with_repair<T>(&self, cx: &Context, work: impl Fn() -> Result<T>) -> Result<T> {
         cx.store.require_usable_path()?;
         let result = match work() {

@@ -1,4 +1,4 @@
-//! Finds all that can be found wrong before the large download.
+//! Runs every check that is possible before the large download.
 
 use super::BuildRequest;
 use super::plan::{Planner, refuse_unpinned_code};
@@ -33,7 +33,8 @@ pub fn patch(cx: &Context, request: &BuildRequest<'_>, pins: &Pins, tree: Tree) 
     Ok(patched)
 }
 
-/// The last source with rocWMMA has a known fault too, and gets its patch on every GPU.
+/// Adds the pinned cures to the recipe. The last source with rocWMMA has a known fault too, and gets its patch on every
+/// GPU.
 fn with_cures(recipe: &Recipe, pins: &Pins) -> Result<Recipe> {
     let mut recipe = recipe.clone();
     let for_fallback = pins.fallback.as_ref().map(|_| rocwmma::LAST_TAG_PATCH);
@@ -65,7 +66,7 @@ impl Patched {
         }
     }
 
-    /// Holds the options against the source, and against what this machine has.
+    /// Checks the options against the source, and against what this machine has.
     pub fn check_options(&self, cx: &Context, pins: &Pins, tools: &Tools) -> Result<()> {
         if pins.vulkan_sdk.is_some() && tools.vulkan_loader.is_none() {
             return Err(MissingTools::on(&cx.host, vec![Need::VulkanLoader]).into());

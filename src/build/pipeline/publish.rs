@@ -9,7 +9,8 @@ use crate::build::runtime::GpuSearch;
 
 pub struct Built {
     pub build: Build,
-    /// As they were resolved this time. A reused build's manifest may have the same versions under another ref.
+    /// The pins as they were resolved this time. A reused build's manifest may have the same versions under another
+    /// ref.
     pub pins: FinishedPins,
     pub reused: bool,
     pub cache: Option<CacheUse>,
@@ -87,7 +88,7 @@ fn sound_build(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Option<Bui
     }
     let damage = match cx.store.build(&plan.id, request.name) {
         Ok(None) => return Ok(None),
-        // A publisher only claims that its bytes come from these inputs.
+        // Compile the build here anyway, since a publisher only claims that its bytes come from these inputs.
         Ok(Some(build)) if build.origin == Origin::Publisher => return Ok(None),
         Ok(Some(build)) => match build.damaged_file() {
             Some(file) => format!("{file} is missing or changed"),
@@ -111,7 +112,7 @@ fn sound_build(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Option<Bui
     Ok(None)
 }
 
-/// Nothing of an earlier build can reach this one, and nothing of it stays.
+/// Compiles in a scratch folder with no cache, so that no earlier build affects the result. Only the manifest is kept.
 pub fn bake_aside(task: &Task<'_>, request: &BuildRequest<'_>) -> Result<Manifest> {
     let work = task.cx.store.scratch()?;
     let baked = task.bake(work.path(), Caching::Off)?;

@@ -10,7 +10,7 @@ use crate::build::recipe::{Lock, Variant};
 #[derive(Clone)]
 pub struct BuildRequest<'a> {
     pub name: &'a Name,
-    /// What a user would type to ask for it.
+    /// The variant, as it is typed after `rocbake build`.
     pub words: String,
     pub recipe: &'a Recipe,
     pub settings: &'a Settings,
@@ -26,21 +26,21 @@ pub struct BuildRequest<'a> {
 #[derive(Clone)]
 pub struct Recording<'a> {
     variant: &'a Variant,
-    /// What its lock held when the request was made.
+    /// What the variant's lock held when the request was made.
     found: Option<FinishedPins>,
 }
 
 /// How a recipe's requests become exact versions.
 #[derive(Clone, Default)]
 pub struct Versions {
-    /// Pins to take over where they answer the same request, best first.
+    /// Earlier pins, best first. A pin is reused if it was made for the same request.
     pub known: Vec<Pins>,
     pub refresh: Refresh,
     /// Whether it is an error to have to look anything up.
     pub locked: bool,
     /// Whether a pin of the repository's newest release also answers the recipe, as for a fork with no ref.
     pub accepts_pinned_release: bool,
-    /// Whether the command line names the ref, which a patch set must then not replace in silence.
+    /// Whether the command line names the ref. A patch set that names its own base is then an error.
     pub has_a_typed_ref: bool,
     pub cures: Cures,
 }
@@ -97,7 +97,8 @@ impl<'a> BuildRequest<'a> {
         })
     }
 
-    /// Old pins must not undo an update or a rollback that came while they were being downloaded.
+    /// Writes the pins to the lock. Unless this is an update, a lock that has changed meanwhile is left alone, so that
+    /// old pins do not undo another update or a rollback.
     pub(super) fn record(&self, cx: &Context, pins: &FinishedPins) -> Result<()> {
         let Some(Recording { variant, found }) = &self.recorded_for else {
             return Ok(());

@@ -11,7 +11,7 @@ use crate::base::error::Result;
 use crate::base::host::Host;
 use crate::base::types::{Invalid, PublicKey, Sha256};
 
-/// This holds the key itself, for a machine that is made anew for each night.
+/// This variable holds the secret key itself, for a machine that is made anew for each night.
 const VARIABLE: &str = "ROCBAKE_PUBLISH_KEY";
 
 pub struct SigningKey {
@@ -59,7 +59,7 @@ impl SigningKey {
     }
 }
 
-/// Says whether this call made the key, and not another rocbake at the same moment.
+/// Makes a key. Returns false if another rocbake made one at the same moment.
 fn make(path: &Path) -> io::Result<bool> {
     let pair = KeyPair::generate_unencrypted_keypair(KeyAlgorithm::Ed25519);
     let text = pair
@@ -67,7 +67,7 @@ fn make(path: &Path) -> io::Result<bool> {
         .map_err(io::Error::other)?;
     let folder = path.parent().unwrap_or(path);
     fs_err::create_dir_all(folder)?;
-    // Only its owner can read a temporary file.
+    // A temporary file is created readable only by its owner, as a secret key must be.
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(text.into_string().as_bytes())?;
     file.as_file().sync_all()?;

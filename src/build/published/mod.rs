@@ -27,15 +27,15 @@ pub const FILES: &str = "files";
 const VERSION: u32 = 1;
 const SIGNATURE_LIMIT: u64 = 64 << 10;
 const INDEX_LIMIT: u64 = 16 << 20;
-/// ROCm's run-time part for every GPU at once is a third of this.
+/// The size limit for an archive. ROCm's run-time part for every GPU at once is a third of this.
 pub const ARCHIVE_LIMIT: u64 = 16 << 30;
 
 #[derive(Serialize, Deserialize)]
 pub struct Index {
     version: u32,
-    /// It grows with each index, so that an old one is known when it is served again.
+    /// Each index has a later time than the last, so that followers notice when an old index is served again.
     pub time: Timestamp,
-    /// Each variant's newest build is its last.
+    /// Each variant's builds, oldest first.
     pub variants: BTreeMap<Name, Vec<Publication>>,
     /// How many earlier builds of each variant stay in this folder. Without a number, all do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -64,7 +64,7 @@ pub struct Archive {
 pub struct RocmArchive {
     #[serde(flatten)]
     pub archive: Archive,
-    /// This stands for the ROCm and the files that were taken from it, so that they are packed only once.
+    /// The hash of the ROCm and of the list of files taken from it, so that the same files are packed only once.
     pub selection: Sha256,
 }
 

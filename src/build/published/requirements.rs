@@ -20,7 +20,7 @@ pub struct Requirements {
 }
 
 impl Requirements {
-    /// Each that this machine does not meet, in words that follow a variant's name.
+    /// The requirements that this machine does not meet, each as a phrase that follows a variant's name.
     pub fn unmet_on(&self, host: &Host) -> Vec<String> {
         let mut unmet = Vec::new();
         if !self.targets.is_empty() && !host.gpus().is_empty() && !host.has_gpu_for(&self.targets) {

@@ -153,12 +153,12 @@ impl Layer {
                 repo: self.anchor(written.repo.as_ref().unwrap_or(repo), host),
                 reference: written.reference.as_ref().unwrap_or(reference).clone(),
             }),
-            // A folder has no repo or ref to keep, so the default gives the one that is not written.
+            // A folder has no repo or ref to keep, so whichever of the two is not written comes from the default.
             SourceRequest::Folder { .. } => self.source(written, default, default, host),
         }
     }
 
-    /// A layer that names a repository starts afresh. One that does not changes the set of an earlier layer.
+    /// A layer that names a repository starts a new patch set. A layer that names none changes an earlier layer's set.
     fn apply_patch_set(&self, recipe: &mut Recipe, host: &Host) -> Result<()> {
         let written = match &self.schema.source.patch_set {
             Some(Short::Text(repo)) => &schema::PatchSet {

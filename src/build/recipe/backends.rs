@@ -13,7 +13,7 @@ pub enum Hip {
     Unsaid,
 }
 
-/// Turns Vulkan on or off as the last `backends` says. Beside HIP, a `GGML_VULKAN` under `[cmake]` stands.
+/// Turns Vulkan on or off as the last `backends` says. If that names HIP, a `GGML_VULKAN` under `[cmake]` is kept.
 pub fn apply(named: Option<&[Backend]>, recipe: &mut Recipe, gpus: &[GfxTarget]) -> Hip {
     let Some(named) = named else {
         return Hip::Unsaid;
@@ -30,7 +30,7 @@ pub fn apply(named: Option<&[Backend]>, recipe: &mut Recipe, gpus: &[GfxTarget])
     } else if gpus.iter().any(GfxTarget::needs_vulkan) {
         Hip::On
     } else {
-        // These GPUs get HIP anyway, so naming it makes no other variant.
+        // These GPUs get HIP anyway, so naming HIP must not make a separate variant.
         Hip::Unsaid
     }
 }
@@ -60,7 +60,8 @@ fn fit_to_the_gpus(variant: &mut Variant) -> Result<()> {
     leave_hip_out(variant)
 }
 
-/// What a shared recipe says for HIP is passed over. What was asked for in so many words is refused.
+/// Takes HIP out of the recipe. Its ROCm, targets and HIP flags are dropped, since the recipe may be shared with other
+/// machines. An explicit request for rocWMMA or `--rocm` is an error.
 fn leave_hip_out(variant: &mut Variant) -> Result<()> {
     if variant.recipe.rocwmma {
         let conflict = RecipeError::Conflict("rocWMMA needs \"hip\" among the backends", "rocwmma");

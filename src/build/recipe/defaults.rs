@@ -57,7 +57,8 @@ pub fn fit_settings_to_the_machine(settings: &mut Settings, host: &Host) {
     }
 }
 
-/// A built-in layer makes no such choice, since `-p nightly` is for every GPU.
+/// Whether the user's own file or `--rocm` names a ROCm. Built-in layers do not count, since `-p nightly` is for every
+/// GPU.
 fn names_a_rocm(variant: &Variant) -> bool {
     let is_tried = variant
         .selection
@@ -85,7 +86,7 @@ fn has_a_pinned_rocm(variant: &Variant, state: &State) -> bool {
             .is_some_and(|pins| has_rocm_for(&pins, variant))
 }
 
-/// A ROCm that was pinned for the other GPUs alone says nothing of those that need Vulkan.
+/// Whether the pinned ROCm was meant for the GPUs that need Vulkan, and not only for the variant's other GPUs.
 fn has_rocm_for(pins: &FinishedPins, variant: &Variant) -> bool {
     let Some(toolchain) = &pins.toolchain else {
         return false;

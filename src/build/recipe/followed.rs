@@ -26,7 +26,8 @@ impl Variant {
 }
 
 impl Publisher {
-    /// The publisher's name for the variant, unless a recipe of this machine's has that or could come to have it.
+    /// The variant's name on this machine. It is the publisher's name, with `@followed` added if a local or built-in
+    /// recipe has that name or could produce it.
     pub fn name_here(&self, state: &State) -> Result<Name> {
         let marked = format!("{}@followed", self.variant);
         let recipe = self.variant.split(['+', '@']).next().unwrap_or_default();
@@ -53,7 +54,7 @@ pub fn load(
     state: &State,
 ) -> Result<Variant> {
     let name = publisher.name_here(state)?;
-    // A build that is gone is taken again, and then tells its recipe.
+    // If the build is gone, the default recipe stands in until the build has been downloaded again.
     let head = state
         .head_of(&name)
         .and_then(|head| cx.store.build(&head.id, &name).ok()?);

@@ -95,7 +95,7 @@ impl Layer {
             let names: Vec<_> = trial.patches.iter().map(Location::reveal).collect();
             layer.note_flag("patches", names);
         }
-        // The origins of a file come in this order too.
+        // Sort by key, which is also the order of a file's origins.
         layer.origins.sort_by(|a, b| a.key.cmp(&b.key));
         layer
     }

@@ -60,7 +60,8 @@ pub fn load(mut selection: Selection, host: &Host, state: &State) -> Result<Vari
         origins.push(origin_of_targets(&recipe.targets, host));
     }
     if let Some(trial) = &selection.trial {
-        // A flag may take out one of the recipe's patches and put in another of that name, or undo an earlier flag.
+        // Apply `--no-patch` before and after the other flags. It may remove a recipe's patch that `--patch` then
+        // replaces under the same name, or undo an earlier `--patch`.
         let mut unmatched = trial.no_patches.clone();
         unmatched.retain(|name| !drop_patch(&mut recipe, name));
         let flags = Layer::trial(trial);
@@ -88,9 +89,8 @@ pub fn load(mut selection: Selection, host: &Host, state: &State) -> Result<Vari
     Ok(variant)
 }
 
-/// A variant's `[env]` and `[check]` as its files say now. If one of those is gone, the settings of its last build hold.
-///
-/// They lie on top of the machine's own.
+/// A variant's `[env]` and `[check]` as its files say now, on top of the machine's own. If one of those files is gone,
+/// the settings of its last build hold.
 pub fn settings_of(cx: &Context, name: &Name, state: &State) -> Result<Settings> {
     Ok(own_settings(name, &cx.host, state)?.over(&cx.config.settings))
 }
@@ -191,7 +191,7 @@ fn layers<'a>(base: &'a Layer, profiles: &'a [Profile]) -> impl Iterator<Item = 
     std::iter::once(base).chain(profiles.iter().map(|profile| &profile.layer))
 }
 
-/// Applies the layers in order. Any `targets` replace theirs.
+/// Applies the layers in order. If `targets` is not empty, it replaces the layers' targets.
 fn stack<'a>(
     layers: impl IntoIterator<Item = &'a Layer>,
     targets: &[GfxTarget],
@@ -207,7 +207,8 @@ fn stack<'a>(
         named_backends = backends.map(|named| &named.0[..]).or(named_backends);
         has_ref |= layer.schema.source.reference.is_some();
     }
-    // A fork carries upstream's tags, so its newest release would have none of its own commits.
+    // A fork with no ref gets HEAD. It carries upstream's tags, so its newest release would have none of its own
+    // commits.
     if !has_ref
         && let SourceRequest::Git { repo, reference } = &mut recipe.source
         && !SourceRequest::is_upstream(repo)
@@ -307,7 +308,8 @@ fn profile_path(name: &str, recipe: &RecipeRef, host: &Host) -> Option<PathBuf> 
         .find(|path| file_name(path).strip_suffix(".toml") == Some(name))
 }
 
-/// Says whether the name meant anything. It may also be that of the patch set, or of a patch that rocbake would add by itself.
+/// Removes the patch or the patch set of this name, or declines a patch that rocbake would add by itself. Returns
+/// whether the name matched any of these.
 fn drop_patch(recipe: &mut Recipe, name: &str) -> bool {
     if recipe.patch_set.take_if(|set| set.name() == name).is_some() {
         return true;

@@ -14,7 +14,7 @@ use crate::base::types::{FORMAT, FinishedPins, Name, Pins, RecipeRef, Selection}
 
 const HEADING: &str = "# Written by rocbake. Keep it with the recipe; `rocbake update` moves it.\n";
 
-/// Whoever changes one does so inside [`Store::update`], which keeps other rocbakes away meanwhile.
+/// A lock must be changed only inside [`Store::update`], which keeps other rocbakes away meanwhile.
 #[derive(Serialize, Deserialize)]
 pub struct Lock {
     version: u32,
@@ -114,7 +114,7 @@ impl Lock {
 }
 
 impl Variant {
-    /// Makes the variant known to the store. One that is known keeps its settings until it has a new build.
+    /// Adds the variant to the state. A variant that is already there keeps its settings until it has a new build.
     pub fn register<'a>(&self, cx: &Context, state: &'a mut State) -> &'a mut VariantState {
         state
             .variants

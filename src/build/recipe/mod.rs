@@ -42,7 +42,7 @@ pub struct Variant {
     pub settings: Settings,
     /// Every value that a layer set, earliest first.
     pub origins: Vec<Origin>,
-    /// The GPUs that it was asked for and that ROCm does not serve.
+    /// The requested GPUs that ROCm does not serve.
     pub unserved: Vec<GfxTarget>,
 }
 

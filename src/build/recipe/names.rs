@@ -29,7 +29,7 @@ pub fn of_recipe(layer: &Layer, recipe: &RecipeRef) -> Result<Name> {
     }
 }
 
-/// The name of a recipe at this path that gives itself none.
+/// The default name of the recipe at this path, used if it has no `name`.
 pub fn name_of_file(path: &Path) -> Result<Name> {
     let name = match file_name(path) {
         "rocbake.toml" => slug(path.parent().map_or("", file_name)),
@@ -67,7 +67,7 @@ pub fn word_for_profile(profile: &str) -> String {
     }
 }
 
-/// A few words for a trial, and a hash where those could be another trial's too.
+/// A few words for a trial, with a hash added if another trial could have the same words.
 fn label(trial: &Trial) -> String {
     let flags = flags_of(trial);
     let words = slug(&join(flags.iter().map(word_for), "-"));
@@ -133,7 +133,7 @@ pub fn require_own(variant: &Variant, state: &State) -> Result<(), RecipeError> 
     Ok(())
 }
 
-/// A recipe that was removed or renamed has given up its name. One with a typo has not.
+/// Whether the recipe at `path` still has this name. A file that exists but cannot be parsed keeps its name.
 fn is_still_named(path: &Path, name: &Name) -> bool {
     let Ok(layer) = Layer::file(path) else {
         return path.exists();

@@ -5,7 +5,7 @@ use crate::base::error::Result;
 use crate::base::store::State;
 use crate::base::types::{Name, RecipeRef, Selection};
 
-/// There is none if the order that was typed names a variant itself.
+/// The orders of these profiles that name a known variant. Empty if the typed order itself names one.
 pub fn known_orders(
     recipe: &Name,
     selection: &Selection,

@@ -78,7 +78,7 @@ pub fn is_a_diff(name: &str) -> bool {
     !name.starts_with('.') && (name.ends_with(".patch") || name.ends_with(".diff"))
 }
 
-/// `git format-patch` can write one. It changes nothing.
+/// Whether this is the cover letter that `git format-patch` can write, which holds no change.
 pub fn is_a_cover_letter(name: &str) -> bool {
     name.ends_with("0000-cover-letter.patch")
 }

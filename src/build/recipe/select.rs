@@ -72,7 +72,7 @@ fn when_none_is_named(request: &VariantRequest, host: &Host, state: &State) -> R
     if !request.profiles.is_empty() && !request.keeps_profiles {
         selection.profiles.clear();
     }
-    // A built-in recipe is made for certain GPUs, so other GPUs get their own.
+    // A built-in recipe is made for certain GPUs, so `auto` chooses another recipe for other GPUs.
     if let RecipeRef::Builtin(name) = &selection.recipe
         && !builtin_covers(name, &request.targets, host)?
     {
@@ -180,9 +180,9 @@ pub fn exists(recipe: &RecipeRef) -> bool {
     }
 }
 
-/// Adds flags to a known trial. It becomes another trial unless it is named again.
+/// Adds flags to a known trial. The result is a new trial unless `--as` gives the old name again.
 fn extend(mut old: Trial, new: Trial) -> Trial {
-    // A source is a folder or comes from git, so a flag of one kind ends those of the other.
+    // A source is a folder or comes from git, so a flag of one kind clears the flags of the other kind.
     if new.source.is_some() {
         old.repo = None;
         old.reference = None;

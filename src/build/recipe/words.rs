@@ -7,11 +7,13 @@ use crate::base::types::text::{join, quote_sh};
 use crate::base::types::{Pins, RecipeRef};
 
 impl Variant {
-    /// Says that it is pinned and how to move on, if that is why these versions are its newest.
+    /// A note that the recipe fixes these versions, and how to follow new ones again. `None` if it fixes none, or the
+    /// variant comes from a publisher.
     pub fn note_on_being_pinned(&self, pins: &Pins) -> Option<String> {
-        let fixed = pins
-            .fixed_versions()
-            .filter(|_| self.selection.publisher().is_none())?;
+        if self.selection.publisher().is_some() {
+            return None;
+        }
+        let fixed = pins.fixed_versions()?;
         let way_out = match &self.parent {
             Some(parent) => format!("to follow new versions again, run: rocbake build {parent}"),
             None => "to follow new versions again, take that version out of its recipe".to_owned(),
@@ -19,7 +21,7 @@ impl Variant {
         Some(format!("{} is pinned to {fixed}; {way_out}", self.name))
     }
 
-    /// Its name where the store knows it, and otherwise its recipe with every flag.
+    /// What to type to ask for this variant: its name if the store knows it, and otherwise its recipe with every flag.
     pub fn words(&self, state: &State) -> String {
         let selection = &self.selection;
         if state

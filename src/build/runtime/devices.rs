@@ -12,7 +12,7 @@ use crate::base::types::Backend;
 
 const LIST: &str = "--list-devices";
 
-/// There is at least one.
+/// The GPUs that a build lists. The list is never empty.
 #[derive(Clone)]
 pub struct Devices {
     /// Such as `ROCm0` and `Vulkan0`.

@@ -51,7 +51,7 @@ impl Problem for RuntimeError {
 pub struct Runtime {
     /// `None` takes a variable away.
     pub changes: BTreeMap<String, Option<String>>,
-    /// What was overruled, in words.
+    /// Notes for the user on which of the shell's settings are ignored, and which GPUs are hidden.
     pub notes: Vec<String>,
     /// The working folder of each job.
     pub folder: Option<PathBuf>,
@@ -130,7 +130,8 @@ impl Runtime {
         }
     }
 
-    /// A service gets no variable from the shell, and a program that stands in for one must not either.
+    /// Removes the shell's settings for llama.cpp and ROCm. A service gets no variable from the shell, so a program
+    /// that stands in for a service must not either.
     pub fn leave_out_the_shells_settings(
         &mut self,
         host: &Host,
@@ -187,7 +188,7 @@ pub fn can_run_here(host: &Host, build: &Build, recipe_env: &Variables) -> bool 
         || recipe_env.contains_key(shell::OVERRIDE)
 }
 
-/// The variable by which ROCm takes a GPU for another, if this process was given it.
+/// `HSA_OVERRIDE_GFX_VERSION`, which makes ROCm treat a GPU as another, if this process was given it.
 pub fn override_in(host: &Host) -> Variables {
     let value = host.var(shell::OVERRIDE);
     Variables::from_iter(value.map(|value| (shell::OVERRIDE.to_owned(), value.to_owned())))

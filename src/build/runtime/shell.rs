@@ -48,7 +48,7 @@ pub fn misleading_variables(host: &Host, targets: &[GfxTarget]) -> Vec<&'static 
     names
 }
 
-/// An override is not stale if it is what lets this machine's GPU run a build that was made for a sibling.
+/// Whether the shell's override is needed: it lets this machine's GPU run a build that was made for a similar GPU.
 fn needs_override(host: &Host, targets: &[GfxTarget]) -> bool {
     if host.gpus().is_empty() || host.has_gpu_for(targets) {
         return false;

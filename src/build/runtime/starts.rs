@@ -3,7 +3,7 @@
 use crate::base::host::file_name;
 use crate::base::process::{Failure, Job};
 
-/// The others share their libraries with these, and some of them abort on any argument that they do not know.
+/// The programs whose start is tested. The others use the same libraries, and some abort on any unknown argument.
 pub const MAIN_PROGRAMS: [&str; 5] = [
     "llama-cli",
     "llama-server",

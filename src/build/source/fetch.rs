@@ -59,18 +59,19 @@ const BROKEN_CONNECTION: [&str; 8] = [
 
 /// The words of a server that wants to be asked less often.
 const THROTTLED: [&str; 3] = ["temporarily limiting", "rate limit", "returned error: 429"];
-/// GitHub also throttles by asking for a login. So it does for a repository that does not exist.
+/// Git's words when the server asks for a login. GitHub does that to throttle, and also for a repository that does not
+/// exist.
 const LOGIN_WANTED: [&str; 2] = ["could not read Username", "returned error: 401"];
 /// The words by which a server clearly says that it lacks a ref or a commit.
 const NOT_THERE: [&str; 3] = ["couldn't find remote ref", "not our ref", "unadvertised"];
 
 impl super::Repository<'_> {
-    /// Where the repository is really asked for, which may be a mirror.
+    /// The address to fetch from, which may be a mirror.
     pub(super) fn address(&self) -> &Location {
         self.cx.config.mirrors.for_repo(&self.repo)
     }
 
-    /// Says whether the server has it. Any failure but a clear "not there" is an error.
+    /// Fetches a ref, and returns whether the server has it. Any failure but a clear "not found" is an error.
     pub(super) fn fetch_if_there(&self, refspec: &str) -> Result<bool> {
         match self.fetch(&[refspec]) {
             Ok(()) => Ok(true),
@@ -166,7 +167,7 @@ fn command(exe: &Path, git: &Git, from: &Location, settings: &[&str]) -> Command
         command.env_remove(name);
     }
     command.env("GIT_DIR", &git.dir).env("LC_ALL", "C");
-    // A fetch from a shallow clone would otherwise start a fetch of its missing parent, and that one another, without end.
+    // Without this, a fetch from a shallow clone would start a fetch of each missing parent in turn, without end.
     command.env("GIT_NO_LAZY_FETCH", "1");
     // The address may hold a password, so it is never written to the repository's configuration.
     let address = format!("remote.{REMOTE}.url={}", from.reveal());

@@ -61,7 +61,7 @@ pub struct Commit {
     pub hip: bool,
 }
 
-/// The commits that led to a tree.
+/// The history that led to a tree.
 #[derive(Clone)]
 pub struct Past {
     git: Git,
@@ -72,7 +72,7 @@ pub struct Past {
 impl Past {
     pub fn of(repository: &Repository<'_>, pin: &SourcePin) -> Self {
         let mut git = repository.git.clone();
-        // The store has only a snapshot of a working copy.
+        // Use the working copy's own repository, since the store has only a snapshot of it and no history.
         if let SourceRequest::Folder { path } = &pin.asked {
             git.dir = path.join(".git");
         }
@@ -123,7 +123,7 @@ impl Past {
         Ok(commits)
     }
 
-    /// Brings every version of a file here, so that [`Self::ever_held`] can tell.
+    /// Fetches every version of a file, so that [`Self::ever_held`] can search them.
     pub fn fetch(&self, cx: &Context, file: &str) -> Result<()> {
         match &self.asked {
             SourceRequest::Git { repo, .. } if !cx.http.offline => Repository::open(cx, repo)?
@@ -132,7 +132,7 @@ impl Past {
         }
     }
 
-    /// Whether a file has ever held a text. A plain folder or a shallow clone cannot tell.
+    /// Whether a file has ever held a text. `None` for a plain folder or a shallow clone, which lack the history.
     pub fn ever_held(&self, file: &str, text: &str) -> Option<bool> {
         if self
             .git

@@ -46,7 +46,7 @@ pub fn is_built_in(tree: &Tree) -> bool {
         .any(|path| path.contains("ui/") && path.ends_with("/dist/index.html"))
 }
 
-/// Older sources carry the page themselves.
+/// Whether the source downloads its page during the build. Older sources carry the page themselves.
 pub fn is_downloaded_by(tree: &Tree) -> bool {
     tree.has(SCRIPT) && !is_built_in(tree)
 }
@@ -166,7 +166,7 @@ pub fn add_to(cx: &Context, pin: &PagePin, tree: &mut Tree) -> Result<()> {
             && let Ok(name) = entry.path().strip_prefix(&page.folder)
         {
             let mut content = fs_err::read(entry.path())?;
-            // llama.cpp cannot embed an empty file unless it packs it, which rocbake turns off.
+            // llama.cpp can embed an empty file only if it compresses the page, which rocbake turns off.
             if content.is_empty() {
                 content.push(b'\n');
             }

@@ -11,14 +11,14 @@ use crate::base::store::{Area, write_atomically};
 use crate::base::types::{Location, SourceRequest};
 
 pub const REMOTE: &str = "rocbake";
-/// This tells git that files may be missing. Only the commands that need to know get it, since any other would then
-/// go to the network by itself.
+/// The setting that tells git that files may be missing. Only the commands that need it get it, since any other would
+/// then fetch those files by itself.
 pub const PARTIAL: &str = "remote.rocbake.promisor=true";
 pub const WITHOUT_FILES: &str = "--filter=blob:none";
 const ALTERNATES: &str = "objects/info/alternates";
 /// A repository with this file has no history in common with llama.cpp.
 const APART: &str = "rocbake-apart";
-/// Each fetch adds one pack.
+/// With more packs than this, the repository is repacked. Each fetch adds one pack.
 const MOST_PACKS: usize = 20;
 /// A command line can take this many ids.
 const FILES_AT_ONCE: usize = 10_000;
@@ -50,7 +50,7 @@ impl Repository<'_> {
 
     pub(super) fn fetch_blobs(&self, ids: &[&str]) -> Result<()> {
         for files in ids.chunks(FILES_AT_ONCE) {
-            // Told of the commits that are here, the server would take their files to be here too.
+            // Skip the negotiation. A server that is told which commits are here assumes that their files are here too.
             match self.fetch_with(
                 &["fetch.negotiationAlgorithm=noop"],
                 &[WITHOUT_FILES],
@@ -60,7 +60,7 @@ impl Repository<'_> {
                     if error.blame() == Blame::Network
                         && error.to_string().contains("unadvertised") =>
                 {
-                    // This server gives no single files, so it has to give them all.
+                    // This server does not serve single files, so fetch everything.
                     return self.fetch_with(&[], &["--refetch", "--no-filter"], &BRANCHES_AND_TAGS);
                 }
                 fetched => fetched?,
@@ -69,7 +69,8 @@ impl Repository<'_> {
         Ok(())
     }
 
-    /// Thousands of tags and a pack for each night would take more room than the source. A failure loses nothing.
+    /// Packs the refs and merges the packs, since thousands of tags and a pack for each night would take more room than
+    /// the source. A failure loses nothing.
     pub(super) fn pack(&self) {
         let _ = self.git.run(&["pack-refs"]);
         let packs = entries(&self.git.dir.join("objects/pack"));
@@ -79,7 +80,7 @@ impl Repository<'_> {
             .count()
             > MOST_PACKS
         {
-            // Another repository may borrow an object that nothing here leads to any more.
+            // Keep unreachable objects, since another repository may borrow them.
             let _ = self.git.run_partial(&[
                 "repack",
                 "-a",

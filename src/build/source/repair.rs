@@ -8,12 +8,13 @@ use crate::base::error::{Error, Result};
 use crate::base::store::Area;
 use crate::base::types::{PatchSetRequest, Recipe, SourceRequest};
 
-/// Looks whether damage explains an error, and repairs it. Says whether it has repaired anything.
+/// If damage explains the error, repairs it. Returns whether anything was repaired.
 pub fn repair(cx: &Context, recipe: &Recipe, error: &Error) -> Result<bool> {
     let check: &[&str] = match error.downcast() {
         Some(SourceError::Git { .. }) => &["fsck"],
         Some(SourceError::Fetch { reason, .. }) if speaks_of_damage(reason) => &["fsck"],
-        // These mostly have other causes, and reading every object of llama.cpp takes a minute.
+        // These errors mostly have other causes, so run only the quick check. Reading every object of llama.cpp takes a
+        // minute.
         Some(
             SourceError::Fetch { .. }
             | SourceError::Vanished { .. }
@@ -45,7 +46,7 @@ fn speaks_of_damage(reason: &str) -> bool {
 }
 
 impl Repository<'_> {
-    /// The damaged one stays until the new one is whole.
+    /// Makes a new copy of the repository. The damaged copy stays until the new one is whole.
     fn replace(&self, source: &SourceRequest) -> Result<()> {
         let cx = self.cx;
         cx.progress.warn(format!(
@@ -60,7 +61,7 @@ impl Repository<'_> {
         }
 
         for pinned in self.names(&["refs/pins"]).unwrap_or_default().lines() {
-            // What the damage has reached is lost, and git refuses it.
+            // Git refuses to copy a pin whose objects are damaged, so such a pin is lost.
             let _ = self.hand_over(pinned, &new);
         }
         Ok(cx.store.publish_over(folder, &self.git.dir)?)

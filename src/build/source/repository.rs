@@ -113,7 +113,7 @@ impl<'a> Repository<'a> {
         Ok(found.ok_or_else(|| self.no_such(reference, wanted))?)
     }
 
-    /// Makes sure that a pinned tree is here, as in a new store it is not.
+    /// Makes sure that the pinned commit is here, which it is not in a new store, and that it has the pinned tree.
     pub fn require(&self, pin: &SourcePin) -> Result<()> {
         let SourceRequest::Git { reference, .. } = &pin.asked else {
             return Ok(());
@@ -166,7 +166,8 @@ impl<'a> Repository<'a> {
         self.keep(&commit)
     }
 
-    /// A pull request's commits and a rewritten branch's disappear upstream. A ref of our own keeps them.
+    /// Keeps an object under a ref of our own, since the commits of a pull request or a rewritten branch disappear
+    /// upstream.
     pub(super) fn keep(&self, object: &GitId) -> Result<()> {
         let _reservation = self.reserve()?;
         self.git
@@ -235,7 +236,7 @@ impl<'a> Repository<'a> {
             None if reference.parse::<u32>().is_ok() => {
                 format!("a build is written `b{reference}`, and a pull request `pr/{reference}`")
             }
-            // A number that is nearly right is another version.
+            // Suggest nothing for a ref with digits, since a number that is nearly right is another version.
             None if reference.contains(|c: char| c.is_ascii_digit()) => general.to_owned(),
             None => text::suggest(reference, known, general),
         };
@@ -253,7 +254,7 @@ impl<'a> Repository<'a> {
         } = self.cx;
         let activity = format!("fetching {}", self.address());
         let reservation = store.reserve(&self.git.dir, &activity, &**progress)?;
-        // No other git writes here now, so any `.lock` file is that of one which was killed.
+        // No other git writes here now, so any `.lock` file was left by a git that was killed.
         for entry in walkdir::WalkDir::new(&self.git.dir).into_iter().flatten() {
             if entry.path().extension() == Some("lock".as_ref()) {
                 fs_err::remove_file(entry.path())?;

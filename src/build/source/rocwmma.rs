@@ -112,7 +112,7 @@ fn version_in_header(header: &str) -> Option<RocmVersion> {
     numbers.join(".").parse().ok()
 }
 
-/// The `library/include` of a checkout is not enough: the version stands two folders further up.
+/// Replaces the `library/include` of a checkout with the checkout's root, since the version is stated there.
 pub fn widen(request: &SourceRequest) -> SourceRequest {
     match request {
         SourceRequest::Folder { path }

@@ -192,7 +192,8 @@ impl Snapshots {
     }
 
     pub fn remove(&self) -> Result<()> {
-        // Git's own way to delete a ref needs room on the disk. A snapshot's ref is never packed.
+        // Delete the refs' files directly, since git's own way needs room on the disk. A snapshot's ref is never
+        // packed.
         for name in &self.refs {
             remove(&self.git.dir.join(name))?;
         }

@@ -17,7 +17,7 @@ const USED: &str = "rocbake-submodules";
 /// llama.cpp had this one until July 2025, for a back end that is off unless it is asked for.
 const NEVER_BUILT: &str = "kompute";
 
-/// Gives the commits of those that it has added.
+/// Adds the submodules to `tree`, and returns the commit of each by its path.
 pub fn add_to(
     cx: &Context,
     tree: &mut Tree,

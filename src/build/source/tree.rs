@@ -69,7 +69,7 @@ impl Tree {
         Self::list(repository, tree, past)
     }
 
-    /// It asks for each file's size too, so that one which is not here shows now.
+    /// Lists a tree. It asks for each file's size too, so that a missing file causes an error now.
     fn list(repository: &Repository<'_>, tree: &str, past: Past) -> Result<Self> {
         let mut submodules = BTreeMap::new();
         let git = repository.git.clone();

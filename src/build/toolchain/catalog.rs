@@ -142,7 +142,7 @@ impl<'a> Catalog<'a> {
         Ok(candidates)
     }
 
-    /// The first family is the best.
+    /// The rank of the offer's family. A lower rank is better.
     fn place_of(&self, offer: &Offer) -> Option<usize> {
         self.families
             .iter()

@@ -7,10 +7,10 @@ use super::Layout;
 use crate::base::host::{entries, file_name, files_below};
 use crate::base::types::Sha256;
 
-/// It changes when any file that a build reads is replaced, since packages can be upgraded one at a time.
+/// A hash that changes when any file that a build reads is replaced, since packages can be upgraded one at a time.
 ///
-/// Reading them all would take seconds on every switch. The kernel's own time of the last change serves in place of
-/// the content: unlike the time of the last write, no program can set it.
+/// Reading all the files would take seconds on every switch, so each file's ctime stands in for its content. Unlike the
+/// mtime, no program can set it.
 pub fn fingerprint(root: &Path, layout: &Layout) -> Sha256 {
     let mut files = Vec::new();
     for folder in ["lib", "lib64", "lib/x86_64-linux-gnu"].map(|folder| root.join(folder)) {
@@ -29,7 +29,8 @@ pub fn fingerprint(root: &Path, layout: &Layout) -> Sha256 {
     Sha256::of_value(&stamps)
 }
 
-/// The system's own `/usr` holds much else, whose upgrades must not change a build's id.
+/// ROCm's files in a folder. In the system's `/usr` all others are left out, since their upgrades must not change a
+/// build's id.
 fn rocms_files(folder: &Path, layout: &Layout) -> Vec<PathBuf> {
     let is_rocms = |path: &PathBuf| {
         ["hip", "roc", "hsa", "amd"]

@@ -30,7 +30,8 @@ impl Extent {
     pub fn with_packages<'a>(packages: impl Iterator<Item = &'a str>) -> Self {
         let mut names = Names::new();
         for package in packages {
-            // Its library most likely has its name, which spares a second pass to find that out.
+            // A package's library most likely has the package's name. Keeping it now saves a second pass over the
+            // tarball.
             names.extend([skip_list::package(package), format!("lib{package}.so")]);
         }
         Self::Lean(names)
@@ -149,7 +150,7 @@ pub fn restore(cx: &Context, build: &Build, extent: &Extent) -> Result<()> {
     cx.store.link_rocm(build, &acquire(cx, pin, extent)?.root)
 }
 
-/// The same, but only if it is not there and the store has its tarball. This costs nothing otherwise.
+/// Like [`restore`], but only if the ROCm is missing and the store has its tarball. Otherwise it does nothing.
 pub fn unpack_if_packed(cx: &Context, build: &Build) -> Result<()> {
     let tarball = build.manifest.pins.tarball();
     let is_gone = build.rocm().is_some_and(|rocm| !rocm.exists());

@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 use super::Layout;
 use crate::base::error::Result;
 
-/// It lies in the tree, and holds a stamp, a tab, a path and a zero byte for each file.
+/// The inventory's file in the tree. It holds a stamp, a tab, a path and a zero byte for each file.
 const FILE: &str = ".rocbake-inventory";
 
 pub fn write(root: &Path) -> Result<()> {
@@ -31,7 +31,7 @@ pub fn write(root: &Path) -> Result<()> {
     Ok(fs_err::write(root.join(FILE), inventory)?)
 }
 
-/// What is wrong with a tree, in words. Of one without an inventory, only the main parts are looked for.
+/// What is wrong with a tree, in words. In a tree without an inventory, only the main parts are checked.
 pub fn damage(root: &Path) -> Option<String> {
     if !root.exists() {
         return Some("it is gone".into());

@@ -20,9 +20,9 @@ pub struct Layout {
     pub library_folders: Vec<String>,
     /// LLVM's libraries are kept apart, since the `libgomp.so.1` among them would replace the host's OpenMP.
     pub llvm_folder: Option<String>,
-    /// The libraries that the ones ggml links load in turn, outside LLVM's folder.
+    /// The libraries that ggml's ROCm libraries load in turn, except those in LLVM's folder.
     pub indirect_libraries: Vec<String>,
-    /// The same, inside LLVM's folder.
+    /// The indirect libraries that are in LLVM's folder.
     pub indirect_llvm_libraries: Vec<String>,
     /// Whether the tree is the system's own `/usr`, whose headers and libraries need no pointing at.
     pub is_system: bool,
@@ -50,7 +50,7 @@ impl Layout {
         Self::with_llvm(root, &llvm, &bitcode)
     }
 
-    /// The same, for a tree that need only run programs. A publisher's has no compiler.
+    /// Like [`Self::of`], for a tree that only has to run programs. A publisher's tree has no compiler.
     pub fn to_run(root: &Path) -> Result<Self, &'static str> {
         let (llvm, bitcode) = find_llvm(root).unwrap_or_else(|_| {
             let mut llvms = LLVM_FOLDERS.iter().map(|folder| root.join(folder));

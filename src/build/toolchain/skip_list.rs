@@ -14,7 +14,7 @@ use crate::base::store::{read_note, remove};
 /// A lean tree has this file, and a whole one does not.
 const RECORD: &str = ".rocbake-left-out";
 
-/// Libraries, programs and CMake packages, each by the name in which all of its files agree.
+/// The names of libraries, programs and CMake packages. All the files of one of these share a name: see `name_of`.
 pub type Names = BTreeSet<String>;
 
 /// What a lean tree lacks, and what it was made to keep.
@@ -83,9 +83,9 @@ impl SkipList {
             && !self.named.contains(&name_of(path))
     }
 
-    /// Removes from a new tree what nothing in it names.
+    /// Removes from a new tree the removable files that no kept file refers to.
     ///
-    /// Says false if it names something that was skipped. The next unpacking will then write that too.
+    /// Returns false if a kept file refers to something that was skipped. The next unpacking will then write that too.
     pub fn settle(&mut self, root: &Path, mut skipped: BTreeSet<PathBuf>) -> Result<bool> {
         let mut waiting = Vec::new();
         for entry in walkdir::WalkDir::new(root) {

@@ -15,7 +15,8 @@ use crate::base::types::{Location, SdkPin, Step};
 pub const VERSION: &str = "1.4.363.0";
 const SIZE: u64 = 366_564_872;
 const SHA256: &str = "197962f5cbf80baf2775a03336a01cee7c8745686c65aaa70d3f751ade4d7e43";
-/// The extensions that this SDK's glslc has, and that an AMD GPU gains from. ggml's others are NVIDIA's, or newer than the SDK.
+/// The extensions that this SDK's glslc supports and that speed up an AMD GPU. The other extensions that ggml uses are
+/// NVIDIA's, or newer than the SDK.
 pub const GAINS: [&str; 5] = [
     "GL_EXT_bfloat16",
     "GL_EXT_float_e2m1",

@@ -10,7 +10,7 @@ use super::{Finding, Level, ok};
 use crate::base::host::Host;
 
 const PASS_DEVICES: &str = "Start the container with `--device /dev/kfd --device /dev/dri`.";
-/// A container shows a group of the host's that it has no number for as this one.
+/// The group id that a container shows for a group of the host that is not mapped into it.
 const UNMAPPED: u32 = 65534;
 
 pub fn absence(host: &Host) -> Option<Finding> {
@@ -32,7 +32,7 @@ pub fn absence(host: &Host) -> Option<Finding> {
     Some(Finding::new("no-device", Level::Warning, cause, fix))
 }
 
-/// Being in the right group proves nothing until the next login, so this opens the devices.
+/// Opens the GPU's devices to test access, since a new group membership takes effect only at the next login.
 pub fn access(host: &Host) -> Option<Finding> {
     if host.is_wsl() {
         return Some(through_windows(host));

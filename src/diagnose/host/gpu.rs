@@ -49,7 +49,7 @@ impl<'a> Share<'a> {
             "ttm"
         };
         let mut settings = format!("{module}.pages_limit={}", gibibytes * PAGES_PER_GIBIBYTE);
-        // Where this one is set, the driver goes by it.
+        // If `amdgpu.gttsize` is set, the driver obeys it, so it must be raised too.
         let command_line = host.read_system("/proc/cmdline").unwrap_or_default();
         if command_line.contains("amdgpu.gttsize=") && self.gpu.gtt < Some(gibibytes << 30) {
             settings += &format!(" amdgpu.gttsize={}", gibibytes << 10);
@@ -99,7 +99,8 @@ pub fn how_to_give_the_gpu_more(host: &Host, backend: Backend) -> Option<String>
     Share::of(host, backend)?.how_to_raise(host)
 }
 
-/// ROCm's own queues have no such limit, so it is only a warning where Vulkan is used.
+/// Reports the short limit that Linux 7 puts on a GPU job. ROCm's own queues have no such limit, so this is a warning
+/// only if Vulkan is used.
 pub fn job_timeout(host: &Host, uses_vulkan: bool) -> Option<Finding> {
     let major: u32 = host.kernel()?.split('.').next()?.parse().ok()?;
     let in_the_module = host.read_system("/sys/module/amdgpu/parameters/lockup_timeout");
@@ -123,7 +124,8 @@ pub fn job_timeout(host: &Host, uses_vulkan: bool) -> Option<Finding> {
     Some(Finding::new("job-timeout", level, cause, fix))
 }
 
-/// Wrong output leaves nothing in any log, so this is the only place to find the cure.
+/// Mentions `-p no-peer-copy` on a machine with several GPUs. Wrong output leaves nothing in any log, so no log rule
+/// could suggest it.
 pub fn several_cards(host: &Host) -> Option<Finding> {
     let count = host.chosen_gpus().len();
     if count < 2 {

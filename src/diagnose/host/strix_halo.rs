@@ -12,7 +12,7 @@ pub enum Kernel {
 }
 
 fn strix_halo(host: &Host) -> Option<&Gpu> {
-    // There the driver is Windows's, and Linux's version says nothing.
+    // Under WSL the driver is Windows's, so the version of Linux does not matter.
     if host.is_wsl() {
         return None;
     }

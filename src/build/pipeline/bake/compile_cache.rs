@@ -42,7 +42,7 @@ pub fn variables(cx: &Context, work: &Path, caching: Caching) -> BTreeMap<String
     }
     if let Some(remote) = &cache.remote {
         variables.push(("CCACHE_REMOTE_STORAGE", remote.to_string()));
-        // This was its name before ccache 4.7.
+        // The name of the same setting before ccache 4.7.
         variables.push(("CCACHE_SECONDARY_STORAGE", remote.to_string()));
     }
     // ccache fails the compile if it cannot write its own folder.

@@ -13,7 +13,8 @@ pub enum BakeError {
     Compile {
         diagnosis: Box<Diagnosis>,
         log: PathBuf,
-        /// The user has most likely made the mistake, so other versions would not help.
+        /// Whether the source is the user's working copy. The mistake is then most likely theirs, so other versions
+        /// would not help.
         is_a_working_copy: bool,
     },
 

@@ -33,7 +33,7 @@ pub fn inspect(
     }
     require_code(cx, holder, &recipe.targets)?;
     for binary in &binaries {
-        // A back end that is loaded at run time fails in silence, so ggml's libraries are traced too.
+        // Trace ggml's libraries too, since a back end that is loaded at run time fails without an error.
         if is_main_program(binary) || file_name(binary).starts_with("libggml-") {
             require_own_libraries(cx, binary, rocm)?;
         }
@@ -57,7 +57,7 @@ fn is_main_program(path: &Path) -> bool {
     starts::MAIN_PROGRAMS.contains(&file_name(path))
 }
 
-/// The HIP library holds it. In a static build there is none, and each program does.
+/// The file that holds the GPU code: the HIP library, or in a static build one of the programs.
 fn holder_of_gpu_code(binaries: &[PathBuf]) -> Result<&PathBuf, BakeError> {
     let is_program = |path: &&PathBuf| !file_name(path).contains(".so");
     let any_program = binaries
@@ -71,7 +71,8 @@ fn holder_of_gpu_code(binaries: &[PathBuf]) -> Result<&PathBuf, BakeError> {
     Ok(hip_library.or(main_program).unwrap_or(any_program))
 }
 
-/// An absolute path ties the bytes to one store, and a `DT_RUNPATH` loses to an old `LD_LIBRARY_PATH`.
+/// Requires relative library paths in `DT_RPATH`. An absolute path ties the build to one store, and an old
+/// `LD_LIBRARY_PATH` would override a `DT_RUNPATH`.
 fn require_relative_rpath(binary: &Path) -> Result<(), BakeError> {
     let needs = elf::needs(binary).unwrap_or_default();
     let fault = match needs.rpath.iter().find(|folder| folder.starts_with('/')) {
@@ -96,13 +97,14 @@ fn names_bundle(bytes: &[u8], target: &GfxTarget) -> bool {
         .any(|name| memmem::find(bytes, name.as_bytes()).is_some())
 }
 
-/// Such a bundle starts with `CCOB` and a small version number, and hides the names of its targets.
+/// Whether these bytes hold a compressed bundle, which hides the names of its targets. It starts with `CCOB` and a
+/// small version number.
 fn starts_compressed_bundle(bytes: &[u8]) -> bool {
     memmem::find_iter(bytes, b"CCOB")
         .any(|at| matches!(bytes.get(at + 4..at + 6), Some([1..=9, 0])))
 }
 
-/// Each HIP object adds a bundle whose header names its targets.
+/// Requires GPU code for each target. Each HIP object adds a bundle whose header names its targets.
 fn require_code(cx: &Context, library: &Path, targets: &[GfxTarget]) -> Result<()> {
     let mut missing = targets.to_vec();
     let mut is_compressed = false;
@@ -124,7 +126,8 @@ fn require_code(cx: &Context, library: &Path, targets: &[GfxTarget]) -> Result<(
     Ok(())
 }
 
-/// Asks the host's own loader, with an empty environment.
+/// Requires that every library is found, and that ROCm's are found in the toolchain. It runs the host's `ldd` without
+/// the user's environment.
 fn require_own_libraries(cx: &Context, binary: &Path, rocm: Option<&Toolchain>) -> Result<()> {
     const ROCM: [&str; 5] = ["libamdhip", "libamd_comgr", "libhip", "libhsa", "libroc"];
     let trace = Job::bare(&cx.host, "ldd".as_ref(), TIME_LIMIT)

@@ -54,7 +54,7 @@ pub struct Baked {
     pub cache: Option<CacheUse>,
     /// How many files were compiled around kept GPU code.
     pub reused_kernels: usize,
-    /// Whether the source passed over the web page that it was given.
+    /// Whether the source ignored the web page that it was given.
     pub ignored_page: bool,
 }
 
@@ -214,7 +214,8 @@ impl Task<'_> {
         completed.is_ok()
     }
 
-    /// The next build overwrites the work folder's log, and `explain` needs this one. On a full disk it stays put.
+    /// Copies the log into the store for `explain`, since the next build overwrites it. Returns the copy's path, or the
+    /// original's if copying fails, as on a full disk.
     fn keep_log(&self, log: PathBuf) -> PathBuf {
         let kept = self.cx.store.log_path(&self.plan.id);
         let copied = fs_err::create_dir_all(kept.parent().unwrap_or(&kept))
@@ -259,7 +260,7 @@ fn has_reused_anything(work: &Path) -> bool {
     lists.iter().any(|list| work.join(list).exists()) || compile_cache::usage(work).hits > 0
 }
 
-/// No kept object can cause a failure that a rule knows, or an error at a line of a source file.
+/// Whether a rule knows the failure, or the error is at a line of a source file. A kept object causes neither.
 fn has_known_cause(diagnosis: &Diagnosis) -> bool {
     let at_a_line =
         regex::Regex::new(r":\d+:(\d+:)? (fatal )?error:").expect("the pattern is valid");

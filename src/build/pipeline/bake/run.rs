@@ -21,7 +21,8 @@ pub fn cmake(
     reservation: &Reservation,
     log: &Path,
 ) -> Result<bool> {
-    // The output goes to a file and not a pipe. Were rocbake killed, a broken pipe would end ninja before it could end its compilers.
+    // The output goes to a file and not a pipe. Were rocbake killed, a broken pipe would end ninja before it could end
+    // its compilers.
     let output = fs_err::File::create(log)?.into_file();
     let mut command = tether::command(&cx.host.exe, cmake_child::ROLE);
     command.arg(work).args(

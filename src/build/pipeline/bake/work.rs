@@ -60,7 +60,7 @@ pub fn sync(tree: &Tree, folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A file from the future is written again, or ninja would run CMake on it over and over.
+/// Whether a file can stay as it is. A file dated in the future cannot, since ninja would run CMake over and over.
 fn is_right(path: &Path, content: &[u8]) -> bool {
     let modified = path.metadata().and_then(|file| file.modified());
     modified.is_ok_and(|time| time <= SystemTime::now())
@@ -75,7 +75,8 @@ fn set_mode(path: &Path, is_program: bool) -> std::io::Result<()> {
     Ok(())
 }
 
-/// Puts in all but the sources. Nothing that CMake or ninja left is kept, so their time stamps decide nothing.
+/// Sets up everything in the work folder except the sources. Whatever CMake or ninja left is removed, so their time
+/// stamps decide nothing.
 pub fn prepare(work: &Path, compilers: &Compilers, exe: &Path, tools: &Tools) -> Result<()> {
     for stale in [
         "build",
@@ -116,7 +117,7 @@ pub fn prepare(work: &Path, compilers: &Compilers, exe: &Path, tools: &Tools) ->
     Ok(())
 }
 
-/// Ninja says "Building" of every object that it asks for. The log that is kept tells which were only reused.
+/// Copies the log, and marks the objects that were reused. Ninja says "Building" of every object that it asks for.
 pub fn copy_log(work: &Path, log: &Path, to: &Path) -> Result<()> {
     let reused = objects::listed_in(&work.join(objects::REUSED));
     let around_kept_code = objects::listed_in(&work.join(kernels::REUSED));

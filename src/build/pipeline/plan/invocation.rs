@@ -11,16 +11,18 @@ pub const LAUNCHER: &str = "rocbake-cc";
 
 pub struct Invocation {
     pub defines: BTreeMap<String, String>,
-    /// All of it: nothing comes from the user's shell.
+    /// The whole environment. Nothing comes from the user's shell.
     pub env: BTreeMap<String, String>,
 }
 
 impl Invocation {
     pub const GENERATOR: &str = "Ninja";
-    /// Options are held against the source beforehand, so CMake's own warning could only be about ours.
+    /// Turns off CMake's warning about unused options. The user's options are checked against the source beforehand, so
+    /// the warning could only be about rocbake's own.
     pub const QUIET: &str = "--no-warn-unused-cli";
 
-    /// Adds to the options of the id those that name this machine's tools, and puts `work` in place of [`WORK`].
+    /// Takes the options that make the build's id, adds those for this machine's tools, and replaces [`WORK`] with
+    /// `work`.
     pub fn new(
         options: &BTreeMap<String, String>,
         tools: &Tools,
@@ -69,10 +71,11 @@ fn with_tools(mut defines: BTreeMap<String, String>, tools: &Tools) -> BTreeMap<
         "CMAKE_MAKE_PROGRAM".into(),
         tools.ninja.display().to_string(),
     );
-    // Every build configures anew. With a toolchain from the future, ninja would do so over and over.
+    // Every build configures anew anyway. With a toolchain dated in the future, ninja would reconfigure over and over.
     defines.insert("CMAKE_SUPPRESS_REGENERATION".into(), "ON".into());
     if defines.contains_key("CMAKE_HIP_COMPILER") {
-        // The file by which CMake tells which HIP compiler this is needs no header, and parsing HIP's takes seconds.
+        // CMake identifies the HIP compiler with a test file that needs no header, and parsing HIP's headers takes
+        // seconds.
         let name = "CMAKE_HIP_COMPILER_ID_TEST_FLAGS_FIRST";
         defines.insert(name.into(), "-v -nogpuinc".into());
     }
@@ -89,7 +92,7 @@ fn environment(tools: &Tools, layout: Option<&Layout>, work: &str) -> BTreeMap<S
         ("TMPDIR", format!("{work}/tmp")),
         ("LC_ALL", "C".into()),
         ("TZ", "UTC".into()),
-        // The store may lie inside a checkout, whose commit ggml would take for its own.
+        // The store may lie inside a git checkout, whose commit ggml would report as its own.
         ("GIT_CEILING_DIRECTORIES", work.into()),
     ];
     let of_rocm = layout.map(|layout| layout.variables(&format!("{work}/rocm")));

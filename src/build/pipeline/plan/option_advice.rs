@@ -20,7 +20,7 @@ const DEAD: [(&str, &str); 6] = [
     ),
 ];
 
-/// How the variables start that ROCm and llama.cpp read when they run. The source tells of any others.
+/// The prefixes of the variables that ROCm and llama.cpp read at run time. Others are found by searching the source.
 const VARIABLES: [&str; 11] = [
     "HSA_",
     "ROCR_",
@@ -51,7 +51,7 @@ pub fn for_unknown(name: &str, value: &str, source: &Source) -> String {
     }
     if is_read_at_run_time(name, source) {
         return match value {
-            // ggml asks only whether such a variable is set.
+            // ggml checks only whether such a variable is set, and ignores its value.
             "OFF" => "it is a variable for the running program, and is off unless [env] sets it: leave it out".into(),
             "ON" => format!("it is a variable for the running program: put {name} = \"1\" under [env] in a recipe"),
             _ => format!("it is a variable for the running program: put {name} = \"{value}\" under [env] in a recipe"),
@@ -83,7 +83,8 @@ fn is_read_at_run_time(name: &str, source: &Source) -> bool {
     is_read
 }
 
-/// Most options start alike, so only the rest counts, and it may differ in one letter of six.
+/// The option that `name` is most likely a misspelling of. The common prefixes are ignored, and the rest may differ in
+/// one letter of six.
 fn nearest<'a>(name: &str, options: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let stem = |name: &str| {
         let name = name.to_uppercase().replace("_HIP_", "_CUDA_");

@@ -74,7 +74,7 @@ impl Planner<'_> {
         let options = [
             ("GGML_HIP", on(true)),
             ("GPU_TARGETS", targets.clone()),
-            // Older sources read only AMDGPU_TARGETS. This one serves them all.
+            // Older sources read only AMDGPU_TARGETS. This option works for sources of any age.
             ("CMAKE_HIP_ARCHITECTURES", targets),
             ("CMAKE_HIP_COMPILER", format!("{rocm}/{}", layout.clang)),
             ("CMAKE_HIP_COMPILER_ROCM_ROOT", rocm.clone()),
@@ -121,7 +121,7 @@ impl Planner<'_> {
         flags.join(" ")
     }
 
-    /// Each is set only where this source has it.
+    /// The options that depend on the source. Each is set only if this source has it.
     fn source_options(&self) -> BTreeMap<String, String> {
         let known = &self.source.options;
         let mut options = BTreeMap::new();
@@ -175,7 +175,8 @@ impl Planner<'_> {
         switches
     }
 
-    /// Whether the source would get its page from npm or from the network if it were let.
+    /// Whether to turn off the source's own build of the web page: the recipe wants no page, or the source would get it
+    /// from npm or the network.
     pub(super) fn keeps_page_off(&self) -> bool {
         !self.recipe.ui
             || self.source.tree.has(page::SCRIPT)

@@ -45,7 +45,7 @@ fn downloading_options(recipe: &Recipe) -> impl Iterator<Item = &'static str> {
 }
 
 impl Planner<'_> {
-    /// One warning for each. `install` says how to install a package.
+    /// One warning for each thing that the build will lack. `install` says how to install a package.
     pub fn shortcomings(&self, install: impl Fn(Need) -> String) -> Vec<Warning> {
         let mut warnings = Vec::new();
         for name in self.recipe.cmake.keys() {

@@ -1,4 +1,4 @@
-//! The options that a recipe sets. None is ever ignored in silence.
+//! The options that a recipe sets. An option that would have no effect is always reported.
 
 use std::collections::BTreeMap;
 
@@ -43,7 +43,7 @@ fn listed(errors: &[OptionError]) -> String {
     errors.iter().map(line).collect()
 }
 
-/// Why an option is not the user's to set, if it is not.
+/// Advice for an option that the user may not set. `None` for any other option.
 pub fn reserved(name: &str) -> Option<&'static str> {
     Some(match name {
         "GGML_HIP" => {

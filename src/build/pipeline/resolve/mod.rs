@@ -33,7 +33,7 @@ pub fn pins(cx: &Context, request: &BuildRequest<'_>) -> Result<Pins> {
     Resolver::new(cx, request).resolve(request)
 }
 
-/// The tree is the one that will be built. Resolving has often listed it already.
+/// The pins, and the tree that will be built. Resolving has often listed that tree already.
 pub fn pins_and_tree(cx: &Context, request: &BuildRequest<'_>) -> Result<(Pins, Tree)> {
     let resolver = Resolver::new(cx, request);
     let pins = resolver.resolve(request)?;

@@ -46,7 +46,7 @@ impl Resolver<'_> {
             SourceRequest::Git { repo, .. } if !self.versions.has_a_typed_ref => repo.clone(),
             _ => return Err(PatchSetError::HasItsOwnBase { name: set.name() }.into()),
         };
-        // A base that is a branch moves when the set does, and not before.
+        // If the base is a branch, it is looked up again only when the patch set's commit changes.
         let with_this_set = self.versions.known.iter().filter(|pins| {
             pins.patch_set
                 .as_ref()

@@ -20,7 +20,7 @@ impl Resolver<'_> {
             }
             self.require_unlocked("a patch")?;
             let mut download = KeptDownload::reserve(self.cx, url, None)?;
-            // A server that makes a diff on demand gives no sign that it has changed.
+            // Download the patch again, since a server that makes a diff on demand gives no sign that it has changed.
             if !self.cx.http.offline {
                 download.sha256 = None;
             }
@@ -36,7 +36,7 @@ impl Resolver<'_> {
             let PatchBody::PullRequest { number } = patch.body else {
                 continue;
             };
-            // Its base depends on those before it, so a pin holds only after the same ones.
+            // A pull request's base depends on the requests before it, so reuse a pin only if those are the same.
             let earlier = self.still_pinned().find_map(|known| {
                 let pin = known.pull_requests.strip_prefix(&pins[..])?.first()?;
                 (pin.number == number && pin.repo == repo).then_some(pin)

@@ -34,7 +34,7 @@ impl Resolver<'_> {
         })
     }
 
-    /// An old pin of a fork's release holds until the source is updated.
+    /// The request for a fork's release that rocbake 0.1.0 pinned. That pin holds until the source is updated.
     fn pinned_release(&self) -> Option<SourceRequest> {
         if !self.versions.accepts_pinned_release || self.versions.refresh.source {
             return None;
@@ -96,7 +96,7 @@ impl Resolver<'_> {
         if !self.recipe.ui {
             return Ok(None);
         }
-        // A page that was not to be had is looked for again whenever the source is.
+        // A page that was not available is looked for again whenever the source is refreshed.
         let still_holds = |pin: &&PagePin| {
             pin.tag == tag && (pin.file.is_some() || !self.versions.refresh.source)
         };

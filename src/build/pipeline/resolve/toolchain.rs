@@ -39,12 +39,13 @@ impl Resolver<'_> {
                     .as_ref()
                     .is_some_and(|family| families.contains(family))
             }
-            // The lock holds no values of a query, so only the server can tell whether they name another file now.
+            // The lock omits the values in a URL's query, so only the server can tell whether the URL now names another
+            // file.
             ToolchainChoice::Url(url) if url.has_query() && !self.versions.locked => {
                 !KeptDownload::is_replaced(self.cx, url, pin.size, pin.sha256)
             }
             ToolchainChoice::Url(_) => true,
-            // A package manager may have changed it since.
+            // An installed ROCm is always looked at again, since a package manager may have changed it.
             ToolchainChoice::Path(_) => false,
         }
     }

@@ -8,7 +8,8 @@ use crate::build::toolchain::vulkan_sdk::{self, GAINS, VERSION};
 const SCRIPT: &str = "ggml/src/ggml-vulkan/CMakeLists.txt";
 
 impl Resolver<'_> {
-    /// A pinned SDK is used on any host, so that a lock gives the same shaders everywhere. It moves when ROCm would.
+    /// A pinned SDK is used on any host, so that a lock gives the same shaders everywhere. It is refreshed along with
+    /// ROCm.
     pub(super) fn vulkan_sdk(&self, source: &SourcePin) -> Result<Option<SdkPin>> {
         if !self.recipe.has_vulkan() {
             return Ok(None);

@@ -54,9 +54,10 @@ pub fn apply(name: &str, text: &str, tree: &mut Tree) -> Result<Fit> {
         (Attempt::Fits(_), Attempt::Fails(_)) => PatchStatus::Applied,
         // It has only the new lines.
         (Attempt::Fails(_), Attempt::Fits(_)) => PatchStatus::Present,
-        // The lines to remove are still there. That they could be put back once more proves nothing.
+        // The lines to remove are still there. A diff that only removes can fit backwards too, so that proves nothing.
         (Attempt::Fits(_), Attempt::Fits(_)) if only_removes(&files) => PatchStatus::Applied,
-        // The code has a twin elsewhere in the file, or the added lines stand at the edge of their hunk.
+        // Both directions fit if the same code occurs twice in the file, or the added lines stand at the edge of their
+        // hunk. The fit with less drift decides.
         (Attempt::Fits(to_old), Attempt::Fits(to_new)) if to_old < to_new => PatchStatus::Applied,
         (Attempt::Fits(_), Attempt::Fits(_)) => PatchStatus::Present,
     };
@@ -95,7 +96,8 @@ fn still_has_work(changes: &[Change<'_>], tree: &Tree) -> Result<bool> {
     Ok(false)
 }
 
-/// A forum or a terminal can leave spaces at the end of every line. That shows in the file names, which never have any.
+/// Removes the spaces that a forum or a terminal can add to the end of every line. They are detected on the lines that
+/// name files, which otherwise never end in a space.
 fn without_padding(text: &str) -> String {
     let is_padded = |line: &str| line.starts_with("+++ ") && line.ends_with(' ');
     if !text.lines().any(is_padded) {
@@ -223,7 +225,7 @@ fn change_text(
         Direction::Forwards => patch.clone(),
         Direction::Backwards => patch.reverse(),
     };
-    // A patch's own line ends are gone by now, so a file that has CRLF keeps it by this detour.
+    // The patch's line ends are LF by now, so convert a CRLF file to LF for patching, and back afterwards.
     let line_end = if before.contains_str("\r\n") {
         "\r\n"
     } else {

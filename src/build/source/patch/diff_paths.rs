@@ -48,7 +48,8 @@ impl<'a> Change<'a> {
     }
 }
 
-/// Whether the diff was made from the folder above the source, so that every path starts with the same stranger.
+/// Whether the diff was made from the folder above the source, so that every path starts with a folder that the tree
+/// lacks.
 fn has_an_outer_folder(changes: &[Change<'_>], tree: &Tree) -> bool {
     let paths = changes
         .iter()

@@ -48,7 +48,7 @@ impl Edits {
             let Some(text) = tree.bytes(&edit.file)? else {
                 return Ok(Err(Misfit::gone(&edit.file, "there is no such file")));
             };
-            // Only the file's past can tell whether that text is the edit's own work.
+            // `is_made` needs the file's history to tell whether this text shows that the edit has been made.
             if text.contains_str(&edit.put) {
                 tree.past.fetch(cx, &edit.file)?;
             }
@@ -89,7 +89,8 @@ impl Edit {
         Ok(Some(text))
     }
 
-    /// The text to put may stand elsewhere too, so it proves the edit only with its anchor or in its anchor's place.
+    /// Whether the edit has been made already. The text in `put` may occur elsewhere too, so it counts only if it
+    /// contains the anchor, or has replaced the anchor.
     fn is_made(&self, code: &[u8], past: &Past) -> bool {
         if !code.contains_str(&self.put) {
             return false;
@@ -102,7 +103,7 @@ impl Edit {
         }
         match past.ever_held(&self.file, &self.find) {
             Some(had_anchor) => had_anchor,
-            // With no history to ask, the text must at least stand in one place only.
+            // With no history to search, the text must at least occur exactly once.
             None => code.find_iter(&self.put).count() == 1,
         }
     }

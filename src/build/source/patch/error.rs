@@ -50,7 +50,7 @@ impl Problem for PatchError {
 pub struct Misfit {
     pub file: String,
     pub reason: String,
-    /// Whether the code that it was meant for is simply not there, which an optional patch may shrug off.
+    /// Whether the code that the patch was meant for is gone. An optional patch is then not needed.
     pub is_gone: bool,
 }
 
@@ -74,5 +74,5 @@ impl Misfit {
     }
 }
 
-/// What applying gave, short of an error that has nothing to do with the fit.
+/// Whether a patch fitted. Errors that have nothing to do with the fit are returned separately.
 pub type Fit = Result<PatchStatus, Misfit>;

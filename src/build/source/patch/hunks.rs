@@ -3,13 +3,13 @@
 use bstr::ByteSlice;
 use diffy::{Hunk, Line, Patch};
 
-/// A shorter line, such as `return false;`, stands in too many places to tell anything.
+/// The length from which a line identifies a place. A shorter line, such as `return false;`, occurs too often.
 const TELLING_LENGTH: usize = 16;
 
 /// How far hunks lie from where their patch says. Of two fits, the one with less drift is meant.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub struct Drift {
-    /// How many lie in another function than their heading names.
+    /// How many hunks lie in another function than their heading names.
     strays: usize,
     lines: usize,
 }
@@ -97,7 +97,7 @@ pub fn still_has_work(text: &[u8], patch: &Patch<'_, [u8]>) -> bool {
     })
 }
 
-/// The long ones among some lines, or else the longest.
+/// The lines that are long enough to identify a place, or else the longest lines.
 fn telling<'a>(lines: &[&'a [u8]]) -> impl Iterator<Item = &'a [u8]> {
     let longest = lines.iter().map(|line| line.len()).max().unwrap_or(0);
     let enough = longest.min(TELLING_LENGTH);

@@ -41,7 +41,7 @@ pub fn text(
         }
         PatchBody::PullRequest { number } => {
             let pin = pins.pull_requests.iter().find(|pin| pin.number == *number);
-            // Only the recipe has the credentials.
+            // Use the recipe's address and not the pin's, since only the recipe has the credentials.
             let repository = Repository::open(cx, &recipe.source.home_of_pull_requests())?;
             pull_request::diff(
                 &repository,

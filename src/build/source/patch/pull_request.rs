@@ -13,7 +13,7 @@ use crate::build::source::{Fetch, Kind, Repository, Tree};
 const CONTEXT_LINES: usize = 25;
 
 impl Repository<'_> {
-    /// `earlier` are those that are applied before it. One that is stacked on them brings only what it adds.
+    /// `earlier` are the pull requests applied before this one. If it is stacked on them, only its own commits count.
     pub fn pin_pull_request(
         &self,
         number: u64,
@@ -38,7 +38,7 @@ impl Repository<'_> {
         })
     }
 
-    /// The main branch as it was before `head` was merged into it. Where no merge commit shows that, there is none.
+    /// The main branch as it was before `head` was merged into it. `None` if `head` was merged without a merge commit.
     fn before_merging(&self, head: &GitId, main: &GitId) -> Result<Option<GitId>> {
         if !self.is_ancestor(head, main) {
             return Ok(Some(main.clone()));
@@ -130,7 +130,7 @@ pub fn diff(
         };
         match change {
             Some(change) => changes.push(change),
-            // Later commits have changed what it brought.
+            // The request is merged already, and later commits have changed the same lines.
             None if repository.is_merged(pin, source) => return Ok(String::new()),
             None => {
                 let reason = "the source, or a patch before it, has changed the same lines";
@@ -158,7 +158,7 @@ enum FileChange<'a> {
     Binary(String),
 }
 
-/// Only git's form holds a binary file, and then every file needs git's heading.
+/// Joins the changes into one diff. A binary file needs git's format, and then every file needs git's heading.
 fn joined(changes: &[FileChange<'_>]) -> String {
     let needs_headings = changes.iter().any(|it| matches!(it, FileChange::Binary(_)));
     let mut diff = String::new();
@@ -177,7 +177,8 @@ fn joined(changes: &[FileChange<'_>]) -> String {
     diff
 }
 
-/// A file that is not there is `None`. A diff keeps a file's line ends by itself, so they are made alike here.
+/// The three versions as text with LF line ends, since applying a diff keeps a file's own. `None` if any is binary. An
+/// inner `None` is a file that does not exist.
 fn as_text(versions: [Option<Vec<u8>>; 3]) -> Option<[Option<String>; 3]> {
     let is_text = |bytes: &Vec<u8>| bytes.is_utf8() && !bytes.contains(&0);
     if !versions.iter().flatten().all(is_text) {
@@ -186,7 +187,7 @@ fn as_text(versions: [Option<Vec<u8>>; 3]) -> Option<[Option<String>; 3]> {
     Some(versions.map(|file| file.map(|bytes| bytes.to_str_lossy().replace("\r\n", "\n"))))
 }
 
-/// There is no change where the two sides are in conflict.
+/// Merges the request's change into one file. `None` if the two sides conflict.
 fn merge(
     path: &str,
     base: Option<String>,
@@ -209,7 +210,7 @@ fn diff_of_file(path: &str, old: Option<&str>, new: Option<&str>) -> String {
     let name = |side, file: Option<&str>| {
         file.map_or("/dev/null".to_owned(), |_| format!("{side}/{path}"))
     };
-    // A diff of this kind cannot hold a file without lines.
+    // A unified diff cannot create an empty file, so such a file gets one empty line.
     let text = |file: Option<&str>| {
         file.map_or("", |text| {
             if text.is_empty() && old.is_none() {

@@ -1,6 +1,7 @@
 //! Applies a patch set with the three programs that `git am` is made of, so that the tree is git's own.
 //!
-//! They work in a scratch repository that borrows the source's files. No work tree is made, and none of the set's scripts is run.
+//! They work in a scratch repository that borrows the source's files. No work tree is made, and none of the set's
+//! scripts is run.
 
 mod release;
 mod series;
@@ -147,7 +148,7 @@ fn diffs_in(workshop: &Repository<'_>, file: &PatchFile, folder: &Path) -> Resul
 
 /// Applies a diff to the index. Gives git's complaint if it does not fit.
 fn misfit_of(workshop: &Repository<'_>, diff: &[u8]) -> Result<Option<String>> {
-    // Only these words of git's are about the machine.
+    // Git's messages for a fault of the machine. Any other failure means that the diff does not fit.
     const OF_THE_MACHINE: [&str; 4] = [
         "No space left",
         "unable to write",

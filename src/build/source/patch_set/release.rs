@@ -1,4 +1,5 @@
-//! What a patch set says of itself: in `release.json`, and in the `base-commit:` line that `git format-patch` can write.
+//! What a patch set says of itself: in `release.json`, and in the `base-commit:` line that `git format-patch` can
+//! write.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +40,7 @@ impl Release {
         files.iter().any(|file| hashes.contains_key(&*file.name))
     }
 
-    /// Where it lists the patches, they must be exactly these files.
+    /// If `release.json` lists the patches, requires that they are exactly these files.
     pub fn check(&self, files: &[PatchFile]) -> Result<(), String> {
         let Some(mut hashes) = self.hashes() else {
             return Ok(());
@@ -68,7 +69,8 @@ impl Release {
     }
 }
 
-/// Git writes the line into the first patch or the cover letter, below the changes. So the last such line counts.
+/// The commit in the file's last `base-commit:` line. Git writes that line below the changes, in the first patch or the
+/// cover letter.
 pub fn base_commit(file: &PatchFile) -> Option<GitRef> {
     file.content.lines().rev().find_map(|line| {
         let id: GitId = line

@@ -102,7 +102,8 @@ fn release_of(
     else {
         return Ok(Release::default());
     };
-    // The one at the top describes the usual folder, unless it lists the patches of another.
+    // A `release.json` at the top describes the default folder. It counts for another folder only if it lists its
+    // patches.
     match parse(at_the_top) {
         release if pin.folder.in_git() == *SetFolder::default() => Ok(release?),
         Ok(release) if release.lists_any_of(patches) => Ok(release),

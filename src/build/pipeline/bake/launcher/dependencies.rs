@@ -3,14 +3,15 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// A list that is missing names no file.
+/// The files that the list names. Empty if the list is missing.
 pub fn read(list: &Path) -> Vec<PathBuf> {
     let words = words(&std::fs::read_to_string(list).unwrap_or_default());
     let files = words.into_iter().filter(|word| !word.ends_with(':'));
     files.map(PathBuf::from).collect()
 }
 
-/// Takes out the files whose paths hold `transient`. They are made anew in each run, and nothing would ever be reused.
+/// Removes from the list the files whose paths contain `transient`. They are made anew in each run, so with them listed
+/// no object would ever be reused.
 pub fn leave_out(list: &Path, transient: &str) -> io::Result<()> {
     let mut words = words(&fs_err::read_to_string(list)?);
     words.retain(|word| !word.contains(transient));

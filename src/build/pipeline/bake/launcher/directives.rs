@@ -7,7 +7,8 @@ const READING: [&str; 3] = ["include", "import", "embed"];
 
 /// Whatever stands in quotes or angle brackets after a `#`, up to the end of that line and the lines that continue it.
 ///
-/// An absolute path counts only in a directive that can read it. Elsewhere it is one that the program opens when it runs.
+/// An absolute path counts only in a directive that can read it. Elsewhere it is one that the program opens when it
+/// runs.
 pub fn names(text: &[u8]) -> Vec<&str> {
     let mut names = Vec::new();
     let mut rest = text;

@@ -76,7 +76,8 @@ struct HipFile<'a> {
 }
 
 impl HipFile<'_> {
-    /// Whatever goes wrong on the short way, the whole compile follows, and it reports any real error.
+    /// Compiles around kept GPU code if there is any. If that fails, compiles the whole file, which reports any real
+    /// error.
     fn compile_with(&self, kept: &KeptKernels) -> io::Result<Output> {
         let method = kept.method(self.command);
         let mut key = None;
@@ -105,7 +106,7 @@ impl HipFile<'_> {
         }
     }
 
-    /// Stands for all that decides this file's GPU code.
+    /// The hash of everything that decides this file's GPU code.
     fn key(&self, method: Sha256) -> Option<Sha256> {
         let mut hashes = vec![method];
         for target in &self.command.targets {
@@ -141,7 +142,8 @@ impl HipFile<'_> {
         Some(())
     }
 
-    /// Gives nothing if the machine was in the way.
+    /// Tests whether compiling around `code` gives the same object as the whole compile. `None` if the test could not
+    /// run, as when the compiler was killed or the disk is full.
     fn try_the_short_way(&self, code: &[u8], whole_object: &[u8]) -> Option<Proof> {
         let object = self.scratch_file()?;
         let output = self.compile_around(code, object.path())?;
@@ -154,7 +156,7 @@ impl HipFile<'_> {
         Some(Proof::OtherObject)
     }
 
-    /// Runs a command for the host or for one target, with that side's precompiled header. Gives nothing if it cannot be run.
+    /// Runs a command for the host or for one target, with that side's precompiled header. `None` if it cannot be run.
     fn run_for(&self, side: &str, mut command: Command) -> Option<Output> {
         if let Some(headers) = &self.headers {
             if !headers.make().ok()? {

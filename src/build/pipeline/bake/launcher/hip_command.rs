@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::value_of;
 
-/// A file has one side for the host, which has this name, and one for each target.
+/// A HIP file is compiled once for the host and once for each target. This is the name of the host's side.
 pub const HOST: &str = "host";
 
 pub struct HipCommand<'a> {
@@ -21,7 +21,7 @@ pub struct HipCommand<'a> {
 }
 
 impl<'a> HipCommand<'a> {
-    /// There is none for CMake's own trials of the compiler.
+    /// `None` for a command that compiles no `.cu` file, such as CMake's own tests of the compiler.
     pub fn parse(compiler: &'a OsStr, arguments: &'a [String]) -> Option<Self> {
         let mut command = Self {
             compiler,
@@ -35,7 +35,7 @@ impl<'a> HipCommand<'a> {
         let mut arguments = arguments.iter().map(String::as_str);
         while let Some(argument) = arguments.next() {
             if matches!(argument, "-o" | "-MF" | "-MT" | "-MQ" | "-x") {
-                // Its value goes too.
+                // Skip the flag's value too.
                 arguments.next();
             } else if let Some(target) = argument.strip_prefix("--offload-arch=") {
                 if !command.targets.contains(&target) {
@@ -100,7 +100,7 @@ impl<'a> HipCommand<'a> {
         let mut flags = self.shared.iter().copied();
         while let Some(flag) = flags.next() {
             if FOR_THE_PREPROCESSOR.contains(&flag) {
-                // Its value goes too.
+                // Skip the flag's value too.
                 flags.next();
             } else if flag.starts_with("-X") || flag == "-mllvm" {
                 // The next flag is for another tool, and may mean anything there.

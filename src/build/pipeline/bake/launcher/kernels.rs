@@ -21,13 +21,13 @@ pub const LIMIT: u64 = 1 << 30;
 #[derive(Serialize, Deserialize)]
 pub struct KeptKernels {
     pub folder: PathBuf,
-    /// This stands for clang, its device libraries, and the files that the recipe's flags name.
+    /// The hash of clang, its device libraries, and the files that the recipe's flags name.
     pub compiler: Sha256,
     /// Whether all code is compiled anew, and replaces what was kept.
     pub is_renewed: bool,
 }
 
-/// What compiling the host's side around kept code gave, beside a whole compile of the same file.
+/// Whether compiling the host's side around kept code gave the same object as a whole compile of that file.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Proof {
     SameObject,
@@ -35,7 +35,7 @@ pub enum Proof {
 }
 
 impl KeptKernels {
-    /// Stands for all that turns IR into GPU code.
+    /// The hash of everything that turns IR into GPU code: the compiler, the targets and the flags.
     pub fn method(&self, command: &HipCommand<'_>) -> Sha256 {
         Sha256::of_value(&(
             self.compiler,
@@ -48,7 +48,7 @@ impl KeptKernels {
         read_note(&self.proof_path(method))
     }
 
-    /// The first caller tries it, and the others wait. A try that breaks down is made again with the next file.
+    /// Runs `prove` once for each method, while other callers wait. If it gives no result, the next file tries again.
     pub fn prove_once(&self, method: Sha256, prove: impl Fn() -> Option<Proof>) -> Option<Proof> {
         std::fs::create_dir_all(&self.folder).ok()?;
         let folder = File::open(&self.folder).ok()?;
@@ -92,7 +92,7 @@ impl KeptKernels {
     }
 }
 
-/// Each file starts with this. It shows any change to the code, and code under another key's name.
+/// The hash at the start of each kept file. It reveals damaged code, and code that is stored under the wrong key.
 fn seal(key: Sha256, code: &[u8]) -> String {
     Sha256::of_value(&(key, Sha256::of(code))).to_string()
 }

@@ -75,7 +75,8 @@ pub fn shader_main(arguments: &[OsString]) -> io::Result<ExitCode> {
         command.env("LD_LIBRARY_PATH", libraries);
     }
     let reach = Reach::of(&arguments, &settings.work, Vec::new(), &[]);
-    // The path of the SDK's holds its hash. The version of the host's is part of the work folder's name.
+    // The path identifies the compiler: the SDK's glslc has the SDK's hash in its path, and the version of the host's
+    // glslc is part of the work folder's name.
     let key = Sha256::of_value(&(glslc, reach.digest));
     reuse_or_run(&settings, command, &arguments, key, &reach)
 }

@@ -18,23 +18,23 @@ pub const REUSED: &str = "reused.txt";
 #[derive(Serialize, Deserialize)]
 struct Receipt {
     key: Sha256,
-    /// A power cut can leave a file with its name and without its content.
+    /// The hash of the object, since a power cut can leave a file that exists but has lost its content.
     object: Sha256,
-    /// These were read too, and the key does not cover them.
+    /// The files that the compiler read and that the key does not cover, each with its hash.
     others: Others,
 }
 
 type Others = BTreeMap<PathBuf, Option<Sha256>>;
 
-/// Each stands for the compiler, the files that it can reach, and its arguments.
+/// Two hashes of the compiler, the files that it can reach, and its arguments.
 pub struct Keys {
-    /// This leaves out the macros that none of those files names.
+    /// Leaves out the back-end macros that none of those files mentions.
     pub narrow: Sha256,
     pub whole: Sha256,
 }
 
 impl Keys {
-    /// A file that was read unforeseen may name any macro.
+    /// The key to use. If the compiler read `others`, that is the whole key, since those files may use any macro.
     fn given(&self, others: &Others) -> Sha256 {
         if others.is_empty() {
             self.narrow
@@ -114,7 +114,7 @@ fn hash(path: &Path) -> Option<Sha256> {
     Sha256::of_reader(std::fs::File::open(path).ok()?).ok()
 }
 
-/// Launchers that run side by side can add to one list.
+/// Appends to a list in a single write, so that launchers can do so in parallel.
 pub fn add_to_list(list: &Path, object: &str) -> io::Result<()> {
     let mut file = fs_err::OpenOptions::new()
         .append(true)

@@ -31,7 +31,8 @@ fn included(text: &str) -> Option<&str> {
         .next()
 }
 
-/// Looks beside the file that names it, and then on the include path, which holds the folder above the header's.
+/// Finds an included file. It looks beside `named_in`, and then in the folder above the header's, which is on the
+/// include path.
 fn locate(name: &str, named_in: &Path, header: &Path) -> Option<PathBuf> {
     let folders = [named_in.parent()?, header.parent()?.parent()?];
     folders

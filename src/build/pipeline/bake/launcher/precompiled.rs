@@ -15,7 +15,7 @@ use crate::base::host::file_name;
 use crate::base::types::Sha256;
 
 pub const FOLDER: &str = "pch";
-/// This file of [`FOLDER`] tells the build that a file compiles without the headers, and not with them.
+/// This file in [`FOLDER`] marks that a source compiled without the precompiled headers, but failed with them.
 const REJECTED: &str = "rejected";
 const HEADER: &str = "../src/ggml/src/ggml-cuda/common.cuh";
 
@@ -34,7 +34,7 @@ pub struct Headers<'a> {
 }
 
 impl<'a> Headers<'a> {
-    /// There are none for a file that reads anything else first.
+    /// `None` unless the file starts by including the precompiled header.
     pub fn for_file(command: &'a HipCommand<'a>) -> Option<Self> {
         if !preamble::starts_with_header(command.source.as_ref(), HEADER.as_ref()) {
             return None;
@@ -44,7 +44,8 @@ impl<'a> Headers<'a> {
         Some(Self { folder, command })
     }
 
-    /// An object that was compiled without the headers has other bytes, so it is never given out in place of one with them.
+    /// Compiles with the precompiled headers. If the file compiles only without them, that is an error, since such an
+    /// object has other bytes.
     pub fn compile(&self) -> io::Result<Output> {
         if self.make()? {
             let flags = self.sides().flat_map(|side| self.flags_for(side));
@@ -75,7 +76,7 @@ impl<'a> Headers<'a> {
         dependencies::leave_out(list, &format!("/{FOLDER}/{}/", file_name(&self.folder)))
     }
 
-    /// Says whether the headers are there. The first caller makes them, all sides at once, and the others wait.
+    /// Makes the headers for all sides at once, and returns whether that worked. Other callers wait for the first.
     pub fn make(&self) -> io::Result<bool> {
         fs_err::create_dir_all(&self.folder)?;
         let folder = File::open(&self.folder)?;
@@ -85,7 +86,7 @@ impl<'a> Headers<'a> {
         if made.exists() || failed.exists() {
             return Ok(made.exists());
         }
-        // Found through the include path, the header has the same name as in a plain compile.
+        // Include the header through the include path, so that it has the same name as in a plain compile.
         let source = self.folder.join("preamble.h");
         fs_err::write(&source, "#include \"ggml-cuda/common.cuh\"\n")?;
 
@@ -110,7 +111,7 @@ impl<'a> Headers<'a> {
         std::iter::once(HOST).chain(self.command.targets.iter().copied())
     }
 
-    /// Clang reads `X.h.pch` in place of `X.h` when it lies beside it.
+    /// An empty header to include. Clang reads `X.h.pch` in place of `X.h` if both are in the same folder.
     fn stub(&self, side: &str) -> PathBuf {
         self.folder.join(format!("{side}.h"))
     }

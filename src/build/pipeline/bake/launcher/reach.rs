@@ -18,7 +18,7 @@ const HEADER_FLAGS: [&str; 4] = ["-include", "--include=", "--include", "-imacro
 const OUTPUT_FLAGS: [&str; 4] = ["-o", "-MF", "-MT", "-MQ"];
 
 pub struct Reach {
-    /// It covers which name leads to which content, and no folder's path, so it is the same in every store.
+    /// The hash of which name leads to which content. It covers no folder's path, so it is the same in every store.
     pub digest: Sha256,
     files: HashSet<FileId>,
     back_end_macros: HashSet<String>,
@@ -54,7 +54,8 @@ impl Reach {
         }
     }
 
-    /// The arguments without each back end's macro that no file names, so that a new back end recompiles little.
+    /// The arguments without the `-DGGML_USE_...` macros that no file mentions, so that a new back end recompiles
+    /// little.
     pub fn arguments_that_count<'a>(&self, arguments: &'a [String]) -> Vec<&'a str> {
         // With these flags, the compiler may write its macros or its whole command into the object.
         let is_recorded = |flag: &String| flag.starts_with("-g") || flag.starts_with("-frecord");
@@ -75,7 +76,7 @@ impl Reach {
     }
 }
 
-/// A folder that is searched. Its list spares a question to the kernel for each name that it lacks.
+/// A folder on the include path. It is listed once, which saves a system call for each name that it lacks.
 struct Folder {
     path: PathBuf,
     /// They are in lower case, since some file systems ignore the case.
@@ -106,7 +107,7 @@ struct Walk {
     scanned: HashMap<(FileId, Option<FileId>), Sha256>,
     /// The content at each path that was tried, if there is a file.
     tried: HashMap<OsString, Option<Sha256>>,
-    /// Each with the folder that its file lies in.
+    /// The scans whose names are still to be followed, each with the folder of its file.
     unfollowed: Vec<(PathBuf, Scan)>,
     lookups: usize,
     /// For each file that was found: by which look-up, in which folder, and with what content.
@@ -163,7 +164,7 @@ impl Walk {
         }
     }
 
-    /// `place` tells the folders apart.
+    /// Records the file at `path`, if there is one. `place` is the number of the folder that is searched.
     fn visit(&mut self, path: &Path, place: usize) {
         let content = match self.tried.get(path.as_os_str()) {
             Some(content) => *content,

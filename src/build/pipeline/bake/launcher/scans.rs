@@ -13,7 +13,7 @@ use crate::base::types::Sha256;
 
 /// The launchers of one build share this file of the work folder. The next build starts without it.
 pub const SHARED: &str = "scans.json";
-/// ggml defines such a macro for each back end, in every file that links to it. Few of those files look at it.
+/// ggml defines a macro with this prefix for each back end, in every file that links to it. Few of those files use it.
 pub const BACK_END_MACRO: &str = "GGML_USE_";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,7 +55,8 @@ impl Scans {
         scan
     }
 
-    /// Where this fails, or two launchers do it at once, a later one only reads some files again.
+    /// Adds the new scans to [`SHARED`]. If that fails or two launchers race, a later launcher only reads some files
+    /// again.
     pub fn share(self) {
         if self.new.is_empty() {
             return;
@@ -70,7 +71,7 @@ impl Scans {
         }
     }
 
-    /// A relative path starts in the work folder's `build`.
+    /// Whether the build itself may write this file. A relative path starts in the work folder's `build`.
     fn may_be_generated(&self, path: &Path) -> bool {
         if path.is_absolute() {
             path.starts_with(&self.work) && !path.starts_with(self.work.join("rocm"))

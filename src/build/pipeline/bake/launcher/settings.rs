@@ -27,13 +27,13 @@ pub struct LauncherSettings {
     pub(super) kernels: Option<KeptKernels>,
     /// The folders that the host's compilers search for headers without being told to.
     host_headers: Vec<PathBuf>,
-    /// Clang searches these besides.
+    /// The folders that clang searches in addition.
     clang_headers: Vec<PathBuf>,
-    /// This stands for the host's compilers.
+    /// The hash that identifies the host's compilers.
     host_key: Sha256,
-    /// This stands for clang with its device bitcode and libLLVM.
+    /// The hash that identifies clang with its device bitcode and libLLVM.
     hip_key: Sha256,
-    /// This stands for the CPU that `-march=native` means.
+    /// The hash that identifies the CPU, for `-march=native`.
     cpu_key: Sha256,
 }
 
@@ -50,7 +50,7 @@ impl LauncherSettings {
         let sdk = materials.compilers.vulkan_sdk.as_ref();
         let inputs = &plan.inputs;
         let versions = ["gcc", "g++", "linker"].map(|name| tools.identity.get(name));
-        // A compiler can be replaced by one that gives the same version.
+        // Hash the compilers' files too, since a different compiler may report the same version.
         let mut programs = Vec::new();
         for compiler in [&tools.gcc, &tools.gxx] {
             programs.push(Sha256::of_reader(fs_err::File::open(compiler)?)?);
@@ -100,7 +100,7 @@ impl LauncherSettings {
         Ok(serde_json::from_str(&json)?)
     }
 
-    /// Stands for the compiler of this command, and is the same in every store.
+    /// The hash that identifies this command's compiler. It is the same in every store.
     pub(super) fn compiler_key(&self, arguments: &[String]) -> Sha256 {
         let mut parts = vec![self.host_key];
         if is_hip(arguments) {
@@ -148,7 +148,7 @@ impl LauncherSettings {
         }
     }
 
-    /// The arguments as they would be in any other folder.
+    /// The arguments, rewritten so that the object does not depend on where the work folder or ROCm lies.
     pub(super) fn without_places(&self, arguments: &[OsString]) -> Vec<String> {
         let mut arguments: Vec<_> = arguments
             .iter()
@@ -156,7 +156,7 @@ impl LauncherSettings {
             .collect();
         arguments.push(format!("-ffile-prefix-map={}=..", self.work.display()));
         if is_hip(&arguments) {
-            // Clang would hash the absolute path and the arguments into the object's id.
+            // Set the object's id, which clang would otherwise derive from the absolute path and the arguments.
             let object = Sha256::of(value_of(&arguments, "-o").unwrap_or_default());
             arguments.push(format!("-cuid={}", object.prefix()));
             if let Some(toolchain) = &self.toolchain
