@@ -100,9 +100,16 @@ if [ -z "$before" ]; then
 fi
 if [ "$before" != "$version" ]; then
   echo "It replaces $before. Your builds and your settings stay as they are."
-  echo "If you have scripts, see what has changed in CHANGELOG.md."
+  echo "If you have scripts, see what has changed in CHANGELOG.md, which comes with it."
   units=${XDG_CONFIG_HOME:-$HOME/.config}/systemd/user
-  [ ! -e "$units/rocbake-llama.service" ] || echo "To bring your server's unit up to date, run: rocbake service restart"
+  for unit in "$units"/rocbake-*.service; do
+    name=${unit##*/rocbake-}
+    case ${name%.service} in
+      llama) echo "To bring your server's unit up to date, run: rocbake service restart" ;;
+      nightly | *.* | '*') ;;
+      *) echo "To bring a named server up to date, run: rocbake service restart --name ${name%.service}" ;;
+    esac
+  done
   [ ! -e "$units/rocbake-nightly.timer" ] || echo "To bring your timer up to date, run: rocbake schedule"
 fi
 echo "To see how things stand, run: rocbake status"

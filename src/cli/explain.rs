@@ -72,8 +72,7 @@ fn incident_in_words(incident: &Incident, diagnosis: &Diagnosis) {
     );
     out!("{}", print::labelled(" ", &incident.detail));
     for finding in &diagnosis.findings {
-        out!();
-        print_finding(finding);
+        out!("\n{}", finding_in_words(finding));
     }
     match (
         &diagnosis.findings[..],
@@ -95,8 +94,7 @@ fn night_in_words(night: &Night, diagnosis: &Diagnosis) {
     );
     print_night(night);
     for finding in &diagnosis.findings {
-        out!();
-        print_finding(finding);
+        out!("\n{}", finding_in_words(finding));
     }
     print_next_step(night);
 }
@@ -114,33 +112,30 @@ fn in_words(diagnosis: &Diagnosis) {
         }
         return;
     }
-    for (index, finding) in findings.iter().enumerate() {
-        if index > 0 {
-            out!();
-        }
-        print_finding(finding);
-    }
+    let (causes, survived) = findings.split_at(diagnosis.causes().len());
+    let mut parts = Vec::from_iter(causes.iter().map(finding_in_words));
     let mut shown = findings.iter().filter_map(|finding| finding.line.as_ref());
     if let Some(error) = &diagnosis.first_error
         && !shown.any(|line| error.contains(line))
     {
-        out!("\nThe log's first error is:\n  {error}");
+        parts.push(format!("The log's first error is:\n  {error}"));
     }
+    parts.extend(survived.iter().map(finding_in_words));
+    out!("{}", parts.join("\n\n"));
 }
 
-fn print_finding(finding: &Finding) {
-    out!("{}", style(&finding.id).red().bold());
-    if let Some(line) = &finding.line {
-        print_part("line", line);
+fn finding_in_words(finding: &Finding) -> String {
+    let fix = finding.fix.to_string();
+    let parts = [
+        ("line", finding.line.as_ref()),
+        ("cause", Some(&finding.cause)),
+        ("fix", Some(&fix)),
+        ("report", finding.report.as_ref()),
+    ];
+    let mut lines = vec![style(&finding.id).red().bold().to_string()];
+    for (label, text) in parts {
+        let label = style(format!("  {label:7}")).dim();
+        lines.extend(text.map(|text| print::labelled(label, text)));
     }
-    print_part("cause", &finding.cause);
-    print_part("fix", &finding.fix.to_string());
-    if let Some(report) = &finding.report {
-        print_part("report", report);
-    }
-}
-
-fn print_part(label: &str, text: &str) {
-    let label = style(format!("  {label:7}")).dim();
-    out!("{}", print::labelled(label, text));
+    lines.join("\n")
 }

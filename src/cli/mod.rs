@@ -186,10 +186,12 @@ fn parse() -> Result<Cli, clap::Error> {
     if let Some(flag) = misplaced_server_flag(&words) {
         return Err(not_our_flag(flag));
     }
+    let takes_server_flags = takes_server_flags(&command, &words);
     let matches = command.try_get_matches_from_mut(words).map_err(|error| {
         match error.get(ContextKind::InvalidArg) {
             Some(ContextValue::String(flag))
                 if error.kind() == ErrorKind::UnknownArgument
+                    && takes_server_flags
                     && flags::is_known(flag)
                     && flag.starts_with("--") =>
             {
@@ -199,6 +201,14 @@ fn parse() -> Result<Cli, clap::Error> {
         }
     })?;
     Cli::from_arg_matches(&matches)
+}
+
+/// Whether the command that `words` name takes llama-server's flags after `--`.
+fn takes_server_flags(top: &clap::Command, words: &[OsString]) -> bool {
+    let named = words.iter().fold(top, |command, word| {
+        command.find_subcommand(word).unwrap_or(command)
+    });
+    named.get_arguments().any(clap::Arg::is_last_set)
 }
 
 fn not_our_flag(flag: &str) -> clap::Error {

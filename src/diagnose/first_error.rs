@@ -26,7 +26,7 @@ const EFFECTS: [&str; 5] = [
     r"failed to (load|create) (\w+ )?(model|context)( from| with|,| '|$)|failed to read tensor info",
     r"exiting due to|encountered an error while trying to fit|: (ROCm|CUDA) error$",
     r"Segmentation fault|Illegal instruction\s*(\(|$)|Aborted",
-    r"terminate called",
+    r"terminate called|status=\d+/FAILURE|Failed with result '",
 ];
 
 /// A line's number and its text.

@@ -20,8 +20,11 @@ pub const TRY_OTHER_VERSIONS: &str =
   rocbake build --ref OLDER_RELEASE
   rocbake build --rocm OTHER_VERSION
 To find the change that broke it, run: rocbake bisect --good GOOD --bad BAD";
-/// Only a build's log has a line that starts with one of these.
-const SIGNS_OF_A_BUILD: [&str; 6] = ["-- ", "CMake ", "ninja: ", "FAILED: ", "make[", "gmake["];
+/// Only a build's log has such a line.
+const SIGN_OF_A_BUILD: &str = concat!(
+    r"^(CMake |ninja: |FAILED: |g?make\[|-- (Configuring|Detecting|The \w+ compiler))",
+    r"|(:\d+|clang\S*|lld): (fatal )?error: ",
+);
 /// A server says this when it has loaded its model.
 const SIGN_OF_A_LOAD: &str = "listening on http";
 
@@ -164,6 +167,7 @@ struct Reader<'a> {
     any_rule: Regex,
     /// Matches the lines after which a program goes on, however much they sound like errors.
     survived: Regex,
+    sign_of_a_build: Regex,
     line_number: usize,
     line_of_the_last_load: usize,
     is_of_a_build: bool,
@@ -192,6 +196,7 @@ impl<'a> Reader<'a> {
             distro,
             any_rule: all.any(),
             survived: all.any_survived(),
+            sign_of_a_build: pattern(SIGN_OF_A_BUILD),
             rules: all.rules.into_iter().map(compile).collect(),
             unseen_clues: all
                 .clues
@@ -209,10 +214,7 @@ impl<'a> Reader<'a> {
 
     fn read(&mut self, line: &[u8]) {
         self.line_number += 1;
-        self.is_of_a_build |= SIGNS_OF_A_BUILD
-            .iter()
-            .any(|sign| line.starts_with_str(sign))
-            || line.contains_str(": error: ");
+        self.is_of_a_build = self.is_of_a_build || self.sign_of_a_build.is_match(line);
         if line.contains_str(SIGN_OF_A_LOAD) {
             self.line_of_the_last_load = self.line_number;
         }

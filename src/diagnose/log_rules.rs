@@ -60,7 +60,9 @@ impl Rules {
         let parse = |text| toml::from_str::<Self>(text).expect("the embedded rules are valid");
         let mut all = parse(include_str!("log_rules.toml"));
         all.rules
-            .extend(removed::all().iter().map(Rule::for_removed));
+            .extend(removed::all().iter().map(Rule::for_removed_flag));
+        all.rules
+            .extend(removed::all().iter().map(Rule::for_removed_key));
         all.rules
             .extend(parse(include_str!("model_rules.toml")).rules);
         all
@@ -99,7 +101,7 @@ impl Rule {
         self.harmless || self.goes_on
     }
 
-    fn for_removed(flag: &RemovedFlag) -> Self {
+    fn for_removed_flag(flag: &RemovedFlag) -> Self {
         let names = flag.names.join("|");
         Self {
             id: "removed-flag".into(),
@@ -112,6 +114,18 @@ impl Rule {
             fix: flag.advice(),
             samples: vec![format!("error: invalid argument: {}", flag.names[0])],
             ..Self::default()
+        }
+    }
+
+    fn for_removed_key(flag: &RemovedFlag) -> Self {
+        let keys = Vec::from_iter(flag.keys());
+        let line = |key: &str| format!("option '{key}' not recognized in preset");
+        Self {
+            patterns: vec![line(&format!("(?<key>{})", keys.join("|")))],
+            cause: "This llama.cpp no longer takes the key `$key` in a preset.".into(),
+            fix: flag.advice_for_a_preset(),
+            samples: vec![line(keys[0])],
+            ..Self::for_removed_flag(flag)
         }
     }
 

@@ -38,13 +38,16 @@ const OF_THE_CODE: [(&str, &str); 29] = [
         "journal",
         "You may not read the service's log, so the watch sees less.",
     ),
-    ("kfd-access", "Whether you may open the GPU's device."),
+    (
+        "kfd-access",
+        "Whether the GPU's devices exist, and you may open them.",
+    ),
     ("last-night", "How the last upgrade went."),
     ("model-size", "The model does not fit into the GPU."),
     ("nix-ld", "NixOS needs nix-ld to run AMD's programs."),
     (
         "no-device",
-        "The driver lists no AMD GPU, or `/dev/kfd` does not exist.",
+        "The kernel lists no AMD GPU. On WSL2, Windows names none that rocbake knows.",
     ),
     (
         "no-https",
@@ -72,7 +75,7 @@ const OF_THE_CODE: [(&str, &str); 29] = [
     ),
     (
         "stale-env",
-        "A variable such as `HIP_PATH` or `ROCM_PATH` names a folder without ROCm. It disturbs only a build by hand.",
+        "A variable such as `HIP_PATH` or `ROCM_PATH` names a missing or a second ROCm. It disturbs only a build by hand.",
     ),
     (
         "store",
@@ -92,7 +95,7 @@ const OF_THE_CODE: [(&str, &str); 29] = [
     ),
     (
         "tools",
-        "Whether the build tools are installed, and the disk has room.",
+        "Whether the build tools are installed, and the disk and the memory are enough.",
     ),
     (
         "unified-memory",

@@ -189,3 +189,16 @@ fn a_guide_that_builds_rocwmma_first_gives_a_recipe_that_builds_and_its_prose_is
     );
     world.run("plan new.toml").ok();
 }
+
+#[test]
+fn projects_that_resemble_llama_cpp_give_the_recipe_nothing() {
+    let guide = "git clone https://example.invalid/me/llama-swap\n\
+        git clone https://example.invalid/whisper.cpp && cd whisper.cpp\n\
+        cmake -B build -DGGML_VULKAN=ON\n\
+        cd ../llama.cpp\n\
+        cmake -B build -DGGML_RPC=ON";
+
+    let (settings, _) = translate(&World::new(), guide);
+
+    assert_eq!(settings, ["GGML_RPC = true"]);
+}

@@ -187,3 +187,54 @@ fn a_compile_error_in_a_working_copy_names_the_users_own_file() {
 
     world.run("explain").ok().says(&own_file);
 }
+
+#[test]
+fn a_journal_is_not_taken_for_the_log_of_a_build() {
+    let journal = "-- Boot 0123 --\n\
+        error: XDG_RUNTIME_DIR is invalid or not set in the environment.\n\
+        ggml_vulkan: No devices found.\n\
+        main: error: something new";
+
+    let said = explain(&World::without_toolchain(), journal)
+        .says("rocbake troubleshoot")
+        .never_says("--ref OLDER");
+
+    assert!(
+        said.stdout
+            .starts_with("The log's first error is:\n  main: error: something new"),
+        "{}",
+        said.stdout
+    );
+}
+
+#[test]
+fn a_removed_key_in_a_log_gets_its_replacement_as_a_key() {
+    let log = "option 'draft-max' not recognized in preset 'first'";
+
+    explain(&World::without_toolchain(), log)
+        .says("`spec-draft-n-max = N`")
+        .never_says("misspelt");
+}
+
+#[test]
+fn a_presets_switches_keep_their_meaning_however_they_are_spelt() {
+    let world = with_a_server_that_lists_its_flags();
+    let preset = "[*]\nmmap = 0\n[a]\nmlock = enabled\n[b]\nmlock = false\n[c]\ndio = 1\n";
+    write(world.path("box/old.ini"), preset);
+
+    world
+        .run("service install -- --models-preset old.ini")
+        .exits(2)
+        .says("[*], take out mmap, and put in:\n        load-mode = none")
+        .says("[a], take out mlock, and put in:\n        load-mode = mlock")
+        .says("[b], take out mlock\n")
+        .says("[c], take out dio, and put in:\n        load-mode = dio");
+}
+
+#[test]
+fn a_command_without_server_flags_does_not_send_one_after_the_two_hyphens() {
+    World::without_toolchain()
+        .run("build --model my.gguf")
+        .exits(2)
+        .says("unexpected argument '--model'");
+}

@@ -51,6 +51,7 @@ mod patch_sets;
 mod patches;
 mod probation;
 mod programs;
+mod publishing;
 mod real;
 mod real_answers;
 mod real_backends;

@@ -20,6 +20,7 @@ const NOT_FROM_THE_SHELL: &str =
     "a build takes nothing from the shell; rocbake sets the compiler's variables itself";
 const ANOTHER_PROJECT: &str =
     "that is for another project than llama.cpp, which rocbake does not build";
+const MAYBE_A_FORK: &str = "that looks like another project; if it is a fork of llama.cpp, name it as `repo` under [source]";
 const NEEDS_A_SHELL: &str = "its value is known only to the shell that runs it";
 
 /// TheRock's tarballs start at this version. Older ones came only as packages.
@@ -70,8 +71,31 @@ struct Translation {
     rocm: Option<String>,
     /// Whether some command of the guide has an option that only llama.cpp takes.
     names_llama_cpps_options: bool,
-    /// Whether the guide has last cloned, or gone into, another project.
-    is_in_another_project: bool,
+    /// The project that the guide has last cloned, or gone into.
+    project: Project,
+}
+
+#[derive(Default, PartialEq)]
+enum Project {
+    #[default]
+    LlamaCpp,
+    /// Another program that is built on ggml, and so has the same options.
+    Sibling,
+    Other,
+}
+
+impl Project {
+    fn named_in(line: &str) -> Option<Self> {
+        let letters = line.to_lowercase().replace(['.', '-', '_'], "");
+        let has = |name| letters.contains(name);
+        if has("whispercpp") || has("stablediffusioncpp") {
+            Some(Self::Sibling)
+        } else if has("llamaswap") || has("rocwmma") && !has("llama") {
+            Some(Self::Other)
+        } else {
+            has("llama").then_some(Self::LlamaCpp)
+        }
+    }
 }
 
 /// Any `targets` replace the guide's.
@@ -195,9 +219,9 @@ impl Translation {
         let words: Vec<_> = command.words.iter().map(String::as_str).collect();
         self.note_the_project(&words, &line);
         let is_for_another_project = if self.names_llama_cpps_options {
-            !has_an_option_of_llama_cpp(command)
+            !has_an_option_of_llama_cpp(command) || self.project == Project::Sibling
         } else {
-            self.is_in_another_project
+            self.project != Project::LlamaCpp
         };
         match words[..] {
             [] => {}
@@ -210,7 +234,10 @@ impl Translation {
             }
             [program, ..] if is_cmake(program) => self.cmake(&words[1..]),
             [first, ..] if first.starts_with("-D") => self.cmake(&words),
-            ["git", ..] if self.is_in_another_project => self.drop(&line, ANOTHER_PROJECT),
+            ["git", "clone", ..] if Project::named_in(&line).is_none() => {
+                self.drop(&line, MAYBE_A_FORK)
+            }
+            ["git", ..] if self.project != Project::LlamaCpp => self.drop(&line, ANOTHER_PROJECT),
             ["git", "clone", ..] => self.clone_of(&words[2..]),
             ["git", "checkout" | "switch", name] if name.parse::<GitRef>().is_ok() => {
                 self.set("source.ref", name)
@@ -224,13 +251,9 @@ impl Translation {
     }
 
     fn note_the_project(&mut self, words: &[&str], line: &str) {
-        let names_llama_cpp = line.to_lowercase().contains("llama");
-        match words {
-            ["git", "clone", ..] => self.is_in_another_project = !names_llama_cpp,
-            ["cd", ..] if names_llama_cpp => self.is_in_another_project = false,
-            ["cd", ..] if line.to_lowercase().contains("rocwmma") => {
-                self.is_in_another_project = true
-            }
+        match (words, Project::named_in(line)) {
+            (["git", "clone", ..], named) => self.project = named.unwrap_or(Project::Other),
+            (["cd", ..], Some(named)) => self.project = named,
             _ => {}
         }
     }

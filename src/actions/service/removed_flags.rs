@@ -3,6 +3,7 @@
 use crate::base::context::Context;
 use crate::base::document::read_text;
 use crate::base::error::{Blame, Problem, Result};
+use crate::base::flags::preset::{Key, Section};
 use crate::base::flags::removed::{RemovedFlag, replacement};
 use crate::base::flags::{ServerArgs, preset};
 use crate::base::store::Build;
@@ -29,14 +30,9 @@ impl Problem for Removed {
 /// An older build still takes the removed flags, so the build's own `--help` decides which are refused.
 pub fn refuse(cx: &Context, workload: &Workload, build: &Build) -> Result<()> {
     let sections = sections_of_the_preset(workload);
-    let lists = sections
-        .iter()
-        .map(|(_, keys)| keys)
-        .chain([&workload.args]);
-    if !lists
-        .flat_map(ServerArgs::iter)
-        .any(|argument| RemovedFlag::of(argument).is_some())
-    {
+    let mut keys = sections.iter().flat_map(|section| &section.keys);
+    let mut args = workload.args.iter();
+    if keys.all(|key| key.removed().is_none()) && args.all(|it| RemovedFlag::of(it).is_none()) {
         return Ok(());
     }
     let runtime = workload.runtime(cx, build)?;
@@ -53,7 +49,7 @@ pub fn refuse(cx: &Context, workload: &Workload, build: &Build) -> Result<()> {
 }
 
 /// A preset that cannot be read is reported where the service's files are checked.
-fn sections_of_the_preset(workload: &Workload) -> Vec<(String, ServerArgs)> {
+fn sections_of_the_preset(workload: &Workload) -> Vec<Section> {
     let path = workload
         .value("--models-preset")
         .map(|path| workload.folder.join(path));
@@ -61,18 +57,16 @@ fn sections_of_the_preset(workload: &Workload) -> Vec<(String, ServerArgs)> {
     preset::sections(&text.unwrap_or_default())
 }
 
-fn find(args: &ServerArgs, sections: &[(String, ServerArgs)], help: &Help) -> Removed {
-    let gone_from = |args: &ServerArgs| -> ServerArgs {
-        let gone = args
-            .iter()
-            .filter(|it| RemovedFlag::of(it).is_some_and(|flag| !help.may_take(&flag.names[0])));
-        gone.cloned().collect()
-    };
+fn find(args: &ServerArgs, sections: &[Section], help: &Help) -> Removed {
+    let is_gone = |flag: &RemovedFlag| !help.may_take(&flag.names[0]);
     let mut removed = Removed {
         names: Vec::new(),
         advice: Vec::new(),
     };
-    let gone = gone_from(args);
+    let gone = args
+        .iter()
+        .filter(|it| RemovedFlag::of(it).is_some_and(is_gone));
+    let gone: ServerArgs = gone.cloned().collect();
     if !gone.is_empty() {
         removed.names.extend(gone.iter().map(|it| it.flag.clone()));
         removed.advice.push(match replacement(&gone, args) {
@@ -81,24 +75,26 @@ fn find(args: &ServerArgs, sections: &[(String, ServerArgs)], help: &Help) -> Re
         });
     }
 
-    let for_all = sections.iter().find(|(name, _)| name == preset::FOR_ALL);
-    for (name, keys) in sections {
-        let gone = gone_from(keys);
+    let for_all = sections.iter().find(|it| it.name == preset::FOR_ALL);
+    for section in sections {
+        let keys = section.keys.iter();
+        let gone: Vec<&Key> = keys
+            .filter(|key| key.removed().is_some_and(is_gone))
+            .collect();
         if gone.is_empty() {
             continue;
         }
-        let mut beside = for_all.map(|(_, keys)| keys.clone()).unwrap_or_default();
-        beside.merge(keys);
-        beside.merge(args);
-        let old_keys = Vec::from_iter(
-            gone.iter()
-                .map(|it| it.flag.trim_start_matches('-').to_owned()),
-        );
+        let mut in_effect = for_all.map(Section::as_flags).unwrap_or_default();
+        in_effect.merge(&section.as_flags());
+        in_effect.merge(args);
+        let old_keys = Vec::from_iter(gone.iter().map(|key| key.name.clone()));
         let mut advice = format!(
-            "in the preset, under [{name}], take out {}",
+            "in the preset, under [{}], take out {}",
+            section.name,
             old_keys.join(", ")
         );
-        let new_keys = preset::as_keys(&replacement(&gone, &beside));
+        let old_flags = gone.iter().map(|key| key.as_a_flag()).collect();
+        let new_keys = preset::as_keys(&replacement(&old_flags, &in_effect));
         if !new_keys.is_empty() {
             advice += &format!(", and put in:\n  {}", new_keys.join("\n  "));
         }

@@ -1,6 +1,7 @@
 //! A router's preset, which spells flags as `key = value`. rocbake reads it only to find keys that llama.cpp has
 //! removed.
 
+use super::removed::{self, RemovedFlag};
 use super::{Argument, ServerArgs};
 use crate::base::types::text::join;
 
@@ -8,40 +9,76 @@ use crate::base::types::text::join;
 pub const LARGEST: u64 = 1 << 20;
 /// The keys of this section count for every model.
 pub const FOR_ALL: &str = "*";
+/// llama.cpp turns a switch off for each of these values.
+const OFF: [&str; 4] = ["false", "off", "0", "disabled"];
 
-/// The name of each section, with its keys as flags.
-pub fn sections(text: &str) -> Vec<(String, ServerArgs)> {
-    let mut sections: Vec<(String, Vec<Argument>)> = Vec::new();
+pub struct Section {
+    pub name: String,
+    pub keys: Vec<Key>,
+}
+
+pub struct Key {
+    pub name: String,
+    value: String,
+}
+
+pub fn sections(text: &str) -> Vec<Section> {
+    let mut sections: Vec<Section> = Vec::new();
     for line in text.lines() {
         let line = line.split([';', '#']).next().unwrap_or_default().trim();
         if let Some(name) = line
             .strip_prefix('[')
             .and_then(|rest| rest.strip_suffix(']'))
         {
-            sections.push((name.trim().to_owned(), Vec::new()));
-        } else if let Some((key, value)) = line.split_once('=')
-            && let Some((_, arguments)) = sections.last_mut()
+            sections.push(Section {
+                name: name.trim().to_owned(),
+                keys: Vec::new(),
+            });
+        } else if let Some((name, value)) = line.split_once('=')
+            && let Some(section) = sections.last_mut()
         {
-            arguments.extend(as_a_flag(key.trim(), value.trim()));
+            section.keys.push(Key {
+                name: name.trim().to_owned(),
+                value: value.trim().to_owned(),
+            });
         }
     }
-    let sections = sections.into_iter();
     sections
-        .map(|(name, arguments)| (name, ServerArgs::from_iter(arguments)))
-        .collect()
 }
 
-fn as_a_flag(key: &str, value: &str) -> Option<Argument> {
-    let (name, values) = match (value, key.strip_prefix("no-")) {
-        ("true" | "on", _) => (key.to_owned(), Vec::new()),
-        ("false" | "off", Some(opposite)) => (opposite.to_owned(), Vec::new()),
-        ("false" | "off", None) => (format!("no-{key}"), Vec::new()),
-        _ => (key.to_owned(), vec![value.to_owned()]),
-    };
-    (!key.is_empty()).then(|| Argument {
-        flag: format!("--{name}"),
-        values,
-    })
+impl Key {
+    pub fn removed(&self) -> Option<&'static RemovedFlag> {
+        let mut all = removed::all().iter();
+        all.find(|flag| flag.keys().any(|key| key == self.name))
+    }
+
+    /// The flag that means the same. For a removed switch that is turned off, that is its opposite.
+    pub fn as_a_flag(&self) -> Argument {
+        let Some(switch) = self.removed().filter(|flag| !flag.takes_a_value()) else {
+            let flag = self.removed().map(|flag| flag.names[0].clone());
+            return Argument {
+                flag: flag.unwrap_or_else(|| format!("--{}", self.name)),
+                values: vec![self.value.clone()],
+            };
+        };
+        let name = switch.names[0].trim_start_matches('-');
+        let is_off = OFF.contains(&self.value.as_str());
+        let flag = match (is_off, name.strip_prefix("no-")) {
+            (false, _) => format!("--{name}"),
+            (true, Some(opposite)) => format!("--{opposite}"),
+            (true, None) => format!("--no-{name}"),
+        };
+        Argument {
+            flag,
+            values: Vec::new(),
+        }
+    }
+}
+
+impl Section {
+    pub fn as_flags(&self) -> ServerArgs {
+        self.keys.iter().map(Key::as_a_flag).collect()
+    }
 }
 
 /// The flags as lines of a preset.

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Argument, ServerArgs, TABLE};
+use super::{Argument, ServerArgs, TABLE, preset};
 
 const LOAD_MODE: &str = "--load-mode";
 
@@ -25,27 +25,56 @@ impl RemovedFlag {
             .find(|flag| flag.names.iter().any(|name| argument.is(name)))
     }
 
+    /// Its spellings in a preset.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(|name| name.trim_start_matches('-'))
+    }
+
+    pub fn takes_a_value(&self) -> bool {
+        self.instead.ends_with(" N")
+    }
+
     /// Advice on this flag alone. It is for a log, which shows only the first flag that was refused.
     pub fn advice(&self) -> String {
-        let mut advice = format!("Use `{}` in its place.", self.instead);
-        if ["--mlock", "--no-mmap"].contains(&&*self.names[0]) {
-            advice +=
-                " If you have both --mlock and --no-mmap, use `--load-mode mlock` for the two.";
+        self.advice_spelt_by(str::to_owned)
+    }
+
+    pub fn advice_for_a_preset(&self) -> String {
+        self.advice_spelt_by(|flag| {
+            let words = Vec::from_iter(flag.split(' ').map(str::to_owned));
+            preset::as_keys(&ServerArgs::parse(&words)).concat()
+        })
+    }
+
+    fn advice_spelt_by(&self, spell: impl Fn(&str) -> String) -> String {
+        let mut advice = format!("Use `{}` in its place.", spell(&self.instead));
+        if self.instead.contains("TYPE") {
+            advice += " TYPE is your n-gram type, such as ngram-simple.";
         }
+        if ["--mlock", "--no-mmap"].contains(&&*self.names[0]) {
+            let [mlock, no_mmap, both] = ["--mlock", "--no-mmap", "--load-mode mlock"].map(&spell);
+            advice +=
+                &format!(" If you have both `{mlock}` and `{no_mmap}`, use `{both}` for the two.");
+        }
+        let ngram_mod = spell("--spec-type ngram-mod");
         match self.with_ngram_mod.as_deref() {
-            Some("") => advice + " With `--spec-type ngram-mod`, leave it out.",
-            Some(other) => advice + &format!(" With `--spec-type ngram-mod`, use `{other}`."),
+            Some("") => advice + &format!(" With `{ngram_mod}`, leave it out."),
+            Some(other) => advice + &format!(" With `{ngram_mod}`, use `{}`.", spell(other)),
             None => advice,
         }
     }
+
+    fn load_mode(&self) -> Option<&str> {
+        self.instead.strip_prefix(LOAD_MODE).map(str::trim)
+    }
 }
 
-/// What to write in place of the `removed` flags. `others` are the flags that stand beside them.
+/// What to write in place of the `removed` flags. `others` are all the flags in effect, with those among them.
 pub fn replacement(removed: &ServerArgs, others: &ServerArgs) -> ServerArgs {
     let mut types = others.value("--spec-type").unwrap_or_default().split(',');
     let ngram_type = types.find(|name| name.starts_with("ngram-"));
     let mut new = ServerArgs::default();
-    let mut load_modes = Vec::new();
+    let mut needs_a_load_mode = false;
     for argument in removed.iter() {
         let Some(flag) = RemovedFlag::of(argument) else {
             continue;
@@ -54,8 +83,8 @@ pub fn replacement(removed: &ServerArgs, others: &ServerArgs) -> ServerArgs {
             (Some("ngram-mod"), Some(template)) => template,
             _ => &flag.instead,
         };
-        if let Some(mode) = template.strip_prefix(LOAD_MODE) {
-            load_modes.push(mode.trim());
+        if flag.load_mode().is_some() {
+            needs_a_load_mode = true;
             continue;
         }
         let value = argument.values.first().map_or("N", String::as_str);
@@ -65,19 +94,22 @@ pub fn replacement(removed: &ServerArgs, others: &ServerArgs) -> ServerArgs {
         });
         new.merge(&ServerArgs::parse(&Vec::from_iter(words)));
     }
-    if let Some(mode) = one_load_mode(&load_modes) {
+    if needs_a_load_mode && let Some(mode) = one_load_mode(others) {
         new.set(LOAD_MODE, mode);
     }
     new
 }
 
-/// Combines the modes of several old switches into one `--load-mode`, since the server takes only the last value.
-fn one_load_mode(modes: &[&'static str]) -> Option<&'static str> {
+/// Combines the old switches and any `--load-mode` into one mode, since the server takes only the last value.
+fn one_load_mode(args: &ServerArgs) -> Option<&'static str> {
+    let switches = args.iter().filter_map(RemovedFlag::of);
+    let mut modes = Vec::from_iter(switches.filter_map(RemovedFlag::load_mode));
+    modes.extend(args.value(LOAD_MODE));
     let has = |mode| modes.contains(&mode);
     if has("mmap+mlock") && (has("none") || has("dio")) {
         return Some("mlock");
     }
-    ["mmap+mlock", "dio", "none", "mmap", "auto"]
+    ["mlock", "mmap+mlock", "dio", "none", "mmap", "auto"]
         .into_iter()
         .find(|mode| has(mode))
 }
@@ -93,6 +125,7 @@ mod tests {
             ("--mlock", "--load-mode mmap+mlock"),
             ("--mlock --no-mmap", "--load-mode mlock"),
             ("--no-mmap --mlock", "--load-mode mlock"),
+            ("--load-mode none --mlock", "--load-mode mlock"),
             ("--mmap --mlock", "--load-mode mmap+mlock"),
             ("-dio --no-mmap", "--load-mode dio"),
             (

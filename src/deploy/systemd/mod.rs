@@ -59,7 +59,7 @@ pub fn name_of_own_unit(cx: &Context, kind: &str) -> String {
 }
 
 pub const HOW_TO_LINGER: &str =
-    "to run it while logged out, run: sudo loginctl enable-linger $USER";
+    "rocbake stops at logout, so run: sudo loginctl enable-linger $USER";
 
 /// Without lingering, a user's units run only while that user is logged in.
 pub fn needs_lingering(host: &Host) -> bool {
