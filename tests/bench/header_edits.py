@@ -27,7 +27,7 @@ def new_operation(repo: Path) -> None:
 
 
 def new_helper(repo: Path) -> None:
-    """It moves every later line, and some kernels hold their line numbers."""
+    """It moves every later line of the header."""
     last_include = '#include "ggml-common.h"\n'
     replace(repo / COMMON, last_include, last_include + "\nstatic inline int added_helper(int x) { return x + 1; }\n")
 

@@ -15,6 +15,12 @@ from week import HEADER_NIGHTS, nightly_home, offer, publish, release
 ONE_FILE = "ggml/src/ggml-cuda/rope.cu"
 
 
+def new_kernel(repo: Path) -> None:
+    """It changes the file's GPU code, so none that was kept can be used."""
+    with (repo / ONE_FILE).open("a") as text:
+        text.write("__global__ void added_kernel(int * x) { *x = 1; }\n")
+
+
 def nights() -> None:
     repo = bench.root / "nights-source"
     offered = bench.root / "nights-mirror"
@@ -37,22 +43,18 @@ def each_kind(home: Path, repo: Path, hand_download: float, hand_build: float) -
     def night() -> float:
         return rocbake(home, "nightly", "--no-model", "--rocm-every", "7")
 
-    def night_after_an_edit() -> float:
-        release(repo, 2, ONE_FILE)
-        return night()
-
     def night_after(edit: Callable[[Path], None], number: int) -> float:
         edit(repo)
         publish(repo, number)
         return night()
 
-by_hand = hand_download + hand_build
+    by_hand = hand_download + hand_build
     download = bench.figure("night-download", lambda: rocbake(home, "fetch"))
     first = bench.figure("night-first", night)
     row("first build", hand_build, first, 0.80)
     row("a night with a new ROCm", by_hand, download + first, 1)
 
-    one_file = bench.figure("night-file", night_after_an_edit)
+    one_file = bench.figure("night-file", partial(night_after, new_kernel, 2))
     make = bench.figure("night-make", lambda: hand.rebuild(bench, repo, "master"))
     row("a night that changes one file", hand_build, one_file, 0.03)
     limit(f"the same, beyond make's {make:.1f} s", one_file - make, 5, "s")
@@ -64,7 +66,7 @@ by_hand = hand_download + hand_build
     header = statistics.mean(headers)
     row("the mean of those", hand_build, header, 0.30)
 
-other_nights = 7 - 1 - len(HEADER_NIGHTS)
+    other_nights = 7 - 1 - len(HEADER_NIGHTS)
     week = download + first + len(HEADER_NIGHTS) * header + other_nights * one_file
     row("a week: time", 7 * by_hand, week, 0.21)
 
