@@ -199,7 +199,9 @@ fn print_search(findings: &Findings, failure: &Mishap) {
             "{}",
             print::labelled(label, &format!("{} {}", remedy.change, remedy.cost))
         );
-        out!("     {}", remedy.command);
+        if !remedy.command.is_empty() {
+            out!("     {}", remedy.command);
+        }
     }
     for clue in &findings.clues {
         say!("{clue}");

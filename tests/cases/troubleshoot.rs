@@ -91,6 +91,7 @@ fn a_held_night_leads_to_a_safe_setting_and_to_the_build_before() {
         "{found:#}"
     );
     assert!(changes[1].starts_with("Use the build box,"), "{found:#}");
+    assert_eq!(found["remedies"][1]["command"], "");
     assert!(text(&found["bisect"]).starts_with(&format!("rocbake bisect --good {good:.8}")));
 
     world.run("troubleshoot --apply").ok();

@@ -51,11 +51,12 @@ fn without_what_varies(text: &str) -> String {
         r"\b[0-9a-f]{8,}\b",
         // A size, a time, and any other number.
         r"[\d.]+\s+(B|KiB|MiB|GiB)\b",
-        r"(\d+m )?[\d.]+s\b",
+        r"(\d+m )?[\d.]+s\b|\d+ (second|minute)s?",
         r"[+-]?\d+(\.\d+)*",
     ];
     let varying = Regex::new(&VARYING.join("|")).unwrap();
-    varying.replace_all(text, "#").split_whitespace().collect()
+    let text = text.replace("\\\n", "");
+    varying.replace_all(&text, "#").split_whitespace().collect()
 }
 
 #[test]

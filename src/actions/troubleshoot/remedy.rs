@@ -26,6 +26,7 @@ pub struct Remedy {
     /// One sentence.
     pub change: String,
     pub cost: String,
+    /// Empty if the service has this remedy already.
     pub command: String,
     #[serde(skip)]
     pub build: Build,
@@ -104,11 +105,14 @@ impl Remedy {
                 remedy.change.trim_end_matches('.')
             );
         }
-        remedy.command = if remedy.is_by_hand || commands.is_empty() {
-            command_to_run(cx, case, &subject)?
+        let is_in_use = commands.is_empty() && !remedy.is_by_hand && case.service.is_some();
+        if is_in_use {
+            remedy.change += " Your server does that already.";
+        } else if remedy.is_by_hand || commands.is_empty() {
+            remedy.command = command_to_run(cx, case, &subject)?;
         } else {
-            commands.join(" && ")
-        };
+            remedy.command = commands.join(" && ");
+        }
         Ok(remedy)
     }
 
