@@ -137,7 +137,9 @@ impl Args {
             if self.markdown {
                 print_setting(app, &[side], compared);
                 out!("| test | depth | t/s |\n| --- | ---: | ---: |");
-                rows.for_each(|row| out!("| {} |", row.join(" | ")));
+                for row in rows {
+                    out!("| {} |", row.join(" | "));
+                }
             } else {
                 say!(
                     "{} with {}\n",

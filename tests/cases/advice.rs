@@ -7,10 +7,6 @@ fn explain(world: &World, log: &str) -> Value {
     world.json("explain log")
 }
 
-fn sample(name: &str) -> String {
-    read(fixture("cases/samples").join(name))
-}
-
 #[test]
 fn each_sample_gets_its_cause_alone_and_the_line_that_shows_it() {
     let world = World::without_toolchain();

@@ -140,7 +140,7 @@ fn a_guide_keeps_its_back_ends() {
 fn only_llama_cpps_cmake_command_is_taken() {
     let world = World::new();
 
-    let (settings, dropped) = translate(&world, &read(fixture("cases/samples/own-runtime.txt")));
+    let (settings, dropped) = translate(&world, &sample("own-runtime.txt"));
 
     assert!(
         settings.contains(&"GGML_HIP_NO_VMM = true".to_owned()),

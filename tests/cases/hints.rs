@@ -2,10 +2,6 @@
 
 use crate::support::*;
 
-fn sample(name: &str) -> String {
-    read(fixture("cases/samples").join(name))
-}
-
 fn explain(world: &World, log: &str) -> Run {
     write(world.path("box/log"), log);
     world.run("explain log").ok()

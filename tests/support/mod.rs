@@ -114,3 +114,8 @@ pub fn commit_number() -> usize {
         .stdout;
     usize::from_str_radix(hash.get(..6).unwrap_or("0"), 16).unwrap()
 }
+
+/// The text of a log, a guide or a preset in `cases/samples`.
+pub fn sample(name: &str) -> String {
+    read(fixture("cases/samples").join(name))
+}

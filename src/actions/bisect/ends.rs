@@ -93,7 +93,9 @@ pub fn asking_for(template: &Build, base: &Pins, project: Project, typed: &str) 
         let toolchain = recipe.toolchain.as_mut().ok_or(RecipeError::NoRocm)?;
         toolchain.choice = ToolchainChoice::Version(VersionRequest::Exact(version));
         toolchain.sha256 = None;
-    } else if let (Project::PatchSet, Some(set)) = (project, &mut recipe.patch_set) {
+    } else if project == Project::PatchSet
+        && let Some(set) = &mut recipe.patch_set
+    {
         set.reference = reference;
     } else {
         let repo = recipe.source.location();

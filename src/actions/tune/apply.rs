@@ -60,9 +60,8 @@ impl Tuned {
             .args
             .not_in(&self.candidates[0].workload.args);
         for argument in changed.iter() {
-            let key = flags::main_name(&argument.flag);
-            let value = argument.values.first().map_or("true", String::as_str);
-            lines += &format!("\n{} = {value}", key.trim_start_matches('-'));
+            let flag = flags::main_name(&argument.flag);
+            lines += &format!("\n{}", flags::preset::line_for(&flag, &argument.values));
         }
         (!changed.is_empty()).then_some(lines)
     }

@@ -3,7 +3,6 @@
 
 use super::removed::{self, RemovedFlag};
 use super::{Argument, ServerArgs};
-use crate::base::types::text::join;
 
 /// The size limit for a preset. Real presets are a few kilobytes.
 pub const LARGEST: u64 = 1 << 20;
@@ -54,14 +53,17 @@ impl Key {
 
     /// The flag that means the same. For a removed switch that is turned off, that is its opposite.
     pub fn as_a_flag(&self) -> Argument {
-        let Some(switch) = self.removed().filter(|flag| !flag.takes_a_value()) else {
-            let flag = self.removed().map(|flag| flag.names[0].clone());
-            return Argument {
-                flag: flag.unwrap_or_else(|| format!("--{}", self.name)),
-                values: vec![self.value.clone()],
-            };
+        let with_its_value = |flag| Argument {
+            flag,
+            values: vec![self.value.clone()],
         };
-        let name = switch.names[0].trim_start_matches('-');
+        let Some(removed) = self.removed() else {
+            return with_its_value(format!("--{}", self.name));
+        };
+        if removed.takes_a_value() {
+            return with_its_value(removed.names[0].clone());
+        }
+        let name = removed.names[0].trim_start_matches('-');
         let is_off = OFF.contains(&self.value.as_str());
         let flag = match (is_off, name.strip_prefix("no-")) {
             (false, _) => format!("--{name}"),
@@ -83,10 +85,14 @@ impl Section {
 
 /// The flags as lines of a preset.
 pub fn as_keys(args: &ServerArgs) -> Vec<String> {
-    let line =
-        |argument: &Argument| match (argument.flag.trim_start_matches('-'), &argument.values[..]) {
-            (key, []) => format!("{key} = true"),
-            (key, values) => format!("{key} = {}", join(values, " ")),
-        };
-    args.iter().map(line).collect()
+    args.iter()
+        .map(|argument| line_for(&argument.flag, &argument.values))
+        .collect()
+}
+
+/// One flag as a line of a preset. A key takes one value.
+pub fn line_for(flag: &str, values: &[String]) -> String {
+    let key = flag.trim_start_matches('-');
+    let value = values.first().map_or("true", String::as_str);
+    format!("{key} = {value}")
 }

@@ -95,7 +95,11 @@ impl Repository<'_> {
 
     /// Keeps a repository that is no fork of llama.cpp from borrowing objects, and from lending them.
     pub fn set_apart(&self) -> Result<()> {
-        Ok(write_atomically(&self.git.dir.join(APART), "")?)
+        let mark = self.git.dir.join(APART);
+        if !mark.exists() {
+            write_atomically(&mark, "")?;
+        }
+        Ok(())
     }
 
     /// A new repository that can read all of this one's objects, and writes none there.

@@ -138,7 +138,8 @@ mod tests {
         #[test]
         fn damaged_code_is_never_given_out(code in prop::collection::vec(any::<u8>(), 1..99), at: prop::sample::Index, is_cut: bool) {
             let folder = tempfile::tempdir().unwrap();
-            let (kept, key) = (kept_in(folder.path()), Sha256::of("key"));
+            let kept = kept_in(folder.path());
+            let key = Sha256::of("key");
             kept.keep(key, &code);
             prop_assert_eq!(kept.code(key), Some(code));
 
